@@ -1,0 +1,45 @@
+# Compiler settings for the whole project, and vyre_layer(), which declares one of its parts.
+
+if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+                    -Wformat=2 -Wvla -Wundef -Wno-format-truncation -Wno-unknown-warning-option)
+if(VYRE_SANITIZE)
+    add_compile_options(-fsanitize=${VYRE_SANITIZE} -fno-sanitize-recover=all
+                        -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=${VYRE_SANITIZE})
+endif()
+
+# vyre_layer(NAME SOURCES glob... [USES target...])
+#
+# Makes the static library vyre_NAME. Private headers are included by their path from the root, as
+# "ir/program.h", but a layer's include path holds only its own folder and those of the layers that
+# it USES, so an include against the direction of the dependencies does not compile.
+function(vyre_layer name)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+    file(GLOB sources CONFIGURE_DEPENDS ${arg_SOURCES})
+    add_library(vyre_${name} STATIC ${sources})
+    target_link_libraries(vyre_${name} PUBLIC ${arg_USES})
+
+    cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+    set(view ${PROJECT_BINARY_DIR}/layers/${folder})
+    file(MAKE_DIRECTORY ${view})
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${view}/${folder} SYMBOLIC)
+    target_include_directories(vyre_${name} PUBLIC ${view})
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/include)
+        target_include_directories(vyre_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/include)
+    endif()
+endfunction()

@@ -1,0 +1,30 @@
+// Small arithmetic that every layer needs.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define VYRE_LEN(array) (sizeof(array) / sizeof((array)[0]))
+#define VYRE_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define VYRE_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+static inline uint64_t vyre_div_up(uint64_t n, uint64_t d) {
+    return n / d + (n % d != 0);
+}
+
+static inline uint64_t vyre_round_up(uint64_t n, uint64_t multiple) {
+    return vyre_div_up(n, multiple) * multiple;
+}
+
+static inline bool vyre_is_power_of_2(uint64_t n) {
+    return n && !(n & (n - 1));
+}
+
+// The least k with 2^k >= n.
+static inline unsigned vyre_log2_up(uint64_t n) {
+    return n > 1 ? 64 - (unsigned)__builtin_clzll(n - 1) : 0;
+}
+
+static inline uint64_t vyre_power_of_2_up(uint64_t n) {
+    return UINT64_C(1) << vyre_log2_up(n);
+}

@@ -1,0 +1,109 @@
+// A plan: the launches, copies and clears that carry out a program on one kind of device.
+#pragma once
+
+#include "ir/program.h"
+
+// What the compiler needs to know of a device. Every device has 64-bit integers, and 8- and 16-bit
+// access to buffers.
+struct vyre_target {
+    uint32_t max_group_size;
+    uint32_t max_shared_bytes;
+    uint32_t max_bindings;      // Buffers in one launch, besides the control and scalar blocks.
+    uint64_t max_binding_bytes; // In one of them.
+    uint32_t binding_alignment; // Of a binding's offset: a power of two, and at least 16.
+    uint32_t max_constants;     // 32-bit push constants, the first group's number included.
+    // The size that subgroups can be pinned to, up to 64, with basic, arithmetic, ballot and
+    // shuffle operations; or 1 to use none.
+    uint32_t subgroup_size;
+    bool is_cpu;
+    bool cuts_loops;   // The driver may end a long loop early, without a word.
+    bool keeps_nan;    // SignedZeroInfNanPreserve, for f32.
+    bool atomic_float; // f32 atomic add, on buffers.
+    bool atomic_64;    // 64-bit integer atomics, on buffers and on shared memory.
+    bool float16;      // shaderFloat16, with rounding to nearest even.
+    bool bfloat16;     // Conversions to bf16, in both the device and the shader compiler.
+};
+
+// A plan works on slots: first the program's parameters, by number (a scalar's is unused), and
+// then its scratch buffers. A parameter's slot starts `skew` bytes before its data, at a multiple
+// of the binding alignment.
+struct vyre_region {
+    uint32_t slot;
+    uint64_t offset, size; // Bytes. The size is never 0.
+    bool read, written;
+};
+
+// The words of a job's control block.
+enum { VYRE_CONTROL_CANCEL, VYRE_CONTROL_STATUS, VYRE_CONTROL_WORDS };
+// Bits that kernels set in its status word.
+enum { VYRE_STOPPED_BY_CANCEL = 1, VYRE_STOPPED_BY_DRIVER = 2 };
+
+// How a kernel reaches one of its buffers.
+struct vyre_window {
+    vyre_value length; // In elements.
+    vyre_value first;  // Indices are taken from here: the buffer holds first..first + length.
+    vyre_value skew;   // Elements in the binding before those.
+};
+
+// One pipeline's worth of code, with a flat grid and flat groups. Descriptor set 0 holds a storage
+// buffer for each binding; then, if it uses them and in this order, the job's control block as a
+// storage buffer, and the job's scalars as a uniform buffer: one vyre_cell for each scalar
+// parameter of the program, in order, padded to a multiple of 16 bytes. Push constant 0 is added to
+// the number of each group, so a launch can be cut anywhere; the step's constants follow it.
+struct vyre_kernel {
+    const struct vyre_body *body;
+    uint32_t group_size;
+    uint32_t binding_count, constant_count;
+    bool uses_control, uses_scalars;
+    bool pins_subgroups;  // It needs the target's subgroup size...
+    bool fills_subgroups; // ...and full subgroups.
+
+    // For the code generator.
+    const struct vyre_window *windows; // For each binding.
+    const uint32_t *places;            // For each instruction: binding, scalar or constant number.
+};
+
+enum vyre_step_kind { VYRE_STEP_LAUNCH, VYRE_STEP_COPY, VYRE_STEP_CLEAR };
+
+// Steps behave as if run in order; their regions say which really need a barrier between them.
+struct vyre_step {
+    enum vyre_step_kind kind;
+    // A launch's bindings, each at an aligned offset; a copy's source and destination; or what a
+    // clear zeroes, which is whole words.
+    const struct vyre_region *regions;
+    uint32_t region_count;
+
+    // The rest is for a launch.
+    const struct vyre_kernel *kernel;
+    uint32_t first_group, group_count; // The count is never 0.
+    const uint32_t *constants;
+    uint64_t bytes_read, bytes_written; // At least.
+    const char *layout;                 // How the work is spread over threads, in a few words.
+    const vyre_value *sources;          // The entry body's instructions that it computes.
+    uint32_t source_count;
+};
+
+// It points into no program, and never changes.
+struct vyre_plan {
+    struct vyre_arena arena; // Holds everything here.
+    struct vyre_step *steps;
+    uint32_t step_count;
+    uint32_t param_count, scalar_count;
+    // In bytes, each a multiple of 16. What they hold at the start does not matter.
+    uint64_t *scratch_sizes;
+    uint32_t scratch_count;
+};
+
+// `skews` has an entry for each parameter, a multiple of its element size and less than the
+// binding alignment, or is NULL for all zeros. No written parameter may overlap another. Errors
+// carry the program's labels. Safe on any thread; time and memory are linear in the program.
+vyre_status vyre_plan_create(const vyre_program *program, const struct vyre_target *target,
+                             const uint32_t *skews, struct vyre_plan **out,
+                             struct vyre_error *error);
+void vyre_plan_destroy(struct vyre_plan *plan); // Accepts NULL.
+
+// A few lines on one step, under the names and labels of `program`, which must equal the planned
+// one in all else.
+struct vyre_string;
+void vyre_step_explain(const struct vyre_plan *plan, uint32_t step, const vyre_program *program,
+                       struct vyre_string *out);

@@ -1,0 +1,76 @@
+// What a program is made of: a table of bodies, each a flat array of instructions.
+#pragma once
+
+#include "ir/base/arena.h"
+
+#include <vyre/builder.h>
+
+// Operations that only the compiler may make. For it, LOAD and STORE also take a last operand, a
+// bool that must hold for the access to happen, and GROUP_REDUCE takes {op, count, stride} to
+// reduce over each set of `count` threads that lie `stride` apart.
+#define VYRE_INTERNAL_OPCODES(X)                                                                 \
+    X(EXTENT, 192, "extent", KT, 0, 0, constant)  /* typed {cell} that no pipeline depends on */ \
+    X(LOAD_WIDE, 193, "load_wide", K, 3, 3, wide) /* (buffer, index, condition) {lanes} */       \
+    X(LANE, 194, "lane", K, 1, 1, wide)           /* (LOAD_WIDE) {lane} */                       \
+    X(STORE_WIDE, 195, "store_wide", K, 6, 34, wide)  /* (buffer, index, (x, condition)..) */    \
+    X(SHUFFLE_XOR, 196, "shuffle_xor", K, 1, 1, wide) /* (x) {mask}, with every lane taking part \
+                                                       */
+
+#define VYRE_AS_ENUM(id, number, text, levels, least, most, rule) VYRE_OP_##id = (number),
+enum { VYRE_INTERNAL_OPCODES(VYRE_AS_ENUM) VYRE_OP_FIRST_INTERNAL = 192, VYRE_OP_LIMIT = 256 };
+#undef VYRE_AS_ENUM
+
+// The name in the table, or NULL if there is no such operation.
+const char *vyre_opcode_name(unsigned op);
+
+static inline bool vyre_is_elementwise(unsigned op) {
+    return op > VYRE_OP_NONE && op < VYRE_OP_CONST;
+}
+
+struct vyre_instr {
+    uint16_t op;
+    vyre_type type; // Of the result, or of the elements of memory. VYRE_VOID if it has none.
+    uint32_t label; // Into the program's labels.
+    uint16_t arg_count, attr_count;
+    const vyre_value *args; // Earlier instructions. Only a CALL may have VYRE_NO_VALUE.
+    const int64_t *attrs;
+    const struct vyre_shape *shape; // Never NULL. Memory has its declared shape.
+    const char *name;               // Or NULL.
+};
+
+struct vyre_body {
+    const char *name;
+    vyre_level level;
+    uint32_t group[3];  // Threads in a kernel's group; otherwise ones.
+    uint32_t groups[3]; // In the launch of a kernel or block; otherwise ones.
+
+    struct vyre_instr *instrs; // The first is a placeholder, which VYRE_NO_VALUE names.
+    uint32_t count;
+
+    // In order of declaration, derived from the BUFFER and SCALAR instructions.
+    struct vyre_param *params;
+    vyre_value *param_values;
+    uint32_t param_count;
+};
+
+struct vyre_program {
+    struct vyre_arena arena;  // Holds everything here.
+    struct vyre_body *bodies; // The kernels and blocks that the last one calls, then that one.
+    uint32_t body_count;
+    struct vyre_label *labels; // The first is empty.
+    uint32_t label_count;
+};
+
+static inline const struct vyre_body *vyre_entry(const vyre_program *program) {
+    return &program->bodies[program->body_count - 1];
+}
+
+// For a decoder: adds the one body of a kernel or block program to a tensor builder's table, for
+// CALL to name. Bodies are numbered from 0 in the order of these calls.
+uint32_t vyre_add_body(vyre_builder *b, const vyre_program *callee);
+
+// An instruction made so far, for a transformation that appends to a builder. `x` is no literal.
+// The pointer lasts until the next instruction is added; what it points to lasts with the builder.
+const struct vyre_instr *vyre_instr_of(const vyre_builder *b, vyre_value x);
+uint32_t vyre_instr_count(const vyre_builder *b);
+struct vyre_label vyre_label_of(const vyre_builder *b, vyre_value x);
