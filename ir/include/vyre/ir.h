@@ -5,5 +5,6 @@
 #include <vyre/builder.h>
 #include <vyre/grad.h>
 #include <vyre/interpret.h>
+#include <vyre/text.h>
 
 #endif
