@@ -1,0 +1,5 @@
+file(GLOB examples CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(example ${examples})
+    cmake_path(GET example PARENT_PATH folder)
+    add_subdirectory(${folder})
+endforeach()

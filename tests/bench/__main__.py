@@ -1,0 +1,149 @@
+"""Runs vyre's benchmarks on private daemons, beside its peers, and prints a table for each."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import contextlib
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import report
+from daemon import private_daemon, stop
+from harness import HERE, ROOT, Options
+from rows import Row
+
+DEFAULT_TIME_LIMIT = 300
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    title: str
+
+
+def find_suites() -> dict[str, Suite]:
+    """Reads the suites' titles without importing them, since one may need what is not here."""
+    suites = {}
+    for path in sorted(HERE.glob("suites/[!_]*.py")):
+        docstring = ast.get_docstring(ast.parse(path.read_text())) or path.stem
+        suites[path.stem] = Suite(path.stem, docstring.splitlines()[0].rstrip("."))
+    return suites
+
+
+def setting(text: str) -> list[tuple[str, str]]:
+    name, equals, values = text.partition("=")
+    if not name or not equals:
+        raise ValueError(text)
+    return [(name, value) for value in values.split(",")]
+
+
+def parse_arguments(suites: dict[str, Suite]) -> argparse.Namespace:
+    listing = "\n".join(f"  {suite.name:12}{suite.title}" for suite in suites.values())
+    parser = argparse.ArgumentParser(
+        prog="./dev bench",
+        description=__doc__,
+        epilog=f"suites:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help="default: all")
+    add("--only", action="append", default=[], metavar="WORD", help="cases with WORD in the name")
+    add("--no-peers", action="store_true", help="leave out PyTorch, CUDA and MPS")
+    add("--small", action="store_true", help="small sizes, as on a CPU device")
+    add("--device", default="auto", help="as for vyred")
+    add("--build", type=Path, default=ROOT / "build", metavar="DIR", help="holds bin/ and lib/")
+    add("--json", type=Path, metavar="FILE", help="default: bench.json in the build folder")
+    add("--time-limit", type=float, default=DEFAULT_TIME_LIMIT, metavar="S", help="for each suite")
+    add(
+        "--set",
+        action="append",
+        default=[],
+        type=setting,
+        metavar="NAME=A[,B...]",
+        help="a setting for the daemons; the suites run once for each combination of values",
+    )
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.suites if name not in suites]:
+        parser.error(f"there is no suite {unknown[0]!r}\nFix: choose from {', '.join(suites)}.")
+    if not (arguments.build / "bin/vyred").exists():
+        parser.error(f"{arguments.build} has no bin/vyred\nFix: run ./dev build, or give --build.")
+    return arguments
+
+
+def suite_environment(options: Options, settings: dict[str, str]) -> dict[str, str]:
+    """Points Python and the loader at this build, even if it was copied from elsewhere."""
+    environment = {**os.environ, **settings}
+    for name, folder in (
+        ("PYTHONPATH", ROOT / "client/python"),
+        ("LD_LIBRARY_PATH", Path(options.build) / "lib"),
+    ):
+        environment[name] = os.pathsep.join(filter(None, [str(folder), os.environ.get(name)]))
+    return environment
+
+
+def supervise(command: list[str], environment: dict[str, str], seconds: float) -> str | None:
+    """Runs a suite's process, leaves none of its children behind, and says how it failed."""
+    process = subprocess.Popen(command, env=environment, start_new_session=True)
+    try:
+        status = process.wait(seconds)
+    except subprocess.TimeoutExpired:
+        return f"it was stopped after {seconds:g} s"
+    finally:
+        stop(process)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    return f"it ended with status {status}; see the messages above" if status else None
+
+
+def run_suite(
+    suite: Suite, options: Options, settings: dict[str, str], seconds: float
+) -> report.Result:
+    began = time.monotonic()
+    with tempfile.NamedTemporaryFile("r") as lines:
+        command = [sys.executable, str(HERE / "harness.py"), suite.name]
+        command += [json.dumps(asdict(options)), lines.name]
+        failure = supervise(command, suite_environment(options, settings), seconds)
+        rows = [Row.from_json(json.loads(line)) for line in lines if line.endswith("\n")]
+    return report.Result(suite.name, suite.title, settings, rows, time.monotonic() - began, failure)
+
+
+def main() -> int:
+    suites = find_suites()
+    arguments = parse_arguments(suites)
+    build = arguments.build.resolve()
+    with private_daemon(build / "bin", arguments.device, "", os.environ) as daemon:
+        device = daemon.status()["device"]
+    has_gpu = device["kind"] == "gpu"
+    options = Options(
+        build=str(build),
+        device=arguments.device,
+        small=arguments.small or not has_gpu,
+        peers=has_gpu and not arguments.no_peers,
+        only=arguments.only,
+    )
+    on_gpu = not options.small
+    print(f"{device['name']}{', small sizes' if options.small else ''}\n", flush=True)
+
+    results = []
+    output = arguments.json or build / "bench.json"
+    for name in arguments.suites or suites:
+        for settings in itertools.product(*arguments.set):
+            results.append(run_suite(suites[name], options, dict(settings), arguments.time_limit))
+            print(report.table(results[-1], on_gpu=on_gpu), end="\n\n", flush=True)
+            record = [report.as_json(result, on_gpu=on_gpu) for result in results]
+            output.write_text(json.dumps({"device": device, "results": record}, indent=1) + "\n")
+    print(f"{report.summary(results, on_gpu=on_gpu)}\nThe figures are in {output}.")
+    return 1 if any(result.failure for result in results) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
