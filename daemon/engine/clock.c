@@ -1,0 +1,2 @@
+// Nothing yet but the interface.
+#include "daemon/engine/engine.h"
