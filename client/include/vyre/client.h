@@ -1,0 +1,302 @@
+// Runs programs on a GPU that a vyre daemon shares out.
+//
+// Requests are pipelined. Creating a buffer, loading a program, writing, recording and submitting
+// return without waiting for the daemon, and take effect in the order of the calls. When the daemon
+// refuses one, the error comes from whatever uses its result next, and from vyre_sync().
+//
+// Threads may share a client and all that it made, but must not destroy what another is using.
+// After fork(), the child's calls on the parent's client fail with VYRE_E_DISCONNECTED; it may
+// disconnect that, which does the parent no harm, and connect for itself. The library starts no
+// thread, prints nothing and raises no signal.
+//
+// Structs that callers fill in start zeroed: zero is every field's default, and the reserved room
+// is for fields to come.
+#ifndef VYRE_CLIENT_H
+#define VYRE_CLIENT_H
+
+#include <vyre/program.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct vyre_client vyre_client;
+typedef struct vyre_buffer vyre_buffer;
+typedef struct vyre_module vyre_module; // A program that the daemon holds.
+typedef struct vyre_recording vyre_recording;
+typedef struct vyre_publication vyre_publication;
+
+// As a `timeout_ms` argument. A time-out of 0 only looks.
+#define VYRE_FOREVER (-1)
+
+// --- Connections
+
+struct vyre_connect_params {
+    // By default $VYRE_SOCKET, else $XDG_RUNTIME_DIR/vyre/vyre.sock if a daemon listens there,
+    // else /run/vyre/vyre.sock.
+    const char *socket;
+    const char *name; // Shown by status. By default the program's.
+    // For connecting, and for each call that waits and has no time-out of its own. By default
+    // connecting takes up to 30 s and the rest have no limit.
+    uint32_t timeout_ms;
+    uint32_t reserved[9];
+};
+
+// `params` may be NULL, here and in vyre_submit() and vyre_replay().
+VYRE_API vyre_status vyre_connect(const struct vyre_connect_params *params, vyre_client **out,
+                                  struct vyre_error *error);
+// Cancels unfinished jobs, without their callbacks, and destroys everything that the client made.
+// Like every call that destroys something, it accepts NULL.
+VYRE_API void vyre_disconnect(vyre_client *client);
+
+// The number that status shows for this connection.
+VYRE_API uint64_t vyre_connection_id(const vyre_client *client);
+
+// Waits for every request and job so far, and gives the first error among them that no call or
+// callback has reported yet.
+VYRE_API vyre_status vyre_sync(vyre_client *client, int timeout_ms, struct vyre_error *error);
+
+// --- Buffers
+
+struct vyre_buffer_params {
+    uint64_t size; // In bytes; it may be 0.
+    // Host memory that both this process and the device use directly, instead of device memory.
+    // Making one is slow and copying through it is fast, so reuse it.
+    bool shared;
+    uint32_t reserved[8];
+};
+
+// A new buffer holds zeros.
+VYRE_API vyre_status vyre_buffer_create(vyre_client *client,
+                                        const struct vyre_buffer_params *params, vyre_buffer **out,
+                                        struct vyre_error *error);
+// Jobs and recordings that use it keep it for as long as they need it.
+VYRE_API void vyre_buffer_destroy(vyre_buffer *buffer);
+
+VYRE_API uint64_t vyre_buffer_size(const vyre_buffer *buffer);
+// A shared buffer's bytes, or NULL for any other. Leave alone what an unfinished job uses.
+VYRE_API void *vyre_buffer_data(const vyre_buffer *buffer);
+
+// Both come after the jobs submitted so far, and take any size. `data` is free again on return.
+VYRE_API vyre_status vyre_buffer_write(vyre_buffer *buffer, uint64_t offset, const void *data,
+                                       size_t size, struct vyre_error *error);
+VYRE_API vyre_status vyre_buffer_read(vyre_buffer *buffer, uint64_t offset, void *data, size_t size,
+                                      struct vyre_error *error);
+
+// --- Programs
+
+// The program may be destroyed as soon as this returns.
+VYRE_API vyre_status vyre_module_load(vyre_client *client, const vyre_program *program,
+                                      vyre_module **out, struct vyre_error *error);
+VYRE_API void vyre_module_destroy(vyre_module *module);
+
+// Its kernels, their launch sizes and their generated code, as text for free().
+VYRE_API vyre_status vyre_module_explain(vyre_module *module, char **text,
+                                         struct vyre_error *error);
+
+// --- Jobs
+
+typedef enum vyre_arg_kind {
+    VYRE_ARG_DEFAULT = 0, // The scalar parameter's own default.
+    VYRE_ARG_BUFFER,      // `buffer`, from byte `value`: a multiple of the element size.
+    VYRE_ARG_CELL,        // `value` is a vyre_cell of the scalar parameter's type.
+    VYRE_ARG_SLOT,        // In a recording, the cell numbered `value` in each replay.
+} vyre_arg_kind;
+
+struct vyre_arg {
+    vyre_arg_kind kind;
+    vyre_buffer *buffer;
+    uint64_t value;
+};
+
+static inline struct vyre_arg vyre_arg_buffer(vyre_buffer *buffer, uint64_t offset) {
+    struct vyre_arg arg = {VYRE_ARG_BUFFER, buffer, offset};
+    return arg;
+}
+
+static inline struct vyre_arg vyre_arg_cell(vyre_cell cell) {
+    struct vyre_arg arg = {VYRE_ARG_CELL, NULL, cell};
+    return arg;
+}
+
+static inline struct vyre_arg vyre_arg_slot(uint32_t slot) {
+    struct vyre_arg arg = {VYRE_ARG_SLOT, NULL, slot};
+    return arg;
+}
+
+typedef enum vyre_task_kind { VYRE_TASK_RUN = 0, VYRE_TASK_COPY, VYRE_TASK_FILL } vyre_task_kind;
+
+struct vyre_task {
+    vyre_task_kind kind;
+    uint32_t pattern; // FILL repeats this word; its offset and size are multiples of 4.
+
+    // RUN: an argument for each of the program's parameters, in order.
+    vyre_module *module;
+    const struct vyre_arg *args;
+    size_t arg_count;
+
+    // COPY, between ranges that do not overlap, and FILL. In bytes.
+    vyre_buffer *to, *from;
+    uint64_t to_offset, from_offset, size;
+
+    uint64_t reserved[4];
+};
+
+#define VYRE_MAX_TASKS 65536 // In a job or a recording.
+#define VYRE_MAX_SLOTS 4096
+
+// Numbers a job within its client. Never 0, and there is nothing to free.
+typedef uint64_t vyre_job;
+
+// `error` is NULL if the job succeeded. A callback may make any call but vyre_disconnect().
+typedef void vyre_job_callback(void *user, vyre_job job, const struct vyre_error *error);
+
+struct vyre_job_params {
+    vyre_job_callback *callback; // Run once, by vyre_dispatch(), after the job has ended.
+    void *user;
+    bool timed; // Keep its times for vyre_job_times().
+    uint32_t reserved[7];
+};
+
+// Sends a job, whose tasks behave as if run in order, after the client's earlier jobs. It blocks
+// only while the client's queue in the daemon is full. `job` may be NULL.
+VYRE_API vyre_status vyre_submit(vyre_client *client, const struct vyre_task *tasks, size_t count,
+                                 const struct vyre_job_params *params, vyre_job *job,
+                                 struct vyre_error *error);
+// Submits a job of one RUN task.
+VYRE_API vyre_status vyre_run(vyre_module *module, const struct vyre_arg *args, size_t arg_count,
+                              vyre_job *job, struct vyre_error *error);
+
+// Gives the job's own outcome, or VYRE_E_TIMEOUT while it goes on. The client remembers its last
+// 1,024 jobs that failed or were timed; one that it has forgotten gives VYRE_E_NOT_FOUND.
+VYRE_API vyre_status vyre_wait(vyre_client *client, vyre_job job, int timeout_ms,
+                               struct vyre_error *error);
+// Asks for a job to end with VYRE_E_CANCELLED, even if it is running. It may still finish first.
+VYRE_API vyre_status vyre_cancel(vyre_client *client, vyre_job job, struct vyre_error *error);
+
+struct vyre_job_times {
+    uint64_t queue_ns;   // Waiting for its turn.
+    uint64_t compile_ns; // Waiting for plans and pipelines.
+    uint64_t device_ns;
+    uint64_t reserved[5];
+};
+// Waits for a job that was submitted as `timed`.
+VYRE_API vyre_status vyre_job_times(vyre_client *client, vyre_job job, struct vyre_job_times *times,
+                                    struct vyre_error *error);
+
+// For event loops: readable when vyre_dispatch() has work to do. Poll it; never read or close it.
+// -1 if the process is out of descriptors.
+VYRE_API int vyre_fd(vyre_client *client);
+// Runs the callbacks that are ready, and never blocks. It fails once the connection has ended.
+VYRE_API vyre_status vyre_dispatch(vyre_client *client, struct vyre_error *error);
+
+// --- Recorded jobs
+
+// Keeps tasks in the daemon, to be run many times. Slots are numbered from 0.
+VYRE_API vyre_status vyre_record(vyre_client *client, const struct vyre_task *tasks, size_t count,
+                                 vyre_recording **out, struct vyre_error *error);
+VYRE_API void vyre_recording_destroy(vyre_recording *recording);
+// Submits them as a job, with a cell for each slot up to the highest that they name.
+VYRE_API vyre_status vyre_replay(vyre_recording *recording, const vyre_cell *slots,
+                                 size_t slot_count, const struct vyre_job_params *params,
+                                 vyre_job *job, struct vyre_error *error);
+
+// --- Published buffers
+//
+// A publication is a named set of tensors that outlives its publisher, and that others can read.
+// A name belongs to its user; another user's is written "USER:NAME".
+
+struct vyre_tensor {
+    const char *name;
+    vyre_type type;
+    struct vyre_shape shape;
+    vyre_buffer *buffer; // Tensors may share one.
+    uint64_t offset;     // In bytes: a multiple of the element size.
+    uint64_t reserved[2];
+};
+
+struct vyre_publish_params {
+    const char *name; // Up to VYRE_MAX_NAME bytes of UTF-8, without '/', ':' or control characters.
+    const struct vyre_tensor *tensors;
+    size_t tensor_count;
+    uint32_t mode; // As a file's, of which only the read bits matter. By default 0600.
+    bool replace;  // Those who have attached the old one keep it.
+    uint32_t reserved[8];
+};
+
+// Waits for the jobs so far, then publishes all of the tensors at once, or none. Their buffers,
+// which must be device buffers, are read-only from then on; the caller still destroys its handles.
+VYRE_API vyre_status vyre_publish(vyre_client *client, const struct vyre_publish_params *params,
+                                  struct vyre_error *error);
+// The memory is freed once nobody has it attached.
+VYRE_API vyre_status vyre_unpublish(vyre_client *client, const char *name,
+                                    struct vyre_error *error);
+
+VYRE_API vyre_status vyre_attach(vyre_client *client, const char *name, vyre_publication **out,
+                                 struct vyre_error *error);
+// Attaches, or else succeeds with *out NULL: the caller has then claimed the name, and should
+// publish it or give it up. Others who ask meanwhile wait, and if the claim ends with nothing
+// published, by vyre_unclaim() or by death, the next of them gets it.
+VYRE_API vyre_status vyre_attach_or_claim(vyre_client *client, const char *name, int timeout_ms,
+                                          vyre_publication **out, struct vyre_error *error);
+VYRE_API vyre_status vyre_unclaim(vyre_client *client, const char *name, struct vyre_error *error);
+VYRE_API void vyre_publication_close(vyre_publication *publication);
+
+// The tensors and their buffers belong to the publication, and last until it is closed.
+VYRE_API size_t vyre_publication_count(const vyre_publication *publication);
+// In the publisher's order; NULL past the last one.
+VYRE_API const struct vyre_tensor *vyre_publication_tensor(const vyre_publication *publication,
+                                                           size_t index);
+VYRE_API vyre_status vyre_publication_find(const vyre_publication *publication, const char *name,
+                                           const struct vyre_tensor **out,
+                                           struct vyre_error *error);
+
+// Those that the caller may attach, as a JSON array for free(). Each has "name", "owner", "group",
+// "mode" (as "0640"), "bytes", "tensors" (a count) and "attached" (a count).
+VYRE_API vyre_status vyre_list_published(vyre_client *client, char **json,
+                                         struct vyre_error *error);
+
+// --- Hand-off
+//
+// Two connections take turns with one device buffer. Only the one whose turn it is may use it.
+
+struct vyre_token {
+    char text[48]; // Unguessable and printable, with a NUL. Send it by any means.
+};
+
+// The caller keeps the turn. The token works once, and lapses if nobody has accepted it within
+// `lapse_ms` (0 for a minute), which to vyre_handoff_wait() is the other side's death.
+VYRE_API vyre_status vyre_handoff_offer(vyre_buffer *buffer, uint32_t lapse_ms,
+                                        struct vyre_token *token, struct vyre_error *error);
+VYRE_API vyre_status vyre_handoff_accept(vyre_client *client, const struct vyre_token *token,
+                                         vyre_buffer **out, struct vyre_error *error);
+// Gives up the turn without waiting. The other side gets it once the jobs so far have ended.
+VYRE_API vyre_status vyre_handoff_pass(vyre_buffer *buffer, struct vyre_error *error);
+// Waits for the turn. If the other side dies or destroys its handle without passing, this gives
+// VYRE_E_DISCONNECTED; if the job that was to fill the buffer failed, VYRE_E_DEPENDENCY. After
+// either, the caller has the turn.
+VYRE_API vyre_status vyre_handoff_wait(vyre_buffer *buffer, int timeout_ms,
+                                       struct vyre_error *error);
+
+// --- The daemon
+
+// The device, limits, tenants, connections and counters, as a JSON object for free().
+VYRE_API vyre_status vyre_daemon_status(vyre_client *client, char **json, struct vyre_error *error);
+
+// The numbers are part of the protocol.
+typedef enum vyre_priority {
+    VYRE_PRIORITY_LOW = 1,
+    VYRE_PRIORITY_NORMAL,
+    VYRE_PRIORITY_HIGH,
+} vyre_priority;
+// A connection starts at its tenant's priority, and may take any that is not above it.
+VYRE_API vyre_status vyre_set_priority(vyre_client *client, vyre_priority priority,
+                                       struct vyre_error *error);
+
+// Ends a connection of the caller's own user or, for an administrator, of anyone.
+VYRE_API vyre_status vyre_kill(vyre_client *client, uint64_t connection, struct vyre_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,2 @@
+// Connects to the daemon.
+#include <vyre/client.h>

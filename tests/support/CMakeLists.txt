@@ -1,0 +1,10 @@
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+
+# For tests that need a running daemon.
+add_library(vyre_test_daemon STATIC daemon.c)
+target_link_libraries(vyre_test_daemon PUBLIC vyre_test_main vyre_client PkgConfig::jansson)
+target_compile_definitions(vyre_test_daemon PUBLIC
+                           VYRED_PATH="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/vyred")
+if(TARGET vyred)
+    add_dependencies(vyre_test_daemon vyred)
+endif()

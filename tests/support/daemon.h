@@ -1,0 +1,47 @@
+// Starts a private vyred for a test, in a temporary folder. Any trouble fails the test.
+//
+// The daemon takes the CPU device of the Vulkan driver that the environment names, if it names
+// one. $VYRE_TEST_DEVICE replaces "cpu" as its --device.
+#pragma once
+
+#include <check.h>
+#include <sys/types.h>
+#include <vyre/client.h>
+
+struct test_daemon_params {
+    const char *config;             // The text of its config file.
+    const char *const *flags;       // More arguments, ending with NULL.
+    const char *const *environment; // "NAME=VALUE", ending with NULL.
+};
+
+struct test_daemon {
+    pid_t pid;       // 0 while it is not running.
+    char folder[64]; // Holds the rest, and whatever a test puts there.
+    char socket[96], cache[96], config[96], log[96];
+};
+
+// Returns once it listens. `params` may be NULL. The daemon dies with the calling thread.
+void test_daemon_start(struct test_daemon *daemon, const struct test_daemon_params *params);
+// Sends SIGTERM and asserts a clean exit, but keeps the folder, and so the cache.
+void test_daemon_halt(struct test_daemon *daemon);
+// Starts a daemon again, in the folder of one that has ended.
+void test_daemon_resume(struct test_daemon *daemon, const struct test_daemon_params *params);
+// Halts it if it is running, and removes the folder.
+void test_daemon_stop(struct test_daemon *daemon);
+
+vyre_client *test_daemon_connect(const struct test_daemon *daemon);
+// What it has logged so far, for free().
+char *test_daemon_log(const struct test_daemon *daemon);
+
+// A number from the daemon's status, by a path such as "jobs.done" or "tenants.0.memory_bytes".
+int64_t test_status_number(vyre_client *client, const char *path);
+
+// For a call whose last argument is `&error`: these declare it.
+#define ck_assert_status(call, expected)                                                   \
+    do {                                                                                   \
+        struct vyre_error error = {0};                                                     \
+        vyre_status status_ = (call);                                                      \
+        ck_assert_msg(status_ == (expected), "%s gave %s, not %s: %s", #call,              \
+                      vyre_status_name(status_), vyre_status_name(expected), error.cause); \
+    } while (0)
+#define ck_assert_ok(call) ck_assert_status(call, VYRE_OK)
