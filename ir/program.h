@@ -27,6 +27,23 @@ static inline bool vyre_is_elementwise(unsigned op) {
     return op > VYRE_OP_NONE && op < VYRE_OP_CONST;
 }
 
+static inline bool vyre_is_written(int64_t access) {
+    return access == VYRE_OUT || access == VYRE_INOUT;
+}
+
+static inline bool vyre_is_loop(unsigned op) {
+    return op == VYRE_OP_FOR || op == VYRE_OP_LOOP;
+}
+
+// Whether an END closes it.
+static inline bool vyre_is_opener(unsigned op) {
+    return op == VYRE_OP_IF || vyre_is_loop(op);
+}
+
+static inline bool vyre_is_atomic(unsigned op) {
+    return op == VYRE_OP_ATOMIC || op == VYRE_OP_EXCHANGE || op == VYRE_OP_COMPARE_EXCHANGE;
+}
+
 struct vyre_instr {
     uint16_t op;
     vyre_type type; // Of the result, or of the elements of memory. VYRE_VOID if it has none.
@@ -53,6 +70,11 @@ struct vyre_body {
     uint32_t param_count;
 };
 
+// Of a body's `group` or `groups`.
+static inline uint32_t vyre_volume(const uint32_t sizes[3]) {
+    return sizes[0] * sizes[1] * sizes[2];
+}
+
 struct vyre_program {
     struct vyre_arena arena;  // Holds everything here.
     struct vyre_body *bodies; // The kernels and blocks that the last one calls, then that one.
@@ -64,6 +86,10 @@ struct vyre_program {
 static inline const struct vyre_body *vyre_entry(const vyre_program *program) {
     return &program->bodies[program->body_count - 1];
 }
+
+// Both return false if memory ran out. A copy keeps its label numbers.
+bool vyre_body_copy(struct vyre_arena *arena, const struct vyre_body *from, struct vyre_body *to);
+bool vyre_body_list_params(struct vyre_arena *arena, struct vyre_body *body);
 
 // For a decoder: adds the one body of a kernel or block program to a tensor builder's table, for
 // CALL to name. Bodies are numbered from 0 in the order of these calls.
