@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import ast
 import contextlib
-import itertools
 import json
 import os
 import signal
@@ -39,13 +38,6 @@ def find_suites() -> dict[str, Suite]:
     return suites
 
 
-def setting(text: str) -> list[tuple[str, str]]:
-    name, equals, values = text.partition("=")
-    if not name or not equals:
-        raise ValueError(text)
-    return [(name, value) for value in values.split(",")]
-
-
 def parse_arguments(suites: dict[str, Suite]) -> argparse.Namespace:
     listing = "\n".join(f"  {suite.name:12}{suite.title}" for suite in suites.values())
     parser = argparse.ArgumentParser(
@@ -64,12 +56,10 @@ def parse_arguments(suites: dict[str, Suite]) -> argparse.Namespace:
     add("--json", type=Path, metavar="FILE", help="default: bench.json in the build folder")
     add("--time-limit", type=float, default=DEFAULT_TIME_LIMIT, metavar="S", help="for each suite")
     add(
-        "--set",
+        "--testing",
         action="append",
-        default=[],
-        type=setting,
-        metavar="NAME=A[,B...]",
-        help="a setting for the daemons; the suites run once for each combination of values",
+        metavar="LIST",
+        help="the daemons' VYRE_TESTING; give it again to run the suites once with each list",
     )
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.suites if name not in suites]:
@@ -79,9 +69,9 @@ def parse_arguments(suites: dict[str, Suite]) -> argparse.Namespace:
     return arguments
 
 
-def suite_environment(options: Options, settings: dict[str, str]) -> dict[str, str]:
+def suite_environment(options: Options, testing: str) -> dict[str, str]:
     """Points Python and the loader at this build, even if it was copied from elsewhere."""
-    environment = {**os.environ, **settings}
+    environment = {**os.environ, "VYRE_TESTING": testing}
     for name, folder in (
         ("PYTHONPATH", ROOT / "client/python"),
         ("LD_LIBRARY_PATH", Path(options.build) / "lib"),
@@ -104,16 +94,14 @@ def supervise(command: list[str], environment: dict[str, str], seconds: float) -
     return f"it ended with status {status}; see the messages above" if status else None
 
 
-def run_suite(
-    suite: Suite, options: Options, settings: dict[str, str], seconds: float
-) -> report.Result:
+def run_suite(suite: Suite, options: Options, testing: str, seconds: float) -> report.Result:
     began = time.monotonic()
     with tempfile.NamedTemporaryFile("r") as lines:
         command = [sys.executable, str(HERE / "harness.py"), suite.name]
         command += [json.dumps(asdict(options)), lines.name]
-        failure = supervise(command, suite_environment(options, settings), seconds)
+        failure = supervise(command, suite_environment(options, testing), seconds)
         rows = [Row.from_json(json.loads(line)) for line in lines if line.endswith("\n")]
-    return report.Result(suite.name, suite.title, settings, rows, time.monotonic() - began, failure)
+    return report.Result(suite.name, suite.title, testing, rows, time.monotonic() - began, failure)
 
 
 def main() -> int:
@@ -136,8 +124,8 @@ def main() -> int:
     results = []
     output = arguments.json or build / "bench.json"
     for name in arguments.suites or suites:
-        for settings in itertools.product(*arguments.set):
-            results.append(run_suite(suites[name], options, dict(settings), arguments.time_limit))
+        for testing in arguments.testing or [os.environ.get("VYRE_TESTING", "")]:
+            results.append(run_suite(suites[name], options, testing, arguments.time_limit))
             print(report.table(results[-1], on_gpu=on_gpu), end="\n\n", flush=True)
             record = [report.as_json(result, on_gpu=on_gpu) for result in results]
             output.write_text(json.dumps({"device": device, "results": record}, indent=1) + "\n")
@@ -146,4 +134,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.exit(main())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import socket
 import subprocess
 import tempfile
@@ -23,10 +24,15 @@ class Daemon:
     socket: Path
     pid: int
 
+    @property
+    def environment(self) -> dict[str, str]:
+        """For a client process."""
+        return {**os.environ, "VYRE_SOCKET": str(self.socket)}
+
     def status(self) -> Any:
         """What `vyre-client status --json` prints."""
-        command = [self.programs / "vyre-client", "--socket", self.socket, "status", "--json"]
-        return json.loads(subprocess.check_output(command, timeout=START_SECONDS))
+        command = [str(self.programs / "vyre-client"), "status", "--json"]
+        return json.loads(subprocess.check_output(command, env=self.environment, timeout=60))
 
 
 def _listens(path: Path) -> bool:

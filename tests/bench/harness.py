@@ -4,7 +4,7 @@ A suite is a module in suites/. The first line of its docstring is its title, an
 
     def run(bench: Bench) -> Iterator[Row]
 
-It checks the results that it times, and raises if one is wrong. Each suite has a process of its own,
+It checks the results that it times, and raises if one is wrong. Each suite has its own process,
 and each row is sent on as soon as it is yielded, so a crash or a hang loses only the rest of that
 suite.
 """
@@ -16,6 +16,7 @@ import importlib.util
 import json
 import os
 import signal
+import subprocess
 import sys
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack
@@ -65,6 +66,12 @@ class Bench:
             return None
         torch = importlib.import_module("torch")
         return torch if torch.cuda.is_available() else None
+
+    def figures(self, program: str, *arguments: object, daemon: Daemon | None = None) -> Any:
+        """Runs one of the programs in clients/, and gives the JSON that it prints."""
+        command = [str(self.programs / program), *map(str, arguments)]
+        environment = daemon.environment if daemon else None
+        return json.loads(subprocess.check_output(command, env=environment))
 
     def wants(self, case: str) -> bool:
         """Whether --only lets this case run."""

@@ -16,7 +16,7 @@ VERDICTS = {True: "met", False: "MISSED", None: ""}
 class Result:
     suite: str
     title: str
-    settings: dict[str, str]
+    testing: str
     rows: list[Row]
     seconds: float
     failure: str | None
@@ -56,7 +56,7 @@ def table(result: Result, *, on_gpu: bool) -> str:
         previous = ours
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
 
-    settings = "".join(f" {name}={value}" for name, value in result.settings.items())
+    settings = f" with {result.testing}" if result.testing else ""
     lines = [f"{result.suite}{settings}: {result.title} ({result.seconds:.0f} s)"]
     for cells in grid:
         columns = zip(cells, ALIGNMENTS, widths, strict=True)
