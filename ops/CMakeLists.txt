@@ -1,0 +1,1 @@
+vyre_layer(ops SOURCES *.c */*.c USES vyre_ir)

@@ -39,7 +39,7 @@ typedef enum vyre_attribute_kind {
     VYRE_ATTRIBUTE_LIST,    // Of integers. A number is a list of one.
     VYRE_ATTRIBUTE_WORD,    // One of `choices`.
     VYRE_ATTRIBUTE_TYPE,    // The name of a type.
-    VYRE_ATTRIBUTE_ELEMENT, // A value of the type that the inputs share.
+    VYRE_ATTRIBUTE_ELEMENT, // A value of the type that the inputs share. It may be computed.
 } vyre_attribute_kind;
 
 struct vyre_op_attribute {

@@ -1,0 +1,40 @@
+// Builds a kernel as one step of a tensor program.
+#include "ops/kernel.h"
+
+#include "ops/arrays.h"
+
+struct vyre_kernel vyre_kernel_begin(vyre_builder *outer, const char *name) {
+    return (struct vyre_kernel){.outer = outer, .body = vyre_builder_create(VYRE_KERNEL, name)};
+}
+
+vyre_value vyre_kernel_buffer(struct vyre_kernel *k, const char *name, vyre_access access,
+                              vyre_value x) {
+    k->arguments[k->count++] = access == VYRE_OUT ? VYRE_NO_VALUE : x;
+    return vyre_param_buffer(k->body, name, access, vyre_type_of(k->outer, x),
+                             vyre_shape_of(k->outer, x));
+}
+
+vyre_value vyre_kernel_length(struct vyre_kernel *k, const char *name, int64_t length) {
+    k->arguments[k->count++] = vyre_number(k->outer, VYRE_U32, (double)length);
+    return vyre_param_scalar(k->body, name, VYRE_U32, NULL);
+}
+
+vyre_value vyre_kernel_thread(struct vyre_kernel *k, int64_t threads) {
+    vyre_set_threads(k->body, threads, 1, 1);
+    vyre_value count = vyre_kernel_length(k, "thread_count", threads);
+    vyre_value thread = vyre_global_id(k->body, 0);
+    vyre_if(k->body, vyre_ge(k->body, thread, count));
+    vyre_return(k->body);
+    vyre_end(k->body);
+    return thread;
+}
+
+vyre_value vyre_kernel_end(struct vyre_kernel *k) {
+    vyre_program *program;
+    struct vyre_error error;
+    if (vyre_builder_finish(k->body, &program, &error))
+        return vyre_refuse(k->outer, error.code, error.fix, "%s", error.cause);
+    vyre_value call = vyre_call(k->outer, program, k->arguments);
+    vyre_program_destroy(program);
+    return call;
+}

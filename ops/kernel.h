@@ -1,0 +1,26 @@
+// Builds a kernel as one step of a tensor program, for what no array primitive expresses.
+#pragma once
+
+#include "ops/define.h"
+
+struct vyre_kernel {
+    vyre_builder *outer;
+    vyre_builder *body; // The kernel's own builder.
+    vyre_value arguments[VYRE_MAX_KERNEL_BUFFERS];
+    size_t count;
+};
+
+struct vyre_kernel vyre_kernel_begin(vyre_builder *outer, const char *name);
+
+// These declare the next parameter, give it its argument, and return it as a value of the body.
+// An `out` buffer starts as zeros, and takes only its type and shape from x.
+vyre_value vyre_kernel_buffer(struct vyre_kernel *k, const char *name, vyre_access access,
+                              vyre_value x);
+// A u32 given at run time, so that one pipeline serves every length.
+vyre_value vyre_kernel_length(struct vyre_kernel *k, const char *name, int64_t length);
+
+// Sizes the launch and gives the number of the thread. Those past the count return here.
+vyre_value vyre_kernel_thread(struct vyre_kernel *k, int64_t threads);
+
+// Finishes the body and calls it. Gives the call, for vyre_result().
+vyre_value vyre_kernel_end(struct vyre_kernel *k);

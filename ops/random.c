@@ -1,0 +1,132 @@
+// Random numbers from a counter, so that an element depends only on the seed and its position.
+#include "ops/arrays.h"
+
+#include <math.h>
+
+struct draw {
+    vyre_value words[4];
+    vyre_value odd, upper; // Bits 0 and 1 of the element's number.
+};
+
+static vyre_value low_half(vyre_builder *b, vyre_value x) {
+    return vyre_cast(b, VYRE_U32, x);
+}
+
+static vyre_value high_half(vyre_builder *b, vyre_value x) {
+    return low_half(b, vyre_shr(b, x, vyre_int(b, 32)));
+}
+
+// Philox4x32-10, of Salmon, Moraes, Dror and Shaw (2011).
+static void philox(vyre_builder *b, vyre_value w[4], vyre_value seed) {
+    vyre_value multiplier[2] = {vyre_uint(b, 0xd2511f53), vyre_uint(b, 0xcd9e8d57)};
+    vyre_value key[2] = {low_half(b, seed), high_half(b, seed)};
+    for (int round = 0; round < 10; round++) {
+        vyre_value first = w[0], third = w[2];
+        w[0] = vyre_xor(b, vyre_mul_high(b, third, multiplier[1]), vyre_xor(b, w[1], key[0]));
+        w[1] = vyre_mul(b, third, multiplier[1]);
+        w[2] = vyre_xor(b, vyre_mul_high(b, first, multiplier[0]), vyre_xor(b, w[3], key[1]));
+        w[3] = vyre_mul(b, first, multiplier[0]);
+        key[0] = vyre_add(b, key[0], vyre_uint(b, 0x9e3779b9));
+        key[1] = vyre_add(b, key[1], vyre_uint(b, 0xbb67ae85));
+    }
+}
+
+static vyre_value has_bit(vyre_builder *b, vyre_value x, int mask) {
+    return vyre_ne(b, vyre_and(b, x, vyre_int(b, mask)), vyre_int(b, 0));
+}
+
+static struct draw draw(vyre_builder *b, const struct vyre_args *a) {
+    struct vyre_shape shape = vyre_attr_shape(a);
+    // Going through an array of this shape has the builder check it.
+    vyre_value zero = vyre_broadcast(b, vyre_number(b, VYRE_U32, 0), &shape);
+    vyre_value i =
+        vyre_reshape(b, vyre_iota(b, VYRE_U32, VYRE_SHAPE(vyre_shape_count(&shape)), 0), &shape);
+    vyre_value n = vyre_add(b, vyre_cast(b, VYRE_U64, i), vyre_attr(a, "offset")->value);
+    vyre_value counter = vyre_shr(b, n, vyre_int(b, 2));
+    struct draw d = {
+        .words = {low_half(b, counter), high_half(b, counter), zero, zero},
+        .odd = has_bit(b, low_half(b, n), 1),
+        .upper = has_bit(b, low_half(b, n), 2),
+    };
+    philox(b, d.words, vyre_attr(a, "seed")->value);
+    return d;
+}
+
+// The first or second word of the element's pair.
+static vyre_value pair_word(vyre_builder *b, const struct draw *d, int which) {
+    return vyre_where(b, d->upper, d->words[2 + which], d->words[which]);
+}
+
+static vyre_value to_unit(vyre_builder *b, vyre_value word) {
+    return vyre_times(b, vyre_cast(b, VYRE_F32, vyre_shr(b, word, vyre_int(b, 8))), 0x1p-24);
+}
+
+static vyre_value random_uniform(vyre_builder *b, struct vyre_args *a) {
+    struct draw d = draw(b, a);
+    return to_unit(b, vyre_where(b, d.odd, pair_word(b, &d, 1), pair_word(b, &d, 0)));
+}
+
+// Box and Muller's transform.
+static vyre_value random_normal(vyre_builder *b, struct vyre_args *a) {
+    struct draw d = draw(b, a);
+    vyre_value log_u = vyre_log(b, vyre_plus(b, to_unit(b, pair_word(b, &d, 0)), 0x1p-24));
+    // A device's logarithm may come out a little above 0 just under 1.
+    vyre_value radius = vyre_sqrt(b, vyre_times(b, vyre_abs(b, log_u), 2));
+    vyre_value angle = vyre_times(b, to_unit(b, pair_word(b, &d, 1)), 2 * M_PI);
+    return vyre_mul(b, radius, vyre_where(b, d.odd, vyre_sin(b, angle), vyre_cos(b, angle)));
+}
+
+static vyre_value count_true(vyre_builder *b, vyre_value condition) {
+    return vyre_sum(b, vyre_cast(b, VYRE_I32, condition), -1);
+}
+
+// The element of each row at `place`, by a mask that fuses with the sums around it.
+static vyre_value element_at(vyre_builder *b, vyre_value x, vyre_value place) {
+    return vyre_sum(b, vyre_or_zero(b, vyre_eq(b, vyre_positions(b, x, -1), place), x), -1);
+}
+
+static vyre_value sample(vyre_builder *b, struct vyre_args *a) {
+    const struct vyre_attribute *temperature = vyre_attr(a, "temperature");
+    if (temperature->known && !(temperature->real >= 0))
+        return vyre_refuse(b, VYRE_E_ARGUMENT, "Use 0 for the likeliest token, or more.",
+                           "the temperature is %g", temperature->real);
+    vyre_value top_k = vyre_attr(a, "top_k")->value, zero = vyre_int(b, 0);
+    vyre_value tokens = VYRE_NO_VALUE;
+    vyre_value logits = vyre_widen(b, vyre_sort(b, a->in[0], -1, true, &tokens));
+    vyre_value rank = vyre_cast(b, VYRE_U32, vyre_positions(b, logits, -1));
+    vyre_value kept = vyre_or(b, vyre_eq(b, top_k, zero), vyre_lt(b, rank, top_k));
+    vyre_value z = vyre_div(b, vyre_sub(b, logits, vyre_max(b, logits, -1)), temperature->value);
+    vyre_value e = vyre_or_zero(b, kept, vyre_exp(b, z));
+    vyre_value p = vyre_div(b, e, vyre_sum(b, e, -1));
+    vyre_value running = vyre_cumsum(b, p, -1, false, false);
+
+    // Rounding may leave the whole sum short of top_p; the prefix then ends where p does.
+    vyre_value possible = count_true(b, vyre_gt(b, p, zero));
+    vyre_value last = count_true(b, vyre_lt(b, running, vyre_attr(a, "top_p")->value));
+    last = vyre_minimum(b, last, vyre_maximum(b, vyre_plus(b, possible, -1), zero));
+    vyre_value u = vyre_reshape_tail(b, a->in[1], 0, VYRE_SHAPE(1));
+    vyre_value passed =
+        count_true(b, vyre_le(b, running, vyre_mul(b, u, element_at(b, running, last))));
+    vyre_value pick =
+        vyre_or_zero(b, vyre_gt(b, temperature->value, zero), vyre_minimum(b, passed, last));
+    return vyre_reshape_tail(b, vyre_cast(b, VYRE_I64, element_at(b, tokens, pick)), 1, NULL);
+}
+
+#define FAMILY "random"
+#define STREAM                                                                    \
+    ATTRIBUTES(ATTR(LIST, "shape"), ATTR(INT, "seed", DEFAULT(0), RUN_TIME(U64)), \
+               ATTR(INT, "offset", DEFAULT(0), RUN_TIME(U64)))
+
+const struct vyre_definition vyre_random_ops[] = {
+    {OP(random_uniform, "Uniform f32 in [0,1), from element offset of the seed's Philox stream"),
+     STREAM, EXAMPLE("shape=4", "y=[0.39905,0.88052,0.73571,0.60548]")},
+    {OP(random_normal, "Standard normal f32, from element offset of the seed's Philox stream"),
+     STREAM, EXAMPLE("shape=4", "y=[0.99114,-0.92466,-0.61761,-0.48207]")},
+    {OP(sample, "The token that u in [0,1) picks, after temperature, top_k and top_p"),
+     INPUTS(FLOAT("logits", SHAPED("[..,V]")), ONLY(F32, "u", SHAPED("[..]"))),
+     ATTRIBUTES(ATTR(FLOAT, "temperature", DEFAULT(1), RUN_TIME(F32)),
+                ATTR(INT, "top_k", DEFAULT(0), RUN_TIME(U32)),
+                ATTR(FLOAT, "top_p", DEFAULT(1), RUN_TIME(F32))),
+     OUTPUTS("token"), EXAMPLE("logits=[[1,3,2],[1,3,2]] u=[0.1,0.99] top_k=2", "token=[1,2]")},
+    END_OF_OPS,
+};
