@@ -3,6 +3,7 @@
 #define VYRE_OPS_H
 
 #include <vyre/builder.h>
+#include <vyre/text.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -99,6 +100,10 @@ VYRE_API vyre_status vyre_op_program(const char *op, const struct vyre_operand *
                                      size_t input_count, const struct vyre_setting *settings,
                                      size_t setting_count, vyre_program **out,
                                      struct vyre_error *error);
+
+// Reads a text program that may call any op. It is otherwise vyre_parse_ir() of <vyre/text.h>.
+VYRE_API vyre_status vyre_parse(const char *text, size_t length, const struct vyre_given *given,
+                                size_t given_count, vyre_program **out, struct vyre_error *error);
 
 // --- The ops that other formulas are made of. Each axis stays, with a length of 1.
 
