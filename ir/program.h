@@ -40,6 +40,11 @@ static inline bool vyre_is_opener(unsigned op) {
     return op == VYRE_OP_IF || vyre_is_loop(op);
 }
 
+// Whether it opens, divides, closes or leaves a construct.
+static inline bool vyre_is_branch(unsigned op) {
+    return op >= VYRE_OP_IF && op <= VYRE_OP_RETURN;
+}
+
 static inline bool vyre_is_atomic(unsigned op) {
     return op == VYRE_OP_ATOMIC || op == VYRE_OP_EXCHANGE || op == VYRE_OP_COMPARE_EXCHANGE;
 }

@@ -2,6 +2,7 @@
 #include "ir/scalar.h"
 
 #include "ir/base/math.h"
+#include "ir/shape.h"
 
 #include <math.h>
 #include <string.h>
@@ -40,8 +41,7 @@ static vyre_cell lowest(vyre_type type) {
 
 // The low bits of x, extended as a cell.
 static vyre_cell wrap(vyre_type type, uint64_t x) {
-    x &= mask_of(type);
-    return x > highest(type) ? x | ~mask_of(type) : x;
+    return vyre_cell_from_int(type, (int64_t)(x & mask_of(type)));
 }
 
 static bool is_negative(vyre_type type, vyre_cell x) {
@@ -224,7 +224,7 @@ static vyre_cell through_memory(vyre_type to, vyre_type from, vyre_cell x) {
 }
 
 vyre_cell vyre_as_stored(vyre_type type, vyre_cell x) {
-    return type == VYRE_F16 || type == VYRE_BF16 ? through_memory(type, type, x) : x;
+    return vyre_type_is_half(type) ? through_memory(type, type, x) : x;
 }
 
 static vyre_cell cast(vyre_type to, vyre_type from, vyre_cell x) {

@@ -1,0 +1,63 @@
+// Finds races on shared memory.
+#include "ir/interpret/races.h"
+
+#include "ir/base/fail.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static enum vyre_touch_kind kind_of(const struct vyre_body *body, struct vyre_touch touch) {
+    unsigned op = body->instrs[touch.instr].op;
+    return op == VYRE_OP_LOAD    ? VYRE_TOUCH_READ
+           : op == VYRE_OP_STORE ? VYRE_TOUCH_WRITE
+                                 : VYRE_TOUCH_ATOMIC;
+}
+
+const struct vyre_touch *vyre_note_touch(struct vyre_history *history, uint64_t epoch,
+                                         const struct vyre_body *body, struct vyre_touch touch) {
+    if (history->epoch != epoch)
+        *history = (struct vyre_history){.epoch = epoch};
+
+    enum vyre_touch_kind kind = kind_of(body, touch);
+    for (enum vyre_touch_kind other = 0; other < VYRE_TOUCH_KINDS; other++) {
+        // Reads get on with reads, and atomics with atomics.
+        if (other == kind && kind != VYRE_TOUCH_WRITE)
+            continue;
+        for (int i = 0; i < 2; i++) {
+            const struct vyre_touch *earlier = &history->touches[other][i];
+            if (earlier->instr && earlier->thread != touch.thread)
+                return earlier;
+        }
+    }
+    struct vyre_touch *alike = history->touches[kind];
+    alike[alike[0].instr && alike[0].thread != touch.thread] = touch;
+    return NULL;
+}
+
+struct phrase {
+    char text[96];
+};
+
+static struct phrase describe(const vyre_program *program, const struct vyre_body *body,
+                              struct vyre_touch touch) {
+    static const char *const verbs[] = {"reads it", "writes it", "updates it atomically"};
+    char place[32] = "";
+    unsigned line = program->labels[body->instrs[touch.instr].label].line;
+    if (line)
+        snprintf(place, sizeof place, " on line %u", line);
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "thread %" PRIu32 " %s%s", touch.thread,
+             verbs[kind_of(body, touch)], place);
+    return phrase;
+}
+
+vyre_status vyre_report_race(const vyre_program *program, const struct vyre_body *body,
+                             uint64_t index, struct vyre_touch earlier, struct vyre_touch later,
+                             struct vyre_error *error) {
+    const char *array = body->instrs[body->instrs[later.instr].args[0]].name;
+    return vyre_fail(error, VYRE_E_RACE,
+                     "Put a barrier() between the two accesses, or make both of them atomic.",
+                     "threads of '%s' race on %s[%" PRIu64 "]: %s and %s, with no barrier between",
+                     body->name, array ? array : "shared", index,
+                     describe(program, body, earlier).text, describe(program, body, later).text);
+}
