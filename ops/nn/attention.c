@@ -18,7 +18,7 @@ vyre_value vyre_sequence_offset(vyre_builder *b, const struct vyre_args *a, vyre
     if (!offsets)
         return offset->given ? offset->value : vyre_number(b, VYRE_I32, (double)fallback);
     // A default of 0 cannot be told from a setting of 0, and changes nothing.
-    if (offset->known && offset->integer)
+    if (offset->given && (offset->integer || !offset->known))
         return vyre_refuse(b, VYRE_E_ARGUMENT, "Leave out one of them.",
                            "both offset and offsets are given");
     return vyre_reshape_tail(b, vyre_convert(b, VYRE_I32, offsets), 0, VYRE_SHAPE(1, 1, 1));

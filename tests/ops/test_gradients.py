@@ -1,0 +1,62 @@
+"""Each backward op against the gradient that the compiler takes of its forward op."""
+
+import numpy as np
+import pytest
+import reference
+from calls import calls
+from runners import NAMES, assert_close, find, in_interpreter, interpret_text, spell, type_name
+
+# The forward call, in the backward op's names, and what each output is the gradient for.
+FORWARD = {
+    **{
+        f"{name}_backward": (f"{name}(input, {{}})", "input")
+        for name in reference.nn.DIFFERENTIATED
+    },
+    "softmax_backward": ("softmax(x, {})", "x"),
+    "swiglu_backward": ("swiglu(gate, up)", "gate up"),
+    "skip_gate_backward": ("skip_gate(gate, branch, skip)", "gate"),
+    "ln_scale_backward": ("mul(input, scale)", "input scale"),
+    "layer_norm_backward": ("layer_norm(input, weight, x, {})", "input weight x"),
+    "rms_norm_backward": ("rms_norm(input, weight, {})", "input weight"),
+    "cross_entropy_backward": ("cross_entropy(logits, targets)", "logits"),
+    "mlp_backward": ("mlp_4x_leaky_sq(x, w1, w2, b1)", "x"),
+    "qk_gain_backward": ("qk_gain(x, gain)", "x"),
+    "rope_backward": ("rope(x, cos, sin, {})", "x"),
+}
+
+
+def declared(name, access, x):
+    return f"{name}: {access} {type_name(x)}[{spell(list(x.shape))}]"
+
+
+def gradients(forward, variables, inputs):
+    params = [declared(key, "in", x) for key, x in inputs.items()]
+    params += [declared(f"d_{key}", "out", inputs[key]) for key in variables]
+    body = [f"let loss = sum({forward} * grad_out)"]
+    body += [f"d_{key} = grad(loss, {key})" for key in variables]
+    return interpret_text(f"tensor t({', '.join(params)}) {{ {'; '.join(body)} }}", inputs).values()
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name.endswith("_backward")])
+def test_a_backward_op_is_the_gradient(name):
+    forward, variables = FORWARD[name]
+    for call in calls(name, "f32", 63):
+        inputs = {key: x for key, x in call.items() if key in find(name).inputs}
+        rest = [f"{key}={spell(x)}" for key, x in call.items() if key not in inputs]
+        rest = ["offsets", *rest] if "offsets" in call else rest
+        # What only the forward op takes: its input, or layer_norm's bias.
+        inputs.setdefault("x", np.cos(call["weight" if "weight" in call else "grad_out"]))
+        if "output" in call:
+            call = {**call, "output": reference.nn.softmax(inputs["x"], call["axis"])}
+        wanted = gradients(
+            forward.format(", ".join(rest)).replace(", )", ")"), variables.split(), inputs
+        )
+        for (key, got), want in zip(in_interpreter(name, call).items(), wanted, strict=True):
+            assert_close(got, want, 1e-4, 1e-5 * abs(want).max(), key)
+
+
+@pytest.mark.parametrize(("name", "slope"), [("relu", 0), ("sigmoid", 0.25), ("silu", 0.5)])
+def test_the_gradient_at_zero_and_far_below(name, slope):
+    inputs = {"x": np.array([0, -1000], "f4"), "grad_out": np.ones(2, "f4")}
+    (got,) = gradients(f"{name}(x)", ["x"], inputs)
+    assert got.tolist() == [slope, 0]

@@ -1,0 +1,121 @@
+"""Every op against NumPy, in every type that it takes."""
+
+import os
+import warnings
+import zlib
+
+import ml_dtypes
+import numpy as np
+import pytest
+import reference
+from calls import calls
+from runners import DTYPES, NAMES, assert_close, find, in_interpreter, is_float, on_daemon, widened
+
+import vyre
+
+LENGTHS = (1, 63, 65, 257)
+
+# These round an intermediate as the operand of a product, and an error may grow by this much.
+ROUNDING = dict.fromkeys(
+    ("rms_norm_linear", "mlp_4x_leaky_sq", "mlp_backward", "gated_mlp", "attention", "linear_4bit"),
+    2,
+) | {"mla_decode": 4, "newton_schulz": 16, "muon_step": 2}
+
+REFUSE_EMPTY = {"max", "min", "argmax", "argmin", "sample", "max_pool2d", "avg_pool2d", "conv2d"}
+REFUSE_EMPTY |= {"attention_head_to_token", "attention_token_to_head"}
+
+
+# Outputs that have a type of their own, by the name of the op or of the output.
+OWN_TYPES = {
+    **dict.fromkeys(("eq", "ne", "lt", "le", "gt", "ge", "any", "all"), "bool"),
+    **dict.fromkeys(("argmax", "argmin", "argsort", "indices", "token"), "i64"),
+    "iota": "i32",
+    "unpack_bits": "i32",
+    "pack_bits": "u32",
+    "q": "i8",
+    "scale": "f32",
+}
+
+
+def output_dtype(name, key, call, type_):
+    if key in find(name).inputs:
+        return call[key].dtype
+    return DTYPES[call.get("dtype") or OWN_TYPES.get(name) or OWN_TYPES.get(key, type_)]
+
+
+def types_of(name):
+    sets = [entry.types for entry in find(name).inputs.values() if entry.shares_type]
+    return [t for i, t in enumerate(DTYPES, 1) if sets[0] >> i & 1] if sets else ["f32"]
+
+
+def check(run, name, type_, n):
+    for number, call in enumerate(calls(name, type_, n)):
+        outputs = run(name, call)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RuntimeWarning)
+            wanted = reference.OPS[name](**{key: widened(x) for key, x in call.items()})
+        wanted = wanted if isinstance(wanted, tuple) else [wanted]
+        for (key, got), want in zip(outputs.items(), wanted, strict=True):
+            assert got.dtype == output_dtype(name, key, call, type_)
+            # An output is rounded once; everything before that is as exact as f32.
+            ulp = float(ml_dtypes.finfo(got.dtype).eps) if is_float(got.dtype) else 0
+            size = np.abs(np.asarray(want, float)[np.isfinite(want)]).max(initial=0)
+            atol = 1e-5 * max(size, 1) + ulp * ROUNDING.get(name, 0) * size
+            assert_close(got, want, ulp + 1e-5, atol, f"{key} of call {number}, {type_}, n={n}")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_in_the_interpreter(name):
+    for type_ in types_of(name):
+        for n in LENGTHS if is_float(DTYPES[type_]) else (65,):
+            check(in_interpreter, name, type_, n)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_on_the_daemon(name):
+    """Each op in one type and length, to spare compiles, unless VYRE_TEST_EXHAUSTIVE is set."""
+    choices = [(type_, n) for type_ in types_of(name) for n in LENGTHS[1:]]
+    if os.environ.get("VYRE_TEST_EXHAUSTIVE"):
+        choices += [(type_, 1) for type_ in types_of(name)]
+    else:
+        choices = [choices[zlib.crc32(name.encode()) % len(choices)]]
+    for type_, n in choices:
+        check(on_daemon, name, type_, n)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_an_empty_axis(name):
+    if name in REFUSE_EMPTY:
+        with pytest.raises(vyre.Error, match=f"E_SHAPE: {name}"):
+            for call in calls(name, "f32", 0):
+                in_interpreter(name, call)
+    else:
+        check(in_interpreter, name, types_of(name)[-1], 0)
+
+
+@pytest.mark.parametrize("run", [in_interpreter, on_daemon])
+def test_uniform_numbers_are_the_bits_of_philox(run):
+    words = np.array([0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8])
+    np.testing.assert_array_equal(run("random_uniform", {"shape": 4})["y"] * 2**24, words >> 8)
+
+
+@pytest.mark.parametrize("run", [in_interpreter, on_daemon])
+def test_muon_flushes_tiny_values_to_positive_zero(run):
+    tiny = np.finfo("f4").tiny
+    x = np.array([-tiny, tiny, -tiny / 4, 2 * tiny], "f4")
+    call = {"params": x, "grads": x, "momentum_buf": x, "lr": 0.0, "momentum": 0.0}
+    for got in run("muon_update", call).values():
+        assert got.tobytes() == np.array([0, 0, 0, 2 * tiny], "f4").tobytes()
+
+
+@pytest.mark.parametrize("run", [in_interpreter, on_daemon])
+@pytest.mark.parametrize("name", ["sigmoid", "silu", "gelu", "logit_softcap"])
+def test_activations_and_their_slopes_survive_large_inputs(run, name):
+    x = np.array([-1e30, -100, -14, 21, 100, 1e30], "f4")
+    for more in [{"approximate": False}, {"approximate": True}] if name == "gelu" else [{}]:
+        with np.errstate(over="ignore"):
+            want = reference.OPS[name](widened(x), **more)
+            slope = reference.nn.slope(reference.OPS[name], widened(x), **more)
+        assert_close(run(name, {"x": x, **more})["y"], want, 1e-5, 1e-6, name)
+        call = {"input": x, "grad_out": np.ones_like(x), **more}
+        assert_close(run(f"{name}_backward", call)["grad_in"], slope, 1e-5, 1e-6, name)
