@@ -1,0 +1,106 @@
+"""Gradients of Python functions, taken by the library's vyre_gradients()."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from . import _c, _graph, _tree
+from ._array import Array, array, node_of
+from ._c import lib
+from ._calls import c_array
+from ._errors import Error
+from ._evaluate import bound_depth
+from ._graph import Recipe, Scope
+
+
+def _distinct(builder: int, x: int) -> int:
+    """x as a value of its own, in case the same array is also another variable or a constant."""
+    shape = lib.vyre_shape_of(builder, x).contents
+    same = _c.Operation(_c.OP_RESHAPE, 0, c_array(ctypes.c_uint32, [x]), 1, shape.dims, shape.rank)
+    return int(lib.vyre_emit(builder, ctypes.byref(same)))
+
+
+def _emit_gradients(builder: int, values: list[int], recipe: Recipe, count: int) -> list[int]:
+    """The first `count` values are the variables, and the recipe's first result is the loss."""
+    variables = [_distinct(builder, x) for x in values[:count]]
+    results = recipe.emit(builder, variables + values[count:])
+    gradients = (ctypes.c_uint32 * count)()
+    xs = c_array(ctypes.c_uint32, variables)
+    lib.vyre_gradients(builder, results[0], _c.NO_VALUE, xs, count, gradients)
+    return [*results, *gradients]
+
+
+def _emit_detach(builder: int, values: list[int]) -> list[int]:
+    return [lib.vyre_detach(builder, values[0])]
+
+
+def detach(x: Array) -> Array:
+    """The same values, through which no gradient flows."""
+    return Array(_graph.defer((_emit_detach,), [node_of(x)], is_view=True)[0])
+
+
+def _variable(x: Any) -> Array:
+    return x.copy() if isinstance(x, Array) else array(x)
+
+
+def _differentiate(
+    function: Callable[..., Any], chosen: Sequence[int], args: list[Any], kwargs: dict[str, Any]
+) -> tuple[Any, list[Any]]:
+    if not all(-len(args) <= i < len(args) for i in chosen):
+        cause = f"argnums is {list(chosen)}, but there are {len(args)} positional arguments"
+        raise Error("E_ARGUMENT", cause, "Pass the arrays to differentiate by position.")
+    for i in chosen:
+        args[i] = _tree.map_leaves(_variable, args[i])
+    trees = [_tree.map_leaves(lambda x: x._node, args[i]) for i in chosen]
+    variables = list(dict.fromkeys(_tree.leaves(trees)))
+
+    outer = _graph.scope.get()
+    scope = Scope(outer.proxies if outer else None)
+    with scope.entered():
+        value = function(*args, **kwargs)
+    found = _tree.leaves(value)
+    if not found or not isinstance(found[0], Array) or found[0].shape:
+        fix = "Return a single value, such as loss.sum(), or a tuple that starts with one."
+        raise Error("E_SHAPE", "the function to differentiate does not return a single value", fix)
+
+    results = [node_of(x) for x in found if isinstance(x, Array)]
+    steps = _graph.steps_behind(results, lambda x: bool(x.step and x.step.time <= scope.start))
+    recipe, inputs = _graph.linearize(steps, results, variables)
+    nodes = bound_depth(_graph.defer((_emit_gradients, recipe, len(variables)), inputs))
+    values = map(Array, nodes)
+    gradients = dict(zip(variables, map(Array, nodes[len(results) :]), strict=True))
+    value = _tree.map_leaves(lambda x: next(values) if isinstance(x, Array) else x, value)
+    return value, _tree.map_leaves(gradients.get, trees)
+
+
+def value_and_grad(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0
+) -> Callable[..., tuple[Any, Any]]:
+    """Makes a function that gives both what `function` returns and its gradient. See grad."""
+
+    @functools.wraps(function)
+    def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        chosen = [argnums] if isinstance(argnums, int) else argnums
+        value, gradients = _differentiate(function, chosen, list(args), kwargs)
+        return value, gradients[0] if isinstance(argnums, int) else tuple(gradients)
+
+    return both
+
+
+def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
+    """Makes a function that gives the gradient of `function`.
+
+    `function` returns a single value, or a tuple that starts with one. The gradient is taken with
+    respect to the argument at position `argnums`, which may be a list or dict of arrays, and has
+    the same form. For a sequence of positions it is a tuple.
+    """
+    both = value_and_grad(function, argnums)
+
+    @functools.wraps(function)
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        return both(*args, **kwargs)[1]
+
+    return gradient

@@ -1,0 +1,121 @@
+"""Runs a loaded program on regions, as a recorded job once the same regions come again."""
+
+from __future__ import annotations
+
+import collections
+import ctypes
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeVar
+
+from . import _c
+from ._c import lib
+from ._calls import Handle, c_array, create, create_text, each
+from ._client import Client, Owned, Region
+from ._errors import from_c
+
+_MOST_PROGRAMS = 256  # For each connection.
+_MOST_RECORDINGS = 16  # For each program.
+
+_Value = TypeVar("_Value")
+
+
+def cached(
+    cache: collections.OrderedDict[Hashable, _Value],
+    limit: int,
+    key: Hashable,
+    make: Callable[[], _Value],
+) -> _Value:
+    """The entry for the key, made if need be in place of the least recently used one."""
+    value = cache.get(key)
+    if value is None:
+        value = cache[key] = make()
+        if len(cache) > limit:
+            cache.popitem(last=False)
+    else:
+        cache.move_to_end(key)
+    return value
+
+
+class _Binding:
+    """One choice of regions. Its recording holds their memory, so it ends with any of them."""
+
+    __slots__ = ("recording", "watches")
+
+    def __init__(self, regions: Sequence[Region], forget: Callable[[object], None]) -> None:
+        self.recording: Owned | None = None
+        self.watches = [weakref.ref(region, forget) for region in regions]
+
+
+class Launcher:
+    """A program in the daemon. Callers hold the client's lock.
+
+    Its calls take a region for each buffer parameter and, as bytes, a cell for each scalar. Both
+    are in the parameters' order, and the regions given to `fix` go in at `fixed_at`.
+    """
+
+    def __init__(self, client: Client, program: Handle, fixed_at: int = 0) -> None:
+        self.client = client
+        module = create(lib.vyre_module_load, client.pointer, program.pointer)
+        self._module = Owned(client, module, lib.vyre_module_destroy)
+        params = each(lib.vyre_program_param, program.pointer)
+        self._is_scalar = [param.contents.access == _c.BY_VALUE for param in params]
+        self._fixed_at = fixed_at
+        self._fixed: list[Region] = []
+        self._bindings: dict[tuple[int, ...], _Binding] = {}
+        # Reused, since making them would take a good part of a replay's time.
+        self._job, self._error = ctypes.c_uint64(), _c.Error()
+        self._results = ctypes.addressof(self._job), ctypes.addressof(self._error)
+
+    def explain(self) -> str:
+        return create_text(lib.vyre_module_explain, self._module.pointer)
+
+    def fix(self, regions: list[Region]) -> None:
+        if regions != self._fixed:
+            self._fixed = regions
+            self._bindings.clear()
+
+    def run(self, regions: Sequence[Region], cells: bytes) -> int:
+        return self.client.submit(self._task(regions, _c.ARG_CELL, memoryview(cells).cast("Q")))
+
+    def replay(self, regions: Sequence[Region], cells: bytes) -> int:
+        key = tuple(map(id, regions))
+        binding = self._bindings.get(key)
+        if binding is None:
+            self._remember(key, regions)
+            return self.run(regions, cells)
+        count = len(cells) >> 3
+        if binding.recording is None:
+            task = self._task(regions, _c.ARG_SLOT, range(count))
+            recording = create(lib.vyre_record, self.client.pointer, ctypes.byref(task), 1)
+            binding.recording = Owned(self.client, recording, lib.vyre_recording_destroy)
+        if lib.vyre_replay(binding.recording.pointer, cells, count, None, *self._results):
+            del self._bindings[key]
+            raise from_c(self._error)
+        job = self._job.value
+        self.client.jobs.append(job)
+        return job
+
+    def _remember(self, key: tuple[int, ...], regions: Sequence[Region]) -> None:
+        this = weakref.ref(self)
+
+        def forget(_: object) -> None:
+            if launcher := this():
+                launcher._bindings.pop(key, None)
+
+        for oldest in list(self._bindings)[: 1 - _MOST_RECORDINGS]:
+            self._bindings.pop(oldest, None)
+        self._bindings[key] = _Binding(regions, forget)
+
+    def _task(self, regions: Sequence[Region], kind: int, values: Sequence[int]) -> _c.Task:
+        every = [*regions[: self._fixed_at], *self._fixed, *regions[self._fixed_at :]]
+        buffers = ((_c.ARG_BUFFER, self.client.buffer_of(r), r.offset) for r in every)
+        scalars = ((kind, None, value) for value in values)
+        args = [next(scalars if is_scalar else buffers) for is_scalar in self._is_scalar]
+        return _c.Task(_c.TASK_RUN, 0, self._module.pointer, c_array(_c.Arg, args), len(args))
+
+
+def launcher_for(client: Client, key: Hashable, build: Callable[[], Handle]) -> Launcher:
+    """The program with this key, which is built and loaded unless the connection has it."""
+    programs: collections.OrderedDict[Hashable, Launcher] = client.programs
+    return cached(programs, _MOST_PROGRAMS, key, lambda: Launcher(client, build()))

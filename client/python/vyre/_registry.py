@@ -1,0 +1,154 @@
+"""Reads the library's registry of ops, and applies an op to nodes."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from . import _c, _graph, _types
+from ._c import lib
+from ._calls import c_array, c_text, each
+from ._errors import Error, from_c
+from ._evaluate import bound_depth
+from ._graph import Node
+
+Operand = Node | _types.Number
+
+# Never stored for the sake of a later job, which can read their input just as well.
+_VIEWS = frozenset(("reshape", "transpose", "broadcast", "slice"))
+
+
+class Op(NamedTuple):
+    entry: _c.Op
+    inputs: dict[str, _c.OpInput]
+    attributes: dict[str, _c.OpAttribute]
+    outputs: list[str]  # Without the inout inputs.
+
+
+def names() -> list[str]:
+    return [op.contents.name.decode() for op in each(lib.vyre_op_at)]
+
+
+@functools.cache
+def find(name: str) -> Op:
+    error = _c.Error()
+    op = lib.vyre_op_find(c_text(name), ctypes.byref(error))
+    if not op:
+        raise from_c(error)
+    inputs = {p.contents.name.decode(): p.contents for p in each(lib.vyre_op_input, op)}
+    attributes = {p.contents.name.decode(): p.contents for p in each(lib.vyre_op_attribute, op)}
+    outputs = [output.decode() for output in each(lib.vyre_op_output, op)]
+    count = len(outputs) - sum(given.inout for given in inputs.values())
+    return Op(op.contents, inputs, attributes, outputs[:count])
+
+
+def _emit(
+    builder: int,
+    values: list[int],
+    name: bytes,
+    present: tuple[bool, ...],
+    settings: tuple[tuple[bytes, bytes | None], ...],
+    output_count: int,
+) -> list[int]:
+    """The values are the inputs that are present, then the settings that have no text."""
+    rest = iter(values)
+    inputs = c_array(ctypes.c_uint32, [next(rest) if given else _c.NO_VALUE for given in present])
+    table = [
+        _c.Setting(key, value=next(rest)) if text is None else _c.Setting(key, text)
+        for key, text in settings
+    ]
+    outputs = (ctypes.c_uint32 * output_count)()
+    given = inputs, len(inputs), c_array(_c.Setting, table), len(table)
+    lib.vyre_apply(builder, name, *given, outputs, output_count)
+    return [value for value in outputs if value != _c.NO_VALUE] or list(outputs)
+
+
+def is_weak(operand: Operand) -> bool:
+    return not isinstance(operand, Node) or operand.weak
+
+
+def kind_of(operand: Operand) -> int:
+    return (
+        _types.kind(operand.type) if isinstance(operand, Node) else _types.kind_of_number(operand)
+    )
+
+
+def convert(operand: Operand, type_: int) -> Node:
+    """A number as one of this type, which must hold it, or a node cast to it."""
+    if not isinstance(operand, Node):
+        return _graph.number(type_, operand)
+    if operand.type == type_:
+        return operand
+    node = op("cast", operand, dtype=_types.name(type_))
+    node.weak = operand.weak
+    return node
+
+
+def adapt(operand: Operand, type_: int) -> Node:
+    """The same, but it leaves alone an array, and a float where an integer is needed."""
+    if isinstance(operand, Node) and not (operand.weak and kind_of(operand) <= _types.kind(type_)):
+        return operand
+    return convert(operand, type_)
+
+
+def _type_for(entry: _c.OpInput, operands: Sequence[Operand]) -> int:
+    """The type of operands that share one: an array's if there is one, or else the natural one."""
+    for operand in operands:
+        if isinstance(operand, Node) and not operand.weak:
+            return operand.type
+    integer = _types.I64 if any(isinstance(x, Node) for x in operands) else _types.I32
+    natural = (_types.BOOL, integer, _types.F32)[max(map(kind_of, operands))]
+    return natural if entry.types >> natural & 1 else int(entry.usual)
+
+
+def _setting(entry: _c.OpAttribute, value: Any) -> Node | bytes:
+    if isinstance(value, Node):
+        return value
+    if entry.kind == _c.ATTRIBUTE_TYPE:
+        return _types.name(_types.of(value)).encode()
+    if isinstance(value, str):
+        return c_text(value)
+    if (number := _types.as_number(value)) is not None:
+        return (
+            _graph.number(entry.scalar, number) if entry.scalar else repr(number).lower().encode()
+        )
+    if not isinstance(value, Iterable):
+        cause = f"{entry.name.decode()} cannot be a {type(value).__name__}"
+        raise Error("E_ARGUMENT", cause, "Give a number, a string or a sequence of integers.")
+    return ",".join(str(operator.index(item)) for item in value).encode()
+
+
+def apply(name: str, operands: Sequence[Operand | None], settings: Mapping[str, Any]) -> list[Node]:
+    """An op's outputs, then the new values of those inout inputs that were given."""
+    found = find(name)
+    given = {key: x for key, x in zip(found.inputs, operands, strict=False) if x is not None}
+    sharing = [x for key, x in given.items() if found.inputs[key].shares_type]
+    nodes = {}
+    for key, operand in given.items():
+        entry = found.inputs[key]
+        nodes[key] = adapt(operand, _type_for(entry, sharing if entry.shares_type else [operand]))
+    table = []
+    for key, value in settings.items():
+        if value is not None:
+            setting = _setting(found.attributes[key], value)
+            if isinstance(setting, Node):
+                nodes[key] = setting
+            table.append((key.encode(), None if isinstance(setting, Node) else setting))
+
+    present = tuple(operand is not None for operand in operands)
+    count = len(found.outputs) + sum(entry.inout for entry in found.inputs.values())
+    action = (_emit, found.entry.name, present, tuple(table), count)
+    results = _graph.defer(action, list(nodes.values()), list(nodes), is_view=name in _VIEWS)
+    arrays = [x for x in given.values() if isinstance(x, Node) and x.cell is None]
+    if arrays and all(x.weak for x in arrays) and name != "cast":
+        for node in results:
+            node.weak = not node.shape
+    return bound_depth(results)
+
+
+def op(name: str, *operands: Operand, **settings: Any) -> Node:
+    """The first output of an op."""
+    return apply(name, operands, settings)[0]

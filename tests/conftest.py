@@ -1,0 +1,48 @@
+"""Points Python tests at the build in $VYRE_BUILD, and gives them a private daemon."""
+
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+BUILD = Path(os.environ.get("VYRE_BUILD", Path(__file__).parents[1] / "build")).resolve()
+START_SECONDS = 60
+
+# In the environment, so that the tests' child processes find both too.
+os.environ["VYRE_LIBRARY"] = str(BUILD / "lib/libvyre-client.so")
+os.environ["PYTHONPATH"] = str(Path(__file__).parents[1] / "client/python")
+os.environ["VYRE_SOCKET"] = str(BUILD / "no-daemon.sock")
+
+
+def listens(path):
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(str(path)) == 0
+
+
+@pytest.fixture(scope="session")
+def daemon():
+    """Starts a daemon, connects vyre to it, and gives its socket. It must exit cleanly."""
+    import vyre
+
+    with tempfile.TemporaryDirectory(prefix="vyre-") as name:
+        path, config = Path(name, "vyre.sock"), Path(name, "vyred.ini")
+        config.touch()
+        command = [BUILD / "bin/vyred", "--socket", path, "--config", config, "--cache-dir"]
+        command += [Path(name, "cache"), "--device", os.environ.get("VYRE_TEST_DEVICE", "cpu")]
+        with subprocess.Popen(command) as process:
+            try:
+                deadline = time.monotonic() + START_SECONDS
+                while not listens(path):
+                    assert process.poll() is None, "the daemon did not start"
+                    assert time.monotonic() < deadline, "the daemon does not listen"
+                    time.sleep(0.01)
+                os.environ["VYRE_SOCKET"] = str(path)
+                vyre.connect()
+                yield path
+            finally:
+                process.terminate()
+        assert process.returncode == 0

@@ -1,0 +1,52 @@
+"""What several of the package's tests need."""
+
+from __future__ import annotations
+
+import contextlib
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pytest
+
+import vyre
+
+
+def random(*shape: int) -> Any:
+    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
+
+
+def assert_same(got: vyre.Array, want: Any, tolerance: float = 1e-5) -> None:
+    """The same shape, type and values, where float64 stands for float32."""
+    want = np.asarray(want)
+    assert got.shape == want.shape
+    assert got.dtype == (np.float32 if want.dtype == np.float64 else want.dtype)
+    if want.dtype.kind in "biu":
+        np.testing.assert_array_equal(got.numpy(), want)
+    else:
+        values = got.numpy().astype(np.float64)
+        np.testing.assert_allclose(values, want.astype(np.float64), tolerance, tolerance)
+
+
+@contextlib.contextmanager
+def refused(code: str, match: str = "") -> Iterator[Any]:
+    with pytest.raises(vyre.Error, match=match or None) as caught:
+        yield caught
+    assert caught.value.code == code
+    assert caught.value.fix
+    assert f"\nFix: {caught.value.fix}" in str(caught.value)
+
+
+def counter(path: str) -> int:
+    """A number from the daemon's status, such as "jobs.done", once all work has ended."""
+    with contextlib.suppress(vyre.Error):  # Left by a test of failure.
+        vyre.synchronize()
+    section, name = path.split(".")
+    return int(vyre.status()[section][name])
+
+
+def run_python(script: str, **options: Any) -> subprocess.CompletedProcess[str]:
+    command = [sys.executable, "-c", script]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
