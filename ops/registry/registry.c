@@ -2,6 +2,7 @@
 #include "ops/registry/registry.h"
 
 #include "ir/base/fail.h"
+#include "ir/base/nearest.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -49,36 +50,15 @@ const char *vyre_op_output(const struct vyre_op *op, size_t index) {
 
 enum { LONGEST_HINT = 40 };
 
-// The fewest insertions, deletions and replacements that turn one name into the other.
-static size_t edit_distance(const char *from, const char *to) {
-    size_t length = strnlen(to, LONGEST_HINT);
-    size_t row[LONGEST_HINT + 1];
-    for (size_t j = 0; j <= length; j++)
-        row[j] = j;
-    for (size_t i = 0; i < LONGEST_HINT && from[i]; i++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= length; j++) {
-            size_t replaced = diagonal + (from[i] != to[j - 1]);
-            size_t skipped = VYRE_MIN(row[j], row[j - 1]) + 1;
-            diagonal = row[j];
-            row[j] = VYRE_MIN(replaced, skipped);
-        }
-    }
-    return row[length];
-}
-
 static void fail_with_hint(const char *name, struct vyre_error *error) {
-    char fix[sizeof error->fix] = "`vyre-client ops` lists the ops.";
-    size_t nearest = 1 + (strnlen(name, LONGEST_HINT) + 2) / 3;
+    struct vyre_nearest nearest = {.wanted = name};
     const struct vyre_op *op;
-    for (size_t i = 0; (op = vyre_op_at(i)); i++) {
-        size_t distance = edit_distance(name, op->name);
-        if (distance < nearest) {
-            nearest = distance;
-            snprintf(fix, sizeof fix, "Did you mean %s? `vyre-client ops` lists the ops.",
-                     op->name);
-        }
-    }
+    for (size_t i = 0; (op = vyre_op_at(i)); i++)
+        vyre_nearest_offer(&nearest, op->name);
+    char fix[sizeof error->fix] = "`vyre-client ops` lists the ops.";
+    if (nearest.distance <= (strnlen(name, LONGEST_HINT) + 2) / 3)
+        snprintf(fix, sizeof fix, "Did you mean %s? `vyre-client ops` lists the ops.",
+                 nearest.best);
     vyre_fail(error, VYRE_E_NOT_FOUND, fix, "there is no op named '%s'", name);
 }
 
