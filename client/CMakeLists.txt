@@ -1,8 +1,22 @@
-# vyre_client is what the project's own programs link.
-vyre_layer(client SOURCES lib/*.c USES vyre_ir Threads::Threads)
-if(TARGET vyre_ops)
-    target_link_libraries(vyre_client PUBLIC vyre_ops)
-endif()
+# What the project's own programs link.
+vyre_layer(client SOURCES lib/*.c USES vyre_ops vyre_proto Threads::Threads)
+
+# libvyre-client, for everyone else: the same objects, with the layers below, in one file.
+foreach(kind shared static)
+    string(TOUPPER ${kind} keyword)
+    add_library(vyre_client_${kind} ${keyword})
+    set_target_properties(vyre_client_${kind} PROPERTIES OUTPUT_NAME vyre-client LINKER_LANGUAGE C)
+    target_link_libraries(vyre_client_${kind} PRIVATE PkgConfig::protobuf_c Threads::Threads m)
+    foreach(layer client ops proto ir)
+        target_sources(vyre_client_${kind} PRIVATE $<TARGET_OBJECTS:vyre_${layer}>)
+    endforeach()
+    foreach(layer client ops ir)
+        target_include_directories(vyre_client_${kind}
+                                   INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${layer}/include>)
+    endforeach()
+endforeach()
+set_target_properties(vyre_client_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+add_library(vyre::client ALIAS vyre_client_shared)
 
 foreach(part files cli)
     if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)

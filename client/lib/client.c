@@ -1,2 +1,191 @@
-// Connects to the daemon.
-#include <vyre/client.h>
+// Finds the daemon, greets it, and asks it about itself.
+#include "client/lib/client.h"
+
+#include "ir/base/math.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum { CONNECT_TIMEOUT_MS = 30 * 1000 };
+
+static vyre_status explain_refusal(const char *path, int reason, struct vyre_error *error) {
+    if (reason == EACCES || reason == EPERM)
+        return vyre_fail(error, VYRE_E_PERMISSION,
+                         "Ask an administrator to add you to the socket's group, and log in again.",
+                         "you may not use the daemon at %s", path);
+    if (reason == EMFILE || reason == ENFILE)
+        return vyre_fail(error, VYRE_E_LIMIT, "Close some files, or raise `ulimit -n`.",
+                         "no file descriptor is left for a connection to %s", path);
+    char text[128];
+    return vyre_fail(error, reason == EAGAIN ? VYRE_E_TIMEOUT : VYRE_E_NO_DAEMON,
+                     "Start vyred, or set VYRE_SOCKET to the socket of one that is running.",
+                     "no daemon answers at %s: %s", path, strerror_r(reason, text, sizeof text));
+}
+
+static vyre_status dial(const char *path, int timeout_ms, int *out, struct vyre_error *error) {
+    struct sockaddr_un address;
+    vyre_status status = vyre_socket_address(path, &address, error);
+    if (status)
+        return status;
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return explain_refusal(path, errno, error);
+
+    // This bounds the wait for room in the daemon's backlog.
+    struct timeval limit = {timeout_ms / 1000, timeout_ms % 1000 * 1000L};
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+    if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof address)) != 0) {
+        status = explain_refusal(path, errno, error);
+        close(fd);
+        return status;
+    }
+    *out = fd;
+    return VYRE_OK;
+}
+
+static vyre_status find_daemon(const char *path, int timeout_ms, int *fd,
+                               struct vyre_error *error) {
+    const char *named = secure_getenv("VYRE_SOCKET"), *runtime = secure_getenv("XDG_RUNTIME_DIR");
+    if (path || (named && *named))
+        return dial(path ? path : named, timeout_ms, fd, error);
+    if (runtime && *runtime) {
+        char own[256];
+        snprintf(own, sizeof own, "%s/" VYRE_USER_SOCKET, runtime);
+        if (dial(own, timeout_ms, fd, NULL) == VYRE_OK)
+            return VYRE_OK;
+    }
+    return dial(VYRE_SYSTEM_SOCKET, timeout_ms, fd, error);
+}
+
+// Reading this page tells a child from its parent with no system call and no global state.
+static char *make_fork_witness(void) {
+    char *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED)
+        return NULL;
+    if (madvise(page, 1, MADV_WIPEONFORK) != 0) {
+        munmap(page, 1);
+        return NULL;
+    }
+    *page = 1;
+    return page;
+}
+
+static vyre_client *create_client(int socket) {
+    vyre_client *client = calloc(1, sizeof *client);
+    if (!client)
+        return NULL;
+    vyre_channel_open(&client->channel, socket);
+    client->poll_fd = client->ready_fd = -1;
+    client->pid = getpid();
+    client->fork_witness = make_fork_witness();
+
+    pthread_mutex_init(&client->lock, NULL);
+    pthread_mutex_init(&client->staging_lock, NULL);
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&client->heard_more, &attributes);
+    pthread_condattr_destroy(&attributes);
+    return client;
+}
+
+static vyre_status greet(vyre_client *client, const char *name, vyre_deadline deadline,
+                         struct vyre_error *error) {
+    char shortened[VYRE_MAX_NAME + 1];
+    snprintf(shortened, sizeof shortened, "%s", name ? name : program_invocation_short_name);
+    Vyre__Hello hello = VYRE__HELLO__INIT;
+    hello.least_version = hello.most_version = VYRE_PROTOCOL_VERSION;
+    hello.name = shortened;
+
+    ProtobufCBinaryData data;
+    vyre_status status =
+        vyre_ask(client, VYRE_REQUEST(HELLO, 0, .hello = &hello), deadline, &data, error);
+    if (status)
+        return status;
+    const Vyre__Welcome *welcome =
+        vyre_pool_unpack(&client->pool, &vyre__welcome__descriptor, data.data, data.len);
+    free(data.data);
+    if (!welcome || welcome->version != VYRE_PROTOCOL_VERSION || !welcome->queue_depth)
+        return vyre_bad_reply(error);
+    client->id = welcome->connection;
+    client->queue_depth = welcome->queue_depth;
+    client->spin_ns = welcome->spin_ns;
+    return VYRE_OK;
+}
+
+vyre_status vyre_connect(const struct vyre_connect_params *params, vyre_client **out,
+                         struct vyre_error *error) {
+    const struct vyre_connect_params defaults = {0};
+    params = params ? params : &defaults;
+    *out = NULL;
+    int timeout_ms = params->timeout_ms ? (int)VYRE_MIN(params->timeout_ms, INT_MAX) : VYRE_FOREVER;
+    int connect_ms = params->timeout_ms ? timeout_ms : CONNECT_TIMEOUT_MS;
+    vyre_deadline deadline = vyre_deadline_in(connect_ms);
+
+    int socket = -1;
+    vyre_status status = find_daemon(params->socket, connect_ms, &socket, error);
+    if (status)
+        return status;
+    vyre_client *client = create_client(socket);
+    if (!client) {
+        close(socket);
+        return vyre_out_of_memory(error);
+    }
+    client->timeout_ms = timeout_ms;
+    pthread_mutex_lock(&client->lock);
+    status = vyre_leave(client, greet(client, params->name, deadline, error));
+    if (status)
+        vyre_disconnect(client);
+    else
+        *out = client;
+    return status;
+}
+
+void vyre_disconnect(vyre_client *client) {
+    if (!client)
+        return;
+    if (!vyre_is_inherited(client)) {
+        // Closing would not be enough if a child still had the socket.
+        shutdown(client->channel.socket, SHUT_RDWR);
+        pthread_cond_destroy(&client->heard_more);
+    } else if (pthread_mutex_trylock(&client->lock) == 0) {
+        pthread_mutex_unlock(&client->lock);
+        client->calls = NULL; // They lay on the stacks of the parent's threads.
+    } else {
+        // Another thread was changing it at the moment of the fork, so none of it can be trusted.
+        close(client->channel.socket);
+        return;
+    }
+    vyre_objects_free(client);
+    vyre_outcomes_free(client);
+    vyre_callbacks_free(client);
+    vyre_channel_close(&client->channel);
+    vyre_pool_reset(&client->pool);
+    if (client->fork_witness)
+        munmap(client->fork_witness, 1);
+    free(client);
+}
+
+uint64_t vyre_connection_id(const vyre_client *client) {
+    return client ? client->id : 0;
+}
+
+vyre_status vyre_daemon_status(vyre_client *client, char **json, struct vyre_error *error) {
+    return vyre_ask_text(client, VYRE_REQUEST(STATUS, 0, .status = VYRE_EMPTY), json, error);
+}
+
+vyre_status vyre_set_priority(vyre_client *client, vyre_priority priority,
+                              struct vyre_error *error) {
+    return vyre_ask_text(client, VYRE_REQUEST(SET_PRIORITY, 0, .set_priority = priority), NULL,
+                         error);
+}
+
+vyre_status vyre_kill(vyre_client *client, uint64_t connection, struct vyre_error *error) {
+    return vyre_ask_text(client, VYRE_REQUEST(KILL, 0, .kill = connection), NULL, error);
+}

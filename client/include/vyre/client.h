@@ -219,9 +219,10 @@ struct vyre_publish_params {
     const char *name; // Up to VYRE_MAX_NAME bytes of UTF-8, without '/', ':' or control characters.
     const struct vyre_tensor *tensors;
     size_t tensor_count;
-    uint32_t mode; // As a file's, of which only the read bits matter. By default 0600.
-    bool replace;  // Those who have attached the old one keep it.
-    uint32_t reserved[8];
+    uint32_t mode;  // As a file's, of which only the read bits matter. By default 0600.
+    bool replace;   // Those who have attached the old one keep it.
+    uint32_t group; // The id of one of the caller's groups. By default its primary group.
+    uint32_t reserved[7];
 };
 
 // Waits for the jobs so far, then publishes all of the tensors at once, or none. Their buffers,
