@@ -197,6 +197,9 @@ struct vyre_executable *vyre_executable_create(vyre_program *program);
 struct vyre_executable *vyre_executable_ref(struct vyre_executable *executable);
 void vyre_executable_unref(struct vyre_executable *executable); // Accepts NULL.
 const vyre_program *vyre_executable_program(const struct vyre_executable *executable);
+// Charges the account, once, until the executable's last reference goes. Fails with VYRE_E_QUOTA.
+vyre_status vyre_executable_charge(struct vyre_executable *executable, struct vyre_account *account,
+                                   uint64_t bytes, struct vyre_error *error);
 
 // Plans and compiles it ahead of its first run.
 vyre_status vyre_stream_compile(struct vyre_stream *stream, uint64_t tag,

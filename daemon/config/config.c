@@ -1,0 +1,219 @@
+// Reads the config file's lines and sections, as people really type and save them.
+#include "daemon/config/config.h"
+
+#include "daemon/config/keys.h"
+#include "ir/base/fail.h"
+#include "ir/base/nearest.h"
+
+#include <errno.h>
+#include <ini.h>
+#include <stdio.h>
+#include <string.h>
+
+#define SPACE " \t\r\n"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+enum { LONGEST_LINE = 4096, MOST_LINES = 100000 };
+
+struct parser {
+    FILE *file;
+    struct config *config;
+    unsigned line;
+    bool in_section;
+    struct tenant_section *tenant; // NULL in [daemon].
+    struct vyre_error error;
+};
+
+static char *trim(char *text) {
+    text += strspn(text, SPACE);
+    for (size_t end = strlen(text); end && strchr(SPACE, text[end - 1]);)
+        text[--end] = '\0';
+    return text;
+}
+
+static char *unquote(char *text) {
+    size_t length = strlen(text);
+    if (length < 2 || !strchr("\"'", *text) || text[length - 1] != *text)
+        return text;
+    text[length - 1] = '\0';
+    return text + 1;
+}
+
+// --- Sections
+
+static struct tenant_section *tenant_named(struct config *config, const char *name) {
+    if (strcasecmp(name, "default") == 0)
+        return &config->fallback;
+    for (uint32_t i = 0; i < config->tenants.count; i++)
+        if (strcmp(config->tenants.items[i].name, name) == 0)
+            return &config->tenants.items[i];
+    struct tenant_section section = {.name = vyre_arena_string(&config->arena, name)};
+    if (!section.name || !VYRE_PUSH(&config->arena, &config->tenants, section))
+        return NULL;
+    return &config->tenants.items[config->tenants.count - 1];
+}
+
+static vyre_status open_section(struct parser *p, char *header) {
+    size_t length = strlen(header);
+    if (header[length - 1] != ']')
+        return vyre_fail(&p->error, VYRE_E_FILE, "End the line with ']'.",
+                         "the section header '%s' is not closed", header);
+    header[length - 1] = '\0';
+    char *kind = trim(header + 1), *name = kind + strcspn(kind, SPACE);
+    if (*name)
+        *name++ = '\0';
+    name = unquote(trim(name));
+
+    p->in_section = true;
+    p->tenant = NULL;
+    if (strcasecmp(kind, "daemon") == 0 && !*name)
+        return VYRE_OK;
+    if (strcasecmp(kind, "tenant") == 0 && *name) {
+        p->tenant = tenant_named(p->config, name);
+        return p->tenant ? VYRE_OK : vyre_out_of_memory(&p->error);
+    }
+    const char *daemon = "daemon";
+    struct vyre_nearest nearest = {.wanted = kind};
+    vyre_nearest_offer(&nearest, "tenant");
+    vyre_nearest_offer(&nearest, daemon);
+    return vyre_fail(&p->error, VYRE_E_FILE,
+                     nearest.best == daemon ? "Did you mean [daemon]?"
+                                            : "Did you mean [tenant NAME] or [tenant default]?",
+                     "there is no section [%s%s%s]", kind, *name ? " " : "", name);
+}
+
+// --- Lines
+
+// A comment starts a line, or follows a space.
+static void cut_comment(char *line) {
+    for (char *c = line; *c; c++)
+        if ((*c == '#' || *c == ';') && (c == line || strchr(SPACE, c[-1]))) {
+            *c = '\0';
+            return;
+        }
+}
+
+// False at the end of the file, or with an error.
+static bool read_line(struct parser *p, char *line) {
+    size_t length = 0;
+    int c;
+    while ((c = getc(p->file)) != EOF && c != '\n' && c != '\0' && length + 1 < LONGEST_LINE)
+        line[length++] = (char)c;
+    line[length] = '\0';
+    p->line++;
+    if (ferror(p->file))
+        vyre_fail(&p->error, VYRE_E_FILE, "Name a file that vyred can read.",
+                  "cannot read the config: %s", strerror(errno));
+    else if (c == '\0')
+        vyre_fail(&p->error, VYRE_E_FILE, "Save it as UTF-8.", "the config is not UTF-8 text");
+    else if ((c != EOF && c != '\n') || p->line > MOST_LINES)
+        vyre_fail(&p->error, VYRE_E_LIMIT, "Shorten it.",
+                  "the config may have %d lines of %d bytes", MOST_LINES, LONGEST_LINE - 1);
+    return !p->error.code && (c != EOF || length);
+}
+
+// Gives inih the next line, bare. It would take an indented line for the rest of the one before,
+// and it reports a section header only when a key follows.
+static char *feed_line(char *out, int size, void *context) {
+    struct parser *p = context;
+    char raw[LONGEST_LINE], *line = raw;
+    if (p->error.code || !read_line(p, raw))
+        return NULL;
+    if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+        line += strlen(BYTE_ORDER_MARK);
+    cut_comment(line);
+    line = trim(line);
+    if (*line == '[') {
+        open_section(p, line);
+        *line = '\0';
+    }
+    if (snprintf(out, (size_t)size, "%s\n", line) >= size)
+        vyre_fail(&p->error, VYRE_E_LIMIT, "Give the key again on another line, to add to a list.",
+                  "a setting may have %d bytes", size - 2);
+    return p->error.code ? NULL : out;
+}
+
+static int take_setting(void *context, const char *section, const char *name, const char *value) {
+    (void)section;
+    struct parser *p = context;
+    char key[64], text[LONGEST_LINE];
+    snprintf(key, sizeof key, "%s", name);
+    snprintf(text, sizeof text, "%s", value);
+    for (char *gap; (gap = strpbrk(key, "- "));)
+        *gap = '_';
+
+    struct tenant_section *tenant = p->tenant;
+    if (!p->in_section)
+        vyre_fail(&p->error, VYRE_E_FILE, "Put it under [daemon] or [tenant default].",
+                  "'%s' is outside any section", name);
+    else if (!config_set(p->config, tenant, key, unquote(text), &p->error) &&
+             tenant == &p->config->fallback &&
+             (tenant->users.count || tenant->groups.count || tenant->cgroups.count))
+        vyre_fail(&p->error, VYRE_E_FILE, "Give those a [tenant NAME] section of their own.",
+                  "[tenant default] is for everyone else, so it has no '%s'", name);
+    return 1;
+}
+
+// --- The whole
+
+static vyre_status inherit(struct config *config, struct tenant_section *section,
+                           struct vyre_error *error) {
+    const struct tenant_section *fallback = &config->fallback;
+    if (!section->memory.bytes && !section->memory.percent)
+        section->memory = fallback->memory;
+    section->weight = section->weight ? section->weight : fallback->weight;
+    section->priority = section->priority ? section->priority : fallback->priority;
+    section->queue_depth = section->queue_depth ? section->queue_depth : fallback->queue_depth;
+    section->connections = section->connections ? section->connections : fallback->connections;
+    if (!section->time_limit_ns)
+        section->time_limit_ns = fallback->time_limit_ns;
+    if (section->users.count || section->groups.count || section->cgroups.count)
+        return VYRE_OK;
+    // A section that does not say whom it is for is for the user of its name.
+    return config_set(config, section, "user", section->name, error);
+}
+
+static vyre_status parse(FILE *file, struct config *config, struct vyre_error *error) {
+    struct parser p = {.file = file, .config = config};
+    int bad_line = ini_parse_stream(feed_line, &p, take_setting, &p);
+    if (bad_line > 0) {
+        vyre_fail(&p.error, VYRE_E_FILE, "Write 'key = value', '[section]' or '# a comment'.",
+                  "this line is not a setting");
+        p.line = (unsigned)bad_line;
+    }
+    p.error.line = p.line;
+    p.error.column = 1;
+    for (uint32_t i = 0; i < config->tenants.count && !p.error.code; i++)
+        inherit(config, &config->tenants.items[i], &p.error);
+    return p.error.code ? vyre_pass_on(error, &p.error) : VYRE_OK;
+}
+
+vyre_status config_load(const char *path, struct config *config, struct vyre_error *error) {
+    *config = (struct config){
+        .cache_bytes = CONFIG_UNSET,
+        .client_spin_ns = CONFIG_UNSET,
+        .drain_ns = UINT64_C(3000000000),
+        .socket_mode = 0666,
+        .fallback = {.name = "default",
+                     .split = SPLIT_USER,
+                     .weight = 1,
+                     .priority = PRIORITY_NORMAL,
+                     .queue_depth = 4096,
+                     .connections = 4096},
+    };
+    if (!path)
+        return VYRE_OK;
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return vyre_fail(error, VYRE_E_FILE, "Name a file that vyred can read, or none.",
+                         "cannot open the config %s: %s", path, strerror(errno));
+    vyre_status status = parse(file, config, error);
+    fclose(file);
+    if (status)
+        config_free(config);
+    return status;
+}
+
+void config_free(struct config *config) {
+    vyre_arena_free(&config->arena);
+}

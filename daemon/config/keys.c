@@ -1,0 +1,223 @@
+// The keys of the config file, and how their values are read.
+#include "daemon/config/keys.h"
+
+#include "daemon/config/quantity.h"
+#include "daemon/log.h"
+#include "ir/base/fail.h"
+#include "ir/base/nearest.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <string.h>
+
+struct key {
+    const char *name;
+    size_t offset;
+    bool (*read)(const struct key *key, const char *text, struct vyre_arena *arena, void *field);
+    const char *wants; // Completes "Give it ...".
+    uint64_t least, most;
+    const char *words[4]; // Numbered from 1.
+};
+
+static bool in_range(const struct key *key, const void *field) {
+    uint64_t number = *(const uint64_t *)field;
+    return number >= key->least && (!key->most || number <= key->most);
+}
+
+static bool read_count(const struct key *key, const char *text, struct vyre_arena *arena,
+                       void *field) {
+    (void)arena;
+    return parse_count(text, 10, field) && in_range(key, field);
+}
+
+static bool read_mode(const struct key *key, const char *text, struct vyre_arena *arena,
+                      void *field) {
+    (void)arena;
+    return parse_count(text, 8, field) && in_range(key, field);
+}
+
+static bool read_bytes(const struct key *key, const char *text, struct vyre_arena *arena,
+                       void *field) {
+    (void)arena;
+    return parse_bytes(text, field) && in_range(key, field);
+}
+
+static bool read_duration(const struct key *key, const char *text, struct vyre_arena *arena,
+                          void *field) {
+    (void)arena;
+    return parse_duration(text, field) && in_range(key, field);
+}
+
+static bool read_memory(const struct key *key, const char *text, struct vyre_arena *arena,
+                        void *field) {
+    struct memory_setting *memory = field;
+    *memory = (struct memory_setting){0};
+    return parse_percent(text, &memory->percent) ? memory->percent > 0
+                                                 : read_bytes(key, text, arena, &memory->bytes);
+}
+
+static bool read_word(const struct key *key, const char *text, struct vyre_arena *arena,
+                      void *field) {
+    (void)arena;
+    for (size_t i = 0; key->words[i]; i++)
+        if (strcasecmp(text, key->words[i]) == 0) {
+            *(uint64_t *)field = i + 1;
+            return true;
+        }
+    return false;
+}
+
+// A key that is given again adds to its list.
+static bool split_list(const char *text, struct vyre_arena *arena, struct names *names) {
+    size_t before = names->count;
+    const char **items = VYRE_NEW(arena, const char *, before + strlen(text));
+    char *copy = vyre_arena_string(arena, text), *rest;
+    if (!items || !copy)
+        return false;
+    for (size_t i = 0; i < before; i++)
+        items[i] = names->items[i];
+    names->items = items;
+    for (char *item = strtok_r(copy, ", \t", &rest); item; item = strtok_r(NULL, ", \t", &rest))
+        items[names->count++] = item;
+    return names->count > before;
+}
+
+static bool read_users(const struct key *key, const char *text, struct vyre_arena *arena,
+                       void *field) {
+    (void)key;
+    struct names *users = field;
+    size_t before = users->count;
+    if (!split_list(text, arena, users))
+        return false;
+    uint64_t id;
+    for (size_t i = before; i < users->count; i++)
+        if (!parse_count(users->items[i], 10, &id) && !getpwnam(users->items[i]))
+            log_warning("the config names a user '%s', and there is none", users->items[i]);
+    return true;
+}
+
+static gid_t group_named(const char *name) {
+    uint64_t id;
+    if (parse_count(name, 10, &id) && id == (gid_t)id)
+        return (gid_t)id;
+    const struct group *group = getgrnam(name);
+    if (!group)
+        log_warning("the config names a group '%s', and there is none", name);
+    return group ? group->gr_gid : (gid_t)-1;
+}
+
+static bool read_groups(const struct key *key, const char *text, struct vyre_arena *arena,
+                        void *field) {
+    (void)key;
+    struct groups *groups = field;
+    struct names names = {0};
+    gid_t *items = split_list(text, arena, &names)
+                       ? VYRE_NEW(arena, gid_t, groups->count + names.count)
+                       : NULL;
+    if (!items)
+        return false;
+    for (size_t i = 0; i < groups->count; i++)
+        items[i] = groups->items[i];
+    groups->items = items;
+    for (size_t i = 0; i < names.count; i++)
+        items[groups->count++] = group_named(names.items[i]);
+    return true;
+}
+
+// Only whole paths are safe: a user may give any name to a cgroup below their own.
+static bool read_cgroups(const struct key *key, const char *text, struct vyre_arena *arena,
+                         void *field) {
+    (void)key;
+    struct names *patterns = field;
+    if (!split_list(text, arena, patterns))
+        return false;
+    for (size_t i = 0; i < patterns->count; i++) {
+        char *pattern = (char *)patterns->items[i];
+        if (*pattern != '/')
+            return false;
+        for (size_t end = strlen(pattern); end > 1 && pattern[end - 1] == '/';)
+            pattern[--end] = '\0';
+    }
+    return true;
+}
+
+#define MS UINT64_C(1000000)
+#define DAEMON(field) offsetof(struct config, field)
+#define TENANT(field) offsetof(struct tenant_section, field)
+#define MEMORY "a size of 64KiB or more, such as 8GiB, or a share such as 90%"
+
+static const struct key daemon_keys[] = {
+    {"memory", DAEMON(memory), read_memory, MEMORY, .least = 64 << 10},
+    {"cache_size", DAEMON(cache_bytes), read_bytes, .wants = "a size, such as 1GiB"},
+    {"admin_group", DAEMON(admin_groups), read_groups, .wants = "names or numbers of groups"},
+    {"socket_mode", DAEMON(socket_mode), read_mode, "an octal mode, such as 0660", .most = 0777},
+    {"drain_time", DAEMON(drain_ns), read_duration, .wants = "a time with its unit, such as 5s"},
+    {"client_spin", DAEMON(client_spin_ns), read_duration, "a time of up to 10ms, such as 50us",
+     .most = 10 * MS},
+    {0},
+};
+
+static const struct key tenant_keys[] = {
+    {"user", TENANT(users), read_users, .wants = "names or numbers of users"},
+    {"group", TENANT(groups), read_groups, .wants = "names or numbers of groups"},
+    {"cgroup", TENANT(cgroups), read_cgroups,
+     .wants = "paths from the root, such as /system.slice/search.service"},
+    {"split", TENANT(split), read_word, "none, user or cgroup",
+     .words = {"none", "user", "cgroup"}},
+    {"memory", TENANT(memory), read_memory, MEMORY, .least = 64 << 10},
+    {"weight", TENANT(weight), read_count, "a whole number from 1 to 10000", .least = 1,
+     .most = 10000},
+    {"priority", TENANT(priority), read_word, "low, normal or high",
+     .words = {"low", "normal", "high"}},
+    {"queue_depth", TENANT(queue_depth), read_count, "a whole number from 1 to 65536", .least = 1,
+     .most = 65536},
+    {"connections", TENANT(connections), read_count, "a whole number from 1", .least = 1},
+    {"time_limit", TENANT(time_limit_ns), read_duration, "a time of 1ms or more, such as 500ms",
+     .least = MS},
+    {0},
+};
+
+static const struct key *find_key(const struct key *keys, const char *name) {
+    for (const struct key *key = keys; key->name; key++)
+        if (strcasecmp(name, key->name) == 0)
+            return key;
+    return NULL;
+}
+
+static vyre_status refuse_key(const char *name, bool in_tenant, struct vyre_error *error) {
+    char fix[128];
+    struct vyre_nearest nearest = {.wanted = name};
+    for (const struct key *key = in_tenant ? tenant_keys : daemon_keys; key->name; key++)
+        vyre_nearest_offer(&nearest, key->name);
+    if (find_key(in_tenant ? daemon_keys : tenant_keys, name))
+        snprintf(fix, sizeof fix, "Move it under [%s].", in_tenant ? "daemon" : "tenant default");
+    else
+        snprintf(fix, sizeof fix, "Did you mean '%s'?", nearest.best);
+    return vyre_fail(error, VYRE_E_FILE, fix, "a [%s] section has no key '%s'",
+                     in_tenant ? "tenant" : "daemon", name);
+}
+
+static vyre_status refuse_value(const struct key *key, const char *value,
+                                struct vyre_error *error) {
+    char fix[160];
+    struct vyre_nearest nearest = {.wanted = value};
+    for (size_t i = 0; key->words[i]; i++)
+        vyre_nearest_offer(&nearest, key->words[i]);
+    if (nearest.best)
+        snprintf(fix, sizeof fix, "Give it %s. Did you mean '%s'?", key->wants, nearest.best);
+    else
+        snprintf(fix, sizeof fix, "Give it %s.", key->wants);
+    return vyre_fail(error, VYRE_E_FILE, fix, "%s cannot be '%s'", key->name, value);
+}
+
+vyre_status config_set(struct config *config, struct tenant_section *tenant, const char *name,
+                       const char *value, struct vyre_error *error) {
+    const struct key *key = find_key(tenant ? tenant_keys : daemon_keys, name);
+    if (!key)
+        return refuse_key(name, tenant != NULL, error);
+    char *section = tenant ? (char *)tenant : (char *)config;
+    if (key->read(key, value, &config->arena, section + key->offset))
+        return VYRE_OK;
+    return config->arena.failed ? vyre_out_of_memory(error) : refuse_value(key, value, error);
+}

@@ -1,0 +1,8 @@
+// The keys of the config file, and how their values are read.
+#pragma once
+
+#include "daemon/config/config.h"
+
+// Sets a key of `tenant` or, if that is NULL, of the [daemon] section.
+vyre_status config_set(struct config *config, struct tenant_section *tenant, const char *name,
+                       const char *value, struct vyre_error *error);

@@ -1,0 +1,176 @@
+// vyred's command line.
+#include "daemon/log.h"
+#include "daemon/server/server.h"
+#include "ir/base/fail.h"
+#include "ir/base/math.h"
+#include "proto/wire.h"
+
+#include <getopt.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define SYSTEM_CONFIG "/etc/vyre/vyred.ini"
+
+enum { EXIT_USAGE = 2 };
+
+static const char usage[] =
+    "Usage: vyred [OPTION]...\n"
+    "Shares one GPU between processes. Stays in the foreground and logs to standard error.\n"
+    "\n"
+    "  --socket PATH    where to listen (default: $VYRE_SOCKET; else " VYRE_SYSTEM_SOCKET "\n"
+    "                   for root, and $XDG_RUNTIME_DIR/" VYRE_USER_SOCKET " for others)\n"
+    "  --device WHICH   auto (the default), gpu, cpu, or an index or UUID from --list-devices\n"
+    "  --cache-dir DIR  where to keep compiled kernels (default: /var/cache/vyre for root, and\n"
+    "                   ~/.cache/vyre for others)\n"
+    "  --config FILE    limits and tenants (default: " SYSTEM_CONFIG ", if it exists)\n"
+    "  --check-config   check the config file, and exit\n"
+    "  --list-devices   list the Vulkan devices, and exit\n"
+    "  --version        print the version, and exit\n"
+    "  --help           print this, and exit\n"
+    "\n"
+    "SIGHUP reloads the config. SIGTERM and SIGINT stop the daemon.\n";
+
+enum action { SERVE, CHECK_CONFIG, LIST_DEVICES, SHOW_VERSION, SHOW_HELP, WRONG_USAGE };
+
+static enum action wrong_usage(const char *problem, const char *argument) {
+    struct vyre_error error;
+    vyre_fail(&error, VYRE_E_ARGUMENT, "See `vyred --help`.", "'%s' %s", argument, problem);
+    log_error(&error, NULL);
+    return WRONG_USAGE;
+}
+
+static enum action parse_flags(int argc, char **argv, struct server_params *params) {
+    static const struct option options[] = {
+        {"socket", required_argument, NULL, 's'},
+        {"device", required_argument, NULL, 'd'},
+        {"cache-dir", required_argument, NULL, 'k'},
+        {"config", required_argument, NULL, 'c'},
+        {"check-config", no_argument, NULL, CHECK_CONFIG},
+        {"list-devices", no_argument, NULL, LIST_DEVICES},
+        {"version", no_argument, NULL, SHOW_VERSION},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    enum action action = SERVE;
+    for (int at = optind, flag; (flag = getopt_long(argc, argv, "+:h", options, NULL)) != -1;
+         at = optind) {
+        switch (flag) {
+        case 's':
+            params->socket = optarg;
+            break;
+        case 'd':
+            params->device = optarg;
+            break;
+        case 'k':
+            params->cache_dir = optarg;
+            break;
+        case 'c':
+            params->config_path = optarg;
+            break;
+        case 'h':
+            return SHOW_HELP;
+        case ':':
+            return wrong_usage("needs a value", argv[at]);
+        case '?':
+            return wrong_usage("is not an option", argv[at]);
+        default:
+            action = (enum action)flag;
+        }
+    }
+    return optind < argc ? wrong_usage("is not an option", argv[optind]) : action;
+}
+
+// The value of an environment variable followed by `rest`, in `path`; or NULL if it is not set.
+static const char *under(const char *variable, const char *rest, char path[PATH_MAX]) {
+    const char *base = getenv(variable);
+    if (!base || !*base)
+        return NULL;
+    snprintf(path, PATH_MAX, "%s%s", base, rest);
+    return path;
+}
+
+static const char *default_socket(char path[PATH_MAX]) {
+    if (under("VYRE_SOCKET", "", path) ||
+        (geteuid() != 0 && under("XDG_RUNTIME_DIR", "/" VYRE_USER_SOCKET, path)))
+        return path;
+    return VYRE_SYSTEM_SOCKET;
+}
+
+static const char *default_cache_dir(char path[PATH_MAX]) {
+    if (under("CACHE_DIRECTORY", "", path))
+        return path;
+    if (geteuid() == 0)
+        return "/var/cache/vyre";
+    return under("XDG_CACHE_HOME", "/vyre", path) ? path : under("HOME", "/.cache/vyre", path);
+}
+
+static int serve(struct server_params params) {
+    char socket[PATH_MAX], cache_dir[PATH_MAX];
+    params.socket = params.socket ? params.socket : default_socket(socket);
+    params.cache_dir = params.cache_dir ? params.cache_dir : default_cache_dir(cache_dir);
+    params.testing = getenv("VYRE_TESTING");
+    return server_run(&params) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static int check_config(const char *path) {
+    struct config config;
+    struct vyre_error error;
+    if (config_load(path, &config, &error)) {
+        log_error(&error, path);
+        return EXIT_FAILURE;
+    }
+    config_free(&config);
+    if (path)
+        printf("%s is valid\n", path);
+    else
+        puts("There is no " SYSTEM_CONFIG ", so the defaults apply");
+    return EXIT_SUCCESS;
+}
+
+static int list_devices(void) {
+    struct vyre_device_info devices[32];
+    size_t count;
+    struct vyre_error error;
+    if (vyre_list_devices(devices, VYRE_LEN(devices), &count, &error)) {
+        log_error(&error, NULL);
+        return EXIT_FAILURE;
+    }
+    for (size_t i = 0; i < VYRE_MIN(count, VYRE_LEN(devices)); i++) {
+        const struct vyre_device_info *device = &devices[i];
+        printf("%zu: %s\n   %s, %" PRIu64 " MiB, %s\n   %s\n", i, device->name,
+               device->is_cpu ? "cpu" : "gpu", device->memory_bytes >> 20, device->driver,
+               device->uuid);
+        if (device->lacks)
+            printf("   unusable: it lacks %s\n", device->lacks);
+    }
+    if (!count)
+        puts("There is no Vulkan device. Install a driver, such as mesa-vulkan-drivers.");
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv) {
+    if (vyre_is_compile_child(argc, argv))
+        return vyre_compile_child_main();
+
+    struct server_params params = {
+        .device = "auto", .config_path = access(SYSTEM_CONFIG, F_OK) == 0 ? SYSTEM_CONFIG : NULL};
+    switch (parse_flags(argc, argv, &params)) {
+    case SERVE:
+        return serve(params);
+    case CHECK_CONFIG:
+        return check_config(params.config_path);
+    case LIST_DEVICES:
+        return list_devices();
+    case SHOW_VERSION:
+        puts("vyred " VYRE_VERSION);
+        return EXIT_SUCCESS;
+    case SHOW_HELP:
+        fputs(usage, stdout);
+        return EXIT_SUCCESS;
+    default:
+        return EXIT_USAGE;
+    }
+}

@@ -1,0 +1,125 @@
+// The socket that clients connect to.
+#include "daemon/server/listener.h"
+
+#include "ir/base/fail.h"
+#include "proto/channel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC, LOCK_TRIES = 100, LOCK_PAUSE_US = 5000 };
+
+// Makes the socket's folder if need be, and locks it, so that of two daemons that start at once
+// neither takes the other's socket for a stale one. Anyone can hold such a lock, so we do not
+// insist.
+static int lock_folder(struct sockaddr_un address) {
+    const char *folder = dirname(address.sun_path);
+    mkdir(folder, 0755);
+    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    for (int i = 0; fd >= 0 && i < LOCK_TRIES && flock(fd, LOCK_EX | LOCK_NB) != 0; i++)
+        usleep(LOCK_PAUSE_US);
+    return fd;
+}
+
+static vyre_status clear_path(const struct sockaddr_un *address, struct vyre_error *error) {
+    const char *path = address->sun_path;
+    struct stat info;
+    if (lstat(path, &info) != 0)
+        return VYRE_OK;
+    if (!S_ISSOCK(info.st_mode))
+        return vyre_fail(error, VYRE_E_EXISTS, "Remove it, or choose another --socket.",
+                         "%s exists and is not a socket", path);
+    int probe = socket(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0);
+    if (probe < 0)
+        return VYRE_OK; // Listening will fail in the same way, and say why.
+    bool stale = connect(probe, (const struct sockaddr *)address, sizeof *address) != 0 &&
+                 errno == ECONNREFUSED;
+    close(probe);
+    if (!stale)
+        return vyre_fail(error, VYRE_E_EXISTS, "Stop that daemon, or choose another --socket.",
+                         "another daemon is already using %s", path);
+    unlink(path);
+    return VYRE_OK;
+}
+
+static vyre_status start_listening(struct listener *listener, const struct sockaddr_un *address,
+                                   mode_t mode, struct vyre_error *error) {
+    int fd = listener->socket = socket(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0);
+    mode_t old_mask = umask(~mode & 0777);
+    bool bound = fd >= 0 && bind(fd, (const struct sockaddr *)address, sizeof *address) == 0;
+    umask(old_mask);
+    struct stat info;
+    if (!bound || stat(listener->path, &info) != 0 || listen(fd, SOMAXCONN) != 0)
+        return vyre_fail(error, errno == EACCES ? VYRE_E_PERMISSION : VYRE_E_FILE,
+                         "Choose a --socket in a folder that you can write to.",
+                         "cannot listen at %s: %s", listener->path, strerror(errno));
+    listener->inode = info.st_ino;
+    listener->spare = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return VYRE_OK;
+}
+
+vyre_status listener_open(struct listener *listener, const char *path, mode_t mode,
+                          struct vyre_error *error) {
+    *listener = (struct listener){.socket = -1, .spare = -1, .path = path};
+    struct sockaddr_un address;
+    vyre_status status = vyre_socket_address(path, &address, error);
+    if (status)
+        return status;
+    int lock = lock_folder(address);
+    status = clear_path(&address, error);
+    if (!status)
+        status = start_listening(listener, &address, mode, error);
+    if (lock >= 0)
+        close(lock);
+    if (status)
+        listener_close(listener);
+    return status;
+}
+
+void listener_close(struct listener *listener) {
+    if (listener->socket < 0)
+        return;
+    // The path may belong to another daemon by now.
+    struct stat info;
+    if (lstat(listener->path, &info) == 0 && info.st_ino == listener->inode)
+        unlink(listener->path);
+    close(listener->socket);
+    if (listener->spare >= 0)
+        close(listener->spare);
+    listener->socket = listener->spare = -1;
+}
+
+void turn_away(int socket, const struct vyre_error *why) {
+    Vyre__Error message = vyre_error_encode(why);
+    Vyre__Reply reply = VYRE__REPLY__INIT;
+    reply.error = &message;
+    struct vyre_channel channel;
+    vyre_channel_open(&channel, socket);
+    vyre_channel_put(&channel, &reply.base, NULL);
+    vyre_channel_send(&channel);
+    vyre_channel_close(&channel);
+}
+
+int listener_accept(struct listener *listener) {
+    int socket = accept4(listener->socket, NULL, NULL, SOCKET_FLAGS);
+    if (socket >= 0 || (errno != EMFILE && errno != ENFILE))
+        return socket;
+
+    // A connection left in the backlog would wake the loop for ever.
+    if (listener->spare >= 0)
+        close(listener->spare);
+    if ((socket = accept4(listener->socket, NULL, NULL, SOCKET_FLAGS)) >= 0) {
+        struct vyre_error why;
+        vyre_fail(&why, VYRE_E_LIMIT, "Try again later, or raise vyred's limit on open files.",
+                  "the daemon has no file descriptor left for another connection");
+        turn_away(socket, &why);
+    }
+    listener->spare = fcntl(listener->socket, F_DUPFD_CLOEXEC, 0);
+    return -1;
+}

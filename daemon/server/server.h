@@ -1,0 +1,46 @@
+// The running daemon. One thread, its loop's, owns everything here.
+#pragma once
+
+#include "daemon/server/listener.h"
+#include "daemon/server/tenant.h"
+#include "proto/pool.h"
+
+struct server_params {
+    const char *socket, *device;
+    const char *cache_dir, *config_path, *testing; // Each may be NULL.
+};
+
+// Serves until a signal or the loss of the device. False, once it has logged why, if all did not
+// end well.
+bool server_run(const struct server_params *params);
+
+struct server {
+    const struct server_params *params;
+    struct config *config;
+    uv_loop_t loop;
+    struct vyre_engine *engine;
+
+    struct listener listener;
+    uv_poll_t listener_poll;
+    uv_signal_t signals[3];
+    uv_timer_t drain_timer;
+    struct vyre_error ending; // Set once it takes no more requests: what clients will be told.
+    bool closed;
+
+    struct directory directory;
+    struct list tenants;
+    struct list connections;
+    struct list unsettled; // Connections with something to send or to resume.
+    size_t connection_count;
+    size_t most_connections_each; // So that one tenant cannot take every descriptor.
+    uint64_t last_connection_id;
+
+    struct list publications, claims, offers;
+
+    struct job_counts jobs;
+    uint64_t started_ns;
+    struct vyre_pool pool; // For the request in hand.
+};
+
+// Root, the daemon's own user, and the config's `admin_group`.
+bool server_is_admin(const struct server *server, const struct peer *peer);
