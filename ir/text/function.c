@@ -120,6 +120,9 @@ static vyre_value call_plain(struct parser *p, const struct function *f,
     vyre_value x[2] = {0};
     for (unsigned i = 0; i < f->arity; i++)
         x[i] = vyre_operand_as(p, &arguments[i], i ? VYRE_U32 : VYRE_VOID);
+    if (f->op == VYRE_OP_REDUCE && p->level == VYRE_KERNEL)
+        return vyre_refuse(p->b, VYRE_E_PROGRAM, "Use group_sum(), group_max() or group_min().",
+                           "%s() reduces a vector, and a kernel has none", f->name);
     if (f->op == VYRE_OP_REDUCE)
         return vyre_reduce(p->b, f->combine, x[0], (1U << vyre_shape_of(p->b, x[0])->rank) - 1);
     int64_t combine = f->combine;

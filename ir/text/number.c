@@ -3,6 +3,7 @@
 
 #include "ir/scalar.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <locale.h>
 #include <math.h>
@@ -218,7 +219,7 @@ static struct numeral decimal_numeral(float value) {
     struct numeral literal;
     locale_t previous = enter_c_locale();
     int length = 0;
-    for (int digits = 1; digits <= 17; digits++) {
+    for (int digits = FLT_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
         length = snprintf(literal.text, sizeof literal.text, "%.*g", digits, value);
         bool needless_exponent = strchr(literal.text, '+') && fabsf(value) < 1e9F;
         if ((float)strtod(literal.text, NULL) == value && !needless_exponent)

@@ -185,11 +185,13 @@ static vyre_program *build(struct parser *p, const struct request *request) {
     check_sizes_used(p, request);
 
     vyre_program *program = NULL;
-    blame(p, &d->at);
-    if (vyre_parser_failed(p))
+    struct vyre_error *error = &p->source->error;
+    if (vyre_parser_failed(p)) {
         vyre_builder_destroy(p->b);
-    else
-        vyre_builder_finish(p->b, &program, &p->source->error);
+    } else if (vyre_builder_finish(p->b, &program, error) && !error->line) {
+        error->line = d->at.line;
+        error->column = d->at.column;
+    }
     p->b = NULL;
     return program;
 }

@@ -3,6 +3,7 @@
 
 #include "ir/base/fail.h"
 #include "ir/base/math.h"
+#include "ir/text/spelling.h"
 
 #include <stdio.h>
 
@@ -187,6 +188,9 @@ void vyre_parser_forget(struct parser *p, uint32_t count) {
 }
 
 void vyre_parser_undefined(struct parser *p, const struct token *name) {
+    if (vyre_is_position(vyre_opcode_named(vyre_token_name(name).text)))
+        vyre_parser_fail(p, name, VYRE_E_PROGRAM, "Name an axis, as in global_id.x.",
+                         "'%s' needs .x, .y or .z", vyre_token_name(name).text);
     vyre_parser_fail(p, name, VYRE_E_PROGRAM,
                      "Check its spelling, or declare it with let or var in this block or one "
                      "around it. If it is a size, give it as NAME=VALUE.",

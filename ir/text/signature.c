@@ -47,3 +47,14 @@ const char *vyre_signature_size(const vyre_signature *signature, size_t index) {
     const struct definition *program = signature->program;
     return index < program->sizes.count ? program->sizes.items[index].name : NULL;
 }
+
+bool vyre_signature_gives(const vyre_signature *signature, const char *buffer, const char *size) {
+    uint32_t number = number_of(&signature->program->parameter_numbers, buffer);
+    const struct parameter *parameter =
+        number ? &signature->program->parameters.items[number - 1] : NULL;
+    for (int i = 0; parameter && i < parameter->param.shape->rank; i++) {
+        if (parameter->dims[i].size && strcmp(parameter->dims[i].size, size) == 0)
+            return true;
+    }
+    return false;
+}

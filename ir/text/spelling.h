@@ -1,6 +1,7 @@
 // How operations are written, for the parser and the printer alike.
 #pragma once
 
+#include <stdbool.h>
 #include <vyre/opcodes.h>
 
 struct infix {
@@ -25,3 +26,8 @@ extern const struct function vyre_functions[];
 
 // VYRE_OP_NONE if the table of opcodes has no such name.
 vyre_opcode vyre_opcode_named(const char *name);
+
+// Whether it is written with a member, as global_id.x is.
+static inline bool vyre_is_position(unsigned op) {
+    return op >= VYRE_OP_GLOBAL_ID && op <= VYRE_OP_GROUP_COUNT;
+}

@@ -20,7 +20,7 @@ static vyre_value parse_value(struct parser *p, vyre_type type) {
 static bool is_written_buffer(const struct parser *p, const struct symbol *symbol) {
     const struct vyre_instr *instr =
         symbol->kind == SYMBOL_PARAMETER ? vyre_instr_of(p->b, symbol->value) : NULL;
-    return instr && instr->op == VYRE_OP_BUFFER && instr->attrs[0] != VYRE_IN;
+    return instr && instr->op == VYRE_OP_BUFFER && vyre_is_written(instr->attrs[0]);
 }
 
 static void declare(struct parser *p, const struct token *at, enum symbol_kind kind,
@@ -29,7 +29,7 @@ static void declare(struct parser *p, const struct token *at, enum symbol_kind k
     const struct symbol *hidden = vyre_parser_find(p, name.text);
     if (vyre_parser_failed(p) || token_is(at, "_"))
         return;
-    if (hidden && is_written_buffer(p, hidden))
+    if (hidden && p->level == VYRE_TENSOR && is_written_buffer(p, hidden))
         vyre_parser_fail(p, at, VYRE_E_PROGRAM,
                          "To store into it, leave out let or var. Otherwise choose another name.",
                          "this would hide the output '%s'", name.text);

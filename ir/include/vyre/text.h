@@ -43,6 +43,9 @@ VYRE_API const struct vyre_param *vyre_signature_param(const vyre_signature *sig
                                                        size_t index);
 // The sizes that the header names, in order of appearance.
 VYRE_API const char *vyre_signature_size(const vyre_signature *signature, size_t index);
+// Whether an array given for that buffer settles that size, which stands alone in its shape.
+VYRE_API bool vyre_signature_gives(const vyre_signature *signature, const char *buffer,
+                                   const char *size);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,19 @@
+// What the tests of the text form share.
+#pragma once
+
+#include "tests/support/suite.h"
+
+#include <vyre/ops.h>
+
+// The whole file, for free().
+char *read_text(const char *path);
+
+// Gives every size that the header names the value 8.
+vyre_status parse_text(const char *text, size_t length, vyre_program **out,
+                       struct vyre_error *error);
+// Asserts that it parses.
+vyre_program *must_parse(const char *text);
+
+// Prints and parses it, and asserts that this gives the same instructions.
+void check_round_trip(const vyre_program *program);
+void check_same_program(const vyre_program *a, const vyre_program *b);
