@@ -1,0 +1,52 @@
+// What every command needs: a connection, usage errors, and text that is safe on a terminal.
+#include "client/cli/cli.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+vyre_status cli_misuse(struct cli *cli, const char *cause, ...) {
+    char fix[80];
+    snprintf(fix, sizeof fix, "See `vyre-client %s%s--help`.", cli->command ? cli->command : "",
+             cli->command ? " " : "");
+    va_list arguments;
+    va_start(arguments, cause);
+    vyre_vfail(&cli->error, VYRE_E_ARGUMENT, fix, cause, arguments);
+    va_end(arguments);
+    cli->misused = true;
+    return VYRE_E_ARGUMENT;
+}
+
+vyre_status cli_connect(struct cli *cli) {
+    struct vyre_connect_params params = {.socket = cli->socket};
+    return cli->client ? VYRE_OK : vyre_connect(&params, &cli->client, &cli->error);
+}
+
+// An error's cause is made safe in just the way that these two need.
+
+void note(const char *format, ...) {
+    struct vyre_error safe;
+    va_list arguments;
+    va_start(arguments, format);
+    vyre_vfail(&safe, VYRE_OK, "", format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "note: %s\n", safe.cause);
+}
+
+struct plain plain(const char *text) {
+    struct vyre_error safe;
+    struct plain result;
+    vyre_fail(&safe, VYRE_OK, "", "%s", text);
+    snprintf(result.text, sizeof result.text, "%s", safe.cause);
+    return result;
+}
+
+struct plain plain_bytes(uint64_t count) {
+    struct plain result;
+    int power = count < 1024 ? 0 : (63 - __builtin_clzll(count)) / 10;
+    if (power)
+        snprintf(result.text, sizeof result.text, "%.1f %ciB",
+                 (double)count / (double)(UINT64_C(1) << (10 * power)), " KMGTPE"[power]);
+    else
+        snprintf(result.text, sizeof result.text, "%" PRIu64 " B", count);
+    return result;
+}

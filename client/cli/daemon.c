@@ -1,0 +1,121 @@
+// The commands that ask after the daemon or change it: status, publish, unpublish and kill.
+#include "client/cli/show.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static vyre_status report(struct cli *cli,
+                          vyre_status (*ask)(vyre_client *, char **, struct vyre_error *)) {
+    char *json = NULL;
+    vyre_status status = cli_connect(cli);
+    if (!status)
+        status = ask(cli->client, &json, &cli->error);
+    if (!status && cli->json)
+        puts(json);
+    else if (!status && strcmp(json, "[]") == 0)
+        puts("Nothing is published that you may read.");
+    else if (!status)
+        status = show_report(cli, json);
+    free(json);
+    return status;
+}
+
+vyre_status command_status(struct cli *cli) {
+    return report(cli, vyre_daemon_status);
+}
+
+// False unless the text is digits of that base and nothing else.
+static bool read_unsigned(const char *text, int base, uint64_t *value) {
+    char *end;
+    errno = 0;
+    *value = strtoull(text, &end, base);
+    return text[0] >= '0' && text[0] <= '9' && !*end && !errno;
+}
+
+struct progress {
+    uint64_t total;
+    bool on_terminal;
+    int percent; // As last drawn, or -1.
+};
+
+static bool draw_progress(void *user, uint64_t done, uint64_t total) {
+    static const char full[] = "##############################";
+    const int width = sizeof full - 1;
+    struct progress *progress = user;
+    int percent = total ? (int)(100.0 * (double)done / (double)total) : 100;
+    progress->total = total;
+    if (progress->on_terminal && percent != progress->percent) {
+        fprintf(stderr, "\r[%-*.*s] %3d%%  %s of %s\033[K", width, width * percent / 100, full,
+                percent, plain_bytes(done).text, plain_bytes(total).text);
+        progress->percent = percent;
+    }
+    return true;
+}
+
+static vyre_status publish(struct cli *cli, vyre_file *file, uint32_t mode) {
+    size_t count = 0, doubles = 0;
+    for (; vyre_file_tensor(file, count); count++)
+        doubles += strcmp(vyre_file_tensor(file, count)->stored, "f64") == 0;
+    if (doubles)
+        note("'%s' holds float64, which is converted to f32", cli->words.items[1]);
+
+    struct progress progress = {.on_terminal = isatty(STDERR_FILENO), .percent = -1};
+    struct vyre_publish_file_params params = {.name = cli->words.items[0],
+                                              .mode = mode,
+                                              .replace = cli->replace,
+                                              .progress = draw_progress,
+                                              .user = &progress};
+    vyre_status status = vyre_publish_file(cli->client, file, &params, &cli->error);
+    if (progress.percent >= 0)
+        fputc('\n', stderr);
+    if (!status)
+        printf("Published %zu tensor%s, %s, as @%s/%s\n", count, count == 1 ? "" : "s",
+               plain_bytes(progress.total).text, plain(params.name).text,
+               count == 1 ? plain(vyre_file_tensor(file, 0)->name).text : "TENSOR");
+    return status;
+}
+
+vyre_status command_publish(struct cli *cli) {
+    if (!cli->words.count && !cli->mode && !cli->replace)
+        return report(cli, vyre_list_published);
+    if (cli->words.count != 2 || cli->json)
+        return cli_misuse(cli, "publish takes a name and a file, or else lists what is published");
+    uint64_t mode = 0;
+    if (cli->mode && (!read_unsigned(cli->mode, 8, &mode) || mode > 0777))
+        return cli_misuse(cli, "the mode is octal, such as 0640, and not '%s'", cli->mode);
+
+    const char *path = cli->words.items[1];
+    bool raw = strncmp(path, RAW_PREFIX, strlen(RAW_PREFIX)) == 0;
+    vyre_format format = raw ? VYRE_FORMAT_RAW : vyre_format_of(path);
+    vyre_file *file = NULL;
+    vyre_status status =
+        vyre_file_open(path + (raw ? strlen(RAW_PREFIX) : 0), format, &file, &cli->error);
+    if (!status && !raw && format == VYRE_FORMAT_RAW)
+        status = vyre_fail(&cli->error, VYRE_E_FILE,
+                           "Convert it, or write raw:FILE to publish its bytes as they are.",
+                           "'%s' is not named as a .npy or safetensors file", path);
+    if (!status)
+        status = cli_connect(cli);
+    if (!status)
+        status = publish(cli, file, (uint32_t)mode);
+    vyre_file_close(file);
+    return status;
+}
+
+vyre_status command_unpublish(struct cli *cli) {
+    const char *name = cli->words.items[0];
+    vyre_status status = cli_connect(cli);
+    return status ? status : vyre_unpublish(cli->client, name, &cli->error);
+}
+
+vyre_status command_kill(struct cli *cli) {
+    uint64_t connection;
+    if (!read_unsigned(cli->words.items[0], 10, &connection))
+        return cli_misuse(cli, "a connection is a number that status shows, and not '%s'",
+                          cli->words.items[0]);
+    vyre_status status = cli_connect(cli);
+    return status ? status : vyre_kill(cli->client, connection, &cli->error);
+}

@@ -1,0 +1,88 @@
+// Runs a bound job, through the daemon or on the interpreter.
+#include "client/cli/job.h"
+#include "ir/program.h"
+
+#include <vyre/interpret.h>
+
+static bool is_written(const struct job *job, size_t index) {
+    return vyre_is_written(vyre_program_param(job->program, index)->access);
+}
+
+static vyre_status interpret(struct cli *cli, struct job *job, size_t count) {
+    struct vyre_host_argument *arguments = VYRE_NEW(&job->arena, struct vyre_host_argument, count);
+    if (!arguments)
+        return vyre_out_of_memory(&cli->error);
+    for (size_t i = 0; i < count; i++) {
+        if (job->arrays[i] && array_load(cli, job->arrays[i]))
+            return cli->error.code;
+        arguments[i].data = job->arrays[i] ? job->arrays[i]->data : NULL;
+        arguments[i].scalar = job->cells[i];
+    }
+    return vyre_interpret(job->program, &(struct vyre_interpret_params){.arguments = arguments},
+                          &cli->error);
+}
+
+// A published tensor is used where it lies, unless it must change.
+static bool is_borrowed(const struct job *job, size_t index) {
+    const struct array *array = job->arrays[index];
+    return array->source == ARRAY_PUBLISHED && array->own == array->type && !is_written(job, index);
+}
+
+static vyre_status upload(struct cli *cli, struct job *job, size_t index, struct vyre_arg *arg) {
+    struct array *array = job->arrays[index];
+    if (!array || is_borrowed(job, index)) {
+        *arg = array ? vyre_arg_buffer(array->published->buffer, array->published->offset)
+                     : vyre_arg_cell(job->cells[index]);
+        return VYRE_OK;
+    }
+    struct vyre_buffer_params params = {.size = array_size(array)};
+    *arg = vyre_arg_buffer(NULL, 0);
+    vyre_status status = vyre_buffer_create(cli->client, &params, &arg->buffer, &cli->error);
+    if (status || array->source == ARRAY_ZEROS)
+        return status;
+    return vyre_buffer_write(arg->buffer, 0, array->data, params.size, &cli->error);
+}
+
+static vyre_status submit(struct cli *cli, struct job *job, struct vyre_arg *args, size_t count) {
+    vyre_module *module = NULL;
+    vyre_job id = 0;
+    vyre_status status = vyre_module_load(cli->client, job->program, &module, &cli->error);
+    for (size_t i = 0; !status && i < count; i++)
+        status = upload(cli, job, i, &args[i]);
+    if (!status)
+        status = vyre_run(module, args, count, &id, &cli->error);
+    if (!status)
+        status = vyre_wait(cli->client, id, VYRE_FOREVER, &cli->error);
+    for (size_t i = 0; !status && i < count; i++) {
+        if (is_written(job, i))
+            status = vyre_buffer_read(args[i].buffer, 0, job->arrays[i]->data,
+                                      array_size(job->arrays[i]), &cli->error);
+    }
+    vyre_module_destroy(module);
+    return status;
+}
+
+static vyre_status run_on_daemon(struct cli *cli, struct job *job, size_t count) {
+    struct vyre_arg *args = VYRE_NEW(&job->arena, struct vyre_arg, count);
+    if (!args)
+        return vyre_out_of_memory(&cli->error);
+    vyre_status status = VYRE_OK;
+    for (size_t i = 0; !status && i < count; i++) {
+        if (job->arrays[i] && !is_borrowed(job, i))
+            status = array_load(cli, job->arrays[i]);
+    }
+    if (!status)
+        status = cli_connect(cli);
+    if (!status)
+        status = submit(cli, job, args, count);
+    for (size_t i = 0; i < count; i++) {
+        if (job->arrays[i] && !is_borrowed(job, i))
+            vyre_buffer_destroy(args[i].buffer);
+    }
+    return status;
+}
+
+vyre_status job_execute(struct cli *cli, struct job *job) {
+    size_t count = vyre_program_param_count(job->program);
+    return cli->reference ? interpret(cli, job, count) : run_on_daemon(cli, job, count);
+}

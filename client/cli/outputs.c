@@ -1,0 +1,202 @@
+// Where a job's results go: into files, or onto standard output.
+#include "client/cli/outputs.h"
+
+#include "client/cli/show.h"
+#include "client/files/file.h"
+#include "ir/base/string.h"
+#include "ir/program.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_standard_output(const struct destination *file) {
+    return strcmp(file->path, "-") == 0;
+}
+
+static vyre_status find_output(struct cli *cli, const struct job *job, const char *name,
+                               const struct array **out) {
+    struct vyre_string fix = {0};
+    const struct vyre_param *param;
+    for (size_t i = 0; (param = vyre_program_param(job->program, i)); i++) {
+        if (!vyre_is_written(param->access))
+            continue;
+        vyre_append(&fix, "%s %s", fix.length ? "," : "Name one of its outputs:", param->name);
+        if (strcmp(param->name, name) == 0)
+            *out = job->arrays[i];
+    }
+    vyre_append(&fix, "%s", fix.length ? "." : "Leave out -o.");
+    if (!*out)
+        vyre_fail(&cli->error, VYRE_E_NOT_FOUND, fix.failed ? "Check the name." : fix.text,
+                  "%s has no output '%s'", vyre_program_name(job->program), name);
+    vyre_string_free(&fix);
+    return *out ? VYRE_OK : VYRE_E_NOT_FOUND;
+}
+
+static bool is_input(const struct job *job, const struct stat *status) {
+    for (size_t i = 0; i < job->given_count; i++) {
+        const vyre_file *file = job->given[i].array.file;
+        if (file && vyre_file_uses(file, status))
+            return true;
+    }
+    return job->source && vyre_file_uses(job->source, status);
+}
+
+// Checks that the file may be written, and fills in its real path.
+static vyre_status locate(struct cli *cli, struct job *job, struct destination *file) {
+    struct stat status;
+    bool exists = stat(file->path, &status) == 0;
+    if (exists && S_ISREG(status.st_mode) && is_input(job, &status))
+        return vyre_fail(&cli->error, VYRE_E_FILE, "Write the output under another name.",
+                         "'%s' is an input, and an input is never changed", file->path);
+    errno = EISDIR;
+    char real[PATH_MAX + NAME_MAX + 2], *copy = vyre_arena_string(&job->arena, file->path);
+    if (!copy || (exists ? S_ISDIR(status.st_mode) : !realpath(dirname(copy), real)))
+        return vyre_file_failure(&cli->error, "write", file->path);
+    const char *slash = strrchr(file->path, '/');
+    if (exists)
+        snprintf(real, sizeof real, "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    else
+        snprintf(real + strlen(real), NAME_MAX + 2, "/%s", slash ? slash + 1 : file->path);
+    // What is not a plain file, such as /dev/null, can take several outputs, one after another.
+    file->real = exists && !S_ISREG(status.st_mode) ? NULL : vyre_arena_string(&job->arena, real);
+    return job->arena.failed ? vyre_out_of_memory(&cli->error) : VYRE_OK;
+}
+
+static vyre_status add_to_file(struct cli *cli, struct job *job, struct outputs *outputs,
+                               struct destination file, struct saved_array saved) {
+    struct destination *same = NULL;
+    for (uint32_t i = 0; file.real && i < outputs->files.count; i++) {
+        if (outputs->files.items[i].real && strcmp(outputs->files.items[i].real, file.real) == 0)
+            same = &outputs->files.items[i];
+    }
+    if (same && (same->format != VYRE_FORMAT_SAFETENSORS || file.format != same->format))
+        return cli_misuse(cli, "two outputs go to '%s', but only safetensors holds several",
+                          file.path);
+    bool added = VYRE_PUSH(&job->arena, same ? &same->arrays : &file.arrays, saved) &&
+                 (same || VYRE_PUSH(&job->arena, &outputs->files, file));
+    return added ? VYRE_OK : vyre_out_of_memory(&cli->error);
+}
+
+static vyre_status plan_file(struct cli *cli, struct job *job, struct outputs *outputs,
+                             const char *word) {
+    struct saved_array saved = {0};
+    const char *text;
+    if (split_assignment(cli, &job->arena, word, &saved.name, &text))
+        return cli->error.code;
+    if (!text[0])
+        return cli_misuse(cli, "-o %s names no file", word);
+    if (find_output(cli, job, saved.name, &saved.array))
+        return cli->error.code;
+
+    bool raw = strncmp(text, RAW_PREFIX, strlen(RAW_PREFIX)) == 0;
+    struct destination file = {.path = text + (raw ? strlen(RAW_PREFIX) : 0)};
+    const char *tensor = raw ? NULL : split_tensor_path(&job->arena, text, &file.path);
+    saved.name = tensor ? tensor : saved.name;
+    file.format = raw ? VYRE_FORMAT_RAW : vyre_format_of(file.path);
+    if (is_standard_output(&file) && cli->json)
+        return cli_misuse(cli, "raw bytes and --json cannot share standard output");
+    if (!is_standard_output(&file) && locate(cli, job, &file))
+        return cli->error.code;
+    if (!raw && !file.format && file.real && saved.array->type != VYRE_U8)
+        note("'%s' is not .npy or .safetensors, so it gets the raw bytes of %s", file.path,
+             vyre_type_name(saved.array->type));
+    return add_to_file(cli, job, outputs, file, saved);
+}
+
+static bool is_saved(const struct outputs *outputs, const struct array *array) {
+    for (uint32_t i = 0; i < outputs->files.count; i++) {
+        const struct destination *file = &outputs->files.items[i];
+        for (uint32_t k = 0; k < file->arrays.count; k++) {
+            if (file->arrays.items[k].array == array)
+                return true;
+        }
+    }
+    return false;
+}
+
+vyre_status outputs_plan(struct cli *cli, struct job *job, struct outputs *outputs) {
+    for (uint32_t i = 0; i < cli->outputs.count; i++) {
+        if (plan_file(cli, job, outputs, cli->outputs.items[i]))
+            return cli->error.code;
+    }
+    const struct vyre_param *param;
+    for (vyre_access access = VYRE_OUT; access <= VYRE_INOUT; access++) {
+        for (size_t i = 0; (param = vyre_program_param(job->program, i)); i++) {
+            if (param->access == access && !is_saved(outputs, job->arrays[i]) &&
+                !VYRE_PUSH(&job->arena, &outputs->printed, job->arrays[i]))
+                return vyre_out_of_memory(&cli->error);
+        }
+    }
+    return VYRE_OK;
+}
+
+static vyre_status write_file(struct cli *cli, struct job *job, struct destination *file) {
+    struct vyre_host_tensor *tensors =
+        VYRE_NEW(&job->arena, struct vyre_host_tensor, file->arrays.count);
+    if (!tensors)
+        return vyre_out_of_memory(&cli->error);
+    for (uint32_t i = 0; i < file->arrays.count; i++) {
+        const struct array *array = file->arrays.items[i].array;
+        tensors[i] = (struct vyre_host_tensor){file->arrays.items[i].name, array->type,
+                                               array->shape, array->data};
+        if (file->format == VYRE_FORMAT_NPY && array->type == VYRE_BF16)
+            note("NumPy has no bf16, so '%s' is widened to f32 in '%s'", array->name, file->path);
+        if (is_standard_output(file)) {
+            fwrite(array->data, 1, array_size(array), stdout);
+            return VYRE_OK;
+        }
+    }
+    return vyre_draft_write(&file->draft, file->path, file->format, tensors, file->arrays.count,
+                            &cli->error);
+}
+
+// Signals wait meanwhile, so that Ctrl-C or a limit on file size leaves no draft behind.
+static vyre_status write_plain_files(struct cli *cli, struct job *job, struct outputs *outputs) {
+    sigset_t all, before;
+    sigfillset(&all);
+    signal(SIGXFSZ, SIG_IGN);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    vyre_status status = VYRE_OK;
+    struct destination *files = outputs->files.items;
+    for (uint32_t i = 0; !status && i < outputs->files.count; i++)
+        status = files[i].real ? write_file(cli, job, &files[i]) : VYRE_OK;
+    for (uint32_t i = 0; !status && i < outputs->files.count; i++)
+        status = vyre_draft_commit(&files[i].draft, &cli->error);
+    for (uint32_t i = 0; i < outputs->files.count; i++)
+        vyre_draft_drop(&files[i].draft);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return status;
+}
+
+static void print_arrays(const struct cli *cli, const struct outputs *outputs) {
+    fputs(cli->json ? "{" : "", stdout);
+    for (uint32_t i = 0; i < outputs->printed.count; i++) {
+        fputs(cli->json && i ? ", " : "", stdout);
+        (cli->json ? show_array_json : show_array)(outputs->printed.items[i]);
+    }
+    fputs(cli->json ? "}\n" : "", stdout);
+}
+
+vyre_status outputs_deliver(struct cli *cli, struct job *job, struct outputs *outputs) {
+    // Streams go first: they cannot be taken back, and they may block for ever.
+    bool stdout_taken = false;
+    for (uint32_t i = 0; i < outputs->files.count; i++) {
+        struct destination *file = &outputs->files.items[i];
+        stdout_taken |= is_standard_output(file);
+        if (!file->real && write_file(cli, job, file))
+            return cli->error.code;
+    }
+    if (outputs->files.count && write_plain_files(cli, job, outputs))
+        return cli->error.code;
+    if (!stdout_taken)
+        print_arrays(cli, outputs);
+    for (uint32_t i = 0; stdout_taken && i < outputs->printed.count; i++)
+        note("'%s' is not printed, since standard output has raw bytes",
+             outputs->printed.items[i]->name);
+    return VYRE_OK;
+}

@@ -1,0 +1,12 @@
+// Prints arrays, and the daemon's JSON, on standard output.
+#pragma once
+
+#include "client/cli/array.h"
+
+// As NumPy does, shortened if it is long.
+void show_array(const struct array *array);
+// One member of a JSON object, with every element.
+void show_array_json(const struct array *array);
+
+// For people: objects as lines of fields, and lists of them as tables.
+vyre_status show_report(struct cli *cli, const char *json);
