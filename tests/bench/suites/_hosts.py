@@ -54,11 +54,12 @@ class NumPyHost:
         """Forgets what belonged to an earlier daemon."""
 
     def error(self, got: Any, want: Any) -> float:
-        """The worst element's error, relative to its size plus that of a typical element."""
+        """The worst element's error, relative to its size plus that of others in its row."""
         xp = self.xp
         if tuple(got.shape) != tuple(want.shape):
             return math.inf
-        scale = xp.abs(want) + xp.sqrt(xp.mean(want * want))
+        squares = (want * want).mean(axis=-1, keepdims=True) if want.ndim else want * want
+        scale = xp.abs(want) + xp.sqrt(squares) + 1e-30
         return float(xp.max(xp.abs(self.widen(got) - want) / scale))
 
 
