@@ -16,7 +16,7 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes
-                    -Wformat=2 -Wvla -Wundef -Wno-format-truncation -Wno-unknown-warning-option)
+                    -Wformat=2 -Wvla -Wundef -Wno-missing-field-initializers -Wno-format-truncation -Wno-unknown-warning-option)
 if(VYRE_SANITIZE)
     add_compile_options(-fsanitize=${VYRE_SANITIZE} -fno-sanitize-recover=all
                         -fno-omit-frame-pointer)

@@ -38,13 +38,6 @@ enum { VYRE_CONTROL_CANCEL, VYRE_CONTROL_STATUS, VYRE_CONTROL_WORDS };
 // Bits that kernels set in its status word.
 enum { VYRE_STOPPED_BY_CANCEL = 1, VYRE_STOPPED_BY_DRIVER = 2 };
 
-// How a kernel reaches one of its buffers.
-struct vyre_window {
-    vyre_value length; // In elements.
-    vyre_value first;  // Indices are taken from here: the buffer holds first..first + length.
-    vyre_value skew;   // Elements in the binding before those.
-};
-
 // One pipeline's worth of code, with a flat grid and flat groups. Descriptor set 0 holds a storage
 // buffer for each binding; then, if it uses them and in this order, the job's control block as a
 // storage buffer, and the job's scalars as a uniform buffer: one vyre_cell for each scalar
@@ -58,9 +51,7 @@ struct vyre_kernel {
     bool pins_subgroups;  // It needs the target's subgroup size...
     bool fills_subgroups; // ...and full subgroups.
 
-    // For the code generator.
-    const struct vyre_window *windows; // For each binding.
-    const uint32_t *places;            // For each instruction: binding, scalar or constant number.
+    const struct vyre_kernel_detail *detail; // For the code generator: see "ir/kernel.h".
 };
 
 enum vyre_step_kind { VYRE_STEP_LAUNCH, VYRE_STEP_COPY, VYRE_STEP_CLEAR };

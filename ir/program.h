@@ -5,16 +5,19 @@
 
 #include <vyre/builder.h>
 
-// Operations that only the compiler may make. For it, LOAD and STORE also take a last operand, a
-// bool that must hold for the access to happen, and GROUP_REDUCE takes {op, count, stride} to
-// reduce over each set of `count` threads that lie `stride` apart.
-#define VYRE_INTERNAL_OPCODES(X)                                                                 \
-    X(EXTENT, 192, "extent", KT, 0, 0, constant)  /* typed {cell} that no pipeline depends on */ \
-    X(LOAD_WIDE, 193, "load_wide", K, 3, 3, wide) /* (buffer, index, condition) {lanes} */       \
-    X(LANE, 194, "lane", K, 1, 1, wide)           /* (LOAD_WIDE) {lane} */                       \
-    X(STORE_WIDE, 195, "store_wide", K, 6, 34, wide)  /* (buffer, index, (x, condition)..) */    \
-    X(SHUFFLE_XOR, 196, "shuffle_xor", K, 1, 1, wide) /* (x) {mask}, with every lane taking part \
-                                                       */
+// Operations that only the compiler may make. For it, some others take more:
+// - LOAD and STORE, a last operand: a bool that must hold for the access to happen;
+// - GROUP_REDUCE, {op, count, stride}: over each set of `count` threads that lie `stride` apart;
+// - SHARED, {length, 1}: it is not zeroed; and BARRIER, {1}: it orders shared memory only;
+// - CALL, {body, 1}: the callee writes all of its `out` buffers.
+#define VYRE_INTERNAL_OPCODES(X)                                                                   \
+    X(EXTENT, 192, "extent", K, 0, 0, constant) /* typed {cell} that no pipeline depends on */     \
+    X(LOAD_WIDE, 193, "load_wide", K, 3, 3, internal)     /* (memory, index, condition) {lanes} */ \
+    X(LANE, 194, "lane", K, 1, 1, internal)               /* (LOAD_WIDE) {lane} */                 \
+    X(STORE_WIDE, 195, "store_wide", K, 6, 34, internal)  /* (memory, index, (x, condition)..) */  \
+    X(SHUFFLE_XOR, 196, "shuffle_xor", K, 1, 1, internal) /* (x) {mask}, in full subgroups */      \
+    X(WIDEN, 197, "widen", K, 1, 1, internal)   /* (u16) {f16 or bf16}: those bits, as an f32 */   \
+    X(NARROW, 198, "narrow", K, 1, 1, internal) /* (f32) {f16 or bf16}: rounded, as a u16 */
 
 #define VYRE_AS_ENUM(id, number, text, levels, least, most, rule) VYRE_OP_##id = (number),
 enum { VYRE_INTERNAL_OPCODES(VYRE_AS_ENUM) VYRE_OP_FIRST_INTERNAL = 192, VYRE_OP_LIMIT = 256 };

@@ -176,7 +176,7 @@ static const vyre_value *settle_operands(vyre_builder *b, const struct vyre_oper
     return settled ? settled : operation->operands;
 }
 
-vyre_value vyre_emit(vyre_builder *b, const struct vyre_operation *operation) {
+vyre_value vyre_emit_plain(vyre_builder *b, const struct vyre_operation *operation) {
     if (vyre_failed(b))
         return VYRE_NO_VALUE;
     unsigned op = operation->op;
@@ -186,13 +186,21 @@ vyre_value vyre_emit(vyre_builder *b, const struct vyre_operation *operation) {
     struct vyre_draft d = {.b = b,
                            .op = op,
                            .name = vyre_opcode_name(op),
-                           .args = settle_operands(b, operation),
+                           .args = operation->operands,
                            .attrs = operation->attributes,
                            .arg_count = operation->operand_count,
                            .attr_count = operation->attribute_count,
                            .type = operation->type};
-    if (vyre_failed(b) || !check_room(b) || !check_operands(&d) || !op_info[op].rule(&d) ||
-        !check_shape(&d) || !check_param_name(&d, operation->name) || !nest(&d, b->instrs.count))
+    if (!check_room(b) || !check_operands(&d) || !op_info[op].rule(&d) || !check_shape(&d) ||
+        !check_param_name(&d, operation->name) || !nest(&d, b->instrs.count))
         return VYRE_NO_VALUE;
     return vyre_name(b, append(&d), operation->name);
+}
+
+vyre_value vyre_emit(vyre_builder *b, const struct vyre_operation *operation) {
+    if (vyre_failed(b))
+        return VYRE_NO_VALUE;
+    struct vyre_operation settled = *operation;
+    settled.operands = settle_operands(b, operation);
+    return b->filter && !vyre_failed(b) ? b->filter(b, &settled) : vyre_emit_plain(b, &settled);
 }

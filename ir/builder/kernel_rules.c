@@ -14,7 +14,7 @@ static bool gives_operand(struct vyre_draft *d, size_t i) {
 }
 
 bool vyre_rule_marker(struct vyre_draft *d) {
-    return vyre_need_attrs(d, 0) && gives(d, VYRE_VOID);
+    return (d->b->is_compiler || vyre_need_attrs(d, 0)) && gives(d, VYRE_VOID);
 }
 
 bool vyre_rule_condition(struct vyre_draft *d) {
@@ -52,6 +52,10 @@ bool vyre_rule_position(struct vyre_draft *d) {
 }
 
 bool vyre_rule_array(struct vyre_draft *d) {
+    if (d->b->is_compiler) {
+        d->shape = *VYRE_SHAPE(d->attrs[0]);
+        return true;
+    }
     if (!vyre_need_typed(d) || !vyre_need_attrs(d, 1) || !vyre_read_dims(d, 0))
         return false;
     bool shared = d->op == VYRE_OP_SHARED;
@@ -59,7 +63,7 @@ bool vyre_rule_array(struct vyre_draft *d) {
     uint64_t limit = shared ? VYRE_MAX_SHARED_BYTES : VYRE_MAX_ARRAY_BYTES;
     uint64_t length = (uint64_t)d->attrs[0];
     *used += length > VYRE_MAX_ELEMENTS ? limit + 1 : length * vyre_slot_size(d->type);
-    return *used <= limit || d->b->is_compiler ||
+    return *used <= limit ||
            vyre_reject(d, VYRE_E_LIMIT, "Use smaller arrays, or a buffer.",
                        "%" PRIu64 " more elements take %s past the limit of %" PRIu64 " bytes",
                        length, shared ? "shared memory" : "a thread's arrays", limit);
@@ -142,9 +146,18 @@ bool vyre_rule_shuffle(struct vyre_draft *d) {
                              VYRE_OPERAND_TEXT(d, 1));
 }
 
-// The compiler's own operations on several lanes take their type from their first operand.
-bool vyre_rule_wide(struct vyre_draft *d) {
-    return gives(d, d->op == VYRE_OP_STORE_WIDE ? VYRE_VOID : vyre_operand(d, 0)->type);
+// The compiler's own operations are taken on trust.
+bool vyre_rule_internal(struct vyre_draft *d) {
+    switch (d->op) {
+    case VYRE_OP_STORE_WIDE:
+        return gives(d, VYRE_VOID);
+    case VYRE_OP_WIDEN:
+        return gives(d, VYRE_F32);
+    case VYRE_OP_NARROW:
+        return gives(d, VYRE_U16);
+    default:
+        return gives(d, vyre_operand(d, 0)->type);
+    }
 }
 
 static bool need_run(struct vyre_draft *d) {

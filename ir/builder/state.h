@@ -22,6 +22,9 @@ struct vyre_scope {
 struct vyre_builder {
     struct vyre_error error;
     bool is_compiler; // May use the internal operations, and pass the limits on size.
+    // If set, it gets each operation first, with its literals settled, and appends what it likes.
+    vyre_value (*filter)(vyre_builder *b, const struct vyre_operation *operation);
+    void *filter_state;
 
     struct vyre_arena arena;   // Goes to the program.
     struct vyre_arena scratch; // Goes with the builder.
@@ -50,6 +53,9 @@ struct vyre_builder {
 static inline bool vyre_failed(const vyre_builder *b) {
     return !b || b->error.code != VYRE_OK;
 }
+
+// vyre_emit() for operands that are not literals, without the filter.
+vyre_value vyre_emit_plain(vyre_builder *b, const struct vyre_operation *operation);
 
 // Records that memory ran out. Gives VYRE_NO_VALUE.
 vyre_value vyre_exhausted(vyre_builder *b);

@@ -1,0 +1,45 @@
+// What the compiler tells a code generator about a lowered kernel.
+//
+// Its body has u32 indices, no 16-bit floats, no bools in memory and no group reductions, and its
+// only positions are GROUP_ID and LOCAL_ID on axis 0.
+#pragma once
+
+#include "ir/passes/range.h"
+#include "ir/plan.h"
+
+// A number that varies between the launches of one pipeline.
+struct vyre_word {
+    uint32_t value;
+    uint32_t place; // Among the push constants; 0 if there was no room, and it is part of the code.
+};
+
+// How a kernel reaches one of its buffers, in elements.
+struct vyre_window {
+    // It may touch indices first..first + length, and finds them from `skew` on in the binding.
+    struct vyre_word first, length, skew;
+};
+
+// How a loop looks for a request to stop.
+enum vyre_poll {
+    VYRE_POLL_NEVER,  // It is short.
+    VYRE_POLL_THREAD, // Each thread breaks out by itself.
+    VYRE_POLL_GROUP,  // A barrier may follow, so the group returns as one.
+};
+
+struct vyre_note {
+    struct vyre_range range;
+    uint32_t place;            // A BUFFER's binding, or a SCALAR's place among the job's.
+    struct vyre_word words[2]; // An EXTENT's low and high halves.
+    enum vyre_poll poll;       // Of a loop, with the work of one turn, in instructions.
+    uint32_t turn_cost;
+    bool read, written; // Of memory.
+};
+
+struct vyre_kernel_detail {
+    const struct vyre_note *notes;     // For each instruction.
+    const struct vyre_window *windows; // For each binding.
+    bool checks_for_cuts;              // The driver may have cut one of its loops short.
+};
+
+// A loop polls after about this many instructions.
+enum { VYRE_POLL_PERIOD = 32768 };

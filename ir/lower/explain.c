@@ -1,0 +1,96 @@
+// Describes a plan's steps to a person.
+#include "ir/base/math.h"
+#include "ir/base/string.h"
+#include "ir/plan.h"
+
+#include <inttypes.h>
+
+enum { MOST_LISTED = 64 };
+
+// Names come from clients, and may end up on a terminal.
+static void append_name(struct vyre_string *out, const char *name) {
+    for (const unsigned char *c = (const unsigned char *)name; *c; c++)
+        vyre_append_bytes(out, *c < ' ' || *c > '~' ? "?" : (const char *)c, 1);
+}
+
+static void append_slot(struct vyre_string *out, const struct vyre_plan *plan,
+                        const vyre_program *program, uint32_t slot) {
+    if (slot < plan->param_count)
+        append_name(out, vyre_entry(program)->params[slot].name);
+    else
+        vyre_append(out, "scratch %u", slot - plan->param_count);
+}
+
+static void append_traffic(struct vyre_string *out, const struct vyre_plan *plan,
+                           const struct vyre_step *step, const vyre_program *program, bool writes) {
+    vyre_append(out, "  %s %" PRIu64 " bytes", writes ? "writes" : "reads",
+                writes ? step->bytes_written : step->bytes_read);
+    const char *separator = ": ";
+    for (uint32_t i = 0; i < step->region_count; i++) {
+        if (writes ? step->regions[i].written : step->regions[i].read) {
+            vyre_append(out, "%s", separator);
+            append_slot(out, plan, program, step->regions[i].slot);
+            separator = ", ";
+        }
+    }
+    vyre_append(out, "\n");
+}
+
+// Lists a library op once, rather than each of the primitives that it is made of.
+static void append_sources(struct vyre_string *out, const struct vyre_step *step,
+                           const vyre_program *program) {
+    const struct vyre_body *entry = vyre_entry(program);
+    struct vyre_label last = {0};
+    unsigned listed = 0;
+    for (uint32_t i = 0; i < step->source_count && listed <= MOST_LISTED; i++) {
+        const struct vyre_instr *instr = &entry->instrs[step->sources[i]];
+        struct vyre_label label = program->labels[instr->label];
+        if (label.op && label.op == last.op && label.line == last.line &&
+            label.column == last.column)
+            continue;
+        last = label;
+        const char *name = label.op ? label.op : vyre_opcode_name(instr->op);
+        if (instr->op == VYRE_OP_CALL)
+            name = program->bodies[instr->attrs[0]].name;
+        vyre_append(out, listed ? ", " : "  computes ");
+        append_name(out, listed++ < MOST_LISTED ? name : "and more");
+        if (label.line)
+            vyre_append(out, " (line %u)", label.line);
+    }
+    vyre_append(out, "%s", listed ? "\n" : "");
+}
+
+static size_t widest_access(const struct vyre_body *body) {
+    size_t widest = 0;
+    for (vyre_value x = 1; x < body->count; x++) {
+        const struct vyre_instr *instr = &body->instrs[x];
+        if (!instr->arg_count || body->instrs[instr->args[0]].op != VYRE_OP_BUFFER)
+            continue;
+        size_t lanes = instr->op == VYRE_OP_STORE_WIDE ? instr->arg_count / 2U - 1 : 1;
+        lanes = instr->op == VYRE_OP_LOAD_WIDE ? (size_t)instr->attrs[0] : lanes;
+        widest = VYRE_MAX(widest, lanes * vyre_type_size(body->instrs[instr->args[0]].type));
+    }
+    return widest;
+}
+
+void vyre_step_explain(const struct vyre_plan *plan, uint32_t step, const vyre_program *program,
+                       struct vyre_string *out) {
+    const struct vyre_step *s = &plan->steps[step];
+    vyre_append(out, "step %u: ", step + 1);
+    if (s->kind != VYRE_STEP_LAUNCH) {
+        vyre_append(out, "%s %" PRIu64 " bytes of ", s->kind == VYRE_STEP_COPY ? "copy" : "clear",
+                    s->regions[0].size);
+        for (uint32_t i = 0; i < s->region_count; i++) {
+            vyre_append(out, "%s", i ? " to " : "");
+            append_slot(out, plan, program, s->regions[i].slot);
+        }
+        vyre_append(out, "\n");
+        return;
+    }
+    vyre_append(out, "launch %u group%s of %u threads%s%s, in accesses of up to %zu bytes\n",
+                s->group_count, s->group_count == 1 ? "" : "s", s->kernel->group_size,
+                s->layout ? ", " : "", s->layout ? s->layout : "", widest_access(s->kernel->body));
+    append_sources(out, s, program);
+    append_traffic(out, plan, s, program, false);
+    append_traffic(out, plan, s, program, true);
+}

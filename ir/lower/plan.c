@@ -1,0 +1,68 @@
+// Makes and destroys plans.
+#include "ir/base/fail.h"
+#include "ir/lower/planner.h"
+
+#include <stdlib.h>
+
+bool vyre_planner_ok(struct vyre_planner *p) {
+    if (!p->error.code && (p->arena.failed || p->plan->arena.failed))
+        vyre_out_of_memory(&p->error);
+    return !p->error.code;
+}
+
+struct vyre_feed vyre_param_feed(const struct vyre_planner *p, uint32_t param) {
+    const struct vyre_param *params = vyre_entry(p->program)->params;
+    if (params[param].access != VYRE_BY_VALUE)
+        return (struct vyre_feed){.place = param, .offset = p->skews ? p->skews[param] : 0};
+    struct vyre_feed feed = {.kind = VYRE_FROM_JOB};
+    for (uint32_t i = 0; i < param; i++)
+        feed.place += params[i].access == VYRE_BY_VALUE;
+    return feed;
+}
+
+static void plan_kernel(struct vyre_planner *p) {
+    const struct vyre_body *body = vyre_entry(p->program);
+    struct vyre_feed *feeds = VYRE_NEW(&p->arena, struct vyre_feed, body->param_count);
+    for (uint32_t i = 0; feeds && i < body->param_count; i++)
+        feeds[i] = vyre_param_feed(p, i);
+    if (feeds)
+        vyre_add_launch(p, body, feeds, &(struct vyre_step){0});
+}
+
+vyre_status vyre_plan_create(const vyre_program *program, const struct vyre_target *target,
+                             const uint32_t *skews, struct vyre_plan **out,
+                             struct vyre_error *error) {
+    struct vyre_plan *plan = calloc(1, sizeof *plan);
+    *out = NULL;
+    if (!plan)
+        return vyre_out_of_memory(error);
+    const struct vyre_body *entry = vyre_entry(program);
+    plan->param_count = entry->param_count;
+    for (uint32_t i = 0; i < entry->param_count; i++)
+        plan->scalar_count += entry->params[i].access == VYRE_BY_VALUE;
+
+    struct vyre_planner p = {.target = target, .program = program, .skews = skews, .plan = plan};
+    if (entry->level == VYRE_TENSOR)
+        vyre_plan_tensors(&p);
+    else
+        plan_kernel(&p);
+    plan->step_count = p.steps.count;
+    plan->steps = vyre_arena_copy(&plan->arena, p.steps.items, p.steps.count, sizeof *plan->steps);
+    plan->scratch_count = p.scratch_sizes.count;
+    plan->scratch_sizes = vyre_arena_copy(&plan->arena, p.scratch_sizes.items,
+                                          p.scratch_sizes.count, sizeof *plan->scratch_sizes);
+    bool ok = vyre_planner_ok(&p);
+    vyre_arena_free(&p.arena);
+    if (!ok) {
+        vyre_plan_destroy(plan);
+        return vyre_pass_on(error, &p.error);
+    }
+    *out = plan;
+    return VYRE_OK;
+}
+
+void vyre_plan_destroy(struct vyre_plan *plan) {
+    if (plan)
+        vyre_arena_free(&plan->arena);
+    free(plan);
+}

@@ -1,0 +1,34 @@
+// A plan under construction.
+#pragma once
+
+#include "ir/passes/passes.h"
+
+struct vyre_planner {
+    const struct vyre_target *target;
+    const vyre_program *program;
+    const uint32_t *skews;
+    struct vyre_plan *plan;
+    struct vyre_arena arena; // Freed with the planner.
+    struct vyre_error error; // The first.
+    VYRE_LIST(struct vyre_step) steps;
+    VYRE_LIST(uint64_t) scratch_sizes;
+};
+
+// False once there is an error, or memory has run out, which becomes the error.
+bool vyre_planner_ok(struct vyre_planner *p);
+
+// How the program's own parameter reaches a kernel.
+struct vyre_feed vyre_param_feed(const struct vyre_planner *p, uint32_t param);
+
+// Optimises a kernel or block and adds the steps that launch it. `about` gives them their layout
+// and sources, which must be in the plan's arena.
+void vyre_add_launch(struct vyre_planner *p, const struct vyre_body *body,
+                     const struct vyre_feed *feeds, const struct vyre_step *about);
+
+// Adds the steps of the entry body, which is at the tensor level.
+void vyre_plan_tensors(struct vyre_planner *p);
+
+// Fills in how each loop of a lowered kernel is stopped. False if memory ran out.
+struct vyre_note;
+bool vyre_place_polls(struct vyre_arena *arena, const struct vyre_body *body,
+                      struct vyre_note *notes);

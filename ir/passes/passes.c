@@ -1,0 +1,101 @@
+// The order of the passes, and what they share.
+#include "ir/passes/passes.h"
+
+#include "ir/base/fail.h"
+#include "ir/base/math.h"
+
+static bool has_collectives(const struct vyre_body *body) {
+    for (vyre_value x = 1; x < body->count; x++)
+        if (body->instrs[x].op >= VYRE_OP_GROUP_REDUCE &&
+            body->instrs[x].op <= VYRE_OP_SUBGROUP_SHUFFLE)
+            return true;
+    return false;
+}
+
+// Each builds through the simplifier, which validates what it makes.
+static const struct step {
+    const char *name;
+    void (*run)(struct vyre_pass *pass);
+    bool (*applies)(const struct vyre_body *body);
+} steps[] = {
+    {"storage", vyre_lower_storage, NULL},
+    {"regroup", vyre_regroup, vyre_can_regroup},
+    {"flatten", vyre_flatten, NULL},
+    {"collectives", vyre_expand_collectives, has_collectives},
+    {"vectorize", vyre_vectorize, NULL},
+    {"division", vyre_reduce_division, NULL},
+    {"dead code", vyre_drop_dead_code, NULL},
+};
+
+vyre_value vyre_copy_instr(struct vyre_pass *pass, vyre_value x) {
+    enum { MOST_OPERANDS = 34 };
+    vyre_value operands[MOST_OPERANDS];
+    struct vyre_operation operation = vyre_operation_of(&pass->from->instrs[x]);
+    for (size_t i = 0; i < operation.operand_count; i++)
+        operands[i] = pass->moved[operation.operands[i]];
+    operation.operands = operands;
+    operation.name = NULL;
+    return pass->moved[x] = vyre_emit(pass->b, &operation);
+}
+
+vyre_value vyre_moved_condition(struct vyre_pass *pass, vyre_value x) {
+    const struct vyre_instr *instr = &pass->from->instrs[x];
+    unsigned usual = instr->op == VYRE_OP_LOAD ? 2 : 3;
+    return instr->arg_count > usual ? vyre_moved_arg(pass, x, usual) : vyre_true(pass->b);
+}
+
+bool vyre_body_has(const struct vyre_body *body, unsigned op) {
+    for (vyre_value x = 1; x < body->count; x++)
+        if (body->instrs[x].op == op)
+            return true;
+    return false;
+}
+
+struct vyre_range *vyre_deduce_ranges(struct vyre_arena *arena, const struct vyre_body *body) {
+    struct vyre_range *ranges = VYRE_NEW(arena, struct vyre_range, body->count);
+    for (vyre_value x = 0; ranges && x < body->count; x++)
+        ranges[x] = vyre_deduce_range(body->instrs, x, ranges, body->group);
+    return ranges;
+}
+
+static vyre_status run_step(const struct step *step, struct vyre_pass pass, vyre_program **out,
+                            struct vyre_error *error) {
+    struct vyre_arena arena = {0};
+    const struct vyre_body *from = pass.from;
+    pass.arena = &arena;
+    pass.moved = VYRE_NEW(&arena, vyre_value, from->count);
+    pass.b = vyre_simplifier_create(1);
+    vyre_set_group(pass.b, from->group[0], from->group[1], from->group[2]);
+    vyre_set_groups(pass.b, from->groups[0], from->groups[1], from->groups[2]);
+    if (pass.moved && !vyre_failed(pass.b))
+        step->run(&pass);
+    if (arena.failed)
+        vyre_exhausted(pass.b);
+    vyre_arena_free(&arena);
+
+    struct vyre_error fault;
+    vyre_status status = vyre_builder_finish(pass.b, out, &fault);
+    if (status == VYRE_E_LIMIT || status == VYRE_E_HOST_MEMORY)
+        return vyre_pass_on(error, &fault);
+    if (status)
+        return vyre_fail(error, VYRE_E_INTERNAL, VYRE_FIX_REPORT, "the %s pass broke a rule: %s",
+                         step->name, fault.cause);
+    return VYRE_OK;
+}
+
+vyre_status vyre_optimize(const struct vyre_body *kernel, const struct vyre_feed *feeds,
+                          const struct vyre_target *target, vyre_program **out,
+                          struct vyre_error *error) {
+    vyre_status status = VYRE_OK;
+    *out = NULL;
+    for (size_t i = 0; !status && i < VYRE_LEN(steps); i++) {
+        vyre_program *last = *out;
+        struct vyre_pass pass = {
+            .target = target, .feeds = feeds, .from = last ? vyre_entry(last) : kernel};
+        if (steps[i].applies && !steps[i].applies(pass.from))
+            continue;
+        status = run_step(&steps[i], pass, out, error);
+        vyre_program_destroy(last);
+    }
+    return status;
+}

@@ -1,0 +1,46 @@
+// A builder for the compiler that simplifies as it goes: it folds constants, applies identities and
+// ranges, and reuses common subexpressions. Every pass and every lowering builds with one.
+#pragma once
+
+#include "ir/builder/state.h"
+#include "ir/passes/range.h"
+
+// A kernel builder with flat groups.
+vyre_builder *vyre_simplifier_create(uint32_t group_size);
+
+struct vyre_range vyre_range_of(const vyre_builder *b, vyre_value x);
+
+// A simpler way to make an operation, or VYRE_NO_VALUE if the identities know none.
+vyre_value vyre_apply_identities(vyre_builder *b, const struct vyre_operation *operation);
+
+// The identities move constants outward, so any 32-bit integer is a base plus an offset.
+struct vyre_sum {
+    vyre_value base; // VYRE_NO_VALUE for a constant.
+    uint32_t offset;
+};
+struct vyre_sum vyre_as_sum(const struct vyre_instr *instrs, vyre_value x);
+
+static inline vyre_value vyre_u32(vyre_builder *b, uint64_t value) {
+    return vyre_const(b, VYRE_U32, (uint32_t)value);
+}
+
+static inline vyre_value vyre_true(vyre_builder *b) {
+    return vyre_const(b, VYRE_BOOL, 1);
+}
+
+// A u32 that the pipeline does not depend on, unless it is 0 or 1, which simplify too much away.
+vyre_value vyre_extent(vyre_builder *b, uint64_t value);
+
+// x * factor + offset, for constants that the pipeline does depend on.
+vyre_value vyre_scaled(vyre_builder *b, vyre_value x, uint64_t factor, vyre_value offset);
+
+// An integer of any type as a u32 index that is out of range whenever the integer is.
+vyre_value vyre_to_index(vyre_builder *b, vyre_value x);
+
+vyre_value vyre_load_if(vyre_builder *b, vyre_value memory, vyre_value index, vyre_value condition);
+void vyre_store_if(vyre_builder *b, vyre_value memory, vyre_value index, vyre_value x,
+                   vyre_value condition);
+
+// Shared memory that is not zeroed, and a barrier for shared memory alone.
+vyre_value vyre_shared_raw(vyre_builder *b, vyre_type type, int64_t length);
+void vyre_shared_barrier(vyre_builder *b);

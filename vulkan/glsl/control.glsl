@@ -1,0 +1,39 @@
+// How a kernel learns that it must stop, and says that its results cannot be trusted.
+
+layout(std430, binding = CONTROL_BINDING) coherent volatile buffer Control { uint control[]; };
+
+// Each turn of a long loop spends its cost, and the loop polls when the budget runs out.
+int thread_budget = POLL_PERIOD;
+
+// Once it holds, the budget stays spent, so that every later loop ends at its first turn.
+bool thread_stops() {
+    bool stops = control[CANCEL_WORD] != 0u;
+    thread_budget = stops ? 0 : POLL_PERIOD;
+    if (stops)
+        atomicOr(control[STATUS_WORD], STOPPED_BY_CANCEL);
+    return stops;
+}
+
+#ifdef POLLS_AS_GROUP
+int group_budget = POLL_PERIOD;
+shared bool group_verdict;
+
+bool group_stops() {
+    group_budget = POLL_PERIOD;
+    barrier();
+    if (gl_LocalInvocationIndex == 0u)
+        group_verdict = thread_stops();
+    barrier();
+    return group_verdict;
+}
+#endif
+
+// Older lavapipe gives a thread 65,535 turns for all its loops, and after that ends each loop at its
+// first turn. So one more loop, of a length that the compiler cannot know, shows whether it has.
+void check_for_cuts() {
+    uint trace = 0u;
+    for (uint turn = first_group >> 31; turn < 3u; turn++)
+        trace = trace * 5u + turn + 1u;
+    if (trace != 38u)
+        atomicOr(control[STATUS_WORD], STOPPED_BY_DRIVER);
+}

@@ -1,0 +1,37 @@
+// Float arithmetic, with the results at the edges that IEEE 754 gives and GLSL does not promise.
+
+const float INF = uintBitsToFloat(0x7f800000u), NAN = uintBitsToFloat(0x7fc00000u);
+
+float with_sign(float magnitude, float x) {
+    return uintBitsToFloat(floatBitsToUint(magnitude) | floatBitsToUint(x) & 0x80000000u);
+}
+
+float minimum(float a, float b) { return a < b || isnan(a) ? a : b; }
+float maximum(float a, float b) { return a > b || isnan(a) ? a : b; }
+float least(float a, float b) { return a < b || isnan(b) ? a : b; }
+float greatest(float a, float b) { return a > b || isnan(b) ? a : b; }
+
+// A GPU multiplies by a rough reciprocal, which can make 6 / 3 less than 2. One correction mends it.
+float divide(float a, float b) {
+#ifdef CPU_DEVICE
+    return a / b;
+#else
+    float scale = abs(b) > 8.5e37 ? 0.25 : 1.0, divisor = b * scale, r = 1.0 / divisor;
+    precise float rough = a * (r * scale);
+    precise float better = fma(fma(-rough, b, a), r * scale, rough);
+    return abs(better) > 0.0 ? better : rough;
+#endif
+}
+
+// Exact, by long division on the significands.
+float remainder(float a, float b) {
+    if (!(abs(a) < INF && abs(b) >= 1.17549435e-38))
+        return NAN;
+    if (abs(a) < abs(b))
+        return a;
+    uint x = floatBitsToUint(abs(a)), y = floatBitsToUint(abs(b));
+    uint64_t divisor = y & 0x7fffffu | 0x800000u, rest = (x & 0x7fffffu | 0x800000u) % divisor;
+    for (uint gap = (x >> 23) - (y >> 23); gap != 0u; gap -= min(gap, 40u))
+        rest = (rest << min(gap, 40u)) % divisor;
+    return with_sign(float(uint(rest)) * 1.1920929e-7 * uintBitsToFloat(y & 0x7f800000u), a);
+}

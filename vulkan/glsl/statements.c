@@ -1,0 +1,89 @@
+// Writes a kernel's instructions in order, and its control flow.
+#include "vulkan/glsl/writer.h"
+
+static bool is_short(const struct vyre_writer *w, vyre_value x) {
+    return vyre_type_is_word(w->instrs[x].type) && w->notes[x].range.high <= INT32_MAX;
+}
+
+static void write_for(struct vyre_writer *w, vyre_value x) {
+    const struct vyre_instr *loop = &w->instrs[x], *step = &w->instrs[loop->args[2]];
+    const char *type = vyre_glsl_type(loop->type);
+    struct vyre_phrase start = vyre_glsl_value(w, loop->args[0]),
+                       stop = vyre_glsl_value(w, loop->args[1]),
+                       by = vyre_glsl_value(w, loop->args[2]);
+    // Drivers unroll the plain form, but it is right only where the index cannot wrap past the end.
+    bool by_one = step->op == VYRE_OP_CONST && step->attrs[0] == 1;
+    if (by_one || (loop->type == VYRE_U32 && is_short(w, loop->args[1]) &&
+                   is_short(w, loop->args[2]) && w->notes[loop->args[2]].range.low)) {
+        vyre_write(w, "for (%s v%u = %s; v%u < %s; v%u += %s) {", type, x, start.text, x, stop.text,
+                   x, by.text);
+        return;
+    }
+    w->libraries |= VYRE_GLSL_INTEGERS;
+    vyre_write(w, "%s left%u = turns(%s, %s, %s);", vyre_glsl_unsigned(loop->type), x, start.text,
+               stop.text, by.text);
+    vyre_write(w, "for (%s v%u = %s; left%u != 0u; left%u--, v%u += %s) {", type, x, start.text, x,
+               x, x, by.text);
+}
+
+static void write_poll(struct vyre_writer *w, const struct vyre_note *note) {
+    bool group = note->poll == VYRE_POLL_GROUP;
+    const char *who = group ? "group" : "thread";
+    if (note->poll)
+        vyre_write(w, "if ((%s_budget -= %u) < 0 && %s_stops()) %s;", who, note->turn_cost, who,
+                   group ? "return" : "break");
+}
+
+static void write_control(struct vyre_writer *w, vyre_value x) {
+    const struct vyre_instr *instr = &w->instrs[x];
+    w->indent -= instr->op == VYRE_OP_ELSE || instr->op == VYRE_OP_END;
+    switch (instr->op) {
+    case VYRE_OP_SET:
+        vyre_write(w, "%s = %s;", VYRE_ARG(w, x, 0), VYRE_ARG(w, x, 1));
+        break;
+    case VYRE_OP_IF:
+        vyre_write(w, "if (%s) {", VYRE_ARG(w, x, 0));
+        break;
+    case VYRE_OP_ELSE:
+        vyre_write(w, "} else {");
+        break;
+    case VYRE_OP_FOR:
+        write_for(w, x);
+        break;
+    case VYRE_OP_LOOP:
+        vyre_write(w, "for (;;) {");
+        break;
+    case VYRE_OP_END:
+        vyre_write(w, "}");
+        break;
+    default:
+        vyre_write(w, "%s;", vyre_opcode_name(instr->op));
+    }
+    w->indent += vyre_is_opener(instr->op) || instr->op == VYRE_OP_ELSE;
+    write_poll(w, &w->notes[x]);
+}
+
+static bool touches_memory(unsigned op) {
+    return op == VYRE_OP_BUFFER || (op >= VYRE_OP_SHARED && op <= VYRE_OP_COMPARE_EXCHANGE) ||
+           op == VYRE_OP_LOAD_WIDE || op == VYRE_OP_STORE_WIDE;
+}
+
+void vyre_write_statements(struct vyre_writer *w) {
+    bool writes_buffer = false;
+    for (vyre_value x = 1; x < w->kernel->body->count; x++) {
+        const struct vyre_instr *instr = &w->instrs[x];
+        writes_buffer |= instr->op == VYRE_OP_BUFFER && w->notes[x].written;
+        w->orders_buffers |= vyre_is_atomic(instr->op);
+        if (instr->op >= VYRE_OP_SET && instr->op <= VYRE_OP_RETURN) {
+            write_control(w, x);
+        } else if (instr->op == VYRE_OP_BARRIER) {
+            bool full = writes_buffer && instr->attr_count == 0;
+            w->orders_buffers |= full;
+            vyre_write(w, "%sbarrier();", full ? "groupMemoryBarrier(); " : "");
+        } else if (touches_memory(instr->op)) {
+            vyre_write_memory(w, x);
+        } else {
+            vyre_write_value(w, x);
+        }
+    }
+}
