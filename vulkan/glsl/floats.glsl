@@ -1,6 +1,7 @@
 // Float arithmetic, with the results at the edges that IEEE 754 gives and GLSL does not promise.
 
-const float INF = uintBitsToFloat(0x7f800000u), NAN = uintBitsToFloat(0x7fc00000u);
+#define INF uintBitsToFloat(0x7f800000u)
+#define NAN uintBitsToFloat(0x7fc00000u)
 
 float with_sign(float magnitude, float x) {
     return uintBitsToFloat(floatBitsToUint(magnitude) | floatBitsToUint(x) & 0x80000000u);
