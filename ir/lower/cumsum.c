@@ -1,0 +1,270 @@
+// Running sums as kernels.
+//
+// Each line along the axis is cut into pieces. One launch sums the pieces, those sums are scanned
+// in the same way, and another launch scans each piece from its sum. No group waits for another.
+#include "ir/base/math.h"
+#include "ir/lower/expand.h"
+#include "ir/lower/routine.h"
+#include "ir/shape.h"
+
+enum {
+    MOST_LEVELS = 8,  // Each is at least SHORTEST_PIECE times smaller than the one below.
+    BATCH = 8,        // Elements that a thread loads at once, when it walks a piece alone.
+    MOST_TURNS = 512, // Batches or tiles in a piece.
+    SHORTEST_PIECE = 64,
+    // How many pieces keep a large device busy.
+    ENOUGH_THREADS = 1 << 17,
+    ENOUGH_GROUPS = 1 << 11,
+};
+
+// An array as [outer, length, inner], and how its scan is shared out.
+struct level {
+    vyre_value x;
+    int64_t outer, length, inner;
+    bool exclusive, reverse;
+
+    bool tiled; // A group takes a piece, through shared memory. Otherwise a thread takes one.
+    uint32_t group_size;
+    uint32_t run;         // Elements that a thread holds at once.
+    int64_t span, pieces; // The length of a piece, and their number in a line.
+    unsigned row_bits;    // A line takes up 2^row_bits places in a tile, so short ones share it.
+};
+
+static vyre_type sum_type(vyre_type type) {
+    if (vyre_type_is_float(type))
+        return VYRE_F32;
+    return vyre_type_size(type) == sizeof(uint64_t) ? VYRE_U64 : VYRE_U32;
+}
+
+static void share_out(struct level *level, const struct vyre_target *target, vyre_type type) {
+    level->group_size = vyre_tile_threads(target);
+    level->tiled = level->inner == 1 && level->length > BATCH;
+    level->run = BATCH;
+    if (level->tiled && vyre_type_size(type) < sizeof(uint64_t))
+        level->run = VYRE_ROUTINE_RUN;
+
+    uint64_t step = level->tiled ? level->run * level->group_size : BATCH;
+    uint64_t enough = level->tiled ? ENOUGH_GROUPS : ENOUGH_THREADS;
+    uint64_t lines = (uint64_t)(level->outer * level->inner), length = (uint64_t)level->length;
+    // Cutting a line at all costs a second read of it, so a quarter of enough will do.
+    uint64_t span = 4 * lines >= enough ? length : vyre_div_up(length, enough / lines);
+    span = vyre_round_up(VYRE_MIN(VYRE_MAX(span, SHORTEST_PIECE), MOST_TURNS * step), step);
+    level->span = (int64_t)span;
+    level->pieces = (int64_t)vyre_div_up(length, span);
+    level->row_bits = vyre_log2_up(VYRE_MIN(length, step));
+}
+
+// A kernel that visits each element of each piece. Pieces are numbered as [outer, pieces, inner].
+struct walk {
+    struct vyre_routine routine;
+    const struct level *level;
+    vyre_type sum_type;
+    vyre_value x, length, inner, row_bits;
+    vyre_value piece, outer, column;
+    vyre_value start, stop; // Positions in the line, in the order of summing.
+};
+
+static int64_t count_groups(const struct level *level) {
+    uint64_t pieces = (uint64_t)(level->outer * level->pieces * level->inner);
+    uint32_t each = level->group_size;
+    if (level->tiled)
+        each = level->run * level->group_size >> level->row_bits;
+    return (int64_t)vyre_div_up(pieces, each);
+}
+
+// Threads past the last piece find only indices past the end of the arrays.
+static void start_walk(struct walk *walk, vyre_builder *caller, const struct level *level,
+                       const char *name) {
+    struct vyre_routine *routine = &walk->routine;
+    *routine = vyre_routine_start(caller, name, level->group_size, count_groups(level));
+    vyre_builder *b = routine->b;
+    walk->level = level;
+    walk->sum_type = sum_type(vyre_type_of(caller, level->x));
+    walk->x = vyre_routine_input(routine, "x", level->x);
+    walk->length = vyre_routine_number(routine, "length", level->length);
+    vyre_value span = vyre_routine_number(routine, "span", level->span);
+    vyre_value pieces = vyre_routine_number(routine, "pieces", level->pieces), rest;
+    if (level->tiled) {
+        walk->row_bits = vyre_routine_number(routine, "row_bits", level->row_bits);
+        rest = walk->piece = vyre_group_id(b, 0);
+    } else {
+        walk->inner = vyre_routine_number(routine, "inner", level->inner);
+        walk->piece = vyre_global_id(b, 0);
+        walk->column = vyre_rem(b, walk->piece, walk->inner);
+        rest = vyre_div(b, walk->piece, walk->inner);
+    }
+    walk->outer = vyre_div(b, rest, pieces);
+    walk->start = vyre_mul(b, vyre_rem(b, rest, pieces), span);
+    walk->stop = vyre_minimum(b, vyre_add(b, walk->start, span), walk->length);
+    if (level->tiled) {
+        vyre_value tile = vyre_const(b, VYRE_U32, (vyre_cell)level->run * level->group_size);
+        walk->outer = vyre_mul(b, walk->outer, vyre_shr(b, tile, walk->row_bits));
+    }
+}
+
+// The place in a tile of the i-th element that a thread moves. Neighbours move neighbours.
+static vyre_value place_of(const struct walk *walk, uint32_t i) {
+    vyre_builder *b = walk->routine.b;
+    return vyre_affine(b, vyre_local_id(b, 0), 1, (int64_t)i * walk->level->group_size);
+}
+
+// Where that element is in memory, on the turn that starts at `position`.
+static vyre_value index_of(const struct walk *walk, vyre_value position, uint32_t i) {
+    vyre_builder *b = walk->routine.b;
+    vyre_value outer = walk->outer, ahead = vyre_int(b, i);
+    if (walk->level->tiled) {
+        vyre_value place = place_of(walk, i), row = vyre_shr(b, place, walk->row_bits);
+        outer = vyre_add(b, outer, row);
+        ahead = vyre_sub(b, place, vyre_shl(b, row, walk->row_bits));
+    }
+    position = vyre_add(b, position, ahead);
+    vyre_value inside = vyre_lt(b, position, walk->length);
+    if (walk->level->reverse)
+        position = vyre_sub(b, vyre_sub(b, walk->length, vyre_int(b, 1)), position);
+    vyre_value index = vyre_fma(b, outer, walk->length, position);
+    if (!walk->level->tiled)
+        index = vyre_fma(b, index, walk->inner, walk->column);
+    return vyre_index_if(b, inside, index);
+}
+
+// What a thread holds on one turn of the loop over its piece.
+struct turn {
+    vyre_value indices[VYRE_ROUTINE_RUN], terms[VYRE_ROUTINE_RUN];
+};
+
+// Opens that loop.
+static struct turn each_turn(const struct walk *walk) {
+    vyre_builder *b = walk->routine.b;
+    const struct level *level = walk->level;
+    uint32_t step = level->tiled ? level->run * level->group_size : level->run;
+    vyre_value position = vyre_for(b, walk->start, walk->stop, vyre_int(b, step));
+    struct turn turn = {0};
+    for (uint32_t i = 0; i < level->run; i++) {
+        turn.indices[i] = index_of(walk, position, i);
+        turn.terms[i] = vyre_cast(b, walk->sum_type, vyre_load(b, walk->x, turn.indices[i]));
+    }
+    return turn;
+}
+
+static vyre_value sum_pieces(vyre_builder *caller, const struct level *level) {
+    struct walk walk = {0};
+    start_walk(&walk, caller, level, "cumsum_totals");
+    vyre_builder *b = walk.routine.b;
+    vyre_value result,
+        totals =
+            vyre_routine_output(&walk.routine, "totals", walk.sum_type,
+                                VYRE_SHAPE(level->outer, level->pieces, level->inner), &result);
+
+    vyre_value total = vyre_var(b, vyre_const(b, walk.sum_type, 0));
+    struct turn turn = each_turn(&walk);
+    vyre_value sum = turn.terms[0];
+    for (uint32_t i = 1; i < level->run; i++)
+        sum = vyre_add(b, sum, turn.terms[i]);
+    vyre_set(b, total, vyre_add(b, vyre_get(b, total), sum));
+    vyre_end(b);
+
+    vyre_value index = walk.piece;
+    sum = vyre_get(b, total);
+    if (level->tiled) {
+        sum = vyre_group_reduce(b, VYRE_OP_ADD, sum);
+        index = vyre_index_if(b, vyre_eq(b, vyre_local_id(b, 0), vyre_int(b, 0)), index);
+    }
+    vyre_store(b, totals, index, sum);
+    vyre_routine_call(&walk.routine);
+    return result;
+}
+
+// These replace a turn's terms with running sums, and give the carry for the next turn.
+static vyre_value scan_alone(const struct walk *walk, struct turn *turn, vyre_value carry) {
+    vyre_builder *b = walk->routine.b;
+    for (uint32_t i = 0; i < walk->level->run; i++) {
+        vyre_value before = carry;
+        carry = vyre_add(b, carry, turn->terms[i]);
+        turn->terms[i] = walk->level->exclusive ? before : carry;
+    }
+    return carry;
+}
+
+static vyre_value scan_together(const struct walk *walk, struct turn *turn, vyre_value carry) {
+    vyre_builder *b = walk->routine.b;
+    const struct level *level = walk->level;
+    vyre_value thread = vyre_local_id(b, 0);
+    vyre_value tile = vyre_tile(b, walk->sum_type, level->run * level->group_size);
+    for (uint32_t i = 0; i < level->run; i++)
+        vyre_tile_store(b, tile, place_of(walk, i), turn->terms[i]);
+    vyre_barrier(b);
+
+    vyre_value row = vyre_shl(b, vyre_const(b, VYRE_U32, 1), walk->row_bits);
+    vyre_value team = vyre_div(b, row, vyre_int(b, level->run));
+    struct vyre_tile_scan scan = {
+        .tile = tile,
+        .rank = vyre_and(b, thread, vyre_sub(b, team, vyre_int(b, 1))),
+        .carry = carry,
+        .group_size = level->group_size,
+        .run = level->run,
+        .exclusive = level->exclusive,
+    };
+    vyre_value total = vyre_shared(b, walk->sum_type, 1);
+    // Only for the last thread is this index in range.
+    vyre_value index = vyre_sub(b, vyre_int(b, level->group_size - 1), thread);
+    vyre_store(b, total, index, vyre_scan_tile(b, &scan));
+    vyre_barrier(b);
+
+    for (uint32_t i = 0; i < level->run; i++)
+        turn->terms[i] = vyre_tile_load(b, tile, place_of(walk, i));
+    return vyre_load(b, total, vyre_int(b, 0));
+}
+
+// `carries` has the sum before each piece, or is VYRE_NO_VALUE if lines are not cut.
+static vyre_value scan_pieces(vyre_builder *caller, const struct level *level, vyre_value carries) {
+    struct walk walk = {0};
+    start_walk(&walk, caller, level, "cumsum");
+    vyre_builder *b = walk.routine.b;
+    vyre_type type = vyre_type_of(caller, level->x);
+    vyre_value result;
+    vyre_value y =
+        vyre_routine_output(&walk.routine, "y", type, vyre_shape_of(caller, level->x), &result);
+
+    vyre_value first = vyre_const(b, walk.sum_type, 0);
+    if (carries)
+        first = vyre_load(b, vyre_routine_input(&walk.routine, "carries", carries), walk.piece);
+    vyre_value carry = vyre_var(b, first);
+    struct turn turn = each_turn(&walk);
+    vyre_set(b, carry,
+             (level->tiled ? scan_together : scan_alone)(&walk, &turn, vyre_get(b, carry)));
+    for (uint32_t i = 0; i < level->run; i++)
+        vyre_store(b, y, turn.indices[i], vyre_cast(b, type, turn.terms[i]));
+    vyre_end(b);
+    vyre_routine_call(&walk.routine);
+    return result;
+}
+
+vyre_value vyre_expand_cumsum(vyre_builder *b, const struct vyre_target *target, vyre_value x,
+                              int axis, bool exclusive, bool reverse) {
+    if (vyre_builder_error(b))
+        return VYRE_NO_VALUE;
+    const struct vyre_shape *shape = vyre_shape_of(b, x);
+    vyre_type type = vyre_type_of(b, x);
+    int64_t outer = vyre_shape_span(shape, 0, axis);
+    int64_t inner = vyre_shape_span(shape, axis + 1, shape->rank);
+
+    struct level levels[MOST_LEVELS] = {{.x = x,
+                                         .outer = outer,
+                                         .length = shape->dims[axis],
+                                         .inner = inner,
+                                         .exclusive = exclusive,
+                                         .reverse = reverse}};
+    int top = 0;
+    for (share_out(levels, target, type); levels[top].pieces > 1; top++) {
+        levels[top + 1] = (struct level){.x = sum_pieces(b, &levels[top]),
+                                         .outer = outer,
+                                         .length = levels[top].pieces,
+                                         .inner = inner,
+                                         .exclusive = true};
+        share_out(&levels[top + 1], target, type);
+    }
+    vyre_value sums = VYRE_NO_VALUE;
+    for (; top >= 0; top--)
+        sums = scan_pieces(b, &levels[top], sums);
+    return sums;
+}

@@ -1,0 +1,55 @@
+// Kernels that the compiler writes for itself and calls from a tensor program.
+#pragma once
+
+#include "ir/plan.h"
+
+enum {
+    VYRE_ROUTINE_PARAMETERS = 12,
+    VYRE_ROUTINE_RUN = 16, // The most elements of a tile that one thread holds.
+};
+
+// A kernel under construction, with the arguments of its one call. Each parameter is declared
+// together with its argument. Lengths go in as scalars, so that one pipeline serves every shape.
+struct vyre_routine {
+    vyre_builder *caller, *b;
+    vyre_value arguments[VYRE_ROUTINE_PARAMETERS];
+    vyre_value *results[VYRE_ROUTINE_PARAMETERS];
+    unsigned count;
+};
+
+struct vyre_routine vyre_routine_start(vyre_builder *caller, const char *name, uint32_t group_size,
+                                       int64_t groups);
+// These give the parameter. `x` is the caller's array, and `*result` becomes one when the routine
+// is called. The kernel must write all of an output.
+vyre_value vyre_routine_input(struct vyre_routine *routine, const char *name, vyre_value x);
+vyre_value vyre_routine_output(struct vyre_routine *routine, const char *name, vyre_type type,
+                               const struct vyre_shape *shape, vyre_value *result);
+vyre_value vyre_routine_number(struct vyre_routine *routine, const char *name, int64_t u32);
+// Destroys the routine's builder. An error in it becomes the caller's.
+void vyre_routine_call(struct vyre_routine *routine);
+
+// --- Pieces of kernels
+
+// A power of two, at most 256, whose tile of 4-byte elements fits in shared memory with its scan.
+uint32_t vyre_tile_threads(const struct vyre_target *target);
+
+// The index, or one that is out of range in any memory.
+vyre_value vyre_index_if(vyre_builder *b, vyre_value condition, vyre_value index);
+// x * factor + term, for constants that fit the type of x.
+vyre_value vyre_affine(vyre_builder *b, vyre_value x, int64_t factor, int64_t term);
+
+// Shared memory with gaps, so that threads meet no bank conflicts whether each takes a run of
+// elements or every n-th one.
+vyre_value vyre_tile(vyre_builder *b, vyre_type type, uint32_t length);
+vyre_value vyre_tile_load(vyre_builder *b, vyre_value tile, vyre_value index);
+void vyre_tile_store(vyre_builder *b, vyre_value tile, vyre_value index, vyre_value x);
+
+// Replaces the elements of a tile, of which each thread has a run of `run`, with running sums.
+// They start afresh, from `carry`, in each thread whose `rank` is 0; a rank counts up by one a
+// thread. Gives the sum up to the end of the thread's run. The caller puts barriers on both sides.
+struct vyre_tile_scan {
+    vyre_value tile, rank, carry;
+    uint32_t group_size, run;
+    bool exclusive;
+};
+vyre_value vyre_scan_tile(vyre_builder *b, const struct vyre_tile_scan *scan);
