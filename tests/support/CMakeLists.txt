@@ -8,3 +8,7 @@ target_compile_definitions(vyre_test_daemon PUBLIC
 if(TARGET vyred)
     add_dependencies(vyre_test_daemon vyred)
 endif()
+
+add_library(vyre_test_host STATIC host.c)
+target_link_libraries(vyre_test_host PUBLIC vyre_ir PkgConfig::check)
+target_include_directories(vyre_test_host PUBLIC ${PROJECT_SOURCE_DIR})
