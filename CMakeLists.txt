@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(vyre VERSION 0.1.0 DESCRIPTION "One GPU, shared by many processes" LANGUAGES C)
 
 option(VYRE_TESTS "Build the tests, benchmarks and examples" ${PROJECT_IS_TOP_LEVEL})
+option(VYRE_CLIENT_ONLY "Build only libvyre-client, which needs no Vulkan" OFF)
 set(VYRE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(GNUInstallDirs)
@@ -13,6 +14,10 @@ add_subdirectory(ir)
 add_subdirectory(ops)
 add_subdirectory(proto)
 add_subdirectory(client)
+if(VYRE_CLIENT_ONLY)
+    return()
+endif()
+
 add_subdirectory(vulkan)
 add_subdirectory(daemon)
 

@@ -99,7 +99,9 @@ def test_threads_share_arrays_and_functions():
 
 def test_ctrl_c_cancels():
     slow = vyre.Program(SLOW)
+    state = vyre.array([1.0])
     first, second = slow(), slow()
+    vyre.jit(lambda: state.__iadd__(1))()
     main = threading.get_ident()
 
     def interrupt_the_wait():
@@ -113,9 +115,10 @@ def test_ctrl_c_cancels():
     with pytest.raises(KeyboardInterrupt):
         second.numpy()
     signal.signal(signal.SIGINT, previous)
-    for x in (first, second):
+    for use in (first.numpy, second.wait, (first + 1).numpy, lambda: vyre.jit(abs)(second)):
         with refused("E_CANCELLED"):
-            x.numpy()
+            use()
+    assert state.item() == 1
     assert (vyre.ones(2) + 1).tolist() == [2, 2]
 
 

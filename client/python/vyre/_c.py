@@ -181,7 +181,8 @@ class PublishParams(ctypes.Structure):
         ("tensor_count", c_size_t),
         ("mode", c_uint32),
         ("replace", c_bool),
-        ("reserved", c_uint32 * 8),
+        ("group", c_uint32),
+        ("reserved", c_uint32 * 7),
     )
 
 

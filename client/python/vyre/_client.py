@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 from . import _c
@@ -18,6 +18,7 @@ from ._errors import Error, from_c
 
 # Python runs signal handlers only between calls, so a wait is made of short ones.
 _WAIT_MS = 50
+_CANCEL_MS = 1000
 _CANCELLABLE_JOBS = 65536
 
 
@@ -39,21 +40,23 @@ class Owned(Handle):
 class Region:
     """Where an array's bytes begin in a buffer, and the job that last wrote them, or 0."""
 
-    __slots__ = ("__weakref__", "buffer", "client", "job", "offset", "owner", "writable")
+    __slots__ = ("__weakref__", "buffer", "client", "is_state", "job", "offset", "owner", "writable")
 
     def __init__(self, owner: Owned, buffer: int, offset: int, *, writable: bool) -> None:
         self.owner, self.client = owner, owner.client
         self.buffer, self.offset, self.writable = buffer, offset, writable
         self.job = 0
+        self.is_state = False  # It is updated in place, so it had a value before that job.
 
 
 class Client(Handle):
-    __slots__ = ("host_memory", "jobs", "lock", "programs", "staging", "watchers")
+    __slots__ = ("failures", "host_memory", "jobs", "lock", "programs", "staging", "watchers")
 
     def __init__(self, pointer: int) -> None:
         super().__init__(pointer, lib.vyre_disconnect)
         self.lock = threading.RLock()  # Held from deciding where values are until the job is sent.
         self.jobs: collections.deque[int] = collections.deque(maxlen=_CANCELLABLE_JOBS)
+        self.failures = 0  # That waits have reported.
         # What other modules keep for each connection.
         self.programs: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()
         self.staging: dict[int, Region] = {}
@@ -96,14 +99,26 @@ class Client(Handle):
             while (status := attempt(_WAIT_MS, ctypes.byref(error))) == _c.E_TIMEOUT:
                 pass
         except KeyboardInterrupt:
+            self.failures += 1
             self._cancel_unfinished()
             raise
         if status:
+            self.failures += 1
             raise from_c(error)
 
     def wait(self, job: int) -> None:
         if job and lib.vyre_wait(self.pointer, job, 0, None):
             self.patiently(lambda ms, error: lib.vyre_wait(self.pointer, job, ms, error))
+
+    def check(self, regions: Iterable[Region]) -> None:
+        """Refuses to read the result of a failed job, which the daemon does only until the failure
+        is reported. State stays readable, so that an interrupted training run can still be saved."""
+        for region in regions if self.failures else ():
+            if region.job and not region.is_state and region.client is self:
+                error = _c.Error()
+                status = lib.vyre_wait(self.pointer, region.job, 0, ctypes.byref(error))
+                if status and status != _c.E_TIMEOUT:
+                    raise from_c(error)
 
     def _cancel_unfinished(self) -> None:
         # Jobs end in order. Newest first, so that none starts when the one before it stops.
@@ -111,6 +126,7 @@ class Client(Handle):
             if lib.vyre_wait(self.pointer, job, 0, None) != _c.E_TIMEOUT:
                 break
             lib.vyre_cancel(self.pointer, job, None)
+        lib.vyre_sync(self.pointer, _CANCEL_MS, None)  # The interruption stands for their errors.
 
 
 class _Process:

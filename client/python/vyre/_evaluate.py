@@ -73,6 +73,7 @@ def _prepare(steps: list[Step], results: list[Node]) -> tuple[Launcher, list[Reg
 
 def _launch(steps: list[Step], results: list[Node]) -> list[Region]:
     launcher, inputs, cells = _prepare(steps, results)
+    launcher.client.check(inputs)
     outputs = [launcher.client.allocate(node.nbytes) for node in results]
     job = launcher.run(inputs + outputs, cells)
     for region in outputs:
@@ -121,6 +122,7 @@ def claim(node: Node) -> Region:
     """The node's region, ready to be overwritten: steps that still read it are given a copy."""
     require_writable(node)
     region = node.region or evaluate([node])[0]
+    region.is_state = True
     if readers := [step for ref in list(node.readers) if (step := ref())]:
         old = Node(node.type, node.shape, region.client.allocate(node.nbytes))
         assert old.region

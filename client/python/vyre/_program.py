@@ -165,7 +165,7 @@ class Program:
         client = current()
         regions, written, cells = [], [], []
         with client.lock:
-            _evaluate.evaluate([x._node for x in values if isinstance(x, Array)])
+            client.check(_evaluate.evaluate([x._node for x in values if isinstance(x, Array)]))
             for i, (param, x) in enumerate(zip(self._params, values, strict=True)):
                 if x is None:
                     entry = lib.vyre_program_param(program.pointer, i).contents

@@ -26,12 +26,13 @@ def _own_node(x: Array | ArrayLike) -> Node:
 
 
 def publish(
-    name: str, arrays: Mapping[str, Array | ArrayLike], *, mode: int = 0o600, replace: bool = False
+    name: str, arrays: Mapping[str, Array | ArrayLike], *, mode: int = 0o600, group: int = 0, replace: bool = False
 ) -> None:
     """Makes arrays available to other processes until they are unpublished, all at once.
 
     Device arrays are not copied, and become read-only. `mode` says who may attach them, as a
-    file's says who may read it. Those who have attached what is replaced keep it.
+    file's says who may read it; `group` is the id of one of the caller's groups, by default its
+    primary one. Those who have attached what is replaced keep it.
     """
     if not 0 <= mode <= 0o777:
         raise Error("E_ARGUMENT", f"{mode} is not a mode", "Give one in octal, such as 0o640.")
@@ -42,9 +43,9 @@ def publish(
     for key, node, region in zip(arrays, nodes, regions, strict=True):
         place = client.buffer_of(region), region.offset
         tensors.append(_c.Tensor(c_text(key), node.type, c_shape(node.shape), *place))
-        client.wait(region.job)
+        client.wait(0 if region.is_state else region.job)
     table = c_array(_c.Tensor, tensors)
-    params = _c.PublishParams(c_text(name), table, len(table), mode, replace)
+    params = _c.PublishParams(c_text(name), table, len(table), mode, replace, group)
     call(lib.vyre_publish, client.pointer, ctypes.byref(params))
     for region in regions:
         region.writable = False
@@ -63,17 +64,18 @@ def attach(
     or_publish: Callable[[], Mapping[str, Array | ArrayLike]] | None = None,
     *,
     mode: int = 0o600,
+    group: int = 0,
 ) -> dict[str, Array]:
     """The read-only arrays published as `name`, or as "USER:NAME" by another user.
 
     If there are none, and `or_publish` is given, it is called and its arrays are published with
-    `mode`. Of the processes that ask at once, one does that and the others wait for it.
+    `mode` and `group`. Of the processes that ask at once, one does that and the others wait.
     """
     client, text = current(), c_text(name)
     pointer = _attach_or_claim(client, text) if or_publish else 0
     if or_publish and not pointer:
         try:
-            publish(name, or_publish(), mode=mode)
+            publish(name, or_publish(), mode=mode, group=group)
         except BaseException:
             lib.vyre_unclaim(client.pointer, text, None)
             raise

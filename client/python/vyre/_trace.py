@@ -151,20 +151,24 @@ class Trace:
         except (OverflowError, struct.error):
             types = (_types.F32 if type(x) is float else _types.I64 for x in numbers)
             cells = struct.pack(f"{len(numbers)}Q", *map(_types.cell, types, numbers))
-        regions = [x._node.region if type(x) is Array else None for x in arrays]
+        regions: list[Any] = [x._node.region if type(x) is Array else None for x in arrays]
         if None in regions:
             self._store_arguments(arrays, regions)
         # No captured array can have changed, or gained a reader, unless some step was made.
-        if self._checked_at != clock.now:
+        client = self.launcher.client
+        if self._checked_at != (now := clock.now + client.failures):
             self._bind_captured()
+            self._checked_at = now
+        if client.failures:
+            client.check(regions)
         if self._written or self._state:
             self._claim_arguments(arrays, regions)
 
         outputs = self._new_outputs(regions) if self._outputs else []
-        job = self.launcher.replay(regions, cells)  # type: ignore[arg-type]
+        job = self.launcher.replay(regions, cells)
         for region in self._state:
             region.job = job
-        for region in regions[len(arrays) :] + [regions[i] for i in self._written]:  # type: ignore[assignment]
+        for region in regions[len(arrays) :] + [regions[i] for i in self._written]:
             region.job = job
         if self._returns_one_output:
             return outputs[0]
@@ -186,11 +190,11 @@ class Trace:
             _transfer.upload(regions[i], host)
 
     def _bind_captured(self) -> None:
-        now = clock.now
         regions = _evaluate.evaluate([x._node for x in self._captured]) + self._constants
+        self.launcher.client.check(regions)
         self._state = [_evaluate.claim(x._node) for x in self._captured_written]
         self.launcher.fix(regions)
-        self._fixed, self._checked_at = set(regions), now
+        self._fixed = set(regions)
 
     def _claim_arguments(self, arrays: list[Any], regions: list[Any]) -> None:
         if len(set(regions)) < len(regions) or not self._fixed.isdisjoint(regions):
@@ -199,7 +203,7 @@ class Trace:
                     cause = "an array that a traced function updates reaches it in two ways"
                     raise Error("E_ARGUMENT", cause, "Pass it once, or pass a copy() of it.")
         for i in self._written:
-            if arrays[i]._node.readers or not regions[i].writable:
+            if arrays[i]._node.readers or not (regions[i].is_state and regions[i].writable):
                 _evaluate.claim(arrays[i]._node)
 
     def _new_outputs(self, regions: list[Any]) -> list[Array]:
@@ -219,7 +223,7 @@ class Trace:
         holders.clear()
         outputs = []
         for (type_, shape, _), place in zip(self._outputs, places):  # noqa: B905
-            node = Node(type_, shape, place)
+            node, place.is_state = Node(type_, shape, place), False
             holders.append(weakref.ref(node))
             outputs.append(Array(node))
         return outputs

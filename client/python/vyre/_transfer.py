@@ -92,6 +92,7 @@ def download_jobs(
     """
     assert node.region
     client, address, size = node.region.client, host.ctypes.data, host.nbytes
+    client.check([node.region])
     if place := _shared_place(client, address, size):
         yield client.copy(place, (node.region, 0), size, params)
         return
