@@ -18,6 +18,13 @@ endforeach()
 set_target_properties(vyre_client_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 add_library(vyre::client ALIAS vyre_client_shared)
 
+if(SKBUILD)
+    add_subdirectory(python)
+endif()
+if(VYRE_CLIENT_ONLY)
+    return()
+endif()
+
 foreach(part files cli)
     if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
         add_subdirectory(${part})

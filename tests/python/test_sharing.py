@@ -18,7 +18,7 @@ from checks import assert_same, random, refused
 pytestmark = pytest.mark.usefixtures("daemon")
 
 # Takes hours, in groups that are each short.
-SLOW = """kernel slow(y: out u32[1]) groups(100000000) {
+SLOW = """kernel slow(y: out u32[1]) groups(30000000) {
     var x = global_id.x
     for i in 0..20000 { x = x * x + i }
     if x == 12345 { y[0] = x }

@@ -40,7 +40,16 @@ class Owned(Handle):
 class Region:
     """Where an array's bytes begin in a buffer, and the job that last wrote them, or 0."""
 
-    __slots__ = ("__weakref__", "buffer", "client", "is_state", "job", "offset", "owner", "writable")
+    __slots__ = (
+        "__weakref__",
+        "buffer",
+        "client",
+        "is_state",
+        "job",
+        "offset",
+        "owner",
+        "writable",
+    )
 
     def __init__(self, owner: Owned, buffer: int, offset: int, *, writable: bool) -> None:
         self.owner, self.client = owner, owner.client
@@ -112,7 +121,7 @@ class Client(Handle):
 
     def check(self, regions: Iterable[Region]) -> None:
         """Refuses to read the result of a failed job, which the daemon does only until the failure
-        is reported. State stays readable, so that an interrupted training run can still be saved."""
+        is reported. State stays readable, so that an interrupted training run can be saved."""
         for region in regions if self.failures else ():
             if region.job and not region.is_state and region.client is self:
                 error = _c.Error()

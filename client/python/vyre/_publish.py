@@ -26,7 +26,12 @@ def _own_node(x: Array | ArrayLike) -> Node:
 
 
 def publish(
-    name: str, arrays: Mapping[str, Array | ArrayLike], *, mode: int = 0o600, group: int = 0, replace: bool = False
+    name: str,
+    arrays: Mapping[str, Array | ArrayLike],
+    *,
+    mode: int = 0o600,
+    group: int = 0,
+    replace: bool = False,
 ) -> None:
     """Makes arrays available to other processes until they are unpublished, all at once.
 
