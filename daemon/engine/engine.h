@@ -4,6 +4,8 @@
 // at once. Callbacks come from that loop, never from inside a call, and may make any call.
 #pragma once
 
+#include "vulkan/listing.h"
+
 #include <uv.h>
 #include <vyre/program.h>
 
@@ -13,19 +15,6 @@ struct vyre_stream;     // Jobs that keep their order: a connection.
 struct vyre_buffer;     // Counts its references, as do the next two. Jobs hold their own.
 struct vyre_executable; // A program, ready to be run.
 struct vyre_recording;  // Tasks, ready to be replayed.
-
-// --- Devices
-
-struct vyre_device_info {
-    char name[256], driver[512], uuid[37];
-    bool is_cpu;
-    uint64_t memory_bytes;
-    const char *lacks; // What keeps vyre from using it, or NULL.
-};
-
-// Fills in up to `capacity` devices, in the order of their indices. Needs no engine.
-vyre_status vyre_list_devices(struct vyre_device_info *devices, size_t capacity, size_t *count,
-                              struct vyre_error *error);
 
 // --- The engine
 

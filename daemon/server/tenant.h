@@ -2,8 +2,8 @@
 #pragma once
 
 #include "daemon/engine/engine.h"
-#include "daemon/engine/list.h"
 #include "daemon/server/peer.h"
+#include "ir/base/link.h"
 
 struct server;
 

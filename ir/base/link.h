@@ -15,8 +15,8 @@ struct list {
 #define OWNER(pointer, type, member) ((type *)list_owner(pointer, offsetof(type, member)))
 
 // The current item may be removed, but no other.
-#define EACH(item, list, type, member)                                                \
-    for (type *item = OWNER((list)->first, type, member), *item##_next;               \
+#define EACH(item, list, type, member)                                  \
+    for (type *item = OWNER((list)->first, type, member), *item##_next; \
          item && (item##_next = OWNER(item->member.next, type, member), true); item = item##_next)
 
 static inline void *list_owner(void *member, size_t offset) {
@@ -48,4 +48,11 @@ static inline struct link *list_pop(struct list *list) {
     if (link)
         list_remove(list, link);
     return link;
+}
+
+// Inserts `link` after `previous`, or first if that is NULL.
+static inline void list_insert(struct list *list, struct link *previous, struct link *link) {
+    *link = (struct link){.previous = previous, .next = previous ? previous->next : list->first};
+    *(link->next ? &link->next->previous : &list->last) = link;
+    *(previous ? &previous->next : &list->first) = link;
 }

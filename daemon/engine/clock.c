@@ -1,2 +1,0 @@
-// Nothing yet but the interface.
-#include "daemon/engine/engine.h"

@@ -1,0 +1,125 @@
+// Makes pipelines, from the disk cache or through a compile child.
+#include "daemon/engine/core.h"
+
+#include "vulkan/shader.h"
+
+#include <errno.h>
+#include <sodium.h>
+#include <string.h>
+
+// Raise it when the same GLSL makes another pipeline, or the files change their form.
+#define CACHE_FORMAT 1
+
+static struct pipeline *pipeline_of(struct chore *chore) {
+    return OWNER(chore, struct pipeline, product.chore);
+}
+
+static void destroy(struct cached *entry) {
+    struct pipeline *pipeline = OWNER(entry, struct pipeline, product.cached);
+    vyre_pipeline_destroy(pipeline->product.engine->device, &pipeline->vk);
+    free(pipeline->product.error);
+    free(pipeline->glsl);
+    free(pipeline);
+}
+
+void pipelines_init(struct vyre_engine *engine) {
+    engine->pipelines.capacity = engine->tuning.pipeline_cache_count;
+    engine->pipelines.destroy = destroy;
+
+    // All that goes into a pipeline besides its GLSL.
+    const struct vyre_adapter *adapter = &engine->device->adapter;
+    const VkPhysicalDeviceProperties *device = &adapter->properties;
+    struct vyre_string text = {0};
+    vyre_append(&text, "%d %x %x %x %s %s %x %d ", CACHE_FORMAT, device->vendorID, device->deviceID,
+                device->driverVersion, device->deviceName, adapter->info.driver, adapter->can,
+                engine->tuning.optimize);
+    vyre_append_bytes(&text, device->pipelineCacheUUID, VK_UUID_SIZE);
+    vyre_append_bytes(&text, adapter->driver_uuid, VK_UUID_SIZE);
+    vyre_shaderc_identify(&text);
+    if (text.failed)
+        randombytes_buf(engine->toolchain.bytes, sizeof engine->toolchain.bytes);
+    else
+        crypto_generichash(engine->toolchain.bytes, sizeof engine->toolchain.bytes,
+                           (const unsigned char *)text.text, text.length, NULL, 0);
+    vyre_string_free(&text);
+}
+
+struct hash pipeline_key(const struct vyre_engine *engine, const char *glsl) {
+    struct hash key;
+    crypto_generichash(key.bytes, sizeof key.bytes, (const unsigned char *)glsl, strlen(glsl),
+                       engine->toolchain.bytes, sizeof engine->toolchain.bytes);
+    return key;
+}
+
+static bool load(struct pipeline *pipeline) {
+    struct vyre_engine *engine = pipeline->product.engine;
+    struct disk_entry entry;
+    if (!disk_load(&engine->disk, &pipeline->product.cached.key, &entry))
+        return false;
+    struct vyre_pipeline_params params = {.shape = pipeline->shape,
+                                          .spirv = entry.spirv,
+                                          .spirv_size = entry.spirv_size,
+                                          .saved = entry.saved,
+                                          .saved_size = entry.saved_size};
+    bool ok = vyre_pipeline_create(engine->device, &params, &pipeline->vk, NULL) == VYRE_OK;
+    if (!ok)
+        vyre_pipeline_destroy(engine->device, &pipeline->vk);
+    free(entry.memory);
+    return ok;
+}
+
+static void compile(struct pipeline *pipeline, struct child *child) {
+    struct vyre_engine *engine = pipeline->product.engine;
+    struct vyre_string spirv = {0}, saved = {0};
+    struct vyre_error error;
+    vyre_status status = child_compile(child, pipeline->glsl, &spirv, &error);
+    struct vyre_pipeline_params params = {.shape = pipeline->shape,
+                                          .spirv = spirv.text,
+                                          .spirv_size = spirv.length,
+                                          .save = engine->disk.path ? &saved : NULL};
+    if (status == VYRE_OK)
+        status = vyre_pipeline_create(engine->device, &params, &pipeline->vk, &error);
+
+    struct disk_entry entry = {.spirv = spirv.text,
+                               .spirv_size = spirv.length,
+                               .saved = saved.text,
+                               .saved_size = saved.length};
+    if (status != VYRE_OK)
+        product_fail(&pipeline->product, &error);
+    else if (!disk_store(&engine->disk, &pipeline->product.cached.key, &entry))
+        engine_warn_of_disk(engine, errno);
+    vyre_string_free(&spirv);
+    vyre_string_free(&saved);
+}
+
+static void make(struct chore *chore, struct child *child) {
+    struct pipeline *pipeline = pipeline_of(chore);
+    pipeline->from_disk = load(pipeline);
+    if (!pipeline->from_disk)
+        compile(pipeline, child);
+    free(pipeline->glsl);
+    pipeline->glsl = NULL;
+}
+
+static void made(struct chore *chore) {
+    struct pipeline *pipeline = pipeline_of(chore);
+    struct vyre_engine_stats *stats = &pipeline->product.engine->stats;
+    if (!pipeline->product.failed)
+        ++*(pipeline->from_disk ? &stats->pipelines_from_disk : &stats->pipelines_compiled);
+    product_finish(&pipeline->product);
+}
+
+struct pipeline *pipeline_acquire(struct vyre_account *account, const struct hash *key, char *glsl,
+                                  const struct vyre_kernel *kernel) {
+    struct cache *cache = &account->engine->pipelines;
+    struct pipeline *pipeline = OWNER(cache_find(cache, key), struct pipeline, product.cached);
+    if (pipeline || !(pipeline = malloc(sizeof *pipeline))) {
+        free(glsl);
+        return pipeline;
+    }
+    *pipeline = (struct pipeline){.product.chore = {.run = make, .done = made},
+                                  .shape = vyre_layout_of(kernel),
+                                  .glsl = glsl};
+    product_start(&pipeline->product, cache, key, account);
+    return pipeline;
+}

@@ -1,0 +1,81 @@
+// The caches of plans and pipelines, which every account shares and the crew fills.
+#pragma once
+
+#include "daemon/engine/cache.h"
+#include "daemon/engine/crew.h"
+#include "daemon/engine/pace.h"
+#include "vulkan/pipeline.h"
+
+struct vyre_executable {
+    uint32_t refs;
+    vyre_program *program;
+    struct hash hash;
+    struct vyre_account *payer; // Or NULL.
+    uint64_t charged;
+};
+
+// Something that the crew makes once for everyone who wants it.
+struct product {
+    struct cached cached;
+    struct cache *cache;
+    struct vyre_engine *engine;
+    struct chore chore;       // While it has an account, the chore counts as a user.
+    struct vyre_error *error; // Once the chore is done: why it failed, or NULL.
+    bool failed;
+};
+
+// The caller becomes its user. `product` starts zeroed but for the chore's two functions.
+void product_start(struct product *product, struct cache *cache, const struct hash *key,
+                   struct vyre_account *account);
+// For the chore's `run`, and its `done`, which may not use the product afterwards.
+void product_fail(struct product *product, const struct vyre_error *error);
+void product_finish(struct product *product);
+// False while the chore is not done; then `error` says how it went.
+bool product_poll(struct product *product, struct vyre_account *account,
+                  const struct vyre_error **error);
+void product_release(struct product *product);
+
+struct pipeline {
+    struct product product;
+    struct vyre_pipeline vk;
+    struct vyre_layout shape;
+    char *glsl; // Until it is made.
+    bool from_disk;
+};
+
+// Safe on any thread.
+struct hash pipeline_key(const struct vyre_engine *engine, const char *glsl);
+// Takes `glsl` over. NULL if memory ran out.
+struct pipeline *pipeline_acquire(struct vyre_account *account, const struct hash *key, char *glsl,
+                                  const struct vyre_kernel *kernel);
+void pipelines_init(struct vyre_engine *engine);
+
+struct plan {
+    struct product product;
+    struct vyre_executable *author; // Whose labels its errors carry. NULL once it has succeeded.
+    uint32_t *skews;
+
+    struct vyre_plan *ir;
+    struct plan_step {
+        struct pace pace;
+        uint32_t shader;
+    } * steps;
+    struct plan_shader {
+        struct hash key;
+        const struct vyre_kernel *kernel;
+        char *glsl;
+        struct pipeline *pipeline;
+    } * shaders;
+    uint32_t shader_count, shaders_ready;
+    uint64_t *scratch_offsets; // And after them the total.
+};
+
+// `skews` is as for vyre_plan_create(). NULL if memory ran out.
+struct plan *plan_acquire(struct vyre_account *account, struct vyre_executable *executable,
+                          const uint32_t *skews);
+// False while it, or one of its pipelines, is being made; then `error` says how that went. It may
+// put another plan in its place.
+bool plan_poll(struct plan **plan, struct vyre_executable *executable, struct vyre_account *account,
+               const struct vyre_error **error);
+void plan_release(struct plan *plan); // Accepts NULL.
+void plans_init(struct vyre_engine *engine);

@@ -1,0 +1,164 @@
+// Weighted fair queueing on two levels: whoever has used least for their weight goes next.
+#include "daemon/engine/policy.h"
+
+#include "ir/base/math.h"
+
+// A step in priority is this factor in weight, so the lowest is slowed but never starved.
+#define PRIORITY_FACTOR 8.0
+#define STRIKES_TO_SUSPEND 3
+#define STRIKES_LAPSE (60 * SECOND)
+#define MAX_SUSPENSION (5 * SECOND)
+
+static struct share *share_at(struct link *link) {
+    return OWNER(link, struct share, link);
+}
+
+static int rank(vyre_urgency priority) {
+    return priority - VYRE_URGENCY_LOW;
+}
+
+static int stream_rank(const struct share *stream) {
+    return rank(VYRE_MIN(stream->priority, stream->parent->priority));
+}
+
+static double factor(int of_rank) {
+    static const double factors[PRIORITY_COUNT] = {1 / PRIORITY_FACTOR, 1, PRIORITY_FACTOR};
+    return factors[of_rank];
+}
+
+// An account competes at the priority of its most urgent stream with work, `stream` included.
+static double account_weight(const struct share *stream) {
+    const struct share *account = stream->parent;
+    int top = PRIORITY_COUNT - 1;
+    while (top > rank(stream->priority) && !account->members_at[top])
+        top--;
+    return account->weight * factor(VYRE_MIN(top, rank(account->priority)));
+}
+
+static double stream_weight(const struct share *stream) {
+    return factor(stream_rank(stream));
+}
+
+// Searches from the back, where a share that has just been served belongs.
+static void place(struct share *share) {
+    struct list *members = &share->parent->members;
+    list_remove(members, &share->link);
+    struct link *previous = members->last;
+    while (previous && share_at(previous)->time > share->time)
+        previous = previous->previous;
+    list_insert(members, previous, &share->link);
+}
+
+// Idleness earns a little credit, enough to keep one's place between jobs, and no more.
+static void enter(struct share *share, double credit) {
+    share->time = VYRE_MAX(share->time, share->parent->floor - credit);
+    place(share);
+}
+
+void policy_add_stream(struct share *stream, struct share *account) {
+    *stream = (struct share){.parent = account, .priority = VYRE_URGENCY_HIGH, .lane = LANE_NONE};
+}
+
+void policy_remove_stream(struct policy *policy, struct share *stream) {
+    policy_want(policy, stream, LANE_NONE);
+    for (int r = 0; r < PRIORITY_COUNT; r++)
+        for (int i = 0; i < 2; i++)
+            if (policy->company[r][i].stream == stream)
+                policy->company[r][i] = (struct sighting){0};
+}
+
+void policy_want(struct policy *policy, struct share *stream, enum lane_id lane) {
+    struct share *account = stream->parent;
+    bool had_work = stream->lane != LANE_NONE;
+    stream->lane = lane;
+    if (lane != LANE_NONE && !had_work) {
+        double credit = (double)policy->tuning->credit_ns;
+        if (!account->members.first)
+            enter(account, credit / account_weight(stream));
+        enter(stream, credit / stream_weight(stream));
+        account->members_at[rank(stream->priority)]++;
+    } else if (lane == LANE_NONE && had_work) {
+        account->members_at[rank(stream->priority)]--;
+        list_remove(&account->members, &stream->link);
+        if (!account->members.first)
+            list_remove(&policy->root.members, &account->link);
+    }
+}
+
+static struct share *pick_stream(struct share *account, enum lane_id lane, bool strict,
+                                 double slack) {
+    double least = share_at(account->members.first)->time;
+    account->floor = VYRE_MAX(account->floor, least);
+    EACH (stream, &account->members, struct share, link) {
+        if (stream->lane == lane &&
+            (!strict || (stream->time - least) * stream_weight(stream) <= slack))
+            return stream;
+    }
+    return NULL;
+}
+
+struct share *policy_pick(struct policy *policy, enum lane_id lane, bool strict, uint64_t now) {
+    double slack = (double)policy->tuning->slack_ns;
+    const struct share *least = NULL;
+    EACH (account, &policy->root.members, struct share, link) {
+        if (now < account->suspended_until)
+            continue;
+        least = least ? least : account;
+        policy->root.floor = VYRE_MAX(policy->root.floor, least->time);
+        struct share *stream = pick_stream(account, lane, strict, slack);
+        if (stream && (!strict || (account->time - least->time) * account_weight(stream) <= slack))
+            return stream;
+    }
+    return NULL;
+}
+
+bool policy_is_contested(const struct share *stream) {
+    const struct link *account = &stream->parent->link;
+    return stream->link.previous || stream->link.next || account->previous || account->next;
+}
+
+static void charge(struct share *share, double time) {
+    share->time += time;
+    if (list_has(&share->parent->members, &share->link))
+        place(share);
+}
+
+void policy_charge(struct share *stream, double ns) {
+    charge(stream, ns / stream_weight(stream));
+    charge(stream->parent, ns / account_weight(stream));
+}
+
+void policy_note_short_job(struct policy *policy, const struct share *stream, uint64_t now) {
+    struct sighting *seen = policy->company[stream_rank(stream)];
+    if (seen[0].stream != stream)
+        seen[1] = seen[0];
+    seen[0] = (struct sighting){stream, now + policy->tuning->company_ns};
+}
+
+// Only short jobs gain from short slices: two long ones take turns by whole submissions.
+uint64_t policy_slice(const struct policy *policy, const struct share *stream, uint64_t now) {
+    const struct tuning *tuning = policy->tuning;
+    for (int r = PRIORITY_COUNT - 1; r >= 0; r--) {
+        const struct sighting *other = &policy->company[r][policy->company[r][0].stream == stream];
+        if (now < other->until)
+            return r > stream_rank(stream) ? tuning->urgent_slice_ns : tuning->shared_slice_ns;
+    }
+    return tuning->slice_ns;
+}
+
+void policy_strike(struct share *account, uint64_t time_limit, uint64_t now) {
+    account->strikes = now - account->last_strike > STRIKES_LAPSE ? 1 : account->strikes + 1;
+    account->last_strike = now;
+    if (account->strikes >= STRIKES_TO_SUSPEND)
+        account->suspended_until =
+            now + VYRE_MIN(VYRE_MIN(time_limit, MAX_SUSPENSION) * account->strikes, MAX_SUSPENSION);
+}
+
+uint64_t policy_next_resumption(const struct policy *policy, uint64_t now) {
+    uint64_t soonest = NEVER;
+    EACH (account, &policy->root.members, struct share, link) {
+        if (now < account->suspended_until)
+            soonest = VYRE_MIN(soonest, account->suspended_until);
+    }
+    return soonest;
+}

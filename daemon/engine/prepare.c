@@ -1,0 +1,116 @@
+// Gathers what a job needs before it can go to the device. Each step may be taken many times.
+#include "daemon/engine/core.h"
+
+// Plays of one recording that may be under way at once, to keep the device busy between them.
+#define MAX_SCRIPTS 4
+
+static bool await_plans(struct job *job) {
+    const struct vyre_engine *engine = job->stream->engine;
+    const struct vyre_error *error = job->recording->error;
+    if (!error && !recording_poll(job->recording, &error)) {
+        job->waiting_since = job->waiting_since ? job->waiting_since : engine->now;
+        return false;
+    }
+    if (job->waiting_since)
+        job->compile_ns = engine->now - job->waiting_since;
+    job->waiting_since = 0;
+    if (error)
+        job_fail(job, error);
+    return !error;
+}
+
+static bool await_buffers(struct job *job) {
+    for (size_t i = 0; i < job->recording->touch_count; i++)
+        if (!buffer_is_usable(job->recording->touches[i].buffer, job))
+            return false;
+    return true;
+}
+
+// A shortage fails the job only once the jobs ahead of it have given back what they hold.
+static bool obtained(struct job *job, vyre_status status, const struct vyre_error *error) {
+    if (status != VYRE_OK && job_is_first(job))
+        job_fail(job, error);
+    return status == VYRE_OK;
+}
+
+static bool obtain_script(struct job *job) {
+    struct vyre_recording *recording = job->recording;
+    if (!job->script)
+        job->script = OWNER(list_pop(&recording->scripts), struct script, link);
+    if (job->script)
+        return true;
+    struct vyre_error error;
+    return recording->script_count < MAX_SCRIPTS &&
+           obtained(job, script_create(recording, &job->script, &error), &error);
+}
+
+static bool obtain_scratch(struct job *job) {
+    struct vyre_stream *stream = job->stream;
+    struct script *script = job->script;
+    if (!script->scratch_bytes)
+        return true;
+    if (script->scratch)
+        return buffer_is_usable(script->scratch, job);
+
+    stream->scratch_used = true;
+    if (stream->scratch && !stream->scratch->failed &&
+        stream->scratch->size >= script->scratch_bytes) {
+        script->scratch = vyre_buffer_ref(stream->scratch);
+        return true;
+    }
+    stream_drop_scratch(stream);
+    struct vyre_error error;
+    vyre_status status =
+        buffer_allocate_scratch(stream, script->scratch_bytes, &script->scratch, &error);
+    if (obtained(job, status, &error)) {
+        stream->scratch = vyre_buffer_ref(script->scratch);
+        list_append(&stream->engine->with_scratch, &stream->with_scratch);
+        engine_tidy_later(stream->engine);
+    }
+    return false;
+}
+
+static bool complete_script(struct job *job) {
+    struct script *script = job->script;
+    if (script->written)
+        return true;
+    if (!obtain_scratch(job) ||
+        (script->argument_bytes &&
+         !pool_claim(job, VYRE_MEMORY_ARGUMENTS, script->argument_bytes, &script->arguments)) ||
+        (script->transfer_bytes &&
+         !pool_claim(job, VYRE_MEMORY_HOST, script->transfer_bytes, &script->transfer)))
+        return false;
+    struct vyre_error error;
+    if (script_write(script, &error) != VYRE_OK)
+        job_fail(job, &error);
+    return script->written;
+}
+
+static bool prepare(struct job *job) {
+    switch (job->kind) {
+    case JOB_EXPLAIN:
+        return job_explain(job);
+    case JOB_COMPILE:
+        return await_plans(job);
+    case JOB_CREATE:
+        return buffer_prepare(job) &&
+               (job->buffer->imported || (obtain_script(job) && complete_script(job)));
+    case JOB_PLAY:
+        job_check_inputs(job);
+        return !job->error && await_plans(job) && await_buffers(job) && obtain_script(job) &&
+               complete_script(job) && job_stage_in(job);
+    }
+    return false;
+}
+
+bool job_prepare(struct job *job) {
+    struct vyre_engine *engine = job->stream->engine;
+    if (engine->stats.lost)
+        job_fail(job, &engine->device_lost);
+    if (!job->ready && !job->error && !job->holds && prepare(job)) {
+        job->ready = true;
+        if (job->script)
+            script_load(job->script, job->slots);
+    }
+    return job->ready && !job->error;
+}

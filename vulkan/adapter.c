@@ -1,0 +1,312 @@
+// Finds out what a physical device can do.
+#include "vulkan/adapter.h"
+
+#include "ir/base/math.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define DEVICE_TYPE(name) VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_##name
+
+// All that the driver reports. What belongs to an extension that it lacks stays zero.
+struct report {
+    VkExtensionProperties *extensions;
+    uint32_t extension_count;
+    struct vyre_features features;
+
+    VkPhysicalDeviceProperties2 core;
+    VkPhysicalDeviceVulkan11Properties v11;
+    VkPhysicalDeviceVulkan12Properties v12;
+    VkPhysicalDeviceSubgroupSizeControlPropertiesEXT subgroups;
+    VkPhysicalDevicePushDescriptorPropertiesKHR push;
+    VkPhysicalDeviceExternalMemoryHostPropertiesEXT host;
+    VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia;
+    VkPhysicalDeviceShaderCorePropertiesAMD amd;
+};
+
+static void chain(void *head, void *item, VkStructureType type) {
+    VkBaseOutStructure first;
+    memcpy(&first, head, sizeof first);
+    memcpy(item, &(VkBaseOutStructure){.sType = type, .pNext = first.pNext}, sizeof first);
+    first.pNext = item;
+    memcpy(head, &first, sizeof first);
+}
+
+// Chains `item`, so that the driver fills it in, if the device has the extension.
+static void ask(const struct report *report, const char *extension, void *head, void *item,
+                VkStructureType type) {
+    for (uint32_t i = 0; i < report->extension_count; i++)
+        if (strcmp(report->extensions[i].extensionName, extension) == 0) {
+            chain(head, item, type);
+            return;
+        }
+}
+
+static void start_features(struct vyre_features *features) {
+    features->core.sType = DEVICE_TYPE(FEATURES_2);
+    chain(&features->core, &features->v11, DEVICE_TYPE(VULKAN_1_1_FEATURES));
+    chain(&features->core, &features->v12, DEVICE_TYPE(VULKAN_1_2_FEATURES));
+}
+
+static void read_report(VkPhysicalDevice handle, struct report *r) {
+    uint32_t count = 0;
+    vkEnumerateDeviceExtensionProperties(handle, NULL, &count, NULL);
+    r->extensions = calloc(count + 1, sizeof *r->extensions);
+    if (r->extensions &&
+        vkEnumerateDeviceExtensionProperties(handle, NULL, &count, r->extensions) >= 0)
+        r->extension_count = count;
+
+    struct vyre_features *f = &r->features;
+    start_features(f);
+    ask(r, VK_EXT_ROBUSTNESS_2_EXTENSION_NAME, &f->core, &f->robustness,
+        DEVICE_TYPE(ROBUSTNESS_2_FEATURES_EXT));
+    ask(r, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, &f->core, &f->subgroups,
+        DEVICE_TYPE(SUBGROUP_SIZE_CONTROL_FEATURES_EXT));
+    ask(r, VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME, &f->core, &f->atomics,
+        DEVICE_TYPE(SHADER_ATOMIC_FLOAT_FEATURES_EXT));
+#ifdef VK_KHR_shader_bfloat16
+    ask(r, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME, &f->core, &f->bfloat16,
+        DEVICE_TYPE(SHADER_BFLOAT16_FEATURES_KHR));
+#endif
+    vkGetPhysicalDeviceFeatures2(handle, &f->core);
+
+    r->core.sType = DEVICE_TYPE(PROPERTIES_2);
+    chain(&r->core, &r->v11, DEVICE_TYPE(VULKAN_1_1_PROPERTIES));
+    chain(&r->core, &r->v12, DEVICE_TYPE(VULKAN_1_2_PROPERTIES));
+    ask(r, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, &r->core, &r->subgroups,
+        DEVICE_TYPE(SUBGROUP_SIZE_CONTROL_PROPERTIES_EXT));
+    ask(r, VK_KHR_PUSH_DESCRIPTOR_EXTENSION_NAME, &r->core, &r->push,
+        DEVICE_TYPE(PUSH_DESCRIPTOR_PROPERTIES_KHR));
+    ask(r, VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME, &r->core, &r->host,
+        DEVICE_TYPE(EXTERNAL_MEMORY_HOST_PROPERTIES_EXT));
+    ask(r, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME, &r->core, &r->nvidia,
+        DEVICE_TYPE(SHADER_SM_BUILTINS_PROPERTIES_NV));
+    ask(r, VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME, &r->core, &r->amd,
+        DEVICE_TYPE(SHADER_CORE_PROPERTIES_AMD));
+    vkGetPhysicalDeviceProperties2(handle, &r->core);
+
+    free(r->extensions);
+}
+
+// Takes the family with two queues, timestamps and no graphics, or the nearest to that.
+static unsigned choose_family(struct vyre_adapter *adapter) {
+    VkQueueFamilyProperties families[16];
+    uint32_t count = VYRE_LEN(families);
+    vkGetPhysicalDeviceQueueFamilyProperties(adapter->handle, &count, families);
+
+    int best = -1;
+    for (uint32_t i = 0; i < count; i++) {
+        const VkQueueFamilyProperties *family = &families[i];
+        int score = 4 * (family->queueCount > 1) + 2 * (family->timestampValidBits > 0) +
+                    !(family->queueFlags & VK_QUEUE_GRAPHICS_BIT);
+        if ((family->queueFlags & VK_QUEUE_COMPUTE_BIT) && score > best) {
+            best = score;
+            adapter->family = i;
+        }
+    }
+    if (best < 0) {
+        adapter->info.lacks = "a compute queue";
+        return 0;
+    }
+    adapter->timestamp_bits = families[adapter->family].timestampValidBits;
+    return (families[adapter->family].queueCount > 1 ? VYRE_CAN_SECOND_QUEUE : 0) |
+           (adapter->timestamp_bits ? VYRE_CAN_TIMESTAMPS : 0);
+}
+
+static uint32_t max_group_size(const VkPhysicalDeviceLimits *limits) {
+    return VYRE_MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]);
+}
+
+static bool has_subgroups(const struct report *r) {
+    const VkSubgroupFeatureFlags needed =
+        VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_ARITHMETIC_BIT |
+        VK_SUBGROUP_FEATURE_BALLOT_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
+    if ((r->v11.subgroupSupportedOperations & needed) != needed || r->v11.subgroupSize > 64 ||
+        !(r->v11.subgroupSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) ||
+        !r->features.subgroups.computeFullSubgroups || !r->features.v12.shaderSubgroupExtendedTypes)
+        return false;
+    if (r->subgroups.minSubgroupSize == r->subgroups.maxSubgroupSize)
+        return true;
+    return r->features.subgroups.subgroupSizeControl &&
+           (r->subgroups.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) &&
+           (uint64_t)r->subgroups.maxComputeWorkgroupSubgroups * r->v11.subgroupSize >=
+               VYRE_MIN(max_group_size(&r->core.properties.limits), VYRE_MAX_GROUP_SIZE);
+}
+
+static unsigned capabilities(const struct report *r) {
+    const struct vyre_features *f = &r->features;
+    unsigned can = 0;
+    if (r->host.minImportedHostPointerAlignment)
+        can |= VYRE_CAN_IMPORT;
+    if (r->push.maxPushDescriptors >= VYRE_MAX_DESCRIPTORS)
+        can |= VYRE_CAN_PUSH_DESCRIPTORS;
+    if (f->core.features.robustBufferAccess)
+        can |= VYRE_CAN_ROBUST_ACCESS;
+    if (has_subgroups(r))
+        can |= VYRE_CAN_SUBGROUPS;
+    if (f->atomics.shaderBufferFloat32AtomicAdd)
+        can |= VYRE_CAN_FLOAT_ATOMICS;
+    if (f->v12.shaderBufferInt64Atomics && f->v12.shaderSharedInt64Atomics)
+        can |= VYRE_CAN_WIDE_ATOMICS;
+    if (f->v12.shaderFloat16 && r->v12.shaderRoundingModeRTEFloat16)
+        can |= VYRE_CAN_FLOAT16;
+#ifdef VK_KHR_shader_bfloat16
+    if (f->bfloat16.shaderBFloat16Type)
+        can |= VYRE_CAN_BFLOAT16;
+#endif
+    return can;
+}
+
+static const char *missing_feature(const struct vyre_features *f) {
+    if (!f->core.features.shaderInt64)
+        return "64-bit integers";
+    if (!f->v12.storageBuffer8BitAccess || !f->v11.storageBuffer16BitAccess)
+        return "8- and 16-bit access to buffers";
+    if (!f->v12.timelineSemaphore || !f->v12.hostQueryReset)
+        return "timeline semaphores and host query reset";
+    return NULL;
+}
+
+static void enable(struct vyre_features *on, const char *extension, void *item,
+                   VkStructureType type) {
+    on->extensions[on->extension_count++] = extension;
+    chain(&on->core, item, type);
+}
+
+static void choose_features(struct vyre_features *on, const struct vyre_features *has,
+                            unsigned can) {
+    start_features(on);
+    on->core.features.shaderInt64 = VK_TRUE;
+    on->core.features.shaderInt16 = has->core.features.shaderInt16;
+    on->core.features.robustBufferAccess = !!(can & VYRE_CAN_ROBUST_ACCESS);
+    on->v11.storageBuffer16BitAccess = on->v12.storageBuffer8BitAccess = VK_TRUE;
+    on->v11.uniformAndStorageBuffer16BitAccess = has->v11.uniformAndStorageBuffer16BitAccess;
+    on->v12.uniformAndStorageBuffer8BitAccess = has->v12.uniformAndStorageBuffer8BitAccess;
+    on->v12.timelineSemaphore = on->v12.hostQueryReset = VK_TRUE;
+    on->v12.shaderInt8 = has->v12.shaderInt8;
+    on->v12.shaderFloat16 = !!(can & VYRE_CAN_FLOAT16);
+    on->v12.shaderBufferInt64Atomics = !!(can & VYRE_CAN_WIDE_ATOMICS);
+    on->v12.shaderSharedInt64Atomics = !!(can & VYRE_CAN_WIDE_ATOMICS);
+    on->v12.shaderSubgroupExtendedTypes = !!(can & VYRE_CAN_SUBGROUPS);
+
+    if (can & VYRE_CAN_IMPORT)
+        on->extensions[on->extension_count++] = VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME;
+    if (can & VYRE_CAN_PUSH_DESCRIPTORS)
+        on->extensions[on->extension_count++] = VK_KHR_PUSH_DESCRIPTOR_EXTENSION_NAME;
+    if ((can & VYRE_CAN_ROBUST_ACCESS) && has->robustness.robustBufferAccess2) {
+        enable(on, VK_EXT_ROBUSTNESS_2_EXTENSION_NAME, &on->robustness, has->robustness.sType);
+        on->robustness.robustBufferAccess2 = VK_TRUE;
+    }
+    if (can & VYRE_CAN_SUBGROUPS) {
+        enable(on, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, &on->subgroups,
+               has->subgroups.sType);
+        on->subgroups.subgroupSizeControl = has->subgroups.subgroupSizeControl;
+        on->subgroups.computeFullSubgroups = VK_TRUE;
+    }
+    if (can & VYRE_CAN_FLOAT_ATOMICS) {
+        enable(on, VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME, &on->atomics, has->atomics.sType);
+        on->atomics.shaderBufferFloat32Atomics = has->atomics.shaderBufferFloat32Atomics;
+        on->atomics.shaderBufferFloat32AtomicAdd = VK_TRUE;
+    }
+#ifdef VK_KHR_shader_bfloat16
+    if (can & VYRE_CAN_BFLOAT16) {
+        enable(on, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME, &on->bfloat16, has->bfloat16.sType);
+        on->bfloat16.shaderBFloat16Type = VK_TRUE;
+    }
+#endif
+}
+
+static struct vyre_target target_of(const struct report *r, unsigned can, bool is_cpu) {
+    const VkPhysicalDeviceLimits *limits = &r->core.properties.limits;
+    return (struct vyre_target){
+        .max_group_size = max_group_size(limits),
+        .max_shared_bytes = limits->maxComputeSharedMemorySize,
+        .max_bindings =
+            VYRE_MIN(limits->maxPerStageDescriptorStorageBuffers - 1, VYRE_MAX_DESCRIPTORS - 2),
+        .max_binding_bytes = limits->maxStorageBufferRange,
+        .binding_alignment = (uint32_t)VYRE_MAX(limits->minStorageBufferOffsetAlignment, 16),
+        .max_constants = VYRE_MIN(limits->maxPushConstantsSize, 256) / 4,
+        .subgroup_size = can & VYRE_CAN_SUBGROUPS ? r->v11.subgroupSize : 1,
+        .is_cpu = is_cpu,
+        // Which releases stopped doing so is not on record, and the check costs a CPU little.
+        .cuts_loops = r->v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE,
+        .keeps_nan = r->v12.shaderSignedZeroInfNanPreserveFloat32,
+        .atomic_float = can & VYRE_CAN_FLOAT_ATOMICS,
+        .atomic_64 = can & VYRE_CAN_WIDE_ATOMICS,
+        .float16 = can & VYRE_CAN_FLOAT16,
+        .bfloat16 = can & VYRE_CAN_BFLOAT16,
+    };
+}
+
+static void count_processors(struct vyre_adapter *adapter, const struct report *r) {
+    const VkPhysicalDeviceShaderCorePropertiesAMD *amd = &r->amd;
+    uint32_t amd_units =
+        amd->shaderEngineCount * amd->shaderArraysPerEngineCount * amd->computeUnitsPerShaderArray;
+    bool discrete = adapter->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+    adapter->processors = discrete ? 64 : 16;
+    adapter->processor_threads = 2048;
+    if (adapter->info.is_cpu) {
+        cpu_set_t cores;
+        bool known = sched_getaffinity(0, sizeof cores, &cores) == 0;
+        adapter->processors = known ? (uint32_t)CPU_COUNT(&cores) : 1;
+        adapter->processor_threads = 1;
+    } else if (r->nvidia.shaderSMCount) {
+        adapter->processors = r->nvidia.shaderSMCount;
+        adapter->processor_threads = r->nvidia.shaderWarpsPerSM * r->v11.subgroupSize;
+    } else if (amd_units) {
+        adapter->processors = amd_units;
+    }
+}
+
+static uint64_t memory_bytes(const struct vyre_adapter *adapter) {
+    // A software driver's heap size may be any number.
+    if (adapter->info.is_cpu)
+        return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t largest = 0;
+    for (uint32_t i = 0; i < adapter->memory.memoryHeapCount; i++)
+        if (adapter->memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
+            largest = VYRE_MAX(largest, adapter->memory.memoryHeaps[i].size);
+    return largest;
+}
+
+static void format_uuid(char *text, const uint8_t *uuid) {
+    for (int i = 0; i < (int)VK_UUID_SIZE; i++) {
+        bool dash = i == 4 || i == 6 || i == 8 || i == 10;
+        text += snprintf(text, sizeof "-00", "%s%02x", dash ? "-" : "", uuid[i]);
+    }
+}
+
+void vyre_adapter_probe(struct vyre_adapter *adapter, VkPhysicalDevice handle, unsigned masked) {
+    memset(adapter, 0, sizeof *adapter);
+    adapter->handle = handle;
+    vkGetPhysicalDeviceProperties(handle, &adapter->properties);
+    vkGetPhysicalDeviceMemoryProperties(handle, &adapter->memory);
+
+    struct vyre_device_info *info = &adapter->info;
+    snprintf(info->name, sizeof info->name, "%s", adapter->properties.deviceName);
+    info->is_cpu = adapter->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    info->memory_bytes = memory_bytes(adapter);
+    if (adapter->properties.apiVersion < VK_API_VERSION_1_2) {
+        info->lacks = "Vulkan 1.2";
+        return;
+    }
+
+    struct report report = {0};
+    read_report(handle, &report);
+    snprintf(info->driver, sizeof info->driver, "%s %s", report.v12.driverName,
+             report.v12.driverInfo);
+    format_uuid(info->uuid, report.v11.deviceUUID);
+    memcpy(adapter->driver_uuid, report.v11.driverUUID, VK_UUID_SIZE);
+    info->lacks = missing_feature(&report.features);
+
+    adapter->can = (capabilities(&report) | choose_family(adapter)) & ~masked;
+    choose_features(&adapter->features, &report.features, adapter->can);
+    adapter->target = target_of(&report, adapter->can, info->is_cpu);
+    adapter->subgroups_vary = report.subgroups.minSubgroupSize != report.subgroups.maxSubgroupSize;
+    adapter->max_allocation = report.v11.maxMemoryAllocationSize;
+    adapter->import_alignment = report.host.minImportedHostPointerAlignment;
+    count_processors(adapter, &report);
+}

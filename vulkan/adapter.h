@@ -1,0 +1,61 @@
+// What a physical device can do.
+#pragma once
+
+#include "ir/plan.h"
+#include "vulkan/api.h"
+#include "vulkan/listing.h"
+
+// What vyre uses if it is there, and does without otherwise.
+enum vyre_capability {
+    VYRE_CAN_IMPORT = 1 << 0,
+    VYRE_CAN_PUSH_DESCRIPTORS = 1 << 1,
+    VYRE_CAN_ROBUST_ACCESS = 1 << 2,
+    VYRE_CAN_SUBGROUPS = 1 << 3,
+    VYRE_CAN_FLOAT_ATOMICS = 1 << 4,
+    VYRE_CAN_WIDE_ATOMICS = 1 << 5,
+    VYRE_CAN_FLOAT16 = 1 << 6,
+    VYRE_CAN_BFLOAT16 = 1 << 7,
+    VYRE_CAN_SECOND_QUEUE = 1 << 8,
+    VYRE_CAN_TIMESTAMPS = 1 << 9,
+    VYRE_CAN_ALL = (1 << 10) - 1
+};
+
+// Descriptors in one launch, the control and scalar blocks included.
+#define VYRE_MAX_DESCRIPTORS 32
+
+// As vkCreateDevice() takes them.
+struct vyre_features {
+    VkPhysicalDeviceFeatures2 core;
+    VkPhysicalDeviceVulkan11Features v11;
+    VkPhysicalDeviceVulkan12Features v12;
+    VkPhysicalDeviceRobustness2FeaturesEXT robustness;
+    VkPhysicalDeviceSubgroupSizeControlFeaturesEXT subgroups;
+    VkPhysicalDeviceShaderAtomicFloatFeaturesEXT atomics;
+#ifdef VK_KHR_shader_bfloat16
+    VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat16;
+#endif
+    const char *extensions[8];
+    uint32_t extension_count;
+};
+
+// It points into itself, so it cannot be copied.
+struct vyre_adapter {
+    VkPhysicalDevice handle;
+    struct vyre_device_info info;
+    VkPhysicalDeviceProperties properties;
+    VkPhysicalDeviceMemoryProperties memory;
+    uint8_t driver_uuid[VK_UUID_SIZE];
+
+    unsigned can;
+    struct vyre_features features; // Those to enable.
+    struct vyre_target target;     // Its bfloat16 speaks for the device alone.
+    bool subgroups_vary;           // A pipeline must ask for the size that it needs.
+
+    uint32_t family, timestamp_bits;
+    uint32_t processors;        // Multiprocessors, compute units or cores. It may be a guess.
+    uint32_t processor_threads; // How many threads each can hold at once.
+    uint64_t max_allocation, import_alignment;
+};
+
+// Leaves out the capabilities in `masked`.
+void vyre_adapter_probe(struct vyre_adapter *adapter, VkPhysicalDevice handle, unsigned masked);

@@ -1,0 +1,122 @@
+// Allocates and imports device memory.
+#include "vulkan/block.h"
+
+#include <stdlib.h>
+
+#define LOCAL VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
+#define MAPPED (VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT)
+#define HOST_HANDLE VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
+
+// For each kind, the best properties and then the least.
+static const VkMemoryPropertyFlags wishes[VYRE_MEMORY_KINDS][2] = {
+    [VYRE_MEMORY_DEVICE] = {LOCAL, 0},
+    [VYRE_MEMORY_ARGUMENTS] = {LOCAL | MAPPED, MAPPED},
+    [VYRE_MEMORY_HOST] = {MAPPED | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, MAPPED},
+};
+
+// Drivers list plainer types first, so the first match does not waste the mappable part of a GPU.
+static bool find_type(const struct vyre_device *device, enum vyre_memory_kind kind,
+                      uint32_t allowed, uint32_t *type) {
+    const VkPhysicalDeviceMemoryProperties *memory = &device->adapter.memory;
+    for (int rank = 0; rank < 2; rank++) {
+        VkMemoryPropertyFlags wish = wishes[kind][rank];
+        for (*type = 0; *type < memory->memoryTypeCount; ++*type)
+            if ((allowed >> *type & 1) && (memory->memoryTypes[*type].propertyFlags & wish) == wish)
+                return true;
+    }
+    return false;
+}
+
+static bool within_limits(const struct vyre_device *device) {
+    const struct vyre_device_params *params = &device->params;
+    uint64_t most = params->max_allocations
+                        ? params->max_allocations
+                        : device->adapter.properties.limits.maxMemoryAllocationCount;
+    return device->allocations <= most &&
+           (!params->memory_bytes || device->allocated_bytes <= params->memory_bytes);
+}
+
+// Gives a block that has its size, and its bytes if they are imported, a buffer and memory.
+static VkResult back(struct vyre_device *device, struct vyre_block *block,
+                     enum vyre_memory_kind kind, uint32_t allowed) {
+    device->allocations++;
+    device->allocated_bytes += block->imported ? 0 : block->size;
+    if (!within_limits(device) || block->size > device->adapter.max_allocation)
+        return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+
+    VkExternalMemoryBufferCreateInfo external = {
+        .sType = VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, .handleTypes = HOST_HANDLE};
+    VkBufferCreateInfo buffer = {
+        .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+        .pNext = block->imported ? &external : NULL,
+        .size = block->size,
+        .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
+                 VK_BUFFER_USAGE_TRANSFER_DST_BIT |
+                 (kind == VYRE_MEMORY_ARGUMENTS ? VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT : 0)};
+    VkResult result = vkCreateBuffer(device->handle, &buffer, NULL, &block->buffer);
+    if (result != VK_SUCCESS)
+        return result;
+
+    VkMemoryRequirements needs;
+    vkGetBufferMemoryRequirements(device->handle, block->buffer, &needs);
+    VkImportMemoryHostPointerInfoEXT import = {
+        .sType = VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT,
+        .handleType = HOST_HANDLE,
+        .pHostPointer = block->bytes};
+    VkMemoryAllocateInfo memory = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
+                                   .pNext = block->imported ? &import : NULL,
+                                   .allocationSize = block->imported ? block->size : needs.size};
+    if (needs.size > memory.allocationSize ||
+        !find_type(device, kind, allowed & needs.memoryTypeBits, &memory.memoryTypeIndex))
+        return VK_ERROR_FEATURE_NOT_PRESENT;
+    result = vkAllocateMemory(device->handle, &memory, NULL, &block->memory);
+    if (result != VK_SUCCESS)
+        return result;
+    return vkBindBufferMemory(device->handle, block->buffer, block->memory, 0);
+}
+
+vyre_status vyre_block_allocate(struct vyre_device *device, enum vyre_memory_kind kind,
+                                uint64_t size, struct vyre_block **out, struct vyre_error *error) {
+    struct vyre_block *block = calloc(1, sizeof *block);
+    if (!block)
+        return vyre_out_of_memory(error);
+    block->size = size;
+    VkResult result = back(device, block, kind, UINT32_MAX);
+    void *bytes = NULL;
+    if (result == VK_SUCCESS && kind != VYRE_MEMORY_DEVICE)
+        result = vkMapMemory(device->handle, block->memory, 0, VK_WHOLE_SIZE, 0, &bytes);
+    block->bytes = bytes;
+    if (result == VK_SUCCESS)
+        *out = block;
+    else
+        vyre_block_free(device, block);
+    return vyre_vk_check(result, "allocating", error);
+}
+
+struct vyre_block *vyre_block_import(struct vyre_device *device, void *bytes, uint64_t size) {
+    uint64_t alignment = device->adapter.import_alignment;
+    VkMemoryHostPointerPropertiesEXT pointer = {
+        .sType = VK_STRUCTURE_TYPE_MEMORY_HOST_POINTER_PROPERTIES_EXT};
+    if (!device->query_pointer || (uintptr_t)bytes % alignment || size % alignment ||
+        device->query_pointer(device->handle, HOST_HANDLE, bytes, &pointer) != VK_SUCCESS)
+        return NULL;
+
+    struct vyre_block *block = calloc(1, sizeof *block);
+    if (!block)
+        return NULL;
+    *block = (struct vyre_block){.size = size, .bytes = bytes, .imported = true};
+    if (back(device, block, VYRE_MEMORY_HOST, pointer.memoryTypeBits) == VK_SUCCESS)
+        return block;
+    vyre_block_free(device, block);
+    return NULL;
+}
+
+void vyre_block_free(struct vyre_device *device, struct vyre_block *block) {
+    if (!block)
+        return;
+    vkDestroyBuffer(device->handle, block->buffer, NULL);
+    vkFreeMemory(device->handle, block->memory, NULL);
+    device->allocations--;
+    device->allocated_bytes -= block->imported ? 0 : block->size;
+    free(block);
+}

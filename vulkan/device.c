@@ -1,0 +1,201 @@
+// Lists, chooses and opens devices.
+#include "vulkan/device.h"
+
+#include "ir/base/math.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define MAX_ADAPTERS 64
+#define FIX_DRIVER                                                                               \
+    "Install the GPU's Vulkan driver, or mesa-vulkan-drivers to run on the CPU, and check that " \
+    "this user may open the GPU."
+
+static VKAPI_ATTR VkBool32 VKAPI_CALL on_finding(VkDebugUtilsMessageSeverityFlagBitsEXT severity,
+                                                 VkDebugUtilsMessageTypeFlagsEXT types,
+                                                 const VkDebugUtilsMessengerCallbackDataEXT *data,
+                                                 void *context) {
+    (void)types;
+    struct vyre_device *device = context;
+    if (severity == VK_DEBUG_UTILS_MESSAGE_SEVERITY_ERROR_BIT_EXT)
+        device->findings++;
+    if (device->params.warn)
+        device->params.warn(device->params.context, data->pMessage);
+    return VK_FALSE;
+}
+
+static vyre_status create_instance(struct vyre_device *device, struct vyre_error *error) {
+    const char *layer = "VK_LAYER_KHRONOS_validation";
+    const char *extensions[] = {VK_EXT_DEBUG_UTILS_EXTENSION_NAME,
+                                VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME};
+    VkValidationFeatureEnableEXT check =
+        VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT;
+    VkValidationFeaturesEXT checks = {.sType = VK_STRUCTURE_TYPE_VALIDATION_FEATURES_EXT,
+                                      .enabledValidationFeatureCount = 1,
+                                      .pEnabledValidationFeatures = &check};
+    VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
+                                     .pApplicationName = "vyre",
+                                     .apiVersion = VK_API_VERSION_1_2};
+    bool validate = device->params.validate;
+    VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                                 .pNext = validate ? &checks : NULL,
+                                 .pApplicationInfo = &application,
+                                 .enabledLayerCount = validate,
+                                 .ppEnabledLayerNames = &layer,
+                                 .enabledExtensionCount = validate ? VYRE_LEN(extensions) : 0,
+                                 .ppEnabledExtensionNames = extensions};
+    VkResult result = vkCreateInstance(&info, NULL, &device->instance);
+    if (result == VK_ERROR_LAYER_NOT_PRESENT)
+        return vyre_fail(error, VYRE_E_UNSUPPORTED, "Install vulkan-validationlayers.",
+                         "Vulkan's validation layers were asked for, and are missing");
+    if (result != VK_SUCCESS)
+        return vyre_fail(error, VYRE_E_UNSUPPORTED, FIX_DRIVER,
+                         "no Vulkan driver could be started (VkResult %d)", (int)result);
+    if (!validate)
+        return VYRE_OK;
+
+    VkDebugUtilsMessengerCreateInfoEXT messenger = {
+        .sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_MESSENGER_CREATE_INFO_EXT,
+        .messageSeverity = VK_DEBUG_UTILS_MESSAGE_SEVERITY_ERROR_BIT_EXT |
+                           VK_DEBUG_UTILS_MESSAGE_SEVERITY_WARNING_BIT_EXT,
+        .messageType = VK_DEBUG_UTILS_MESSAGE_TYPE_VALIDATION_BIT_EXT,
+        .pfnUserCallback = on_finding,
+        .pUserData = device};
+    PFN_vkCreateDebugUtilsMessengerEXT create =
+        (PFN_vkCreateDebugUtilsMessengerEXT)vkGetInstanceProcAddr(device->instance,
+                                                                  "vkCreateDebugUtilsMessengerEXT");
+    return vyre_vk_check(create(device->instance, &messenger, NULL, &device->messenger),
+                         "starting validation", error);
+}
+
+static uint32_t enumerate(VkInstance instance, VkPhysicalDevice handles[MAX_ADAPTERS]) {
+    uint32_t count = MAX_ADAPTERS;
+    return vkEnumeratePhysicalDevices(instance, &count, handles) >= 0 ? count : 0;
+}
+
+vyre_status vyre_list_devices(struct vyre_device_info *devices, size_t capacity, size_t *count,
+                              struct vyre_error *error) {
+    *count = 0;
+    struct vyre_device *device = calloc(1, sizeof *device);
+    if (!device)
+        return vyre_out_of_memory(error);
+    vyre_status status = create_instance(device, error);
+    VkPhysicalDevice handles[MAX_ADAPTERS];
+    uint32_t found = status == VYRE_OK ? enumerate(device->instance, handles) : 0;
+    for (uint32_t i = 0; i < found && i < capacity; i++) {
+        vyre_adapter_probe(&device->adapter, handles[i], 0);
+        devices[(*count)++] = device->adapter.info;
+    }
+    vyre_device_close(device);
+    return status;
+}
+
+static bool matches(const char *choice, const struct vyre_device_info *info, uint32_t index) {
+    char number[16];
+    snprintf(number, sizeof number, "%u", index);
+    // nvidia-smi prints a UUID with this prefix.
+    const char *uuid = strncasecmp(choice, "GPU-", 4) == 0 ? choice + 4 : choice;
+    return strcasecmp(choice, "auto") == 0 ||
+           strcasecmp(choice, info->is_cpu ? "cpu" : "gpu") == 0 || strcmp(choice, number) == 0 ||
+           (*uuid && strcasecmp(uuid, info->uuid) == 0);
+}
+
+static int merit(const struct vyre_adapter *adapter) {
+    if (adapter->info.lacks)
+        return 1;
+    if (adapter->info.is_cpu)
+        return 2;
+    return adapter->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 4 : 3;
+}
+
+static vyre_status choose(struct vyre_device *device, struct vyre_error *error) {
+    const char *choice = device->params.choice ? device->params.choice : "auto";
+    struct vyre_adapter *adapter = &device->adapter;
+    VkPhysicalDevice handles[MAX_ADAPTERS];
+    VkPhysicalDevice best = VK_NULL_HANDLE;
+    int best_merit = 0;
+    uint32_t count = enumerate(device->instance, handles);
+    for (uint32_t i = 0; i < count; i++) {
+        vyre_adapter_probe(adapter, handles[i], device->params.masked);
+        if (matches(choice, &adapter->info, i) && merit(adapter) > best_merit) {
+            best = handles[i];
+            best_merit = merit(adapter);
+        }
+    }
+    if (!best && (count == 0 || strcasecmp(choice, "gpu") == 0))
+        return vyre_fail(error, VYRE_E_NOT_FOUND, FIX_DRIVER, "Vulkan sees no GPU");
+    const char *fix = "Choose auto, gpu, cpu, or an index or UUID from `vyred --list-devices`.";
+    if (!best)
+        return vyre_fail(error, VYRE_E_NOT_FOUND, fix, "no device matches '%s'", choice);
+
+    vyre_adapter_probe(adapter, best, device->params.masked);
+    if (adapter->info.lacks)
+        return vyre_fail(error, VYRE_E_UNSUPPORTED, "Update its driver, or choose another device.",
+                         "%s lacks %s", adapter->info.name, adapter->info.lacks);
+    return VYRE_OK;
+}
+
+static vyre_status create_device(struct vyre_device *device, struct vyre_error *error) {
+    const struct vyre_adapter *adapter = &device->adapter;
+    const float priorities[] = {1, device->params.equal_queues ? 1 : 0};
+    VkDeviceQueueCreateInfo queues = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                                      .queueFamilyIndex = adapter->family,
+                                      .queueCount = adapter->can & VYRE_CAN_SECOND_QUEUE ? 2 : 1,
+                                      .pQueuePriorities = priorities};
+    VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                               .pNext = &adapter->features.core,
+                               .queueCreateInfoCount = 1,
+                               .pQueueCreateInfos = &queues,
+                               .enabledExtensionCount = adapter->features.extension_count,
+                               .ppEnabledExtensionNames = adapter->features.extensions};
+    VkResult result = vkCreateDevice(adapter->handle, &info, NULL, &device->handle);
+    if (result != VK_SUCCESS)
+        return vyre_vk_check(result, "opening the device", error);
+
+    vkGetDeviceQueue(device->handle, adapter->family, 0, &device->queues[0]);
+    vkGetDeviceQueue(device->handle, adapter->family, queues.queueCount - 1, &device->queues[1]);
+    if (adapter->can & VYRE_CAN_PUSH_DESCRIPTORS)
+        device->push_descriptors = (PFN_vkCmdPushDescriptorSetKHR)vkGetDeviceProcAddr(
+            device->handle, "vkCmdPushDescriptorSetKHR");
+    if (adapter->can & VYRE_CAN_IMPORT)
+        device->query_pointer = (PFN_vkGetMemoryHostPointerPropertiesEXT)vkGetDeviceProcAddr(
+            device->handle, "vkGetMemoryHostPointerPropertiesEXT");
+    return VYRE_OK;
+}
+
+vyre_status vyre_device_open(const struct vyre_device_params *params, struct vyre_device **out,
+                             struct vyre_error *error) {
+    struct vyre_device *device = calloc(1, sizeof *device);
+    if (!device)
+        return vyre_out_of_memory(error);
+    device->params = *params;
+    vyre_status status = create_instance(device, error);
+    if (status == VYRE_OK)
+        status = choose(device, error);
+    if (status == VYRE_OK)
+        status = create_device(device, error);
+    if (status == VYRE_OK)
+        *out = device;
+    else
+        vyre_device_close(device);
+    return status;
+}
+
+bool vyre_device_close(struct vyre_device *device) {
+    if (!device)
+        return true;
+    if (device->handle)
+        vkDestroyDevice(device->handle, NULL);
+    if (device->messenger) {
+        PFN_vkDestroyDebugUtilsMessengerEXT destroy =
+            (PFN_vkDestroyDebugUtilsMessengerEXT)vkGetInstanceProcAddr(
+                device->instance, "vkDestroyDebugUtilsMessengerEXT");
+        destroy(device->instance, device->messenger, NULL);
+    }
+    vkDestroyInstance(device->instance, NULL);
+    bool clean = device->findings == 0;
+    free(device);
+    return clean;
+}

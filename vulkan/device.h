@@ -1,0 +1,39 @@
+// An open device. Threads may share it.
+#pragma once
+
+#include "vulkan/adapter.h"
+
+#include <stdatomic.h>
+
+// Zero means the default.
+struct vyre_device_params {
+    const char *choice; // "auto", "gpu", "cpu", an index or a UUID.
+    void *context;
+    void (*warn)(void *context, const char *message);
+
+    // For tests and benchmarks.
+    unsigned masked; // Capabilities to do without.
+    bool validate;
+    bool equal_queues;                      // The second queue has the first one's priority.
+    uint64_t memory_bytes, max_allocations; // Past these, act as if the driver had refused.
+};
+
+struct vyre_device {
+    struct vyre_device_params params;
+    struct vyre_adapter adapter;
+    VkInstance instance;
+    VkDebugUtilsMessengerEXT messenger;
+    VkDevice handle;
+    VkQueue queues[2]; // The same twice, if there is only one.
+
+    PFN_vkCmdPushDescriptorSetKHR push_descriptors;        // Or NULL.
+    PFN_vkGetMemoryHostPointerPropertiesEXT query_pointer; // Or NULL.
+
+    atomic_uint findings; // Of the validation layers.
+    atomic_uint_fast64_t allocations, allocated_bytes;
+};
+
+vyre_status vyre_device_open(const struct vyre_device_params *params, struct vyre_device **out,
+                             struct vyre_error *error);
+// False if the validation layers found a fault at any time. Accepts NULL.
+bool vyre_device_close(struct vyre_device *device);

@@ -1,0 +1,114 @@
+// Makes compute pipelines from SPIR-V.
+#include "vulkan/pipeline.h"
+
+#include <stdlib.h>
+
+struct vyre_layout vyre_layout_of(const struct vyre_kernel *kernel) {
+    return (struct vyre_layout){.storage_count = kernel->binding_count + kernel->uses_control,
+                                .constant_count = kernel->constant_count,
+                                .has_uniform = kernel->uses_scalars,
+                                .pins_subgroups = kernel->pins_subgroups,
+                                .fills_subgroups = kernel->fills_subgroups};
+}
+
+static VkResult create_layouts(const struct vyre_device *device, struct vyre_pipeline *pipeline) {
+    const struct vyre_layout *shape = &pipeline->shape;
+    VkDescriptorSetLayoutBinding bindings[VYRE_MAX_DESCRIPTORS];
+    uint32_t count = shape->storage_count + shape->has_uniform;
+    if (count > VYRE_MAX_DESCRIPTORS)
+        return VK_ERROR_INITIALIZATION_FAILED;
+    for (uint32_t i = 0; i < count; i++)
+        bindings[i] =
+            (VkDescriptorSetLayoutBinding){.binding = i,
+                                           .descriptorType = vyre_descriptor_type(shape, i),
+                                           .descriptorCount = 1,
+                                           .stageFlags = VK_SHADER_STAGE_COMPUTE_BIT};
+    VkDescriptorSetLayoutCreateInfo set = {
+        .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
+        .flags =
+            device->push_descriptors ? VK_DESCRIPTOR_SET_LAYOUT_CREATE_PUSH_DESCRIPTOR_BIT_KHR : 0,
+        .bindingCount = count,
+        .pBindings = bindings};
+    VkResult result =
+        vkCreateDescriptorSetLayout(device->handle, &set, NULL, &pipeline->set_layout);
+    if (result != VK_SUCCESS)
+        return result;
+
+    VkPushConstantRange constants = {.stageFlags = VK_SHADER_STAGE_COMPUTE_BIT,
+                                     .size = 4 * (1 + shape->constant_count)};
+    VkPipelineLayoutCreateInfo layout = {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                                         .setLayoutCount = 1,
+                                         .pSetLayouts = &pipeline->set_layout,
+                                         .pushConstantRangeCount = 1,
+                                         .pPushConstantRanges = &constants};
+    return vkCreatePipelineLayout(device->handle, &layout, NULL, &pipeline->layout);
+}
+
+static VkResult create_handle(const struct vyre_device *device, VkShaderModule module,
+                              VkPipelineCache cache, struct vyre_pipeline *pipeline) {
+    const struct vyre_adapter *adapter = &device->adapter;
+    bool subgroups = adapter->can & VYRE_CAN_SUBGROUPS;
+    bool pin = subgroups && pipeline->shape.pins_subgroups && adapter->subgroups_vary;
+    bool fill = subgroups && pipeline->shape.fills_subgroups;
+    VkPipelineShaderStageRequiredSubgroupSizeCreateInfoEXT size = {
+        .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO_EXT,
+        .requiredSubgroupSize = adapter->target.subgroup_size};
+    VkComputePipelineCreateInfo info = {
+        .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+        .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                  .pNext = pin ? &size : NULL,
+                  .flags =
+                      fill ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT : 0,
+                  .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+                  .module = module,
+                  .pName = "main"},
+        .layout = pipeline->layout};
+    return vkCreateComputePipelines(device->handle, cache, 1, &info, NULL, &pipeline->handle);
+}
+
+// Saving nothing costs only time.
+static void save_cache(const struct vyre_device *device, VkPipelineCache cache,
+                       struct vyre_string *out) {
+    size_t size = 0;
+    if (vkGetPipelineCacheData(device->handle, cache, &size, NULL) != VK_SUCCESS || size == 0)
+        return;
+    void *data = calloc(1, size);
+    if (data && vkGetPipelineCacheData(device->handle, cache, &size, data) == VK_SUCCESS)
+        vyre_append_bytes(out, data, size);
+    free(data);
+}
+
+vyre_status vyre_pipeline_create(const struct vyre_device *device,
+                                 const struct vyre_pipeline_params *params,
+                                 struct vyre_pipeline *pipeline, struct vyre_error *error) {
+    VkShaderModuleCreateInfo code = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                                     .codeSize = params->spirv_size,
+                                     .pCode = params->spirv};
+    VkPipelineCacheCreateInfo saved = {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
+                                       .initialDataSize = params->saved_size,
+                                       .pInitialData = params->saved};
+    VkShaderModule module = VK_NULL_HANDLE;
+    VkPipelineCache cache = VK_NULL_HANDLE;
+    pipeline->shape = params->shape;
+
+    VkResult result = create_layouts(device, pipeline);
+    if (result == VK_SUCCESS)
+        result = vkCreateShaderModule(device->handle, &code, NULL, &module);
+    if (result == VK_SUCCESS && (params->saved_size || params->save))
+        result = vkCreatePipelineCache(device->handle, &saved, NULL, &cache);
+    if (result == VK_SUCCESS)
+        result = create_handle(device, module, cache, pipeline);
+    if (result == VK_SUCCESS && params->save)
+        save_cache(device, cache, params->save);
+
+    vkDestroyPipelineCache(device->handle, cache, NULL);
+    vkDestroyShaderModule(device->handle, module, NULL);
+    return vyre_vk_check(result, "making a pipeline", error);
+}
+
+void vyre_pipeline_destroy(const struct vyre_device *device, struct vyre_pipeline *pipeline) {
+    vkDestroyPipeline(device->handle, pipeline->handle, NULL);
+    vkDestroyPipelineLayout(device->handle, pipeline->layout, NULL);
+    vkDestroyDescriptorSetLayout(device->handle, pipeline->set_layout, NULL);
+    *pipeline = (struct vyre_pipeline){0};
+}

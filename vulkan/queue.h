@@ -1,0 +1,34 @@
+// Submissions to one queue, numbered from 1, which finish in order and can be timed.
+#pragma once
+
+#include "vulkan/encoder.h"
+
+#define VYRE_QUEUE_DEPTH 8 // Submissions that may be unfinished at once.
+
+// Starts zeroed. Several may share a VkQueue, but nothing orders the work of one against another's.
+struct vyre_queue {
+    const struct vyre_device *device;
+    VkQueue handle;
+    VkCommandPool pool;
+    VkSemaphore timeline;
+    VkQueryPool timestamps; // Or none.
+    struct vyre_encoder encoders[VYRE_QUEUE_DEPTH];
+    bool timed[VYRE_QUEUE_DEPTH];
+    struct vyre_hazards hazards;
+    uint64_t submitted, finished;
+};
+
+// Destroy it even if this fails.
+vyre_status vyre_queue_create(struct vyre_queue *queue, const struct vyre_device *device,
+                              VkQueue handle, struct vyre_error *error);
+void vyre_queue_destroy(struct vyre_queue *queue); // It must be idle.
+
+struct vyre_encoder *vyre_queue_begin(struct vyre_queue *queue, bool timed);
+VkResult vyre_queue_submit(struct vyre_queue *queue);
+
+// Brings `finished` up to date, without blocking.
+VkResult vyre_queue_poll(struct vyre_queue *queue);
+// Blocks for up to `timeout_ns`, and may give VK_TIMEOUT. Safe on any thread.
+VkResult vyre_queue_wait(const struct vyre_queue *queue, uint64_t serial, uint64_t timeout_ns);
+// How long a finished submission ran, or false if it was not timed or the device cannot tell.
+bool vyre_queue_duration(const struct vyre_queue *queue, uint64_t serial, double *ns);
