@@ -15,6 +15,29 @@ function(vyre_test name)
     add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
+find_package(Python3 COMPONENTS Interpreter)
+execute_process(COMMAND ${Python3_EXECUTABLE} -c "import pytest, numpy, ml_dtypes"
+                RESULT_VARIABLE pytest_missing OUTPUT_QUIET ERROR_QUIET)
+if(pytest_missing)
+    message(WARNING "The Python tests need pytest, NumPy and ml_dtypes; ./dev test installs them")
+endif()
+
+# vyre_pytest(NAME PATH): a file or folder of Python tests.
+function(vyre_pytest name path)
+    if(pytest_missing)
+        return()
+    endif()
+    set(environment VYRE_BUILD=${PROJECT_BINARY_DIR} CC=${CMAKE_C_COMPILER})
+    if(VYRE_SANITIZE MATCHES address)
+        # Python is not built with the sanitizer, and does not free its own memory at exit.
+        execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so
+                        OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+        list(APPEND environment LD_PRELOAD=${runtime} ASAN_OPTIONS=detect_leaks=0)
+    endif()
+    add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -m pytest -q ${path})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}")
+endfunction()
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite ${suites})
     cmake_path(GET suite PARENT_PATH folder)
