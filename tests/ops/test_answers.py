@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from runners import DTYPES, NAMES, assert_close, find, in_interpreter, on_daemon
+from runners import DTYPES, NAMES, assert_close, find
 
 ANSWERS = [
     json.loads(line) for line in Path(__file__).with_name("answers.jsonl").read_text().splitlines()
@@ -19,7 +19,6 @@ def words(text):
     return dict(word.split("=") for word in text.decode().split())
 
 
-@pytest.mark.parametrize("run", [in_interpreter, on_daemon])
 @pytest.mark.parametrize("name", NAMES)
 def test_the_example(name, run):
     op, dtypes = find(name), [None, *DTYPES.values()]
@@ -38,7 +37,6 @@ def to_array(tensor):
     return np.array(data, DTYPES[tensor["dtype"]]).reshape(tensor["shape"])
 
 
-@pytest.mark.parametrize("run", [in_interpreter, on_daemon])
 @pytest.mark.parametrize("answer", ANSWERS, ids=lambda answer: answer["op"])
 def test_a_known_answer(answer, run):
     inputs = {key: to_array(tensor) for key, tensor in answer["inputs"].items()}

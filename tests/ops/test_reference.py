@@ -72,7 +72,7 @@ def test_in_the_interpreter(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_on_the_daemon(name):
+def test_on_the_daemon(name, daemon):
     """Each op in one type and length, to spare compiles, unless VYRE_TEST_EXHAUSTIVE is set."""
     choices = [(type_, n) for type_ in types_of(name) for n in LENGTHS[1:]]
     if os.environ.get("VYRE_TEST_EXHAUSTIVE"):
@@ -93,13 +93,11 @@ def test_an_empty_axis(name):
         check(in_interpreter, name, types_of(name)[-1], 0)
 
 
-@pytest.mark.parametrize("run", [in_interpreter, on_daemon])
 def test_uniform_numbers_are_the_bits_of_philox(run):
     words = np.array([0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8])
     np.testing.assert_array_equal(run("random_uniform", {"shape": 4})["y"] * 2**24, words >> 8)
 
 
-@pytest.mark.parametrize("run", [in_interpreter, on_daemon])
 def test_muon_flushes_tiny_values_to_positive_zero(run):
     tiny = np.finfo("f4").tiny
     x = np.array([-tiny, tiny, -tiny / 4, 2 * tiny], "f4")
@@ -108,7 +106,6 @@ def test_muon_flushes_tiny_values_to_positive_zero(run):
         assert got.tobytes() == np.array([0, 0, 0, 2 * tiny], "f4").tobytes()
 
 
-@pytest.mark.parametrize("run", [in_interpreter, on_daemon])
 @pytest.mark.parametrize("name", ["sigmoid", "silu", "gelu", "logit_softcap"])
 def test_activations_and_their_slopes_survive_large_inputs(run, name):
     x = np.array([-1e30, -100, -14, 21, 100, 1e30], "f4")
