@@ -3,6 +3,7 @@
 
 #include "ir/base/fail.h"
 #include "ir/base/math.h"
+#include "ir/base/nearest.h"
 #include "ir/text/spelling.h"
 
 #include <stdio.h>
@@ -188,11 +189,16 @@ void vyre_parser_forget(struct parser *p, uint32_t count) {
 }
 
 void vyre_parser_undefined(struct parser *p, const struct token *name) {
-    if (vyre_is_position(vyre_opcode_named(vyre_token_name(name).text)))
+    struct name wanted = vyre_token_name(name);
+    if (vyre_is_position(vyre_opcode_named(wanted.text)))
         vyre_parser_fail(p, name, VYRE_E_PROGRAM, "Name an axis, as in global_id.x.",
-                         "'%s' needs .x, .y or .z", vyre_token_name(name).text);
-    vyre_parser_fail(p, name, VYRE_E_PROGRAM,
-                     "Check its spelling, or declare it with let or var in this block or one "
-                     "around it. If it is a size, give it as NAME=VALUE.",
-                     "'%s' is not defined", vyre_token_name(name).text);
+                         "'%s' needs .x, .y or .z", wanted.text);
+    struct vyre_nearest nearest = {.wanted = wanted.text};
+    for (uint32_t i = 0; !vyre_parser_failed(p) && i < p->symbols.count; i++)
+        vyre_nearest_offer(&nearest, p->symbols.items[i].name);
+    char fix[160] = "Declare it with let or var, in this block or one around it. If it is a size, "
+                    "give it as NAME=VALUE.";
+    if (nearest.best && nearest.distance <= (strlen(wanted.text) + 1) / 3)
+        snprintf(fix, sizeof fix, "Did you mean %.100s?", nearest.best);
+    vyre_parser_fail(p, name, VYRE_E_PROGRAM, fix, "'%s' is not defined", wanted.text);
 }

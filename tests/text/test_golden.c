@@ -2,6 +2,7 @@
 //
 // Lines of "# ---" divide a file into cases. VYRE_UPDATE_GOLDEN=1 rewrites what is expected.
 #include "ir/base/string.h"
+#include "tests/property/sample.h"
 #include "tests/text/check_text.h"
 
 #include <glob.h>
@@ -85,6 +86,14 @@ START_TEST(examples_print_and_parse_again) {
     for_each_file(VYRE_SOURCE_DIR "/examples/programs/*.vyre", check_example);
 }
 
+START_TEST(random_programs_print_and_parse_again) {
+    for (uint64_t seed = 1; seed <= 40; seed++) {
+        struct sample sample = sample_create((vyre_level)_i, seed, 30);
+        check_round_trip(sample.host.program);
+        host_destroy(&sample.host);
+    }
+}
+
 // Whatever a slip of one character leaves is a program, or an error with a place and a fix.
 static void check_slips(const char *path) {
     static const char slips[] = " ()[]{},.=-1a\n`";
@@ -112,6 +121,7 @@ Suite *test_suite(void) {
     TCase *cases = tcase_create("golden");
     tcase_add_test(cases, golden_files);
     tcase_add_test(cases, examples_print_and_parse_again);
+    tcase_add_loop_test(cases, random_programs_print_and_parse_again, VYRE_KERNEL, VYRE_TENSOR + 1);
     tcase_add_test(cases, slips_are_survived);
     suite_add_tcase(suite, cases);
     return suite;
