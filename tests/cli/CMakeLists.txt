@@ -1,0 +1,1 @@
+vyre_pytest(cli ${CMAKE_CURRENT_SOURCE_DIR})
