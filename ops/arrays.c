@@ -9,7 +9,7 @@ vyre_value vyre_convert(vyre_builder *b, vyre_type type, vyre_value x) {
     return vyre_type_of(b, x) == type ? x : vyre_cast(b, type, x);
 }
 
-vyre_value vyre_affine(vyre_builder *b, vyre_value x, vyre_value weight, vyre_value bias) {
+vyre_value vyre_weigh(vyre_builder *b, vyre_value x, vyre_value weight, vyre_value bias) {
     x = weight ? vyre_mul(b, x, weight) : x;
     return bias ? vyre_add(b, x, bias) : x;
 }

@@ -34,7 +34,7 @@ static inline vyre_value vyre_or_zero(vyre_builder *b, vyre_value condition, vyr
 }
 
 // x * weight + bias, where either may be VYRE_NO_VALUE.
-vyre_value vyre_affine(vyre_builder *b, vyre_value x, vyre_value weight, vyre_value bias);
+vyre_value vyre_weigh(vyre_builder *b, vyre_value x, vyre_value weight, vyre_value bias);
 
 int64_t vyre_length(vyre_builder *b, vyre_value x, int axis);
 

@@ -66,7 +66,7 @@ static vyre_value unpack_bits(vyre_builder *b, struct vyre_args *a) {
 
 static vyre_value dequantize_blocks(vyre_builder *b, struct vyre_args *a) {
     vyre_value q = vyre_cast(b, a->type, unpack(b, a->in[0], chosen_bits(b, a), false));
-    return vyre_affine(b, q, as_column(b, a->in[1]), as_column(b, a->in[2]));
+    return vyre_weigh(b, q, as_column(b, a->in[1]), as_column(b, a->in[2]));
 }
 
 static vyre_value linear_4bit(vyre_builder *b, struct vyre_args *a) {

@@ -2,7 +2,7 @@
 #include "ops/nn/nn.h"
 
 vyre_value vyre_linear(vyre_builder *b, vyre_value x, vyre_value weight, vyre_value bias) {
-    return vyre_affine(b, vyre_matmul(b, x, weight), VYRE_NO_VALUE, bias);
+    return vyre_weigh(b, vyre_matmul(b, x, weight), VYRE_NO_VALUE, bias);
 }
 
 static vyre_value linear(vyre_builder *b, struct vyre_args *a) {

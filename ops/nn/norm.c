@@ -20,12 +20,12 @@ static vyre_value inverse_rms(vyre_builder *b, vyre_value x, double eps) {
 }
 
 vyre_value vyre_rms_norm(vyre_builder *b, vyre_value x, vyre_value weight, double eps) {
-    return vyre_affine(b, vyre_mul(b, x, inverse_rms(b, x, eps)), weight, VYRE_NO_VALUE);
+    return vyre_weigh(b, vyre_mul(b, x, inverse_rms(b, x, eps)), weight, VYRE_NO_VALUE);
 }
 
 vyre_value vyre_layer_norm(vyre_builder *b, vyre_value x, vyre_value weight, vyre_value bias,
                            double eps) {
-    return vyre_affine(b, vyre_rms_norm(b, centred(b, x), VYRE_NO_VALUE, eps), weight, bias);
+    return vyre_weigh(b, vyre_rms_norm(b, centred(b, x), VYRE_NO_VALUE, eps), weight, bias);
 }
 
 vyre_value vyre_l2_norm(vyre_builder *b, vyre_value x, double eps) {
@@ -59,7 +59,7 @@ static vyre_value norm_backward(vyre_builder *b, struct vyre_args *a) {
     bool centre = a->definition->variant == CENTRED;
     vyre_value x = centre ? centred(b, a->in[0]) : a->in[0], g = a->in[1];
     vyre_value scale = inverse_rms(b, x, vyre_attr(a, "eps")->real);
-    vyre_value n = vyre_mul(b, x, scale), d = vyre_affine(b, g, a->in[2], VYRE_NO_VALUE);
+    vyre_value n = vyre_mul(b, x, scale), d = vyre_weigh(b, g, a->in[2], VYRE_NO_VALUE);
     vyre_value along_n = vyre_mul(b, n, vyre_mean(b, vyre_mul(b, d, n), -1));
     vyre_value grad_in = vyre_mul(b, vyre_sub(b, centre ? centred(b, d) : d, along_n), scale);
     a->out[1] = vyre_sum_rows(b, vyre_mul(b, g, n));
