@@ -1,6 +1,6 @@
 pkg_check_modules(check REQUIRED IMPORTED_TARGET check)
 
-add_library(vyre_test_main STATIC support/main.c)
+add_library(vyre_test_main STATIC support/main.c support/suite.c)
 target_link_libraries(vyre_test_main PUBLIC PkgConfig::check)
 target_include_directories(vyre_test_main PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(vyre_test_main PUBLIC VYRE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

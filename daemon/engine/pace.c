@@ -30,11 +30,11 @@ uint64_t pace_slice(const struct pace *pace, uint64_t left, uint64_t slice_ns, b
         units = (uint64_t)VYRE_MIN((double)slice_ns / pace->unit_ns, (double)left);
         if (units == left)
             return left;
-        units = VYRE_MAX(units - units % pace->granule, pace->granule);
         // The device drains at the end of each slice, which costs long workgroups most.
-        uint64_t waves = 4 * pace->wave;
-        if (alone && pace_ns(pace, waves) <= 16 * (double)slice_ns)
-            units = VYRE_MAX(units, waves);
+        if (alone && units < 4 * pace->wave)
+            units =
+                (uint64_t)VYRE_MIN(16 * (double)slice_ns / pace->unit_ns, 4 * (double)pace->wave);
+        units = VYRE_MAX(units - units % pace->granule, pace->granule);
     }
     // A sliver is not worth another barrier.
     return left <= units + units / 4 ? left : units;

@@ -4,7 +4,8 @@
 // one. $VYRE_TEST_DEVICE replaces "cpu" as its --device.
 #pragma once
 
-#include <check.h>
+#include "tests/support/status.h"
+
 #include <sys/types.h>
 #include <vyre/client.h>
 
@@ -35,13 +36,3 @@ char *test_daemon_log(const struct test_daemon *daemon);
 
 // A number from the daemon's status, by a path such as "jobs.done" or "tenants.0.memory_bytes".
 int64_t test_status_number(vyre_client *client, const char *path);
-
-// For a call whose last argument is `&error`: these declare it.
-#define ck_assert_status(call, expected)                                                   \
-    do {                                                                                   \
-        struct vyre_error error = {0};                                                     \
-        vyre_status status_ = (call);                                                      \
-        ck_assert_msg(status_ == (expected), "%s gave %s, not %s: %s", #call,              \
-                      vyre_status_name(status_), vyre_status_name(expected), error.cause); \
-    } while (0)
-#define ck_assert_ok(call) ck_assert_status(call, VYRE_OK)

@@ -4,3 +4,6 @@
 #include <check.h>
 
 Suite *test_suite(void);
+
+// Runs that suite, and gives the exit status.
+int test_run_suite(void);

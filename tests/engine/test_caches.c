@@ -1,0 +1,253 @@
+// The caches of plans and pipelines, in memory and on disk, and the children that fill them.
+#include "tests/engine/rig.h"
+
+#include "daemon/engine/core.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct folder {
+    char path[32];
+    glob_t files;
+};
+
+static void folder_make(struct folder *folder) {
+    *folder = (struct folder){.path = "/tmp/vyre-cache-XXXXXX"};
+    ck_assert_ptr_nonnull(mkdtemp(folder->path));
+}
+
+static size_t folder_list(struct folder *folder) {
+    char pattern[64];
+    snprintf(pattern, sizeof pattern, "%s/*", folder->path);
+    globfree(&folder->files);
+    glob(pattern, 0, NULL, &folder->files);
+    return folder->files.gl_pathc;
+}
+
+static void folder_remove(struct folder *folder) {
+    for (size_t i = folder_list(folder); i--;)
+        ck_assert_int_eq(unlink(folder->files.gl_pathv[i]), 0);
+    globfree(&folder->files);
+    ck_assert_int_eq(rmdir(folder->path), 0);
+}
+
+// Each `shift` makes a pipeline of its own, and the name makes no difference.
+static struct vyre_executable *variant(struct rig *rig, int shift, const char *name) {
+    char text[256];
+    snprintf(text, sizeof text,
+             "kernel %s(%s: inout u32[1]) group(1) { %s[0] = (%s[0] + 1) << %d }", name, name, name,
+             name, shift);
+    return rig_program(rig, text, -1);
+}
+
+static void run_variant(struct user *user, int shift) {
+    struct vyre_buffer *x = user_buffer(user, 4);
+    user_run(user, variant(user->rig, shift, "x"), BINDINGS(ON(x)));
+    ck_assert_uint_eq(user_word(user, x, 0), 1u << shift);
+}
+
+// Starts an engine, runs the variants from `first` to `last` in that order, and stops it.
+static struct vyre_engine_stats visit(struct vyre_engine_params params, int first, int last) {
+    struct rig rig;
+    rig_start(&rig, &params);
+    struct user *user = rig_user(&rig, NULL);
+    for (int i = 0; i <= abs(last - first); i++)
+        run_variant(user, first < last ? first + i : first - i);
+    struct vyre_engine_stats stats = rig_stats(&rig);
+    rig_stop(&rig);
+    return stats;
+}
+
+START_TEST(a_restart_finds_the_same_entries_in_any_order) {
+    struct folder folder;
+    folder_make(&folder);
+    struct vyre_engine_params params = {.cache_dir = folder.path};
+    ck_assert_uint_eq(visit(params, 1, 3).pipelines_compiled, 3);
+    struct vyre_engine_stats again = visit(params, 3, 1);
+    ck_assert(again.pipelines_compiled == 0 && again.pipelines_from_disk == 3);
+    ck_assert_uint_eq(folder_list(&folder), 3);
+    folder_remove(&folder);
+}
+END_TEST
+
+static void flip_byte(const char *path, off_t offset) {
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    char byte = 0;
+    ck_assert_int_eq(pread(fd, &byte, 1, offset), 1);
+    byte ^= 1;
+    ck_assert_int_eq(pwrite(fd, &byte, 1, offset), 1);
+    close(fd);
+}
+
+static off_t size_of(const char *path) {
+    struct stat file;
+    ck_assert_int_eq(stat(path, &file), 0);
+    return file.st_size;
+}
+
+START_TEST(a_damaged_file_is_a_miss_and_is_rebuilt) {
+    struct folder folder;
+    folder_make(&folder);
+    struct vyre_engine_params params = {.cache_dir = folder.path};
+    visit(params, 1, 8);
+    ck_assert_uint_eq(folder_list(&folder), 8);
+    char **files = folder.files.gl_pathv;
+    ck_assert_int_eq(truncate(files[0], 0), 0);
+    ck_assert_int_eq(truncate(files[1], size_of(files[1]) - 1), 0);
+    flip_byte(files[2], 39);
+    flip_byte(files[3], 200);
+    flip_byte(files[4], size_of(files[4]) - 1);
+    // A sound file under another's name.
+    ck_assert_int_eq(rename(files[5], files[6]), 0);
+
+    struct vyre_engine_stats repair = visit(params, 1, 8);
+    ck_assert(repair.pipelines_compiled == 7 && repair.pipelines_from_disk == 1);
+    ck_assert_uint_eq(visit(params, 1, 8).pipelines_from_disk, 8);
+    folder_remove(&folder);
+}
+END_TEST
+
+START_TEST(entries_of_another_toolchain_are_ignored) {
+    struct folder folder;
+    folder_make(&folder);
+    visit((struct vyre_engine_params){.cache_dir = folder.path}, 1, 1);
+    struct vyre_engine_stats other =
+        visit((struct vyre_engine_params){.cache_dir = folder.path, .testing = "optimize"}, 1, 1);
+    ck_assert(other.pipelines_compiled == 1 && other.pipelines_from_disk == 0);
+    ck_assert_uint_eq(folder_list(&folder), 2);
+    folder_remove(&folder);
+}
+END_TEST
+
+START_TEST(the_disk_cache_keeps_to_its_size_and_its_own_files) {
+    struct folder folder;
+    folder_make(&folder);
+    struct vyre_engine_params params = {.cache_dir = folder.path};
+    visit(params, 1, 1);
+    ck_assert_uint_eq(folder_list(&folder), 1);
+    params.limits.cache_bytes = 3 * (uint64_t)size_of(folder.files.gl_pathv[0]) + 100;
+    char notes[64];
+    snprintf(notes, sizeof notes, "%s/notes.pipeline", folder.path);
+    close(creat(notes, 0600));
+
+    ck_assert_uint_le(visit(params, 2, 9).cache_bytes, params.limits.cache_bytes);
+    uint64_t total = 0;
+    for (size_t i = folder_list(&folder); i--;)
+        total += (uint64_t)size_of(folder.files.gl_pathv[i]);
+    ck_assert(total > 0 && total <= params.limits.cache_bytes && size_of(notes) == 0);
+    folder_remove(&folder);
+}
+END_TEST
+
+START_TEST(an_unwritable_cache_costs_one_warning) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.cache_dir = "/dev/null/cache"});
+    struct user *user = rig_user(&rig, NULL);
+    run_variant(user, 1);
+    run_variant(user, 2);
+    ck_assert_uint_eq(rig.warnings, 1);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(equal_programs_of_different_clients_are_made_once) {
+    struct rig rig;
+    rig_start(&rig, NULL);
+    const char *names[] = {"ours", "theirs", "anyones"};
+    for (size_t i = 0; i < VYRE_LEN(names); i++) {
+        struct user *user = rig_user(&rig, NULL);
+        user_run(user, variant(&rig, 4, names[i]), BINDINGS(ON(user_buffer(user, 4))));
+    }
+    for (size_t i = 0; i < VYRE_LEN(names); i++)
+        ck_assert_uint_eq(user_word(&rig.users[i], rig.buffers[i], 0), 16);
+    ck_assert(rig_stats(&rig).plans_made == 1 && rig_stats(&rig).pipelines_compiled == 1);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(the_caches_in_memory_are_bounded) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "plan-cache=0,pipeline-cache=2"});
+    struct user *user = rig_user(&rig, NULL);
+    const int shifts[] = {1, 2, 1, 3, 1, 2};
+    for (size_t i = 0; i < VYRE_LEN(shifts); i++)
+        run_variant(user, shifts[i]);
+    ck_assert(rig_stats(&rig).plans_made == 6 && rig_stats(&rig).pipelines_compiled == 4);
+    rig_stop(&rig);
+}
+END_TEST
+
+static uint64_t compile(struct user *user, int shift) {
+    struct vyre_executable *program = variant(user->rig, shift, "x");
+    ck_assert_ok(vyre_stream_compile(user->stream, ++user->sent, program, &error));
+    return user->sent;
+}
+
+START_TEST(a_compiler_that_hangs_or_dies_holds_up_nobody_else) {
+    struct rig rig;
+    rig_start(&rig, NULL);
+    struct user *unlucky = rig_user(&rig, NULL), *other = rig_user(&rig, NULL);
+    run_variant(unlucky, 1);
+    const struct worker *first = &rig.engine->crew.workers[0];
+    pid_t child = first->child.pid;
+    ck_assert(child > 0 && kill(child, SIGSTOP) == 0);
+    uint64_t stuck = compile(unlucky, 2);
+    rig_run_until(&rig, rig_stats(&rig).plans_made == 2);
+    run_variant(other, 3);
+    ck_assert_uint_lt(unlucky->finished, stuck);
+    ck_assert_int_eq(kill(child, SIGKILL), 0);
+    user_expect(unlucky, stuck, VYRE_OK);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(a_compile_has_a_time_limit) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "compile-limit-ms=0"});
+    struct user *user = rig_user(&rig, NULL);
+    user_expect(user, compile(user, 1), VYRE_E_LIMIT);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(an_account_never_has_the_whole_crew_and_cancelling_empties_its_queue) {
+    struct rig rig;
+    rig_start(&rig, NULL);
+    struct user *flood = rig_user(&rig, NULL), *other = rig_user(&rig, NULL);
+    const struct crew *crew = &rig.engine->crew;
+    for (int shift = 1; shift < 30; shift++)
+        compile(flood, shift);
+    ck_assert_uint_eq(crew->running, crew->size - 1);
+    uint64_t tag = compile(other, 30);
+    ck_assert_uint_eq(crew->running, crew->size);
+
+    vyre_stream_cancel(flood->stream, 0, UINT64_MAX);
+    user_expect(flood, flood->sent, VYRE_E_CANCELLED);
+    ck_assert_uint_eq(flood->account->docket.queued, 0);
+    user_expect(other, tag, VYRE_OK);
+    ck_assert_uint_eq(rig_stats(&rig).pipelines_compiled, 1);
+    rig_stop(&rig);
+}
+END_TEST
+
+Suite *test_suite(void) {
+    TCase *tests = tcase_create("caches");
+    tcase_add_test(tests, a_restart_finds_the_same_entries_in_any_order);
+    tcase_add_test(tests, a_damaged_file_is_a_miss_and_is_rebuilt);
+    tcase_add_test(tests, entries_of_another_toolchain_are_ignored);
+    tcase_add_test(tests, the_disk_cache_keeps_to_its_size_and_its_own_files);
+    tcase_add_test(tests, an_unwritable_cache_costs_one_warning);
+    tcase_add_test(tests, equal_programs_of_different_clients_are_made_once);
+    tcase_add_test(tests, the_caches_in_memory_are_bounded);
+    tcase_add_test(tests, a_compiler_that_hangs_or_dies_holds_up_nobody_else);
+    tcase_add_test(tests, a_compile_has_a_time_limit);
+    tcase_add_test(tests, an_account_never_has_the_whole_crew_and_cancelling_empties_its_queue);
+    Suite *suite = suite_create("engine_caches");
+    suite_add_tcase(suite, tests);
+    return suite;
+}

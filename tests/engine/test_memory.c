@@ -1,0 +1,170 @@
+// Buffers: zeroing, quotas, a full device, and shared memory.
+#include "tests/engine/rig.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define MIB (1 << 20)
+
+static struct vyre_buffer *allocate(struct user *user, uint64_t size) {
+    struct vyre_buffer *buffer = NULL;
+    ck_assert_ok(vyre_buffer_allocate(user->stream, ++user->sent, size, &buffer, &error));
+    return buffer;
+}
+
+static const uint64_t sizes[] = {1001, 70 * MIB};
+
+START_TEST(memory_is_zeroed_for_its_next_owner) {
+    struct rig rig;
+    rig_start(&rig, NULL);
+    struct user *first = rig_user(&rig, NULL), *second = rig_user(&rig, NULL);
+    struct vyre_buffer *secret = allocate(first, sizes[_i]);
+    struct vyre_task fill = {
+        .kind = VYRE_TASK_FILL, .to = {secret}, .size = sizes[_i], .pattern = UINT32_MAX};
+    user_expect(first, user_submit(first, &fill, 1), VYRE_OK);
+    vyre_buffer_unref(secret);
+
+    // Another stream reads it, before its own has had a turn.
+    struct vyre_buffer *fresh = user_buffer(second, sizes[_i]);
+    const char zeros[1000] = {0};
+    ck_assert_mem_eq(user_read(first, fresh, sizes[_i] - 1000, 1000), zeros, 1000);
+    ck_assert_mem_eq(user_read(second, fresh, 0, 1000), zeros, 1000);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(a_quota_refuses_buffers_and_still_lets_jobs_run) {
+    struct rig rig;
+    rig_start(&rig, NULL);
+    struct user *user = rig_user(&rig, &(struct vyre_account_limits){.memory_bytes = MIB});
+    struct vyre_buffer *all = user_buffer(user, MIB), *more = NULL;
+    ck_assert_uint_eq(user_word(user, all, 5), 0);
+    struct vyre_error refusal;
+    ck_assert_int_eq(vyre_buffer_allocate(user->stream, 9, 1, &more, &refusal), VYRE_E_QUOTA);
+    ck_assert(strstr(refusal.cause, "uses 1048576 bytes") && strstr(refusal.cause, "of 1048576"));
+    ck_assert_status(vyre_buffer_allocate(user->stream, 9, UINT64_MAX, &more, &error),
+                     VYRE_E_QUOTA);
+    ck_assert(user_usage(user).device_bytes == MIB && user_usage(user).host_bytes == 0);
+    ck_assert_uint_eq(rig_stats(&rig).buffer_bytes, MIB);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(a_full_device_fails_one_buffer_alone) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "device-memory=104857600"});
+    struct user *user = rig_user(&rig, NULL);
+    struct vyre_buffer *held = allocate(user, 70 * MIB), *failed = user_buffer(user, 80 * MIB);
+    uint64_t creation = user->sent;
+    uint64_t use = user_write(user, failed, "abcd", 4);
+    ck_assert_uint_eq(user_word(user, user_buffer(user, 100), 0), 0);
+    user_expect(user, creation, VYRE_E_DEVICE_MEMORY);
+    user_expect(user, use, VYRE_E_DEVICE_MEMORY);
+    ck_assert_uint_eq(rig_stats(&rig).buffer_bytes, 70 * MIB + 100);
+
+    vyre_buffer_unref(held);
+    ck_assert_uint_eq(user_word(user, user_buffer(user, 80 * MIB), 0), 0);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(ten_thousand_buffers_share_a_few_allocations) {
+    enum { COUNT = 10000 };
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "max-allocations=16,tidy-ms=1"});
+    struct user *user = rig_user(&rig, NULL);
+    static struct vyre_buffer *buffers[COUNT];
+    for (uint32_t i = 0; i < COUNT; i++) {
+        buffers[i] = allocate(user, 8000);
+        user_write(user, buffers[i], &i, sizeof i);
+    }
+    for (uint32_t i = 0; i < COUNT; i += 999)
+        ck_assert_uint_eq(user_word(user, buffers[i], 0), i);
+    ck_assert_uint_eq(rig_stats(&rig).jobs_failed, 0);
+
+    uint64_t peak = rig_stats(&rig).allocated_bytes;
+    for (uint32_t i = 0; i < COUNT; i++)
+        vyre_buffer_unref(buffers[i]);
+    ck_assert_uint_eq(user_usage(user).device_bytes, 0);
+    vyre_buffer_unref(allocate(user, 70 * MIB));
+    user_wait(user, user->sent);
+    rig_run_until(&rig, rig_stats(&rig).allocated_bytes <= peak);
+    rig_stop(&rig);
+}
+END_TEST
+
+static int make_memfd(size_t size, int seals) {
+    int fd = memfd_create("test", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    ck_assert(fd >= 0 && ftruncate(fd, (off_t)size) == 0 && fcntl(fd, F_ADD_SEALS, seals) == 0);
+    return fd;
+}
+
+static struct vyre_buffer *import(struct user *user, int fd, uint64_t size) {
+    struct vyre_buffer **buffer = &user->rig->buffers[user->rig->buffer_count++];
+    ck_assert_ok(vyre_buffer_import(user->stream, ++user->sent, fd, size, buffer, &error));
+    return *buffer;
+}
+
+START_TEST(shared_memory_is_read_and_written_in_place) {
+    enum { N = 5000, SIZE = 4 * (N + 2) };
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = _i ? "no-import" : ""});
+    struct user *user = rig_user(&rig, NULL);
+    int fd = make_memfd(VYRE_IMPORT_ALIGNMENT, F_SEAL_SHRINK);
+    uint32_t *words = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    struct vyre_buffer *shared = import(user, fd, SIZE), *own = user_buffer(user, SIZE);
+    struct vyre_executable *advance = rig_program(&rig, rig_advance, N);
+    for (uint32_t round = 1; round <= 2; round++) {
+        for (uint32_t i = 0; i < N + 2; i++)
+            words[i] = round;
+        user_run(user, advance, BINDINGS(ON(shared, 4), {.scalar = 10}));
+        user_run(user, advance, BINDINGS(ON(shared, 4), {.scalar = 0}));
+        struct vyre_task up = {.kind = VYRE_TASK_COPY, .from = {shared}, .to = {own}, .size = SIZE};
+        user_submit(user, &up, 1);
+        ck_assert_mem_eq(user_read(user, own, 0, SIZE), words, SIZE);
+        ck_assert(words[0] == round && words[N + 1] == round);
+        ck_assert_uint_eq(words[N], 9 * round + 30 + 4 * (N - 1));
+    }
+    // A staged buffer is there twice.
+    bool staged = user_usage(user).host_bytes > VYRE_IMPORT_ALIGNMENT;
+    ck_assert(staged != rig_stats(&rig).imports_memory);
+    munmap(words, SIZE);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(a_file_that_could_fault_the_daemon_is_refused) {
+    struct rig rig;
+    rig_start(&rig, NULL);
+    struct user *user = rig_user(&rig, NULL);
+    const int faulty[] = {make_memfd(4096, 0), make_memfd(4095, F_SEAL_SHRINK),
+                          open("/dev/null", O_RDWR | O_CLOEXEC)};
+    for (size_t i = 0; i < VYRE_LEN(faulty); i++) {
+        struct vyre_buffer *buffer = NULL;
+        ck_assert_status(vyre_buffer_import(user->stream, 1, faulty[i], 4096, &buffer, &error),
+                         VYRE_E_ARGUMENT);
+        ck_assert_int_eq(fcntl(faulty[i], F_GETFD), -1);
+    }
+    struct vyre_buffer *frozen = import(user, make_memfd(8, F_SEAL_SHRINK | F_SEAL_WRITE), 8);
+    user_expect(user, user_write(user, frozen, "abcd", 4), VYRE_E_PERMISSION);
+    ck_assert_uint_eq(user_word(user, frozen, 1), 0);
+    user_read(user, import(user, make_memfd(0, F_SEAL_SHRINK), 0), 0, 0);
+    rig_stop(&rig);
+}
+END_TEST
+
+Suite *test_suite(void) {
+    TCase *tests = tcase_create("memory");
+    tcase_add_loop_test(tests, memory_is_zeroed_for_its_next_owner, 0, VYRE_LEN(sizes));
+    tcase_add_test(tests, a_quota_refuses_buffers_and_still_lets_jobs_run);
+    tcase_add_test(tests, a_full_device_fails_one_buffer_alone);
+    tcase_add_test(tests, ten_thousand_buffers_share_a_few_allocations);
+    tcase_add_loop_test(tests, shared_memory_is_read_and_written_in_place, 0, 2);
+    tcase_add_test(tests, a_file_that_could_fault_the_daemon_is_refused);
+    Suite *suite = suite_create("engine_memory");
+    suite_add_tcase(suite, tests);
+    return suite;
+}

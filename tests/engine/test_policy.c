@@ -1,0 +1,231 @@
+// The scheduler's policy and its slicing, against a simulated clock and device.
+#include "daemon/engine/pace.h"
+#include "daemon/engine/policy.h"
+#include "tests/support/suite.h"
+
+#define STREAMS 4
+
+// Stream i starts out as the only one of account i. A busy stream always has another job ready.
+struct world {
+    struct tuning tuning;
+    struct policy policy;
+    struct share accounts[STREAMS], streams[STREAMS];
+    double job_ns[STREAMS], used_ns[STREAMS];
+    uint64_t now;
+};
+
+static void begin(struct world *w) {
+    *w = (struct world){.policy.tuning = &w->tuning, .now = 100 * SECOND};
+    tuning_complete(&w->tuning, false);
+    for (int i = 0; i < STREAMS; i++) {
+        w->accounts[i] = (struct share){.parent = &w->policy.root, .weight = 1};
+        policy_add_stream(&w->streams[i], &w->accounts[i]);
+    }
+}
+
+static void keep_busy(struct world *w, int i, uint64_t job_ns) {
+    w->job_ns[i] = (double)job_ns;
+    policy_want(&w->policy, &w->streams[i], job_ns <= w->tuning.short_ns ? LANE_SHORT : LANE_LONG);
+}
+
+// The device runs one job at a time, and offers each lane a turn.
+static void simulate(struct world *w, uint64_t duration) {
+    for (int i = 0; i < STREAMS; i++)
+        w->used_ns[i] = 0;
+    for (uint64_t end = w->now + duration; w->now < end; w->now++)
+        for (int lane = 0; lane < LANE_COUNT; lane++) {
+            struct share *stream = policy_pick(&w->policy, lane, true, w->now);
+            if (!stream)
+                continue;
+            double ns = w->job_ns[stream - w->streams];
+            policy_charge(stream, ns);
+            w->used_ns[stream - w->streams] += ns;
+            w->now += (uint64_t)ns;
+        }
+}
+
+static void expect_ratio(const struct world *w, int a, int b, double ratio) {
+    ck_assert_double_eq_tol(w->used_ns[a] / w->used_ns[b], ratio, 0.03 * ratio);
+}
+
+static const uint64_t job_lengths[][2] = {{400, 400}, {100, 1000}, {1000, 100},
+                                          {10, 1000}, {1000, 10},  {5, 40}};
+
+START_TEST(device_time_follows_the_weights_whatever_the_jobs) {
+    struct world w;
+    begin(&w);
+    w.accounts[0].weight = 3;
+    keep_busy(&w, 0, job_lengths[_i][0] * MICROSECOND);
+    keep_busy(&w, 1, job_lengths[_i][1] * MICROSECOND);
+    simulate(&w, SECOND);
+    expect_ratio(&w, 0, 1, 3);
+}
+END_TEST
+
+START_TEST(more_streams_get_an_account_no_more) {
+    struct world w;
+    begin(&w);
+    for (int i = 0; i < STREAMS; i++) {
+        policy_add_stream(&w.streams[i], &w.accounts[i > 0]);
+        keep_busy(&w, i, (20 + 100 * (uint64_t)i) * MICROSECOND);
+    }
+    simulate(&w, SECOND);
+    for (int i = 1; i < STREAMS; i++)
+        expect_ratio(&w, 0, i, 3);
+}
+END_TEST
+
+START_TEST(priority_favours_without_starving) {
+    struct world w;
+    begin(&w);
+    w.accounts[0].priority = VYRE_URGENCY_HIGH;
+    w.streams[2].priority = VYRE_URGENCY_LOW;
+    for (int i = 0; i < 3; i++)
+        keep_busy(&w, i, 100 * MICROSECOND);
+    simulate(&w, 4 * SECOND);
+    expect_ratio(&w, 0, 1, 8);
+    expect_ratio(&w, 1, 2, 8);
+}
+END_TEST
+
+START_TEST(a_lowered_stream_costs_its_account_nothing) {
+    struct world w;
+    begin(&w);
+    policy_add_stream(&w.streams[2], &w.accounts[1]);
+    w.streams[2].priority = VYRE_URGENCY_LOW;
+    for (int i = 0; i < 3; i++)
+        keep_busy(&w, i, 100 * MICROSECOND);
+    simulate(&w, SECOND);
+    expect_ratio(&w, 1, 2, 8);
+    expect_ratio(&w, 0, 1, 9.0 / 8);
+}
+END_TEST
+
+START_TEST(idleness_is_not_saved_up) {
+    struct world w;
+    begin(&w);
+    keep_busy(&w, 0, 100 * MICROSECOND);
+    simulate(&w, 10 * SECOND);
+    keep_busy(&w, 1, 100 * MICROSECOND);
+    ck_assert_ptr_eq(policy_pick(&w.policy, LANE_LONG, true, w.now), &w.streams[1]);
+    simulate(&w, SECOND);
+    expect_ratio(&w, 0, 1, 1);
+}
+END_TEST
+
+START_TEST(an_overrun_is_a_debt) {
+    struct world w;
+    begin(&w);
+    keep_busy(&w, 0, 10 * MICROSECOND);
+    keep_busy(&w, 1, 100 * MICROSECOND);
+    policy_charge(&w.streams[0], 500.0 * MILLISECOND);
+    // Unless the other lane is stuck, when waiting for it would only idle the device.
+    ck_assert_ptr_eq(policy_pick(&w.policy, LANE_SHORT, false, w.now), &w.streams[0]);
+    simulate(&w, 490 * MILLISECOND);
+    ck_assert_double_eq(w.used_ns[0], 0);
+    simulate(&w, 10 * MILLISECOND);
+    simulate(&w, SECOND);
+    expect_ratio(&w, 0, 1, 1);
+}
+END_TEST
+
+START_TEST(repeated_time_outs_suspend_for_a_while) {
+    struct world w;
+    begin(&w);
+    keep_busy(&w, 0, 100 * MICROSECOND);
+    keep_busy(&w, 1, 100 * MICROSECOND);
+    for (int i = 0; i < 3; i++) {
+        ck_assert_uint_eq(policy_next_resumption(&w.policy, w.now), NEVER);
+        policy_strike(&w.accounts[0], 500 * MILLISECOND, w.now);
+    }
+    ck_assert_uint_eq(policy_next_resumption(&w.policy, w.now), w.now + 1500 * MILLISECOND);
+    simulate(&w, 1499 * MILLISECOND);
+    ck_assert_double_eq(w.used_ns[0], 0);
+    simulate(&w, 61 * SECOND);
+    ck_assert_double_gt(w.used_ns[0], 0);
+    policy_strike(&w.accounts[0], 500 * MILLISECOND, w.now);
+    ck_assert_uint_eq(policy_next_resumption(&w.policy, w.now), NEVER);
+}
+END_TEST
+
+START_TEST(slices_shorten_for_the_short_jobs_of_others) {
+    struct world w;
+    begin(&w);
+    struct share *big = &w.streams[0];
+    w.accounts[2].priority = VYRE_URGENCY_HIGH;
+    policy_note_short_job(&w.policy, big, w.now);
+    ck_assert_uint_eq(policy_slice(&w.policy, big, w.now), w.tuning.slice_ns);
+    policy_note_short_job(&w.policy, &w.streams[1], w.now);
+    policy_note_short_job(&w.policy, big, w.now);
+    ck_assert_uint_eq(policy_slice(&w.policy, big, w.now), w.tuning.shared_slice_ns);
+    policy_note_short_job(&w.policy, &w.streams[2], w.now);
+    ck_assert_uint_eq(policy_slice(&w.policy, big, w.now), w.tuning.urgent_slice_ns);
+    policy_remove_stream(&w.policy, &w.streams[2]);
+    ck_assert_uint_eq(policy_slice(&w.policy, big, w.now), w.tuning.shared_slice_ns);
+    ck_assert_uint_eq(policy_slice(&w.policy, big, w.now + SECOND), w.tuning.slice_ns);
+}
+END_TEST
+
+// Runs slices on a device that takes `group_ns` for each wave or part of one, and gives the last.
+static uint64_t converge(struct pace *pace, double group_ns, uint64_t slice_ns, bool alone) {
+    uint64_t groups = 0;
+    for (uint64_t lesson = 1; lesson < 30; lesson++) {
+        groups = pace_slice(pace, 100000000, slice_ns, alone);
+        uint64_t waves = (groups + pace->wave - 1) / pace->wave;
+        double ns = 4000 + group_ns * (double)waves;
+        if (pace->known)
+            pace_adjust(pace, ns / pace_ns(pace, groups), lesson);
+        else
+            pace_set(pace, groups, ns);
+    }
+    return groups;
+}
+
+START_TEST(slices_of_short_groups_reach_their_length) {
+    struct pace pace = pace_of_launch(132, 2048, 256);
+    uint64_t groups = converge(&pace, 2000, 80 * MICROSECOND, false);
+    ck_assert_double_eq_tol(4000 + 2000.0 * (double)groups / (double)pace.wave, 80000, 6000);
+    ck_assert_uint_eq(pace_slice(&pace, groups + 10, 80 * MICROSECOND, false), groups + 10);
+}
+END_TEST
+
+START_TEST(slices_of_long_groups_still_fill_the_device) {
+    struct pace pace = pace_of_launch(132, 2048, 256);
+    ck_assert_uint_eq(converge(&pace, 2e6, 80 * MICROSECOND, false), pace.wave / 2);
+    ck_assert_uint_eq(converge(&pace, 2e6, MILLISECOND, true), 4 * pace.wave);
+    // Several waves of these could wake a driver's watchdog.
+    ck_assert_uint_le(converge(&pace, 3e8, MILLISECOND, true), pace.wave);
+}
+END_TEST
+
+START_TEST(the_test_setting_overrides_and_refuses_the_unknown) {
+    struct tuning tuning = {0};
+    struct vyre_device_params device = {0};
+    ck_assert_int_eq(tuning_parse(",spin-us=0,no-import, slice-us=7", &tuning, &device, NULL), 0);
+    tuning_complete(&tuning, false);
+    ck_assert(tuning.spin_ns == 0 && tuning.slice_ns == 7000 && tuning.short_ns > 0);
+    ck_assert_uint_eq(device.masked, VYRE_CAN_IMPORT);
+    const char *faulty[] = {"no-imports", "slice-us", "slice-us=", "slice-us=-1", "validate=1"};
+    for (size_t i = 0; i < sizeof faulty / sizeof *faulty; i++)
+        ck_assert_int_eq(tuning_parse(faulty[i], &tuning, &device, NULL), VYRE_E_ARGUMENT);
+}
+END_TEST
+
+Suite *test_suite(void) {
+    TCase *tests = tcase_create("policy");
+    tcase_add_loop_test(tests, device_time_follows_the_weights_whatever_the_jobs, 0,
+                        sizeof job_lengths / sizeof *job_lengths);
+    tcase_add_test(tests, more_streams_get_an_account_no_more);
+    tcase_add_test(tests, priority_favours_without_starving);
+    tcase_add_test(tests, a_lowered_stream_costs_its_account_nothing);
+    tcase_add_test(tests, idleness_is_not_saved_up);
+    tcase_add_test(tests, an_overrun_is_a_debt);
+    tcase_add_test(tests, repeated_time_outs_suspend_for_a_while);
+    tcase_add_test(tests, slices_shorten_for_the_short_jobs_of_others);
+    tcase_add_test(tests, slices_of_short_groups_reach_their_length);
+    tcase_add_test(tests, slices_of_long_groups_still_fill_the_device);
+    tcase_add_test(tests, the_test_setting_overrides_and_refuses_the_unknown);
+    Suite *suite = suite_create("engine_policy");
+    suite_add_tcase(suite, tests);
+    return suite;
+}

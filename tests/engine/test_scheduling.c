@@ -1,0 +1,198 @@
+// Slicing, passing, stopping, and the loss of the device.
+#include "tests/engine/rig.h"
+
+#include <string.h>
+
+#define MILLISECOND UINT64_C(1000000)
+
+// Groups of one thread that sees its grouping, so that there really are N of them.
+static const char count_groups[] = "kernel count(x: inout u32[N]) groups(N) group(1) {\n"
+                                   "    shared seen: u32[1]\n"
+                                   "    seen[local_id.x] = group_id.x + group_count.x\n"
+                                   "    barrier()\n"
+                                   "    x[group_id.x] += seen[0]\n"
+                                   "}\n";
+
+static const char slow[] = "kernel slow(x: out f32[1]) groups(N) {\n"
+                           "    var v = f32(global_id.x)\n"
+                           "    for i in 0..2000 { v = sin(v) + 1.0 }\n"
+                           "    x[global_id.x] = v\n"
+                           "}\n";
+
+static const char *const cuts[] = {"no-slicing", "slice-us=100", "slice-us=100,fallbacks"};
+
+START_TEST(every_group_runs_once_however_the_launch_is_cut) {
+    enum { N = 140001 };
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = cuts[_i]});
+    struct user *user = rig_user(&rig, NULL);
+    struct vyre_buffer *x = user_buffer(user, 4 * N);
+    struct vyre_executable *program = rig_program(&rig, count_groups, N);
+    for (int run = 0; run < 2; run++)
+        user_wait(user, user_run(user, program, BINDINGS(ON(x))));
+    const uint32_t *words = user_read(user, x, 0, 4 * N);
+    uint32_t right = 0;
+    while (right < N && words[right] == 2 * (right + N))
+        right++;
+    ck_assert_uint_eq(right, N);
+    ck_assert_uint_eq(rig_stats(&rig).launches, 2);
+    ck_assert(_i ? rig_stats(&rig).submissions > 4 : rig_stats(&rig).submissions == 4);
+    ck_assert_uint_gt(user_usage(user).device_ns, 0);
+    rig_stop(&rig);
+}
+END_TEST
+
+// Returns once the job is on the device.
+static uint64_t start(struct user *user, const char *text, int64_t n, struct vyre_buffer *x) {
+    struct rig *rig = user->rig;
+    uint64_t launches = rig_stats(rig).launches;
+    uint64_t tag = user_run(user, rig_program(rig, text, n), BINDINGS(ON(x)));
+    rig_run_until(rig, rig_stats(rig).launches > launches);
+    return tag;
+}
+
+static void expect_service(struct user *user) {
+    struct vyre_buffer *x = user_buffer(user, 4);
+    struct vyre_executable *advance = rig_program(user->rig, rig_advance, 1);
+    for (int i = 0; i < 3; i++)
+        user_expect(user, user_run(user, advance, BINDINGS(ON(x), {.scalar = 1})), VYRE_OK);
+    ck_assert_uint_eq(user_word(user, x, 0), 13);
+}
+
+START_TEST(short_jobs_pass_a_launch_that_would_take_days) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = _i ? "fallbacks" : ""});
+    struct user *big = rig_user(&rig, NULL);
+    uint64_t tag = start(big, slow, 60000000, user_buffer(big, 4));
+    expect_service(rig_user(&rig, NULL));
+    ck_assert_uint_lt(big->finished, tag);
+    vyre_stream_cancel(big->stream, tag, tag);
+    user_expect(big, tag, VYRE_E_CANCELLED);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(cancelling_stops_a_running_kernel_and_its_readers_only) {
+    struct rig rig;
+    rig_start(&rig, NULL);
+    struct user *user = rig_user(&rig, NULL);
+    struct vyre_buffer *x = user_buffer(user, 4), *y = user_buffer(user, 4);
+    uint64_t endless = start(user, rig_endless, 1000, x);
+    struct vyre_task copy = {.kind = VYRE_TASK_COPY, .from = {x}, .to = {y}, .size = 4};
+    uint64_t reader = user_submit(user, &copy, 1);
+    uint64_t queued = user_write(user, y, "abcd", 4), spared = user_write(user, y, "efgh", 4);
+    vyre_stream_cancel(user->stream, queued, queued);
+    vyre_stream_cancel(user->stream, 0, endless);
+    user_expect(user, endless, VYRE_E_CANCELLED);
+    user_expect(user, reader, VYRE_E_DEPENDENCY);
+    user_expect(user, queued, VYRE_E_CANCELLED);
+    user_expect(user, spared, VYRE_OK);
+    ck_assert_mem_eq(user_read(user, y, 0, 4), "efgh", 4);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(a_closed_stream_stops_and_gives_everything_back) {
+    struct rig rig;
+    rig_start(&rig, NULL);
+    struct user *user = rig_user(&rig, NULL);
+    struct vyre_buffer *x = NULL;
+    ck_assert_ok(vyre_buffer_allocate(user->stream, ++user->sent, 4, &x, &error));
+    uint64_t tag = start(user, rig_endless, 1000, x);
+    user_run(user, rig_program(&rig, slow, 5), BINDINGS(ON(x)));
+    vyre_buffer_unref(x);
+    user_leave(user);
+    rig_run_until(&rig, rig_stats(&rig).jobs_queued == 0);
+    ck_assert_uint_lt(user->finished, tag);
+    ck_assert_uint_eq(user_usage(user).device_bytes + user_usage(user).host_bytes, 0);
+    expect_service(rig_user(&rig, NULL));
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(a_time_limit_fails_the_endless_job_and_no_other) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "grace-ms=20"});
+    struct user *runaway =
+        rig_user(&rig, &(struct vyre_account_limits){.time_limit_ns = 50 * MILLISECOND});
+    struct user *neighbour = rig_user(&rig, NULL);
+    struct vyre_buffer *x = user_buffer(runaway, 4), *y = user_buffer(neighbour, 4);
+    for (int strike = 1; strike <= 3; strike++) {
+        uint64_t endless = start(runaway, rig_endless, 1000, x);
+        uint64_t looping = user_run(neighbour, rig_program(&rig, slow, 2), BINDINGS(ON(y)));
+        ck_assert(strstr(user_expect(runaway, endless, VYRE_E_TIME_LIMIT)->cause, "of 50 ms"));
+        user_expect(neighbour, looping, VYRE_OK);
+    }
+    // Its suspension ends by itself.
+    expect_service(runaway);
+    ck_assert(!user_usage(runaway).suspended);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(a_long_loop_gives_the_right_result_or_fails) {
+    struct rig rig;
+    rig_start(&rig, NULL);
+    struct user *user = rig_user(&rig, NULL);
+    struct vyre_buffer *x = user_buffer(user, 4);
+    const char *text = "kernel turns(x: inout u32[1]) threads(1) group(1) {\n"
+                       "    for i in 0..N { x[0] += 1 }\n"
+                       "}\n";
+    uint64_t tag = user_run(user, rig_program(&rig, text, 100000), BINDINGS(ON(x)));
+    if (user_wait(user, tag)->status == VYRE_OK)
+        ck_assert_uint_eq(user_word(user, x, 0), 100000);
+    else
+        user_expect(user, tag, VYRE_E_TIME_LIMIT);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(a_lost_device_fails_every_job) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "lose-device-after=1"});
+    struct user *big = rig_user(&rig, NULL), *small = rig_user(&rig, NULL);
+    struct vyre_buffer *x = user_buffer(big, 4), *y = user_buffer(small, 4);
+    uint64_t running = start(big, slow, 60000000, x), queued = user_write(big, x, "abcd", 4);
+    user_expect(small, user_write(small, y, "abcd", 4), VYRE_E_DEVICE_LOST);
+    user_expect(big, running, VYRE_E_DEVICE_LOST);
+    user_expect(big, queued, VYRE_E_DEVICE_LOST);
+    rig_run_until(&rig, rig.lost);
+    ck_assert(rig_stats(&rig).lost);
+    user_buffer(small, 4);
+    user_expect(small, small->sent, VYRE_E_DEVICE_LOST);
+    rig_stop(&rig);
+}
+END_TEST
+
+static void on_drained(void *context) {
+    uv_stop(&((struct rig *)context)->loop);
+}
+
+START_TEST(draining_waits_for_the_jobs_and_then_the_loop_sleeps) {
+    struct rig rig;
+    rig_start(&rig, NULL);
+    struct user *user = rig_user(&rig, NULL);
+    uint64_t tag = user_run(user, rig_program(&rig, slow, 8), BINDINGS(ON(user_buffer(user, 4))));
+    vyre_engine_drain(rig.engine, on_drained);
+    uv_run(&rig.loop, UV_RUN_DEFAULT);
+    ck_assert(user->finished == tag && user->outcomes[tag].status == VYRE_OK);
+    while (uv_backend_timeout(&rig.loop) == 0)
+        uv_run(&rig.loop, UV_RUN_NOWAIT);
+    rig_stop(&rig);
+}
+END_TEST
+
+Suite *test_suite(void) {
+    TCase *tests = tcase_create("scheduling");
+    tcase_add_loop_test(tests, every_group_runs_once_however_the_launch_is_cut, 0, VYRE_LEN(cuts));
+    tcase_add_loop_test(tests, short_jobs_pass_a_launch_that_would_take_days, 0, 2);
+    tcase_add_test(tests, cancelling_stops_a_running_kernel_and_its_readers_only);
+    tcase_add_test(tests, a_closed_stream_stops_and_gives_everything_back);
+    tcase_add_test(tests, a_time_limit_fails_the_endless_job_and_no_other);
+    tcase_add_test(tests, a_long_loop_gives_the_right_result_or_fails);
+    tcase_add_test(tests, a_lost_device_fails_every_job);
+    tcase_add_test(tests, draining_waits_for_the_jobs_and_then_the_loop_sleeps);
+    Suite *suite = suite_create("engine_scheduling");
+    suite_add_tcase(suite, tests);
+    return suite;
+}
