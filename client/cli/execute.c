@@ -54,7 +54,7 @@ static vyre_status submit(struct cli *cli, struct job *job, struct vyre_arg *arg
     if (!status)
         status = vyre_wait(cli->client, id, VYRE_FOREVER, &cli->error);
     for (size_t i = 0; !status && i < count; i++) {
-        if (is_written(job, i))
+        if (job->arrays[i] && is_written(job, i))
             status = vyre_buffer_read(args[i].buffer, 0, job->arrays[i]->data,
                                       array_size(job->arrays[i]), &cli->error);
     }

@@ -3,6 +3,7 @@
 #include "ir/base/math.h"
 #include "ir/base/string.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <vyre/ops.h>
 
@@ -106,7 +107,7 @@ static bool is_settled(const struct text *text, const char *size) {
 
 // A program may be right only for some sizes, so this tries a few, the same for all that are open.
 static vyre_status parse_with_trials(struct cli *cli, struct job *job, struct text *text) {
-    static const int64_t trials[] = {16, 256, 1024, 2, 1};
+    static const int64_t trials[] = {16, 256, 1024, 2};
     uint32_t first = text->given.count;
     const char *size;
     for (size_t i = 0; (size = vyre_signature_size(text->signature, i)); i++) {
@@ -123,6 +124,12 @@ static vyre_status parse_with_trials(struct cli *cli, struct job *job, struct te
         if (first == text->given.count || first_error.code == VYRE_E_SYNTAX)
             break;
     }
+    bool about_sizes = first_error.code == VYRE_E_SHAPE || first_error.code == VYRE_E_LIMIT;
+    size_t end = strlen(first_error.fix);
+    if (about_sizes && first < text->given.count)
+        snprintf(first_error.fix + end, sizeof first_error.fix - end,
+                 " Sizes that were not given, such as %.40s, were taken as %jd.",
+                 text->given.items[first].name, (intmax_t)trials[0]);
     if (!job->program)
         return vyre_pass_on(&cli->error, &first_error);
     for (uint32_t i = first; i < text->given.count; i++)

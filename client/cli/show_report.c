@@ -20,6 +20,9 @@ static struct plain label_of(const char *key) {
     char *unit = strrchr(label.text, '_');
     if (unit && (is_duration(key) || strcmp(unit, "_bytes") == 0))
         *unit = '\0';
+    size_t end = strlen(label.text);
+    if (is_duration(key) && !strstr(key, "time"))
+        snprintf(label.text + end, sizeof label.text - end, "_time");
     return label;
 }
 

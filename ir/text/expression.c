@@ -243,7 +243,7 @@ static struct operand make_load(struct parser *p, const struct open *open,
 static void reduce(struct expression *e) {
     struct parser *p = e->p;
     const struct open *open = &e->open[--e->depth];
-    struct operand none = {0}, result = {0};
+    struct operand none = {0}, result;
     size_t count = p->operands.count - open->first;
     struct operand *operands = count ? &p->operands.items[open->first] : &none;
     blame(p, &open->at);
@@ -263,7 +263,7 @@ static void reduce(struct expression *e) {
     case OPEN_INDEX:
         result = make_load(p, open, operands);
         break;
-    case OPEN_LIST:
+    default:
         result = make_list(p, open, operands, count);
     }
     p->operands.count = open->first;

@@ -125,17 +125,11 @@ static void skim_launch(struct parser *p, struct definition *d) {
 }
 
 static void skim_body(struct parser *p) {
-    struct token brace = vyre_parser_take(p);
-    for (size_t depth = 1; depth;) {
-        struct token token = vyre_parser_take(p);
-        if (token.kind == TOKEN_END) {
-            vyre_parser_fail(p, &brace, VYRE_E_SYNTAX, "Add the missing }.",
-                             "the body that starts here is never closed");
-            return;
-        }
-        depth += token_is(&token, "{");
-        depth -= token_is(&token, "}");
-    }
+    struct token brace = p->lexer.token;
+    if (!vyre_lex_skip_braces(&p->lexer))
+        vyre_parser_fail(p, &brace, VYRE_E_SYNTAX, "Add the missing }.",
+                         "the body that starts here is never closed");
+    vyre_parser_take(p);
 }
 
 static void check_sizes(struct parser *p, const struct definition *d) {

@@ -51,16 +51,18 @@ static void take_line_end(struct lexer *lexer) {
 
 static void skip_space(struct lexer *lexer) {
     // Text copied from a page brings no-break and zero-width spaces, and joined files bring marks.
-    static const char *const spaces[] = {
-        " ", "\t", "\f", "\v", "\xc2\xa0", "\xe2\x80\x8b", "\xe2\x80\xaf", "\xef\xbb\xbf"};
+    static const char *const spaces[] = {"\xc2\xa0", "\xe2\x80\x8b", "\xe2\x80\xaf",
+                                         "\xef\xbb\xbf"};
     for (;;) {
-        size_t length = match(lexer, spaces, VYRE_LEN(spaces));
+        char c = peek(lexer, 0);
+        size_t length = c & 0x80 ? match(lexer, spaces, VYRE_LEN(spaces))
+                                 : c == ' ' || c == '\t' || c == '\f' || c == '\v';
         if (length) {
             take(lexer, length);
-        } else if (peek(lexer, 0) == '#') {
+        } else if (c == '#') {
             while (lexer->at < lexer->end && !is_line_end(*lexer->at))
                 take(lexer, 1);
-        } else if (lexer->brackets && is_line_end(peek(lexer, 0))) {
+        } else if (lexer->brackets && is_line_end(c)) {
             take_line_end(lexer);
         } else {
             return;
@@ -97,10 +99,11 @@ static size_t quoted_length(const struct lexer *lexer) {
 }
 
 static size_t symbol_length(const struct lexer *lexer) {
-    static const char *const pairs[] = {"||", "&&", "==", "!=", "<=", ">=", "<<", ">>", "..",
-                                        "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^="};
-    size_t length = match(lexer, pairs, VYRE_LEN(pairs));
-    return length ? length : *lexer->at && strchr("()[]{},;:.=<>|^&+-*/%@!~", *lexer->at);
+    char first = peek(lexer, 0), second = peek(lexer, 1);
+    if (!first || !strchr("()[]{},;:.=<>|^&+-*/%@!~", first))
+        return 0;
+    bool doubled = second == first && strchr("|&<>.", first);
+    return doubled || (second == '=' && strchr("=!<>+-*/%&|^", first)) ? 2 : 1;
 }
 
 static enum token_kind measure(const struct lexer *lexer, size_t *length) {
@@ -140,6 +143,23 @@ void vyre_lex_next(struct lexer *lexer) {
         lexer->brackets++;
     else if ((c == ')' || c == ']') && lexer->brackets)
         lexer->brackets--;
+}
+
+bool vyre_lex_skip_braces(struct lexer *lexer) {
+    for (size_t depth = 1; depth;) {
+        if (lexer->at == lexer->end)
+            return false;
+        char c = *lexer->at;
+        depth += c == '{';
+        depth -= c == '}';
+        if (is_line_end(c))
+            take_line_end(lexer);
+        else if (c == '#')
+            skip_space(lexer);
+        else
+            take(lexer, c == '`' && quoted_length(lexer) ? quoted_length(lexer) : 1);
+    }
+    return true;
 }
 
 void vyre_lex_start(struct lexer *lexer, const char *text, size_t length) {

@@ -32,6 +32,8 @@ struct lexer {
 
 void vyre_lex_start(struct lexer *lexer, const char *text, size_t length);
 void vyre_lex_next(struct lexer *lexer);
+// From a "{" to just past its "}", far faster than by tokens. False if there is none.
+bool vyre_lex_skip_braces(struct lexer *lexer);
 
 // Whether it is a word that cannot name a value.
 bool vyre_is_keyword(const struct token *token);
