@@ -69,15 +69,10 @@ def parse_arguments(suites: dict[str, Suite]) -> argparse.Namespace:
     return arguments
 
 
-def suite_environment(options: Options, testing: str) -> dict[str, str]:
+def use_build(build: Path) -> None:
     """Points Python and the loader at this build, even if it was copied from elsewhere."""
-    environment = {**os.environ, "VYRE_TESTING": testing}
-    for name, folder in (
-        ("PYTHONPATH", ROOT / "client/python"),
-        ("LD_LIBRARY_PATH", Path(options.build) / "lib"),
-    ):
-        environment[name] = os.pathsep.join(filter(None, [str(folder), os.environ.get(name)]))
-    return environment
+    for name, path in (("PYTHONPATH", ROOT / "client/python"), ("LD_LIBRARY_PATH", build / "lib")):
+        os.environ[name] = os.pathsep.join(filter(None, [str(path), os.environ.get(name)]))
 
 
 def supervise(command: list[str], environment: dict[str, str], seconds: float) -> str | None:
@@ -99,7 +94,7 @@ def run_suite(suite: Suite, options: Options, testing: str, seconds: float) -> r
     with tempfile.NamedTemporaryFile("r") as lines:
         command = [sys.executable, str(HERE / "harness.py"), suite.name]
         command += [json.dumps(asdict(options)), lines.name]
-        failure = supervise(command, suite_environment(options, testing), seconds)
+        failure = supervise(command, {**os.environ, "VYRE_TESTING": testing}, seconds)
         rows = [Row.from_json(json.loads(line)) for line in lines if line.endswith("\n")]
     return report.Result(suite.name, suite.title, testing, rows, time.monotonic() - began, failure)
 
@@ -108,6 +103,7 @@ def main() -> int:
     suites = find_suites()
     arguments = parse_arguments(suites)
     build = arguments.build.resolve()
+    use_build(build)
     with private_daemon(build / "bin", arguments.device, "", os.environ) as daemon:
         device = daemon.status()["device"]
     has_gpu = device["kind"] == "gpu"

@@ -1,0 +1,81 @@
+"""The benchmark driver judges targets rightly, and outlives a suite that fails."""
+
+import importlib.util
+import os
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import report
+from rows import Row, Target, at_least, at_most, times_at_least, times_at_most
+
+spec = importlib.util.spec_from_file_location("driver", Path(__file__).with_name("__main__.py"))
+driver = sys.modules["driver"] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(driver)
+
+
+@pytest.mark.parametrize(
+    ("target", "peer", "met"),
+    [
+        (at_least(10), None, True),
+        (at_least(11), None, False),
+        (at_most(9), 20, False),
+        (times_at_least(0.5), 20, True),
+        (times_at_most(0.4), 20, False),
+        (times_at_most(2), None, None),
+        (Target(9, 11), None, True),
+        (None, 20, None),
+    ],
+)
+def test_verdict(target, peer, met):
+    assert Row("case", 10, "us", "peer", peer, target).met(on_gpu=True) is met
+
+
+def test_nan_meets_no_target():
+    assert Row("case", float("nan"), "us", target=at_most(1)).met(on_gpu=True) is False
+
+
+def test_a_cpu_run_judges_only_targets_that_need_no_gpu():
+    assert Row("case", 10, "us", target=at_most(1)).met(on_gpu=False) is None
+    assert Row("case", 10, "us", target=Target(high=1, needs_gpu=False)).met(on_gpu=False) is False
+
+
+def test_table_shows_a_figure_once_beside_each_peer():
+    rows = [
+        Row("latency", 30, "us", "first", 15, times_at_most(1.5)),
+        Row("latency", 30, "us", "second", 3000),
+    ]
+    result = report.Result("suite", "Title", "", rows, 2, "it broke")
+    assert [line.split() for line in report.table(result, on_gpu=True).splitlines()[2:]] == [
+        ["latency", "30", "us", "15", "first", "2x", "<=", "1.5x", "MISSED"],
+        ["3,000", "second", "0.01x"],
+        ["FAILED:", "it", "broke"],
+    ]
+
+
+def test_a_crash_is_reported():
+    assert driver.supervise(["sh", "-c", "exit 0"], dict(os.environ), 60) is None
+    assert "status 3" in driver.supervise(["sh", "-c", "exit 3"], dict(os.environ), 60)
+
+
+def test_a_hang_is_stopped():
+    assert "stopped" in driver.supervise(["sleep", "600"], dict(os.environ), 0.1)
+
+
+def test_no_child_is_left_behind(tmp_path):
+    script = f"sleep 600 & echo $! > '{tmp_path}/pid'"
+    driver.supervise(["sh", "-c", script], dict(os.environ), 60)
+    stat = Path("/proc", (tmp_path / "pid").read_text().strip(), "stat")
+
+    def runs():
+        try:
+            return stat.read_text().split()[2] != "Z"
+        except OSError:
+            return False
+
+    deadline = time.monotonic() + 60
+    while runs():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
