@@ -69,39 +69,42 @@ static void set_load(struct worker *worker, struct load load) {
     printf("{\"checked_ns\": %" PRIu64 "}\n", now_ns());
 }
 
-// It times whole turns through the lanes, from the last that ends before `start` to the first that
-// ends after `end`, so that neither a long job nor jobs that end together skew the rate.
+// The rate covers whole turns through the lanes, so that neither a long job nor jobs that end
+// together skew it. It stops short of `end`, if it can, since the other workers stop there.
 static void run(struct worker *worker, uint64_t start, uint64_t end) {
     const struct load *load = &worker->load;
     uint64_t *latencies = allocate(MAX_SAMPLES + MAX_LANES, sizeof *latencies);
-    uint64_t sent[MAX_LANES] = {0}, first = now_ns(), last = first;
-    size_t count = 0;
+    uint64_t sent[MAX_LANES] = {0}, now = now_ns(), first = now, last = now;
+    size_t samples = 0, turns = 0;
 
     for (uint32_t lane = 0; lane < load->lanes; lane++) {
-        sent[lane] = first;
+        sent[lane] = now;
         submit(worker, lane);
     }
     do {
-        if (last < start) {
-            first = last;
-            count = 0;
-        }
         for (uint32_t lane = 0; lane < load->lanes; lane++) {
             backend_wait(worker->backend, lane);
-            last = now_ns();
-            latencies[count++] = last - sent[lane];
-            sent[lane] = last;
+            now = now_ns();
+            latencies[samples++] = now - sent[lane];
+            sent[lane] = now;
             submit(worker, lane);
         }
-    } while (last < end && count < MAX_SAMPLES);
+        if (now < start) {
+            first = now;
+            samples = 0;
+        } else if (now < end || !turns) {
+            last = now;
+            turns++;
+        }
+    } while (!turns || (now < end && samples < MAX_SAMPLES));
     for (uint32_t lane = 0; lane < load->lanes; lane++)
         backend_wait(worker->backend, lane);
 
     check(worker);
     printf("{\"jobs_per_s\": %f, \"p50_us\": %f, \"p99_us\": %f}\n",
-           1e9 * (double)count * load->batch / (double)(last - first),
-           (double)quantile(latencies, count, 0.5) / 1e3,
-           (double)quantile(latencies, count, 0.99) / 1e3);
+           1e9 * (double)(turns * load->lanes * load->batch) / (double)(last - first),
+           (double)quantile(latencies, samples, 0.5) / 1e3,
+           (double)quantile(latencies, samples, 0.99) / 1e3);
     free(latencies);
 }
 

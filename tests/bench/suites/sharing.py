@@ -209,8 +209,8 @@ class Sharing:
             self.through(daemon, "-u", str(pwd.getpwnam("nobody").pw_uid)).worker() as heavy,
             self.through(daemon).worker() as light,
         ):
-            long = Load(groups_that_last(light, KERNEL_SECONDS), lanes=2)
-            short = Load(max(1, long.groups // 4), lanes=4, batch=2)
+            long = Load(groups_that_last(light, KERNEL_SECONDS), lanes=4)
+            short = Load(max(1, long.groups // 4), lanes=8, batch=4)
             set_loads({heavy: short})
             before = device_times(daemon)
             if "heavy" not in before:
