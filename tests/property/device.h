@@ -1,0 +1,17 @@
+// Runs host programs through a daemon: the one at $VYRE_TEST_SOCKET, or else a private one.
+#pragma once
+
+#include "tests/support/daemon.h"
+#include "tests/support/host.h"
+
+// Adds a case to the suite, whose tests share one daemon.
+TCase *device_case(Suite *suite, const char *name);
+
+vyre_client *device_connect(void);
+
+// As host_try(). With `scatter`, each argument is bound at a random offset in a larger buffer, and
+// it is an error for the bytes around it to change.
+vyre_status device_try(vyre_client *client, struct host *host, struct random *scatter,
+                       struct vyre_error *error);
+// Connects, runs and disconnects.
+void device_run(struct host *host);

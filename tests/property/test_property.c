@@ -1,0 +1,98 @@
+// Compares the device with the interpreter on random programs.
+//
+// $VYRE_PROPERTY_SEED is the first seed, and $VYRE_PROPERTY_COUNT the number of programs at each
+// level. $CK_RUN_CASE picks one level: kernel, block or tensor.
+#include "tests/property/device.h"
+#include "tests/property/sample.h"
+#include "tests/support/suite.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <vyre/text.h>
+
+enum { DEFAULT_COUNT = 40, MOST_FAILURES = 5, SECONDS_EACH = 10 };
+
+static const char *const level_names[] = {
+    [VYRE_KERNEL] = "kernel", [VYRE_BLOCK] = "block", [VYRE_TENSOR] = "tensor"};
+
+struct trial {
+    vyre_client *client;
+    vyre_level level;
+    unsigned subgroup_size;
+    uint64_t seed;
+};
+
+static uint64_t setting(const char *name, uint64_t fallback) {
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 0) : fallback;
+}
+
+static unsigned find_subgroup_size(void) {
+    struct host host = host_parse("kernel size(y: out u32[]) { y[global_id.x] = subgroup_size() }");
+    device_run(&host);
+    unsigned size = (unsigned)host_cell(&host, 0, 0);
+    host_destroy(&host);
+    return size;
+}
+
+static void report(const struct trial *trial, const struct sample *sample, const char *why) {
+    char *text = NULL;
+    ck_assert_ok(vyre_print(sample->host.program, &text, &error));
+    printf("\nVYRE_PROPERTY_SEED=%" PRIu64 " VYRE_PROPERTY_COUNT=1 CK_RUN_CASE=%s\n%s\n%s",
+           trial->seed, level_names[trial->level], why, text);
+    fflush(stdout);
+    free(text);
+}
+
+static bool agrees(const struct trial *trial, unsigned steps, bool reports) {
+    struct sample want = sample_create(trial->level, trial->seed, steps);
+    struct sample got = sample_create(trial->level, trial->seed, steps);
+    struct vyre_interpret_params params = {.subgroup_size = trial->subgroup_size};
+    struct vyre_error error;
+    bool same =
+        host_try(&want.host, params, &error) == VYRE_OK &&
+        device_try(trial->client, &got.host, &(struct random){trial->seed}, &error) == VYRE_OK &&
+        sample_agrees(&want, &got.host, error.cause, sizeof error.cause);
+    if (!same && reports)
+        report(trial, &want, error.cause);
+    host_destroy(&want.host);
+    host_destroy(&got.host);
+    return same;
+}
+
+// Reports the shortest start of a failing program that fails too.
+static bool holds(const struct trial *trial) {
+    unsigned steps =
+        (unsigned)(trial->level == VYRE_TENSOR ? 2 + trial->seed % 16 : 4 + trial->seed % 40);
+    if (agrees(trial, steps, false))
+        return true;
+    for (unsigned fewer = 0; fewer <= steps; fewer++)
+        if (!agrees(trial, fewer, true))
+            return false;
+    printf("\nSeed %" PRIu64 " failed once, and then passed.\n", trial->seed);
+    return false;
+}
+
+START_TEST(the_device_agrees_with_the_interpreter) {
+    struct trial trial = {device_connect(), (vyre_level)_i, find_subgroup_size(),
+                          setting("VYRE_PROPERTY_SEED", 1)};
+    uint64_t count = setting("VYRE_PROPERTY_COUNT", DEFAULT_COUNT);
+    unsigned failures = 0;
+    for (; count > 0 && failures < MOST_FAILURES; count--, trial.seed++)
+        failures += !holds(&trial);
+    vyre_disconnect(trial.client);
+    ck_assert_msg(failures == 0, "%u programs failed before seed %" PRIu64, failures, trial.seed);
+}
+END_TEST
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("property");
+    for (int level = VYRE_KERNEL; level <= VYRE_TENSOR; level++) {
+        TCase *tests = device_case(suite, level_names[level]);
+        uint64_t count = setting("VYRE_PROPERTY_COUNT", 0) + DEFAULT_COUNT;
+        tcase_set_timeout(tests, (double)count * SECONDS_EACH);
+        tcase_add_loop_test(tests, the_device_agrees_with_the_interpreter, level, level + 1);
+    }
+    return suite;
+}
