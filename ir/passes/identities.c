@@ -209,6 +209,10 @@ vyre_value vyre_apply_identities(vyre_builder *b, const struct vyre_operation *o
         return convert(b, operation->type, xs[0]);
     case VYRE_OP_WHERE:
         return choose(b, xs[0], xs[1], xs[2]);
+    case VYRE_OP_FMA:
+        return vyre_type_is_word(vyre_type_of(b, xs[0]))
+                   ? vyre_add(b, vyre_mul(b, xs[0], xs[1]), xs[2])
+                   : VYRE_NO_VALUE;
     case VYRE_OP_NARROW:
         return exact_half(b, xs[0], (vyre_type)operation->attributes[0]);
     case VYRE_OP_NOT: {

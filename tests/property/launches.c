@@ -1,7 +1,7 @@
 // Makes random kernels and blocks, in which no two threads or groups race.
 #include "tests/property/maker.h"
 
-enum { MOST_MEMORIES = 24, MOST_DEPTH = 3, MOST_TURNS = 5, BLOCK_REGION = 3 };
+enum { MOST_MEMORIES = 24, MOST_DEPTH = 3, MOST_TURNS = 5, BLOCK_REGION = 3, DIARY_PAGES = 40 };
 
 struct memory {
     enum {
@@ -36,7 +36,14 @@ struct launch {
     unsigned memory_count;
     struct construct constructs[MOST_DEPTH + 2]; // The first stands for the body.
     unsigned depth;
+    // Buffers for integers and for floats, with a page for each value, so that few go unseen.
+    struct item diaries[2];
+    unsigned pages_used;
 };
+
+static int64_t longest(const struct launch *l) {
+    return VYRE_MAX(VYRE_MAX(l->lengths[0], l->lengths[1]), 1);
+}
 
 static vyre_value number(struct launch *l, int64_t low, int64_t high) {
     return vyre_int(l->m->b, random_int(l->m->r, low, high));
@@ -59,16 +66,18 @@ static vyre_value condition(struct launch *l) {
 static vyre_value any_index(struct launch *l, int64_t length) {
     struct maker *m = l->m;
     vyre_builder *b = m->b;
-    vyre_value x = l->owner, size = vyre_int(b, ONE_OF(m->r, 2, 3, 4, 8, 12, 64));
+    vyre_value x = l->owner;
     if (one_in(m->r, 3)) {
         x = pick_as(m, some_int_type(m), &vyre_single).value;
         return one_in(m->r, 2) ? x : vyre_rem(b, x, vyre_int(b, VYRE_MIN(length + 2, INT8_MAX)));
     }
     if (one_in(m->r, 5))
         x = vyre_cast(b, some_int_type(m), x);
-    for (int64_t i = random_int(m->r, 0, 2); i > 0; i--) {
+    for (int64_t i = ONE_OF(m->r, 0, 0, 1, 1, 2, 3, 5); i > 0; i--) {
+        vyre_value size = vyre_int(b, ONE_OF(m->r, 1, 2, 3, 4, 7, 8, 12, 16, 64));
         int64_t op = ONE_OF(m->r, VYRE_OP_ADD, VYRE_OP_SUB, VYRE_OP_MUL, VYRE_OP_DIV, VYRE_OP_REM,
-                            VYRE_OP_XOR, VYRE_OP_MINIMUM);
+                            VYRE_OP_ADD, VYRE_OP_MUL, VYRE_OP_XOR, VYRE_OP_AND, VYRE_OP_SHR,
+                            VYRE_OP_MINIMUM);
         x = op == VYRE_OP_SUB && one_in(m->r, 2) ? vyre_sub(b, size, x)
                                                  : vyre_binary(b, (vyre_opcode)op, x, size);
     }
@@ -212,6 +221,31 @@ static void add_write(struct launch *l) {
     write_to(l, some_memory(l));
 }
 
+static void add_index(struct launch *l) {
+    keep(l->m, any_index(l, l->owners), (struct fact){0});
+}
+
+// Writes down the newest values, back to item `first`.
+static void record(struct launch *l, unsigned first) {
+    struct maker *m = l->m;
+    vyre_builder *b = m->b;
+    for (unsigned i = m->item_count;
+         l->diaries[0].value && i > first && l->pages_used < DIARY_PAGES;) {
+        struct item x = m->items[--i];
+        bool is_float = vyre_type_is_float(vyre_type_of(b, x.value));
+        if (x.fact.error > 0)
+            continue;
+        vyre_value value = vyre_cast(b, is_float ? VYRE_F32 : VYRE_I64, x.value);
+        vyre_value page = vyre_add(b, l->owner, vyre_int(b, l->pages_used++ * l->owners));
+        vyre_value start = vyre_mul(b, page, vyre_int(b, longest(l)));
+        if (shape_of(l, x)->rank == 0)
+            vyre_store(b, l->diaries[is_float].value, start, value);
+        else
+            vyre_block_store(b, l->diaries[is_float].value, start, shape_of(l, x)->dims[0],
+                             vyre_int(b, 1), value);
+    }
+}
+
 static void add_local(struct launch *l) {
     struct maker *m = l->m;
     vyre_type type = some_type(m);
@@ -338,6 +372,7 @@ static void add_construct(struct launch *l) {
 static void close_construct(struct launch *l) {
     struct construct *construct = &l->constructs[l->depth];
     add_write(l);
+    record(l, construct->item_count);
     l->m->item_count = construct->item_count;
     l->memory_count = construct->memory_count;
     if (construct->op == VYRE_OP_IF && one_in(l->m->r, 3)) {
@@ -424,8 +459,7 @@ static void declare_buffer(struct launch *l, struct memory memory) {
         type = one_in(m->r, 3) ? VYRE_F32 : some_int_type(m);
         memory.op = some_atomic(m, type);
     }
-    memory.slots = l->is_block ? BLOCK_REGION * VYRE_MAX(VYRE_MAX(l->lengths[0], l->lengths[1]), 1)
-                               : ONE_OF(m->r, 1, 1, 1, 2, 3, 4);
+    memory.slots = l->is_block ? BLOCK_REGION * longest(l) : ONE_OF(m->r, 1, 1, 1, 2, 3, 4);
     memory.interleaved = !l->is_block && one_in(m->r, 3);
     memory.length = l->owners * memory.slots;
     if (one_in(m->r, 3))
@@ -457,6 +491,12 @@ static void start_launch(struct launch *l) {
     if (!l->is_block && one_in(m->r, 3))
         declare_buffer(l, (struct memory){.kind = TALLY});
 
+    const struct vyre_shape *diary = VYRE_SHAPE(DIARY_PAGES * l->owners * longest(l));
+    if (diary->dims[0] < 100000 && !one_in(m->r, 3)) {
+        l->diaries[0] = declare(m, VYRE_OUT, VYRE_I64, diary, (struct fact){0});
+        l->diaries[1] = declare(m, VYRE_OUT, VYRE_F32, diary, ANY_FLOATS);
+    }
+
     l->constructs[0].uniform = true;
     if (!l->is_block && !l->cooperates && one_in(m->r, 2)) {
         // The guard that most kernels begin with. It stays open to the end.
@@ -469,8 +509,8 @@ static void start_launch(struct launch *l) {
 
 void make_launch(struct maker *m, unsigned steps) {
     static void (*const statements[])(struct launch *) = {
-        add_read,      add_read, add_write, add_write,       add_local,      add_jump,
-        add_construct, add_end,  add_end,   add_cooperation, add_cooperation};
+        add_read,  add_read,      add_write, add_write, add_local,       add_jump,
+        add_index, add_construct, add_end,   add_end,   add_cooperation, add_cooperation};
     struct launch l = {.m = m, .is_block = vyre_level_of(m->b) == VYRE_BLOCK};
     start_launch(&l);
     bool straight = one_in(m->r, 3);
@@ -485,6 +525,7 @@ void make_launch(struct maker *m, unsigned steps) {
         close_construct(&l);
     for (unsigned i = l.memory_count; i-- > 0;)
         (l.memories[i].kind >= ARRAY ? read_from : write_to)(&l, &l.memories[i]);
+    record(&l, 0);
     if (l.depth)
         vyre_end(m->b);
 }

@@ -381,6 +381,6 @@ void make_tensors(struct maker *m, unsigned steps) {
     for (unsigned i = 0; i < g.state_count; i++)
         update_state(&g, &g.states[i]);
     add_output(&g, m->items[m->item_count - 1]);
-    for (int64_t i = random_int(m->r, 0, 3); i > 0; i--)
+    for (int64_t i = ONE_OF(m->r, 0, 0, 1, 2, 3, 8); i > 0; i--)
         add_output(&g, pick(m));
 }
