@@ -16,7 +16,6 @@ struct sample sample_create(vyre_level level, uint64_t seed, unsigned steps) {
 
     struct sample sample = {.host = host_finish(m->b)};
     for (size_t i = 0; i < sample.host.count; i++) {
-        // Each parameter has its own numbers, which fewer steps then leave as they are.
         struct random data = {~seed + (i << 32)};
         vyre_type type = host_param(&sample.host, i)->type;
         struct fact fact = m->params[i];

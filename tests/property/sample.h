@@ -10,7 +10,7 @@ struct sample {
     double tolerances[MOST_PARAMS]; // For the elements of each parameter. Most are 0.
 };
 
-// The same seed with fewer steps gives the start of the same program.
+// `steps` is about the number of operations.
 struct sample sample_create(vyre_level level, uint64_t seed, unsigned steps);
 
 // Whether `got`, a run of the sample's program or one like it, agrees with the sample's arguments

@@ -40,8 +40,8 @@ static struct host lower(const struct host *block, const struct vyre_target *tar
     if (vyre_lower_block(vyre_entry(block->program), target, &kernel, &error) != VYRE_OK)
         ck_abort_msg("%s", error.cause);
     assert_fits(kernel, target);
-    struct host host = host_create(kernel);
-    host_copy_arguments(&host, block);
+    struct host host = host_borrow(kernel, block);
+    host.owned = kernel;
     return host;
 }
 
@@ -149,15 +149,15 @@ static struct host build_line(const struct line_case *c, const struct vyre_targe
 static void assert_expands_exactly(const struct line_case *c, unsigned variant, bool is_sort) {
     const struct vyre_target *target = &targets[variant % VYRE_LEN(targets)];
     struct host want = build_line(c, NULL, is_sort, variant & 1, variant & 2);
-    struct host got = build_line(c, target, is_sort, variant & 1, variant & 2);
-    assert_fits(got.program, target);
+    struct host expanded = build_line(c, target, is_sort, variant & 1, variant & 2);
+    assert_fits(expanded.program, target);
     struct random r = {variant};
     for (size_t i = 0, length = host_length(&want, 0); i < length; i++)
         host_set_cell(&want, 0, i,
                       !is_sort && vyre_type_is_float(c->type)
                           ? vyre_cell_from_int(c->type, random_int(&r, -9, 9))
                           : random_cell(&r, c->type));
-    host_copy_arguments(&got, &want);
+    struct host got = host_borrow(expanded.program, &want);
     host_interpret(&want);
     host_interpret(&got);
     for (size_t i = 1; i < want.count; i++)
@@ -165,6 +165,7 @@ static void assert_expands_exactly(const struct line_case *c, unsigned variant, 
             !memcmp(got.arguments[i].data, want.arguments[i].data, host_param(&want, i)->size),
             "'%s' differs", host_param(&want, i)->name);
     host_destroy(&got);
+    host_destroy(&expanded);
     host_destroy(&want);
 }
 

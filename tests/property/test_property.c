@@ -4,6 +4,7 @@
 // level. $CK_RUN_CASE picks one level: kernel, block or tensor.
 #include "tests/property/device.h"
 #include "tests/property/sample.h"
+#include "tests/property/shrink.h"
 #include "tests/support/suite.h"
 
 #include <inttypes.h>
@@ -21,6 +22,8 @@ struct trial {
     vyre_level level;
     unsigned subgroup_size;
     uint64_t seed;
+    struct sample sample;
+    struct vyre_error error; // The last difference or failure.
 };
 
 static uint64_t setting(const char *name, uint64_t fallback) {
@@ -36,47 +39,51 @@ static unsigned find_subgroup_size(void) {
     return size;
 }
 
-static void report(const struct trial *trial, const struct sample *sample, const char *why) {
+// Runs a program that has the sample's parameters, on the sample's arguments.
+static bool fails(const vyre_program *program, void *context) {
+    struct trial *trial = context;
+    struct sample want = trial->sample;
+    want.host = host_borrow(program, &trial->sample.host);
+    struct host got = host_borrow(program, &trial->sample.host);
+    struct vyre_interpret_params params = {.subgroup_size = trial->subgroup_size};
+    struct vyre_error *error = &trial->error;
+    bool same = host_try(&want.host, params, error) == VYRE_OK &&
+                device_try(trial->client, &got, &(struct random){trial->seed}, error) == VYRE_OK &&
+                sample_agrees(&want, &got, error->cause, sizeof error->cause);
+    host_destroy(&want.host);
+    host_destroy(&got);
+    return !same;
+}
+
+static void report(struct trial *trial) {
+    printf("\nVYRE_PROPERTY_SEED=%" PRIu64 " VYRE_PROPERTY_COUNT=1 CK_RUN_CASE=%s\n", trial->seed,
+           level_names[trial->level]);
+    fflush(stdout);
+    vyre_program *smallest = shrink(trial->sample.host.program, fails, trial);
+    bool repeats = fails(smallest, trial);
     char *text = NULL;
-    ck_assert_ok(vyre_print(sample->host.program, &text, &error));
-    printf("\nVYRE_PROPERTY_SEED=%" PRIu64 " VYRE_PROPERTY_COUNT=1 CK_RUN_CASE=%s\n%s\n%s",
-           trial->seed, level_names[trial->level], why, text);
+    ck_assert_ok(vyre_print(smallest, &text, &error));
+    printf("%s%s\n%s", trial->error.cause, repeats ? "" : ", but not every time", text);
     fflush(stdout);
     free(text);
+    vyre_program_destroy(smallest);
 }
 
-static bool agrees(const struct trial *trial, unsigned steps, bool reports) {
-    struct sample want = sample_create(trial->level, trial->seed, steps);
-    struct sample got = sample_create(trial->level, trial->seed, steps);
-    struct vyre_interpret_params params = {.subgroup_size = trial->subgroup_size};
-    struct vyre_error error;
-    bool same =
-        host_try(&want.host, params, &error) == VYRE_OK &&
-        device_try(trial->client, &got.host, &(struct random){trial->seed}, &error) == VYRE_OK &&
-        sample_agrees(&want, &got.host, error.cause, sizeof error.cause);
-    if (!same && reports)
-        report(trial, &want, error.cause);
-    host_destroy(&want.host);
-    host_destroy(&got.host);
-    return same;
-}
-
-// Reports the shortest start of a failing program that fails too.
-static bool holds(const struct trial *trial) {
-    unsigned steps =
-        (unsigned)(trial->level == VYRE_TENSOR ? 2 + trial->seed % 16 : 4 + trial->seed % 40);
-    if (agrees(trial, steps, false))
-        return true;
-    for (unsigned fewer = 0; fewer <= steps; fewer++)
-        if (!agrees(trial, fewer, true))
-            return false;
-    printf("\nSeed %" PRIu64 " failed once, and then passed.\n", trial->seed);
-    return false;
+static bool holds(struct trial *trial) {
+    uint64_t steps = trial->level == VYRE_TENSOR ? 2 + trial->seed % 16 : 4 + trial->seed % 40;
+    trial->sample = sample_create(trial->level, trial->seed, (unsigned)steps);
+    bool failed = fails(trial->sample.host.program, trial);
+    if (failed)
+        report(trial);
+    host_destroy(&trial->sample.host);
+    return !failed;
 }
 
 START_TEST(the_device_agrees_with_the_interpreter) {
-    struct trial trial = {device_connect(), (vyre_level)_i, find_subgroup_size(),
-                          setting("VYRE_PROPERTY_SEED", 1)};
+    struct trial trial = {.client = device_connect(),
+                          .level = (vyre_level)_i,
+                          .subgroup_size = find_subgroup_size(),
+                          .seed = setting("VYRE_PROPERTY_SEED", 1)};
     uint64_t count = setting("VYRE_PROPERTY_COUNT", DEFAULT_COUNT);
     unsigned failures = 0;
     for (; count > 0 && failures < MOST_FAILURES; count--, trial.seed++)

@@ -14,7 +14,7 @@ static void *allocate(size_t count, size_t size) {
     return memory;
 }
 
-struct host host_create(vyre_program *program) {
+static struct host with_defaults(const vyre_program *program) {
     struct host host = {.program = program, .count = vyre_program_param_count(program)};
     host.arguments = allocate(host.count, sizeof *host.arguments);
     for (size_t i = 0; i < host.count; i++) {
@@ -24,6 +24,12 @@ struct host host_create(vyre_program *program) {
         else
             host.arguments[i].data = allocate(param->size, 1);
     }
+    return host;
+}
+
+struct host host_create(vyre_program *program) {
+    struct host host = with_defaults(program);
+    host.owned = program;
     return host;
 }
 
@@ -47,15 +53,17 @@ void host_destroy(struct host *host) {
     for (size_t i = 0; i < host->count; i++)
         free(host->arguments[i].data);
     free(host->arguments);
-    vyre_program_destroy(host->program);
+    vyre_program_destroy(host->owned);
 }
 
-void host_copy_arguments(struct host *to, const struct host *from) {
-    for (size_t i = 0; i < from->count; i++) {
-        to->arguments[i].scalar = from->arguments[i].scalar;
-        if (from->arguments[i].data)
-            memcpy(to->arguments[i].data, from->arguments[i].data, host_param(from, i)->size);
+struct host host_borrow(const vyre_program *program, const struct host *model) {
+    struct host host = with_defaults(program);
+    for (size_t i = 0; i < host.count; i++) {
+        host.arguments[i].scalar = model->arguments[i].scalar;
+        if (host.arguments[i].data)
+            memcpy(host.arguments[i].data, model->arguments[i].data, host_param(model, i)->size);
     }
+    return host;
 }
 
 const struct vyre_param *host_param(const struct host *host, size_t param) {

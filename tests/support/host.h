@@ -7,7 +7,8 @@
 #include <vyre/ir.h>
 
 struct host {
-    vyre_program *program;
+    const vyre_program *program;
+    vyre_program *owned; // The same, or NULL.
     size_t count;
     struct vyre_host_argument *arguments; // Zeros and defaults at first.
 };
@@ -16,9 +17,9 @@ struct host {
 struct host host_create(vyre_program *program);
 struct host host_finish(vyre_builder *b);
 struct host host_parse(const char *text);
+// With a copy of the arguments of `model`, whose program has the same parameters.
+struct host host_borrow(const vyre_program *program, const struct host *model);
 void host_destroy(struct host *host);
-// Gives `to` the arguments of `from`, whose program has the same parameters.
-void host_copy_arguments(struct host *to, const struct host *from);
 
 const struct vyre_param *host_param(const struct host *host, size_t param);
 size_t host_length(const struct host *host, size_t param); // In elements.
