@@ -118,6 +118,7 @@ static const struct {
     {"i8", "x % y", -128, -1, 0},
     {"i32", "x / y", INT32_MIN, -1, INT32_MIN},
     {"i32", "x / y", 5, 0, -1},
+    {"i32", "i32(i64(x) < 5)", -43, 0, 1},
 };
 
 START_TEST(edge_values_have_their_defined_results) {

@@ -106,6 +106,9 @@ static struct vyre_phrase cast(struct vyre_writer *w, vyre_type to, vyre_type fr
         return vyre_spell("%s != %s(0)", x, vyre_glsl_type(from));
     if (to == VYRE_F32 || from == VYRE_BOOL)
         return vyre_spell("%s(%s)", type, x);
+    // Mesa 22 gets comparisons with a constant wrong once it has seen a plain sign extension.
+    if (vyre_type_is_signed(from) && vyre_type_size(from) < 8 && vyre_type_size(to) == 8)
+        return vyre_spell("%s(packUint2x32(uvec2(%s, %s >> 31)))", type, x, x);
     // GLSL extends by the signedness of what it converts, as a cast should.
     if (from != VYRE_F32)
         return vyre_glsl_from_bits(to, x);
