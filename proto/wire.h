@@ -22,6 +22,12 @@ enum {
 // The fix for every malformed message.
 #define VYRE_FIX_PROTOCOL "Use libvyre-client, or follow docs/protocol.md."
 
+// A request of the given kind, such as VYRE_REQUEST(READ, handle, .read = &read).
+#define VYRE_REQUEST(kind, on, ...)                                                        \
+    (&(Vyre__Request){PROTOBUF_C_MESSAGE_INIT(&vyre__request__descriptor), .handle = (on), \
+                      .kind_case = VYRE__REQUEST__KIND_##kind, __VA_ARGS__})
+#define VYRE_EMPTY (&(Vyre__Empty)VYRE__EMPTY__INIT)
+
 // The message points into `error`.
 Vyre__Error vyre_error_encode(const struct vyre_error *error);
 void vyre_error_decode(const Vyre__Error *message, struct vyre_error *error);

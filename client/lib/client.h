@@ -124,12 +124,6 @@ vyre_status vyre_ask(vyre_client *client, Vyre__Request *request, vyre_deadline 
 vyre_status vyre_ask_text(vyre_client *client, Vyre__Request *request, char **text,
                           struct vyre_error *error);
 
-// A request of the given kind, such as VYRE_REQUEST(READ, handle, .read = &read).
-#define VYRE_REQUEST(kind, on, ...)                                                        \
-    (&(Vyre__Request){PROTOBUF_C_MESSAGE_INIT(&vyre__request__descriptor), .handle = (on), \
-                      .kind_case = VYRE__REQUEST__KIND_##kind, __VA_ARGS__})
-#define VYRE_EMPTY (&(Vyre__Empty)VYRE__EMPTY__INIT)
-
 // The error for a NULL argument.
 vyre_status vyre_missing(const char *what, struct vyre_error *error);
 // The error for a reply that makes no sense.

@@ -15,8 +15,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-char *test_daemon_log(const struct test_daemon *daemon) {
-    FILE *file = fopen(daemon->log, "re");
+// Closes the file.
+static char *read_to_end(FILE *file) {
     ck_assert_ptr_nonnull(file);
     char *text = NULL;
     size_t capacity = 0;
@@ -28,10 +28,23 @@ char *test_daemon_log(const struct test_daemon *daemon) {
     return text;
 }
 
+char *test_daemon_log(const struct test_daemon *daemon) {
+    return read_to_end(fopen(daemon->log, "re"));
+}
+
 // Check's messages are too short for a sanitizer's report.
 static void fail_with_log(const struct test_daemon *daemon, const char *what, int status) {
     fputs(test_daemon_log(daemon), stderr);
     ck_abort_msg("vyred %s (wait status %#x); its log is above", what, status);
+}
+
+static void set_variable(const char *entry) {
+    const char *inherited = getenv("VYRE_TESTING");
+    char *joined = (char *)entry;
+    if (inherited && *inherited && strstr(entry, "VYRE_TESTING=") == entry &&
+        asprintf(&joined, "%s,%s", entry, inherited) < 0)
+        _exit(127);
+    putenv(joined);
 }
 
 static void become_daemon(const struct test_daemon *daemon, const struct test_daemon_params *params,
@@ -44,7 +57,7 @@ static void become_daemon(const struct test_daemon *daemon, const struct test_da
     for (const char *const *flag = params->flags; flag && *flag && argc + 1 < VYRE_LEN(argv);)
         argv[argc++] = *flag++;
     for (const char *const *entry = params->environment; entry && *entry; entry++)
-        putenv((char *)*entry);
+        set_variable(*entry);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     dup2(log, STDERR_FILENO);
     execv(argv[0], (char *const *)argv);
@@ -137,4 +150,28 @@ int64_t test_status_number(vyre_client *client, const char *path) {
     json_decref(status);
     free(text);
     return number;
+}
+
+void test_program_start(struct test_program *program, const struct test_daemon *daemon,
+                        const char *const *argv) {
+    int ends[2];
+    ck_assert_int_eq(pipe2(ends, O_CLOEXEC), 0);
+    if ((program->pid = fork()) == 0) {
+        setenv("VYRE_SOCKET", daemon ? daemon->socket : "/nonexistent/vyre.sock", 1);
+        dup2(ends[1], STDOUT_FILENO);
+        dup2(ends[1], STDERR_FILENO);
+        execv(argv[0], (char *const *)argv);
+        _exit(127);
+    }
+    ck_assert_int_gt(program->pid, 0);
+    close(ends[1]);
+    program->output = fdopen(ends[0], "r");
+}
+
+int test_program_finish(struct test_program *program, char **output) {
+    *output = read_to_end(program->output);
+    int status;
+    ck_assert_int_eq(waitpid(program->pid, &status, 0), program->pid);
+    ck_assert_msg(WIFEXITED(status), "it ended by signal %d: %.2000s", WTERMSIG(status), *output);
+    return WEXITSTATUS(status);
 }

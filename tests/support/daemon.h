@@ -6,13 +6,14 @@
 
 #include "tests/support/status.h"
 
+#include <stdio.h>
 #include <sys/types.h>
 #include <vyre/client.h>
 
 struct test_daemon_params {
     const char *config;             // The text of its config file.
     const char *const *flags;       // More arguments, ending with NULL.
-    const char *const *environment; // "NAME=VALUE", ending with NULL.
+    const char *const *environment; // "NAME=VALUE", ending with NULL. $VYRE_TESTING is added to.
 };
 
 struct test_daemon {
@@ -36,3 +37,13 @@ char *test_daemon_log(const struct test_daemon *daemon);
 
 // A number from the daemon's status, by a path such as "jobs.done" or "tenants.0.memory_bytes".
 int64_t test_status_number(vyre_client *client, const char *path);
+
+// A program that runs with $VYRE_SOCKET set to a daemon's, or to nothing if that is NULL.
+struct test_program {
+    pid_t pid;
+    FILE *output; // Its standard output and error together.
+};
+void test_program_start(struct test_program *program, const struct test_daemon *daemon,
+                        const char *const *argv);
+// Gives its exit status, and the rest of its output for free().
+int test_program_finish(struct test_program *program, char **output);

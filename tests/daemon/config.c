@@ -1,0 +1,152 @@
+// The config file, as people type it and mistype it, and whom its sections match.
+#include "daemon/server/tenant.h"
+#include "ir/base/math.h"
+#include "tests/support/suite.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define GIB (UINT64_C(1) << 30)
+
+static vyre_status load_bytes(const char *bytes, size_t size, struct config *config,
+                              struct vyre_error *error) {
+    int fd = memfd_create("config", 0);
+    ck_assert_int_eq(write(fd, bytes, size), (ssize_t)size);
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    vyre_status status = config_load(path, config, error);
+    close(fd);
+    return status;
+}
+
+static struct config load(const char *text) {
+    struct config config;
+    struct vyre_error error;
+    ck_assert_msg(!load_bytes(text, strlen(text), &config, &error), "%u: %s", error.line,
+                  error.cause);
+    return config;
+}
+
+static const char *const spellings[] = {
+    "[daemon]\ncache_size = 1GiB\n# A comment.\nmemory = 90%\n\n"
+    "[tenant default]\nmemory = 8GiB\nweight = 1\ntime_limit = 1500ms\n\n"
+    "[tenant search]\nuser = root\nmemory = 20GiB\nweight = 4\npriority = high\n",
+
+    "\xef\xbb\xbf[Daemon]\r\n\tCache-Size=1 g ; why\r\n   MEMORY : 90 % # why\r\n"
+    "[ Tenant  \"search\" ] # why\r\n  user = 'root'\r\n  Memory = 20G\r\n  weight = 4\r\n"
+    "  priority = HIGH\r\n[TENANT Default]\r\nmemory = 8192 mib\r\ntime limit = 1.5 s",
+};
+
+START_TEST(every_spelling_means_the_same) {
+    struct config config = load(spellings[_i]);
+    ck_assert_uint_eq(config.cache_bytes, GIB);
+    ck_assert_uint_eq(config.memory.percent, 90);
+    ck_assert_uint_eq(config.fallback.memory.bytes, 8 * GIB);
+    ck_assert_uint_eq(config.tenants.count, 1);
+    const struct tenant_section *search = &config.tenants.items[0];
+    ck_assert_str_eq(search->name, "search");
+    ck_assert_str_eq(search->users.items[0], "root");
+    ck_assert_uint_eq(search->memory.bytes, 20 * GIB);
+    ck_assert(search->weight == 4 && search->priority == PRIORITY_HIGH);
+    ck_assert_uint_eq(search->time_limit_ns, 1500000000); // From the default section.
+    config_free(&config);
+}
+END_TEST
+
+static const struct mistake {
+    const char *text;
+    unsigned line;
+    const char *words;
+} mistakes[] = {
+    {"[daemon]\n\ncache_sise = 1G", 3, "Did you mean 'cache_size'?"},
+    {"[tenant a]\nWIEGHT = 2", 2, "Did you mean 'weight'?"},
+    {"[daemon]\nweight = 2", 2, "Move it under [tenant default]"},
+    {"# x\n[deamon]", 2, "Did you mean [daemon]?"},
+    {"[tennant a]\nweight = 2", 1, "[tenant NAME]"},
+    {"[tenant]", 1, "[tenant NAME]"},
+    {"[daemon", 1, "not closed"},
+    {"memory = 1G", 1, "outside any section"},
+    {"[daemon]\nmemory\nmemory = x", 2, "not a setting"},
+    {"[tenant a]\npriority = hihg", 2, "Did you mean 'high'?"},
+    {"[tenant a]\nmemory = 8 gigs", 2, "such as 8GiB"},
+    {"[tenant a]\nmemory = 8", 2, "64KiB or more"},
+    {"[tenant a]\nmemory = -1G", 2, "memory cannot be '-1G'"},
+    {"[tenant a]\nmemory = 99999999999T", 2, "cannot be"},
+    {"[tenant a]\nmemory = 101%", 2, "cannot be"},
+    {"[tenant a]\nmemory =", 2, "cannot be ''"},
+    {"[tenant a]\nweight = 0", 2, "from 1 to 10000"},
+    {"[tenant a]\nweight = 1.5", 2, "whole number"},
+    {"[tenant a]\ntime_limit = 500", 2, "such as 500ms"},
+    {"[tenant a]\ncgroup = search.service", 2, "from the root"},
+    {"[tenant default]\nuser = root", 2, "everyone else"},
+    {"[daemon]\nsocket_mode = 0888", 2, "octal"},
+};
+
+START_TEST(a_mistake_is_placed_and_explained) {
+    const struct mistake *mistake = &mistakes[_i];
+    struct config config;
+    struct vyre_error error;
+    ck_assert_int_eq(load_bytes(mistake->text, strlen(mistake->text), &config, &error),
+                     VYRE_E_FILE);
+    char text[1024];
+    vyre_error_format(&error, "file", text, sizeof text);
+    ck_assert_msg(error.line == mistake->line && strstr(text, mistake->words), "%s", text);
+}
+END_TEST
+
+START_TEST(what_is_no_config_is_refused) {
+    struct config config;
+    struct vyre_error error;
+    ck_assert_int_eq(load_bytes("\xff\xfe[\0d\0", 6, &config, &error), VYRE_E_FILE);
+    ck_assert_ptr_nonnull(strstr(error.fix, "UTF-8"));
+    ck_assert_int_eq(config_load("/", &config, &error), VYRE_E_FILE);
+
+    char line[5000];
+    memset(line, '#', sizeof line);
+    ck_assert_int_eq(load_bytes(line, sizeof line, &config, &error), VYRE_E_LIMIT);
+    ck_assert_int_eq(load_bytes(line, 1000, &config, &error), VYRE_OK); // A long comment is fine.
+    config_free(&config);
+}
+END_TEST
+
+START_TEST(the_first_section_that_matches_wins) {
+    struct config config = load("[tenant both]\nuser = 7, 8\nuser = 9\ngroup = 50\n"
+                                "[tenant jobs]\ncgroup = /slurm/job_*/ /system.slice/a.service\n"
+                                "[tenant root]\n");
+    const struct {
+        struct peer peer;
+        const char *cgroup, *section, *matched;
+    } cases[] = {
+        {{.uid = 9, .gid = 50}, "/slurm/job_1", "both", "/slurm/job_1"},
+        {{.uid = 7, .groups = {(gid_t[]){3, 50}, 2}}, "", "both", ""},
+        {{.uid = 7, .gid = 51}, "", "default", ""},
+        {{.uid = 1}, "/slurm/job_12/step_0/task", "jobs", "/slurm/job_12"},
+        {{.uid = 1}, "/system.slice/a.service", "jobs", "/system.slice/a.service"},
+        {{.uid = 1}, "/system.slice/a.service2", "default", "/system.slice/a.service2"},
+        {{.uid = 1}, "/user/slurm/job_1", "default", "/user/slurm/job_1"},
+        {{.user = "root"}, "/", "root", "/"},
+    };
+    for (size_t i = 0; i < VYRE_LEN(cases); i++) {
+        struct peer peer = cases[i].peer;
+        peer.user = peer.user ? peer.user : "someone";
+        char path[64];
+        snprintf(path, sizeof path, "%s", cases[i].cgroup);
+        ck_assert_str_eq(section_for(&config, &peer, path)->name, cases[i].section);
+        ck_assert_str_eq(path, cases[i].matched);
+    }
+    config_free(&config);
+}
+END_TEST
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("config");
+    TCase *tests = tcase_create("all");
+    tcase_add_loop_test(tests, every_spelling_means_the_same, 0, VYRE_LEN(spellings));
+    tcase_add_loop_test(tests, a_mistake_is_placed_and_explained, 0, VYRE_LEN(mistakes));
+    tcase_add_test(tests, what_is_no_config_is_refused);
+    tcase_add_test(tests, the_first_section_that_matches_wins);
+    suite_add_tcase(suite, tests);
+    return suite;
+}
