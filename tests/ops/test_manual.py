@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from runners import NAMES, find
+
 from vyre._c import lib
 
 PAGE = Path(__file__).parents[2] / "docs" / "ops.md"
