@@ -60,10 +60,11 @@ static void tell_progress(struct connection *connection) {
     const struct pending *oldest = vyre_queue_front(&connection->pending);
     Vyre__Reply reply = VYRE__REPLY__INIT;
     reply.done = oldest ? oldest->serial - 1 : connection->last;
-    if (reply.done > connection->told && connection->awaited > connection->told) {
+    if (connection->has_news && VYRE_MIN(reply.done, connection->awaited) > connection->told) {
         connection->told = reply.done;
         put_reply(connection, &reply, NULL);
     }
+    connection->has_news = false;
 }
 
 void connection_end(struct connection *connection, const struct vyre_error *why) {
@@ -101,6 +102,7 @@ static void conclude_oldest(struct connection *connection,
     struct pending pending = *(struct pending *)vyre_queue_front(&connection->pending);
     vyre_queue_pop(&connection->pending, sizeof pending);
     connection->promised_bytes -= pending.reply_bytes;
+    connection->has_news = true;
 
     const struct vyre_error *error = completion->error;
     struct vyre_error outcome;

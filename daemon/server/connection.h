@@ -20,7 +20,7 @@ struct pending {
 };
 
 struct connection {
-    struct link link, unsettled_link, decode_link;
+    struct link link, unsettled_link, yielded_link, decode_link;
     struct server *server;
     struct tenant *tenant;
     struct peer peer;
@@ -35,6 +35,7 @@ struct connection {
     unsigned holds; // Open libuv handles and workers: it is freed after the last.
     bool stalled;   // It must not be read until its next request can be taken.
     bool clogged;   // The socket would not take all of the replies.
+    bool has_news;  // Something has ended, or it has asked, since it was last told of progress.
     bool ending, closed;
 
     // The request at the front of the input, if it is large.

@@ -14,6 +14,8 @@ enum {
     LARGEST_SMALL = 96 << 10,
     // A program of up to some 100 instructions is built in less time than a worker takes to wake.
     LARGEST_SMALL_PROGRAM = 1 << 10,
+    // A few bytes can ask for much work, so each connection's turn is bounded in time as well.
+    TURN_NS = 200 * 1000,
 };
 
 // --- Decoding
@@ -172,8 +174,29 @@ static bool skip_input(struct connection *connection) {
     return connection->skipping == 0;
 }
 
+static void on_next_turn(uv_idle_t *handle) {
+    struct server *server = handle->data;
+    uv_idle_stop(handle);
+    for (struct link *link; (link = list_pop(&server->yielded));)
+        connection_unsettle(OWNER(link, struct connection, yielded_link));
+    connections_settle(server);
+}
+
+// `turn_end` starts as 0.
+static bool yields(struct connection *connection, uint64_t *turn_end) {
+    struct server *server = connection->server;
+    uint64_t now = uv_hrtime();
+    *turn_end = *turn_end ? *turn_end : now + TURN_NS;
+    if (now < *turn_end)
+        return false;
+    list_append(&server->yielded, &connection->yielded_link);
+    uv_idle_start(&server->next_turn, on_next_turn);
+    return true;
+}
+
 // False if what stops it is anything but the lack of input.
 static bool take_all(struct connection *connection) {
+    uint64_t turn_end = 0;
     while (!connection->ending && !connection->server->ending.code) {
         if (connection->skipping && !skip_input(connection))
             return true;
@@ -184,6 +207,8 @@ static bool take_all(struct connection *connection) {
             continue;
         if (!frame.bytes)
             return true;
+        if (yields(connection, &turn_end))
+            return false;
         // One that is in line to decode had room when it joined, and must not hold up the line.
         bool in_line = list_has(&connection->tenant->waiting_to_decode, &connection->decode_link);
         if (!connection->decoding && !in_line && !connection_has_room(connection))
@@ -197,11 +222,13 @@ static bool take_all(struct connection *connection) {
 }
 
 void intake_run(struct connection *connection) {
-    connection->stalled = !take_all(connection);
+    if (!list_has(&connection->server->yielded, &connection->yielded_link))
+        connection->stalled = !take_all(connection);
 }
 
 void intake_abandon(struct connection *connection) {
     refund_frame(connection);
+    list_remove(&connection->server->yielded, &connection->yielded_link);
     list_remove(&connection->tenant->waiting_to_decode, &connection->decode_link);
     if (connection->decoding && connection->decoding->done)
         end_decoding(connection);

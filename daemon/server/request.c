@@ -57,6 +57,7 @@ static vyre_status serve_hello(struct request *request, struct vyre_error *error
 static vyre_status serve_sync(struct request *request, struct vyre_error *error) {
     (void)error;
     request->connection->awaited = request->serial;
+    request->connection->has_news = true;
     return VYRE_OK;
 }
 
@@ -161,6 +162,7 @@ static bool may_fit_later(const struct connection *connection, const struct requ
 
 void request_drop(struct connection *connection, const struct vyre_error *why) {
     connection->dropped = connection->awaited = ++connection->last;
+    connection->has_news = true;
     vyre_fail(&connection->dropped_error, VYRE_E_DEPENDENCY,
               "Mend that, and call vyre_sync() before going on.", "an earlier job failed: %s: %s",
               vyre_status_name(why->code), why->cause);

@@ -77,8 +77,12 @@ static void close_all(struct server *server) {
     offers_close(server);
     publications_free(server);
     uv_close((uv_handle_t *)&server->drain_timer, NULL);
-    for (size_t i = 0; i < VYRE_LEN(server->signals); i++)
+    uv_close((uv_handle_t *)&server->next_turn, NULL);
+    for (size_t i = 0; i < VYRE_LEN(server->signals); i++) {
+        int number = server->signals[i].signum;
         uv_close((uv_handle_t *)&server->signals[i], NULL);
+        signal(number, SIG_IGN); // One more must not turn a clean exit into a death.
+    }
     if (server->engine)
         vyre_engine_close(server->engine);
 }
@@ -206,7 +210,8 @@ static vyre_status start(struct server *server, struct vyre_error *error) {
 static bool serve(struct server *server) {
     watch_signals(server);
     uv_timer_init(&server->loop, &server->drain_timer);
-    server->drain_timer.data = server;
+    uv_idle_init(&server->loop, &server->next_turn);
+    server->drain_timer.data = server->next_turn.data = server;
 
     struct vyre_error error;
     bool started = start(server, &error) == VYRE_OK;

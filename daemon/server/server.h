@@ -31,6 +31,8 @@ struct server {
     struct list tenants;
     struct list connections;
     struct list unsettled; // Connections with something to send or to resume.
+    struct list yielded;   // Those that have had their share of this turn of the loop...
+    uv_idle_t next_turn;   // ...until this runs.
     size_t connection_count;
     size_t most_connections_each; // So that one tenant cannot take every descriptor.
     uint64_t last_connection_id;

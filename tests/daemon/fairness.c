@@ -117,6 +117,30 @@ START_TEST(a_flood_meets_back_pressure) {
 }
 END_TEST
 
+static void pester(vyre_client *own, int line) {
+    (void)own;
+    struct raw raw;
+    raw_greet(&raw);
+    for (bool first = true;; first = false) {
+        for (int i = 0; i < 2000; i++, raw.last++)
+            vyre_channel_put(&raw.channel, &VYRE_REQUEST(STATUS, 0, .status = VYRE_EMPTY)->base,
+                             NULL);
+        ck_assert_ok(raw_ask(&raw, VYRE_REQUEST(SYNC, 0, .sync = VYRE_EMPTY), &error));
+        if (first)
+            say_ready(line);
+    }
+}
+
+START_TEST(costly_requests_are_all_served_and_so_are_other_clients) {
+    start(NULL, NULL);
+    struct child pest = spawn(pester, 0);
+    hear_ready(pest.line);
+    assert_works(client);
+    kill_child(pest);
+    await_status("connections", 1);
+}
+END_TEST
+
 START_TEST(the_library_waits_for_room_or_times_out) {
     start("[tenant default]\nqueue_depth = 8", NULL);
     vyre_client *hasty;
@@ -152,6 +176,7 @@ Suite *test_suite(void) {
         device_time_follows_the_weights,
         a_job_that_cannot_start_is_passed_and_then_runs,
         a_flood_meets_back_pressure,
+        costly_requests_are_all_served_and_so_are_other_clients,
         the_library_waits_for_room_or_times_out,
         a_connection_may_lower_its_priority_but_not_raise_it,
         NULL,
