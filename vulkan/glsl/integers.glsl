@@ -47,10 +47,11 @@ uint high_product(uint a, uint b) {
     return high;
 }
 
-// A float as an integer from `lowest` to `highest`; `beyond` is highest + 1.
+// A float as an integer from `lowest` to `highest`; `beyond` is highest + 1. Converting x itself
+// would let Mesa cancel this against a conversion to float, and with it that one's rounding.
 #define SATURATE(T) \
     T saturate(float x, T lowest, T highest, float beyond) { \
-        return isnan(x) ? T(0) : x >= beyond ? highest : x <= float(lowest) ? lowest : T(x); \
+        return x >= beyond ? highest : T(isnan(x) ? 0.0 : max(x, float(lowest))); \
     }
 SATURATE(int)
 SATURATE(uint)
