@@ -1,12 +1,11 @@
 """Processes, threads, asyncio and signals: publishing, waiting and cancelling."""
 
 import asyncio
+import contextlib
 import multiprocessing
-import os
 import signal
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -97,24 +96,32 @@ def test_threads_share_arrays_and_functions():
     assert results == [[n] * 4 for n in range(200)]
 
 
-def test_ctrl_c_cancels():
-    slow = vyre.Program(SLOW)
-    state = vyre.array([1.0])
-    first, second = slow(), slow()
-    vyre.jit(lambda: state.__iadd__(1))()
-    main = threading.get_ident()
+@contextlib.contextmanager
+def ctrl_c_during_a_wait():
+    main, over = threading.get_ident(), threading.Event()
 
-    def interrupt_the_wait():
-        # This runs at all only because the wait has released the GIL.
-        while sys._current_frames()[main].f_code.co_name != "<lambda>":
-            time.sleep(0.01)
-        os.kill(os.getpid(), signal.SIGINT)
+    def interrupt():
+        # It can see the main thread in the library's wait only if that has released the GIL.
+        while not over.wait(0.01):
+            if sys._current_frames()[main].f_code.co_name == "<lambda>":
+                signal.pthread_kill(main, signal.SIGINT)
+                return
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Thread(target=interrupt_the_wait).start()
-    with pytest.raises(KeyboardInterrupt):
+    threading.Thread(target=interrupt).start()
+    try:
+        yield
+    finally:
+        over.set()
+        signal.signal(signal.SIGINT, previous)
+
+
+def test_ctrl_c_cancels():
+    slow, state = vyre.Program(SLOW), vyre.array([1.0])
+    first, second = slow(), slow()
+    vyre.jit(lambda: state.__iadd__(1))()
+    with pytest.raises(KeyboardInterrupt), ctrl_c_during_a_wait():
         second.numpy()
-    signal.signal(signal.SIGINT, previous)
     for use in (first.numpy, second.wait, (first + 1).numpy, lambda: vyre.jit(abs)(second)):
         with refused("E_CANCELLED"):
             use()

@@ -1,0 +1,50 @@
+"""What Python adds to a replayed call, and to the start of a process."""
+
+from __future__ import annotations
+
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+import vyre
+from harness import Bench
+from rows import Row, at_most
+
+ROUNDS = 5
+IMPORT = "import time, numpy; t = time.perf_counter(); import vyre; print(time.perf_counter() - t)"
+
+
+@vyre.jit
+def add(x: vyre.Array, n: int) -> vyre.Array:
+    return x + n
+
+
+def _call_microseconds(calls: int) -> float:
+    """The median, from the call to the end of the wait, as bench-call takes it."""
+    host = np.random.default_rng().integers(2**32, size=256, dtype=np.uint32)
+    x, times = vyre.array(host), []
+    for n in range(calls):
+        began = time.perf_counter()
+        y = add(x, n).wait()
+        times.append(time.perf_counter() - began)
+    assert np.array_equal(y.numpy(), host + np.uint32(calls - 1)), "the result is wrong"
+    return statistics.median(times) * 1e6
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    calls = 100 if bench.small else 3000
+    vyre.connect(bench.daemon.socket)
+    python, c = [], []
+    for _ in range(ROUNDS):
+        python.append(_call_microseconds(calls))
+        c.append(bench.figures("bench-call", calls, daemon=bench.daemon)["call_us"])
+    ours, theirs = statistics.median(python), statistics.median(c)
+    yield Row("a replayed call and its wait", ours, "us", "C", theirs)
+    yield Row("more than from C", ours - theirs, "us", target=at_most(15))
+
+    imports = [subprocess.check_output([sys.executable, "-c", IMPORT]) for _ in range(ROUNDS)]
+    yield Row("import vyre, after NumPy", statistics.median(map(float, imports)) * 1e3, "ms")
