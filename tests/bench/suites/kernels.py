@@ -96,8 +96,8 @@ def _transfers(comparison: Comparison, size: int) -> Iterator[Row]:
     """Each copy is waited for, on both sides."""
     values = np.random.PCG64(0).random_raw(size // 8).view(np.uint32)
     host = vyre.host_array(values.shape, "u32")
+    x = vyre.array(host)
     host[...] = values
-    x = vyre.zeros(values.shape, "u32").wait()
     up = seconds_a_call(lambda: x.__setitem__(..., host), vyre.synchronize)
     host[...] = 0
     down = seconds_a_call(lambda: x.numpy(out=host), vyre.synchronize)
