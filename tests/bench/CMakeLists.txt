@@ -19,6 +19,7 @@ add_custom_command(OUTPUT tiny.glsl.c DEPENDS ${shader} VERBATIM
 bench_program(vulkan SOURCES clients/worker.c clients/backend_vulkan.c tiny.glsl.c
               USES bench_measure vyre_toolchain Threads::Threads)
 bench_program(vyre SOURCES clients/worker.c clients/backend_vyre.c USES bench_must)
+bench_program(call SOURCES clients/call.c USES bench_must)
 bench_program(idle SOURCES clients/idle.c USES bench_must)
 bench_program(first-run SOURCES clients/first_run.c USES bench_must)
 bench_program(replay SOURCES clients/replay.c USES bench_must)
