@@ -162,13 +162,13 @@ static void launch(struct vyre_encoder *encoder, const struct vyre_command *comm
     }
 }
 
-void vyre_encode(struct vyre_encoder *encoder, const struct vyre_command *command, uint64_t first,
+bool vyre_encode(struct vyre_encoder *encoder, const struct vyre_command *command, uint64_t first,
                  uint64_t count) {
-    if (encoder->result != VK_SUCCESS)
-        return;
     const struct vyre_range *ranges = command->ranges;
-    if (vyre_needs_barrier(encoder, command))
-        vyre_encode_barrier(encoder);
+    if (encoder->result != VK_SUCCESS)
+        return true;
+    if (vyre_hazards_conflict(encoder->hazards, ranges, command->range_count))
+        return false;
     vyre_hazards_add(encoder->hazards, ranges, command->range_count);
     for (uint32_t i = 0; i < command->range_count; i++)
         encoder->wrote_mapped |= ranges[i].written && ranges[i].mapped;
@@ -182,6 +182,7 @@ void vyre_encode(struct vyre_encoder *encoder, const struct vyre_command *comman
         vkCmdFillBuffer(encoder->buffer, ranges[0].buffer, ranges[0].offset + first, count,
                         command->pattern);
     }
+    return true;
 }
 
 void vyre_encode_clip(struct vyre_encoder *encoder, const struct vyre_encoder *clip) {

@@ -1,4 +1,4 @@
-// Records launches, copies and fills into a command buffer, with the barriers that they need.
+// Records launches, copies and fills into a command buffer, and knows when they need barriers.
 #pragma once
 
 #include "vulkan/hazards.h"
@@ -45,16 +45,12 @@ void vyre_encoder_destroy(struct vyre_encoder *encoder);
 void vyre_encoder_begin(struct vyre_encoder *encoder, struct vyre_hazards *hazards);
 VkResult vyre_encoder_end(struct vyre_encoder *encoder);
 
-// Records `count` of the command's units, from `first`. A fill is cut between words.
-void vyre_encode(struct vyre_encoder *encoder, const struct vyre_command *command, uint64_t first,
+// Records `count` of the command's units, from `first`. A fill is cut between words. If a
+// barrier must come first, it records nothing and gives false.
+bool vyre_encode(struct vyre_encoder *encoder, const struct vyre_command *command, uint64_t first,
                  uint64_t count);
 void vyre_encode_clip(struct vyre_encoder *encoder, const struct vyre_encoder *clip);
 // Does nothing if nothing came since the last one.
 void vyre_encode_barrier(struct vyre_encoder *encoder);
 // Lets the host read what was written to mapped memory, once the submission has finished.
 void vyre_encode_release(struct vyre_encoder *encoder);
-
-static inline bool vyre_needs_barrier(const struct vyre_encoder *encoder,
-                                      const struct vyre_command *command) {
-    return vyre_hazards_conflict(encoder->hazards, command->ranges, command->range_count);
-}

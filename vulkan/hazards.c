@@ -4,10 +4,11 @@
 #include <string.h>
 
 static bool overlaps(const struct vyre_accesses *accesses, const struct vyre_range *range) {
-    uint64_t end = range->offset + range->size;
+    // One comparison that is nearly always false, where two would keep the processor guessing.
+    uint64_t last = range->offset + range->size - 1;
     for (uint32_t i = 0; i < accesses->count; i++) {
         const struct vyre_hazard *other = &accesses->items[i];
-        if (other->start < end && range->offset < other->end && other->buffer == range->buffer)
+        if (last - other->offset < other->size + range->size - 1 && other->buffer == range->buffer)
             return true;
     }
     return false;
@@ -30,8 +31,8 @@ void vyre_hazards_add(struct vyre_hazards *hazards, const struct vyre_range *ran
                       uint32_t count) {
     for (const struct vyre_range *range = ranges; range < ranges + count; range++) {
         struct vyre_accesses *accesses = range->written ? &hazards->writes : &hazards->reads;
-        accesses->items[accesses->count++] = (struct vyre_hazard){
-            range->buffer, range->offset, range->offset + range->size, hazards->serial};
+        accesses->items[accesses->count++] =
+            (struct vyre_hazard){range->buffer, range->offset, range->size, hazards->serial};
     }
 }
 

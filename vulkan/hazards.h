@@ -17,7 +17,7 @@ struct vyre_range {
 struct vyre_accesses {
     struct vyre_hazard {
         VkBuffer buffer;
-        uint64_t start, end;
+        uint64_t offset, size;
         uint64_t serial;
     } items[VYRE_MAX_HAZARDS];
     uint32_t count;

@@ -48,6 +48,7 @@ static struct vyre_chunk *take_spare(struct vyre_heap *heap, uint64_t size) {
         bool snug = spare->size >= size && spare->size - size <= size / 8;
         if (snug || spare->size == vyre_heap_block_size(heap, size)) {
             list_remove(&heap->spares, &spare->link);
+            spare->stale = false;
             return spare;
         }
     }
@@ -123,15 +124,24 @@ bool vyre_heap_add(struct vyre_heap *heap, struct vyre_block *block) {
     return true;
 }
 
-void vyre_heap_shed(struct vyre_heap *heap, bool keep_one, struct list *to) {
+void vyre_heap_shed(struct vyre_heap *heap, struct list *to) {
+    for (struct link *link; (link = list_pop(&heap->spares));)
+        list_append(to, link);
+}
+
+bool vyre_heap_shed_stale(struct vyre_heap *heap, struct list *to) {
+    bool kept_one = false, more = false;
     EACH (spare, &heap->spares, struct vyre_chunk, link) {
-        if (keep_one && spare->size == heap->block_size) {
-            keep_one = false;
-            continue;
+        if (!kept_one && spare->size == heap->block_size) {
+            kept_one = true;
+        } else if (spare->stale) {
+            list_remove(&heap->spares, &spare->link);
+            list_append(to, &spare->link);
+        } else {
+            spare->stale = more = true;
         }
-        list_remove(&heap->spares, &spare->link);
-        list_append(to, &spare->link);
     }
+    return more;
 }
 
 void vyre_free_spares(struct vyre_device *device, struct list *spares) {

@@ -14,6 +14,7 @@ struct vyre_chunk {
     struct vyre_chunk *before, *after; // Its neighbours in the block.
     struct link link;                  // In a bin, or among the spares.
     bool free;
+    bool stale; // A spare that has been offered for shedding before.
 };
 
 // Starts zeroed but for the block size. Small chunks share blocks of that size, and a large one
@@ -32,8 +33,11 @@ void vyre_heap_give(struct vyre_heap *heap, struct vyre_chunk *chunk); // Accept
 uint64_t vyre_heap_block_size(const struct vyre_heap *heap, uint64_t size);
 bool vyre_heap_add(struct vyre_heap *heap, struct vyre_block *block); // False if memory ran out.
 
-// Moves the spares to `to`; if `keep_one`, all but one that small chunks can use.
-void vyre_heap_shed(struct vyre_heap *heap, bool keep_one, struct list *to);
+// Moves all spares to `to`.
+void vyre_heap_shed(struct vyre_heap *heap, struct list *to);
+// Moves only those that have lain unused since the last call, and keeps one for small chunks. True
+// if a later call may move more.
+bool vyre_heap_shed_stale(struct vyre_heap *heap, struct list *to);
 // Frees the blocks that were shed. Slow, and safe on any thread.
 void vyre_free_spares(struct vyre_device *device, struct list *spares);
 

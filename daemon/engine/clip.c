@@ -12,13 +12,13 @@
 void cue_encode(struct vyre_encoder *encoder, const struct cue *cue, uint64_t first, uint64_t units,
                 uint64_t slice_ns, double *since_barrier) {
     double ns = cue->pace->known ? pace_ns(cue->pace, units) : (double)slice_ns;
-    if (*since_barrier + ns > 1.25 * (double)slice_ns ||
-        vyre_needs_barrier(encoder, &cue->command)) {
-        vyre_encode_barrier(encoder);
-        *since_barrier = 0;
-    }
-    vyre_encode(encoder, &cue->command, first, units);
     *since_barrier += ns;
+    if (*since_barrier <= PACE_LEEWAY * (double)slice_ns &&
+        vyre_encode(encoder, &cue->command, first, units))
+        return;
+    vyre_encode_barrier(encoder);
+    vyre_encode(encoder, &cue->command, first, units);
+    *since_barrier = ns;
 }
 
 // Where the cues from `first` stop being measured and uncut, reach `limit`, or outlast `room_ns`.

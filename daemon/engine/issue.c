@@ -15,7 +15,7 @@ static struct cut cut_for(const struct vyre_stream *stream) {
     const struct tuning *tuning = &engine->tuning;
     uint64_t slice = policy_slice(&engine->policy, &stream->share, engine->now);
     struct cut cut = {.slice_ns = slice, .turn_ns = slice, .alone = slice == tuning->slice_ns};
-    if (cut.alone && policy_is_contested(&stream->share))
+    if (cut.alone && policy_is_contested(&engine->policy, &stream->share, engine->now))
         cut.slice_ns = cut.turn_ns = VYRE_MIN(slice, tuning->turn_ns);
     // With one queue, short jobs get in only between submissions.
     else if (!cut.alone && (engine->device->adapter.can & VYRE_CAN_SECOND_QUEUE))
@@ -96,9 +96,8 @@ static bool encode_until_barrier(struct vyre_encoder *encoder, struct script *sc
     }
     for (; *next < script->cue_count; ++*next) {
         const struct vyre_command *command = &script->cues[*next].command;
-        if (vyre_needs_barrier(encoder, command))
+        if (!vyre_encode(encoder, command, 0, command->units))
             return false;
-        vyre_encode(encoder, command, 0, command->units);
     }
     return true;
 }
@@ -146,7 +145,9 @@ static bool issue_batch(struct vyre_engine *engine) {
              (stream = pick(engine, LANE_SHORT)));
 
     // Timestamps add to a tiny job's latency, and the time of one without loops varies little.
-    flight->timed = flight->loops || lane->queue.submitted % tuning->timed_every == 0;
+    // Beside long work they tell less still.
+    uint64_t every = tuning->timed_every * (lane_depth(lane->other) ? 32 : 1);
+    flight->timed = flight->loops || lane->queue.submitted % every == 0;
     encode_batch(engine, flight, vyre_queue_begin(&lane->queue, flight->timed));
     send_flight(engine, lane, flight);
     return true;
@@ -166,7 +167,7 @@ struct slicer {
 
 // The first piece always fits.
 static bool make_room(struct slicer *s, double ns) {
-    s->full = s->used_ns > 0 && s->used_ns + ns > 1.25 * (double)s->cut.turn_ns;
+    s->full = s->used_ns > 0 && s->used_ns + ns > PACE_LEEWAY * (double)s->cut.turn_ns;
     s->used_ns += s->full ? 0 : ns;
     return !s->full;
 }

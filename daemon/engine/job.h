@@ -57,8 +57,10 @@ bool recording_poll(struct vyre_recording *recording, const struct vyre_error **
 
 struct cue {
     struct vyre_command command;
+    const struct task *task;
     struct pace *pace;
-    bool loops; // So it can be stopped, and its time may depend on the data.
+    struct pace *scales; // What `pace` is chosen from for each play, or NULL.
+    bool loops;          // So it can be stopped, and its time may depend on the data.
 };
 
 // Cues first..end, recorded once.

@@ -17,8 +17,10 @@ static void tidy(struct vyre_engine *engine) {
             stream_drop_scratch(stream);
         stream->scratch_used = false;
     }
+    engine->tidy_at = NEVER;
+    if (engine->with_scratch.first)
+        engine_tidy_later(engine);
     pools_shed(engine);
-    engine->tidy_at = engine->with_scratch.first ? engine->now + engine->tuning.tidy_ns : NEVER;
 }
 
 static void run_errand(uv_work_t *request) {

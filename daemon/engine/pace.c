@@ -36,8 +36,7 @@ uint64_t pace_slice(const struct pace *pace, uint64_t left, uint64_t slice_ns, b
                 (uint64_t)VYRE_MIN(16 * (double)slice_ns / pace->unit_ns, 4 * (double)pace->wave);
         units = VYRE_MAX(units - units % pace->granule, pace->granule);
     }
-    // A sliver is not worth another barrier.
-    return left <= units + units / 4 ? left : units;
+    return (double)left <= PACE_LEEWAY * (double)units ? left : units;
 }
 
 void pace_set(struct pace *pace, uint64_t units, double ns) {

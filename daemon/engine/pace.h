@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+// A slice may run this many times its length, since a sliver is not worth another barrier.
+#define PACE_LEEWAY 1.25
+
 // A unit is a workgroup or a byte.
 struct pace {
     double fixed_ns, unit_ns;

@@ -62,6 +62,20 @@ static uint32_t shader_for(struct plan *plan, struct shader_index *index,
     return *known = number ? *number : 0;
 }
 
+static bool furnish_launch(struct plan *plan, struct shader_index *index,
+                           const struct vyre_kernel *kernel, struct plan_step *step) {
+    const struct vyre_adapter *adapter = &plan->product.engine->device->adapter;
+    uint32_t number = shader_for(plan, index, kernel);
+    step->shader = number - 1;
+    step->scales = kernel->uses_control && kernel->uses_scalars;
+    size_t count = step->scales ? SCALES : 1;
+    step->paces = VYRE_NEW(&plan->ir->arena, struct pace, count);
+    for (size_t i = 0; step->paces && i < count; i++)
+        step->paces[i] =
+            pace_of_launch(adapter->processors, adapter->processor_threads, kernel->group_size);
+    return number && step->paces;
+}
+
 static bool furnish(struct plan *plan) {
     struct vyre_plan *ir = plan->ir;
     plan->steps = VYRE_NEW(&ir->arena, struct plan_step, ir->step_count);
@@ -72,19 +86,11 @@ static bool furnish(struct plan *plan) {
     for (uint32_t i = 0; i < ir->scratch_count; i++)
         plan->scratch_offsets[i + 1] = plan->scratch_offsets[i] + chunk_size(ir->scratch_sizes[i]);
 
-    const struct vyre_adapter *adapter = &plan->product.engine->device->adapter;
     struct shader_index index = {0};
     bool ok = true;
-    for (uint32_t i = 0; ok && i < ir->step_count; i++) {
-        if (ir->steps[i].kind != VYRE_STEP_LAUNCH)
-            continue;
-        const struct vyre_kernel *kernel = ir->steps[i].kernel;
-        uint32_t number = shader_for(plan, &index, kernel);
-        plan->steps[i].shader = number - 1;
-        plan->steps[i].pace =
-            pace_of_launch(adapter->processors, adapter->processor_threads, kernel->group_size);
-        ok = number != 0;
-    }
+    for (uint32_t i = 0; ok && i < ir->step_count; i++)
+        if (ir->steps[i].kind == VYRE_STEP_LAUNCH)
+            ok = furnish_launch(plan, &index, ir->steps[i].kernel, &plan->steps[i]);
     vyre_arena_free(&index.arena);
     return ok;
 }

@@ -50,6 +50,9 @@ struct pipeline *pipeline_acquire(struct vyre_account *account, const struct has
                                   const struct vyre_kernel *kernel);
 void pipelines_init(struct vyre_engine *engine);
 
+// Integer scalars, taken together, fall into this many scales, a factor of 4 apart.
+#define SCALES 16
+
 struct plan {
     struct product product;
     struct vyre_executable *author; // Whose labels its errors carry. NULL once it has succeeded.
@@ -57,7 +60,8 @@ struct plan {
 
     struct vyre_plan *ir;
     struct plan_step {
-        struct pace pace;
+        struct pace *paces; // One; or, if its scalars may count its loops, one for each scale.
+        bool scales;
         uint32_t shader;
     } * steps;
     struct plan_shader {

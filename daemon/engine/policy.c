@@ -49,10 +49,36 @@ static void place(struct share *share) {
     list_insert(members, previous, &share->link);
 }
 
-// Idleness earns a little credit, enough to keep one's place between jobs, and no more.
-static void enter(struct share *share, double credit) {
-    share->time = VYRE_MAX(share->time, share->parent->floor - credit);
+// A share keeps what it is owed over a pause between jobs, but earns nothing by being idle.
+static void enter(const struct policy *policy, struct share *share, double weight, uint64_t now) {
+    uint64_t credit =
+        now - share->left_at < policy->tuning->credit_ns ? policy->tuning->credit_ns : 0;
+    share->time = VYRE_MAX(share->time, share->parent->floor - (double)credit / weight);
     place(share);
+}
+
+static void leave(struct share *share, uint64_t now) {
+    list_remove(&share->parent->members, &share->link);
+    share->left_at = now;
+}
+
+static void sight(struct sighting last_two[2], const struct share *stream, uint64_t until) {
+    if (last_two[0].stream != stream)
+        last_two[1] = last_two[0];
+    last_two[0] = (struct sighting){stream, until};
+}
+
+static bool sighted_other(const struct sighting last_two[2], const struct share *stream,
+                          uint64_t now) {
+    return now < last_two[last_two[0].stream == stream].until;
+}
+
+static void unsight(struct sighting last_two[2], const struct share *stream) {
+    if (last_two[0].stream == stream)
+        last_two[0] = last_two[1];
+    else if (last_two[1].stream != stream)
+        return;
+    last_two[1] = (struct sighting){0};
 }
 
 void policy_add_stream(struct share *stream, struct share *account) {
@@ -60,28 +86,28 @@ void policy_add_stream(struct share *stream, struct share *account) {
 }
 
 void policy_remove_stream(struct policy *policy, struct share *stream) {
-    policy_want(policy, stream, LANE_NONE);
+    policy_want(policy, stream, LANE_NONE, 0);
+    unsight(policy->rivals, stream);
     for (int r = 0; r < PRIORITY_COUNT; r++)
-        for (int i = 0; i < 2; i++)
-            if (policy->company[r][i].stream == stream)
-                policy->company[r][i] = (struct sighting){0};
+        unsight(policy->company[r], stream);
 }
 
-void policy_want(struct policy *policy, struct share *stream, enum lane_id lane) {
+void policy_want(struct policy *policy, struct share *stream, enum lane_id lane, uint64_t now) {
     struct share *account = stream->parent;
     bool had_work = stream->lane != LANE_NONE;
     stream->lane = lane;
+    if (lane == LANE_LONG || lane == LANE_RUNNING)
+        sight(policy->rivals, stream, now + policy->tuning->company_ns);
     if (lane != LANE_NONE && !had_work) {
-        double credit = (double)policy->tuning->credit_ns;
         if (!account->members.first)
-            enter(account, credit / account_weight(stream));
-        enter(stream, credit / stream_weight(stream));
+            enter(policy, account, account_weight(stream), now);
+        enter(policy, stream, stream_weight(stream), now);
         account->members_at[rank(stream->priority)]++;
     } else if (lane == LANE_NONE && had_work) {
         account->members_at[rank(stream->priority)]--;
-        list_remove(&account->members, &stream->link);
+        leave(stream, now);
         if (!account->members.first)
-            list_remove(&policy->root.members, &account->link);
+            leave(account, now);
     }
 }
 
@@ -112,9 +138,8 @@ struct share *policy_pick(struct policy *policy, enum lane_id lane, bool strict,
     return NULL;
 }
 
-bool policy_is_contested(const struct share *stream) {
-    const struct link *account = &stream->parent->link;
-    return stream->link.previous || stream->link.next || account->previous || account->next;
+bool policy_is_contested(const struct policy *policy, const struct share *stream, uint64_t now) {
+    return sighted_other(policy->rivals, stream, now);
 }
 
 static void charge(struct share *share, double time) {
@@ -129,20 +154,15 @@ void policy_charge(struct share *stream, double ns) {
 }
 
 void policy_note_short_job(struct policy *policy, const struct share *stream, uint64_t now) {
-    struct sighting *seen = policy->company[stream_rank(stream)];
-    if (seen[0].stream != stream)
-        seen[1] = seen[0];
-    seen[0] = (struct sighting){stream, now + policy->tuning->company_ns};
+    sight(policy->company[stream_rank(stream)], stream, now + policy->tuning->company_ns);
 }
 
 // Only short jobs gain from short slices: two long ones take turns by whole submissions.
 uint64_t policy_slice(const struct policy *policy, const struct share *stream, uint64_t now) {
     const struct tuning *tuning = policy->tuning;
-    for (int r = PRIORITY_COUNT - 1; r >= 0; r--) {
-        const struct sighting *other = &policy->company[r][policy->company[r][0].stream == stream];
-        if (now < other->until)
+    for (int r = PRIORITY_COUNT - 1; r >= 0; r--)
+        if (sighted_other(policy->company[r], stream, now))
             return r > stream_rank(stream) ? tuning->urgent_slice_ns : tuning->shared_slice_ns;
-    }
     return tuning->slice_ns;
 }
 

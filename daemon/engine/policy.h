@@ -6,7 +6,15 @@
 #include "daemon/engine/tuning.h"
 #include "ir/base/link.h"
 
-enum lane_id { LANE_SHORT, LANE_LONG, LANE_COUNT, LANE_NONE = LANE_COUNT };
+enum lane_id {
+    LANE_SHORT,
+    LANE_LONG,
+    LANE_COUNT,
+    // What else a stream may want. While its long work runs it keeps its claim, so that a client
+    // with few jobs queued does not lose its turn to one with many.
+    LANE_NONE = LANE_COUNT,
+    LANE_RUNNING
+};
 
 #define PRIORITY_COUNT (VYRE_URGENCY_HIGH - VYRE_URGENCY_LOW + 1)
 
@@ -17,7 +25,8 @@ struct share {
     vyre_urgency priority; // A stream's changes only while it wants no lane.
 
     double time;       // What it has used, divided by its weight.
-    struct link link;  // Among its parent's members, while it has work that is ready.
+    uint64_t left_at;  // When it last ran out of work.
+    struct link link;  // Among its parent's members, while it has work.
     enum lane_id lane; // That a stream's work waits for.
 
     struct list members; // Least time first.
@@ -32,24 +41,24 @@ struct share {
 struct policy {
     const struct tuning *tuning;
     struct share root;
-    // For each priority, the last two streams that ran short jobs.
+    // The last two streams that ran short jobs, for each priority; and that had long ones.
     struct sighting {
         const struct share *stream;
         uint64_t until;
-    } company[PRIORITY_COUNT][2];
+    } company[PRIORITY_COUNT][2], rivals[2];
 };
 
 void policy_add_stream(struct share *stream, struct share *account);
 void policy_remove_stream(struct policy *policy, struct share *stream);
 
 // Says which lane a stream's next job is ready for, if any.
-void policy_want(struct policy *policy, struct share *stream, enum lane_id lane);
+void policy_want(struct policy *policy, struct share *stream, enum lane_id lane, uint64_t now);
 
-// The stream to serve next in a lane, or NULL. If `strict`, none that is far ahead of a stream that
-// waits for the other lane.
+// The stream to serve next in a lane, or NULL. If `strict`, none that is far ahead of another
+// that has work.
 struct share *policy_pick(struct policy *policy, enum lane_id lane, bool strict, uint64_t now);
-// Whether any other stream has work that is ready.
-bool policy_is_contested(const struct share *stream);
+// Whether another stream has long work, or had some a moment ago.
+bool policy_is_contested(const struct policy *policy, const struct share *stream, uint64_t now);
 
 // Charges device time; a negative time corrects an estimate.
 void policy_charge(struct share *stream, double ns);

@@ -22,14 +22,14 @@ void pools_create(struct vyre_engine *engine) {
     }
 }
 
-static void shed(struct vyre_engine *engine, bool keep_one, struct list *spares) {
+static void shed(struct vyre_engine *engine, struct list *spares) {
     for (int kind = 0; kind < VYRE_MEMORY_KINDS; kind++)
-        vyre_heap_shed(&engine->pools[kind].heap, keep_one, spares);
+        vyre_heap_shed(&engine->pools[kind].heap, spares);
 }
 
 void pools_destroy(struct vyre_engine *engine) {
     struct list spares = {0};
-    shed(engine, false, &spares);
+    shed(engine, &spares);
     vyre_free_spares(engine->device, &spares);
 }
 
@@ -60,7 +60,9 @@ void pools_shed(struct vyre_engine *engine) {
     if (!exchange)
         return;
     exchange->errand = (struct errand){.engine = engine, .run = run_exchange};
-    shed(engine, true, &exchange->spares);
+    for (int kind = 0; kind < VYRE_MEMORY_KINDS; kind++)
+        if (vyre_heap_shed_stale(&engine->pools[kind].heap, &exchange->spares))
+            engine_tidy_later(engine);
     if (exchange->spares.first)
         errand_start(&exchange->errand);
     else
@@ -89,7 +91,7 @@ static void grow(struct job *job, enum vyre_memory_kind kind, uint64_t size,
     // Spares are charged to nobody, so they must not take the daemon past its limit.
     if (last_try ||
         engine->device->allocated_bytes + exchange->block_size > engine->stats.memory_limit)
-        shed(engine, !last_try, &exchange->spares);
+        shed(engine, &exchange->spares);
     pool->growing = true;
     errand_start(&exchange->errand);
 }

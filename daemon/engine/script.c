@@ -98,6 +98,7 @@ void script_destroy(struct script *script) {
 struct writer {
     struct script *script;
     struct vyre_engine *engine;
+    const struct task *task;
     struct vyre_range *next_range;
     uint64_t scalars_at, read_at, write_at;
     bool out_of_bounds;
@@ -113,7 +114,8 @@ static struct vyre_range chunk_range(const struct vyre_chunk *chunk, uint64_t of
 
 static struct cue *add_cue(struct writer *w, enum vyre_command_kind kind, uint64_t units) {
     struct cue *cue = &w->script->cues[w->script->cue_count++];
-    *cue = (struct cue){.command = {.kind = kind, .ranges = w->next_range, .units = units}};
+    *cue = (struct cue){.command = {.kind = kind, .ranges = w->next_range, .units = units},
+                        .task = w->task};
     return cue;
 }
 
@@ -200,7 +202,8 @@ static void write_launch(struct writer *w, const struct task *task, uint32_t num
     cue->command.pipeline = &plan->shaders[plan->steps[number].shader].pipeline->vk;
     cue->command.constants = step->constants;
     cue->command.first_group = step->first_group;
-    cue->pace = &plan->steps[number].pace;
+    cue->pace = plan->steps[number].paces;
+    cue->scales = plan->steps[number].scales ? cue->pace : NULL;
     cue->loops = step->kernel->uses_control;
     for (uint32_t i = 0; i < step->region_count; i++)
         add_range(w, cue, region_range(w, task, &step->regions[i]), step->regions[i].written);
@@ -232,7 +235,7 @@ vyre_status script_write(struct script *script, struct vyre_error *error) {
                        .scalars_at = VYRE_CHUNK_ALIGNMENT,
                        .write_at = script->read_bytes};
     for (size_t i = 0; i < recording->task_count; i++) {
-        const struct task *task = &recording->tasks[i];
+        const struct task *task = w.task = &recording->tasks[i];
         if (task->plan)
             write_run(&w, task);
         else if (task->is.size)
@@ -250,6 +253,24 @@ static vyre_cell clean_cell(vyre_type type, vyre_cell cell) {
     return vyre_type_is_float(type) ? (uint32_t)cell : vyre_cell_from_int(type, (int64_t)cell);
 }
 
+// Gives their scale, so that a launch whose loops have grown is not sliced by its old time.
+static unsigned load_scalars(const struct task *task, const vyre_cell *slots, vyre_cell *cells) {
+    const struct vyre_body *body = vyre_entry(task->is.executable->program);
+    unsigned bits = 0;
+    for (uint32_t i = 0; i < body->param_count; i++) {
+        const struct vyre_param *param = &body->params[i];
+        const struct vyre_binding *binding = &task->is.bindings[i];
+        if (param->access != VYRE_BY_VALUE)
+            continue;
+        vyre_cell cell =
+            clean_cell(param->type, binding->from_slot ? slots[binding->scalar] : binding->scalar);
+        *cells++ = cell;
+        if (vyre_type_is_int(param->type))
+            bits += vyre_log2_up((int64_t)cell < 0 ? -cell : cell);
+    }
+    return bits / 2 % SCALES;
+}
+
 void script_load(struct script *script, const vyre_cell *slots) {
     if (!script->arguments)
         return;
@@ -258,20 +279,14 @@ void script_load(struct script *script, const vyre_cell *slots) {
         memset(block, 0, CONTROL_BYTES);
     block += VYRE_CHUNK_ALIGNMENT;
 
-    const struct vyre_recording *recording = script->recording;
-    for (const struct task *task = recording->tasks;
-         task < recording->tasks + recording->task_count; task++) {
-        if (!scalar_bytes(task))
-            continue;
-        const struct vyre_body *body = vyre_entry(task->is.executable->program);
-        vyre_cell *cell = (vyre_cell *)block;
-        for (uint32_t i = 0; i < body->param_count; i++) {
-            const struct vyre_binding *binding = &task->is.bindings[i];
-            if (body->params[i].access == VYRE_BY_VALUE)
-                *cell++ = clean_cell(body->params[i].type,
-                                     binding->from_slot ? slots[binding->scalar] : binding->scalar);
-        }
+    struct cue *cue = script->cues, *end = cue + script->cue_count;
+    for (size_t i = 0; i < script->recording->task_count; i++) {
+        const struct task *task = &script->recording->tasks[i];
+        unsigned scale = scalar_bytes(task) ? load_scalars(task, slots, (vyre_cell *)block) : 0;
         block += scalar_room(task);
+        for (; cue < end && cue->task == task; cue++)
+            if (cue->scales)
+                cue->pace = &cue->scales[scale];
     }
 }
 

@@ -63,7 +63,7 @@ void vyre_stream_close(struct vyre_stream *stream) {
 }
 
 void vyre_stream_set_priority(struct vyre_stream *stream, vyre_urgency priority) {
-    policy_want(&stream->engine->policy, &stream->share, LANE_NONE);
+    policy_want(&stream->engine->policy, &stream->share, LANE_NONE, stream->engine->now);
     stream->share.priority = VYRE_MIN(VYRE_MAX(priority, VYRE_URGENCY_LOW), VYRE_URGENCY_HIGH);
     stream_stir(stream);
 }
@@ -132,7 +132,9 @@ void stream_advance(struct vyre_stream *stream) {
             break;
         stream->next = OWNER(job->link.next, struct job, link);
     }
-    policy_want(&engine->policy, &stream->share, lane);
+    if (lane == LANE_NONE && stream->parts && stream->lane == LANE_LONG)
+        lane = LANE_RUNNING;
+    policy_want(&engine->policy, &stream->share, lane, engine->now);
 }
 
 // For the first job of its stream.

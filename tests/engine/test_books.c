@@ -29,7 +29,7 @@ static struct vyre_chunk *take(struct shop *shop, uint64_t size) {
 
 static void expect_all_spare(struct shop *shop) {
     struct list spares = {0};
-    vyre_heap_shed(&shop->heap, false, &spares);
+    vyre_heap_shed(&shop->heap, &spares);
     size_t count = 0;
     EACH (spare, &spares, struct vyre_chunk, link) {
         free(spare);

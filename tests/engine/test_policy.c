@@ -25,7 +25,8 @@ static void begin(struct world *w) {
 
 static void keep_busy(struct world *w, int i, uint64_t job_ns) {
     w->job_ns[i] = (double)job_ns;
-    policy_want(&w->policy, &w->streams[i], job_ns <= w->tuning.short_ns ? LANE_SHORT : LANE_LONG);
+    policy_want(&w->policy, &w->streams[i], job_ns <= w->tuning.short_ns ? LANE_SHORT : LANE_LONG,
+                w->now);
 }
 
 // The device runs one job at a time, and offers each lane a turn.
@@ -107,9 +108,38 @@ START_TEST(idleness_is_not_saved_up) {
     keep_busy(&w, 0, 100 * MICROSECOND);
     simulate(&w, 10 * SECOND);
     keep_busy(&w, 1, 100 * MICROSECOND);
-    ck_assert_ptr_eq(policy_pick(&w.policy, LANE_LONG, true, w.now), &w.streams[1]);
-    simulate(&w, SECOND);
+    simulate(&w, 10 * MILLISECOND);
     expect_ratio(&w, 0, 1, 1);
+}
+END_TEST
+
+START_TEST(a_newcomer_with_long_work_never_holds_up_a_short_job) {
+    struct world w;
+    begin(&w);
+    w.accounts[0].priority = VYRE_URGENCY_HIGH;
+    keep_busy(&w, 0, 5 * MICROSECOND);
+    simulate(&w, SECOND);
+    keep_busy(&w, 1, MILLISECOND);
+    ck_assert_ptr_eq(policy_pick(&w.policy, LANE_SHORT, true, w.now), &w.streams[0]);
+}
+END_TEST
+
+START_TEST(a_stream_keeps_its_turn_while_its_work_runs) {
+    struct world w;
+    begin(&w);
+    keep_busy(&w, 0, MILLISECOND);
+    keep_busy(&w, 1, MILLISECOND);
+    policy_charge(&w.streams[1], 3.0 * MILLISECOND);
+    policy_want(&w.policy, &w.streams[0], LANE_RUNNING, w.now);
+    ck_assert_ptr_null(policy_pick(&w.policy, LANE_LONG, true, w.now));
+    policy_want(&w.policy, &w.streams[0], LANE_NONE, w.now);
+    ck_assert_ptr_eq(policy_pick(&w.policy, LANE_LONG, true, w.now), &w.streams[1]);
+    ck_assert(policy_is_contested(&w.policy, &w.streams[1], w.now));
+
+    // After a short pause it is still owed its time.
+    keep_busy(&w, 0, MILLISECOND);
+    simulate(&w, 5 * MILLISECOND / 2);
+    ck_assert_double_eq(w.used_ns[1], 0);
 }
 END_TEST
 
@@ -219,6 +249,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, priority_favours_without_starving);
     tcase_add_test(tests, a_lowered_stream_costs_its_account_nothing);
     tcase_add_test(tests, idleness_is_not_saved_up);
+    tcase_add_test(tests, a_newcomer_with_long_work_never_holds_up_a_short_job);
+    tcase_add_test(tests, a_stream_keeps_its_turn_while_its_work_runs);
     tcase_add_test(tests, an_overrun_is_a_debt);
     tcase_add_test(tests, repeated_time_outs_suspend_for_a_while);
     tcase_add_test(tests, slices_shorten_for_the_short_jobs_of_others);

@@ -19,7 +19,7 @@ static const char slow[] = "kernel slow(x: out f32[1]) groups(N) {\n"
                            "    x[global_id.x] = v\n"
                            "}\n";
 
-static const char *const cuts[] = {"no-slicing", "slice-us=100", "slice-us=100,fallbacks"};
+static const char *const cuts[] = {"no-slicing", "slice-us=2000", "slice-us=2000,fallbacks"};
 
 START_TEST(every_group_runs_once_however_the_launch_is_cut) {
     enum { N = 140001 };
@@ -68,6 +68,26 @@ START_TEST(short_jobs_pass_a_launch_that_would_take_days) {
     ck_assert_uint_lt(big->finished, tag);
     vyre_stream_cancel(big->stream, tag, tag);
     user_expect(big, tag, VYRE_E_CANCELLED);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(a_launch_is_measured_again_when_a_scalar_makes_it_long) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "slice-us=5000"});
+    struct user *user = rig_user(&rig, NULL);
+    struct vyre_buffer *x = user_buffer(user, 4);
+    const char *text = "kernel turns(x: out f32[1], count: u32) groups(N) {\n"
+                       "    var v = f32(global_id.x)\n"
+                       "    for i in 0..count { v = sin(v) + 1.0 }\n"
+                       "    x[global_id.x] = v\n"
+                       "}\n";
+    struct vyre_executable *program = rig_program(&rig, text, 2000);
+    for (int i = 0; i < 5; i++)
+        user_wait(user, user_run(user, program, BINDINGS(ON(x), {.scalar = 1})));
+    uint64_t before = rig_stats(&rig).submissions;
+    user_expect(user, user_run(user, program, BINDINGS(ON(x), {.scalar = 300})), VYRE_OK);
+    ck_assert_uint_gt(rig_stats(&rig).submissions, before + 2);
     rig_stop(&rig);
 }
 END_TEST
@@ -186,6 +206,7 @@ Suite *test_suite(void) {
     TCase *tests = tcase_create("scheduling");
     tcase_add_loop_test(tests, every_group_runs_once_however_the_launch_is_cut, 0, VYRE_LEN(cuts));
     tcase_add_loop_test(tests, short_jobs_pass_a_launch_that_would_take_days, 0, 2);
+    tcase_add_test(tests, a_launch_is_measured_again_when_a_scalar_makes_it_long);
     tcase_add_test(tests, cancelling_stops_a_running_kernel_and_its_readers_only);
     tcase_add_test(tests, a_closed_stream_stops_and_gives_everything_back);
     tcase_add_test(tests, a_time_limit_fails_the_endless_job_and_no_other);
