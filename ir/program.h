@@ -9,6 +9,7 @@
 // - LOAD and STORE, a last operand: a bool that must hold for the access to happen;
 // - GROUP_REDUCE, {op, count, stride}: over each set of `count` threads that lie `stride` apart;
 // - SHARED, {length, 1}: it is not zeroed; and BARRIER, {1}: it orders shared memory only;
+// - REDUCE, {op, first, end, n}: each n in turn are reduced, and the results lie along `first`;
 // - CALL, {body, 1}: the callee writes all of its `out` buffers.
 #define VYRE_INTERNAL_OPCODES(X)                                                                   \
     X(EXTENT, 192, "extent", K, 0, 0, constant) /* typed {cell} that no pipeline depends on */     \

@@ -25,6 +25,11 @@ static inline bool vyre_type_is_half(vyre_type type) {
     return type == VYRE_F16 || type == VYRE_BF16;
 }
 
+// The type that it is computed in.
+static inline vyre_type vyre_register_type(vyre_type type) {
+    return vyre_type_is_half(type) ? VYRE_F32 : type;
+}
+
 // What an element takes in shared memory or in a thread's array.
 static inline size_t vyre_slot_size(vyre_type type) {
     return vyre_type_size(type) == 8 ? 8 : 4;

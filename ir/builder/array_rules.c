@@ -57,8 +57,9 @@ bool vyre_rule_broadcast(struct vyre_draft *d) {
 }
 
 bool vyre_rule_reduce(struct vyre_draft *d) {
-    if (!vyre_need_attrs(d, 3) || !vyre_need_reducer(d) || !from_array(d, VYRE_ANY_TYPE) ||
-        !need_axis(d, d->attrs[1]))
+    bool in_parts = d->b->is_compiler && d->attr_count == 4;
+    if (!(in_parts || vyre_need_attrs(d, 3)) || !vyre_need_reducer(d) ||
+        !from_array(d, VYRE_ANY_TYPE) || !need_axis(d, d->attrs[1]))
         return false;
     if (d->attrs[2] <= d->attrs[1] || d->attrs[2] > d->shape.rank)
         return vyre_reject(d, VYRE_E_SHAPE, "Use axes that the array has.",
@@ -70,6 +71,11 @@ bool vyre_rule_reduce(struct vyre_draft *d) {
                                "axis %" PRId64 " of %s is empty, and has no %s", axis,
                                VYRE_OPERAND_TEXT(d, 0), vyre_opcode_name((unsigned)d->attrs[0]));
         d->shape.dims[axis] = 1;
+    }
+    if (in_parts) {
+        int64_t length =
+            vyre_shape_span(vyre_operand(d, 0)->shape, (int)d->attrs[1], (int)d->attrs[2]);
+        d->shape.dims[d->attrs[1]] = (length + d->attrs[3] - 1) / d->attrs[3];
     }
     if (d->b->body.level == VYRE_BLOCK)
         d->shape = vyre_single;

@@ -1,12 +1,6 @@
 // Drops instructions that no effect depends on.
 #include "ir/passes/passes.h"
 
-static bool has_effect(unsigned op) {
-    return (op >= VYRE_OP_SET && op <= VYRE_OP_RETURN) || op == VYRE_OP_BUFFER ||
-           op == VYRE_OP_SCALAR || op == VYRE_OP_STORE || op == VYRE_OP_STORE_WIDE ||
-           op == VYRE_OP_BARRIER || vyre_is_atomic(op);
-}
-
 void vyre_drop_dead_code(struct vyre_pass *pass) {
     const struct vyre_body *from = pass->from;
     bool *live = VYRE_NEW(pass->arena, bool, from->count);
@@ -14,7 +8,7 @@ void vyre_drop_dead_code(struct vyre_pass *pass) {
         return;
     for (vyre_value x = from->count - 1; x; x--) {
         const struct vyre_instr *instr = &from->instrs[x];
-        live[x] |= has_effect(instr->op);
+        live[x] |= vyre_has_effect(instr->op);
         for (unsigned i = 0; live[x] && i < instr->arg_count; i++)
             live[instr->args[i]] = true;
     }

@@ -23,6 +23,7 @@ static const struct step {
     {"flatten", vyre_flatten, NULL},
     {"collectives", vyre_expand_collectives, has_collectives},
     {"vectorize", vyre_vectorize, NULL},
+    {"early loads", vyre_hoist_loads, NULL},
     {"division", vyre_reduce_division, NULL},
     {"dead code", vyre_drop_dead_code, NULL},
 };
@@ -44,11 +45,10 @@ vyre_value vyre_moved_condition(struct vyre_pass *pass, vyre_value x) {
     return instr->arg_count > usual ? vyre_moved_arg(pass, x, usual) : vyre_true(pass->b);
 }
 
-bool vyre_body_has(const struct vyre_body *body, unsigned op) {
-    for (vyre_value x = 1; x < body->count; x++)
-        if (body->instrs[x].op == op)
-            return true;
-    return false;
+bool vyre_has_effect(unsigned op) {
+    return (op >= VYRE_OP_SET && op <= VYRE_OP_RETURN) || op == VYRE_OP_BUFFER ||
+           op == VYRE_OP_SCALAR || op == VYRE_OP_STORE || op == VYRE_OP_STORE_WIDE ||
+           op == VYRE_OP_BARRIER || vyre_is_atomic(op);
 }
 
 struct vyre_range *vyre_deduce_ranges(struct vyre_arena *arena, const struct vyre_body *body) {

@@ -35,8 +35,8 @@ static inline vyre_value vyre_moved_arg(const struct vyre_pass *pass, vyre_value
 // The condition of a LOAD or STORE, which holds if it has none.
 vyre_value vyre_moved_condition(struct vyre_pass *pass, vyre_value x);
 
-// Whether the body has an instruction with this operation.
-bool vyre_body_has(const struct vyre_body *body, unsigned op);
+// Whether an operation must stay, and stay in its place, even if nothing uses its value.
+bool vyre_has_effect(unsigned op);
 
 // The ranges of a body's instructions, or NULL if memory ran out.
 struct vyre_range *vyre_deduce_ranges(struct vyre_arena *arena, const struct vyre_body *body);
@@ -46,6 +46,7 @@ void vyre_regroup(struct vyre_pass *pass);
 void vyre_lower_storage(struct vyre_pass *pass);
 void vyre_expand_collectives(struct vyre_pass *pass);
 void vyre_vectorize(struct vyre_pass *pass);
+void vyre_hoist_loads(struct vyre_pass *pass);
 void vyre_reduce_division(struct vyre_pass *pass);
 void vyre_drop_dead_code(struct vyre_pass *pass);
 

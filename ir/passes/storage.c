@@ -4,10 +4,6 @@
 // are u32, and empty memory is never touched.
 #include "ir/passes/passes.h"
 
-static vyre_type register_type(vyre_type type) {
-    return vyre_type_is_half(type) ? VYRE_F32 : type;
-}
-
 static vyre_type memory_type(vyre_type type) {
     return vyre_type_is_half(type) || type == VYRE_BOOL ? vyre_bits_type(type) : type;
 }
@@ -36,7 +32,7 @@ static vyre_value feed_scalar(vyre_builder *b, const struct vyre_instr *instr,
         vyre_value buffer = vyre_param_buffer(b, NULL, VYRE_IN, memory_type(instr->type), NULL);
         return unpack(b, instr->type, vyre_load(b, buffer, vyre_u32(b, 0)));
     }
-    vyre_type type = register_type(instr->type);
+    vyre_type type = vyre_register_type(instr->type);
     vyre_value scalar = vyre_param_scalar(b, NULL, type, NULL);
     if (feed->kind == VYRE_FROM_JOB)
         return scalar;
@@ -50,7 +46,7 @@ static vyre_value access_memory(struct vyre_pass *pass, vyre_value x) {
     const struct vyre_instr *declared = &pass->from->instrs[instr->args[0]];
     vyre_type type = declared->type;
     if (vyre_shape_count(declared->shape) == 0)
-        return vyre_const(b, register_type(type), 0);
+        return vyre_const(b, vyre_register_type(type), 0);
 
     vyre_value memory = vyre_moved_arg(pass, x, 0);
     vyre_value index = vyre_to_index(b, vyre_moved_arg(pass, x, 1));
@@ -74,7 +70,7 @@ static vyre_value convert(struct vyre_pass *pass, vyre_value x) {
     vyre_value value = vyre_moved_arg(pass, x, 0);
     if (instr->op == VYRE_OP_BITCAST)
         return unpack(b, to, vyre_bitcast(b, memory_type(to), pack(b, from, value)));
-    value = vyre_cast(b, register_type(to), value);
+    value = vyre_cast(b, vyre_register_type(to), value);
     return vyre_type_is_half(to) ? unpack(b, to, pack(b, to, value)) : value;
 }
 
@@ -92,7 +88,7 @@ static vyre_value lower(struct vyre_pass *pass, vyre_value x, uint32_t *param) {
         return retype(b, instr, memory_type(instr->type));
     case VYRE_OP_CONST:
     case VYRE_OP_EXTENT:
-        return retype(b, instr, register_type(instr->type));
+        return retype(b, instr, vyre_register_type(instr->type));
     case VYRE_OP_CAST:
     case VYRE_OP_BITCAST:
         return convert(pass, x);

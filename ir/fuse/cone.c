@@ -1,0 +1,103 @@
+// Walks from a value to the roots that it is computed from, following how indices change.
+#include "ir/fuse/graph.h"
+
+struct vyre_visit {
+    vyre_value node;
+    struct vyre_route route;
+    uint64_t path; // Visits with one path have one index.
+};
+
+static const struct vyre_route same = {VYRE_SAME}, elsewhere = {VYRE_ELSEWHERE};
+
+struct vyre_route vyre_spread_of(const struct vyre_instr *instrs, vyre_value x) {
+    const struct vyre_shape *to = instrs[x].shape, *from = instrs[instrs[x].args[0]].shape;
+    struct vyre_route route = {VYRE_SPREAD, 1, 1};
+    for (int axis = 0, lacking = to->rank - from->rank; axis < to->rank; axis++) {
+        bool spreads = to->dims[axis] > 1 && (axis < lacking || from->dims[axis - lacking] == 1);
+        if (spreads && route.inner > 1)
+            return elsewhere;
+        if (spreads)
+            route.length *= (uint32_t)to->dims[axis];
+        else if (route.length > 1)
+            route.inner *= (uint32_t)to->dims[axis];
+    }
+    return route;
+}
+
+static struct vyre_crossing crossing_of(const struct vyre_instr *transpose) {
+    const struct vyre_shape *shape = transpose->shape;
+    const int64_t *axes = transpose->attrs;
+    // Axes that stay neighbours count as one.
+    int last = shape->rank - 1, along = last, end = 0;
+    while (along > 0 && axes[along - 1] == axes[along] - 1)
+        along--;
+    while (axes[end++] != last)
+        ;
+    int across = end - 1;
+    while (across > 0 && axes[across - 1] == axes[across] - 1)
+        across--;
+    if (end > along)
+        return (struct vyre_crossing){0};
+    return (struct vyre_crossing){(uint32_t)vyre_shape_span(shape, across, end),
+                                  (uint32_t)vyre_shape_span(shape, end, along),
+                                  (uint32_t)vyre_shape_span(shape, along, shape->rank)};
+}
+
+// About how many instructions an element costs.
+static uint32_t effort_of(unsigned op) {
+    if (op == VYRE_OP_POW || op == VYRE_OP_SIN || op == VYRE_OP_COS)
+        return 32;
+    if ((op >= VYRE_OP_SQRT && op <= VYRE_OP_ERF) || op == VYRE_OP_DIV || op == VYRE_OP_REM)
+        return 8;
+    return vyre_is_elementwise(op);
+}
+
+static bool is_update(unsigned op) {
+    return op == VYRE_OP_UPDATE_SLICE || op == VYRE_OP_SCATTER_ADD;
+}
+
+static void visit_operands(struct vyre_graph *g, struct vyre_visit from) {
+    const struct vyre_instr *instr = &g->instrs[from.node];
+    unsigned op = instr->op;
+    g->cone.effort += effort_of(op);
+    if (op == VYRE_OP_TRANSPOSE && from.route.kind == VYRE_SAME && !g->cone.crossing.across)
+        g->cone.crossing = crossing_of(instr);
+    bool keeps_index = vyre_is_elementwise(op) || op == VYRE_OP_RESHAPE || op == VYRE_OP_DETACH ||
+                       op == VYRE_OP_REDUCE;
+    for (unsigned i = is_update(op); i < instr->arg_count; i++) {
+        struct vyre_visit next = {instr->args[i], from.route, from.path};
+        if (!keeps_index) {
+            bool spreads = op == VYRE_OP_BROADCAST && from.route.kind == VYRE_SAME;
+            next.route = spreads ? vyre_spread_of(g->instrs, from.node) : elsewhere;
+            next.path = ++g->visit_count;
+        }
+        if (next.node && g->visits[next.node] != next.path) {
+            g->visits[next.node] = next.path;
+            (void)VYRE_PUSH(g->arena, &g->pending, next);
+        }
+    }
+}
+
+void vyre_walk_cone(struct vyre_graph *g, vyre_value x) {
+    struct vyre_cone *cone = &g->cone;
+    *cone = (struct vyre_cone){.reads = cone->reads, .scalars = cone->scalars, .size = 1};
+    cone->reads.count = cone->scalars.count = 0;
+    visit_operands(g, (struct vyre_visit){x, same, ++g->visit_count});
+    while (g->pending.count) {
+        struct vyre_visit visit = g->pending.items[--g->pending.count];
+        cone->size++;
+        if (g->nodes[visit.node].root)
+            (void)VYRE_PUSH(g->arena, &cone->reads, (struct vyre_read){visit.node, visit.route});
+        else if (g->instrs[visit.node].op == VYRE_OP_SCALAR)
+            (void)VYRE_PUSH(g->arena, &cone->scalars, visit.node);
+        else
+            visit_operands(g, visit);
+    }
+}
+
+vyre_value vyre_base_of(const struct vyre_graph *g, vyre_value x) {
+    const struct vyre_instr *instr = &g->instrs[x];
+    if (instr->op == VYRE_OP_RESULT)
+        return vyre_unshaped(g->instrs, g->instrs[instr->args[0]].args[instr->attrs[0]]);
+    return is_update(instr->op) ? vyre_unshaped(g->instrs, instr->args[0]) : VYRE_NO_VALUE;
+}

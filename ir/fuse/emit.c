@@ -1,0 +1,210 @@
+// Turns each group into steps.
+#include "ir/base/fail.h"
+#include "ir/fuse/kernel.h"
+
+#include <stdlib.h>
+
+static void add_transfer(struct vyre_planner *p, enum vyre_step_kind kind,
+                         const struct vyre_region *regions, uint32_t count) {
+    struct vyre_step step = {.kind = kind,
+                             .regions =
+                                 vyre_arena_copy(&p->plan->arena, regions, count, sizeof *regions),
+                             .region_count = count};
+    (void)VYRE_PUSH(&p->arena, &p->steps, step);
+}
+
+static struct vyre_region region_of(const struct vyre_graph *g, vyre_value x, bool written) {
+    const struct vyre_feed *feed = &g->nodes[x].feed;
+    uint64_t size = vyre_count_of(&g->instrs[x]) * vyre_type_size(vyre_stored_type(g, x));
+    return (struct vyre_region){feed->place, feed->offset, size, !written, written};
+}
+
+// Does nothing if the two share their memory.
+static void copy(struct vyre_graph *g, vyre_value from, vyre_value to) {
+    struct vyre_region regions[] = {region_of(g, from, false), region_of(g, to, true)};
+    if (regions[1].size && regions[0].slot != regions[1].slot)
+        add_transfer(g->p, VYRE_STEP_COPY, regions, 2);
+}
+
+// Clears the memory of a group that only makes zeros, if that is whole words.
+static bool clear(struct vyre_graph *g, const struct vyre_group *group) {
+    vyre_value x = group->members.items[0], source = x;
+    while (vyre_is_view(g->instrs[source].op) || g->instrs[source].op == VYRE_OP_DETACH)
+        source = g->instrs[source].args[0];
+    struct vyre_region region = region_of(g, x, true);
+    if (group->members.count > 1 || g->instrs[source].op != VYRE_OP_CONST ||
+        g->instrs[source].attrs[0] || (region.offset | region.size) % 4)
+        return false;
+    add_transfer(g->p, VYRE_STEP_CLEAR, &region, 1);
+    return true;
+}
+
+static int compare_values(const void *a, const void *b) {
+    vyre_value x = *(const vyre_value *)a, y = *(const vyre_value *)b;
+    return (x > y) - (x < y);
+}
+
+// Lists the program's own instructions that a group computes, but for those that cost nothing.
+static struct vyre_step describe(struct vyre_graph *g, uint32_t number, const char *layout) {
+    const struct vyre_group *group = &g->groups.items[number];
+    const struct vyre_instr *original = vyre_entry(g->p->program)->instrs;
+    struct vyre_arena arena = {0};
+    VYRE_LIST(vyre_value) found = {0};
+    uint64_t seen = ++g->visit_count;
+    for (uint32_t i = 0; i < group->members.count; i++)
+        (void)VYRE_PUSH(&arena, &found, group->members.items[i]);
+    for (uint32_t i = 0; i < found.count; i++) {
+        const struct vyre_instr *instr = &g->instrs[found.items[i]];
+        for (unsigned j = 0; j < instr->arg_count; j++) {
+            vyre_value x = instr->args[j];
+            if (x && !g->nodes[x].root && g->visits[x] != seen)
+                (void)VYRE_PUSH(&arena, &found, x);
+            g->visits[x] = seen;
+        }
+        found.items[i] = g->nodes[found.items[i]].origin;
+    }
+    if (found.count)
+        qsort(found.items, found.count, sizeof *found.items, compare_values);
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < found.count; i++) {
+        unsigned op = original[found.items[i]].op;
+        bool free = op == VYRE_OP_CONST || op == VYRE_OP_SCALAR || op == VYRE_OP_RESHAPE ||
+                    op == VYRE_OP_BROADCAST;
+        if (!free && (!count || found.items[count - 1] != found.items[i]))
+            found.items[count++] = found.items[i];
+    }
+    struct vyre_step step = {
+        .layout = layout,
+        .sources = vyre_arena_copy(&g->p->plan->arena, found.items, count, sizeof *found.items),
+        .source_count = count};
+    vyre_arena_free(&arena);
+    return step;
+}
+
+static void emit_call(struct vyre_graph *g, uint32_t number) {
+    const struct vyre_group *group = &g->groups.items[number];
+    const struct vyre_instr *call = &g->instrs[group->members.items[0]];
+    struct vyre_feed *feeds = VYRE_NEW(g->arena, struct vyre_feed, call->arg_count);
+    if (!feeds)
+        return;
+    for (unsigned i = 0; i < call->arg_count; i++) {
+        vyre_value x = vyre_unshaped(g->instrs, call->args[i]);
+        feeds[i] = g->nodes[x].feed;
+        if (g->instrs[x].op == VYRE_OP_CONST)
+            feeds[i] =
+                (struct vyre_feed){VYRE_FROM_CONSTANT, .cell = (vyre_cell)g->instrs[x].attrs[0]};
+    }
+    for (uint32_t i = 1; i < group->members.count; i++) {
+        vyre_value result = group->members.items[i];
+        feeds[g->instrs[result].attrs[0]] = g->nodes[result].feed;
+    }
+    struct vyre_step about = describe(g, number, NULL);
+    vyre_add_launch(g->p, &g->b->callees.items[call->attrs[0]], feeds, &about);
+}
+
+static bool same_place(const struct vyre_feed *a, const struct vyre_feed *b) {
+    return a->kind == b->kind && a->place == b->place;
+}
+
+vyre_value vyre_param_for(struct vyre_fused *k, vyre_value x) {
+    const struct vyre_graph *g = k->g;
+    const struct vyre_feed *feed = &g->nodes[x].feed;
+    for (uint32_t i = 0; i < k->params.count; i++)
+        if (same_place(&g->nodes[k->params.items[i].node].feed, feed))
+            return k->params.items[i].value;
+    const struct vyre_instr *instr = &g->instrs[x];
+    vyre_value value =
+        feed->kind == VYRE_FROM_JOB
+            ? vyre_param_scalar(k->b, NULL, instr->type, NULL)
+            : vyre_param_buffer(k->b, NULL, g->nodes[x].group == k->number ? VYRE_INOUT : VYRE_IN,
+                                vyre_stored_type(g, x), instr->shape);
+    return VYRE_PUSH(&k->arena, &k->params, (struct vyre_fused_param){x, value})
+               ? value
+               : vyre_exhausted(k->b);
+}
+
+void vyre_begin_kernel(struct vyre_fused *k, uint32_t group_size, uint64_t groups) {
+    const struct vyre_group *group = k->group;
+    k->b = vyre_simplifier_create(group_size);
+    vyre_set_groups(k->b, (int64_t)groups, 1, 1);
+    // A member that is written over an input shares its parameter, which must be writable.
+    for (uint32_t i = 0; i < group->members.count; i++)
+        if (k->g->nodes[group->members.items[i]].stored)
+            vyre_param_for(k, group->members.items[i]);
+    for (uint32_t i = 0; i < group->inputs.count; i++)
+        vyre_param_for(k, group->inputs.items[i].root);
+    for (uint32_t i = 0; i < group->scalars.count; i++)
+        vyre_param_for(k, group->scalars.items[i]);
+}
+
+uint32_t vyre_group_lanes(const struct vyre_fused *k) {
+    const struct vyre_group *group = k->group;
+    size_t narrowest = 8, widest = 1;
+    for (uint32_t i = 0; i < group->inputs.count + group->members.count; i++) {
+        vyre_value x = i < group->inputs.count ? group->inputs.items[i].root
+                                               : group->members.items[i - group->inputs.count];
+        if (k->g->nodes[x].stored && vyre_count_of(&k->g->instrs[x]) > group->count / 4) {
+            narrowest = VYRE_MIN(narrowest, vyre_type_size(vyre_stored_type(k->g, x)));
+            widest = VYRE_MAX(widest, vyre_type_size(vyre_stored_type(k->g, x)));
+        }
+    }
+    return VYRE_MAX(vyre_lanes_for(narrowest, widest), 4);
+}
+
+uint32_t vyre_aligned_lanes(uint32_t lanes, uint32_t length) {
+    while (length % lanes)
+        lanes /= 2;
+    return lanes < 4 ? 1 : lanes;
+}
+
+static void launch(struct vyre_graph *g, struct vyre_fused *k) {
+    struct vyre_feed *feeds = VYRE_NEW(&k->arena, struct vyre_feed, k->params.count);
+    for (uint32_t i = 0; feeds && i < k->params.count; i++) {
+        vyre_value x = k->params.items[i].node;
+        const struct vyre_input *input = vyre_input_of(k->group, x);
+        bool member = g->nodes[x].group == k->number;
+        feeds[i] = g->nodes[x].feed;
+        if (member ? g->nodes[x].role == VYRE_EACH_ELEMENT : input && input->aligned)
+            feeds[i].per_group = k->per_group;
+    }
+    if (k->arena.failed)
+        vyre_exhausted(k->b);
+    vyre_program *kernel;
+    if (vyre_builder_finish(k->b, &kernel, &g->p->error))
+        return;
+    kernel->bodies[0].name = vyre_entry(g->p->program)->name;
+    struct vyre_step about = describe(g, k->number, k->layout);
+    vyre_add_launch(g->p, vyre_entry(kernel), feeds, &about);
+    vyre_program_destroy(kernel);
+}
+
+static void emit_group(struct vyre_graph *g, uint32_t number, vyre_value *anchors) {
+    static void (*const layouts[])(struct vyre_fused *) = {[VYRE_MAP] = vyre_lay_out_map,
+                                                           [VYRE_REDUCTION] =
+                                                               vyre_lay_out_reduction,
+                                                           [VYRE_PRODUCT] = vyre_lay_out_product,
+                                                           [VYRE_UPDATE] = vyre_lay_out_update};
+    const struct vyre_group *group = &g->groups.items[number];
+    for (uint32_t i = 0; i < group->members.count; i++) {
+        vyre_value x = group->members.items[i], base = vyre_base_of(g, x);
+        if (base)
+            copy(g, base, x);
+    }
+    if (group->kind == VYRE_CALL) {
+        emit_call(g, number);
+    } else if (!clear(g, group)) {
+        struct vyre_fused k = {.g = g, .group = group, .number = number, .anchors = anchors};
+        layouts[group->kind](&k);
+        launch(g, &k);
+        vyre_arena_free(&k.arena);
+    }
+}
+
+void vyre_emit_steps(struct vyre_graph *g) {
+    vyre_value *anchors = VYRE_NEW(g->arena, vyre_value, g->count);
+    for (uint32_t number = 1; number < g->groups.count && vyre_planner_ok(g->p); number++)
+        emit_group(g, number, anchors);
+    for (vyre_value x = 1; x < g->count; x++)
+        if (g->nodes[x].wish)
+            copy(g, x, g->nodes[x].wish);
+}

@@ -1,0 +1,25 @@
+// Rewrites of reductions and products into forms that the layouts run well.
+#pragma once
+
+#include "ir/fuse/graph.h"
+
+struct vyre_rewriter {
+    vyre_builder *b;
+    struct vyre_arena *arena;
+    struct vyre_map row_shapes; // The {rows, length} of the program's reductions along rows.
+    // From the greatest value of each row to the array that it was taken in parts of.
+    struct vyre_map peaks;
+    VYRE_LIST(bool) exact; // For each instruction so far.
+};
+
+// Whether x holds only values of its own type, though that may be a 16-bit float.
+bool vyre_is_exact(struct vyre_rewriter *r, vyre_value x);
+
+// Notes a REDUCE of the program, before any is rewritten.
+void vyre_note_reduction(struct vyre_rewriter *r, const struct vyre_shape *operand,
+                         const struct vyre_instr *reduce);
+
+// Their operands are not empty. The result has the right elements, in any shape.
+vyre_value vyre_rewrite_reduction(struct vyre_rewriter *r, vyre_opcode op, vyre_value x,
+                                  struct vyre_domain domain);
+vyre_value vyre_rewrite_product(struct vyre_rewriter *r, vyre_value x, vyre_value y);

@@ -1,0 +1,127 @@
+// Picks the roots: what must be in memory, and what would cost more to compute again than to keep.
+//
+// A root that only its own group reads is never stored, so one too many costs little.
+#include "ir/fuse/graph.h"
+
+enum {
+    LARGEST_CONE = 96,
+    WORTH_KEEPING = 48,        // The effort at which a value with several uses is kept.
+    WORTH_KEEPING_SPREAD = 16, // Likewise for one that is broadcast...
+    WIDELY_SPREAD = 1 << 18,   // ...to at least this many elements.
+};
+
+static void count_uses(struct vyre_graph *g) {
+    for (vyre_value x = g->count - 1; x; x--) {
+        const struct vyre_instr *instr = &g->instrs[x];
+        struct vyre_node *node = &g->nodes[x];
+        node->live |= instr->op == VYRE_OP_ASSIGN;
+        for (unsigned i = 0; node->live && i < instr->arg_count; i++) {
+            g->nodes[instr->args[i]].live = true;
+            // The uses of a view are uses of what it shows.
+            g->nodes[instr->args[i]].uses += vyre_is_view(instr->op) ? node->uses : 1;
+        }
+    }
+}
+
+static void keep_in_own_type(struct vyre_graph *g, vyre_value x) {
+    struct vyre_node *node = &g->nodes[vyre_unshaped(g->instrs, x)];
+    node->root = node->keeps_type = true;
+}
+
+static void keep_arguments(struct vyre_graph *g, const struct vyre_instr *call) {
+    const struct vyre_param *params = g->b->callees.items[call->attrs[0]].params;
+    for (unsigned i = 0; i < call->arg_count; i++) {
+        unsigned op = g->instrs[vyre_unshaped(g->instrs, call->args[i])].op;
+        bool by_value =
+            params[i].access == VYRE_BY_VALUE && (op == VYRE_OP_CONST || op == VYRE_OP_SCALAR);
+        if (call->args[i] && !by_value && vyre_shape_count(params[i].shape) > 0)
+            keep_in_own_type(g, call->args[i]);
+    }
+}
+
+// A product reads each element of an operand many times, so it takes in only index arithmetic.
+static void keep_factor(struct vyre_graph *g, vyre_value x) {
+    while (!g->nodes[x].root && (vyre_is_view(g->instrs[x].op) || g->instrs[x].op == VYRE_OP_PAD))
+        x = g->instrs[x].args[0];
+    if (g->nodes[x].root || g->instrs[x].arg_count == 0)
+        return;
+    vyre_walk_cone(g, x);
+    g->nodes[x].root = vyre_is_elementwise(g->instrs[x].op) || g->cone.effort > WORTH_KEEPING;
+}
+
+static void keep_if_widely_spread(struct vyre_graph *g, const struct vyre_instr *spread) {
+    vyre_value x = vyre_unshaped(g->instrs, spread->args[0]);
+    uint64_t count = vyre_count_of(&g->instrs[x]), wider = vyre_count_of(spread);
+    // A single value is computed once by each thread, however many elements that thread has.
+    if (g->nodes[x].root || count == 1 || wider < VYRE_MAX(WIDELY_SPREAD, 8 * count))
+        return;
+    vyre_walk_cone(g, x);
+    g->nodes[x].root = g->cone.effort >= WORTH_KEEPING_SPREAD;
+}
+
+static void keep_what_is_needed(struct vyre_graph *g, vyre_value x) {
+    const struct vyre_instr *instr = &g->instrs[x];
+    struct vyre_node *node = &g->nodes[x];
+    switch (instr->op) {
+    case VYRE_OP_ASSIGN:
+        keep_in_own_type(g, instr->args[1]);
+        g->nodes[vyre_unshaped(g->instrs, instr->args[1])].wish = instr->args[0];
+        return;
+    case VYRE_OP_BROADCAST:
+    case VYRE_OP_GATHER:
+        keep_if_widely_spread(g, instr);
+        return;
+    case VYRE_OP_CALL:
+        keep_arguments(g, instr);
+        break;
+    case VYRE_OP_MATMUL:
+        keep_factor(g, instr->args[0]);
+        keep_factor(g, instr->args[1]);
+        break;
+    case VYRE_OP_UPDATE_SLICE:
+    case VYRE_OP_SCATTER_ADD:
+        keep_in_own_type(g, instr->args[0]);
+        break;
+    case VYRE_OP_BUFFER:
+    case VYRE_OP_RESULT:
+    case VYRE_OP_REDUCE:
+        break;
+    default:
+        return;
+    }
+    node->root = true;
+}
+
+static bool is_worth_keeping(struct vyre_graph *g, vyre_value x) {
+    const struct vyre_instr *instr = &g->instrs[x];
+    vyre_walk_cone(g, x);
+    // Keeping a view, a broadcast above all, may take far more memory than what it shows.
+    if (vyre_is_view(instr->op))
+        return instr->op != VYRE_OP_RESHAPE && g->cone.size > 4 * LARGEST_CONE;
+    uint32_t inputs = 0, large_inputs = 0;
+    uint64_t seen = ++g->visit_count;
+    for (uint32_t i = 0; i < g->cone.reads.count; i++) {
+        vyre_value root = g->cone.reads.items[i].root;
+        inputs += g->visits[root] != seen;
+        large_inputs +=
+            g->visits[root] != seen && vyre_count_of(&g->instrs[root]) >= vyre_count_of(instr);
+        g->visits[root] = seen;
+    }
+    if (g->cone.size > LARGEST_CONE || inputs > g->p->target->max_bindings / 4)
+        return true;
+    return g->nodes[x].uses > 1 && (large_inputs > 1 || g->cone.effort >= WORTH_KEEPING);
+}
+
+void vyre_pick_roots(struct vyre_graph *g) {
+    count_uses(g);
+    for (vyre_value x = 1; x < g->count; x++) {
+        const struct vyre_instr *instr = &g->instrs[x];
+        struct vyre_node *node = &g->nodes[x];
+        node->live |= instr->op == VYRE_OP_RESULT && g->nodes[instr->args[0]].live;
+        if (!node->live)
+            continue;
+        keep_what_is_needed(g, x);
+        if (!node->root && instr->type && instr->arg_count)
+            node->root = is_worth_keeping(g, x);
+    }
+}

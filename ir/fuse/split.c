@@ -1,0 +1,141 @@
+// Splits long reductions into parts, so that the whole device works on them.
+#include "ir/fuse/rewrite.h"
+
+#include <float.h>
+#include <math.h>
+
+enum {
+    ROW_PART = 8192,                // Elements.
+    COLUMNS_IN_GROUP = 128,         // About.
+    ENOUGH_GROUPS = 512,            // To fill a large GPU.
+    LONG_FOR_A_GROUP = 1 << 16,     // Elements that cost one group as much as another launch.
+    TOO_LONG_FOR_A_GROUP = 1 << 20, // Other jobs wait for a group to end.
+    PAST_THE_CACHE = 1 << 23,
+};
+
+struct vyre_domain vyre_domain_of(const struct vyre_shape *operand, const int64_t *attrs,
+                                  size_t attr_count) {
+    int first = (int)attrs[1], end = (int)attrs[2];
+    return (struct vyre_domain){(uint32_t)vyre_shape_span(operand, 0, first),
+                                (uint32_t)vyre_shape_span(operand, first, end),
+                                (uint32_t)vyre_shape_span(operand, end, operand->rank),
+                                attr_count > 3 ? (uint32_t)attrs[3] : 0};
+}
+
+void vyre_note_reduction(struct vyre_rewriter *r, const struct vyre_shape *operand,
+                         const struct vyre_instr *reduce) {
+    struct vyre_domain d = vyre_domain_of(operand, reduce->attrs, reduce->attr_count);
+    if (d.inner > 1 || d.length > VYRE_LONGEST_SHARED_ROW)
+        return;
+    uint32_t key[] = {d.outer, d.length};
+    uint32_t *seen = vyre_map_at(&r->row_shapes, r->arena, key, sizeof key);
+    if (seen)
+        *seen = true;
+}
+
+// The length of a part, or 0 to reduce each row whole.
+static uint32_t choose_chunk(const struct vyre_rewriter *r, struct vyre_domain d) {
+    uint64_t width = VYRE_MIN(d.inner, COLUMNS_IN_GROUP), work = d.length * width;
+    uint64_t groups = d.outer * vyre_div_up(d.inner, COLUMNS_IN_GROUP);
+    // Columns that may be summed by the kernel for the same array's rows: a part is a group there.
+    uint32_t key[] = {d.length, d.inner};
+    if (d.outer == 1 && d.length >= ENOUGH_GROUPS && vyre_map_get(&r->row_shapes, key, sizeof key))
+        return (uint32_t)VYRE_MIN(VYRE_MAX(vyre_power_of_2_up(d.length / (2 * ENOUGH_GROUPS)), 8),
+                                  vyre_power_of_2_up(TOO_LONG_FOR_A_GROUP / 4 / d.inner));
+    if (work <= (groups < ENOUGH_GROUPS ? LONG_FOR_A_GROUP : TOO_LONG_FOR_A_GROUP))
+        return 0;
+    uint64_t shortest = vyre_power_of_2_up(ROW_PART / width);
+    if (d.inner == 1)
+        return ROW_PART;
+    uint64_t even = vyre_power_of_2_up(d.length * groups / (8 * ENOUGH_GROUPS));
+    return (uint32_t)VYRE_MIN(VYRE_MAX(shortest, even), 8 * shortest);
+}
+
+static vyre_value reduce_in_stages(struct vyre_rewriter *r, vyre_opcode op, vyre_value x,
+                                   struct vyre_domain d) {
+    x = vyre_reshape(r->b, x, VYRE_SHAPE(d.outer, d.length, d.inner));
+    while (d.length > 1) {
+        uint32_t chunk = choose_chunk(r, d);
+        x = VYRE_EMIT(r->b, .op = VYRE_OP_REDUCE, VYRE_VALUES(x),
+                      .attributes = (int64_t[]){op, 1, 2, chunk}, .attribute_count = chunk ? 4 : 3);
+        d.length = chunk ? (uint32_t)vyre_div_up(d.length, chunk) : 1;
+    }
+    return x;
+}
+
+// Rows too long to hold would be read once for their peak m and again for sum(exp(x - m)). Parts of
+// them can be held, and the sum of each can be taken about its own peak and scaled afterwards.
+static bool takes_peak_in_parts(const struct vyre_rewriter *r, vyre_value x, struct vyre_domain d) {
+    uint64_t count = (uint64_t)d.outer * d.length;
+    return d.inner == 1 && vyre_type_is_float(vyre_type_of(r->b, x)) &&
+           d.length > VYRE_LONGEST_HELD_ROW && count < VYRE_MAX_ELEMENTS / 2 &&
+           (count >= PAST_THE_CACHE || choose_chunk(r, d));
+}
+
+static vyre_value as_parts(vyre_builder *b, vyre_value x, struct vyre_domain d) {
+    int64_t parts = (int64_t)vyre_div_up(d.length, ROW_PART);
+    x = vyre_reshape(b, x, VYRE_SHAPE(d.outer, d.length));
+    if (d.length % ROW_PART)
+        x = vyre_pad(b, x, (struct vyre_padding[]){{0}, {.after = parts * ROW_PART - d.length}},
+                     vyre_float(b, -INFINITY));
+    return vyre_reshape(b, x, VYRE_SHAPE(d.outer, parts, ROW_PART));
+}
+
+static vyre_value over_parts(struct vyre_rewriter *r, vyre_opcode op, vyre_value each_part) {
+    const int64_t *dims = vyre_shape_of(r->b, each_part)->dims;
+    return reduce_in_stages(r, op, each_part,
+                            (struct vyre_domain){(uint32_t)dims[0], (uint32_t)dims[1], 1});
+}
+
+// Where r->peaks keeps the number for a peak over rows of this length.
+struct peak_key {
+    vyre_value peak;
+    uint32_t length;
+};
+
+static vyre_value peak_in_parts(struct vyre_rewriter *r, vyre_value x, struct vyre_domain d) {
+    vyre_value peak = over_parts(r, VYRE_OP_MAXIMUM,
+                                 vyre_reduce(r->b, VYRE_OP_MAXIMUM, as_parts(r->b, x, d), 1U << 2));
+    struct peak_key key = {peak, d.length};
+    uint32_t *of = vyre_map_at(&r->peaks, r->arena, &key, sizeof key);
+    if (of)
+        *of = vyre_unshaped(r->b->instrs.items, x);
+    return peak;
+}
+
+// If x is exp(y - m), with m the peak of each row of y, taken in parts: m. Stores y.
+static vyre_value match_shifted_exp(const struct vyre_rewriter *r, vyre_value x,
+                                    struct vyre_domain d, vyre_value *y) {
+    const struct vyre_instr *instrs = r->b->instrs.items, *exp = &instrs[vyre_unshaped(instrs, x)];
+    if (d.inner != 1 || exp->op != VYRE_OP_EXP || instrs[exp->args[0]].op != VYRE_OP_SUB)
+        return VYRE_NO_VALUE;
+    const vyre_value *terms = instrs[exp->args[0]].args;
+    const struct vyre_instr *spread = &instrs[terms[1]];
+    if (spread->op != VYRE_OP_BROADCAST)
+        return VYRE_NO_VALUE;
+    struct vyre_route route = vyre_spread_of(instrs, terms[1]);
+    struct peak_key key = {vyre_unshaped(instrs, spread->args[0]), d.length};
+    *y = vyre_unshaped(instrs, terms[0]);
+    bool by_rows = route.kind == VYRE_SPREAD && route.length == d.length && route.inner == 1;
+    return by_rows && vyre_map_get(&r->peaks, &key, sizeof key) == *y ? key.peak : VYRE_NO_VALUE;
+}
+
+static vyre_value sum_about_part_peaks(struct vyre_rewriter *r, vyre_value y, vyre_value peak,
+                                       struct vyre_domain d) {
+    vyre_builder *b = r->b;
+    vyre_value parts = as_parts(b, y, d), peaks = vyre_reduce(b, VYRE_OP_MAXIMUM, parts, 1U << 2);
+    // A part that is all -inf adds nothing, rather than NaN.
+    vyre_value shift = vyre_maximum(b, peaks, vyre_float(b, -FLT_MAX));
+    vyre_value sums = vyre_reduce(b, VYRE_OP_ADD, vyre_exp(b, vyre_sub(b, parts, shift)), 1U << 2);
+    return over_parts(r, VYRE_OP_ADD, vyre_mul(b, sums, vyre_exp(b, vyre_sub(b, peaks, peak))));
+}
+
+vyre_value vyre_rewrite_reduction(struct vyre_rewriter *r, vyre_opcode op, vyre_value x,
+                                  struct vyre_domain domain) {
+    if (vyre_failed(r->b))
+        return VYRE_NO_VALUE;
+    if (op == VYRE_OP_MAXIMUM && takes_peak_in_parts(r, x, domain))
+        return peak_in_parts(r, x, domain);
+    vyre_value y, peak = op == VYRE_OP_ADD ? match_shifted_exp(r, x, domain, &y) : VYRE_NO_VALUE;
+    return peak ? sum_about_part_peaks(r, y, peak, domain) : reduce_in_stages(r, op, x, domain);
+}
