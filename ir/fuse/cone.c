@@ -9,7 +9,7 @@ struct vyre_visit {
 
 static const struct vyre_route same = {VYRE_SAME}, elsewhere = {VYRE_ELSEWHERE};
 
-struct vyre_route vyre_spread_of(const struct vyre_instr *instrs, vyre_value x) {
+struct vyre_route vyre_broadcast_route(const struct vyre_instr *instrs, vyre_value x) {
     const struct vyre_shape *to = instrs[x].shape, *from = instrs[instrs[x].args[0]].shape;
     struct vyre_route route = {VYRE_SPREAD, 1, 1};
     for (int axis = 0, lacking = to->rank - from->rank; axis < to->rank; axis++) {
@@ -68,7 +68,7 @@ static void visit_operands(struct vyre_graph *g, struct vyre_visit from) {
         struct vyre_visit next = {instr->args[i], from.route, from.path};
         if (!keeps_index) {
             bool spreads = op == VYRE_OP_BROADCAST && from.route.kind == VYRE_SAME;
-            next.route = spreads ? vyre_spread_of(g->instrs, from.node) : elsewhere;
+            next.route = spreads ? vyre_broadcast_route(g->instrs, from.node) : elsewhere;
             next.path = ++g->visit_count;
         }
         if (next.node && g->visits[next.node] != next.path) {

@@ -130,7 +130,7 @@ struct vyre_domain vyre_domain_of(const struct vyre_shape *operand, const int64_
                                   size_t attr_count);
 
 // The route through a BROADCAST.
-struct vyre_route vyre_spread_of(const struct vyre_instr *instrs, vyre_value x);
+struct vyre_route vyre_broadcast_route(const struct vyre_instr *instrs, vyre_value x);
 
 // Whether a matrix is, behind any casts and other views, the transpose of one in memory.
 bool vyre_is_transposed(const struct vyre_instr *instrs, vyre_value x);

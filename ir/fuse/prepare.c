@@ -5,12 +5,17 @@
 #include "ir/lower/expand.h"
 #include "ir/scalar.h"
 
+struct sorted {
+    bool needs_indices;
+    vyre_value values, indices;
+};
+
 struct preparer {
     struct vyre_graph *g;
     struct vyre_rewriter r;
     const struct vyre_body *from;
     vyre_value *moved;
-    vyre_value *indices; // A sort moves to its values, and has these too.
+    struct sorted *sorts; // By instruction.
     struct vyre_map made;
     VYRE_LIST(vyre_value) origins;
 };
@@ -76,11 +81,13 @@ static vyre_value tidy(vyre_builder *b, const struct vyre_operation *given) {
         return vyre_emit_plain(b, &operation);
     if (op != VYRE_OP_CONST && op != VYRE_OP_CAST && op != VYRE_OP_BITCAST && op != VYRE_OP_IOTA)
         operation.type = VYRE_VOID;
+    if (!vyre_is_view(op))
+        return reuse(b, &operation);
     vyre_value operand;
     int64_t axes[VYRE_MAX_RANK];
     struct vyre_shape shape;
     join_transposes(b, &operation, &operand, axes);
-    if (!vyre_is_view(op) || !only_reshapes(b, &operation, &shape))
+    if (!only_reshapes(b, &operation, &shape))
         return reuse(b, &operation);
     operand = vyre_unshaped(b->instrs.items, operation.operands[0]);
     if (vyre_shape_equal(&shape, vyre_shape_of(b, operand)))
@@ -151,11 +158,12 @@ static vyre_value without_empties(vyre_builder *b, const struct vyre_instr *inst
 
 static vyre_value sort_result(struct preparer *p, const struct vyre_instr *result) {
     const struct vyre_instr *sort = &p->from->instrs[result->args[0]];
-    vyre_value *values = &p->moved[result->args[0]], *indices = &p->indices[result->args[0]];
-    if (!*values)
-        *values = vyre_expand_sort(p->r.b, p->g->p->target, p->moved[sort->args[0]],
-                                   (int)sort->attrs[0], sort->attrs[1], indices);
-    return result->attrs[0] ? *indices : *values;
+    struct sorted *sorted = &p->sorts[result->args[0]];
+    if (!sorted->values)
+        sorted->values =
+            vyre_expand_sort(p->r.b, p->g->p->target, p->moved[sort->args[0]], (int)sort->attrs[0],
+                             sort->attrs[1], sorted->needs_indices ? &sorted->indices : NULL);
+    return result->attrs[0] ? sorted->indices : sorted->values;
 }
 
 static vyre_value rewrite(struct preparer *p, const struct vyre_instr *instr, vyre_value *xs) {
@@ -246,6 +254,8 @@ static bool *find_live(struct preparer *p) {
         }
         for (unsigned i = 0; live[x] && i < instr->arg_count; i++)
             live[instr->args[i]] = true;
+        if (live[x] && instr->op == VYRE_OP_RESULT && instr->attrs[0])
+            p->sorts[instr->args[0]].needs_indices = true;
         if (live[x] && instr->op == VYRE_OP_REDUCE)
             vyre_note_reduction(&p->r, p->from->instrs[instr->args[0]].shape, instr);
     }
@@ -284,9 +294,9 @@ void vyre_prepare(struct vyre_graph *g) {
     vyre_builder *b = g->b = vyre_builder_create(VYRE_TENSOR, NULL);
     struct preparer p = {.g = g, .r = {.b = b, .arena = g->arena}, .from = vyre_entry(program)};
     p.moved = VYRE_NEW(g->arena, vyre_value, p.from->count);
-    p.indices = VYRE_NEW(g->arena, vyre_value, p.from->count);
-    const bool *live = find_live(&p);
-    if (!vyre_failed(b) && p.moved && p.indices && live) {
+    p.sorts = VYRE_NEW(g->arena, struct sorted, p.from->count);
+    const bool *live = p.sorts ? find_live(&p) : NULL;
+    if (!vyre_failed(b) && p.moved && live) {
         b->is_compiler = true;
         b->filter = tidy;
         b->filter_state = &p;

@@ -2,14 +2,14 @@
 //
 // Reductions that wait for one another form levels. A team sweeps its row once for each level and
 // once more to store: over its registers, if the row fits in them, and otherwise over memory.
-#include "ir/fuse/spread.h"
+#include "ir/fuse/teams.h"
 #include "ir/scalar.h"
 
 struct sweeper {
     struct vyre_fused *k;
     vyre_builder *b;
     struct vyre_domain d;
-    struct vyre_spread s;
+    struct vyre_teams s;
     uint32_t levels, store_level;
 
     vyre_value team, along, across; // A thread's place in its group.
@@ -71,7 +71,7 @@ static void push_column(const struct sweeper *w, struct vyre_index *at, uint32_t
 static vyre_value place_along(const struct sweeper *w, vyre_value start, uint32_t element,
                               vyre_value *inside) {
     vyre_builder *b = w->b;
-    const struct vyre_spread *s = &w->s;
+    const struct vyre_teams *s = &w->s;
     uint32_t run = element / (s->lanes_along * s->lanes_across),
              row_of_runs = s->depth * s->lanes_along;
     vyre_value offset =
@@ -133,7 +133,7 @@ static void sweep_stretch(struct sweeper *w, uint32_t level, vyre_value start) {
 
 static void sweep(struct sweeper *w, uint32_t level) {
     vyre_builder *b = w->b;
-    const struct vyre_spread *s = &w->s;
+    const struct vyre_teams *s = &w->s;
     uint32_t count = w->k->group->members.count;
     for (uint32_t i = 0; i < count; i++)
         if (reduces_at(w, i, level))
@@ -229,8 +229,8 @@ static bool prepare_members(struct sweeper *w) {
 }
 
 void vyre_lay_out_reduction(struct vyre_fused *k) {
-    struct sweeper w = {.k = k, .d = k->group->domain, .s = vyre_choose_spread(k)};
-    const struct vyre_spread *s = &w.s;
+    struct sweeper w = {.k = k, .d = k->group->domain, .s = vyre_choose_teams(k)};
+    const struct vyre_teams *s = &w.s;
     uint32_t chunk = k->group->column_chunk, per_group = chunk ? chunk : s->teams;
     uint64_t teams = (uint64_t)w.d.outer * s->parts * s->strips;
     vyre_begin_kernel(k, s->group_size, vyre_div_up(teams, per_group));

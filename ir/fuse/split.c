@@ -113,7 +113,7 @@ static vyre_value match_shifted_exp(const struct vyre_rewriter *r, vyre_value x,
     const struct vyre_instr *spread = &instrs[terms[1]];
     if (spread->op != VYRE_OP_BROADCAST)
         return VYRE_NO_VALUE;
-    struct vyre_route route = vyre_spread_of(instrs, terms[1]);
+    struct vyre_route route = vyre_broadcast_route(instrs, terms[1]);
     struct peak_key key = {vyre_unshaped(instrs, spread->args[0]), d.length};
     *y = vyre_unshaped(instrs, terms[0]);
     bool by_rows = route.kind == VYRE_SPREAD && route.length == d.length && route.inner == 1;

@@ -1,5 +1,5 @@
 // Chooses how the rows of a reduction are spread over threads.
-#include "ir/fuse/spread.h"
+#include "ir/fuse/teams.h"
 
 enum {
     WIDEST_TEAM = 32,
@@ -22,15 +22,15 @@ static uint32_t ideal_holding(const struct vyre_fused *k) {
     return large_inputs > 1 || group->size * MOST_HELD > MOST_UNROLLED / 4 ? 16 : MOST_HELD;
 }
 
-struct vyre_spread vyre_choose_spread(const struct vyre_fused *k) {
+struct vyre_teams vyre_choose_teams(const struct vyre_fused *k) {
     const struct vyre_group *group = k->group;
     struct vyre_domain d = group->domain;
     uint32_t most_threads = k->g->p->target->max_group_size, usual = vyre_usual_group(k);
     most_threads = (uint32_t)vyre_power_of_2_up(most_threads / 2 + 1);
     uint32_t lanes = vyre_aligned_lanes(vyre_group_lanes(k), d.inner > 1 ? d.inner : d.length);
-    struct vyre_spread s = {.lanes_along = d.inner > 1 ? 1 : lanes,
-                            .lanes_across = d.inner > 1 ? lanes : 1,
-                            .span = d.chunk ? d.chunk : d.length};
+    struct vyre_teams s = {.lanes_along = d.inner > 1 ? 1 : lanes,
+                           .lanes_across = d.inner > 1 ? lanes : 1,
+                           .span = d.chunk ? d.chunk : d.length};
     s.parts = (uint32_t)vyre_div_up(d.length, s.span);
     s.width = (uint32_t)VYRE_MIN(vyre_power_of_2_up(d.inner / s.lanes_across), WIDEST_TEAM);
     s.strips = (uint32_t)vyre_div_up(d.inner, (uint64_t)s.width * s.lanes_across);

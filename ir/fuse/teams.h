@@ -4,7 +4,7 @@
 #include "ir/fuse/kernel.h"
 
 // A team of threads reduces one row, or one strip of neighbouring columns, or one part of either.
-struct vyre_spread {
+struct vyre_teams {
     uint32_t group_size, teams; // Teams in a group.
     uint32_t depth, width;      // A team's threads along the reduced axis, and across it.
     // A thread takes `runs` runs of neighbouring elements, which lie along the axis or across it.
@@ -14,4 +14,4 @@ struct vyre_spread {
     uint32_t parts, strips; // Of each row or block of columns.
 };
 
-struct vyre_spread vyre_choose_spread(const struct vyre_fused *k);
+struct vyre_teams vyre_choose_teams(const struct vyre_fused *k);
