@@ -125,6 +125,7 @@ def test_ctrl_c_cancels():
     for use in (first.numpy, second.wait, (first + 1).numpy, lambda: vyre.jit(abs)(second)):
         with refused("E_CANCELLED"):
             use()
+    assert "E_CANCELLED" in repr(first)
     assert state.item() == 1
     assert (vyre.ones(2) + 1).tolist() == [2, 2]
 

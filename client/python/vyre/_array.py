@@ -179,6 +179,8 @@ class Array:
             values = np.array2string(self._plain(), separator=", ", prefix="Array(")
         except _evaluate.NoValueError:
             return f"Array(traced {_describe(self._node)})"
+        except Error as error:  # Debuggers and process pools count on repr() not to raise.
+            return f"Array(failed {_describe(self._node)}: {error})"
         shape = f", shape={self.shape}" if "..." in values or not self.size else ""
         return f"Array({values}{shape}, dtype={_types.numpy_name(self._node.type)})"
 
@@ -186,7 +188,7 @@ class Array:
         try:
             return str(self._plain())
         except _evaluate.NoValueError:
-            return repr(self)
+            return f"Array(traced {_describe(self._node)})"
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else str(self)
