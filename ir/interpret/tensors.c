@@ -5,6 +5,7 @@
 #include "ir/interpret/run.h"
 #include "ir/scalar.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 struct tensor {
@@ -109,6 +110,15 @@ static vyre_status sort(struct graph *graph, vyre_value at) {
     return VYRE_OK;
 }
 
+static void take_result(struct graph *graph, vyre_value at) {
+    const struct vyre_instr *instr = &graph->body->instrs[at];
+    struct tensor *tensor = &graph->tensors[at];
+    vyre_cell *const *results = graph->tensors[instr->args[0]].results;
+    assert(results);
+    tensor->cells = vyre_arena_copy(&tensor->arena, results[instr->attrs[0]],
+                                    count_of(instr->shape), sizeof(vyre_cell));
+}
+
 static void compute(struct graph *graph, vyre_value at) {
     const struct vyre_instr *instr = &graph->body->instrs[at];
     struct tensor *tensor = &graph->tensors[at];
@@ -139,9 +149,7 @@ static vyre_status execute(struct graph *graph, vyre_value at) {
         status = sort(graph, at);
         break;
     case VYRE_OP_RESULT:
-        tensor->cells =
-            vyre_arena_copy(&tensor->arena, graph->tensors[instr->args[0]].results[instr->attrs[0]],
-                            count_of(instr->shape), sizeof(vyre_cell));
+        take_result(graph, at);
         break;
     case VYRE_OP_ASSIGN:
         break; // It takes effect when the program ends.

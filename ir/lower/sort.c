@@ -215,8 +215,10 @@ static void start_pass(struct pass *pass, const struct sort *sort, const char *n
     pass->tiles = vyre_routine_number(routine, "tiles", count_tiles(sort));
     vyre_value x = vyre_routine_input(routine, "x", sort->values);
     vyre_value length = vyre_routine_number(routine, "length", sort->length);
+    // Always odd, so that what the compiler notes of its alignment is the same in every pass.
+    vyre_value top = vyre_routine_number(routine, "top_bit", shift + DIGIT_BITS - 1);
     vyre_value by =
-        vyre_cast(b, key_type(sort->type), vyre_routine_number(routine, "shift", shift));
+        vyre_cast(b, key_type(sort->type), vyre_sub(b, top, vyre_int(b, DIGIT_BITS - 1)));
 
     vyre_value row = vyre_div(b, vyre_group_id(b, 0), pass->tiles);
     vyre_value tile = vyre_rem(b, vyre_group_id(b, 0), pass->tiles);
@@ -358,7 +360,7 @@ static void reorder(const struct pass *pass, const struct routes *routes, vyre_v
 static void move_values(const struct pass *pass, const struct routes *routes, vyre_value to) {
     vyre_builder *b = pass->routine.b;
     vyre_type type = pass->sort->type, wide = key_type(type);
-    vyre_value sorted[RUN], words[RUN];
+    vyre_value sorted[RUN] = {0}, words[RUN];
     for (int64_t shift = 0; shift < 8 * (int64_t)vyre_type_size(wide); shift += 32) {
         vyre_value by = vyre_int(b, shift);
         for (uint32_t i = 0; i < RUN; i++)

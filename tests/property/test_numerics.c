@@ -19,9 +19,8 @@ static struct host parse_with_ops(const char *text) {
 // Bytes, so that even the smallest binding holds them.
 static const char *const long_launches[] = {
     "kernel k(y: out u8[34000001]) { y[global_id.x] = u8(global_id.x % 251) }",
-    // Its grouping shows, so it keeps all of its 132,813 groups.
-    "kernel k(y: out u8[34000001]) group(256) {"
-    " let i = group_id.x * 256 + local_id.x; y[i] = u8(i % 251) }",
+    // Its grouping shows, so it keeps all of its 531,251 groups.
+    "kernel k(y: out u8[34000001]) { let i = group_id.x * 64 + local_id.x; y[i] = u8(i % 251) }",
     "tensor t(y: out u8[34000001]) { y = u8(iota(shape=[34000001]) % 251) }",
 };
 
@@ -118,7 +117,7 @@ static const struct {
     {"i8", "x % y", -128, -1, 0},
     {"i32", "x / y", INT32_MIN, -1, INT32_MIN},
     {"i32", "x / y", 5, 0, -1},
-{"i32", "i32(f32(x))", 0x1p24 + 1, 0, 0x1p24},
+    {"i32", "i32(f32(x))", 0x1p24 + 1, 0, 0x1p24},
     {"i32", "i32(i64(x) < 5)", -43, 0, 1},
 };
 
@@ -159,8 +158,7 @@ static const char *const copies[] = {
     "x",
     "transpose(x)",
     "slice(pad(x, before=[1, 1], after=[0, 0]), start=[0, 0], stop=[256, 256])",
-    "concat(slice(x, start=[0, 9], stop=[256, 256]), slice(x, start=[0, 0], stop=[256, 9]), "
-    "axis=1)",
+    "concat(slice(x, start=[9, 0], stop=[256, 256]), slice(x, start=[0, 0], stop=[9, 256]))",
     "gather(x, 255 - iota(shape=[256]))",
 };
 
