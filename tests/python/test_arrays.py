@@ -29,10 +29,12 @@ def assert_all_same(formulas, *hosts):
 @pytest.mark.parametrize("dtype", [np.int32, np.float32])
 def test_operators(dtype):
     a, b = np.array([[7], [-7], [6], [0]], dtype), np.array([2, -2, 3, -6], dtype)
+    a, b = np.broadcast_arrays(a, b)
+    formulas = [lambda a, b: -a, lambda a, b: abs(b), lambda a, b: a[:, :1] ** 2 + (+b[0])]
     for name in ARITHMETIC + COMPARISONS:
         f = getattr(operator, name)
-        assert_all_same([f, lambda a, b, f=f: f(a, 3), lambda a, b, f=f: f(-5, b)], a, b)
-    assert_all_same([lambda a, b: -a, lambda a, b: abs(b), lambda a, b: a**2 + (+b)], a, b)
+        formulas += [f, lambda a, b, f=f: f(a, 3), lambda a, b, f=f: f(-5, b)]
+    assert_all_same(formulas, a, b)
 
 
 def test_bitwise_operators():
@@ -205,6 +207,7 @@ def test_a_long_chain_is_started_in_pieces():
 
 
 def test_memory_comes_back():
+    vyre.array(random(1 << 18))  # The library keeps a buffer for uploads.
     before = counter("memory.buffer_bytes")
     y = (vyre.array(random(1 << 18)) + 1).wait()
     assert counter("memory.buffer_bytes") - before == y.nbytes

@@ -45,6 +45,10 @@ def _parse(text: bytes, file: str, given: tuple[tuple[str, Shape | int], ...]) -
     return Handle(create(lib.vyre_parse, *arguments, file=file), lib.vyre_program_destroy)
 
 
+def _entry(program: Handle, index: int) -> Any:
+    return lib.vyre_program_param(program.pointer, index).contents
+
+
 def _emit_call(
     builder: int, values: list[int], program: Handle, present: tuple[bool, ...], *written: int
 ) -> list[int]:
@@ -167,17 +171,21 @@ class Program:
         with client.lock:
             client.check(_evaluate.evaluate([x._node for x in values if isinstance(x, Array)]))
             for i, (param, x) in enumerate(zip(self._params, values, strict=True)):
-                if x is None:
-                    entry = lib.vyre_program_param(program.pointer, i).contents
                 if param.access == _c.BY_VALUE:
-                    cells.append(entry.fallback if x is None else _types.cell(param.type, x))
+                    default = x is None
+                    cells.append(
+                        _entry(program, i).fallback if default else _types.cell(param.type, x)
+                    )
                     continue
                 if x is None:
-                    shape = shape_from_c(entry.shape.contents)
-                    x = values[i] = Array(Node(param.type, shape, client.allocate(entry.size)))
-                regions.append(x._node.region)
+                    entry = _entry(program, i)
+                    region = client.allocate(entry.size)
+                    values[i] = Array(Node(param.type, shape_from_c(entry.shape.contents), region))
+                else:
+                    region = x._node.region if param.access == _c.IN else _evaluate.claim(x._node)
+                regions.append(region)
                 if param.access != _c.IN:
-                    written.append(_evaluate.claim(x._node))
+                    written.append(region)
             job = self._launcher(program).replay(regions, struct.pack(f"{len(cells)}Q", *cells))
             for region in written:
                 region.job = job
