@@ -8,9 +8,8 @@ if(VYRE_TOOLCHAIN_PREFIX)
     find_library(shaderc NAMES shaderc_shared shaderc PATHS ${VYRE_TOOLCHAIN_PREFIX}/lib
                  NO_DEFAULT_PATH NO_CACHE REQUIRED)
     target_include_directories(vyre_toolchain SYSTEM INTERFACE ${VYRE_TOOLCHAIN_PREFIX}/include)
-    # The second path lets the programs be carried elsewhere, with the libraries beside them.
-    target_link_options(vyre_toolchain INTERFACE
-                        "LINKER:-rpath,${VYRE_TOOLCHAIN_PREFIX}/lib" "LINKER:-rpath,$ORIGIN/../lib")
+    # CMake adds the prefix itself. This lets the programs be carried elsewhere with the libraries.
+    set(CMAKE_BUILD_RPATH $ORIGIN/../lib PARENT_SCOPE)
 else()
     find_library(shaderc NAMES shaderc_shared shaderc NO_CACHE REQUIRED)
     include(CheckCSourceCompiles)

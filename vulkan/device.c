@@ -3,6 +3,8 @@
 
 #include "ir/base/math.h"
 
+#include <dlfcn.h>
+#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +26,22 @@ static VKAPI_ATTR VkBool32 VKAPI_CALL on_finding(VkDebugUtilsMessageSeverityFlag
     if (device->params.warn)
         device->params.warn(device->params.context, data->pMessage);
     return VK_FALSE;
+}
+
+// The loader unloads drivers with the instance, which orphans what their globals point to, and
+// leak checkers then blame this program.
+static void keep_libraries_loaded(void) {
+    void *program = dlopen(NULL, RTLD_LAZY);
+    struct link_map *library = NULL;
+    if (!program)
+        return;
+    dlinfo(program, RTLD_DI_LINKMAP, (void *)&library);
+    for (; library; library = library->l_next) {
+        void *handle = dlopen(library->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+        if (handle)
+            dlclose(handle);
+    }
+    dlclose(program);
 }
 
 static vyre_status create_instance(struct vyre_device *device, struct vyre_error *error) {
@@ -53,6 +71,7 @@ static vyre_status create_instance(struct vyre_device *device, struct vyre_error
     if (result != VK_SUCCESS)
         return vyre_fail(error, VYRE_E_UNSUPPORTED, FIX_DRIVER,
                          "no Vulkan driver could be started (VkResult %d)", (int)result);
+    keep_libraries_loaded();
     if (!validate)
         return VYRE_OK;
 
