@@ -9,7 +9,8 @@ NEARLY_LINEAR = Target(high=15, relative=True, needs_gpu=False)
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    large, small = (bench.figures("bench-planning", ops) for ops in (10_000, 1_000))
+    small = bench.figures("bench-planning", 1_000)  # Rounded up to whole layers.
+    large = bench.figures("bench-planning", 10 * small["ops"])
     name, peer = f"{large['ops']:,} ops", f"{small['ops']:,} ops"
     yield Row(f"{name}: time", large["ms"], "ms", peer, small["ms"], NEARLY_LINEAR)
     mebibytes = large["bytes"] / 2**20, small["bytes"] / 2**20
