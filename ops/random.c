@@ -80,36 +80,45 @@ static vyre_value count_true(vyre_builder *b, vyre_value condition) {
     return vyre_sum(b, vyre_cast(b, VYRE_I32, condition), -1);
 }
 
-// The element of each row at `place`, by a mask that fuses with the sums around it.
+// The element of each row of x [R,V] at its `place` [R,1].
 static vyre_value element_at(vyre_builder *b, vyre_value x, vyre_value place) {
-    return vyre_sum(b, vyre_or_zero(b, vyre_eq(b, vyre_positions(b, x, -1), place), x), -1);
+    vyre_value start = vyre_times(b, vyre_positions(b, x, 0), (double)vyre_length(b, x, 1));
+    vyre_value flat = vyre_reshape(b, x, VYRE_SHAPE(vyre_shape_count(vyre_shape_of(b, x))));
+    return vyre_take(b, flat, vyre_add(b, start, place), 0);
 }
 
+// Works on weights that are not divided by their sum, and so scales top_p instead.
 static vyre_value sample(vyre_builder *b, struct vyre_args *a) {
     const struct vyre_attribute *temperature = vyre_attr(a, "temperature");
+    int64_t rows = vyre_rows(a), choices = vyre_size(a, 'V');
     if (temperature->known && !(temperature->real >= 0))
         return vyre_refuse(b, VYRE_E_ARGUMENT, "Use 0 for the likeliest token, or more.",
                            "the temperature is %g", temperature->real);
+    if (!choices)
+        return vyre_refuse(b, VYRE_E_SHAPE, "Give at least one logit in each row.",
+                           "%s has no token to pick", vyre_describe_input(b, a, 0).text);
     vyre_value top_k = vyre_attr(a, "top_k")->value, zero = vyre_int(b, 0);
-    vyre_value tokens = VYRE_NO_VALUE;
-    vyre_value logits = vyre_widen(b, vyre_sort(b, a->in[0], -1, true, &tokens));
-    vyre_value rank = vyre_cast(b, VYRE_U32, vyre_positions(b, logits, -1));
+    vyre_value logits = vyre_reshape(b, a->in[0], VYRE_SHAPE(rows, choices)),
+               tokens = VYRE_NO_VALUE;
+    logits = vyre_widen(b, vyre_sort(b, logits, 1, true, &tokens));
+    vyre_value rank = vyre_cast(b, VYRE_U32, vyre_positions(b, logits, 1));
     vyre_value kept = vyre_or(b, vyre_eq(b, top_k, zero), vyre_lt(b, rank, top_k));
-    vyre_value z = vyre_div(b, vyre_sub(b, logits, vyre_max(b, logits, -1)), temperature->value);
-    vyre_value e = vyre_or_zero(b, kept, vyre_exp(b, z));
-    vyre_value p = vyre_div(b, e, vyre_sum(b, e, -1));
-    vyre_value running = vyre_cumsum(b, p, -1, false, false);
+    vyre_value z = vyre_sub(b, logits, vyre_narrow(b, logits, 1, (struct vyre_stride){0, 1, 1}));
+    vyre_value weight = vyre_or_zero(b, kept, vyre_exp(b, vyre_div(b, z, temperature->value)));
+    vyre_value running = vyre_cumsum(b, weight, 1, false, false);
+    vyre_value total = vyre_narrow(b, running, 1, (struct vyre_stride){choices - 1, 1, 1});
 
-    // Rounding may leave the whole sum short of top_p; the prefix then ends where p does.
-    vyre_value possible = count_true(b, vyre_gt(b, p, zero));
-    vyre_value last = count_true(b, vyre_lt(b, running, vyre_attr(a, "top_p")->value));
+    // However the sums were rounded, the prefix ends at a token whose weight is not 0.
+    vyre_value possible = count_true(b, vyre_gt(b, weight, zero));
+    vyre_value last =
+        count_true(b, vyre_lt(b, running, vyre_mul(b, total, vyre_attr(a, "top_p")->value)));
     last = vyre_minimum(b, last, vyre_maximum(b, vyre_plus(b, possible, -1), zero));
-    vyre_value u = vyre_reshape_tail(b, a->in[1], 0, VYRE_SHAPE(1));
+    vyre_value u = vyre_reshape(b, a->in[1], VYRE_SHAPE(rows, 1));
     vyre_value passed =
         count_true(b, vyre_le(b, running, vyre_mul(b, u, element_at(b, running, last))));
     vyre_value pick =
         vyre_or_zero(b, vyre_gt(b, temperature->value, zero), vyre_minimum(b, passed, last));
-    return vyre_reshape_tail(b, vyre_cast(b, VYRE_I64, element_at(b, tokens, pick)), 1, NULL);
+    return vyre_with_leading(b, a, vyre_cast(b, VYRE_I64, element_at(b, tokens, pick)), NULL);
 }
 
 #define FAMILY "random"

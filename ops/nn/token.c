@@ -22,9 +22,10 @@ static struct target locate_targets(vyre_builder *b, const struct vyre_args *a) 
 
 static vyre_value cross_entropy(vyre_builder *b, struct vyre_args *a) {
     struct target target = locate_targets(b, a);
-    vyre_value z = vyre_sub(b, a->in[0], vyre_peak(b, a->in[0], -1));
-    vyre_value picked = vyre_sum(b, vyre_or_zero(b, target.one_hot, z), -1);
-    vyre_value loss = vyre_sub(b, vyre_log(b, vyre_sum(b, vyre_exp(b, z), -1)), picked);
+    vyre_value logits = a->in[0], peak = vyre_peak(b, logits, -1);
+    vyre_value picked = vyre_sum(b, vyre_or_zero(b, target.one_hot, logits), -1);
+    vyre_value total = vyre_sum(b, vyre_exp(b, vyre_sub(b, logits, peak)), -1);
+    vyre_value loss = vyre_add(b, vyre_sub(b, peak, picked), vyre_log(b, total));
     return vyre_reshape_tail(b, vyre_or_zero(b, target.valid, loss), 1, NULL);
 }
 

@@ -199,8 +199,8 @@ def sequences(x, n):
         "attention": [
             {**qkv, "causal": True},
             {**qkv, "mask": mask, "scale": 0.2},
-            {**qkv, "causal": True, "offsets": offsets},
             {**x.named("q k v", 1, 1, n, 2), "causal": True, "offset": -1},
+            {**qkv, "causal": True, "offsets": offsets},
         ],
         "mla_decode": [
             {
@@ -240,8 +240,8 @@ def training(x, n):
         ),
         "sample": [
             draw,
-            {**draw, "temperature": 0.7, "top_k": 9, "top_p": 0.8},
             {**draw, "temperature": 0},
+            {**draw, "temperature": 0.7, "top_k": 9, "top_p": 0.8},
         ],
         "adamw_step": [
             {**adam, "step": 30},

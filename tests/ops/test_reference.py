@@ -1,5 +1,6 @@
 """Every op against NumPy, in every type that it takes."""
 
+import itertools
 import os
 import warnings
 import zlib
@@ -14,6 +15,7 @@ from runners import DTYPES, NAMES, assert_close, find, in_interpreter, is_float,
 import vyre
 
 LENGTHS = (1, 63, 65, 257)
+EVERY_CALL, LAST_CALL = slice(None), slice(-1, None)
 
 # These round an intermediate as the operand of a product, and an error may grow by this much.
 ROUNDING = dict.fromkeys(
@@ -48,8 +50,8 @@ def types_of(name):
     return [t for i, t in enumerate(DTYPES, 1) if sets[0] >> i & 1] if sets else ["f32"]
 
 
-def check(run, name, type_, n):
-    for number, call in enumerate(calls(name, type_, n)):
+def check(run, name, type_, n, which=EVERY_CALL):
+    for number, call in list(enumerate(calls(name, type_, n)))[which]:
         outputs = run(name, call)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)
@@ -73,14 +75,13 @@ def test_in_the_interpreter(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_on_the_daemon(name, daemon):
-    """Each op in one type and length, to spare compiles, unless VYRE_TEST_EXHAUSTIVE is set."""
-    choices = [(type_, n) for type_ in types_of(name) for n in LENGTHS[1:]]
+    """One call in one type and length, to spare compiles, unless VYRE_TEST_EXHAUSTIVE is set."""
     if os.environ.get("VYRE_TEST_EXHAUSTIVE"):
-        choices += [(type_, 1) for type_ in types_of(name)]
+        for type_, n in itertools.product(types_of(name), LENGTHS):
+            check(on_daemon, name, type_, n)
     else:
-        choices = [choices[zlib.crc32(name.encode()) % len(choices)]]
-    for type_, n in choices:
-        check(on_daemon, name, type_, n)
+        choices = list(itertools.product(types_of(name), LENGTHS[1:]))
+        check(on_daemon, name, *choices[zlib.crc32(name.encode()) % len(choices)], LAST_CALL)
 
 
 @pytest.mark.parametrize("name", NAMES)
