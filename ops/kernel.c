@@ -14,9 +14,13 @@ vyre_value vyre_kernel_buffer(struct vyre_kernel *k, const char *name, vyre_acce
                              vyre_shape_of(k->outer, x));
 }
 
+vyre_value vyre_kernel_scalar(struct vyre_kernel *k, const char *name, vyre_value x) {
+    k->arguments[k->count++] = x;
+    return vyre_param_scalar(k->body, name, vyre_type_of(k->outer, x), NULL);
+}
+
 vyre_value vyre_kernel_length(struct vyre_kernel *k, const char *name, int64_t length) {
-    k->arguments[k->count++] = vyre_number(k->outer, VYRE_U32, (double)length);
-    return vyre_param_scalar(k->body, name, VYRE_U32, NULL);
+    return vyre_kernel_scalar(k, name, vyre_number(k->outer, VYRE_U32, (double)length));
 }
 
 vyre_value vyre_kernel_thread(struct vyre_kernel *k, int64_t threads) {

@@ -16,6 +16,7 @@ struct vyre_kernel vyre_kernel_begin(vyre_builder *outer, const char *name);
 // An `out` buffer starts as zeros, and takes only its type and shape from x.
 vyre_value vyre_kernel_buffer(struct vyre_kernel *k, const char *name, vyre_access access,
                               vyre_value x);
+vyre_value vyre_kernel_scalar(struct vyre_kernel *k, const char *name, vyre_value x);
 // A u32 given at run time, so that one pipeline serves every length.
 vyre_value vyre_kernel_length(struct vyre_kernel *k, const char *name, int64_t length);
 

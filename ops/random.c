@@ -1,12 +1,8 @@
 // Random numbers from a counter, so that an element depends only on the seed and its position.
 #include "ops/arrays.h"
+#include "ops/kernel.h"
 
 #include <math.h>
-
-struct draw {
-    vyre_value words[4];
-    vyre_value odd, upper; // Bits 0 and 1 of the element's number.
-};
 
 static vyre_value low_half(vyre_builder *b, vyre_value x) {
     return vyre_cast(b, VYRE_U32, x);
@@ -31,49 +27,45 @@ static void philox(vyre_builder *b, vyre_value w[4], vyre_value seed) {
     }
 }
 
-static vyre_value has_bit(vyre_builder *b, vyre_value x, int mask) {
-    return vyre_ne(b, vyre_and(b, x, vyre_int(b, mask)), vyre_int(b, 0));
-}
-
-static struct draw draw(vyre_builder *b, const struct vyre_args *a) {
-    struct vyre_shape shape = vyre_attr_shape(a);
-    // Going through an array of this shape has the builder check it.
-    vyre_value zero = vyre_broadcast(b, vyre_number(b, VYRE_U32, 0), &shape);
-    vyre_value i =
-        vyre_reshape(b, vyre_iota(b, VYRE_U32, VYRE_SHAPE(vyre_shape_count(&shape)), 0), &shape);
-    vyre_value n = vyre_add(b, vyre_cast(b, VYRE_U64, i), vyre_attr(a, "offset")->value);
-    vyre_value counter = vyre_shr(b, n, vyre_int(b, 2));
-    struct draw d = {
-        .words = {low_half(b, counter), high_half(b, counter), zero, zero},
-        .odd = has_bit(b, low_half(b, n), 1),
-        .upper = has_bit(b, low_half(b, n), 2),
-    };
-    philox(b, d.words, vyre_attr(a, "seed")->value);
-    return d;
-}
-
-// The first or second word of the element's pair.
-static vyre_value pair_word(vyre_builder *b, const struct draw *d, int which) {
-    return vyre_where(b, d->upper, d->words[2 + which], d->words[which]);
-}
-
-static vyre_value to_unit(vyre_builder *b, vyre_value word) {
-    return vyre_times(b, vyre_cast(b, VYRE_F32, vyre_shr(b, word, vyre_int(b, 8))), 0x1p-24);
-}
-
-static vyre_value random_uniform(vyre_builder *b, struct vyre_args *a) {
-    struct draw d = draw(b, a);
-    return to_unit(b, vyre_where(b, d.odd, pair_word(b, &d, 1), pair_word(b, &d, 0)));
-}
-
-// Box and Muller's transform.
-static vyre_value random_normal(vyre_builder *b, struct vyre_args *a) {
-    struct draw d = draw(b, a);
-    vyre_value log_u = vyre_log(b, vyre_plus(b, to_unit(b, pair_word(b, &d, 0)), 0x1p-24));
+// Box and Muller's transform, of two uniform numbers into two normal ones.
+static void make_normal(vyre_builder *b, vyre_value pair[2]) {
+    vyre_value log_u = vyre_log(b, vyre_plus(b, pair[0], 0x1p-24));
     // A device's logarithm may come out a little above 0 just under 1.
     vyre_value radius = vyre_sqrt(b, vyre_times(b, vyre_abs(b, log_u), 2));
-    vyre_value angle = vyre_times(b, to_unit(b, pair_word(b, &d, 1)), 2 * M_PI);
-    return vyre_mul(b, radius, vyre_where(b, d.odd, vyre_sin(b, angle), vyre_cos(b, angle)));
+    vyre_value angle = vyre_times(b, pair[1], 2 * M_PI);
+    pair[0] = vyre_mul(b, radius, vyre_cos(b, angle));
+    pair[1] = vyre_mul(b, radius, vyre_sin(b, angle));
+}
+
+enum { UNIFORM, NORMAL };
+
+// A thread makes all four numbers of one counter; an elementwise formula would keep one of them.
+static vyre_value draw(vyre_builder *outer, struct vyre_args *a) {
+    struct vyre_shape shape = vyre_attr_shape(a);
+    vyre_value model = vyre_broadcast(outer, vyre_number(outer, VYRE_F32, 0), &shape);
+    struct vyre_kernel kernel = vyre_kernel_begin(outer, a->definition->op.name);
+    vyre_builder *b = kernel.body;
+    vyre_value y = vyre_kernel_buffer(&kernel, "y", VYRE_OUT, model);
+    vyre_value seed = vyre_kernel_scalar(&kernel, "seed", vyre_attr(a, "seed")->value);
+    vyre_value offset = vyre_kernel_scalar(&kernel, "offset", vyre_attr(a, "offset")->value);
+
+    // The offset may skip up to three numbers of the first counter. Stores outside y are dropped.
+    vyre_value thread = vyre_kernel_thread(&kernel, (vyre_shape_count(&shape) + 3 + 3) / 4);
+    vyre_value first = vyre_times(b, thread, 4);
+    vyre_value counter =
+        vyre_shr(b, vyre_add(b, offset, vyre_cast(b, VYRE_U64, first)), vyre_int(b, 2));
+    first = vyre_sub(b, first, vyre_and(b, low_half(b, offset), vyre_int(b, 3)));
+
+    vyre_value zero = vyre_number(b, VYRE_U32, 0);
+    vyre_value w[4] = {low_half(b, counter), high_half(b, counter), zero, zero};
+    philox(b, w, seed);
+    for (int i = 0; i < 4; i++)
+        w[i] = vyre_times(b, vyre_widen(b, vyre_shr(b, w[i], vyre_int(b, 8))), 0x1p-24);
+    for (int i = 0; i < 4 && a->definition->variant == NORMAL; i += 2)
+        make_normal(b, &w[i]);
+    for (int i = 0; i < 4; i++)
+        vyre_store(b, y, vyre_plus(b, first, i), w[i]);
+    return vyre_result(outer, vyre_kernel_end(&kernel), 0);
 }
 
 static vyre_value count_true(vyre_builder *b, vyre_value condition) {
@@ -127,9 +119,11 @@ static vyre_value sample(vyre_builder *b, struct vyre_args *a) {
                ATTR(INT, "offset", DEFAULT(0), RUN_TIME(U64)))
 
 const struct vyre_definition vyre_random_ops[] = {
-    {OP(random_uniform, "Uniform f32 in [0,1), from element offset of the seed's Philox stream"),
+    {OP_AS("random_uniform", draw, UNIFORM,
+           "Uniform f32 in [0,1), from element offset of the seed's Philox stream"),
      STREAM, EXAMPLE("shape=4", "y=[0.39905,0.88052,0.73571,0.60548]")},
-    {OP(random_normal, "Standard normal f32, from element offset of the seed's Philox stream"),
+    {OP_AS("random_normal", draw, NORMAL,
+           "Standard normal f32, from element offset of the seed's Philox stream"),
      STREAM, EXAMPLE("shape=4", "y=[0.99114,-0.92466,-0.61761,-0.48207]")},
     {OP(sample, "The token that u in [0,1) picks, after temperature, top_k and top_p"),
      INPUTS(FLOAT("logits", SHAPED("[..,V]")), ONLY(F32, "u", SHAPED("[..]"))),
