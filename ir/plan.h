@@ -16,6 +16,7 @@ struct vyre_target {
     // shuffle operations; or 1 to use none.
     uint32_t subgroup_size;
     bool is_cpu;
+    bool cpu_layouts;  // Threads should hold few elements each, as suits a CPU.
     bool cuts_loops;   // The driver may end a long loop early, without a word.
     bool keeps_nan;    // SignedZeroInfNanPreserve, for f32.
     bool atomic_float; // f32 atomic add, on buffers.

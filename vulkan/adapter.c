@@ -231,6 +231,7 @@ static struct vyre_target target_of(const struct report *r, unsigned can, bool i
         .max_constants = VYRE_MIN(limits->maxPushConstantsSize, 256) / 4,
         .subgroup_size = can & VYRE_CAN_SUBGROUPS ? r->v11.subgroupSize : 1,
         .is_cpu = is_cpu,
+        .cpu_layouts = is_cpu,
         // Which releases stopped doing so is not on record, and the check costs a CPU little.
         .cuts_loops = r->v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE,
         .keeps_nan = r->v12.shaderSignedZeroInfNanPreserveFloat32,

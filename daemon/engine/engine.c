@@ -97,6 +97,7 @@ static void adapt(struct vyre_engine *engine) {
     bool is_cpu = adapter->info.is_cpu;
     tuning_complete(&engine->tuning, is_cpu);
     engine->target = adapter->target;
+    engine->target.cpu_layouts &= !engine->tuning.gpu_layouts;
     engine->stats.device = &adapter->info;
     engine->stats.imports_memory = adapter->can & VYRE_CAN_IMPORT;
     engine->stats.max_binding_bytes = adapter->target.max_binding_bytes;

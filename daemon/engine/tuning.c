@@ -57,6 +57,7 @@ static bool set_flag(struct word name, struct tuning *tuning, struct vyre_device
     bool *flag = is(name, "validate")       ? &device->validate
                  : is(name, "equal-queues") ? &device->equal_queues
                  : is(name, "no-slicing")   ? &tuning->no_slicing
+                 : is(name, "gpu-layouts")  ? &tuning->gpu_layouts
                  : is(name, "optimize")     ? &tuning->optimize
                                             : NULL;
     if (flag)

@@ -37,7 +37,7 @@ struct tuning {
     TUNABLES(AS_FIELD)
 #undef AS_FIELD
     uint64_t given; // A bit for each of those that the setting named.
-    bool no_slicing, optimize;
+    bool no_slicing, optimize, gpu_layouts;
 };
 
 // Reads the setting, which may be NULL, into both structs. `tuning` starts zeroed.

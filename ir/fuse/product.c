@@ -140,12 +140,12 @@ static uint64_t tiles_on(const struct side *side) {
 // The largest blocks that still leave enough groups to fill the device.
 static void choose_tiles(struct product *p) {
     const struct vyre_target *target = p->k->g->p->target;
-    uint32_t most = target->is_cpu || vyre_type_size(p->type) == 8 ? 2 : MOST_PLACES;
+    uint32_t most = target->cpu_layouts || vyre_type_size(p->type) == 8 ? 2 : MOST_PLACES;
     for (struct side *side = p->sides; side < p->sides + 2; side++)
         side->places =
             (uint32_t)VYRE_MIN(most, vyre_power_of_2_up(vyre_div_up(side->length, side->threads)));
     struct side *left = &p->sides[0], *right = &p->sides[1];
-    while (!target->is_cpu && left->places * right->places > 1 &&
+    while (!target->cpu_layouts && left->places * right->places > 1 &&
            p->batches * tiles_on(left) * tiles_on(right) < ENOUGH_GROUPS)
         (left->places >= right->places ? left : right)->places /= 2;
     p->step = VYRE_MIN(left->places, right->places) == MOST_PLACES ? 8 : 16;

@@ -15,7 +15,7 @@ static uint32_t ideal_holding(const struct vyre_fused *k) {
     uint32_t large_inputs = 0;
     for (uint32_t i = 0; i < group->inputs.count; i++)
         large_inputs += group->inputs.items[i].aligned;
-    if (group->count < BUSY || k->g->p->target->is_cpu)
+    if (group->count < BUSY || k->g->p->target->cpu_layouts)
         return group->count < BUSY ? 4 : 16;
     if (group->column_chunk)
         return 8;

@@ -3,8 +3,10 @@
 
 #include "ir/base/fail.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <vyre/ops.h>
 
 enum { MARGIN = 32, MARGIN_BYTE = 0x5a };
 
@@ -15,16 +17,32 @@ static void start_daemon(void) {
         test_daemon_start(&private_daemon, NULL);
 }
 
+static void start_daemon_with_gpu_layouts(void) {
+    const char *inherited = getenv("VYRE_TESTING");
+    char setting[512];
+    snprintf(setting, sizeof setting, "VYRE_TESTING=gpu-layouts,%s", inherited ? inherited : "");
+    struct test_daemon_params params = {.environment = (const char *[]){setting, NULL}};
+    if (!getenv("VYRE_TEST_SOCKET"))
+        test_daemon_start(&private_daemon, &params);
+}
+
 static void stop_daemon(void) {
     if (!getenv("VYRE_TEST_SOCKET"))
         test_daemon_stop(&private_daemon);
 }
 
-TCase *device_case(Suite *suite, const char *name) {
+TCase *device_case(Suite *suite, const char *name, bool gpu_layouts) {
     TCase *tests = tcase_create(name);
-    tcase_add_unchecked_fixture(tests, start_daemon, stop_daemon);
+    tcase_add_unchecked_fixture(tests, gpu_layouts ? start_daemon_with_gpu_layouts : start_daemon,
+                                stop_daemon);
     suite_add_tcase(suite, tests);
     return tests;
+}
+
+struct host device_parse(const char *text) {
+    vyre_program *program;
+    ck_assert_ok(vyre_parse(text, strlen(text), NULL, 0, &program, &error));
+    return host_create(program);
 }
 
 vyre_client *device_connect(void) {

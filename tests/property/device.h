@@ -4,8 +4,12 @@
 #include "tests/support/daemon.h"
 #include "tests/support/host.h"
 
-// Adds a case to the suite, whose tests share one daemon.
-TCase *device_case(Suite *suite, const char *name);
+// Adds a case to the suite, whose tests share one daemon. With `gpu_layouts`, even a CPU device is
+// given the kernels that a GPU would get.
+TCase *device_case(Suite *suite, const char *name, bool gpu_layouts);
+
+// As host_parse(), but with the library's ops.
+struct host device_parse(const char *text);
 
 vyre_client *device_connect(void);
 

@@ -42,10 +42,6 @@ static struct item modest(struct maker *m, struct item x) {
     return shrinks ? confine(m, x, (struct fact){SMALL, 0, x.fact.special}) : x;
 }
 
-static struct fact plus(struct fact x, struct fact y) {
-    return (struct fact){x.bound + y.bound, x.error + y.error, x.special || y.special};
-}
-
 static void add_arithmetic(struct maker *m, struct item x) {
     x = modest(m, x);
     struct item y = modest(m, partner(m, x));

@@ -52,7 +52,8 @@ struct item declare(struct maker *m, vyre_access access, vyre_type type,
 
 // What holds for values that may each come from either.
 struct fact either(struct fact x, struct fact y);
-// The fact for a sum of n, or for a product, before rounding.
+// The facts for a sum of two, a sum of n and a product, before rounding.
+struct fact plus(struct fact x, struct fact y);
 struct fact sum_of(struct fact x, int64_t n);
 struct fact product_of(struct fact x, struct fact y);
 
@@ -81,4 +82,4 @@ void keep_reduced(struct maker *m, vyre_opcode op, vyre_value value, struct fact
 void add_elementwise(struct maker *m);
 // These fill a maker that has just been started.
 void make_launch(struct maker *m, unsigned steps);
-void make_tensors(struct maker *m, unsigned steps);
+void make_tensors(struct maker *m, unsigned steps, bool large);

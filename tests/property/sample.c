@@ -5,12 +5,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-struct sample sample_create(vyre_level level, uint64_t seed, unsigned steps) {
+struct sample sample_create(struct recipe recipe, uint64_t seed) {
     struct random r = {seed};
     struct maker *m = malloc(sizeof *m);
     ck_assert_ptr_nonnull(m);
-    maker_start(m, &r, level);
-    (level == VYRE_TENSOR ? make_tensors : make_launch)(m, steps);
+    maker_start(m, &r, recipe.level);
+    if (recipe.level == VYRE_TENSOR)
+        make_tensors(m, recipe.steps, recipe.large);
+    else
+        make_launch(m, recipe.steps);
     const struct vyre_error *error = vyre_builder_error(m->b);
     ck_assert_msg(!error, "seed %" PRIu64 " makes a bad program: %s", seed, error->cause);
 

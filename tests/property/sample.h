@@ -10,8 +10,13 @@ struct sample {
     double tolerances[MOST_PARAMS]; // For the elements of each parameter. Most are 0.
 };
 
-// `steps` is about the number of operations.
-struct sample sample_create(vyre_level level, uint64_t seed, unsigned steps);
+struct recipe {
+    vyre_level level;
+    unsigned steps; // About the number of operations.
+    bool large;     // Tensors are past the sizes at which the planner splits and tiles its work.
+};
+
+struct sample sample_create(struct recipe recipe, uint64_t seed);
 
 // Whether `got`, a run of the sample's program or one like it, agrees with the sample's arguments
 // now. If not, it describes the first difference. All NaNs are alike, and so are both zeros.

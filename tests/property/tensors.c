@@ -3,10 +3,11 @@
 
 #include <stdlib.h>
 
-enum { MOST_RANK = 5, MOST_STATES = 2, CALLEE_STEPS = 8 };
+enum { MOST_RANK = 5, MOST_STATES = 2, CALLEE_STEPS = 8, LARGE = 600000 };
 
 struct graph {
     struct maker *m;
+    bool large;
     int64_t most_elements;
     struct state {
         struct item item;
@@ -56,6 +57,10 @@ static struct vyre_shape some_shape(struct graph *g) {
     struct vyre_shape shape = {0};
     for (int64_t rank = ONE_OF(g->m->r, 0, 1, 1, 2, 2, 2, 2, 3, 3, 4); shape.rank < rank;) {
         int64_t length = some_length(g, room_taken(&shape));
+        if (g->large && shape.rank == rank - 1) {
+            length = random_int(g->m->r, LARGE / 2, LARGE) / room_taken(&shape) + 1;
+            length -= length > 64 && one_in(g->m->r, 2) ? length % ONE_OF(g->m->r, 8, 64) : 0;
+        }
         insert_axis(&shape, (int)random_int(g->m->r, 0, shape.rank), length);
     }
     return shape;
@@ -229,6 +234,13 @@ static void add_indexing(struct graph *g, struct item x) {
 
 // --- Along axes
 
+// A number that can be summed.
+static struct item summable(struct graph *g, struct item x) {
+    if (type_of(g, x) == VYRE_BOOL)
+        return convert(g->m, x, VYRE_I32);
+    return x.fact.error > 0 ? x : confine(g->m, x, (struct fact){SMALL, 0, x.fact.special});
+}
+
 static void add_reduce(struct graph *g, struct item x) {
     struct maker *m = g->m;
     struct vyre_shape shape = shape_of(g, x);
@@ -245,17 +257,18 @@ static void add_reduce(struct graph *g, struct item x) {
         terms = convert(m, terms, VYRE_F32);
     else if (fact.error > 0 && op == VYRE_OP_ADD && vyre_type_is_half(type_of(g, terms)))
         fact.error += fact.bound * 0x1p-7 * (__builtin_popcount(axes) - 1);
-    keep_reduced(m, op, vyre_reduce(m->b, op, terms.value, axes), fact);
+    vyre_value reduced = vyre_reduce(m->b, op, terms.value, axes);
+    keep_reduced(m, op, reduced, fact);
     // The result often goes back onto its rows, as in a softmax or a norm.
-    if (one_in(m->r, 2))
+    struct item total = m->items[m->item_count - 1];
+    if (total.value == reduced && type_of(g, total) == type_of(g, x) &&
+        type_of(g, x) != VYRE_BOOL && one_in(m->r, 2)) {
+        x = summable(g, x);
+        total = isinf(total.fact.bound) ? summable(g, total) : total;
+        keep_computed(m, vyre_sub(m->b, x.value, total.value), plus(x.fact, total.fact));
+    } else if (one_in(m->r, 2)) {
         keep(m, x.value, x.fact);
-}
-
-// A number that can be summed.
-static struct item summable(struct graph *g, struct item x) {
-    if (type_of(g, x) == VYRE_BOOL)
-        return convert(g->m, x, VYRE_I32);
-    return x.fact.error > 0 ? x : confine(g->m, x, (struct fact){SMALL, 0, x.fact.special});
+    }
 }
 
 static void add_cumsum(struct graph *g, struct item x) {
@@ -282,7 +295,8 @@ static void add_matmul(struct graph *g, struct item x) {
     x = summable(g, x);
     struct vyre_shape shape = shape_of(g, x);
     int64_t depth = shape.dims[shape.rank - 1], taken = room_taken(&shape);
-    int64_t width = some_length(g, VYRE_MAX(taken / 8, taken / VYRE_MAX(depth, 1)));
+    int64_t width =
+        some_length(g, VYRE_MAX(taken / (g->large ? 64 : 8), taken / VYRE_MAX(depth, 1)));
     if (shape.rank < 3 || one_in(g->m->r, 2))
         shape.rank = 2;
     shape.dims[shape.rank - 2] = depth;
@@ -359,14 +373,14 @@ static void add_output(struct graph *g, struct item x) {
     vyre_assign(g->m->b, declare(g->m, VYRE_OUT, type_of(g, x), &shape, x.fact).value, x.value);
 }
 
-void make_tensors(struct maker *m, unsigned steps) {
+void make_tensors(struct maker *m, unsigned steps, bool large) {
     static void (*const operations[])(struct graph *, struct item) = {
         add_reshape, add_reshape, add_transpose, add_transpose, add_broadcast, add_slice,
         add_slice,   add_pad,     add_concat,    add_update,    add_indexing,  add_indexing,
         add_reduce,  add_reduce,  add_reduce,    add_reduce,    add_reduce,    add_cumsum,
         add_sort,    add_matmul,  add_iota};
-    struct graph g = {.m = m};
-    g.most_elements = one_in(m->r, 16) ? 300000 : ONE_OF(m->r, 100, 2000, 2000, 20000);
+    struct graph g = {.m = m, .large = large};
+    g.most_elements = large ? LARGE : ONE_OF(m->r, 100, 2000, 2000, 20000, 20000);
     add_input(&g);
     for (unsigned step = 0; step < steps; step++) {
         struct item x = pick(m);

@@ -56,7 +56,8 @@ static void assert_lowers_faithfully(struct sample *block, const struct vyre_tar
 }
 
 START_TEST(random_blocks_keep_their_meaning) {
-    struct sample block = sample_create(VYRE_BLOCK, (uint64_t)_i, 24);
+    struct sample block =
+        sample_create((struct recipe){.level = VYRE_BLOCK, .steps = 24}, (uint64_t)_i);
     assert_lowers_faithfully(&block, &targets[_i % VYRE_LEN(targets)]);
 }
 END_TEST

@@ -122,7 +122,7 @@ END_TEST
 
 Suite *test_suite(void) {
     Suite *suite = suite_create("functions");
-    tcase_add_loop_test(device_case(suite, "functions"), errors_are_within_their_bounds, 0,
+    tcase_add_loop_test(device_case(suite, "functions", false), errors_are_within_their_bounds, 0,
                         VYRE_LEN(functions));
     return suite;
 }

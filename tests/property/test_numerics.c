@@ -6,13 +6,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-#include <vyre/ops.h>
-
-static struct host parse_with_ops(const char *text) {
-    vyre_program *program;
-    ck_assert_ok(vyre_parse(text, strlen(text), NULL, 0, &program, &error));
-    return host_create(program);
-}
 
 // --- Sizes
 
@@ -25,7 +18,7 @@ static const char *const long_launches[] = {
 };
 
 START_TEST(every_one_of_34_million_elements_is_right) {
-    struct host host = parse_with_ops(long_launches[_i]);
+    struct host host = device_parse(long_launches[_i]);
     device_run(&host);
     const uint8_t *y = host.arguments[0].data;
     for (size_t i = 0, length = host_length(&host, 0); i < length; i++)
@@ -80,7 +73,7 @@ static const char *const long_loops[] = {
 };
 
 START_TEST(a_loop_cut_short_is_never_a_success) {
-    struct host host = parse_with_ops(long_loops[_i]);
+    struct host host = device_parse(long_loops[_i]);
     for (size_t i = 0; i < host_length(&host, 0); i++)
         host_set(&host, 0, i, 3);
     vyre_client *client = device_connect();
@@ -126,7 +119,7 @@ START_TEST(edge_values_have_their_defined_results) {
     const char *type = values[_i].type;
     snprintf(text, sizeof text, "tensor t(x: in %s[], y: in %s[], z: out %s[]) { z = %s }", type,
              type, type, values[_i].expression);
-    struct host host = parse_with_ops(text);
+    struct host host = device_parse(text);
     host_set(&host, 0, 0, values[_i].x);
     host_set(&host, 1, 0, values[_i].y);
     device_run(&host);
@@ -140,7 +133,7 @@ static struct host with_all_patterns(const char *from, const char *to, const cha
     char text[256];
     snprintf(text, sizeof text, "tensor t(x: in %s[256, 256], y: out %s[256, 256]) { y = %s }",
              from, to, expression);
-    struct host host = parse_with_ops(text);
+    struct host host = device_parse(text);
     bool is_narrow = vyre_type_size(host_param(&host, 0)->type) == 2;
     struct random r = {1};
     for (uint32_t i = 0; i <= UINT16_MAX; i++) {
@@ -198,7 +191,7 @@ END_TEST
 
 Suite *test_suite(void) {
     Suite *suite = suite_create("numerics");
-    TCase *tests = device_case(suite, "numerics");
+    TCase *tests = device_case(suite, "numerics", false);
     tcase_add_loop_test(tests, every_one_of_34_million_elements_is_right, 0,
                         VYRE_LEN(long_launches));
     tcase_add_loop_test(tests, an_array_past_one_binding_is_whole_or_refused, 0,

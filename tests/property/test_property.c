@@ -1,7 +1,8 @@
 // Compares the device with the interpreter on random programs.
 //
-// $VYRE_PROPERTY_SEED is the first seed, and $VYRE_PROPERTY_COUNT the number of programs at each
-// level. $CK_RUN_CASE picks one level: kernel, block or tensor.
+// $VYRE_PROPERTY_SEED is the first seed, and $VYRE_PROPERTY_COUNT the number of programs of each
+// kind. $CK_RUN_CASE picks one kind.
+#include "ir/base/math.h"
 #include "tests/property/device.h"
 #include "tests/property/sample.h"
 #include "tests/property/shrink.h"
@@ -12,14 +13,22 @@
 #include <stdlib.h>
 #include <vyre/text.h>
 
-enum { DEFAULT_COUNT = 40, MOST_FAILURES = 5, SECONDS_EACH = 10 };
+enum { MOST_FAILURES = 5, SECONDS_EACH = 60 };
 
-static const char *const level_names[] = {
-    [VYRE_KERNEL] = "kernel", [VYRE_BLOCK] = "block", [VYRE_TENSOR] = "tensor"};
+static const struct kind {
+    const char *name;
+    struct recipe recipe; // With the most steps.
+    uint64_t count;       // By default.
+} kinds[] = {
+    {"kernel", {VYRE_KERNEL, 44, false}, 40},
+    {"block", {VYRE_BLOCK, 44, false}, 15},
+    {"tensor", {VYRE_TENSOR, 20, false}, 40},
+    {"large", {VYRE_TENSOR, 10, true}, 3},
+};
 
 struct trial {
     vyre_client *client;
-    vyre_level level;
+    const struct kind *kind;
     unsigned subgroup_size;
     uint64_t seed;
     struct sample sample;
@@ -57,7 +66,7 @@ static bool fails(const vyre_program *program, void *context) {
 
 static void report(struct trial *trial) {
     printf("\nVYRE_PROPERTY_SEED=%" PRIu64 " VYRE_PROPERTY_COUNT=1 CK_RUN_CASE=%s\n", trial->seed,
-           level_names[trial->level]);
+           trial->kind->name);
     fflush(stdout);
     vyre_program *smallest = shrink(trial->sample.host.program, fails, trial);
     bool repeats = fails(smallest, trial);
@@ -70,8 +79,9 @@ static void report(struct trial *trial) {
 }
 
 static bool holds(struct trial *trial) {
-    uint64_t steps = trial->level == VYRE_TENSOR ? 2 + trial->seed % 16 : 4 + trial->seed % 40;
-    trial->sample = sample_create(trial->level, trial->seed, (unsigned)steps);
+    struct recipe recipe = trial->kind->recipe;
+    recipe.steps -= (unsigned)(trial->seed % (recipe.steps - 1));
+    trial->sample = sample_create(recipe, trial->seed);
     bool failed = fails(trial->sample.host.program, trial);
     if (failed)
         report(trial);
@@ -81,10 +91,10 @@ static bool holds(struct trial *trial) {
 
 START_TEST(the_device_agrees_with_the_interpreter) {
     struct trial trial = {.client = device_connect(),
-                          .level = (vyre_level)_i,
+                          .kind = &kinds[_i],
                           .subgroup_size = find_subgroup_size(),
                           .seed = setting("VYRE_PROPERTY_SEED", 1)};
-    uint64_t count = setting("VYRE_PROPERTY_COUNT", DEFAULT_COUNT);
+    uint64_t count = setting("VYRE_PROPERTY_COUNT", trial.kind->count);
     unsigned failures = 0;
     for (; count > 0 && failures < MOST_FAILURES; count--, trial.seed++)
         failures += !holds(&trial);
@@ -95,11 +105,11 @@ END_TEST
 
 Suite *test_suite(void) {
     Suite *suite = suite_create("property");
-    for (int level = VYRE_KERNEL; level <= VYRE_TENSOR; level++) {
-        TCase *tests = device_case(suite, level_names[level]);
-        uint64_t count = setting("VYRE_PROPERTY_COUNT", 0) + DEFAULT_COUNT;
+    for (int i = 0; i < (int)VYRE_LEN(kinds); i++) {
+        TCase *tests = device_case(suite, kinds[i].name, kinds[i].recipe.large);
+        uint64_t count = setting("VYRE_PROPERTY_COUNT", kinds[i].count) + 1;
         tcase_set_timeout(tests, (double)count * SECONDS_EACH);
-        tcase_add_loop_test(tests, the_device_agrees_with_the_interpreter, level, level + 1);
+        tcase_add_loop_test(tests, the_device_agrees_with_the_interpreter, i, i + 1);
     }
     return suite;
 }

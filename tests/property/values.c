@@ -58,6 +58,10 @@ struct fact either(struct fact x, struct fact y) {
     return (struct fact){fmax(x.bound, y.bound), fmax(x.error, y.error), x.special || y.special};
 }
 
+struct fact plus(struct fact x, struct fact y) {
+    return (struct fact){x.bound + y.bound, x.error + y.error, x.special || y.special};
+}
+
 struct fact sum_of(struct fact x, int64_t n) {
     struct fact sum = {x.bound * (double)n, x.error * (double)n, x.special};
     // In whatever order they are added, each of the partial sums is rounded once.
