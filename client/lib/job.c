@@ -215,9 +215,9 @@ vyre_status vyre_post_transfer(vyre_client *client, Vyre__Task *task, struct vyr
     return status ? status : post_job(client, 0, &submit, error);
 }
 
-static vyre_status send_job(vyre_client *client, uint32_t recording, Vyre__Submit *submit,
-                            const struct vyre_job_params *params, vyre_job *job,
-                            struct vyre_error *error) {
+static vyre_status queue_job(vyre_client *client, uint32_t recording, Vyre__Submit *submit,
+                             const struct vyre_job_params *params, vyre_job *job,
+                             struct vyre_error *error) {
     bool has_callback = params && params->callback;
     if (has_callback && !vyre_callbacks_reserve(client))
         return vyre_out_of_memory(error);
@@ -229,23 +229,47 @@ static vyre_status send_job(vyre_client *client, uint32_t recording, Vyre__Submi
         *job = client->last;
     if (has_callback)
         vyre_callbacks_add(client, client->last, params);
-    // The job exists now, so trouble from here on is reported as its outcome, and only so.
-    vyre_flush(client, NULL);
     return VYRE_OK;
+}
+
+static vyre_status queue_tasks(vyre_client *client, const struct vyre_task *tasks, size_t count,
+                               const struct vyre_job_params *params, vyre_job *job,
+                               struct vyre_error *error) {
+    Vyre__Submit submit = VYRE__SUBMIT__INIT;
+    submit.n_tasks = count;
+    vyre_status status = await_room(client, error);
+    if (!status)
+        status = encode_tasks(client, tasks, count, &submit.tasks, error);
+    return status ? status : queue_job(client, 0, &submit, params, job, error);
+}
+
+// The jobs exist by now, so trouble in sending them is reported as their outcome, and only so.
+static vyre_status send_and_leave(vyre_client *client, vyre_status status) {
+    vyre_flush(client, NULL);
+    return vyre_leave(client, status);
 }
 
 vyre_status vyre_submit(vyre_client *client, const struct vyre_task *tasks, size_t count,
                         const struct vyre_job_params *params, vyre_job *job,
                         struct vyre_error *error) {
     vyre_status status = vyre_enter(client, error);
+    return status ? status
+                  : send_and_leave(client, queue_tasks(client, tasks, count, params, job, error));
+}
+
+vyre_status vyre_submit_each(vyre_client *client, const struct vyre_task *tasks, size_t count,
+                             const struct vyre_job_params *params, vyre_job *jobs,
+                             struct vyre_error *error) {
+    for (size_t i = 0; jobs && i < count; i++)
+        jobs[i] = 0;
+    vyre_status status = vyre_enter(client, error);
     if (status)
         return status;
-    Vyre__Submit submit = VYRE__SUBMIT__INIT;
-    submit.n_tasks = count;
-    status = await_room(client, error);
-    if (!status)
-        status = encode_tasks(client, tasks, count, &submit.tasks, error);
-    return vyre_leave(client, status ? status : send_job(client, 0, &submit, params, job, error));
+    for (size_t i = 0; i < count && !status; i++)
+        if (!(status = vyre_flush_if_full(client, error)))
+            status = queue_tasks(client, tasks ? &tasks[i] : NULL, 1, params,
+                                 jobs ? &jobs[i] : NULL, error);
+    return send_and_leave(client, status);
 }
 
 vyre_status vyre_run(vyre_module *module, const struct vyre_arg *args, size_t arg_count,
@@ -294,6 +318,6 @@ vyre_status vyre_replay(vyre_recording *recording, const vyre_cell *slots, size_
     submit.n_slots = slot_count;
     status = await_room(client, error);
     if (!status)
-        status = send_job(client, recording->object.handle, &submit, params, job, error);
-    return vyre_leave(client, status);
+        status = queue_job(client, recording->object.handle, &submit, params, job, error);
+    return send_and_leave(client, status);
 }

@@ -16,6 +16,7 @@ enum {
     LARGEST_SMALL_PROGRAM = 1 << 10,
     // A few bytes can ask for much work, so each connection's turn is bounded in time as well.
     TURN_NS = 200 * 1000,
+    CLOCK_EVERY = 4, // Requests.
 };
 
 // --- Decoding
@@ -197,6 +198,7 @@ static bool yields(struct connection *connection, uint64_t *turn_end) {
 // False if what stops it is anything but the lack of input.
 static bool take_all(struct connection *connection) {
     uint64_t turn_end = 0;
+    unsigned count = 0;
     while (!connection->ending && !connection->server->ending.code) {
         if (connection->skipping && !skip_input(connection))
             return true;
@@ -207,7 +209,7 @@ static bool take_all(struct connection *connection) {
             continue;
         if (!frame.bytes)
             return true;
-        if (yields(connection, &turn_end))
+        if (++count % CLOCK_EVERY == 0 && yields(connection, &turn_end))
             return false;
         // One that is in line to decode had room when it joined, and must not hold up the line.
         bool in_line = list_has(&connection->tenant->waiting_to_decode, &connection->decode_link);

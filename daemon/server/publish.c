@@ -251,7 +251,7 @@ static vyre_status check_publish(const struct connection *connection, const Vyre
 
 vyre_status serve_publish(struct request *request, struct vyre_error *error) {
     const Vyre__Publish *publish = request->message->publish;
-    struct published_name name;
+    struct published_name name = {0};
     vyre_status status = check_publish(request->connection, publish, &name, error);
     if (status)
         return status;

@@ -4,6 +4,7 @@
 #include "ir/base/math.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 struct resolver {
     struct request *request;
@@ -139,8 +140,12 @@ vyre_status resolve_tasks(struct request *request, Vyre__Task *const *messages, 
     if (count > VYRE_MAX_WIRE_TASKS)
         return vyre_fail(error, VYRE_E_LIMIT, "Split it into several jobs.",
                          "a job may have %d tasks, not %zu", VYRE_MAX_WIRE_TASKS, count);
-    *out = (struct task_list){.tasks = VYRE_TAKE(request->pool, struct vyre_task, count),
-                              .count = count};
+    // Field by field: clearing the whole error shows in a small job's cost.
+    out->tasks = VYRE_TAKE(request->pool, struct vyre_task, count);
+    out->count = count;
+    out->refusal.code = VYRE_OK;
+    memset(&out->uses, 0, sizeof out->uses);
+    out->slot_count = 0;
     struct resolver r = {request, out, for_recording, .exhausted = !out->tasks};
     for (size_t i = 0; i < count && !r.exhausted; i++)
         out->tasks[i] = resolve_task(&r, messages[i]);

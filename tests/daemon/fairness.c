@@ -90,12 +90,9 @@ static void flood_by_hand(vyre_client *own, int line) {
     Vyre__Task task = VYRE__TASK__INIT;
     task.kind_case = VYRE__TASK__KIND_FILL;
     task.fill = &fill;
-    Vyre__Submit submit = VYRE__SUBMIT__INIT;
-    submit.tasks = (Vyre__Task *[]){&task};
-    submit.n_tasks = 1;
     raw_send(&raw, VYRE_REQUEST(CREATE_BUFFER, 1, .create_buffer = &create));
     for (;;) {
-        raw_send(&raw, VYRE_REQUEST(SUBMIT, 0, .submit = &submit));
+        raw_submit(&raw, &task);
         if (raw.last == 100)
             say_ready(line);
     }

@@ -93,6 +93,28 @@ START_TEST(tasks_run_in_order_on_buffers_at_offsets) {
 }
 END_TEST
 
+START_TEST(a_batch_is_so_many_jobs_each_with_its_own_outcome) {
+    enum { COUNT = 50, FAULTY = 20, UNSENDABLE = 40 };
+    start("[tenant default]\nqueue_depth = 16", NULL);
+    vyre_buffer *x = new_buffer(client, 4);
+    struct vyre_arg args[] = {vyre_arg_buffer(x, 0), {0}};
+    struct vyre_task tasks[COUNT] = {{.module = load(client, BUMP), .args = args, .arg_count = 2}};
+    for (size_t i = 1; i < COUNT; i++)
+        tasks[i] = tasks[0];
+    tasks[FAULTY] =
+        (struct vyre_task){.kind = VYRE_TASK_FILL, .to = new_buffer(client, 4), .size = 8};
+    tasks[UNSENDABLE].module = NULL;
+
+    vyre_job jobs[COUNT];
+    ck_assert_status(vyre_submit_each(client, tasks, COUNT, NULL, jobs, &error), VYRE_E_ARGUMENT);
+    for (size_t i = 0; i < UNSENDABLE; i++)
+        ck_assert_status(vyre_wait(client, jobs[i], VYRE_FOREVER, &error),
+                         i == FAULTY ? VYRE_E_ARGUMENT : VYRE_OK);
+    ck_assert(jobs[UNSENDABLE] == 0 && jobs[COUNT - 1] == 0);
+    ck_assert_uint_eq(word_at(x, 0), UNSENDABLE - 1);
+}
+END_TEST
+
 START_TEST(faulty_arguments_fail_only_their_job) {
     start(NULL, NULL);
     vyre_module *axpy = load(client, AXPY);
@@ -254,6 +276,7 @@ Suite *test_suite(void) {
         any_size_is_written_and_read,
         likewise_when_the_driver_cannot_import,
         tasks_run_in_order_on_buffers_at_offsets,
+        a_batch_is_so_many_jobs_each_with_its_own_outcome,
         faulty_arguments_fail_only_their_job,
         a_cancelled_job_fails_those_that_read_its_output,
         a_recording_replays_with_new_scalars,

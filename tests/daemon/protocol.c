@@ -118,10 +118,8 @@ static vyre_status run_message(struct raw *raw, Vyre__Program *message, struct v
     Vyre__Task task = VYRE__TASK__INIT;
     task.kind_case = VYRE__TASK__KIND_RUN;
     task.run = &run;
-    Vyre__Submit submit = VYRE__SUBMIT__INIT;
-    submit.tasks = (Vyre__Task *[]){&task};
-    submit.n_tasks = 1;
-    return raw_ask(raw, VYRE_REQUEST(SUBMIT, 0, .submit = &submit), error);
+    raw_submit(raw, &task);
+    return raw_outcome(raw, error);
 }
 
 START_TEST(an_invalid_program_is_refused_before_it_runs) {

@@ -40,6 +40,13 @@ void raw_send(struct raw *raw, const Vyre__Request *request) {
     flush(raw);
 }
 
+void raw_submit(struct raw *raw, Vyre__Task *task) {
+    Vyre__Submit submit = VYRE__SUBMIT__INIT;
+    submit.tasks = &task;
+    submit.n_tasks = 1;
+    raw_send(raw, VYRE_REQUEST(SUBMIT, 0, .submit = &submit));
+}
+
 vyre_status raw_outcome(struct raw *raw, struct vyre_error *error) {
     for (;;) {
         struct vyre_frame frame = vyre_channel_peek(&raw->channel);

@@ -15,6 +15,7 @@ void raw_open(struct raw *raw);
 void raw_greet(struct raw *raw);
 void raw_send_bytes(struct raw *raw, const void *bytes, size_t size);
 void raw_send(struct raw *raw, const Vyre__Request *request);
+void raw_submit(struct raw *raw, Vyre__Task *task);
 
 // Skips replies up to that to the last request, or the connection's last. Gives its outcome.
 vyre_status raw_outcome(struct raw *raw, struct vyre_error *error);

@@ -42,7 +42,7 @@ struct vyre_connect_params {
     uint32_t reserved[9];
 };
 
-// `params` may be NULL, here and in vyre_submit() and vyre_replay().
+// `params` may be NULL, here and wherever a job is submitted.
 VYRE_API vyre_status vyre_connect(const struct vyre_connect_params *params, vyre_client **out,
                                   struct vyre_error *error);
 // Cancels unfinished jobs, without their callbacks, and destroys everything that the client made.
@@ -163,6 +163,12 @@ struct vyre_job_params {
 VYRE_API vyre_status vyre_submit(vyre_client *client, const struct vyre_task *tasks, size_t count,
                                  const struct vyre_job_params *params, vyre_job *job,
                                  struct vyre_error *error);
+// Submits each task as a job of its own, all in one system call if they fit, which costs both sides
+// much less than a call for each. `jobs` is NULL or has `count` entries; after an error, those of
+// the jobs that were not submitted are 0.
+VYRE_API vyre_status vyre_submit_each(vyre_client *client, const struct vyre_task *tasks,
+                                      size_t count, const struct vyre_job_params *params,
+                                      vyre_job *jobs, struct vyre_error *error);
 // Submits a job of one RUN task.
 VYRE_API vyre_status vyre_run(vyre_module *module, const struct vyre_arg *args, size_t arg_count,
                               vyre_job *job, struct vyre_error *error);

@@ -1,4 +1,4 @@
-// A worker's jobs, each sent by itself through the daemon's socket.
+// A worker's jobs, through the daemon's socket. Those of a batch share a system call.
 #include "backend.h"
 #include "measure.h"
 #include "must.h"
@@ -60,12 +60,17 @@ void backend_load(struct backend *backend, const struct load *load, const uint32
 }
 
 void backend_submit(struct backend *backend, uint32_t lane) {
-    for (uint32_t i = 0; i < backend->load.batch; i++) {
-        const struct vyre_arg args[] = {
-            vyre_arg_buffer(backend->x, 0),
-            vyre_arg_buffer(backend->y[lane * backend->load.batch + i], 0)};
-        MUST(vyre_run(backend->module, args, VYRE_LEN(args), &backend->last_job[lane], &error));
+    uint32_t count = backend->load.batch;
+    struct vyre_arg args[MAX_BATCH][2];
+    struct vyre_task tasks[MAX_BATCH];
+    vyre_job jobs[MAX_BATCH];
+    for (uint32_t i = 0; i < count; i++) {
+        args[i][0] = vyre_arg_buffer(backend->x, 0);
+        args[i][1] = vyre_arg_buffer(backend->y[lane * count + i], 0);
+        tasks[i] = (struct vyre_task){.module = backend->module, .args = args[i], .arg_count = 2};
     }
+    MUST(vyre_submit_each(backend->client, tasks, count, NULL, jobs, &error));
+    backend->last_job[lane] = jobs[count - 1];
 }
 
 void backend_wait(struct backend *backend, uint32_t lane) {
