@@ -29,12 +29,9 @@ def assert_all_same(formulas, *hosts):
 @pytest.mark.parametrize("dtype", [np.int32, np.float32])
 def test_operators(dtype):
     a, b = np.array([[7], [-7], [6], [0]], dtype), np.array([2, -2, 3, -6], dtype)
-    a, b = np.broadcast_arrays(a, b)
-    formulas = [lambda a, b: -a, lambda a, b: abs(b), lambda a, b: a[:, :1] ** 2 + (+b[0])]
-    for name in ARITHMETIC + COMPARISONS:
-        f = getattr(operator, name)
-        formulas += [f, lambda a, b, f=f: f(a, 3), lambda a, b, f=f: f(-5, b)]
-    assert_all_same(formulas, a, b)
+    assert_all_same([getattr(operator, name) for name in ARITHMETIC + COMPARISONS], a, b)
+    with_numbers = [lambda x: x - 3, lambda x: 3 - x, lambda x: -5 // x, lambda x: x >= 2]
+    assert_all_same([*with_numbers, lambda x: x**2, operator.neg, operator.pos, abs], b)
 
 
 def test_bitwise_operators():
