@@ -29,4 +29,9 @@ bench_program(planning SOURCES clients/planning.c USES bench_must vyre_compiler)
 add_test(NAME bench COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR} --device cpu
                             --build ${PROJECT_BINARY_DIR} --json bench.json
                             sharing startup replay planning)
+add_test(NAME bench_python COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR} --device cpu
+                                   --build ${PROJECT_BINARY_DIR} --json bench_python.json
+                                   kernels fusion products layers python --only=muon --only=transfer
+                                   "--only=gradient, bf16" "--only=64 x 256" "--only=matvec 1 "
+                                   "--only=one query" --only=adamw)
 vyre_pytest(bench_driver ${CMAKE_CURRENT_SOURCE_DIR}/test_driver.py)

@@ -73,6 +73,7 @@ def test_results_are_never_overwritten_while_held():
 def test_replays_hold_no_more_memory():
     f = vyre.jit(lambda x: x.sum())
     host = random(1 << 16)
+    vyre.array(host)  # The library keeps a buffer for uploads.
     before = counter("memory.buffer_bytes")
     for _ in range(3):
         x = vyre.array(host)

@@ -3,10 +3,13 @@
 import asyncio
 import contextlib
 import multiprocessing
+import os
 import signal
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -153,3 +156,24 @@ def test_a_new_connection():
     assert old.item() == 1
     with refused("E_DISCONNECTED", "connect"):
         (old + 1).wait()
+
+
+def test_a_lost_connection_ends_waits_and_can_be_replaced():
+    vyre.connect(name="doomed")
+    double = vyre.jit(lambda x: x * 2)
+    x = double(vyre.ones(2))
+    (number,) = [c["id"] for c in vyre.status()["clients"] if c["name"] == "doomed"]
+    command = Path(os.environ["VYRE_LIBRARY"]).parents[1] / "bin/vyre-client"
+
+    async def main():
+        waiting = asyncio.create_task(vyre.Program(SLOW)().numpy_async())
+        await asyncio.sleep(0)
+        subprocess.run([command, "kill", str(number)], check=True)
+        await waiting
+
+    with pytest.raises(vyre.Error):
+        asyncio.run(main())
+    with pytest.raises(vyre.Error):
+        double(x).numpy()
+    vyre.connect()
+    assert double(vyre.ones(2)).tolist() == [2, 2]
