@@ -54,10 +54,12 @@ struct vyre_definition {
 };
 
 // The tables, in the order that they are listed. Each ends with END_OF_OPS.
-#define VYRE_OP_TABLES(X)                                                                   \
-    X(elementwise)                                                                          \
-    X(reduction) X(order) X(layout) X(activation) X(norm) X(linear) X(convolution) X(token) \
-        X(attention) X(rope) X(cache) X(delta) X(random) X(optim) X(quant)
+// clang-format off
+#define VYRE_OP_TABLES(X)                                                                          \
+    X(elementwise) X(reduction) X(order) X(layout)                                                 \
+    X(activation) X(norm) X(linear) X(convolution) X(token) X(attention) X(rope) X(cache) X(delta) \
+    X(random) X(optim) X(quant)
+// clang-format on
 #define VYRE_AS_DECLARATION(name) extern const struct vyre_definition vyre_##name##_ops[];
 VYRE_OP_TABLES(VYRE_AS_DECLARATION)
 #undef VYRE_AS_DECLARATION
