@@ -28,6 +28,15 @@ static VKAPI_ATTR VkBool32 VKAPI_CALL on_finding(VkDebugUtilsMessageSeverityFlag
     return VK_FALSE;
 }
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+
+// Debian 12's validation layer never frees its record of a command buffer that held a timestamp.
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void) {
+    return "leak:libVkLayer_khronos_validation.so";
+}
+#endif
+
 // The loader unloads drivers with the instance, which orphans what their globals point to, and
 // leak checkers then blame this program.
 static void keep_libraries_loaded(void) {
