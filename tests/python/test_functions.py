@@ -70,6 +70,33 @@ def test_results_are_never_overwritten_while_held():
     assert x.tolist() == [20, 20]
 
 
+def test_a_repeated_call_notices_every_change():
+    x, state, gain = (vyre.ones(()).wait() for _ in range(3))
+    f = vyre.jit(lambda x, n: (x.__iadd__(n * gain), state.__iadd__(1) * 1))
+    axpy, y, old = vyre.Program(AXPY), vyre.zeros(1).wait(), vyre.zeros(1).wait()
+    one = vyre.ones(1).wait()
+
+    def repeat():
+        for n in range(10):
+            same, count = f(x, n)
+            assert axpy(one, y, old=old, a=float(n // 5)) is old
+        assert same is x
+        return count
+
+    first = repeat()
+    earlier = [x + 0, state + 0, y.sum()]
+    gain *= 2
+    second = repeat()
+    assert [a.item() for a in (first, second, x, y, *earlier)] == [11, 21, 136, 10, 46, 11, 5]
+    repeat()
+    with refused("E_TYPE"):
+        f(x, 2**70)
+    vyre.publish("frozen", {"x": x})
+    with refused("E_PERMISSION"):
+        f(x, 1)
+    vyre.unpublish("frozen")
+
+
 def test_replays_hold_no_more_memory():
     f = vyre.jit(lambda x: x.sum())
     host = random(1 << 16)

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import vyre
 from checks import run_python
 
 MANUAL = Path(__file__).parents[2] / "docs/python.md"
@@ -12,6 +13,7 @@ def test_the_examples_run(daemon):
     examples = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
     result = run_python("\n".join([*examples, "print(z.tolist(), weights['w'].sum())"]))
     assert (result.returncode, result.stderr) == (0, "")
+    vyre.unpublish("my-model")
     sums, loss, last = result.stdout.splitlines()
     assert [round(float(x), 4) for x in sums.strip("[]").split()] == [1] * 4
     assert float(loss) < 2

@@ -281,6 +281,10 @@ class _Library:
         setattr(self, name, function)
         return function
 
+    def unchecked(self, name: str) -> Any:
+        """A call that is quicker, since it must be given ctypes objects, bytes or None."""
+        return self._library[name]
+
 
 lib = _Library()
 free = ctypes.CFUNCTYPE(None, c_void_p)(("free", ctypes.CDLL(None)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import ctypes
+import itertools
 import os
 import sys
 import threading
@@ -48,23 +49,35 @@ class Region:
         "job",
         "offset",
         "owner",
+        "serial",
         "writable",
     )
 
     def __init__(self, owner: Owned, buffer: int, offset: int, *, writable: bool) -> None:
         self.owner, self.client = owner, owner.client
         self.buffer, self.offset, self.writable = buffer, offset, writable
+        self.serial = next(self.client.serials)  # Unlike its id, never that of another.
         self.job = 0
         self.is_state = False  # It is updated in place, so it had a value before that job.
 
 
 class Client(Handle):
-    __slots__ = ("failures", "host_memory", "jobs", "lock", "programs", "staging", "watchers")
+    __slots__ = (
+        "failures",
+        "host_memory",
+        "jobs",
+        "lock",
+        "programs",
+        "serials",
+        "staging",
+        "watchers",
+    )
 
     def __init__(self, pointer: int) -> None:
         super().__init__(pointer, lib.vyre_disconnect)
         self.lock = threading.RLock()  # Held from deciding where values are until the job is sent.
         self.jobs: collections.deque[int] = collections.deque(maxlen=_CANCELLABLE_JOBS)
+        self.serials = itertools.count()
         self.failures = 0  # That waits have reported.
         # What other modules keep for each connection.
         self.programs: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()

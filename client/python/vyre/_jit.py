@@ -15,6 +15,7 @@ from ._array import Array, node_of
 from ._client import Client, current
 from ._errors import Error
 from ._launch import cached
+from ._shortcuts import MISSED, Shortcuts
 from ._trace import Trace
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -79,6 +80,7 @@ class _Traces:
             named = enumerate(parameters.values())
             self._static |= {i for i, p in named if p.name in static and p.kind < p.VAR_POSITIONAL}
         self._cache: collections.OrderedDict[Hashable, Trace] = collections.OrderedDict()
+        self.shortcuts = Shortcuts(by_value=False)
         self._latest_key: list[Any] = []
         self._latest: Trace | None = None
 
@@ -110,6 +112,7 @@ class _Traces:
         except TypeError as error:
             fix = "Pass arrays, numbers, lists, tuples and dicts of them, or hashable values."
             raise Error("E_ARGUMENT", f"{self._name} cannot be traced: {error}", fix) from None
+        self.shortcuts.clear()  # They would hide that a trace is still in use from the cache.
         if self._latest and self._latest.launcher.client is not client:
             self._cache.clear()
         if self._latest and self._latest.bytes_per_call > _MOST_IDLE_BYTES:
@@ -150,6 +153,7 @@ def jit(
         raise Error("E_ARGUMENT", f"cache_size is {cache_size}", "Give 1 or more.")
     names = [static] if isinstance(static, str) else static
     traces = _Traces(function, names, cache_size)
+    shortcuts = traces.shortcuts
 
     @functools.wraps(function)
     def replayed(*args: Any, **kwargs: Any) -> Any:
@@ -157,8 +161,10 @@ def jit(
             return function(*args, **kwargs)
         client = current()
         with client.lock:
+            if not names and (result := shortcuts.repeat(client, args, kwargs)) is not MISSED:
+                return result
             trace, arrays, numbers = traces.find(client, args, kwargs)
-            return trace(arrays, numbers)
+            return trace(arrays, numbers, shortcuts)
 
     cast(Any, replayed)._vyre_static = names
     return replayed

@@ -18,6 +18,7 @@ _MOST_PROGRAMS = 256  # For each connection.
 _MOST_RECORDINGS = 16  # For each program.
 
 _Value = TypeVar("_Value")
+_replay = lib.unchecked("vyre_replay")
 
 
 def cached(
@@ -37,14 +38,39 @@ def cached(
     return value
 
 
-class _Binding:
+class Binding:
     """One choice of regions. Its recording holds their memory, so it ends with any of them."""
 
-    __slots__ = ("recording", "watches")
+    __slots__ = (
+        "__weakref__",
+        "_after",
+        "_error",
+        "_job",
+        "_jobs",
+        "_pointer",
+        "_watches",
+        "recording",
+    )
 
     def __init__(self, regions: Sequence[Region], forget: Callable[[object], None]) -> None:
         self.recording: Owned | None = None
-        self.watches = [weakref.ref(region, forget) for region in regions]
+        self._watches = [weakref.ref(region, forget) for region in regions]
+
+    def record(self, client: Client, task: _c.Task, slot_count: int) -> None:
+        pointer = create(lib.vyre_record, client.pointer, ctypes.byref(task), 1)
+        self.recording = Owned(client, pointer, lib.vyre_recording_destroy)
+        # Made once, since that would take a good part of a replay's time.
+        self._job, self._error, self._jobs = ctypes.c_uint64(), _c.Error(), client.jobs
+        self._pointer = ctypes.c_void_p.from_param(pointer)
+        results = ctypes.byref(self._job), ctypes.byref(self._error)
+        self._after = ctypes.c_size_t.from_param(slot_count), *results
+
+    def replay(self, cells: bytes) -> int:
+        count, job_out, error_out = self._after
+        if _replay(self._pointer, cells, count, None, job_out, error_out):
+            raise from_c(self._error)
+        self._jobs.append(job := self._job.value)
+        return job
 
 
 class Launcher:
@@ -60,12 +86,10 @@ class Launcher:
         self._module = Owned(client, module, lib.vyre_module_destroy)
         params = each(lib.vyre_program_param, program.pointer)
         self._is_scalar = [param.contents.access == _c.BY_VALUE for param in params]
+        self._failures = client.failures
         self._fixed_at = fixed_at
         self._fixed: list[Region] = []
-        self._bindings: dict[tuple[int, ...], _Binding] = {}
-        # Reused, since making them would take a good part of a replay's time.
-        self._job, self._error = ctypes.c_uint64(), _c.Error()
-        self._results = ctypes.addressof(self._job), ctypes.addressof(self._error)
+        self._bindings: dict[tuple[int, ...], Binding] = {}
 
     def explain(self) -> str:
         return create_text(lib.vyre_module_explain, self._module.pointer)
@@ -78,23 +102,18 @@ class Launcher:
     def run(self, regions: Sequence[Region], cells: bytes) -> int:
         return self.client.submit(self._task(regions, _c.ARG_CELL, memoryview(cells).cast("Q")))
 
-    def replay(self, regions: Sequence[Region], cells: bytes) -> int:
+    def replay(self, regions: Sequence[Region], cells: bytes) -> tuple[int, Binding | None]:
+        """The job and, if that is a replay, what was replayed."""
         key = tuple(map(id, regions))
         binding = self._bindings.get(key)
-        if binding is None:
+        # The daemon may have refused a recording, so none outlasts a failure.
+        if binding is None or self._failures != self.client.failures:
             self._remember(key, regions)
-            return self.run(regions, cells)
-        count = len(cells) >> 3
+            return self.run(regions, cells), None
         if binding.recording is None:
-            task = self._task(regions, _c.ARG_SLOT, range(count))
-            recording = create(lib.vyre_record, self.client.pointer, ctypes.byref(task), 1)
-            binding.recording = Owned(self.client, recording, lib.vyre_recording_destroy)
-        if lib.vyre_replay(binding.recording.pointer, cells, count, None, *self._results):
-            del self._bindings[key]
-            raise from_c(self._error)
-        job = self._job.value
-        self.client.jobs.append(job)
-        return job
+            count = len(cells) // 8
+            binding.record(self.client, self._task(regions, _c.ARG_SLOT, range(count)), count)
+        return binding.replay(cells), binding
 
     def _remember(self, key: tuple[int, ...], regions: Sequence[Region]) -> None:
         this = weakref.ref(self)
@@ -103,9 +122,12 @@ class Launcher:
             if launcher := this():
                 launcher._bindings.pop(key, None)
 
+        if self._failures != self.client.failures:
+            self._failures = self.client.failures
+            self._bindings.clear()
         for oldest in list(self._bindings)[: 1 - _MOST_RECORDINGS]:
             self._bindings.pop(oldest, None)
-        self._bindings[key] = _Binding(regions, forget)
+        self._bindings[key] = Binding(regions, forget)
 
     def _task(self, regions: Sequence[Region], kind: int, values: Sequence[int]) -> _c.Task:
         every = [*regions[: self._fixed_at], *self._fixed, *regions[self._fixed_at :]]

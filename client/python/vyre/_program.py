@@ -23,6 +23,7 @@ from ._functions import one_or_many
 from ._graph import Node
 from ._launch import Launcher, cached, launcher_for
 from ._registry import adapt
+from ._shortcuts import MISSED, Shortcut, Shortcuts
 
 _MOST_INSTANCES = 64
 
@@ -84,6 +85,7 @@ class Program:
         self._names = {*self._sizes, *(p.name for p in self._params)}
         self._instances: collections.OrderedDict[Hashable, Handle] = collections.OrderedDict()
         self._lock = threading.Lock()
+        self._shortcuts = Shortcuts(by_value=True)
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Program:
@@ -100,17 +102,22 @@ class Program:
         return f"<vyre.Program {self.name}({', '.join(self._positional)})>"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not _graph.scope.get():
+            client = current()
+            with client.lock:
+                if (result := self._shortcuts.repeat(client, args, kwargs)) is not MISSED:
+                    return result
+                program, values = self._bind(args, kwargs)
+                pairs = zip(self._params, values, strict=True)
+                if not any(p.access == _c.BY_VALUE and isinstance(x, Array) for p, x in pairs):
+                    self._run(program, values, [*args, *kwargs.values()])
+                    return one_or_many(self._having(values, _c.OUT))
         program, values = self._bind(args, kwargs)
-        has_computed_scalar = any(
-            p.access == _c.BY_VALUE and isinstance(x, Array)
-            for p, x in zip(self._params, values, strict=True)
-        )
-        if _graph.scope.get() or has_computed_scalar:
-            self._defer(program, values)
-        else:
-            self._run(program, values)
-        pairs = zip(self._params, values, strict=True)
-        return one_or_many([x for p, x in pairs if p.access == _c.OUT])
+        self._defer(program, values)
+        return one_or_many(self._having(values, _c.OUT))
+
+    def _having(self, values: list[Any], *accesses: int) -> list[Any]:
+        return [x for p, x in zip(self._params, values, strict=True) if p.access in accesses]
 
     def _explain(self, args: Any, kwargs: Any) -> str:
         with current().lock:
@@ -164,31 +171,40 @@ class Program:
     def _launcher(self, program: Handle) -> Launcher:
         return launcher_for(current(), program, lambda: program)
 
-    def _run(self, program: Handle, values: list[Any]) -> None:
+    def _run(self, program: Handle, values: list[Any], given: list[Any]) -> None:
         """Starts the program as it is, and fills in the `out` buffers that were not given."""
         client = current()
-        regions, written, cells = [], [], []
-        with client.lock:
-            client.check(_evaluate.evaluate([x._node for x in values if isinstance(x, Array)]))
-            for i, (param, x) in enumerate(zip(self._params, values, strict=True)):
-                if param.access == _c.BY_VALUE:
-                    default = x is None
-                    cells.append(
-                        _entry(program, i).fallback if default else _types.cell(param.type, x)
-                    )
-                    continue
-                if x is None:
-                    entry = _entry(program, i)
-                    region = client.allocate(entry.size)
-                    values[i] = Array(Node(param.type, shape_from_c(entry.shape.contents), region))
-                else:
-                    region = x._node.region if param.access == _c.IN else _evaluate.claim(x._node)
-                regions.append(region)
-                if param.access != _c.IN:
-                    written.append(region)
-            job = self._launcher(program).replay(regions, struct.pack(f"{len(cells)}Q", *cells))
-            for region in written:
-                region.job = job
+        client.check(_evaluate.evaluate([x._node for x in values if isinstance(x, Array)]))
+        regions, scalars = [], []
+        for i, (param, x) in enumerate(zip(self._params, values, strict=True)):
+            if param.access == _c.BY_VALUE:
+                scalars.append(
+                    _entry(program, i).fallback if x is None else _types.cell(param.type, x)
+                )
+            elif x is None:
+                entry = _entry(program, i)
+                regions.append(client.allocate(entry.size))
+                values[i] = Array(Node(param.type, shape_from_c(entry.shape.contents), regions[-1]))
+            else:
+                regions.append(
+                    x._node.region if param.access == _c.IN else _evaluate.claim(x._node)
+                )
+        cells = struct.pack(f"{len(scalars)}Q", *scalars)
+        job, binding = self._launcher(program).replay(regions, cells)
+        written = self._having(values, _c.OUT, _c.INOUT)
+        for x in written:
+            x._node.region.job = job
+
+        # Only a call that was given every buffer can have been a replay.
+        if binding and self._shortcuts.missed is not None:
+            places = {id(x): i for i, x in enumerate(x for x in given if isinstance(x, Array))}
+            outs = [places[id(x)] for x in self._having(values, _c.OUT)]
+
+            def assemble(arrays: list[Array], _: object) -> Any:
+                return one_or_many([arrays[i] for i in outs])
+
+            updated = [places[id(x)] for x in written]
+            self._shortcuts.remember(Shortcut(binding, lambda *_: cells, updated, assemble))
 
     def _defer(self, program: Handle, values: list[Any]) -> None:
         """The same, as a step of a larger program."""

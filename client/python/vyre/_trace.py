@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import re
 import struct
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from ._client import Client, Region
 from ._errors import Error
 from ._graph import Input, Node, Scope, clock
 from ._launch import Launcher
+from ._shortcuts import Result, Results, Shortcut, Shortcuts
 
 # Results are written over those of an earlier call that nobody holds any longer, so that a loop
 # binds the same few regions again and again, and each choice of them is recorded.
@@ -114,7 +114,7 @@ class Trace:
         self._fixed: set[Region] = set()
         self._state: list[Region] = []
         self._uploads: dict[int, Region] = {}
-        self._result_sets: list[tuple[list[Region], list[weakref.ref[Node]]]] = []
+        self._result_sets: list[Results] = []
         self.bytes_per_call = sum(node.nbytes for node in outputs) + sum(
             v.initial.nbytes for v in given if isinstance(v.source, np.ndarray)
         )
@@ -145,7 +145,7 @@ class Trace:
         self._result_sets.clear()
         self._uploads.clear()
 
-    def __call__(self, arrays: list[Any], numbers: list[Any]) -> Any:
+    def __call__(self, arrays: list[Any], numbers: list[Any], shortcuts: Shortcuts) -> Any:
         try:
             cells = self._cells.pack(*numbers)
         except (OverflowError, struct.error):
@@ -164,12 +164,17 @@ class Trace:
         if self._written or self._state:
             self._claim_arguments(arrays, regions)
 
-        outputs = self._new_outputs(regions) if self._outputs else []
-        job = self.launcher.replay(regions, cells)
-        for region in self._state:
+        results = self._free_results()
+        job, binding = self.launcher.replay(regions + [r.region for r in results], cells)
+        for region in self._state + [regions[i] for i in self._written]:
             region.job = job
-        for region in regions[len(arrays) :] + [regions[i] for i in self._written]:
-            region.job = job
+        if binding and shortcuts.missed is not None:
+            did = self._cells.pack, self._written, self._assemble, self._state, results
+            shortcuts.remember(Shortcut(binding, *did))
+        return self._assemble(arrays, [result.give(job) for result in results])
+
+    def _assemble(self, arrays: list[Array], outputs: list[Array]) -> Any:
+        """What the function returns."""
         if self._returns_one_output:
             return outputs[0]
         if self._result is None:
@@ -206,24 +211,15 @@ class Trace:
             if arrays[i]._node.readers or not (regions[i].is_state and regions[i].writable):
                 _evaluate.claim(arrays[i]._node)
 
-    def _new_outputs(self, regions: list[Any]) -> list[Array]:
-        """Makes the arrays to return, and appends their regions."""
-        for places, holders in self._result_sets:
-            for place, holder in zip(places, holders):  # noqa: B905
-                if holder() is not None or not place.writable:
+    def _free_results(self) -> Results:
+        for results in self._result_sets:
+            for result in results:
+                if result.holder() is not None or not result.region.writable:
                     break
             else:
-                break
-        else:
-            places = [self.launcher.client.allocate(size) for _, _, size in self._outputs]
-            holders = []
-            self._result_sets.append((places, holders))
-            del self._result_sets[:-_MOST_RESULT_SETS]
-        regions += places
-        holders.clear()
-        outputs = []
-        for (type_, shape, _), place in zip(self._outputs, places):  # noqa: B905
-            node, place.is_state = Node(type_, shape, place), False
-            holders.append(weakref.ref(node))
-            outputs.append(Array(node))
-        return outputs
+                return results
+        allocate = self.launcher.client.allocate
+        results = Results(Result(t, shape, allocate(size)) for t, shape, size in self._outputs)
+        self._result_sets.append(results)
+        del self._result_sets[:-_MOST_RESULT_SETS]
+        return results

@@ -99,7 +99,7 @@ def _round(call: Callable[[], object], wait: Callable[[], None], count: int) -> 
     wait()
     began = time.perf_counter()
     for _ in range(count):
-        call()
+        _latest = call()  # Held during the next call, as in y = f(x).
     wait()
     return (time.perf_counter() - began) / count
 

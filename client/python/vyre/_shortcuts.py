@@ -1,0 +1,132 @@
+"""Repeats a call of a traced function or a program without working it out again.
+
+A call on the same regions as an earlier one has the same recording, and passes the same checks, for
+as long as no step has been made and no job has failed. That halves what Python adds to a replay.
+"""
+
+from __future__ import annotations
+
+import struct
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ._array import Array
+from ._calls import Shape
+from ._client import Client, Region
+from ._graph import Node, clock
+from ._launch import Binding
+
+_MOST_CALLS = 64
+
+MISSED = object()
+
+
+class Result:
+    """Memory for one result, which is used again once the node that it was given to has gone."""
+
+    __slots__ = ("holder", "region", "shape", "type")
+
+    def __init__(self, type_: int, shape: Shape, region: Region) -> None:
+        self.type, self.shape, self.region = type_, shape, region
+        self.holder: Callable[[], Node | None] = lambda: None
+
+    def give(self, job: int) -> Array:
+        region = self.region
+        region.job, region.is_state = job, False
+        node = Node(self.type, self.shape, region)
+        self.holder = weakref.ref(node)
+        return Array(node)
+
+
+class Results(list[Result]):
+    """Those of one call. Unlike a plain list, it can be referred to weakly."""
+
+
+_NO_RESULTS = Results()
+
+
+class Shortcut:
+    """What a call did. It keeps none of the memory of its arguments and results alive."""
+
+    __slots__ = ("assemble", "binding", "pack", "results", "state", "written")
+
+    def __init__(
+        self,
+        binding: Binding,
+        pack: Callable[..., bytes],  # From the numbers among the arguments, to cells.
+        written: Sequence[int],  # Of the arrays among them.
+        assemble: Callable[[list[Array], list[Array]], Any],  # From those and the results.
+        state: Sequence[Region] = (),
+        results: Results = _NO_RESULTS,
+    ) -> None:
+        self.binding, self.results = weakref.ref(binding), weakref.ref(results)
+        self.pack, self.written, self.assemble, self.state = pack, written, assemble, state
+
+
+class Shortcuts:
+    """A function's recent calls on plain arrays and numbers. Callers hold the client's lock.
+
+    With `by_value`, a call repeats another only if its numbers are equal too.
+    """
+
+    def __init__(self, *, by_value: bool) -> None:
+        self._by_value = by_value
+        self._calls: dict[tuple[Any, ...], list[Shortcut]] = {}
+        self._client: Client | None = None
+        self._epoch = -1
+        self.missed: tuple[Any, ...] | None = None  # The latest call, if it can be remembered.
+
+    def clear(self) -> None:
+        self._calls.clear()
+
+    def remember(self, shortcut: Shortcut) -> None:
+        """Is told what the call that has just missed did."""
+        if self.missed is not None:
+            if len(self._calls) >= _MOST_CALLS:
+                self.clear()
+            alive = [s for s in self._calls.get(self.missed, ()) if s.binding()]
+            self._calls[self.missed] = [*alive, shortcut]
+
+    def repeat(self, client: Client, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Makes the call and gives its result, or else gives MISSED."""
+        self.missed = None
+        if self._epoch != (epoch := clock.now + client.failures) or self._client is not client:
+            self._epoch, self._client = epoch, client
+            self.clear()
+            return MISSED
+        key: list[Any] = [*kwargs]
+        arrays, numbers = [], []
+        for x in (*args, *kwargs.values()) if kwargs else args:
+            kind = type(x)
+            if kind is Array and (region := x._node.region) and region.client is client:
+                key.append(region.serial)
+                arrays.append(x)
+            elif kind is float or kind is int:
+                key.append(repr(x).encode() if self._by_value else kind)
+                numbers.append(x)
+            else:
+                return MISSED
+
+        for shortcut in self._calls.get(call := tuple(key), ()):
+            binding, results = shortcut.binding(), shortcut.results()
+            if binding is None or results is None:
+                continue
+            for result in results:
+                if result.holder() is not None:
+                    break
+            else:
+                try:
+                    job = binding.replay(shortcut.pack(*numbers))
+                except (OverflowError, struct.error):  # The long way says which number, and why.
+                    return MISSED
+                for region in shortcut.state:
+                    region.job = job
+                for i in shortcut.written:
+                    arrays[i]._node.region.job = job
+                outputs = []
+                for result in results:
+                    outputs.append(result.give(job))
+                return shortcut.assemble(arrays, outputs)
+        self.missed = call
+        return MISSED
