@@ -35,6 +35,7 @@ void publications_free(struct server *server) {
 vyre_status publication_look_up(const struct connection *asker, const char *text,
                                 struct published_name *out, struct vyre_error *error) {
     const char *colon = strchr(text, ':'), *name = colon ? colon + 1 : text;
+    *out = (struct published_name){.name = name};
     if (!*name || strlen(name) > VYRE_MAX_NAME || name - text > VYRE_MAX_NAME ||
         strpbrk(name, "/:") || !is_printable(name))
         return vyre_fail(error, VYRE_E_ARGUMENT,
@@ -44,8 +45,7 @@ vyre_status publication_look_up(const struct connection *asker, const char *text
     snprintf(user, sizeof user, "%.*s", colon ? (int)(colon - text) : 0, text);
 
     const struct peer *peer = &asker->peer;
-    *out = (struct published_name){.name = name,
-                                   .is_own = !colon || names_user(user, peer->uid, peer->user)};
+    out->is_own = !colon || names_user(user, peer->uid, peer->user);
     EACH (publication, &asker->server->publications, struct publication, link)
         if (strcmp(publication->name, name) == 0 &&
             (out->is_own ? publication->uid == peer->uid
@@ -251,7 +251,7 @@ static vyre_status check_publish(const struct connection *connection, const Vyre
 
 vyre_status serve_publish(struct request *request, struct vyre_error *error) {
     const Vyre__Publish *publish = request->message->publish;
-    struct published_name name = {0};
+    struct published_name name;
     vyre_status status = check_publish(request->connection, publish, &name, error);
     if (status)
         return status;

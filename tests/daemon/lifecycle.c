@@ -95,9 +95,19 @@ START_TEST(tenants_follow_the_kernels_word) {
 }
 END_TEST
 
+static bool has_unified_cgroup(void) {
+    FILE *file = fopen("/proc/self/cgroup", "re");
+    bool found = false;
+    for (char line[4096]; file && !found && fgets(line, sizeof line, file);)
+        found = strncmp(line, "0::/", 4) == 0;
+    if (file)
+        fclose(file);
+    return found;
+}
+
 START_TEST(a_cgroup_makes_a_tenant) {
-    if (access("/sys/fs/cgroup/cgroup.controllers", F_OK) != 0)
-        return; // There is no unified hierarchy here.
+    if (!has_unified_cgroup())
+        return;
     start("[tenant nobody]\ncgroup = /no/such/group\nweight = 2\n"
           "[tenant anywhere]\ncgroup = /*\nsplit = cgroup\nweight = 3",
           NULL);
