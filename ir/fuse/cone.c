@@ -52,6 +52,14 @@ static uint32_t effort_of(unsigned op) {
     return vyre_is_elementwise(op);
 }
 
+// How many operations an element's code counts as, beyond one. Some drivers take time to compile
+// that grows far faster than the number of loops in a kernel, and each lane has its own.
+static uint32_t bulk_of(const struct vyre_instr *instr) {
+    enum { LOOP = 100 };
+    bool loops = instr->op == (vyre_type_is_float(instr->type) ? VYRE_OP_REM : VYRE_OP_POW);
+    return loops ? LOOP : 0;
+}
+
 static bool is_update(unsigned op) {
     return op == VYRE_OP_UPDATE_SLICE || op == VYRE_OP_SCATTER_ADD;
 }
@@ -60,6 +68,7 @@ static void visit_operands(struct vyre_graph *g, struct vyre_visit from) {
     const struct vyre_instr *instr = &g->instrs[from.node];
     unsigned op = instr->op;
     g->cone.effort += effort_of(op);
+    g->cone.size += bulk_of(instr);
     if (op == VYRE_OP_TRANSPOSE && from.route.kind == VYRE_SAME && !g->cone.crossing.across)
         g->cone.crossing = crossing_of(instr);
     bool keeps_index = vyre_is_elementwise(op) || op == VYRE_OP_RESHAPE || op == VYRE_OP_DETACH ||

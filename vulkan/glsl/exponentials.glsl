@@ -42,12 +42,10 @@ float power(float x, float y) {
         return 1.0;
     bool whole = y == floor(y);
     if (whole && abs(y) < 32.0) {
-        float product = 1.0, factor = y < 0.0 ? divide(1.0, x) : x;
-        for (uint n = uint(abs(y)); n != 0u; n >>= 1) {
-            product *= (n & 1u) != 0u ? factor : 1.0;
-            factor *= factor;
-        }
-        return product;
+        uint n = uint(abs(y));
+        float x1 = y < 0.0 ? divide(1.0, x) : x, x2 = x1 * x1, x4 = x2 * x2, x8 = x4 * x4;
+        vec4 low = mix(vec4(1.0), vec4(x1, x2, x4, x8), bvec4(n & uvec4(1, 2, 4, 8)));
+        return low.x * low.y * low.z * low.w * (n >= 16u ? x8 * x8 : 1.0);
     }
     if (x < 0.0 && x > -INF && !whole)
         return NAN;
