@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 
@@ -46,5 +48,8 @@ def run(bench: Bench) -> Iterator[Row]:
     yield Row("a replayed call and its wait", ours, "us", "C", theirs)
     yield Row("more than from C", ours - theirs, "us", target=at_most(15))
 
-    imports = [subprocess.check_output([sys.executable, "-c", IMPORT]) for _ in range(ROUNDS)]
+    with tempfile.TemporaryDirectory() as folder:  # With cached bytecode, as when it is installed.
+        variables = {**os.environ, "PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+        command = [sys.executable, "-c", IMPORT]
+        imports = [subprocess.check_output(command, env=variables) for _ in range(ROUNDS)]
     yield Row("import vyre, after NumPy", statistics.median(map(float, imports)) * 1e3, "ms")
