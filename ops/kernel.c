@@ -14,6 +14,12 @@ vyre_value vyre_kernel_buffer(struct vyre_kernel *k, const char *name, vyre_acce
                              vyre_shape_of(k->outer, x));
 }
 
+vyre_value vyre_kernel_output(struct vyre_kernel *k, const char *name, vyre_type type,
+                              const struct vyre_shape *shape) {
+    k->arguments[k->count++] = VYRE_NO_VALUE;
+    return vyre_param_buffer(k->body, name, VYRE_OUT, type, shape);
+}
+
 vyre_value vyre_kernel_scalar(struct vyre_kernel *k, const char *name, vyre_value x) {
     k->arguments[k->count++] = x;
     return vyre_param_scalar(k->body, name, vyre_type_of(k->outer, x), NULL);
@@ -31,6 +37,13 @@ vyre_value vyre_kernel_thread(struct vyre_kernel *k, int64_t threads) {
     vyre_return(k->body);
     vyre_end(k->body);
     return thread;
+}
+
+vyre_value vyre_kernel_spread(struct vyre_kernel *k, int64_t threads) {
+    vyre_builder *b = k->body;
+    vyre_set_group(b, VYRE_KERNEL_GROUP, 1, 1);
+    vyre_set_threads(b, threads, 1, 1);
+    return vyre_fma(b, vyre_group_id(b, 0), vyre_int(b, VYRE_KERNEL_GROUP), vyre_local_id(b, 0));
 }
 
 vyre_value vyre_kernel_end(struct vyre_kernel *k) {

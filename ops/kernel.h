@@ -17,11 +17,17 @@ struct vyre_kernel vyre_kernel_begin(vyre_builder *outer, const char *name);
 vyre_value vyre_kernel_buffer(struct vyre_kernel *k, const char *name, vyre_access access,
                               vyre_value x);
 vyre_value vyre_kernel_scalar(struct vyre_kernel *k, const char *name, vyre_value x);
+vyre_value vyre_kernel_output(struct vyre_kernel *k, const char *name, vyre_type type,
+                              const struct vyre_shape *shape);
 // A u32 given at run time, so that one pipeline serves every length.
 vyre_value vyre_kernel_length(struct vyre_kernel *k, const char *name, int64_t length);
 
 // Sizes the launch and gives the number of the thread. Those past the count return here.
 vyre_value vyre_kernel_thread(struct vyre_kernel *k, int64_t threads);
+// Likewise, for threads that each take a run of elements or meet at barriers. The groups keep this
+// size, and the threads that fill up the last one go on.
+enum { VYRE_KERNEL_GROUP = 128 };
+vyre_value vyre_kernel_spread(struct vyre_kernel *k, int64_t threads);
 
 // Finishes the body and calls it. Gives the call, for vyre_result().
 vyre_value vyre_kernel_end(struct vyre_kernel *k);
