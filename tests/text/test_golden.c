@@ -88,7 +88,7 @@ START_TEST(examples_print_and_parse_again) {
 
 START_TEST(random_programs_print_and_parse_again) {
     for (uint64_t seed = 1; seed <= 40; seed++) {
-        struct sample sample = sample_create((vyre_level)_i, seed, 30);
+        struct sample sample = sample_create((struct recipe){.level = _i, .steps = 30}, seed);
         check_round_trip(sample.host.program);
         host_destroy(&sample.host);
     }
