@@ -55,15 +55,16 @@ struct vyre_kernel {
     const struct vyre_kernel_detail *detail; // For the code generator: see "ir/kernel.h".
 };
 
-enum vyre_step_kind { VYRE_STEP_LAUNCH, VYRE_STEP_COPY, VYRE_STEP_CLEAR };
+enum vyre_step_kind { VYRE_STEP_LAUNCH, VYRE_STEP_COPY, VYRE_STEP_CLEAR, VYRE_STEP_REPEAT };
 
 // Steps behave as if run in order; their regions say which really need a barrier between them.
 struct vyre_step {
     enum vyre_step_kind kind;
-    // A launch's bindings, each at an aligned offset; a copy's source and destination; or what a
-    // clear zeroes, which is whole words.
+    // A launch's bindings, each at an aligned offset; a copy's source and destination; what a
+    // clear zeroes, which is whole words; or the word that a repeat tests.
     const struct vyre_region *regions;
     uint32_t region_count;
+    uint32_t back_to; // The step that follows a repeat whose word is not 0.
 
     // The rest is for a launch.
     const struct vyre_kernel *kernel;

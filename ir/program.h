@@ -72,6 +72,8 @@ struct vyre_body {
 
     struct vyre_instr *instrs; // The first is a placeholder, which VYRE_NO_VALUE names.
     uint32_t count;
+    // How deep its calls of tensor bodies go, and how many instructions they come to in all.
+    uint32_t call_depth, called_count;
 
     // In order of declaration, derived from the BUFFER and SCALAR instructions.
     struct vyre_param *params;
@@ -86,7 +88,7 @@ static inline uint32_t vyre_volume(const uint32_t sizes[3]) {
 
 struct vyre_program {
     struct vyre_arena arena;  // Holds everything here.
-    struct vyre_body *bodies; // The kernels and blocks that the last one calls, then that one.
+    struct vyre_body *bodies; // Each may call those before it. The last is the entry.
     uint32_t body_count;
     struct vyre_label *labels; // The first is empty.
     uint32_t label_count;
@@ -96,13 +98,26 @@ static inline const struct vyre_body *vyre_entry(const vyre_program *program) {
     return &program->bodies[program->body_count - 1];
 }
 
+// One body and those that it may call, borrowed from `program`.
+static inline vyre_program vyre_subprogram(const vyre_program *program, int64_t body) {
+    return (vyre_program){.bodies = program->bodies,
+                          .body_count = (uint32_t)body + 1,
+                          .labels = program->labels,
+                          .label_count = program->label_count};
+}
+
 // Both return false if memory ran out. A copy keeps its label numbers.
 bool vyre_body_copy(struct vyre_arena *arena, const struct vyre_body *from, struct vyre_body *to);
 bool vyre_body_list_params(struct vyre_arena *arena, struct vyre_body *body);
 
-// For a decoder: adds the one body of a kernel or block program to a tensor builder's table, for
-// CALL to name. Bodies are numbered from 0 in the order of these calls.
+// Adds a program's bodies to a tensor builder's table, and gives the number of its entry, for CALL
+// to name. Bodies are numbered from 0 as they are added.
 uint32_t vyre_add_body(vyre_builder *b, const vyre_program *callee);
+
+// For a decoder, whose bodies share one table. The first lends the table of `outer` to the builder
+// of its next body, and the second adds that body alone.
+void vyre_lend_bodies(const vyre_builder *outer, vyre_builder *inner);
+void vyre_add_entry(vyre_builder *b, const vyre_program *callee);
 
 // An instruction made so far, for a transformation that appends to a builder. `x` is no literal.
 // The pointer lasts until the next instruction is added; what it points to lasts with the builder.

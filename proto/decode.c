@@ -68,8 +68,8 @@ static vyre_status check_program(const Vyre__Program *program, struct vyre_error
         vyre_status status = check_body(body, program->n_labels, error);
         if (status)
             return status;
-        if (program->n_bodies > 1 && (body->level == VYRE_TENSOR) != (i + 1 == program->n_bodies))
-            return MALFORMED(error, "of several Program.bodies, only the last is a tensor body");
+        if (i && i + 1 == program->n_bodies && body->level != VYRE_TENSOR)
+            return MALFORMED(error, "the last of several Program.bodies is not a tensor body");
         instructions += body->n_ops;
     }
     if (instructions > VYRE_MAX_INSTRUCTIONS || program->n_bodies > VYRE_MAX_BODIES)
@@ -129,6 +129,8 @@ static vyre_status build(const Vyre__Program *program, vyre_program **out,
     vyre_builder *b = start_body(entry);
     for (size_t i = 0; i + 1 < program->n_bodies && !vyre_builder_error(b); i++) {
         vyre_builder *inner = start_body(program->bodies[i]);
+        if (program->bodies[i]->level == VYRE_TENSOR)
+            vyre_lend_bodies(b, inner);
         replay(inner, program, program->bodies[i]);
         vyre_program *callee;
         vyre_status status = vyre_builder_finish(inner, &callee, error);
@@ -136,7 +138,7 @@ static vyre_status build(const Vyre__Program *program, vyre_program **out,
             vyre_builder_destroy(b);
             return status;
         }
-        vyre_add_body(b, callee);
+        vyre_add_entry(b, callee);
         vyre_program_destroy(callee);
     }
     replay(b, program, entry);

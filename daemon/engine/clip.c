@@ -21,7 +21,8 @@ void cue_encode(struct vyre_encoder *encoder, const struct cue *cue, uint64_t fi
     *since_barrier = ns;
 }
 
-// Where the cues from `first` stop being measured and uncut, reach `limit`, or outlast `room_ns`.
+// Where the cues from `first` stop being measured and uncut, end a repeat, reach `limit`, or
+// outlast `room_ns`.
 static uint32_t run_end(const struct script *script, uint32_t first, uint32_t limit,
                         const struct cut *cut, double room_ns, double *ns) {
     uint32_t end = first;
@@ -29,7 +30,7 @@ static uint32_t run_end(const struct script *script, uint32_t first, uint32_t li
         const struct pace *pace = script->cues[end].pace;
         uint64_t units = script->cues[end].command.units;
         double own = pace_ns(pace, units);
-        if (!pace->known || *ns + own > room_ns ||
+        if (!pace->known || script->cues[end].flag || *ns + own > room_ns ||
             (own > (double)cut->slice_ns &&
              pace_slice(pace, units, cut->slice_ns, cut->alone) < units))
             break;

@@ -53,6 +53,7 @@ static void add_part(struct flight *flight, enum lane_id id, struct job *job, st
         stream->followers = job->is_short && id == LANE_LONG ? stream->followers + 1 : 0;
     }
     job->at = to;
+    job->undecided = !to.unit && job->script->cues[to.cue - 1].flag;
     job->holds++;
     stream->parts++;
     stream->lane = id;
@@ -198,6 +199,7 @@ static void encode_piece(struct slicer *s, struct script *script, struct positio
     }
     s->lane->piece_ns = VYRE_MAX(s->lane->piece_ns, ns);
     cue_encode(s->encoder, cue, at->unit, units, s->cut.slice_ns, &s->lane->since_barrier);
+    s->full |= cue->flag != NULL; // What comes next is not known yet.
     *at = units == left ? (struct position){at->cue + 1, 0}
                         : (struct position){at->cue, at->unit + units};
 }

@@ -61,6 +61,15 @@ void job_check_stopped(struct job *job) {
     job_fail(job, &error);
 }
 
+void job_decide(struct job *job) {
+    const struct cue *last = &job->script->cues[job->at.cue - 1];
+    uint32_t flag;
+    memcpy(&flag, last->flag, sizeof flag);
+    job->at.cue = flag ? last->back_to : job->at.cue;
+    job->undecided = false;
+    job_check_stopped(job);
+}
+
 void job_check_inputs(struct job *job) {
     const struct vyre_stream *stream = job->stream;
     if (job->kind != JOB_PLAY || stream->last_fault <= job->heard)

@@ -61,6 +61,9 @@ struct cue {
     struct pace *pace;
     struct pace *scales; // What `pace` is chosen from for each play, or NULL.
     bool loops;          // So it can be stopped, and its time may depend on the data.
+    // The last cue of a repeat copies a word to this place. Unless it is 0, `back_to` comes next.
+    uint32_t back_to;
+    const void *flag;
 };
 
 // Cues first..end, recorded once.
@@ -149,6 +152,7 @@ struct job {
     struct script *script;
     bool ready, started, is_short;
     struct position at;
+    bool undecided; // It has sent the last cue of a repeat, and has yet to look at the flag.
 
     const struct vyre_error *error;
     struct vyre_error *own_error;
@@ -166,6 +170,8 @@ vyre_status job_create(struct vyre_stream *stream, enum job_kind kind,
 void job_fail(struct job *job, const struct vyre_error *error);
 // Fails it if its kernels say that they were stopped.
 void job_check_stopped(struct job *job);
+// Once an undecided job has nothing on the device: sends it round again, or lets it go on.
+void job_decide(struct job *job);
 // Fails it if it reads what a failed job should have written.
 void job_check_inputs(struct job *job);
 // For the first job of a stream, once it holds nothing: reports it and destroys it.

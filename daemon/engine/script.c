@@ -25,6 +25,8 @@ static void measure_plan(struct script *script, const struct plan *plan, uint64_
     *cues += ir->step_count;
     for (const struct vyre_step *step = ir->steps; step != ir->steps + ir->step_count; step++) {
         *ranges += step->region_count + 2;
+        if (step->kind == VYRE_STEP_REPEAT)
+            script->transfer_bytes += sizeof(uint32_t);
         if (step->kind == VYRE_STEP_LAUNCH) {
             script->launch_count++;
             script->loops |= step->kernel->uses_control;
@@ -213,12 +215,25 @@ static void write_launch(struct writer *w, const struct task *task, uint32_t num
         add_range(w, cue, chunk_range(arguments, w->scalars_at, scalar_bytes(task)), false);
 }
 
+// Each step makes one cue.
+static void write_repeat(struct writer *w, const struct task *task, uint32_t number) {
+    const struct vyre_step *step = &task->plan->ir->steps[number];
+    struct script *script = w->script;
+    struct cue *cue = &script->cues[script->cue_count];
+    const void *flag = vyre_chunk_bytes(script->transfer) + w->write_at;
+    add_copy(w, region_range(w, task, step->regions), carry(w, &(uint32_t){0}, sizeof(uint32_t)));
+    cue->back_to = (uint32_t)(cue - script->cues) - (number - step->back_to);
+    cue->flag = flag;
+}
+
 static void write_run(struct writer *w, const struct task *task) {
     const struct vyre_plan *ir = task->plan->ir;
     for (uint32_t i = 0; i < ir->step_count; i++) {
         const struct vyre_region *regions = ir->steps[i].regions;
         if (ir->steps[i].kind == VYRE_STEP_LAUNCH)
             write_launch(w, task, i);
+        else if (ir->steps[i].kind == VYRE_STEP_REPEAT)
+            write_repeat(w, task, i);
         else if (ir->steps[i].kind == VYRE_STEP_COPY)
             add_copy(w, region_range(w, task, &regions[0]), region_range(w, task, &regions[1]));
         else

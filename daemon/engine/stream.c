@@ -93,7 +93,7 @@ static bool is_short(const struct script *script, uint64_t limit_ns) {
     double ns = 0;
     for (const struct cue *cue = script->cues; cue < script->cues + script->cue_count; cue++) {
         ns += pace_ns(cue->pace, cue->command.units);
-        if (!cue->pace->known || ns > (double)limit_ns)
+        if (!cue->pace->known || cue->flag || ns > (double)limit_ns)
             return false;
     }
     return true;
@@ -109,7 +109,7 @@ static enum lane_id lane_for(struct vyre_stream *stream, struct job *job) {
 }
 
 static bool is_sent(const struct job *job) {
-    return job->ready && (!job->script || job->at.cue == job->script->cue_count);
+    return job->ready && !job->undecided && (!job->script || job->at.cue == job->script->cue_count);
 }
 
 void stream_advance(struct vyre_stream *stream) {
@@ -118,10 +118,14 @@ void stream_advance(struct vyre_stream *stream) {
     list_remove(&engine->blocked, &stream->blocked);
     // A failed job stays next until it has finished, so that those after it know of the failure.
     for (struct job *job; (job = stream->next);) {
+        if (job->undecided && !job->holds)
+            job_decide(job);
         if (!job_prepare(job)) {
             list_append(&engine->blocked, &stream->blocked);
             break;
         }
+        if (job->undecided)
+            break;
         if (!is_sent(job)) {
             lane = lane_for(stream, job);
             break;

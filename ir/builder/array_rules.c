@@ -245,6 +245,19 @@ static bool check_argument(struct vyre_draft *d, const struct vyre_body *callee,
                        vyre_shape_phrase(param->type, param->shape).text, VYRE_OPERAND_TEXT(d, i));
 }
 
+// A tensor body is planned afresh for each call, and by recursion, so both need a bound.
+static bool count_tensor_call(struct vyre_draft *d, const struct vyre_body *callee) {
+    struct vyre_body *body = &d->b->body;
+    body->called_count += callee->count + callee->called_count;
+    if (body->call_depth <= callee->call_depth)
+        body->call_depth = callee->call_depth + 1;
+    return (body->call_depth <= VYRE_MAX_CALL_DEPTH &&
+            body->called_count <= VYRE_MAX_INSTRUCTIONS) ||
+           vyre_reject(d, VYRE_E_LIMIT, "Merge or split the programs.",
+                       "calls of tensor programs are past the limit of %d deep or %d instructions",
+                       VYRE_MAX_CALL_DEPTH, VYRE_MAX_INSTRUCTIONS);
+}
+
 bool vyre_rule_call(struct vyre_draft *d) {
     // The compiler's second attribute says that the callee fills its out buffers.
     if (!(d->b->is_compiler && d->attr_count == 2) && !vyre_need_attrs(d, 1))
@@ -260,7 +273,7 @@ bool vyre_rule_call(struct vyre_draft *d) {
     for (size_t i = 0; i < d->arg_count; i++)
         if (!check_argument(d, callee, i))
             return false;
-    return has_results(d);
+    return (callee->level != VYRE_TENSOR || count_tensor_call(d, callee)) && has_results(d);
 }
 
 bool vyre_rule_result(struct vyre_draft *d) {

@@ -221,3 +221,7 @@ void vyre_output(vyre_builder *b, const char *name, vyre_value x) {
     vyre_assign(b, vyre_param_buffer(b, name, VYRE_OUT, vyre_type_of(b, x), vyre_shape_of(b, x)),
                 x);
 }
+
+void vyre_repeat_if(vyre_builder *b, vyre_value condition) {
+    VYRE_EMIT(b, .op = VYRE_OP_REPEAT_IF, VYRE_VALUES(condition));
+}

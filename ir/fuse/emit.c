@@ -81,6 +81,23 @@ static struct vyre_step describe(struct vyre_graph *g, uint32_t number, const ch
     return step;
 }
 
+// The steps of a tensor body go in line, and are described as its call is.
+static void emit_tensor_call(struct vyre_planner *p, int64_t body, const struct vyre_feed *feeds,
+                             const struct vyre_step *about) {
+    const vyre_program *caller = p->program, callee = vyre_subprogram(caller, body);
+    const struct vyre_feed *own = p->arguments;
+    uint32_t first = p->steps.count;
+    p->program = &callee;
+    p->arguments = feeds;
+    vyre_plan_tensors(p);
+    p->program = caller;
+    p->arguments = own;
+    for (uint32_t i = first; i < p->steps.count; i++) {
+        p->steps.items[i].sources = about->sources;
+        p->steps.items[i].source_count = about->source_count;
+    }
+}
+
 static void emit_call(struct vyre_graph *g, uint32_t number) {
     const struct vyre_group *group = &g->groups.items[number];
     const struct vyre_instr *call = &g->instrs[group->members.items[0]];
@@ -99,22 +116,27 @@ static void emit_call(struct vyre_graph *g, uint32_t number) {
         feeds[g->instrs[result].attrs[0]] = g->nodes[result].feed;
     }
     struct vyre_step about = describe(g, number, NULL);
-    vyre_add_launch(g->p, &g->b->callees.items[call->attrs[0]], feeds, &about);
+    const struct vyre_body *callee = &g->b->callees.items[call->attrs[0]];
+    if (callee->level == VYRE_TENSOR)
+        emit_tensor_call(g->p, call->attrs[0], feeds, &about);
+    else
+        vyre_add_launch(g->p, callee, feeds, &about);
 }
 
-static bool same_place(const struct vyre_feed *a, const struct vyre_feed *b) {
-    return a->kind == b->kind && a->place == b->place;
+static bool same_place(const struct vyre_graph *g, vyre_value x, vyre_value y) {
+    if (g->instrs[x].op == VYRE_OP_SCALAR || g->instrs[y].op == VYRE_OP_SCALAR)
+        return x == y;
+    return g->nodes[x].feed.place == g->nodes[y].feed.place;
 }
 
 vyre_value vyre_param_for(struct vyre_fused *k, vyre_value x) {
     const struct vyre_graph *g = k->g;
-    const struct vyre_feed *feed = &g->nodes[x].feed;
     for (uint32_t i = 0; i < k->params.count; i++)
-        if (same_place(&g->nodes[k->params.items[i].node].feed, feed))
+        if (same_place(g, k->params.items[i].node, x))
             return k->params.items[i].value;
     const struct vyre_instr *instr = &g->instrs[x];
     vyre_value value =
-        feed->kind == VYRE_FROM_JOB
+        instr->op == VYRE_OP_SCALAR
             ? vyre_param_scalar(k->b, NULL, instr->type, NULL)
             : vyre_param_buffer(k->b, NULL, g->nodes[x].group == k->number ? VYRE_INOUT : VYRE_IN,
                                 vyre_stored_type(g, x), instr->shape);
@@ -201,10 +223,17 @@ static void emit_group(struct vyre_graph *g, uint32_t number, vyre_value *anchor
 }
 
 void vyre_emit_steps(struct vyre_graph *g) {
+    uint32_t first = g->p->steps.count;
     vyre_value *anchors = VYRE_NEW(g->arena, vyre_value, g->count);
     for (uint32_t number = 1; number < g->groups.count && vyre_planner_ok(g->p); number++)
         emit_group(g, number, anchors);
     for (vyre_value x = 1; x < g->count; x++)
         if (g->nodes[x].wish)
             copy(g, x, g->nodes[x].wish);
+    if (!g->repeat_flag)
+        return;
+    struct vyre_region flag = region_of(g, g->repeat_flag, false);
+    add_transfer(g->p, VYRE_STEP_REPEAT, &flag, 1);
+    if (vyre_planner_ok(g->p))
+        g->p->steps.items[g->p->steps.count - 1].back_to = first;
 }

@@ -96,6 +96,7 @@ struct vyre_graph {
     uint32_t count;
     struct vyre_node *nodes;
     VYRE_LIST(struct vyre_group) groups;
+    vyre_value repeat_flag; // A buffer in scratch, or VYRE_NO_VALUE if the program runs once.
 
     // For vyre_walk_cone().
     struct vyre_cone cone;

@@ -16,6 +16,7 @@ struct preparer {
     const struct vyre_body *from;
     vyre_value *moved;
     struct sorted *sorts; // By instruction.
+    vyre_value repeats;   // Whether any REPEAT_IF so far holds.
     struct vyre_map made;
     VYRE_LIST(vyre_value) origins;
 };
@@ -186,6 +187,9 @@ static vyre_value rewrite(struct preparer *p, const struct vyre_instr *instr, vy
         return vyre_rewrite_product(&p->r, xs[0], xs[1]);
     case VYRE_OP_CUMSUM:
         return vyre_expand_cumsum(b, p->g->p->target, xs[0], (int)attrs[0], attrs[1], attrs[2]);
+    case VYRE_OP_REPEAT_IF:
+        p->repeats = p->repeats ? vyre_or(b, p->repeats, xs[0]) : xs[0];
+        return VYRE_NO_VALUE;
     case VYRE_OP_SORT:
     case VYRE_OP_ASSIGN:
         return VYRE_NO_VALUE;
@@ -247,7 +251,8 @@ static bool *find_live(struct preparer *p) {
     bool *assigned = VYRE_NEW(p->g->arena, bool, p->from->count);
     for (vyre_value x = p->from->count - 1; live && assigned && x; x--) {
         const struct vyre_instr *instr = &p->from->instrs[x];
-        live[x] |= instr->op == VYRE_OP_BUFFER || instr->op == VYRE_OP_SCALAR;
+        live[x] |= instr->op == VYRE_OP_BUFFER || instr->op == VYRE_OP_SCALAR ||
+                   instr->op == VYRE_OP_REPEAT_IF;
         if (instr->op == VYRE_OP_ASSIGN) {
             live[x] = !assigned[instr->args[0]];
             assigned[instr->args[0]] = true;
@@ -276,6 +281,13 @@ static void assign(struct preparer *p, vyre_value x, struct vyre_map *taken) {
     note_origin(p, x);
 }
 
+static void assign_repeat_flag(struct preparer *p) {
+    vyre_builder *b = p->r.b;
+    p->g->repeat_flag = vyre_param_buffer(b, NULL, VYRE_OUT, VYRE_U32, NULL);
+    vyre_assign(b, p->g->repeat_flag, fresh(b, vyre_cast(b, VYRE_U32, p->repeats)));
+    note_origin(p, p->origins.items[p->repeats]);
+}
+
 static void make_nodes(struct preparer *p) {
     struct vyre_graph *g = p->g;
     g->instrs = g->b->instrs.items;
@@ -287,6 +299,9 @@ static void make_nodes(struct preparer *p) {
             (struct vyre_node){.origin = p->origins.items[x], .exact = vyre_is_exact(&p->r, x)};
     for (uint32_t i = 0; g->nodes && i < p->from->param_count; i++)
         g->nodes[p->moved[p->from->param_values[i]]].feed = vyre_param_feed(g->p, i);
+    if (g->nodes && g->repeat_flag && VYRE_PUSH(g->arena, &g->p->scratch_sizes, 16))
+        g->nodes[g->repeat_flag].feed.place =
+            g->p->plan->param_count + g->p->scratch_sizes.count - 1;
 }
 
 void vyre_prepare(struct vyre_graph *g) {
@@ -310,6 +325,8 @@ void vyre_prepare(struct vyre_graph *g) {
         for (vyre_value x = 1; x < p.from->count && !vyre_failed(b); x++)
             if (live[x] && p.from->instrs[x].op == VYRE_OP_ASSIGN)
                 assign(&p, x, &taken);
+        if (p.repeats && !vyre_failed(b))
+            assign_repeat_flag(&p);
         b->filter_state = NULL;
     }
     if (vyre_failed(b))

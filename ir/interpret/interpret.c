@@ -39,6 +39,5 @@ vyre_status vyre_interpret(const vyre_program *program, const struct vyre_interp
     vyre_status status = check_arguments(body, params->arguments, error);
     if (status != VYRE_OK)
         return status;
-    return body->level == VYRE_TENSOR ? vyre_run_tensors(&interpreter, body, params->arguments)
-                                      : vyre_run_launch(&interpreter, body, params->arguments);
+    return vyre_run_body(&interpreter, body, params->arguments);
 }

@@ -18,6 +18,6 @@ vyre_status vyre_run_launch(const struct vyre_interpreter *interpreter,
                             const struct vyre_body *body,
                             const struct vyre_host_argument *arguments);
 
-vyre_status vyre_run_tensors(const struct vyre_interpreter *interpreter,
-                             const struct vyre_body *body,
-                             const struct vyre_host_argument *arguments);
+// Runs a body of any level, for as long as it repeats.
+vyre_status vyre_run_body(const struct vyre_interpreter *interpreter, const struct vyre_body *body,
+                          const struct vyre_host_argument *arguments);

@@ -6,6 +6,7 @@
 #include "ir/scalar.h"
 
 #include <assert.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 struct tensor {
@@ -20,6 +21,7 @@ struct graph {
     const struct vyre_body *body;
     const struct vyre_host_argument *arguments;
     struct tensor *tensors;
+    bool repeats;
 };
 
 static size_t count_of(const struct vyre_shape *shape) {
@@ -84,7 +86,7 @@ static vyre_status call(struct graph *graph, vyre_value at) {
 
     vyre_status status = !arguments || copies.failed || !tensor->results
                              ? vyre_out_of_memory(graph->interpreter->error)
-                             : vyre_run_launch(graph->interpreter, callee, arguments);
+                             : vyre_run_body(graph->interpreter, callee, arguments);
     for (uint32_t i = 0; arguments && status == VYRE_OK && i < callee->param_count; i++)
         if (vyre_is_written(callee->params[i].access))
             tensor->results[i] = load_all(&tensor->arena, &callee->params[i], arguments[i].data);
@@ -151,6 +153,9 @@ static vyre_status execute(struct graph *graph, vyre_value at) {
     case VYRE_OP_RESULT:
         take_result(graph, at);
         break;
+    case VYRE_OP_REPEAT_IF:
+        graph->repeats |= operand(graph, instr, 0).items[0] != 0;
+        break;
     case VYRE_OP_ASSIGN:
         break; // It takes effect when the program ends.
     default:
@@ -187,9 +192,9 @@ static void carry_out_assignments(const struct graph *graph) {
     }
 }
 
-vyre_status vyre_run_tensors(const struct vyre_interpreter *interpreter,
-                             const struct vyre_body *body,
-                             const struct vyre_host_argument *arguments) {
+static vyre_status run_once(const struct vyre_interpreter *interpreter,
+                            const struct vyre_body *body,
+                            const struct vyre_host_argument *arguments, bool *repeats) {
     struct graph graph = {interpreter, body, arguments, calloc(body->count, sizeof(struct tensor))};
     if (!graph.tensors)
         return vyre_out_of_memory(interpreter->error);
@@ -208,5 +213,22 @@ vyre_status vyre_run_tensors(const struct vyre_interpreter *interpreter,
     for (vyre_value at = 1; at < body->count; at++)
         vyre_arena_free(&graph.tensors[at].arena);
     free(graph.tensors);
+    *repeats = graph.repeats;
     return status;
+}
+
+vyre_status vyre_run_body(const struct vyre_interpreter *interpreter, const struct vyre_body *body,
+                          const struct vyre_host_argument *arguments) {
+    if (body->level != VYRE_TENSOR)
+        return vyre_run_launch(interpreter, body, arguments);
+    for (uint64_t turn = 0; turn < interpreter->max_turns; turn++) {
+        bool repeats = false;
+        vyre_status status = run_once(interpreter, body, arguments, &repeats);
+        if (status != VYRE_OK || !repeats)
+            return status;
+    }
+    return vyre_fail(interpreter->error, VYRE_E_TIME_LIMIT,
+                     "Check that its condition clears, or raise max_turns.",
+                     "'%s' was still repeating after %" PRIu64 " turns", body->name,
+                     interpreter->max_turns);
 }

@@ -77,6 +77,12 @@ void vyre_step_explain(const struct vyre_plan *plan, uint32_t step, const vyre_p
                        struct vyre_string *out) {
     const struct vyre_step *s = &plan->steps[step];
     vyre_append(out, "step %u: ", step + 1);
+    if (s->kind == VYRE_STEP_REPEAT) {
+        vyre_append(out, "repeat from step %u, unless ", s->back_to + 1);
+        append_slot(out, plan, program, s->regions[0].slot);
+        vyre_append(out, " is 0\n");
+        return;
+    }
     if (s->kind != VYRE_STEP_LAUNCH) {
         vyre_append(out, "%s %" PRIu64 " bytes of ", s->kind == VYRE_STEP_COPY ? "copy" : "clear",
                     s->regions[0].size);

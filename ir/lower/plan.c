@@ -11,6 +11,8 @@ bool vyre_planner_ok(struct vyre_planner *p) {
 }
 
 struct vyre_feed vyre_param_feed(const struct vyre_planner *p, uint32_t param) {
+    if (p->arguments)
+        return p->arguments[param];
     const struct vyre_param *params = vyre_entry(p->program)->params;
     if (params[param].access != VYRE_BY_VALUE)
         return (struct vyre_feed){.place = param, .offset = p->skews ? p->skews[param] : 0};

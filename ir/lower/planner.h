@@ -7,6 +7,7 @@ struct vyre_planner {
     const struct vyre_target *target;
     const vyre_program *program;
     const uint32_t *skews;
+    const struct vyre_feed *arguments; // While `program` is one that another calls.
     struct vyre_plan *plan;
     struct vyre_arena arena; // Freed with the planner.
     struct vyre_error error; // The first.

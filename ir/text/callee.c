@@ -1,4 +1,4 @@
-// Parses a tensor program's calls of the kernels and blocks that stand before it.
+// Parses a tensor program's calls of the programs that stand before it.
 #include "ir/text/parser.h"
 
 struct launch {
@@ -61,6 +61,13 @@ static void check_complete(struct parser *p, const struct token *at, const struc
     }
 }
 
+const struct definition *vyre_find_callee(const struct parser *p, const char *name) {
+    const struct source *source = p->source;
+    uint32_t number = p->level == VYRE_TENSOR ? number_of(&source->definition_numbers, name) : 0;
+    const struct definition *callee = number ? &source->definitions.items[number - 1] : NULL;
+    return callee && callee < p->definition ? callee : NULL;
+}
+
 struct operand vyre_parse_launch(struct parser *p, const struct token *at,
                                  const struct definition *callee, const struct operand *arguments,
                                  size_t count) {
@@ -92,17 +99,17 @@ struct operand vyre_parse_launch(struct parser *p, const struct token *at,
 }
 
 uint32_t vyre_parse_body_number(struct parser *p, const struct operand *name) {
-    const struct source *source = p->source;
-    uint32_t number = number_of(&source->definition_numbers, vyre_token_name(&name->at).text);
-    if (!number || p->level != VYRE_TENSOR) {
-        vyre_parser_fail(
-            p, &name->at, VYRE_E_NOT_FOUND, "Call it from a tensor program that comes after it.",
-            "there is no kernel or block '%s' to call here", vyre_token_name(&name->at).text);
+    const struct definition *callee = vyre_find_callee(p, vyre_token_name(&name->at).text);
+    if (!callee) {
+        vyre_parser_fail(p, &name->at, VYRE_E_NOT_FOUND,
+                         "Call it from a tensor program that comes after it.",
+                         "there is no program '%s' to call here", vyre_token_name(&name->at).text);
         return 0;
     }
-    struct instance *instance =
-        vyre_instantiate(p, &name->at, &source->definitions.items[number - 1], NULL, 0);
-    if (instance && !instance->body)
-        instance->body = vyre_add_body(p->b, instance->program) + 1;
-    return instance ? instance->body - 1 : 0;
+    struct instance *instance = vyre_instantiate(p, &name->at, callee, NULL, 0);
+    if (instance && instance->caller != p->serial) {
+        instance->body = vyre_add_body(p->b, instance->program);
+        instance->caller = p->serial;
+    }
+    return instance ? instance->body : 0;
 }

@@ -132,7 +132,7 @@ static vyre_value call_plain(struct parser *p, const struct function *f,
                                        .attributes = &combine,
                                        .attribute_count = combine != VYRE_OP_NONE};
     vyre_value result = vyre_emit(p->b, &operation);
-    return f->op == VYRE_OP_BARRIER ? VYRE_NO_VALUE : result;
+    return vyre_type_of(p->b, result) ? result : VYRE_NO_VALUE;
 }
 
 static struct operand call_function(struct parser *p, const struct token *at,
@@ -235,12 +235,9 @@ static struct operand call_library(struct parser *p, const struct token *at,
 struct operand vyre_parse_call(struct parser *p, const struct token *at,
                                const struct operand *arguments, size_t count) {
     struct name name = vyre_token_name(at);
-    const struct source *source = p->source;
-    // The last program cannot be called, so it may have the name of an op that it uses.
-    uint32_t callee =
-        p->level == VYRE_TENSOR ? number_of(&source->definition_numbers, name.text) : 0;
+    const struct definition *callee = vyre_find_callee(p, name.text);
     if (callee)
-        return vyre_parse_launch(p, at, &source->definitions.items[callee - 1], arguments, count);
+        return vyre_parse_launch(p, at, callee, arguments, count);
     if (token_is(at, "grad"))
         return call_grad(p, at, arguments, count);
 

@@ -177,9 +177,9 @@ static void offer_callees(struct parser *p) {
     const struct definition *last = &source->definitions.items[source->definitions.count - 1];
     for (uint32_t i = 0; i + 1 < source->definitions.count; i++) {
         const struct definition *d = &source->definitions.items[i];
-        if (d->level == VYRE_TENSOR || last->level != VYRE_TENSOR)
+        if (last->level != VYRE_TENSOR)
             vyre_parser_fail(p, &d[1].at, VYRE_E_PROGRAM,
-                             "Give each program its own file. Only the kernels and blocks that a "
+                             "Give each program its own file. Only the programs that a "
                              "tensor program calls may stand before it.",
                              "'%s' cannot follow '%s' in one text", d[1].name, d->name);
         else if (!give_number(p, &source->definition_numbers, d->name, i + 1))

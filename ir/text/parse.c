@@ -170,7 +170,11 @@ static void build_launch(struct parser *p) {
 
 static vyre_program *build(struct parser *p, const struct request *request) {
     const struct definition *d = request->definition;
-    p->source->parsed += d->length;
+    p->serial = p->source->parsed += d->length;
+    if (d->level == VYRE_TENSOR && p->depth > VYRE_MAX_CALL_DEPTH + 1)
+        vyre_parser_fail(p, request->call, VYRE_E_LIMIT, "Merge some of the programs.",
+                         "calls of tensor programs are past the limit of %d deep",
+                         VYRE_MAX_CALL_DEPTH);
     if (p->source->parsed > MAX_PARSED_BYTES)
         vyre_parser_fail(p, request->call, VYRE_E_LIMIT, "Call it with fewer different sizes.",
                          "the programs, once for each set of sizes, pass the limit of %zu bytes",
@@ -221,7 +225,7 @@ static uint32_t add_instance(struct parser *p, const struct request *request) {
     return 0;
 }
 
-// Only a tensor program calls, and it calls no other, so this is never more than two deep.
+// build() bounds the depth of this recursion.
 struct instance *vyre_instantiate(struct parser *caller, const struct token *at,
                                   const struct definition *definition,
                                   const struct vyre_given *given, size_t count) {
@@ -229,7 +233,10 @@ struct instance *vyre_instantiate(struct parser *caller, const struct token *at,
         return NULL;
     struct source *source = caller->source;
     struct request request = {definition, at, given, count};
-    struct parser p = {.source = source, .level = definition->level};
+    struct parser p = {.source = source,
+                       .level = definition->level,
+                       .definition = definition,
+                       .depth = caller->depth + 1};
     settle_sizes(&p, &request);
 
     uint32_t *slot = at && !vyre_parser_failed(&p) ? instance_slot(&p, definition) : NULL;

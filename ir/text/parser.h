@@ -42,7 +42,8 @@ struct definition {
 // A definition that has been built for some sizes.
 struct instance {
     vyre_program *program;
-    uint32_t body; // In the caller's table, from 1, once an `ir.call` has put it there.
+    uint32_t body; // In the table of the last caller whose `ir.call` has put it there...
+    size_t caller; // ...which has this serial.
 };
 
 struct source {
@@ -105,6 +106,9 @@ struct parser {
     struct vyre_arena arena;
     vyre_builder *b; // NULL while headers are read.
     vyre_level level;
+    const struct definition *definition;
+    uint32_t depth; // Of calls, from 1.
+    size_t serial;  // Differs for each instance, and is never 0.
     VYRE_LIST(struct symbol) symbols;
     struct vyre_map symbol_numbers; // By name, from 1.
     VYRE_LIST(struct operand) operands;
@@ -204,6 +208,9 @@ struct operand vyre_operand_of_results(struct parser *p, const struct token *at,
                                        const vyre_value *results, size_t count);
 
 // callee.c: a call of a kernel or block of the same text.
+// NULL if there is none. A program cannot call itself, so it may have the name of an op that it
+// uses.
+const struct definition *vyre_find_callee(const struct parser *p, const char *name);
 struct operand vyre_parse_launch(struct parser *p, const struct token *at,
                                  const struct definition *callee, const struct operand *arguments,
                                  size_t count);

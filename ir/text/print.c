@@ -283,7 +283,7 @@ vyre_status vyre_print(const vyre_program *program, char **text, struct vyre_err
     reserve_functions(&namer);
     for (uint32_t i = 0; callees && i + 1 < program->body_count; i++) {
         callees[i] = new_name(&namer, program->bodies[i].name);
-        print_body(&out, &program->bodies[i], callees[i], NULL);
+        print_body(&out, &program->bodies[i], callees[i], callees);
         vyre_append(&out, "\n");
     }
     const struct vyre_body *entry = vyre_entry(program);

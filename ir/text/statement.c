@@ -264,7 +264,8 @@ static bool parse_opening(struct parser *p, block_stack *blocks, const struct to
         return false;
     struct token keyword = vyre_parser_take(p);
     if (p->level == VYRE_TENSOR)
-        vyre_parser_fail(p, &keyword, VYRE_E_PROGRAM, "Use where(), or call a kernel.",
+        vyre_parser_fail(p, &keyword, VYRE_E_PROGRAM,
+                         "Use where() or repeat_if(), or call a kernel.",
                          "a tensor program has no control flow");
     if (token_is(&keyword, "if")) {
         parse_if(p, blocks, 1);

@@ -223,8 +223,8 @@ VYRE_API vyre_value vyre_sort(vyre_builder *b, vyre_value x, int axis, bool desc
 VYRE_API vyre_value vyre_matmul(vyre_builder *b, vyre_value x, vyre_value y);
 VYRE_API vyre_value vyre_detach(vyre_builder *b, vyre_value x);
 
-// Runs a kernel or block program, which is copied, as one step. `arguments` has an entry for each
-// of its parameters: an array of that type and number of elements, a single value for a scalar, or
+// Runs a program of any level, which is copied, as one step. `arguments` has an entry for each of
+// its parameters: an array of that type and number of elements, a single value for a scalar, or
 // VYRE_NO_VALUE for a scalar's default or an `out` buffer that starts as zeros. Nothing changes in
 // place: what a written buffer holds afterwards is vyre_result() of its parameter's number.
 VYRE_API vyre_value vyre_call(vyre_builder *b, const vyre_program *callee,
@@ -235,6 +235,9 @@ VYRE_API vyre_value vyre_result(vyre_builder *b, vyre_value call, size_t index);
 VYRE_API void vyre_assign(vyre_builder *b, vyre_value buffer, vyre_value x);
 // Declares an `out` parameter with the type and shape of x, and assigns x to it.
 VYRE_API void vyre_output(vyre_builder *b, const char *name, vyre_value x);
+// If any such condition, a single bool, holds, the program runs again once it has ended, on what it
+// has assigned. To repeat only a part of a program, make that part a program and call it.
+VYRE_API void vyre_repeat_if(vyre_builder *b, vyre_value condition);
 
 #ifdef __cplusplus
 }

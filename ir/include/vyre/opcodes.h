@@ -115,6 +115,7 @@
     X(DETACH, 144, "detach", T, 1, 1, any)    /* x, with no gradient */                           \
     X(CALL, 145, "call", T, 0, 4096, call)    /* (one for each parameter) {body} */               \
     X(RESULT, 146, "result", T, 1, 1, result) /* (SORT or CALL) {result, or parameter} */         \
+    X(REPEAT_IF, 160, "repeat_if", T, 1, 1, condition)                                            \
     X(ASSIGN, 147, "assign", T, 2, 2, assign) /* (buffer, x) */
 
 #define VYRE_OPCODES(X)         \

@@ -45,6 +45,7 @@ VYRE_API bool vyre_type_is_signed(vyre_type type); // Signed integers only.
 #define VYRE_MAX_KERNEL_BUFFERS 28
 #define VYRE_MAX_NAME 255 // Bytes.
 #define VYRE_MAX_NESTING 64
+#define VYRE_MAX_CALL_DEPTH 8 // Of tensor programs that call tensor programs.
 #define VYRE_MAX_GROUP_SIZE 1024
 #define VYRE_MAX_GROUPS INT64_C(2147483647)
 #define VYRE_MAX_SHARED_BYTES 65536 // An element counts as 4 bytes, or 8 if it is that wide.
