@@ -29,6 +29,9 @@ static const char *const texts[] = {
     "    top = indices\n"
     "}",
     "kernel empty(y: out f32[0]) { }",
+    "kernel bump(n: inout u32[]) group(1) { n[0] += 1 }\n"
+    "tensor count(n: inout u32[]) { n = bump(n); repeat_if(n < 4) }\n"
+    "tensor t(x: in u32[], y: out u32[]) { y = count(bump(x)) }",
 };
 
 static vyre_program *parse(const char *text) {
