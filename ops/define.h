@@ -58,7 +58,9 @@ struct vyre_definition {
 #define VYRE_OP_TABLES(X)                                                                          \
     X(elementwise) X(reduction) X(order) X(layout)                                                 \
     X(activation) X(norm) X(linear) X(convolution) X(token) X(attention) X(rope) X(cache) X(delta) \
-    X(random) X(optim) X(quant)
+    X(random) X(optim) X(quant)                                                                    \
+    X(checksum) X(fnv) X(blake3) X(sha256) X(text) X(decode) X(visual)                             \
+    X(search) X(automaton) X(brackets)
 // clang-format on
 #define VYRE_AS_DECLARATION(name) extern const struct vyre_definition vyre_##name##_ops[];
 VYRE_OP_TABLES(VYRE_AS_DECLARATION)

@@ -1,5 +1,6 @@
 """The calls that each op is tried with, for any element type and a length n."""
 
+import base64
 import functools
 import zlib
 
@@ -278,9 +279,36 @@ def quant(x, n):
     }
 
 
+def data(x, n):
+    def text(alphabet, *shape):
+        return x.random.choice(np.frombuffer(alphabet, "u1"), shape)
+
+    image, encoded = x.bits("u1", n, 3, 4), base64.b64encode(x.bits("u1", n).tobytes())
+    runs = {"values": x(n), "lengths": x.within(0, 4, n, dtype="u4")}
+    patterns = {"patterns": text(b"ab", 6, 4), "lengths": x.within(1, 5, 6, dtype="i4")}
+    automaton = {"transitions": x.within(0, 3, 3, 256, dtype="u4"), "accept": x.bits("u4", 3)}
+    return {
+        **for_each("crc32 adler32 fnv1a32 fnv1a64 blake3 sha256", [{"x": x.bits("u1", 2, 3, n)}]),
+        "line_index": [{"x": text(b"a\r\n", n)}],
+        "utf8_validate": [{"x": text(b"a\x80\x90\xa0\xc2\xe0\xf0", n)}],
+        "base64_decode": [{"x": np.frombuffer(encoded, "u1")}],
+        "hex_decode": [{"x": text(b"09afAF", 2 * n)}],
+        "rle_decode": [{**runs, "size": size} for size in (0, n, 3 * n + 1)],
+        "gaussian_blur": [{"x": image, "radius": radius, "sigma": 1.5} for radius in (0, 4)],
+        "alpha_over": [{"fg": image, "bg": x.bits("u1", n, 3, 4)}],
+        "downsample_2x": [{"x": x.bits("u1", 6, 2 * n, 4)}],
+        "upsample_2x": [{"x": image}],
+        "color_filter": [{"x": image}, {"x": image, "contrast": 1.3, "saturate": 0.4, "invert": 1}],
+        "substring_search": [{"x": text(b"ab", n), "needle": text(b"ab", 3)}],
+        "multi_search": [{"x": text(b"ab", n), **patterns}],
+        "dfa_scan": [{"x": x.bits("u1", 5 * n), **automaton}],
+        "bracket_match": [{"x": text(b"()a", n)}, {"x": text(b"(<>", n), "open": 60, "close": 62}],
+    }
+
+
 GROUPS = {
     name: group
-    for group in (core, layers, sequences, training, quant)
+    for group in (core, layers, sequences, training, quant, data)
     for name in group(Maker("f32", 1), 1)
 }
 

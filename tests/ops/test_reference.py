@@ -31,6 +31,13 @@ REFUSE_EMPTY |= {"attention_head_to_token", "attention_token_to_head"}
 OWN_TYPES = {
     **dict.fromkeys(("eq", "ne", "lt", "le", "gt", "ge", "any", "all"), "bool"),
     **dict.fromkeys(("argmax", "argmin", "argsort", "indices", "token"), "i64"),
+    **dict.fromkeys(("crc32", "adler32", "fnv1a32", "dfa_scan"), "u32"),
+    **dict.fromkeys(("line_index", "multi_search", "bracket_match", "count"), "i32"),
+    **dict.fromkeys(("blake3", "sha256", "utf8_validate", "gaussian_blur", "alpha_over"), "u8"),
+    **dict.fromkeys(("downsample_2x", "upsample_2x", "color_filter"), "u8"),
+    **dict.fromkeys(("base64_decode", "hex_decode"), "u8"),
+    "fnv1a64": "u64",
+    "substring_search": "bool",
     "iota": "i32",
     "unpack_bits": "i32",
     "pack_bits": "u32",
@@ -42,7 +49,7 @@ OWN_TYPES = {
 def output_dtype(name, key, call, type_):
     if key in find(name).inputs:
         return call[key].dtype
-    return DTYPES[call.get("dtype") or OWN_TYPES.get(name) or OWN_TYPES.get(key, type_)]
+    return DTYPES[call.get("dtype") or OWN_TYPES.get(key) or OWN_TYPES.get(name, type_)]
 
 
 def types_of(name):
