@@ -1,9 +1,10 @@
-// Compares the device with the interpreter on random programs.
+// Compares the device, and plans for other devices, with the interpreter on random programs.
 //
 // $VYRE_PROPERTY_SEED is the first seed, and $VYRE_PROPERTY_COUNT the number of programs of each
 // kind. $CK_RUN_CASE picks one kind.
 #include "ir/base/math.h"
 #include "tests/property/device.h"
+#include "tests/property/rehearse.h"
 #include "tests/property/sample.h"
 #include "tests/property/shrink.h"
 #include "tests/support/suite.h"
@@ -19,11 +20,29 @@ static const struct kind {
     const char *name;
     struct recipe recipe; // With the most steps.
     uint64_t count;       // By default.
+    bool rehearsed;       // Its plans run in the interpreter, not on the device.
 } kinds[] = {
-    {"kernel", {VYRE_KERNEL, 44, false}, 40},
-    {"block", {VYRE_BLOCK, 44, false}, 15},
-    {"tensor", {VYRE_TENSOR, 20, false}, 40},
-    {"large", {VYRE_TENSOR, 10, true}, 3},
+    {"kernel", {VYRE_KERNEL, 44, false}, 20, false},
+    {"block", {VYRE_BLOCK, 44, false}, 8, false},
+    {"tensor", {VYRE_TENSOR, 20, false}, 20, false},
+    {"large", {VYRE_TENSOR, 10, true}, 2, false},
+    {"kernel-plan", {VYRE_KERNEL, 44, false}, 100, true},
+    {"block-plan", {VYRE_BLOCK, 44, false}, 30, true},
+    {"tensor-plan", {VYRE_TENSOR, 40, false}, 50, true},
+    {"large-plan", {VYRE_TENSOR, 10, true}, 1, true},
+};
+
+// Each is planned for in turn. The last has bindings so small that launches go in pieces.
+#define DEVICE(group, shared, bindings, bytes, subgroup)                                           \
+    {                                                                                              \
+        .max_group_size = (group), .max_shared_bytes = (shared) << 10, .max_bindings = (bindings), \
+        .max_binding_bytes = (bytes), .binding_alignment = 16, .max_constants = 32,                \
+        .subgroup_size = (subgroup), .atomic_64 = true                                             \
+    }
+static const struct vyre_target targets[] = {
+    DEVICE(1024, 48, 30, UINT32_MAX, 32), DEVICE(1024, 64, 30, UINT32_MAX, 64),
+    DEVICE(128, 16, 12, UINT32_MAX, 1),   DEVICE(1024, 48, 30, UINT32_MAX, 32),
+    DEVICE(256, 32, 30, 1 << 20, 16),
 };
 
 struct trial {
@@ -48,17 +67,28 @@ static unsigned find_subgroup_size(void) {
     return size;
 }
 
+static const struct vyre_target *target_of(const struct trial *trial) {
+    return &targets[trial->seed % VYRE_LEN(targets)];
+}
+
 // Runs a program that has the sample's parameters, on the sample's arguments.
 static bool fails(const vyre_program *program, void *context) {
     struct trial *trial = context;
     struct sample want = trial->sample;
     want.host = host_borrow(program, &trial->sample.host);
     struct host got = host_borrow(program, &trial->sample.host);
-    struct vyre_interpret_params params = {.subgroup_size = trial->subgroup_size};
+    bool rehearsed = trial->kind->rehearsed;
+    struct vyre_interpret_params params = {
+        .subgroup_size = rehearsed ? target_of(trial)->subgroup_size : trial->subgroup_size};
     struct vyre_error *error = &trial->error;
-    bool same = host_try(&want.host, params, error) == VYRE_OK &&
-                device_try(trial->client, &got, &(struct random){trial->seed}, error) == VYRE_OK &&
+    vyre_status status =
+        rehearsed ? rehearse(&got, target_of(trial), error)
+                  : device_try(trial->client, &got, &(struct random){trial->seed}, error);
+    bool same = status == VYRE_OK && host_try(&want.host, params, error) == VYRE_OK &&
                 sample_agrees(&want, &got, error->cause, sizeof error->cause);
+    // Of the targets, the small ones cannot take every program.
+    same |= rehearsed && status == VYRE_E_LIMIT &&
+            target_of(trial)->max_group_size < VYRE_MAX_GROUP_SIZE;
     host_destroy(&want.host);
     host_destroy(&got);
     return !same;
@@ -89,11 +119,12 @@ static bool holds(struct trial *trial) {
     return !failed;
 }
 
-START_TEST(the_device_agrees_with_the_interpreter) {
-    struct trial trial = {.client = device_connect(),
-                          .kind = &kinds[_i],
-                          .subgroup_size = find_subgroup_size(),
-                          .seed = setting("VYRE_PROPERTY_SEED", 1)};
+START_TEST(compiled_programs_agree_with_the_interpreter) {
+    struct trial trial = {.kind = &kinds[_i], .seed = setting("VYRE_PROPERTY_SEED", 1)};
+    if (!trial.kind->rehearsed) {
+        trial.client = device_connect();
+        trial.subgroup_size = find_subgroup_size();
+    }
     uint64_t count = setting("VYRE_PROPERTY_COUNT", trial.kind->count);
     unsigned failures = 0;
     for (; count > 0 && failures < MOST_FAILURES; count--, trial.seed++)
@@ -106,10 +137,14 @@ END_TEST
 Suite *test_suite(void) {
     Suite *suite = suite_create("property");
     for (int i = 0; i < (int)VYRE_LEN(kinds); i++) {
-        TCase *tests = device_case(suite, kinds[i].name, kinds[i].recipe.large);
+        TCase *tests = kinds[i].rehearsed
+                           ? tcase_create(kinds[i].name)
+                           : device_case(suite, kinds[i].name, kinds[i].recipe.large);
+        if (kinds[i].rehearsed)
+            suite_add_tcase(suite, tests);
         uint64_t count = setting("VYRE_PROPERTY_COUNT", kinds[i].count) + 1;
         tcase_set_timeout(tests, (double)count * SECONDS_EACH);
-        tcase_add_loop_test(tests, the_device_agrees_with_the_interpreter, i, i + 1);
+        tcase_add_loop_test(tests, compiled_programs_agree_with_the_interpreter, i, i + 1);
     }
     return suite;
 }

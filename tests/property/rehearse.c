@@ -1,0 +1,182 @@
+// Carries out a plan in the interpreter, by spelling the compiler's own operations with public
+// ones.
+#include "tests/property/rehearse.h"
+
+#include "ir/builder/state.h"
+#include "ir/kernel.h"
+
+#include <string.h>
+
+struct stage {
+    struct vyre_arena arena;
+    const struct vyre_target *target;
+    unsigned char **slots;
+    vyre_cell *scalars;
+};
+
+// One launch, as it becomes a plain kernel.
+struct translation {
+    const struct stage *stage;
+    const struct vyre_step *step;
+    const struct vyre_instr *instrs;
+    const struct vyre_note *notes;
+    vyre_builder *b;
+    vyre_value *moved, **lanes;
+    struct vyre_host_argument *arguments;
+    size_t argument_count;
+};
+
+static const struct vyre_window *window_of(const struct translation *t, vyre_value buffer) {
+    return &t->step->kernel->detail->windows[t->notes[buffer].place];
+}
+
+static vyre_value bind(struct translation *t, vyre_value x) {
+    if (!t->notes[x].read && !t->notes[x].written)
+        return VYRE_NO_VALUE;
+    const struct vyre_region *region = &t->step->regions[t->notes[x].place];
+    const struct vyre_window *window = window_of(t, x);
+    vyre_type type = t->instrs[x].type;
+    t->arguments[t->argument_count++].data =
+        t->stage->slots[region->slot] + region->offset + window->skew.value * vyre_type_size(type);
+    return vyre_param_buffer(t->b, NULL, region->written ? VYRE_INOUT : VYRE_IN, type,
+                             VYRE_SHAPE(window->length.value));
+}
+
+// The index of one lane of an access, out of range unless the operand `condition`, if any, holds.
+static vyre_value index_of(const struct translation *t, const struct vyre_instr *access,
+                           unsigned lane, unsigned condition) {
+    vyre_value memory = access->args[0];
+    uint32_t first = t->instrs[memory].op == VYRE_OP_BUFFER ? window_of(t, memory)->first.value : 0;
+    vyre_value index = t->moved[access->args[1]];
+    if (lane != first)
+        index = vyre_add(t->b, index, vyre_uint(t->b, lane - first));
+    if (condition >= access->arg_count)
+        return index;
+    return vyre_where(t->b, t->moved[access->args[condition]], index, vyre_uint(t->b, UINT32_MAX));
+}
+
+static vyre_value translate_plain(const struct translation *t, const struct vyre_instr *instr) {
+    vyre_value operands[4] = {0};
+    for (unsigned k = 0; k < instr->arg_count; k++)
+        operands[k] = t->moved[instr->args[k]];
+    if (vyre_is_atomic(instr->op))
+        operands[1] = index_of(t, instr, 0, instr->arg_count);
+    struct vyre_operation operation = vyre_operation_of(instr);
+    operation.operands = operands;
+    return vyre_emit(t->b, &operation);
+}
+
+static vyre_value translate(struct translation *t, vyre_value x) {
+    vyre_builder *b = t->b;
+    const struct vyre_instr *instr = &t->instrs[x];
+    vyre_value first = instr->arg_count ? t->moved[instr->args[0]] : VYRE_NO_VALUE;
+    int64_t attribute = instr->attr_count ? instr->attrs[0] : 0;
+    switch (instr->op) {
+    case VYRE_OP_BUFFER:
+        return bind(t, x);
+    case VYRE_OP_SCALAR:
+        return vyre_const(b, instr->type,
+                          t->notes[x].read ? t->stage->scalars[t->notes[x].place] : 0);
+    case VYRE_OP_EXTENT:
+        return vyre_const(b, instr->type, (vyre_cell)attribute);
+    case VYRE_OP_GROUP_ID:
+        return vyre_add(b, vyre_group_id(b, 0), vyre_int(b, t->step->first_group));
+    case VYRE_OP_LOAD:
+        return vyre_load(b, first, index_of(t, instr, 0, 2));
+    case VYRE_OP_LOAD_WIDE:
+        t->lanes[x] = VYRE_NEW(&b->scratch, vyre_value, (size_t)attribute);
+        for (unsigned lane = 0; lane < attribute; lane++)
+            t->lanes[x][lane] = vyre_load(b, first, index_of(t, instr, lane, 2));
+        return VYRE_NO_VALUE;
+    case VYRE_OP_LANE:
+        return t->lanes[instr->args[0]][attribute];
+    case VYRE_OP_STORE:
+    case VYRE_OP_STORE_WIDE:
+        for (unsigned k = 2; k < instr->arg_count; k += 2)
+            vyre_store(b, first, index_of(t, instr, k / 2 - 1, k + 1), t->moved[instr->args[k]]);
+        return VYRE_NO_VALUE;
+    case VYRE_OP_SHUFFLE_XOR:
+        return vyre_subgroup_shuffle(b, first,
+                                     vyre_xor(b, vyre_subgroup_lane(b), vyre_int(b, attribute)));
+    case VYRE_OP_WIDEN:
+        return vyre_cast(b, VYRE_F32, vyre_bitcast(b, (vyre_type)attribute, first));
+    case VYRE_OP_NARROW:
+        return vyre_bitcast(b, VYRE_U16, vyre_cast(b, (vyre_type)attribute, first));
+    default:
+        return translate_plain(t, instr);
+    }
+}
+
+static vyre_status launch(struct stage *stage, const struct vyre_step *step,
+                          struct vyre_error *error) {
+    const struct vyre_body *body = step->kernel->body;
+    struct translation t = {
+        .stage = stage,
+        .step = step,
+        .instrs = body->instrs,
+        .notes = step->kernel->detail->notes,
+        .b = vyre_builder_create(VYRE_KERNEL, step->layout),
+        .moved = VYRE_NEW(&stage->arena, vyre_value, body->count),
+        .lanes = VYRE_NEW(&stage->arena, vyre_value *, body->count),
+        .arguments = VYRE_NEW(&stage->arena, struct vyre_host_argument, body->param_count),
+    };
+    ck_assert(t.b && !stage->arena.failed);
+    t.b->is_compiler = true;
+    vyre_set_group(t.b, step->kernel->group_size, 1, 1);
+    vyre_set_groups(t.b, step->group_count, 1, 1);
+    for (vyre_value x = 1; x < body->count; x++)
+        t.moved[x] = translate(&t, x);
+
+    vyre_program *kernel;
+    vyre_status status = vyre_builder_finish(t.b, &kernel, error);
+    struct vyre_interpret_params params = {.arguments = t.arguments,
+                                           .subgroup_size = stage->target->subgroup_size};
+    if (status == VYRE_OK)
+        status = vyre_interpret(kernel, &params, error);
+    vyre_program_destroy(kernel);
+    return status;
+}
+
+static vyre_status perform(struct stage *stage, const struct vyre_step *step,
+                           struct vyre_error *error) {
+    if (step->kind == VYRE_STEP_LAUNCH)
+        return launch(stage, step, error);
+    const struct vyre_region *from = step->regions, *to = &step->regions[step->region_count - 1];
+    if (step->kind == VYRE_STEP_COPY)
+        memcpy(stage->slots[to->slot] + to->offset, stage->slots[from->slot] + from->offset,
+               to->size);
+    else
+        memset(stage->slots[to->slot] + to->offset, 0, to->size);
+    return VYRE_OK;
+}
+
+static void set_stage(struct stage *stage, const struct vyre_plan *plan, const struct host *host) {
+    stage->slots = VYRE_NEW(&stage->arena, unsigned char *, host->count + plan->scratch_count);
+    stage->scalars = VYRE_NEW(&stage->arena, vyre_cell, host->count);
+    ck_assert(!stage->arena.failed);
+    for (size_t i = 0, scalar_count = 0; i < host->count; i++) {
+        stage->slots[i] = host->arguments[i].data;
+        if (host_param(host, i)->access == VYRE_BY_VALUE)
+            stage->scalars[scalar_count++] = host->arguments[i].scalar;
+    }
+    for (uint32_t i = 0; i < plan->scratch_count; i++) {
+        unsigned char *scratch = vyre_arena_alloc(&stage->arena, plan->scratch_sizes[i], 1);
+        ck_assert_ptr_nonnull(scratch);
+        stage->slots[host->count + i] = memset(scratch, 0x7b, plan->scratch_sizes[i]);
+    }
+}
+
+vyre_status rehearse(struct host *host, const struct vyre_target *target,
+                     struct vyre_error *error) {
+    struct vyre_plan *plan;
+    vyre_status status = vyre_plan_create(host->program, target, NULL, &plan, error);
+    if (status != VYRE_OK)
+        return status;
+    struct stage stage = {.target = target};
+    set_stage(&stage, plan, host);
+    for (uint32_t i = 0; i < plan->step_count && status == VYRE_OK; i++)
+        status = perform(&stage, &plan->steps[i], error);
+    vyre_arena_free(&stage.arena);
+    vyre_plan_destroy(plan);
+    return status;
+}

@@ -1,0 +1,9 @@
+// Carries out a plan in the interpreter. That tests the compiler for any kind of device without a
+// driver, and shows races in the kernels that it writes.
+#pragma once
+
+#include "ir/plan.h"
+#include "tests/support/host.h"
+
+// As host_try(), by way of a plan for the target. Scratch memory starts as rubbish.
+vyre_status rehearse(struct host *host, const struct vyre_target *target, struct vyre_error *error);
