@@ -27,12 +27,13 @@ static bool find_type(const struct vyre_device *device, enum vyre_memory_kind ki
     return false;
 }
 
-static bool within_limits(const struct vyre_device *device) {
+// Imports leave half of the allocations to the pools, since shared buffers can be staged instead.
+static bool within_limits(const struct vyre_device *device, bool imported) {
     const struct vyre_device_params *params = &device->params;
     uint64_t most = params->max_allocations
                         ? params->max_allocations
                         : device->adapter.properties.limits.maxMemoryAllocationCount;
-    return device->allocations <= most &&
+    return device->allocations <= (imported ? most / 2 : most) &&
            (!params->memory_bytes || device->allocated_bytes <= params->memory_bytes);
 }
 
@@ -41,7 +42,7 @@ static VkResult back(struct vyre_device *device, struct vyre_block *block,
                      enum vyre_memory_kind kind, uint32_t allowed) {
     device->allocations++;
     device->allocated_bytes += block->imported ? 0 : block->size;
-    if (!within_limits(device) || block->size > device->adapter.max_allocation)
+    if (!within_limits(device, block->imported) || block->size > device->adapter.max_allocation)
         return VK_ERROR_OUT_OF_DEVICE_MEMORY;
 
     VkExternalMemoryBufferCreateInfo external = {

@@ -165,6 +165,8 @@ static vyre_status inherit(struct config *config, struct tenant_section *section
     section->priority = section->priority ? section->priority : fallback->priority;
     section->queue_depth = section->queue_depth ? section->queue_depth : fallback->queue_depth;
     section->connections = section->connections ? section->connections : fallback->connections;
+    if (!section->shared_buffers)
+        section->shared_buffers = fallback->shared_buffers;
     if (!section->time_limit_ns)
         section->time_limit_ns = fallback->time_limit_ns;
     if (section->users.count || section->groups.count || section->cgroups.count)

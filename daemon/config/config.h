@@ -35,7 +35,7 @@ struct tenant_section {
     uint64_t split;
 
     struct memory_setting memory; // A percentage is of the daemon's.
-    uint64_t weight, queue_depth, connections;
+    uint64_t weight, queue_depth, connections, shared_buffers;
     uint64_t priority;
     uint64_t time_limit_ns; // 0 for the device's default.
 };

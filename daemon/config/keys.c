@@ -173,6 +173,8 @@ static const struct key tenant_keys[] = {
     {"queue_depth", TENANT(queue_depth), read_count, "a whole number from 1 to 65536", .least = 1,
      .most = 65536},
     {"connections", TENANT(connections), read_count, "a whole number from 1", .least = 1},
+    {"shared_buffers", TENANT(shared_buffers), read_count, "a whole number from 1 to 32768",
+     .least = 1, .most = 32768},
     {"time_limit", TENANT(time_limit_ns), read_duration, "a time of 1ms or more, such as 500ms",
      .least = MS},
     {0},

@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 #define FIX_SHARE "Share a memfd of at least that size, sealed with F_SEAL_SHRINK."
-// So that a tenant's quota also bounds how many of the driver's allocations it can use up.
+// However small, each takes one of the process's 65,530 mappings and a whole unit of import.
+#define DEFAULT_IMPORTS 1024
 #define LEAST_IMPORT_CHARGE VYRE_IMPORT_ALIGNMENT
 
 struct vyre_buffer *vyre_buffer_ref(struct vyre_buffer *buffer) {
@@ -63,6 +64,7 @@ static void release_memory(struct vyre_buffer *buffer) {
     buffer->chunk = NULL;
     if (buffer->has_file)
         release_file(buffer);
+    account->usage.imports -= buffer->has_file;
     account_refund(account, CHARGE_DEVICE, buffer->device_charge);
     account_refund(account, CHARGE_HOST, buffer->host_charge);
     *tally_of(buffer) -= buffer->size;
@@ -76,6 +78,16 @@ void vyre_buffer_unref(struct vyre_buffer *buffer) {
     vyre_account_release(buffer->account);
     free(buffer->error);
     free(buffer);
+}
+
+static vyre_status count_import(struct vyre_account *account, struct vyre_error *error) {
+    uint32_t limit = account->limits.imports ? account->limits.imports : DEFAULT_IMPORTS;
+    if (++account->usage.imports <= limit)
+        return VYRE_OK;
+    return vyre_fail(error, VYRE_E_QUOTA,
+                     "Use fewer and larger ones, or ask the administrator for more "
+                     "`shared_buffers`.",
+                     "the tenant already has its limit of %" PRIu32 " shared buffers", limit);
 }
 
 static vyre_status charge(struct vyre_buffer *buffer, struct vyre_error *error) {
@@ -114,7 +126,9 @@ static vyre_status create(struct vyre_stream *stream, uint64_t tag, const struct
 
     struct vyre_recording *recording = NULL;
     struct job *job = NULL;
-    vyre_status status = charge(buffer, error);
+    vyre_status status = buffer->has_file ? count_import(buffer->account, error) : VYRE_OK;
+    if (status == VYRE_OK)
+        status = charge(buffer, error);
     if (status == VYRE_OK) {
         struct vyre_task zero = {
             .kind = VYRE_TASK_FILL, .to.buffer = buffer, .size = chunk_size(buffer->size)};

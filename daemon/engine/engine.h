@@ -96,11 +96,13 @@ struct vyre_account_limits {
     vyre_urgency priority;
     uint64_t memory_bytes;  // For all that it causes, on the device and in the daemon.
     uint64_t time_limit_ns; // For one workgroup: 500 ms on a GPU, and 10 s on a CPU.
+    uint32_t imports;       // Imported buffers at once.
 };
 
 struct vyre_account_usage {
     uint64_t memory_limit;
     uint64_t device_bytes, host_bytes; // Their sum counts against the limit.
+    uint32_t imports;
     uint64_t jobs_queued, jobs_done, jobs_failed;
     uint64_t device_ns;
     bool suspended; // For a while, after repeated time-outs: its jobs wait.

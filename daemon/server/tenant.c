@@ -65,7 +65,8 @@ static struct vyre_account_limits limits_of(const struct server *server,
     return (struct vyre_account_limits){.weight = (uint32_t)section->weight,
                                         .priority = as_urgency(section->priority),
                                         .memory_bytes = share ? share : section->memory.bytes,
-                                        .time_limit_ns = section->time_limit_ns};
+                                        .time_limit_ns = section->time_limit_ns,
+                                        .imports = (uint32_t)section->shared_buffers};
 }
 
 static void destroy_tenant(struct server *server, struct tenant *tenant) {

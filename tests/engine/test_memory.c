@@ -136,6 +136,34 @@ START_TEST(shared_memory_is_read_and_written_in_place) {
 }
 END_TEST
 
+START_TEST(many_shared_buffers_leave_room_for_others) {
+    enum { LIMIT = 20, SIZE = VYRE_IMPORT_ALIGNMENT };
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "max-allocations=16"});
+    struct user *hoarder = rig_user(&rig, &(struct vyre_account_limits){.imports = LIMIT});
+    struct vyre_buffer *held[LIMIT], *extra = NULL;
+    for (uint32_t i = 0; i < LIMIT; i++) {
+        ck_assert_ok(vyre_buffer_import(hoarder->stream, ++hoarder->sent,
+                                        make_memfd(SIZE, F_SEAL_SHRINK), SIZE, &held[i], &error));
+        user_write(hoarder, held[i], &i, sizeof i);
+        ck_assert_uint_eq(user_word(hoarder, held[i], 0), i);
+    }
+    ck_assert_status(vyre_buffer_import(hoarder->stream, hoarder->sent + 1,
+                                        make_memfd(SIZE, F_SEAL_SHRINK), SIZE, &extra, &error),
+                     VYRE_E_QUOTA);
+
+    struct user *other = rig_user(&rig, NULL);
+    ck_assert_uint_eq(user_word(other, user_buffer(other, 4), 0), 0);
+    ck_assert_uint_eq(user_word(other, import(other, make_memfd(SIZE, F_SEAL_SHRINK), 4), 0), 0);
+
+    for (uint32_t i = 0; i < LIMIT; i++)
+        vyre_buffer_unref(held[i]);
+    ck_assert_uint_eq(user_usage(hoarder).imports, 0);
+    ck_assert_uint_eq(user_word(hoarder, import(hoarder, make_memfd(8, F_SEAL_SHRINK), 8), 0), 0);
+    rig_stop(&rig);
+}
+END_TEST
+
 START_TEST(a_file_that_could_fault_the_daemon_is_refused) {
     struct rig rig;
     rig_start(&rig, NULL);
@@ -163,6 +191,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_full_device_fails_one_buffer_alone);
     tcase_add_test(tests, ten_thousand_buffers_share_a_few_allocations);
     tcase_add_loop_test(tests, shared_memory_is_read_and_written_in_place, 0, 2);
+    tcase_add_test(tests, many_shared_buffers_leave_room_for_others);
     tcase_add_test(tests, a_file_that_could_fault_the_daemon_is_refused);
     Suite *suite = suite_create("engine_memory");
     suite_add_tcase(suite, tests);
