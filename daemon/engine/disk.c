@@ -124,7 +124,7 @@ bool disk_store(struct disk *disk, const struct hash *key, const struct disk_ent
     close(fd);
     if (!ok)
         unlink(draft);
-    else if ((disk->bytes += size) > disk->limit)
+    else if (atomic_fetch_add(&disk->bytes, size) + size > disk->limit)
         disk_trim(disk);
     errno = cause;
     return ok;

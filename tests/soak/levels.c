@@ -1,0 +1,161 @@
+// Measures what a daemon holds, from its status and from /proc.
+#include "tests/soak/levels.h"
+
+#include "proto/channel.h"
+
+#include <err.h>
+#include <glob.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+static json_t *ask(vyre_client *client,
+                   vyre_status (*call)(vyre_client *, char **, struct vyre_error *)) {
+    char *text;
+    MUST(call(client, &text, &error));
+    json_t *answer = json_loads(text, 0, NULL);
+    if (!answer)
+        errx(1, "the daemon's answer is not JSON: %s", text);
+    free(text);
+    return answer;
+}
+
+static json_t *field(const json_t *object, const char *group, const char *name) {
+    json_t *value = json_object_get(group ? json_object_get(object, group) : object, name);
+    if (!value)
+        errx(1, "the daemon's answer has no '%s'", name);
+    return value;
+}
+
+bool serves_a_gpu(vyre_client *client) {
+    json_t *status = ask(client, vyre_daemon_status);
+    bool is_gpu = strcmp(json_string_value(field(status, "device", "kind")), "gpu") == 0;
+    json_decref(status);
+    return is_gpu;
+}
+
+static pid_t daemon_pid(const struct soak *soak) {
+    struct sockaddr_un address;
+    MUST(vyre_socket_address(soak->socket, &address, &error));
+    struct ucred peer;
+    int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    if (connect(fd, (struct sockaddr *)&address, sizeof address) != 0 ||
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) != 0)
+        err(1, "cannot reach the daemon");
+    // Once the daemon has closed its end, this connection is in none of the levels.
+    shutdown(fd, SHUT_WR);
+    for (char byte; read(fd, &byte, 1) > 0;)
+        continue;
+    close(fd);
+    return peer.pid;
+}
+
+// Counts the lines of a file that hold `words`, and keeps the number after the last.
+static int64_t scan(const char *path, const char *words, int64_t *number) {
+    FILE *file = fopen(path, "re");
+    int64_t count = 0;
+    for (char line[4096]; file && fgets(line, sizeof line, file);) {
+        const char *found = strstr(line, words);
+        count += found != NULL;
+        if (found && number)
+            *number = strtoll(found + strlen(words), NULL, 10);
+    }
+    if (file)
+        fclose(file);
+    return count;
+}
+
+// A driver opens its devices as it likes, and each compile child, once started, keeps a socket.
+static int64_t count_files(pid_t pid) {
+    char pattern[64];
+    snprintf(pattern, sizeof pattern, "/proc/%d/fd/*", pid);
+    glob_t found;
+    if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
+        return 0;
+    int64_t count = 0;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        char target[sizeof "/dev/"] = {0};
+        count += readlink(found.gl_pathv[i], target, sizeof target - 1) > 0 &&
+                 strcmp(target, "/dev/") != 0;
+    }
+    globfree(&found);
+
+    glob("/proc/[0-9]*/status", GLOB_NOSORT, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        int64_t parent = 0;
+        scan(found.gl_pathv[i], "PPid:", &parent);
+        count -= parent == pid;
+    }
+    globfree(&found);
+    return count;
+}
+
+struct levels measure_levels(const struct soak *soak, vyre_client *client) {
+    pid_t pid = daemon_pid(soak);
+    json_t *status = ask(client, vyre_daemon_status), *tenant;
+    struct levels levels = {
+        .connections = json_integer_value(field(status, NULL, "connections")),
+        .queued_jobs = json_integer_value(field(status, "jobs", "queued")),
+        .buffer_bytes = json_integer_value(field(status, "memory", "buffer_bytes")),
+        .scratch_bytes = json_integer_value(field(status, "memory", "scratch_bytes")),
+        .files = count_files(pid)};
+    size_t i;
+    json_array_foreach(field(status, NULL, "tenants"), i, tenant) {
+        levels.charged_bytes += json_integer_value(field(tenant, NULL, "memory_bytes"));
+    }
+    json_decref(status);
+
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/maps", pid);
+    levels.mappings = scan(path, "memfd:vyre", NULL);
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    scan(path, "VmRSS:", &levels.resident_bytes);
+    levels.resident_bytes *= 1024;
+    return levels;
+}
+
+static void unpublish_all(const struct soak *soak, vyre_client *client) {
+    char ours[32], whole[1024];
+    snprintf(ours, sizeof ours, SOAK_NAME, soak->supervisor);
+    json_t *list = ask(client, vyre_list_published), *entry;
+    size_t i;
+    json_array_foreach(list, i, entry) {
+        const char *name = json_string_value(field(entry, NULL, "name"));
+        snprintf(whole, sizeof whole, "%s:%s", json_string_value(field(entry, NULL, "owner")),
+                 name);
+        if (strncmp(name, ours, strlen(ours)) == 0)
+            MUST(vyre_unpublish(client, whole, &error));
+    }
+    json_decref(list);
+}
+
+struct levels await_levels(const struct soak *soak, vyre_client *client,
+                           const struct levels *before) {
+    for (uint64_t deadline = now_ms() + PATIENCE_MS / 4;; usleep(50 * 1000)) {
+        unpublish_all(soak, client);
+        struct levels now = measure_levels(soak, client);
+        const char *name = NULL;
+        int64_t excess = 0;
+#define COMPARE(level)                      \
+    if (now.level > before->level) {        \
+        name = #level;                      \
+        excess = now.level - before->level; \
+    }
+        COMPARE(files)
+        COMPARE(mappings)
+        COMPARE(charged_bytes)
+        COMPARE(scratch_bytes)
+        COMPARE(buffer_bytes)
+        COMPARE(queued_jobs)
+        COMPARE(connections)
+#undef COMPARE
+        if (!name)
+            return now;
+        if (now_ms() > deadline)
+            errx(1, "every client has gone, and the daemon still has %" PRId64 " more %s", excess,
+                 name);
+    }
+}

@@ -1,0 +1,172 @@
+// vyre-soak: keeps many clients at work on a daemon, and stalls and kills them at random.
+#include "ir/base/math.h"
+#include "tests/soak/levels.h"
+
+#include <err.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static const char usage[] =
+    "Usage: vyre-soak SOCKET SECONDS [SEED [CLIENTS]]\n"
+    "Has 64 clients, or as many as given, use the daemon at random, and checks every result.\n"
+    "Nobody else should use that daemon meanwhile. Each kernel ends by itself.";
+
+enum {
+    TICK_US = 20 * 1000,
+    REPORT_MS = 30 * 1000,
+    // One that has waited this long is spared, or killing would hide every hang.
+    SPARED_AFTER_MS = 5000,
+};
+
+struct supervisor {
+    struct soak *soak;
+    struct random random;
+    unsigned count;
+    struct worker {
+        pid_t pid; // Or 0.
+        uint64_t stalled_until_ms;
+    } workers[MOST_WORKERS];
+};
+
+vyre_status expect_status(vyre_status status, vyre_status allowed, const char *call,
+                          const struct vyre_error *error) {
+    char text[1024];
+    if (status && status != allowed)
+        errx(1, "%s: %s", call, vyre_error_format(error, NULL, text, sizeof text));
+    return status;
+}
+
+uint64_t now_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+vyre_client *soak_connect(const struct soak *soak) {
+    vyre_client *client;
+    struct vyre_connect_params params = {.socket = soak->socket, .timeout_ms = PATIENCE_MS};
+    MUST(vyre_connect(&params, &client, &error));
+    return client;
+}
+
+static void hire(struct supervisor *s, unsigned number) {
+    uint64_t seed = random_bits(&s->random);
+    s->soak->busy_since_ms[number] = now_ms();
+    pid_t pid = fork();
+    if (pid < 0)
+        err(1, "cannot start a client");
+    if (pid == 0) {
+        work(s->soak, number, seed);
+        _exit(EXIT_SUCCESS);
+    }
+    s->workers[number] = (struct worker){.pid = pid};
+}
+
+// Gives whether it has ended.
+static bool reap(struct worker *worker, bool killed) {
+    int status;
+    if (worker->pid && waitpid(worker->pid, &status, killed ? 0 : WNOHANG) == worker->pid) {
+        if (status != 0 && !(killed && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL))
+            errx(1, "a client failed, with wait status %#x", status);
+        *worker = (struct worker){0};
+    }
+    return !worker->pid;
+}
+
+static void harass(struct supervisor *s) {
+    unsigned number = (unsigned)random_int(&s->random, 0, s->count - 1);
+    struct worker *victim = &s->workers[number];
+    if (s->soak->busy_since_ms[number] + SPARED_AFTER_MS < now_ms())
+        return;
+    if (one_in(&s->random, 3)) {
+        kill(victim->pid, SIGSTOP);
+        victim->stalled_until_ms = now_ms() + (uint64_t)random_int(&s->random, 1, 1000);
+        s->soak->stalls++;
+    } else {
+        kill(victim->pid, SIGKILL);
+        reap(victim, true);
+        s->soak->kills++;
+    }
+}
+
+// Gives how many are at work.
+static unsigned tend(struct supervisor *s) {
+    unsigned working = 0;
+    for (unsigned i = 0; i < s->count; i++) {
+        struct worker *worker = &s->workers[i];
+        if (reap(worker, false) && !s->soak->stopping)
+            hire(s, i);
+        if (worker->stalled_until_ms && worker->stalled_until_ms <= now_ms()) {
+            kill(worker->pid, SIGCONT);
+            worker->stalled_until_ms = 0;
+        }
+        working += worker->pid != 0;
+    }
+    return working;
+}
+
+static void report(const struct soak *soak, uint64_t began_ms, const struct levels *levels) {
+    printf("%4" PRIu64 " s:", (now_ms() - began_ms) / 1000);
+#define PRINT(name) printf(" %" PRIuFAST64 " " #name ",", soak->name);
+    SOAK_COUNTS(PRINT)
+#undef PRINT
+    printf(" daemon at %" PRId64 " MiB and %" PRId64 " files\n", levels->resident_bytes >> 20,
+           levels->files);
+    fflush(stdout);
+}
+
+static uint64_t number_from(const char *text, uint64_t least, uint64_t most) {
+    char *end;
+    uint64_t number = strtoull(text, &end, 10);
+    if (end == text || *end || number < least || number > most)
+        errx(2, "'%s' is no number from %" PRIu64 " to %" PRIu64 "\n%s", text, least, most, usage);
+    return number;
+}
+
+int main(int argc, char **argv) {
+    if (argc < 3 || argc > 5)
+        errx(2, "wrong number of arguments\n%s", usage);
+    uint64_t duration_ms = 1000 * number_from(argv[2], 1, UINT32_MAX);
+    struct soak *soak =
+        mmap(NULL, sizeof *soak, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (soak == MAP_FAILED)
+        err(1, "cannot map memory");
+    struct supervisor s = {.soak = soak,
+                           .random = {argc > 3 ? number_from(argv[3], 0, UINT64_MAX) : 1},
+                           .count =
+                               argc > 4 ? (unsigned)number_from(argv[4], 1, MOST_WORKERS) : 64};
+    soak->socket = argv[1];
+    soak->supervisor = getpid();
+    vyre_client *client = soak_connect(soak);
+    soak->on_gpu = serves_a_gpu(client);
+    struct levels before = measure_levels(soak, client), levels;
+
+    uint64_t began_ms = now_ms(), reported_ms = began_ms;
+    report(soak, began_ms, &before);
+    for (; now_ms() < began_ms + duration_ms || !soak->kills; usleep(TICK_US)) {
+        tend(&s);
+        if (one_in(&s.random, 4))
+            harass(&s);
+        if (now_ms() >= reported_ms + REPORT_MS) {
+            reported_ms = now_ms();
+            levels = measure_levels(soak, client);
+            report(soak, began_ms, &levels);
+        }
+    }
+    soak->stopping = true;
+    for (uint64_t deadline = now_ms() + 2 * PATIENCE_MS; tend(&s); usleep(TICK_US))
+        if (now_ms() > deadline)
+            errx(1, "a client hangs");
+
+    levels = await_levels(soak, client, &before);
+    report(soak, began_ms, &levels);
+    puts("Every result was right, and the daemon's buffers, charges and files are as they were.");
+    vyre_disconnect(client);
+    return EXIT_SUCCESS;
+}
