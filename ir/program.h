@@ -8,8 +8,10 @@
 // Operations that only the compiler may make. For it, some others take more:
 // - LOAD and STORE, a last operand: a bool that must hold for the access to happen;
 // - GROUP_REDUCE, {op, count, stride}: over each set of `count` threads that lie `stride` apart;
-// - SHARED, {length, 1}: it is not zeroed; and BARRIER, {1}: it orders shared memory only;
+// - SHARED, {length, 1}: it is not zeroed;
+// - BARRIER, {kind}: it orders shared memory only, in the group or in a subgroup;
 // - REDUCE, {op, first, end, n}: each n in turn are reduced, and the results lie along `first`;
+// - ATTENTION, {.., n}: each n keys in turn give a row of sums, then their peak and their weight;
 // - CALL, {body, 1}: the callee writes all of its `out` buffers.
 #define VYRE_INTERNAL_OPCODES(X)                                                                   \
     X(EXTENT, 192, "extent", K, 0, 0, constant) /* typed {cell} that no pipeline depends on */     \
@@ -18,7 +20,23 @@
     X(STORE_WIDE, 195, "store_wide", K, 6, 34, internal)  /* (memory, index, (x, condition)..) */  \
     X(SHUFFLE_XOR, 196, "shuffle_xor", K, 1, 1, internal) /* (x) {mask}, in full subgroups */      \
     X(WIDEN, 197, "widen", K, 1, 1, internal)   /* (u16) {f16 or bf16}: those bits, as an f32 */   \
-    X(NARROW, 198, "narrow", K, 1, 1, internal) /* (f32) {f16 or bf16}: rounded, as a u16 */
+    X(NARROW, 198, "narrow", K, 1, 1, internal) /* (f32) {f16 or bf16}: rounded, as a u16 */       \
+    X(PACK, 199, "pack", K, 2, 2, internal)     /* (low u16, high u16), as a u32 */                \
+    VYRE_MATRIX_OPCODES(X)
+
+// On a subgroup's cooperative matrices, which are square. Their memory is shared u32s, and places
+// in it are counted in units of 16 bytes.
+#define VYRE_MATRIX_OPCODES(X)                                                                    \
+    X(MATRIX, 208, "matrix", K, 0, 0, internal) /* A variable for f32 sums, which start at 0 */   \
+    X(MATRIX_LOAD, 209, "matrix_load", K, 2, 2,                                                   \
+      internal) /* (memory, place) {pitch, by columns, type, use} */                              \
+    X(MATRIX_STORE, 210, "matrix_store", K, 3, 3, internal) /* (memory, place, sums) {pitch} */   \
+    X(MATRIX_ADD_PRODUCT, 211, "matrix_add_product", K, 3, 3, internal) /* (sums, left, right) */ \
+    X(MATRIX_SCALE, 212, "matrix_scale", K, 2, 2,                                                 \
+      internal) /* (sums, factors), element by element */
+
+enum vyre_matrix_use { VYRE_LEFT_FACTOR, VYRE_RIGHT_FACTOR, VYRE_SUMS };
+enum { VYRE_SHARED_BARRIER = 1, VYRE_SUBGROUP_BARRIER };
 
 #define VYRE_AS_ENUM(id, number, text, levels, least, most, rule) VYRE_OP_##id = (number),
 enum { VYRE_INTERNAL_OPCODES(VYRE_AS_ENUM) VYRE_OP_FIRST_INTERNAL = 192, VYRE_OP_LIMIT = 256 };
@@ -51,6 +69,14 @@ static inline bool vyre_is_branch(unsigned op) {
 
 static inline bool vyre_is_atomic(unsigned op) {
     return op == VYRE_OP_ATOMIC || op == VYRE_OP_EXCHANGE || op == VYRE_OP_COMPARE_EXCHANGE;
+}
+
+static inline bool vyre_is_matrix_op(unsigned op) {
+    return op >= VYRE_OP_MATRIX && op <= VYRE_OP_MATRIX_SCALE;
+}
+
+static inline bool vyre_is_matrix_access(unsigned op) {
+    return op == VYRE_OP_MATRIX_LOAD || op == VYRE_OP_MATRIX_STORE;
 }
 
 struct vyre_instr {

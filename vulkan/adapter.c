@@ -71,6 +71,10 @@ static void read_report(VkPhysicalDevice handle, struct report *r) {
     ask(r, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME, &f->core, &f->bfloat16,
         DEVICE_TYPE(SHADER_BFLOAT16_FEATURES_KHR));
 #endif
+#ifdef VK_KHR_cooperative_matrix
+    ask(r, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, &f->core, &f->matrices,
+        DEVICE_TYPE(COOPERATIVE_MATRIX_FEATURES_KHR));
+#endif
     vkGetPhysicalDeviceFeatures2(handle, &f->core);
 
     r->core.sType = DEVICE_TYPE(PROPERTIES_2);
@@ -157,6 +161,11 @@ static unsigned capabilities(const struct report *r) {
     if (f->bfloat16.shaderBFloat16Type)
         can |= VYRE_CAN_BFLOAT16;
 #endif
+#ifdef VK_KHR_cooperative_matrix
+    if (f->matrices.cooperativeMatrix && f->v12.vulkanMemoryModel &&
+        f->v12.vulkanMemoryModelDeviceScope && f->v12.shaderFloat16)
+        can |= VYRE_CAN_MATRICES;
+#endif
     return can;
 }
 
@@ -187,7 +196,7 @@ static void choose_features(struct vyre_features *on, const struct vyre_features
     on->v12.uniformAndStorageBuffer8BitAccess = has->v12.uniformAndStorageBuffer8BitAccess;
     on->v12.timelineSemaphore = on->v12.hostQueryReset = VK_TRUE;
     on->v12.shaderInt8 = has->v12.shaderInt8;
-    on->v12.shaderFloat16 = !!(can & VYRE_CAN_FLOAT16);
+    on->v12.shaderFloat16 = !!(can & (VYRE_CAN_FLOAT16 | VYRE_CAN_MATRICES));
     on->v12.shaderBufferInt64Atomics = !!(can & VYRE_CAN_WIDE_ATOMICS);
     on->v12.shaderSharedInt64Atomics = !!(can & VYRE_CAN_WIDE_ATOMICS);
     on->v12.shaderSubgroupExtendedTypes = !!(can & VYRE_CAN_SUBGROUPS);
@@ -215,6 +224,15 @@ static void choose_features(struct vyre_features *on, const struct vyre_features
     if (can & VYRE_CAN_BFLOAT16) {
         enable(on, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME, &on->bfloat16, has->bfloat16.sType);
         on->bfloat16.shaderBFloat16Type = VK_TRUE;
+        on->bfloat16.shaderBFloat16CooperativeMatrix =
+            (can & VYRE_CAN_MATRICES) && has->bfloat16.shaderBFloat16CooperativeMatrix;
+    }
+#endif
+#ifdef VK_KHR_cooperative_matrix
+    if (can & VYRE_CAN_MATRICES) {
+        enable(on, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, &on->matrices, has->matrices.sType);
+        on->matrices.cooperativeMatrix = VK_TRUE;
+        on->v12.vulkanMemoryModel = on->v12.vulkanMemoryModelDeviceScope = VK_TRUE;
     }
 #endif
 }

@@ -17,7 +17,8 @@ enum vyre_capability {
     VYRE_CAN_BFLOAT16 = 1 << 7,
     VYRE_CAN_SECOND_QUEUE = 1 << 8,
     VYRE_CAN_TIMESTAMPS = 1 << 9,
-    VYRE_CAN_ALL = (1 << 10) - 1
+    VYRE_CAN_MATRICES = 1 << 10,
+    VYRE_CAN_ALL = (1 << 11) - 1
 };
 
 // Descriptors in one launch, the control and scalar blocks included.
@@ -34,7 +35,10 @@ struct vyre_features {
 #ifdef VK_KHR_shader_bfloat16
     VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat16;
 #endif
-    const char *extensions[8];
+#ifdef VK_KHR_cooperative_matrix
+    VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices;
+#endif
+    const char *extensions[12];
     uint32_t extension_count;
 };
 
@@ -48,7 +52,8 @@ struct vyre_adapter {
 
     unsigned can;
     struct vyre_features features; // Those to enable.
-    struct vyre_target target;     // Its bfloat16 speaks for the device alone.
+    struct vyre_target target;     // It speaks for the device alone, and not the shader compiler.
+    const char *matrices_lack;     // Why it has no cooperative matrices, or NULL.
     bool subgroups_vary;           // A pipeline must ask for the size that it needs.
 
     uint32_t family, timestamp_bits;
@@ -59,3 +64,6 @@ struct vyre_adapter {
 
 // Leaves out the capabilities in `masked`.
 void vyre_adapter_probe(struct vyre_adapter *adapter, VkPhysicalDevice handle, unsigned masked);
+
+// Fills in the target's cooperative matrices, if the adapter can use any.
+void vyre_adapter_find_matrices(struct vyre_adapter *adapter, VkInstance instance);

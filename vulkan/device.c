@@ -159,6 +159,7 @@ static vyre_status choose(struct vyre_device *device, struct vyre_error *error) 
         return vyre_fail(error, VYRE_E_NOT_FOUND, fix, "no device matches '%s'", choice);
 
     vyre_adapter_probe(adapter, best, device->params.masked);
+    vyre_adapter_find_matrices(adapter, device->instance);
     if (adapter->info.lacks)
         return vyre_fail(error, VYRE_E_UNSUPPORTED, "Update its driver, or choose another device.",
                          "%s lacks %s", adapter->info.name, adapter->info.lacks);

@@ -14,5 +14,5 @@ bool vyre_shaderc_compile(struct shaderc_compiler *compiler, const char *glsl, b
 // Appends text that changes whenever this program's shaderc does.
 void vyre_shaderc_identify(struct vyre_string *out);
 
-// A shader that does nothing, and one that compiles only if shaderc knows bf16.
-extern const char vyre_glsl_idle[], vyre_glsl_probe_bfloat16[];
+// A shader that does nothing, and those that compile only if shaderc knows some feature.
+extern const char vyre_glsl_idle[], vyre_glsl_probe_bfloat16[], vyre_glsl_probe_matrices[];

@@ -65,11 +65,23 @@ vyre_status crew_create(struct crew *crew, struct vyre_engine *engine, struct vy
     return VYRE_OK;
 }
 
-static bool knows_bfloat16(struct child *child) {
+static bool compiles(struct child *child, const char *probe) {
     struct vyre_string spirv = {0};
-    vyre_status status = child_compile(child, vyre_glsl_probe_bfloat16, &spirv, NULL);
+    vyre_status status = child_compile(child, probe, &spirv, NULL);
     vyre_string_free(&spirv);
     return status == VYRE_OK;
+}
+
+// Leaves in the target only what the shader compiler can do too.
+static void fit_target(struct vyre_engine *engine, struct child *child) {
+    struct vyre_target *target = &engine->target;
+    target->bfloat16 = target->bfloat16 && compiles(child, vyre_glsl_probe_bfloat16);
+    target->bf16_matrices &= target->bfloat16;
+    engine->stats.matrices_lack = engine->device->adapter.matrices_lack;
+    if (target->matrix_size && !compiles(child, vyre_glsl_probe_matrices)) {
+        target->f16_matrices = target->bf16_matrices = false;
+        engine->stats.matrices_lack = "this build's shaderc is too old for cooperative matrices";
+    }
 }
 
 vyre_status crew_start(struct crew *crew, struct vyre_error *error) {
@@ -78,7 +90,7 @@ vyre_status crew_start(struct crew *crew, struct vyre_error *error) {
         crew->workers[i].child.time_limit_ns = engine->tuning.compile_limit_ns;
         crew->workers[i].child.optimize = engine->tuning.optimize;
     }
-    engine->target.bfloat16 = engine->target.bfloat16 && knows_bfloat16(&crew->workers[0].child);
+    fit_target(engine, &crew->workers[0].child);
 
     for (uint32_t i = 0; i < crew->size; i++) {
         struct worker *worker = &crew->workers[i];

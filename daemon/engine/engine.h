@@ -67,7 +67,8 @@ bool vyre_engine_destroy(struct vyre_engine *engine); // Accepts NULL.
 struct vyre_engine_stats {
     const struct vyre_device_info *device; // Lasts as long as the engine.
     bool lost;
-    bool imports_memory; // Else shared buffers are staged.
+    const char *matrices_lack; // Why products do not use cooperative matrices, or NULL.
+    bool imports_memory;       // Else shared buffers are staged.
     uint64_t max_buffer_bytes, max_binding_bytes;
 
     uint64_t memory_limit;

@@ -29,6 +29,7 @@ static const struct {
     {"no-wide-atomics", VYRE_CAN_WIDE_ATOMICS},
     {"no-float16", VYRE_CAN_FLOAT16},
     {"no-bfloat16", VYRE_CAN_BFLOAT16},
+    {"no-matrices", VYRE_CAN_MATRICES},
     {"no-second-queue", VYRE_CAN_SECOND_QUEUE},
     {"no-timestamps", VYRE_CAN_TIMESTAMPS},
     // Nothing can stand in for 64-bit atomics: programs that need them are refused.

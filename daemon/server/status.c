@@ -49,7 +49,7 @@ static json_t *describe_daemon(const struct server *server, json_t *tenants, jso
     struct vyre_engine_stats stats;
     vyre_engine_stats(server->engine, &stats);
     const struct vyre_device_info *device = stats.device;
-    return json_pack("{ss sI ss s{so ss so ss sI sb} sI s{sI sI sI sI} s{sI sI sI sI sI sI}"
+    return json_pack("{ss sI ss s{so ss so ss sI sb sb ss*} sI s{sI sI sI sI} s{sI sI sI sI sI sI}"
                      " s{sI sI} s{sI} s{sI} s{sI sI} so so}",
         "version", VYRE_VERSION,
         "uptime_ns", AS_JSON(uv_hrtime() - server->started_ns),
@@ -61,6 +61,8 @@ static json_t *describe_daemon(const struct server *server, json_t *tenants, jso
             "uuid", device->uuid,
             "memory_bytes", AS_JSON(device->memory_bytes),
             "imports_memory", stats.imports_memory,
+            "tensor_cores", !stats.matrices_lack,
+            "no_tensor_cores_because", stats.matrices_lack,
         "connections", AS_JSON(server->connection_count),
         "memory",
             "buffer_bytes", AS_JSON(stats.buffer_bytes),

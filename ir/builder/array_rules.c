@@ -1,4 +1,5 @@
 // Rules for operations on whole arrays.
+#include "ir/builder/attention.h"
 #include "ir/builder/rules.h"
 
 #include <inttypes.h>
@@ -227,6 +228,44 @@ bool vyre_rule_matmul(struct vyre_draft *d) {
     expected.dims[rank - 2] = d->shape.dims[rank - 1];
     expected.dims[rank - 1] = d->shape.dims[rank - 1] = right->dims[rank - 1];
     return vyre_shape_equal(&expected, right) || mismatch(d, 1, "cannot be multiplied");
+}
+
+static bool need_shape(struct vyre_draft *d, size_t i, const struct vyre_shape *shape) {
+    return vyre_shape_equal(vyre_operand(d, i)->shape, shape) ||
+           vyre_reject(d, VYRE_E_SHAPE, FIX_SHAPES, "with %s it needs the shape %s, not %s",
+                       VYRE_OPERAND_TEXT(d, 0), vyre_shape_phrase(VYRE_VOID, shape).text,
+                       VYRE_OPERAND_TEXT(d, i));
+}
+
+bool vyre_rule_attention(struct vyre_draft *d) {
+    bool in_parts = d->b->is_compiler && d->attr_count == 2, masked = d->arg_count > VYRE_MASK;
+    if (!from_array(d, VYRE_FLOATS) || !(in_parts || vyre_need_attrs(d, 1)) ||
+        !vyre_need_same_type(d, 0, VYRE_KEYS) || !vyre_need_same_type(d, 0, VYRE_VALUES) ||
+        !vyre_need_value(d, VYRE_OFFSETS, VYRE_INTS) ||
+        (masked && !vyre_need_same_type(d, 0, VYRE_MASK)))
+        return false;
+    if (vyre_operand(d, VYRE_OFFSETS)->type != VYRE_I32 || d->attrs[0] != (uint32_t)d->attrs[0])
+        return vyre_reject(d, VYRE_E_TYPE, "Give it what <vyre/opcodes.h> lists.",
+                           "its offsets must be i32, and its scale an f32");
+    const struct vyre_shape *values = vyre_operand(d, VYRE_VALUES)->shape;
+    const int64_t *q = vyre_operand(d, VYRE_QUERIES)->shape->dims, *v = values->dims;
+    if (d->shape.rank != 4 || values->rank != 4 || q[0] != v[0] || !v[1] || q[1] % v[1] || !q[3])
+        return mismatch(d, VYRE_VALUES,
+                        "are not [B, H, S, D] and [B, G, T, E], with G dividing H and D above 0");
+    if (q[3] > VYRE_MAX_HEAD_WIDTH || v[3] > VYRE_MAX_HEAD_WIDTH)
+        return vyre_reject(d, VYRE_E_LIMIT, "Use more heads, and narrower ones.",
+                           "%s or %s has heads past the limit of %d elements",
+                           VYRE_OPERAND_TEXT(d, 0), VYRE_OPERAND_TEXT(d, VYRE_VALUES),
+                           VYRE_MAX_HEAD_WIDTH);
+    d->shape.dims[3] = v[3];
+    if (in_parts) {
+        d->type = VYRE_F32;
+        d->shape =
+            *VYRE_SHAPE(q[0] * q[1] * q[2], (v[2] + d->attrs[1] - 1) / d->attrs[1], v[3] + 2);
+    }
+    return need_shape(d, VYRE_KEYS, VYRE_SHAPE(v[0], v[1], v[2], q[3])) &&
+           need_shape(d, VYRE_OFFSETS, VYRE_SHAPE(q[0])) &&
+           (!masked || need_shape(d, VYRE_MASK, VYRE_SHAPE(q[0], q[1], q[2], v[2])));
 }
 
 static bool check_argument(struct vyre_draft *d, const struct vyre_body *callee, size_t i) {

@@ -155,8 +155,10 @@ bool vyre_rule_internal(struct vyre_draft *d) {
         return gives(d, VYRE_F32);
     case VYRE_OP_NARROW:
         return gives(d, VYRE_U16);
+    case VYRE_OP_PACK:
+        return gives(d, VYRE_U32);
     default:
-        return gives(d, vyre_operand(d, 0)->type);
+        return gives(d, vyre_is_matrix_op(d->op) ? VYRE_VOID : vyre_operand(d, 0)->type);
     }
 }
 

@@ -201,11 +201,12 @@ static void launch(struct vyre_graph *g, struct vyre_fused *k) {
 }
 
 static void emit_group(struct vyre_graph *g, uint32_t number, vyre_value *anchors) {
-    static void (*const layouts[])(struct vyre_fused *) = {[VYRE_MAP] = vyre_lay_out_map,
-                                                           [VYRE_REDUCTION] =
-                                                               vyre_lay_out_reduction,
-                                                           [VYRE_PRODUCT] = vyre_lay_out_product,
-                                                           [VYRE_UPDATE] = vyre_lay_out_update};
+    static void (*const layouts[])(struct vyre_fused *) = {
+        [VYRE_MAP] = vyre_lay_out_map,
+        [VYRE_REDUCTION] = vyre_lay_out_reduction,
+        [VYRE_PRODUCT] = vyre_lay_out_product,
+        [VYRE_ATTENTION] = vyre_lay_out_attention,
+        [VYRE_UPDATE] = vyre_lay_out_update};
     const struct vyre_group *group = &g->groups.items[number];
     for (uint32_t i = 0; i < group->members.count; i++) {
         vyre_value x = group->members.items[i], base = vyre_base_of(g, x);

@@ -49,6 +49,7 @@ static vyre_value leaf(struct vyre_fused *k, vyre_value x, struct vyre_index at)
             vyre_cast(b, instr->type, vyre_coordinate(b, at, instr->shape, (int)instr->attrs[0])));
     case VYRE_OP_REDUCE:
     case VYRE_OP_MATMUL:
+    case VYRE_OP_ATTENTION:
         return k->anchors[x];
     default:
         return VYRE_NO_VALUE;

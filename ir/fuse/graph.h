@@ -67,6 +67,7 @@ enum vyre_group_kind {
     VYRE_MAP,
     VYRE_REDUCTION,
     VYRE_PRODUCT,
+    VYRE_ATTENTION,
     VYRE_UPDATE, // One UPDATE_SLICE or SCATTER_ADD.
     VYRE_CALL,   // One CALL, and then its results.
 };
@@ -114,6 +115,10 @@ static inline uint32_t vyre_count_of(const struct vyre_instr *instr) {
 static inline bool vyre_is_view(unsigned op) {
     return op == VYRE_OP_RESHAPE || op == VYRE_OP_TRANSPOSE || op == VYRE_OP_BROADCAST ||
            op == VYRE_OP_SLICE;
+}
+
+static inline bool vyre_has_matrices(const struct vyre_target *target, vyre_type type) {
+    return type == VYRE_F16 ? target->f16_matrices : type == VYRE_BF16 && target->bf16_matrices;
 }
 
 // What x is a reshaping of. prepare.c leaves no chains of them.

@@ -34,7 +34,7 @@ static bool sums_columns_of(const struct vyre_group *group, struct vyre_domain d
 static bool find_role(const struct vyre_group *group, const struct candidate *c,
                       enum vyre_role *role) {
     struct vyre_domain d = group->domain;
-    if (c->kind == VYRE_MAP && group->kind <= VYRE_PRODUCT) {
+    if (c->kind == VYRE_MAP && group->kind < VYRE_UPDATE) {
         *role = c->count == group->count ? VYRE_EACH_ELEMENT : VYRE_EACH_ROW;
         return c->count == group->count ||
                (group->kind == VYRE_REDUCTION && !d.chunk && c->count == d.outer * d.inner);
@@ -96,7 +96,7 @@ static bool should_join(const struct vyre_graph *g, uint32_t number, const struc
     }
     bool alike = group->kind == c->kind && *role != VYRE_EACH_COLUMN;
     bool suits =
-        group->kind != VYRE_PRODUCT && (group->kind == VYRE_MAP || !has_crossing(&g->cone));
+        group->kind <= VYRE_REDUCTION && (group->kind == VYRE_MAP || !has_crossing(&g->cone));
     return bindings <= g->p->target->max_bindings &&
            (depends ||
             (suits && (shares || (alike && (c->count <= SMALL || c->domain.inner > 1)))));
@@ -155,6 +155,8 @@ static struct candidate describe(const struct vyre_graph *g, vyre_value x) {
         c.domain = vyre_domain_of(operand->shape, instr->attrs, instr->attr_count);
     } else if (instr->op == VYRE_OP_MATMUL || instr->op == VYRE_OP_CALL) {
         c.kind = instr->op == VYRE_OP_CALL ? VYRE_CALL : VYRE_PRODUCT;
+    } else if (instr->op == VYRE_OP_ATTENTION) {
+        c.kind = VYRE_ATTENTION;
     } else if (vyre_base_of(g, x)) {
         c.kind = VYRE_UPDATE;
         c.count = vyre_count_of(&g->instrs[instr->args[instr->op == VYRE_OP_SCATTER_ADD ? 2 : 1]]);

@@ -54,7 +54,7 @@ static bool may_overwrite(const struct vyre_graph *g, vyre_value x, vyre_value b
     const struct vyre_group *group = &g->groups.items[node->group];
     if (g->nodes[buffer].last_use != node->group)
         return g->nodes[buffer].last_use < node->group;
-    return group->kind <= VYRE_PRODUCT && node->role == VYRE_EACH_ELEMENT &&
+    return group->kind < VYRE_UPDATE && node->role == VYRE_EACH_ELEMENT &&
            vyre_input_of(group, buffer)->aligned;
 }
 

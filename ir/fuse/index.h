@@ -50,3 +50,18 @@ static inline vyre_value vyre_take_digit(vyre_builder *b, vyre_value *number, ui
     *number = vyre_div(b, *number, vyre_extent(b, extent));
     return digit;
 }
+
+// Likewise, for an extent that the pipeline does depend on.
+static inline vyre_value vyre_take_fixed_digit(vyre_builder *b, vyre_value *number,
+                                               uint64_t extent) {
+    vyre_value digit = vyre_rem(b, *number, vyre_u32(b, extent));
+    *number = vyre_div(b, *number, vyre_u32(b, extent));
+    return digit;
+}
+
+// Adds a digit whose element is needed only if it is below its extent.
+static inline void vyre_push_bounded(vyre_builder *b, struct vyre_index *index, vyre_value value,
+                                     uint64_t extent) {
+    vyre_push_digit(b, index, value, extent);
+    index->needed = vyre_both(b, index->needed, vyre_lt(b, value, vyre_extent(b, extent)));
+}

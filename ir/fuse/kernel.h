@@ -20,7 +20,8 @@ struct vyre_fused {
 
     VYRE_LIST(struct vyre_fused_param) params;
 
-    // What the layout has computed for each REDUCE or MATMUL member, at the current element.
+    // What the layout has computed for each REDUCE, MATMUL or ATTENTION member, at the current
+    // element.
     vyre_value *anchors;
     struct vyre_map index_numbers, values;
     VYRE_LIST(struct vyre_index) indices;
@@ -76,6 +77,7 @@ void vyre_lay_out_map(struct vyre_fused *k);
 void vyre_lay_out_update(struct vyre_fused *k);
 void vyre_lay_out_reduction(struct vyre_fused *k);
 void vyre_lay_out_product(struct vyre_fused *k);
+void vyre_lay_out_attention(struct vyre_fused *k);
 
 // The threads in a group, where nothing calls for more or fewer.
 static inline uint32_t vyre_usual_group(const struct vyre_fused *k) {

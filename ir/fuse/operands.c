@@ -1,8 +1,18 @@
-// Readies a matrix product's operands, and turns a product with a vector into a reduction.
+// Rewrites products and attention: rounds and aligns their operands, and splits their long sums.
+#include "ir/builder/attention.h"
 #include "ir/fuse/rewrite.h"
 #include "ir/scalar.h"
 
-enum { MOST_VIEWS = 8 };
+enum {
+    MOST_VIEWS = 8,
+    ALIGNMENT = 8,     // Elements.
+    MUCH_REUSED = 512, // Uses of each element, which pay for copying it.
+    TILE = 128,        // About the side of a group's share of a product.
+    FEW_GROUPS = 200,  // They leave a large GPU waiting for memory.
+    PLENTY_OF_GROUPS = 1024,
+    SHORTEST_DEPTH = 512, // Of a part of a product.
+    FEWEST_KEYS = 1024,   // In a part of attention.
+};
 
 static bool derive_exactness(const struct vyre_rewriter *r, const struct vyre_instr *instr) {
     const bool *exact = r->exact.items;
@@ -90,16 +100,111 @@ static vyre_value times_vector(struct vyre_rewriter *r, vyre_value matrix, vyre_
         r, VYRE_OP_ADD, terms, vyre_domain_of(&shape, (int64_t[]){VYRE_OP_ADD, axis, axis + 1}, 3));
 }
 
+// Adds zeros to the end of one axis.
+static vyre_value lengthened(vyre_builder *b, vyre_value x, int axis, int64_t length) {
+    struct vyre_padding padding[VYRE_MAX_RANK] = {{0}};
+    padding[axis].after = length - vyre_shape_of(b, x)->dims[axis];
+    return padding[axis].after ? vyre_pad(b, x, padding, vyre_int(b, 0)) : x;
+}
+
+// The elements of one axis from `start` on.
+static vyre_value narrowed(vyre_builder *b, vyre_value x, int axis, int64_t start, int64_t count) {
+    struct vyre_stride runs[VYRE_MAX_RANK];
+    for (int i = 0; i < vyre_shape_of(b, x)->rank; i++)
+        runs[i] = (struct vyre_stride){0, 1, vyre_shape_of(b, x)->dims[i]};
+    runs[axis] = (struct vyre_stride){start, 1, count};
+    return vyre_slice(b, x, runs);
+}
+
+// A factor, as [batches, rows, columns], with its inner axis lengthened. If its lines do not start
+// on 16 bytes and it is `reused`, it is a view of a copy in which they do.
+static vyre_value aligned(vyre_builder *b, vyre_value x, int inner, int64_t depth, bool reused) {
+    int line = vyre_is_transposed(b->instrs.items, x) ? 1 : 2, outer = 3 - inner;
+    int64_t breadth = vyre_shape_of(b, x)->dims[outer];
+    bool copies = reused && vyre_shape_of(b, x)->dims[line] % ALIGNMENT;
+    x = lengthened(b, x, inner, depth);
+    if (!copies)
+        return x;
+    x = lengthened(b, x, outer, (int64_t)vyre_round_up((uint64_t)breadth, ALIGNMENT));
+    return narrowed(b, vyre_fresh(b, x), outer, 0, breadth);
+}
+
+// A product with few tiles and a long inner dimension is the sum of several shallower ones.
+static int64_t count_parts(int64_t batches, int64_t rows, int64_t depth, int64_t columns) {
+    uint64_t tiles = (uint64_t)batches * vyre_div_up((uint64_t)rows, TILE) *
+                     vyre_div_up((uint64_t)columns, TILE);
+    // Its parts' results should be small beside its operands.
+    int64_t most = VYRE_MIN(depth / SHORTEST_DEPTH, depth / (8 * VYRE_MIN(rows, columns)));
+    return tiles < FEW_GROUPS && most >= 4 ? VYRE_MIN(most, (int64_t)(PLENTY_OF_GROUPS / tiles))
+                                           : 1;
+}
+
+static vyre_value times_matrix(struct vyre_rewriter *r, vyre_value x, vyre_value y, int64_t batches,
+                               int64_t rows, int64_t depth, int64_t columns) {
+    vyre_builder *b = r->b;
+    int64_t parts = count_parts(batches, rows, depth, columns);
+    bool reused = VYRE_MIN(rows, columns) >= MUCH_REUSED && !r->target->is_cpu;
+    uint64_t grain = parts > 1 ? 8 * ALIGNMENT : reused ? ALIGNMENT : 1;
+    int64_t each = (int64_t)vyre_round_up(vyre_div_up((uint64_t)depth, (uint64_t)parts), grain);
+    x = aligned(b, vyre_reshape(b, x, VYRE_SHAPE(batches, rows, depth)), 2, parts * each, reused);
+    y = aligned(b, vyre_reshape(b, y, VYRE_SHAPE(batches, depth, columns)), 1, parts * each,
+                reused);
+    x = vyre_transpose(b, vyre_reshape(b, x, VYRE_SHAPE(batches, rows, parts, each)),
+                       (int[]){0, 2, 1, 3});
+    y = vyre_reshape(b, y, VYRE_SHAPE(batches, parts, each, columns));
+    struct vyre_domain domain = {(uint32_t)batches, (uint32_t)parts, (uint32_t)(rows * columns)};
+    return vyre_rewrite_reduction(r, VYRE_OP_ADD,
+                                  VYRE_EMIT(b, .op = VYRE_OP_MATMUL, VYRE_VALUES(x, y)), domain);
+}
+
 vyre_value vyre_rewrite_product(struct vyre_rewriter *r, vyre_value x, vyre_value y) {
     vyre_builder *b = r->b;
     x = rounded(r, x);
     y = rounded(r, y);
     if (vyre_failed(b))
         return VYRE_NO_VALUE;
-    int last = vyre_shape_of(b, x)->rank - 1;
-    if (vyre_shape_of(b, x)->dims[last - 1] == 1)
+    const struct vyre_shape *left = vyre_shape_of(b, x);
+    int last = left->rank - 1;
+    int64_t rows = left->dims[last - 1], columns = vyre_shape_of(b, y)->dims[last];
+    if (rows == 1)
         return times_vector(r, y, x, false);
-    if (vyre_shape_of(b, y)->dims[last] == 1)
+    if (columns == 1)
         return times_vector(r, x, y, true);
-    return VYRE_EMIT(b, .op = VYRE_OP_MATMUL, VYRE_VALUES(x, y));
+    return times_matrix(r, x, y, vyre_shape_span(left, 0, last - 1), rows, left->dims[last],
+                        columns);
+}
+
+// Merges parts of [queries, parts, width + 2]. All three reductions have one shape, and so one
+// kernel.
+static vyre_value merge_parts(vyre_builder *b, vyre_value parts, int64_t width) {
+    vyre_value sums = narrowed(b, parts, 2, 0, width);
+    const struct vyre_shape *shape = vyre_shape_of(b, sums);
+    vyre_value peaks = vyre_broadcast(b, narrowed(b, parts, 2, width, 1), shape);
+    vyre_value totals = narrowed(b, parts, 2, width + 1, 1);
+    vyre_value decay =
+        vyre_exp(b, vyre_sub(b, peaks, vyre_reduce(b, VYRE_OP_MAXIMUM, peaks, 1U << 1)));
+    vyre_value total = vyre_reduce(b, VYRE_OP_ADD, vyre_mul(b, totals, decay), 1U << 1);
+    vyre_value sum = vyre_reduce(b, VYRE_OP_ADD, vyre_mul(b, sums, decay), 1U << 1);
+    return vyre_where(b, vyre_eq(b, total, vyre_int(b, 0)), vyre_int(b, 0),
+                      vyre_div(b, sum, total));
+}
+
+vyre_value vyre_rewrite_attention(struct vyre_rewriter *r, struct vyre_operation attention) {
+    vyre_builder *b = r->b;
+    vyre_value operands[VYRE_MASK + 1] = {0};
+    for (size_t i = 0; i < attention.operand_count; i++)
+        operands[i] = i < VYRE_OFFSETS ? rounded(r, attention.operands[i]) : attention.operands[i];
+    attention.operands = operands;
+    if (vyre_failed(b))
+        return VYRE_NO_VALUE;
+    uint64_t queries = (uint64_t)vyre_shape_span(vyre_shape_of(b, operands[VYRE_QUERIES]), 0, 3);
+    const int64_t *v = vyre_shape_of(b, operands[VYRE_VALUES])->dims;
+    int64_t chunk = (int64_t)VYRE_MAX(
+        FEWEST_KEYS, vyre_power_of_2_up((uint64_t)v[2] * queries / (2 * PLENTY_OF_GROUPS)));
+    if (v[2] < 4 * chunk)
+        return vyre_emit(b, &attention);
+    attention.attributes = (int64_t[]){attention.attributes[0], chunk};
+    attention.attribute_count = 2;
+    vyre_type type = vyre_type_of(b, operands[VYRE_QUERIES]);
+    return vyre_cast(b, type, merge_parts(b, vyre_emit(b, &attention), v[3]));
 }

@@ -102,16 +102,12 @@ static vyre_value filled(vyre_builder *b, vyre_type type, const struct vyre_shap
     return vyre_broadcast(b, vyre_const(b, type, cell), shape);
 }
 
-// A copy that nothing else shares, so that it can have memory of its own.
-static vyre_value fresh(vyre_builder *b, vyre_value x) {
-    return vyre_emit_plain(b, &(struct vyre_operation){.op = VYRE_OP_DETACH, VYRE_VALUES(x)});
-}
-
 // For an update or a call. A constant is cheaper to make again than to copy, and a single value
 // must stay free for other uses to take as it is.
 static vyre_value for_memory(vyre_builder *b, vyre_value x) {
     unsigned op = vyre_instr_of(b, vyre_unshaped(b->instrs.items, x))->op;
-    return op == VYRE_OP_BROADCAST || op == VYRE_OP_CONST || op == VYRE_OP_SCALAR ? fresh(b, x) : x;
+    return op == VYRE_OP_BROADCAST || op == VYRE_OP_CONST || op == VYRE_OP_SCALAR ? vyre_fresh(b, x)
+                                                                                  : x;
 }
 
 static vyre_value call(vyre_builder *b, struct vyre_operation operation, vyre_value *operands) {
@@ -146,10 +142,10 @@ static vyre_value without_empties(vyre_builder *b, const struct vyre_instr *inst
         return VYRE_NO_VALUE;
     if (vyre_count_of(instr) == 0)
         return filled(b, instr->type, instr->shape, 0);
-    if (second && !first)
-        return xs[0];
-    if (!first)
+    if (!first && !second)
         return VYRE_NO_VALUE;
+    if (!first && instr->op != VYRE_OP_ATTENTION)
+        return xs[0];
     if (instr->op == VYRE_OP_PAD || instr->op == VYRE_OP_CONCAT)
         return vyre_broadcast(b, xs[1], instr->shape);
     bool reduces = instr->op == VYRE_OP_REDUCE;
@@ -185,6 +181,8 @@ static vyre_value rewrite(struct preparer *p, const struct vyre_instr *instr, vy
                                       vyre_domain_of(vyre_shape_of(b, xs[0]), attrs, 3));
     case VYRE_OP_MATMUL:
         return vyre_rewrite_product(&p->r, xs[0], xs[1]);
+    case VYRE_OP_ATTENTION:
+        return vyre_rewrite_attention(&p->r, operation);
     case VYRE_OP_CUMSUM:
         return vyre_expand_cumsum(b, p->g->p->target, xs[0], (int)attrs[0], attrs[1], attrs[2]);
     case VYRE_OP_REPEAT_IF:
@@ -276,7 +274,7 @@ static void assign(struct preparer *p, vyre_value x, struct vyre_map *taken) {
         return;
     uint32_t *uses = vyre_map_at(taken, p->g->arena, &source, sizeof source);
     if (!uses || ++*uses > 1 || vyre_instr_of(b, source)->arg_count == 0)
-        value = fresh(b, value);
+        value = vyre_fresh(b, value);
     vyre_assign(b, buffer, value);
     note_origin(p, x);
 }
@@ -307,7 +305,9 @@ static void make_nodes(struct preparer *p) {
 void vyre_prepare(struct vyre_graph *g) {
     const vyre_program *program = g->p->program;
     vyre_builder *b = g->b = vyre_builder_create(VYRE_TENSOR, NULL);
-    struct preparer p = {.g = g, .r = {.b = b, .arena = g->arena}, .from = vyre_entry(program)};
+    struct preparer p = {.g = g,
+                         .r = {.b = b, .target = g->p->target, .arena = g->arena},
+                         .from = vyre_entry(program)};
     p.moved = VYRE_NEW(g->arena, vyre_value, p.from->count);
     p.sorts = VYRE_NEW(g->arena, struct sorted, p.from->count);
     const bool *live = p.sorts ? find_live(&p) : NULL;

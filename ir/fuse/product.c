@@ -1,193 +1,52 @@
-// The layout for matrix products: tiles of the operands pass through shared memory, and each thread
-// keeps a block of the result in registers, where the group's other members then use it.
-#include "ir/fuse/kernel.h"
+// Chooses a matrix product's layout, and the order of its tiles.
+#include "ir/fuse/product.h"
 
-enum { SIDE = 16, RUN = 4, MOST_PLACES = 8, ENOUGH_GROUPS = 128 };
-
-// The rows of the left operand, or the columns of the right one.
-struct side {
-    vyre_value operand;
-    uint32_t length;
-    bool is_left, runs_deep;  // Neighbours in memory lie along the inner dimension.
-    uint32_t threads, places; // Each thread keeps this many places of the result.
-    vyre_value first, thread, tile;
-};
-
-struct product {
-    struct vyre_fused *k;
-    vyre_type type;
-    uint32_t batches, depth, step; // The inner dimension, and how much of it a tile holds.
-    vyre_value batch;
-    struct side sides[2];
-    vyre_value sums[MOST_PLACES][MOST_PLACES];
-};
-
-// An element on its way from memory to a tile.
-struct fetch {
-    vyre_value value, inside, slot;
-};
-
-static uint32_t breadth(const struct side *side) {
-    return side->threads * side->places;
+unsigned vyre_tuned_tiling(const struct vyre_fused *k, const struct vyre_product *p,
+                           unsigned count) {
+    const struct vyre_target *target = k->g->p->target;
+    if (!target->choose_tiling || count < 2)
+        return 0;
+    struct vyre_product_class kind = {p->type,
+                                      (uint32_t)vyre_power_of_2_up(p->batches),
+                                      (uint32_t)vyre_power_of_2_up(p->factors[0].length),
+                                      (uint32_t)vyre_power_of_2_up(p->depth),
+                                      (uint32_t)vyre_power_of_2_up(p->factors[1].length),
+                                      !p->factors[0].runs_deep,
+                                      p->factors[1].runs_deep};
+    return target->choose_tiling(target->context, &kind, count) % count;
 }
 
-// A tile is [step, pitch]. The padding keeps transposing stores from meeting in one bank.
-static uint32_t pitch(const struct side *side) {
-    return breadth(side) + RUN;
+uint64_t vyre_product_groups(const struct vyre_product *p, uint32_t rows, uint32_t columns) {
+    return p->batches * vyre_div_up(p->factors[0].length, rows) *
+           vyre_div_up(p->factors[1].length, columns);
 }
 
-static uint32_t fetches(const struct product *p, const struct side *side) {
-    return breadth(side) * p->step / vyre_usual_group(p->k);
-}
-
-static struct fetch fetch(struct product *p, const struct side *side, vyre_value deep, uint32_t i) {
-    vyre_builder *b = p->k->b;
-    uint32_t run = VYRE_MIN(RUN, fetches(p, side)),
-             line = side->runs_deep ? p->step : breadth(side);
-    vyre_value element = vyre_scaled(b, vyre_local_id(b, 0), run,
-                                     vyre_u32(b, i / run * run * vyre_usual_group(p->k) + i % run));
-    vyre_value minor = vyre_rem(b, element, vyre_u32(b, line));
-    vyre_value major = vyre_div(b, element, vyre_u32(b, line));
-    vyre_value down = side->runs_deep ? minor : major, over = side->runs_deep ? major : minor;
-    vyre_value inner = vyre_add(b, deep, down), outer = vyre_add(b, side->first, over);
-
-    struct vyre_index at = {.needed = vyre_lt(b, inner, vyre_extent(b, p->depth))};
-    vyre_push_digit(b, &at, p->batch, p->batches);
-    vyre_push_digit(b, &at, side->is_left ? outer : inner, side->is_left ? side->length : p->depth);
-    vyre_push_digit(b, &at, side->is_left ? inner : outer, side->is_left ? p->depth : side->length);
-    return (struct fetch){vyre_element(p->k, side->operand, at),
-                          p->depth % p->step ? at.needed : vyre_true(b),
-                          vyre_scaled(b, down, pitch(side), over)};
-}
-
-// The start, in a side's shared memory, of the one of its two tiles that holds this depth.
-static vyre_value tile_at(const struct product *p, const struct side *side, vyre_value deep) {
-    vyre_builder *b = p->k->b;
-    vyre_value half = vyre_rem(b, vyre_div(b, deep, vyre_u32(b, p->step)), vyre_u32(b, 2));
-    return vyre_mul(b, half, vyre_u32(b, (uint64_t)p->step * pitch(side)));
-}
-
-// A thread's places come in runs, with the other threads' between them.
-static vyre_value place_in_tile(vyre_builder *b, const struct side *side, uint32_t i) {
-    uint32_t run = VYRE_MIN(RUN, side->places);
-    return vyre_scaled(b, side->thread, run, vyre_u32(b, i / run * run * side->threads + i % run));
-}
-
-static void multiply_tiles(struct product *p, vyre_value deep) {
-    vyre_builder *b = p->k->b;
-    const struct side *left = &p->sides[0], *right = &p->sides[1];
-    for (uint32_t down = 0; down < p->step; down++) {
-        vyre_value factors[2][MOST_PLACES];
-        for (const struct side *side = left; side <= right; side++) {
-            vyre_value row = vyre_add(b, tile_at(p, side, deep), vyre_u32(b, down * pitch(side)));
-            for (uint32_t i = 0; i < side->places; i++)
-                factors[side - left][i] =
-                    vyre_load(b, side->tile, vyre_add(b, row, place_in_tile(b, side, i)));
-        }
-        for (uint32_t i = 0; i < left->places; i++)
-            for (uint32_t j = 0; j < right->places; j++)
-                vyre_set(b, p->sums[i][j],
-                         vyre_fma(b, factors[0][i], factors[1][j], vyre_get(b, p->sums[i][j])));
+vyre_value vyre_place_tile(vyre_builder *b, const struct vyre_product *p,
+                           const uint32_t breadths[2], vyre_value firsts[2]) {
+    // Groups that run together then share the smaller operand, which may stay in the cache.
+    int fastest = p->factors[0].length < p->factors[1].length ? 0 : 1;
+    vyre_value group = vyre_group_id(b, 0);
+    for (int i = 0; i < 2; i++) {
+        int s = fastest ^ i;
+        vyre_value tile =
+            vyre_take_digit(b, &group, vyre_div_up(p->factors[s].length, breadths[s]));
+        firsts[s] = vyre_mul(b, tile, vyre_u32(b, breadths[s]));
     }
-}
-
-// Fills the tiles for depth `next`. While their loads are under way, it multiplies those for
-// `current`, if that is set.
-static void advance(struct product *p, vyre_value current, vyre_value next) {
-    enum { MOST_FETCHES = 32 };
-    vyre_builder *b = p->k->b;
-    struct fetch fetched[2][MOST_FETCHES];
-    for (int s = 0; s < 2; s++)
-        for (uint32_t i = 0; i < fetches(p, &p->sides[s]); i++)
-            fetched[s][i] = fetch(p, &p->sides[s], next, i);
-    if (current)
-        multiply_tiles(p, current);
-    for (int s = 0; s < 2; s++) {
-        const struct side *side = &p->sides[s];
-        for (const struct fetch *f = fetched[s]; f < fetched[s] + fetches(p, side); f++)
-            vyre_store(b, side->tile, vyre_add(b, tile_at(p, side, next), f->slot),
-                       vyre_where(b, f->inside, f->value, vyre_const(b, p->type, 0)));
-    }
-    vyre_shared_barrier(b);
-}
-
-static void store_results(struct product *p) {
-    struct vyre_fused *k = p->k;
-    vyre_builder *b = k->b;
-    vyre_writes writes = {0};
-    for (uint32_t i = 0; i < p->sides[0].places; i++) {
-        for (uint32_t j = 0; j < p->sides[1].places; j++) {
-            struct vyre_index at = {0};
-            vyre_push_digit(b, &at, p->batch, p->batches);
-            for (const struct side *side = p->sides; side < p->sides + 2; side++) {
-                vyre_value place =
-                    vyre_add(b, side->first, place_in_tile(b, side, side->is_left ? i : j));
-                vyre_push_digit(b, &at, place, side->length);
-                at.needed =
-                    vyre_both(b, at.needed, vyre_lt(b, place, vyre_extent(b, side->length)));
-            }
-            k->anchors[k->group->members.items[0]] = vyre_get(b, p->sums[i][j]);
-            vyre_compute_members(k, VYRE_EACH_ELEMENT, at, &writes);
-        }
-        vyre_store_all(k, &writes);
-    }
-}
-
-static uint64_t tiles_on(const struct side *side) {
-    return vyre_div_up(side->length, breadth(side));
-}
-
-// The largest blocks that still leave enough groups to fill the device.
-static void choose_tiles(struct product *p) {
-    const struct vyre_target *target = p->k->g->p->target;
-    uint32_t most = target->cpu_layouts || vyre_type_size(p->type) == 8 ? 2 : MOST_PLACES;
-    for (struct side *side = p->sides; side < p->sides + 2; side++)
-        side->places =
-            (uint32_t)VYRE_MIN(most, vyre_power_of_2_up(vyre_div_up(side->length, side->threads)));
-    struct side *left = &p->sides[0], *right = &p->sides[1];
-    while (!target->cpu_layouts && left->places * right->places > 1 &&
-           p->batches * tiles_on(left) * tiles_on(right) < ENOUGH_GROUPS)
-        (left->places >= right->places ? left : right)->places /= 2;
-    p->step = VYRE_MIN(left->places, right->places) == MOST_PLACES ? 8 : 16;
+    return group;
 }
 
 void vyre_lay_out_product(struct vyre_fused *k) {
     const struct vyre_instr *instrs = k->g->instrs, *matmul = &instrs[k->group->members.items[0]];
     int last = matmul->shape->rank - 1;
-    struct product p = {.k = k,
-                        .type = vyre_register_type(matmul->type),
-                        .batches = (uint32_t)vyre_shape_span(matmul->shape, 0, last - 1),
-                        .depth = (uint32_t)instrs[matmul->args[0]].shape->dims[last]};
+    struct vyre_product p = {.type = matmul->type,
+                             .batches = (uint32_t)vyre_shape_span(matmul->shape, 0, last - 1),
+                             .depth = (uint32_t)instrs[matmul->args[0]].shape->dims[last]};
     for (int s = 0; s < 2; s++)
-        p.sides[s] =
-            (struct side){.operand = matmul->args[s],
-                          .length = (uint32_t)matmul->shape->dims[last - 1 + s],
-                          .is_left = s == 0,
-                          .runs_deep = vyre_is_transposed(instrs, matmul->args[s]) == (s == 1),
-                          .threads = s ? SIDE : vyre_usual_group(k) / SIDE};
-    choose_tiles(&p);
-    vyre_begin_kernel(k, vyre_usual_group(k),
-                      p.batches * tiles_on(&p.sides[0]) * tiles_on(&p.sides[1]));
-    k->layout = "as a tiled product";
-
-    vyre_builder *b = k->b;
-    p.batch = vyre_group_id(b, 0);
-    p.sides[0].thread = vyre_div(b, vyre_local_id(b, 0), vyre_u32(b, SIDE));
-    p.sides[1].thread = vyre_rem(b, vyre_local_id(b, 0), vyre_u32(b, SIDE));
-    for (int s = 1; s >= 0; s--) {
-        struct side *side = &p.sides[s];
-        side->first =
-            vyre_mul(b, vyre_take_digit(b, &p.batch, tiles_on(side)), vyre_u32(b, breadth(side)));
-        side->tile = vyre_shared_raw(b, p.type, 2 * p.step * pitch(side));
-    }
-    for (uint32_t i = 0; i < p.sides[0].places; i++)
-        for (uint32_t j = 0; j < p.sides[1].places; j++)
-            p.sums[i][j] = vyre_var(b, vyre_const(b, p.type, 0));
-
-    vyre_value zero = vyre_u32(b, 0), step = vyre_u32(b, p.step);
-    advance(&p, VYRE_NO_VALUE, zero);
-    vyre_value deep = vyre_for(b, zero, vyre_extent(b, p.depth), step);
-    advance(&p, deep, vyre_add(b, deep, step));
-    vyre_end(b);
-    store_results(&p);
+        p.factors[s] =
+            (struct vyre_factor){matmul->args[s], (uint32_t)matmul->shape->dims[last - 1 + s],
+                                 vyre_is_transposed(instrs, matmul->args[s]) == (s == 1)};
+    if (vyre_has_matrices(k->g->p->target, p.type))
+        vyre_multiply_by_subgroups(k, &p);
+    else
+        vyre_multiply_by_threads(k, &p);
 }

@@ -74,14 +74,16 @@ static void keep_what_is_needed(struct vyre_graph *g, vyre_value x) {
     case VYRE_OP_CALL:
         keep_arguments(g, instr);
         break;
+    case VYRE_OP_ATTENTION:
     case VYRE_OP_MATMUL:
-        keep_factor(g, instr->args[0]);
-        keep_factor(g, instr->args[1]);
+        for (int i = 0; i < (instr->op == VYRE_OP_MATMUL ? 2 : 3); i++)
+            keep_factor(g, instr->args[i]);
         break;
     case VYRE_OP_UPDATE_SLICE:
     case VYRE_OP_SCATTER_ADD:
         keep_in_own_type(g, instr->args[0]);
         break;
+    case VYRE_OP_DETACH: // prepare.c makes one to ask for a copy.
     case VYRE_OP_BUFFER:
     case VYRE_OP_RESULT:
     case VYRE_OP_REDUCE:

@@ -72,12 +72,12 @@ static bool takes_peak_in_parts(const struct vyre_rewriter *r, vyre_value x, str
            (count >= PAST_THE_CACHE || choose_chunk(r, d));
 }
 
-static vyre_value as_parts(vyre_builder *b, vyre_value x, struct vyre_domain d) {
+static vyre_value as_parts(vyre_builder *b, vyre_value x, struct vyre_domain d, double fill) {
     int64_t parts = (int64_t)vyre_div_up(d.length, ROW_PART);
     x = vyre_reshape(b, x, VYRE_SHAPE(d.outer, d.length));
     if (d.length % ROW_PART)
         x = vyre_pad(b, x, (struct vyre_padding[]){{0}, {.after = parts * ROW_PART - d.length}},
-                     vyre_float(b, -INFINITY));
+                     vyre_float(b, fill));
     return vyre_reshape(b, x, VYRE_SHAPE(d.outer, parts, ROW_PART));
 }
 
@@ -94,8 +94,9 @@ struct peak_key {
 };
 
 static vyre_value peak_in_parts(struct vyre_rewriter *r, vyre_value x, struct vyre_domain d) {
-    vyre_value peak = over_parts(r, VYRE_OP_MAXIMUM,
-                                 vyre_reduce(r->b, VYRE_OP_MAXIMUM, as_parts(r->b, x, d), 1U << 2));
+    vyre_value peak =
+        over_parts(r, VYRE_OP_MAXIMUM,
+                   vyre_reduce(r->b, VYRE_OP_MAXIMUM, as_parts(r->b, x, d, -INFINITY), 1U << 2));
     struct peak_key key = {peak, d.length};
     uint32_t *of = vyre_map_at(&r->peaks, r->arena, &key, sizeof key);
     if (of)
@@ -123,7 +124,8 @@ static vyre_value match_shifted_exp(const struct vyre_rewriter *r, vyre_value x,
 static vyre_value sum_about_part_peaks(struct vyre_rewriter *r, vyre_value y, vyre_value peak,
                                        struct vyre_domain d) {
     vyre_builder *b = r->b;
-    vyre_value parts = as_parts(b, y, d), peaks = vyre_reduce(b, VYRE_OP_MAXIMUM, parts, 1U << 2);
+    vyre_value parts = as_parts(b, y, d, -INFINITY),
+               peaks = vyre_reduce(b, VYRE_OP_MAXIMUM, parts, 1U << 2);
     // A part that is all -inf adds nothing, rather than NaN.
     vyre_value shift = vyre_maximum(b, peaks, vyre_float(b, -FLT_MAX));
     vyre_value sums = vyre_reduce(b, VYRE_OP_ADD, vyre_exp(b, vyre_sub(b, parts, shift)), 1U << 2);
@@ -137,5 +139,10 @@ vyre_value vyre_rewrite_reduction(struct vyre_rewriter *r, vyre_opcode op, vyre_
     if (op == VYRE_OP_MAXIMUM && takes_peak_in_parts(r, x, domain))
         return peak_in_parts(r, x, domain);
     vyre_value y, peak = op == VYRE_OP_ADD ? match_shifted_exp(r, x, domain, &y) : VYRE_NO_VALUE;
-    return peak ? sum_about_part_peaks(r, y, peak, domain) : reduce_in_stages(r, op, x, domain);
+    if (peak)
+        return sum_about_part_peaks(r, y, peak, domain);
+    // Another sum over rows that are being read in parts can share that pass.
+    if (op == VYRE_OP_ADD && r->peaks.count && takes_peak_in_parts(r, x, domain))
+        return over_parts(r, op, vyre_reduce(r->b, op, as_parts(r->b, x, domain, 0), 1U << 2));
+    return reduce_in_stages(r, op, x, domain);
 }

@@ -284,6 +284,9 @@ void vyre_compute_array(const struct vyre_instr *instr, const struct vyre_cells 
     case VYRE_OP_CUMSUM:
         cumsum(instr, in, out);
         break;
+    case VYRE_OP_ATTENTION:
+        vyre_compute_attention(instr, in, out);
+        break;
     case VYRE_OP_MATMUL:
         matmul(instr, in, out);
         break;

@@ -17,6 +17,9 @@ struct vyre_cells {
 void vyre_compute_array(const struct vyre_instr *instr, const struct vyre_cells *in,
                         vyre_cell *out);
 
+void vyre_compute_attention(const struct vyre_instr *instr, const struct vyre_cells *in,
+                            vyre_cell *out);
+
 // Fills both results of a SORT. False if memory ran out.
 bool vyre_compute_sort(const struct vyre_instr *instr, const struct vyre_cells *x,
                        vyre_cell *values, vyre_cell *indices);

@@ -56,7 +56,7 @@ static void note_instr(struct launch *l, vyre_value x) {
     for (size_t i = 0; op == VYRE_OP_EXTENT && i < vyre_slot_size(instr->type) / 4; i++)
         l->notes[x].words[i] =
             add_word(l, &l->kernel, l->constants, (uint64_t)instr->attrs[0] >> 32 * i);
-    l->kernel.pins_subgroups |= op == VYRE_OP_SHUFFLE_XOR ||
+    l->kernel.pins_subgroups |= op == VYRE_OP_SHUFFLE_XOR || vyre_is_matrix_op(op) ||
                                 (op >= VYRE_OP_SUBGROUP_LANE && op <= VYRE_OP_SUBGROUP_SHUFFLE);
     l->checks_for_cuts |= l->p->target->cuts_loops && may_loop(instr);
     l->kernel.uses_control |= l->checks_for_cuts || l->notes[x].poll;

@@ -144,6 +144,15 @@ static bool is_commutative(vyre_opcode op) {
            op == VYRE_OP_XOR || op == VYRE_OP_EQ || op == VYRE_OP_NE;
 }
 
+// Only a sum is fused. In a difference the two sides are often equal, and must then cancel.
+static vyre_value fuse_product(vyre_builder *b, vyre_value x, vyre_value y) {
+    bool second = vyre_instr_of(b, y)->op == VYRE_OP_MUL;
+    const struct vyre_instr *product = vyre_instr_of(b, second ? y : x);
+    return product->op == VYRE_OP_MUL
+               ? vyre_fma(b, product->args[0], product->args[1], second ? x : y)
+               : VYRE_NO_VALUE;
+}
+
 static vyre_value combine(vyre_builder *b, vyre_opcode op, vyre_value x, vyre_value y) {
     vyre_cell cell;
     bool x_known = vyre_const_value(b, x, &cell), y_known = vyre_const_value(b, y, &cell);
@@ -154,6 +163,8 @@ static vyre_value combine(vyre_builder *b, vyre_opcode op, vyre_value x, vyre_va
         return y_known && cell == (op == VYRE_OP_OR) ? y : x;
     if (vyre_type_is_float(type) && (op == VYRE_OP_MUL || op == VYRE_OP_DIV) && y_known)
         return vyre_cell_to_double(type, cell) == 1 ? x : VYRE_NO_VALUE;
+    if (type == VYRE_F32 && op == VYRE_OP_ADD)
+        return fuse_product(b, x, y);
     return vyre_type_is_word(type) ? combine_words(b, op, x, y) : VYRE_NO_VALUE;
 }
 
@@ -188,6 +199,10 @@ static vyre_value choose(vyre_builder *b, vyre_value condition, vyre_value x, vy
     vyre_cell cell = 1;
     if (x == y || vyre_const_value(b, condition, &cell))
         return cell ? x : y;
+    const struct vyre_instr *load = vyre_instr_of(b, x);
+    if (load->op == VYRE_OP_LOAD && load->arg_count == 3 && load->args[2] == condition &&
+        vyre_const_value(b, y, &cell) && cell == 0)
+        return x;
     // Choosing between the bits of 16-bit floats keeps a copy exact, and saves rounding it again.
     const struct vyre_instr *widened = vyre_instr_of(b, x);
     widened = widened->op == VYRE_OP_WIDEN ? widened : vyre_instr_of(b, y);

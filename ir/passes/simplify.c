@@ -19,6 +19,7 @@ static bool is_pure(const vyre_builder *b, const struct vyre_operation *operatio
     case VYRE_OP_LANE:
     case VYRE_OP_WIDEN:
     case VYRE_OP_NARROW:
+    case VYRE_OP_PACK:
         return true;
     case VYRE_OP_LOAD:
     case VYRE_OP_LOAD_WIDE: {
@@ -141,5 +142,5 @@ vyre_value vyre_shared_raw(vyre_builder *b, vyre_type type, int64_t length) {
 }
 
 void vyre_shared_barrier(vyre_builder *b) {
-    VYRE_EMIT(b, .op = VYRE_OP_BARRIER, VYRE_ATTRS(1));
+    VYRE_EMIT(b, .op = VYRE_OP_BARRIER, VYRE_ATTRS(VYRE_SHARED_BARRIER));
 }

@@ -9,17 +9,24 @@ float with_sign(float magnitude, float x) {
 
 float minimum(float a, float b) { return a < b || isnan(a) ? a : b; }
 float maximum(float a, float b) { return a > b || isnan(a) ? a : b; }
+#ifdef KEEPS_NAN
+// SPIR-V's NMin and NMax, which GLSL has no names for.
+spirv_instruction(set = "GLSL.std.450", id = 79) float least(float a, float b);
+spirv_instruction(set = "GLSL.std.450", id = 80) float greatest(float a, float b);
+#else
 float least(float a, float b) { return a < b || isnan(b) ? a : b; }
 float greatest(float a, float b) { return a > b || isnan(b) ? a : b; }
+#endif
 
 // A GPU multiplies by a rough reciprocal, which can make 6 / 3 less than 2. One correction mends it.
 float divide(float a, float b) {
 #ifdef CPU_DEVICE
     return a / b;
 #else
-    float scale = abs(b) > 8.5e37 ? 0.25 : 1.0, divisor = b * scale, r = 1.0 / divisor;
-    precise float rough = a * (r * scale);
-    precise float better = fma(fma(-rough, b, a), r * scale, rough);
+    float scale = abs(b) > 8.5e37 ? 0.25 : 1.0; // Or the reciprocal would be flushed to zero.
+    precise float dividend = a * scale, divisor = b * scale, r = 1.0 / divisor;
+    precise float rough = dividend * r;
+    precise float better = fma(fma(-rough, divisor, dividend), r, rough);
     return abs(better) > 0.0 ? better : rough;
 #endif
 }

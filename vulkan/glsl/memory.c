@@ -164,13 +164,10 @@ static void write_store(const struct access *a, unsigned lane, const char *margi
 
 // One word of what a wide store writes.
 static struct vyre_phrase packed_word(const struct access *a, size_t word) {
-    const struct vyre_instr *instrs = a->w->instrs;
     const vyre_value *lanes = &a->instr->args[2 + 2 * (word * 4 / a->size)];
     if (a->size == 8)
         return vyre_spell("uint(%s >> %zu)", vyre_glsl_value(a->w, lanes[0]).text, word % 2 * 32);
-    if (a->size == 2 && instrs[lanes[0]].op == VYRE_OP_NARROW &&
-        instrs[lanes[2]].op == VYRE_OP_NARROW &&
-        instrs[lanes[0]].attrs[0] == instrs[lanes[2]].attrs[0])
+    if (a->size == 2)
         return vyre_glsl_pack(a->w, lanes[0], lanes[2]);
     struct vyre_phrase packed = {""};
     for (size_t i = 0; i < 4 / a->size && i < a->lanes; i++) {
@@ -274,7 +271,8 @@ static void declare_array(struct vyre_writer *w, vyre_value x) {
 // Shared memory that has any wide access is declared in units of four, for all its accesses.
 static void choose_shared_view(struct vyre_writer *w, vyre_value x) {
     for (vyre_value use = x + 1; use < w->kernel->body->count; use++)
-        if (lanes_of(&w->instrs[use]) > 1 && w->instrs[use].args[0] == x)
+        if ((lanes_of(&w->instrs[use]) > 1 || vyre_is_matrix_access(w->instrs[use].op)) &&
+            w->instrs[use].args[0] == x)
             w->views[x] = 1U << QUADS;
 }
 

@@ -68,22 +68,47 @@ static bool touches_memory(unsigned op) {
            op == VYRE_OP_LOAD_WIDE || op == VYRE_OP_STORE_WIDE;
 }
 
-void vyre_write_statements(struct vyre_writer *w) {
-    bool writes_buffer = false;
-    for (vyre_value x = 1; x < w->kernel->body->count; x++) {
+// The first place at which a barrier may follow an access to a written buffer. A loop comes round
+// again.
+static vyre_value first_after_write(const struct vyre_writer *w) {
+    vyre_value outermost = VYRE_NO_VALUE;
+    for (vyre_value x = 1, depth = 0; x < w->kernel->body->count; x++) {
         const struct vyre_instr *instr = &w->instrs[x];
-        writes_buffer |= instr->op == VYRE_OP_BUFFER && w->notes[x].written;
-        w->orders_buffers |= vyre_is_atomic(instr->op);
-        if (instr->op >= VYRE_OP_SET && instr->op <= VYRE_OP_RETURN) {
+        outermost = depth ? outermost : x;
+        depth += vyre_is_opener(instr->op) - (instr->op == VYRE_OP_END);
+        if (touches_memory(instr->op) && instr->arg_count &&
+            w->instrs[instr->args[0]].op == VYRE_OP_BUFFER && w->notes[instr->args[0]].written)
+            return outermost;
+    }
+    return w->kernel->body->count;
+}
+
+static void write_barrier(struct vyre_writer *w, vyre_value x, bool after_write) {
+    const struct vyre_instr *instr = &w->instrs[x];
+    if (instr->attr_count && instr->attrs[0] == VYRE_SUBGROUP_BARRIER) {
+        vyre_write(w, "subgroupBarrier();");
+        return;
+    }
+    // Ordering buffers costs several times what the barrier does.
+    bool full = after_write && instr->attr_count == 0;
+    w->orders_buffers |= full;
+    vyre_write(w, "%sbarrier();", full ? "groupMemoryBarrier(); " : "");
+}
+
+void vyre_write_statements(struct vyre_writer *w) {
+    vyre_value after_write = first_after_write(w);
+    for (vyre_value x = 1; x < w->kernel->body->count; x++) {
+        unsigned op = w->instrs[x].op;
+        w->orders_buffers |= vyre_is_atomic(op);
+        if (op >= VYRE_OP_SET && op <= VYRE_OP_RETURN)
             write_control(w, x);
-        } else if (instr->op == VYRE_OP_BARRIER) {
-            bool full = writes_buffer && instr->attr_count == 0;
-            w->orders_buffers |= full;
-            vyre_write(w, "%sbarrier();", full ? "groupMemoryBarrier(); " : "");
-        } else if (touches_memory(instr->op)) {
+        else if (op == VYRE_OP_BARRIER)
+            write_barrier(w, x, x > after_write);
+        else if (touches_memory(op))
             vyre_write_memory(w, x);
-        } else {
+        else if (vyre_is_matrix_op(op))
+            vyre_write_matrix(w, x);
+        else
             vyre_write_value(w, x);
-        }
     }
 }

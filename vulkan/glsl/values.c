@@ -140,7 +140,7 @@ static struct vyre_phrase elementwise(struct vyre_writer *w, vyre_value x) {
                            (const char *[]){names[0].text, names[1].text, names[2].text});
 }
 
-struct vyre_phrase vyre_glsl_pack(struct vyre_writer *w, vyre_value low, vyre_value high) {
+static struct vyre_phrase round_pair(struct vyre_writer *w, vyre_value low, vyre_value high) {
     vyre_type format = (vyre_type)w->instrs[low].attrs[0];
     w->libraries |= VYRE_GLSL_HALVES;
     w->uses_f16 |= format == VYRE_F16;
@@ -168,11 +168,26 @@ static struct vyre_phrase lane_of(const struct vyre_writer *w, const struct vyre
     return vyre_glsl_from_bits(lane->type, bits.text);
 }
 
+struct vyre_phrase vyre_glsl_pack(struct vyre_writer *w, vyre_value low, vyre_value high) {
+    const struct vyre_instr *a = &w->instrs[low], *b = &w->instrs[high];
+    if (a->op == VYRE_OP_NARROW && b->op == VYRE_OP_NARROW && a->attrs[0] == b->attrs[0])
+        return round_pair(w, low, high);
+    if (a->op == VYRE_OP_LANE && b->op == VYRE_OP_LANE && a->args[0] == b->args[0] &&
+        a->attrs[0] % 2 == 0 && b->attrs[0] == a->attrs[0] + 1)
+        return word_of_lane(w, a, 0);
+    return vyre_spell("%s | %s << 16",
+                      vyre_glsl_to_bits(a->type, vyre_glsl_value(w, low).text).text,
+                      vyre_glsl_to_bits(b->type, vyre_glsl_value(w, high).text).text);
+}
+
 static struct vyre_phrase widen(const struct vyre_writer *w, vyre_value x) {
     const struct vyre_instr *from = &w->instrs[w->instrs[x].args[0]];
     bool is_lane = from->op == VYRE_OP_LANE, upper = is_lane && from->attrs[0] % 2;
     struct vyre_phrase word =
         is_lane ? word_of_lane(w, from, 0) : vyre_glsl_value(w, w->instrs[x].args[0]);
+    // Drivers drop a rounding that is widened again at once, unless they cannot see through it.
+    if (from->op != VYRE_OP_LOAD && !is_lane)
+        word = vyre_spell("(%s | first_group >> 31)", word.text);
     if (w->instrs[x].attrs[0] == VYRE_F16)
         return vyre_spell("unpackHalf2x16(%s).%c", word.text, upper ? 'y' : 'x');
     return vyre_spell("uintBitsToFloat(%s %s)", word.text, upper ? "& 0xffff0000u" : "<< 16");
@@ -264,7 +279,9 @@ static struct vyre_phrase expression(struct vyre_writer *w, vyre_value x) {
     case VYRE_OP_WIDEN:
         return widen(w, x);
     case VYRE_OP_NARROW:
-        return vyre_glsl_pack(w, x, VYRE_NO_VALUE);
+        return round_pair(w, x, VYRE_NO_VALUE);
+    case VYRE_OP_PACK:
+        return vyre_glsl_pack(w, instr->args[0], instr->args[1]);
     default:
         return vyre_is_elementwise(instr->op) ? elementwise(w, x) : subgroup(w, x);
     }
@@ -275,5 +292,8 @@ void vyre_write_value(struct vyre_writer *w, vyre_value x) {
     if (instr->op == VYRE_OP_CONST || (instr->op == VYRE_OP_SCALAR && !w->notes[x].read))
         return;
     struct vyre_phrase value = expression(w, x);
-    vyre_write(w, "%s v%u = %s;", vyre_glsl_type(instr->type), x, value.text);
+    // Or a driver may reorder the arithmetic. Multiply-adds have been formed already.
+    bool precise = instr->type == VYRE_F32 && instr->op >= VYRE_OP_ADD && instr->op <= VYRE_OP_SUB;
+    vyre_write(w, "%s%s v%u = %s;", precise ? "precise " : "", vyre_glsl_type(instr->type), x,
+               value.text);
 }

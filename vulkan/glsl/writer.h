@@ -34,6 +34,7 @@ struct vyre_writer {
     unsigned libraries;
     uint16_t *views; // For each instruction that is memory.
     bool uses_f16, uses_bf16, uses_float_atomics, uses_wide_atomics;
+    bool uses_matrices, uses_bf16_matrices;
     bool orders_buffers; // Its barriers must order accesses to buffers too.
 };
 
@@ -56,14 +57,16 @@ struct vyre_phrase vyre_glsl_to_bits(vyre_type type, const char *value);
 // An elementwise operation, in which the last operand is of `type`.
 struct vyre_phrase vyre_glsl_apply(struct vyre_writer *w, unsigned op, vyre_type type,
                                    const char *const operands[3]);
-// Two NARROW instructions of one format, or one and VYRE_NO_VALUE, as a word.
+// Two 16-bit integers, as a word.
 struct vyre_phrase vyre_glsl_pack(struct vyre_writer *w, vyre_value low, vyre_value high);
 
 #define VYRE_ARG(w, x, i) (vyre_glsl_value(w, (w)->instrs[x].args[i]).text)
 
-// Each writes one instruction: a value that has no effect; a declaration of or an access to memory.
+// Each writes one instruction: a value that has no effect; a declaration of or an access to memory;
+// or an operation on cooperative matrices.
 void vyre_write_value(struct vyre_writer *w, vyre_value x);
 void vyre_write_memory(struct vyre_writer *w, vyre_value x);
+void vyre_write_matrix(struct vyre_writer *w, vyre_value x);
 void vyre_write_statements(struct vyre_writer *w);
 
 // For after the statements have been written.

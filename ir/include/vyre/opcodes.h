@@ -95,27 +95,31 @@
     X(SUBGROUP_BALLOT, 112, "subgroup_ballot", K, 1, 1, ballot)     /* (bool), as a u64 */       \
     X(SUBGROUP_SHUFFLE, 113, "subgroup_shuffle", K, 2, 2, shuffle)  /* (x, u32 lane) */
 
-#define VYRE_ARRAY_OPCODES(X)                                                                     \
-    X(BLOCK_LOAD, 128, "block_load", B, 3, 3, block_load)    /* (buffer, offset, stride) {n} */   \
-    X(BLOCK_STORE, 129, "block_store", B, 4, 4, block_store) /* (buffer, offset, stride, x) */    \
-    X(IOTA, 130, "iota", BT, 0, 0, iota)                     /* typed {axis, dims..} */           \
-    X(BROADCAST, 131, "broadcast", BT, 1, 1, broadcast)      /* {dims..} */                       \
-    X(REDUCE, 132, "reduce", BT, 1, 1, reduce)               /* {op, first axis, end axis} */     \
-    X(RESHAPE, 133, "reshape", T, 1, 1, reshape)             /* {dims..} */                       \
-    X(TRANSPOSE, 134, "transpose", T, 1, 1, transpose)       /* {axes..} */                       \
-    X(SLICE, 135, "slice", T, 1, 1, slice)                   /* {(start, step, count)..} */       \
-    X(PAD, 136, "pad", T, 2, 2, pad)          /* (x, value) {(before, after, between)..} */       \
-    X(CONCAT, 137, "concat", T, 2, 2, concat) /* {axis} */                                        \
-    X(UPDATE_SLICE, 138, "update_slice", T, 2, 10, update_slice) /* (x, update, starts..) */      \
-    X(GATHER, 139, "gather", T, 2, 2, gather)                    /* (x, index) {axis} */          \
-    X(SCATTER_ADD, 140, "scatter_add", T, 3, 3, scatter)         /* (x, index, update) {axis} */  \
-    X(CUMSUM, 141, "cumsum", T, 1, 1, cumsum)                    /* {axis, exclusive, reverse} */ \
-    X(SORT, 142, "sort", T, 1, 1, sort)       /* {axis, descending}: values, then i32 indices */  \
-    X(MATMUL, 143, "matmul", T, 2, 2, matmul) /* ([.., M, K], [.., K, N]) */                      \
-    X(DETACH, 144, "detach", T, 1, 1, any)    /* x, with no gradient */                           \
-    X(CALL, 145, "call", T, 0, 4096, call)    /* (one for each parameter) {body} */               \
-    X(RESULT, 146, "result", T, 1, 1, result) /* (SORT or CALL) {result, or parameter} */         \
-    X(REPEAT_IF, 160, "repeat_if", T, 1, 1, condition)                                            \
+// ATTENTION is softmax(scale * q @ k' + mask) @ v, for q [B, H, S, D], k [B, G, T, D], v [B, G, T,
+// E], i32 offsets [B] and a mask [B, H, S, T], with the scale as an f32's cell. G divides H. Query
+// i sees the keys up to i + offset, and gives 0 if it sees none.
+#define VYRE_ARRAY_OPCODES(X)                                                                      \
+    X(BLOCK_LOAD, 128, "block_load", B, 3, 3, block_load)    /* (buffer, offset, stride) {n} */    \
+    X(BLOCK_STORE, 129, "block_store", B, 4, 4, block_store) /* (buffer, offset, stride, x) */     \
+    X(IOTA, 130, "iota", BT, 0, 0, iota)                     /* typed {axis, dims..} */            \
+    X(BROADCAST, 131, "broadcast", BT, 1, 1, broadcast)      /* {dims..} */                        \
+    X(REDUCE, 132, "reduce", BT, 1, 1, reduce)               /* {op, first axis, end axis} */      \
+    X(RESHAPE, 133, "reshape", T, 1, 1, reshape)             /* {dims..} */                        \
+    X(TRANSPOSE, 134, "transpose", T, 1, 1, transpose)       /* {axes..} */                        \
+    X(SLICE, 135, "slice", T, 1, 1, slice)                   /* {(start, step, count)..} */        \
+    X(PAD, 136, "pad", T, 2, 2, pad)          /* (x, value) {(before, after, between)..} */        \
+    X(CONCAT, 137, "concat", T, 2, 2, concat) /* {axis} */                                         \
+    X(UPDATE_SLICE, 138, "update_slice", T, 2, 10, update_slice) /* (x, update, starts..) */       \
+    X(GATHER, 139, "gather", T, 2, 2, gather)                    /* (x, index) {axis} */           \
+    X(SCATTER_ADD, 140, "scatter_add", T, 3, 3, scatter)         /* (x, index, update) {axis} */   \
+    X(CUMSUM, 141, "cumsum", T, 1, 1, cumsum)                    /* {axis, exclusive, reverse} */  \
+    X(SORT, 142, "sort", T, 1, 1, sort)       /* {axis, descending}: values, then i32 indices */   \
+    X(MATMUL, 143, "matmul", T, 2, 2, matmul) /* ([.., M, K], [.., K, N]) */                       \
+    X(ATTENTION, 161, "attention", T, 4, 5, attention) /* (q, k, v, offsets[, mask]) {scale} */    \
+    X(DETACH, 144, "detach", T, 1, 1, any)             /* x, with no gradient */                   \
+    X(CALL, 145, "call", T, 0, 4096, call)             /* (one for each parameter) {body} */       \
+    X(RESULT, 146, "result", T, 1, 1, result)          /* (SORT or CALL) {result, or parameter} */ \
+    X(REPEAT_IF, 160, "repeat_if", T, 1, 1, condition)                                             \
     X(ASSIGN, 147, "assign", T, 2, 2, assign) /* (buffer, x) */
 
 #define VYRE_OPCODES(X)         \

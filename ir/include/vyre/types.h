@@ -51,6 +51,7 @@ VYRE_API bool vyre_type_is_signed(vyre_type type); // Signed integers only.
 #define VYRE_MAX_SHARED_BYTES 65536 // An element counts as 4 bytes, or 8 if it is that wide.
 #define VYRE_MAX_ARRAY_BYTES 16384  // A thread's own arrays together, counted likewise.
 #define VYRE_MAX_BLOCK_LENGTH 65536
+#define VYRE_MAX_HEAD_WIDTH 1024 // The features or values of one head, in attention.
 
 struct vyre_shape {
     int rank;

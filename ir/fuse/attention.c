@@ -1,0 +1,81 @@
+// Chooses attention's layout, and computes its scores.
+#include "ir/fuse/attention.h"
+
+#include <math.h>
+
+void vyre_take_head(struct vyre_attender *a, vyre_value number) {
+    a->head = vyre_take_digit(a->k->b, &number, a->heads);
+    a->batch = number;
+}
+
+struct vyre_index vyre_query_head(const struct vyre_attender *a) {
+    struct vyre_index at = {0};
+    vyre_push_digit(a->k->b, &at, a->batch, a->batches);
+    vyre_push_digit(a->k->b, &at, a->head, a->heads);
+    return at;
+}
+
+struct vyre_index vyre_key_head(const struct vyre_attender *a) {
+    vyre_builder *b = a->k->b;
+    struct vyre_index at = {0};
+    vyre_push_digit(b, &at, a->batch, a->batches);
+    vyre_push_digit(b, &at, vyre_div(b, a->head, vyre_extent(b, a->heads / a->groups)), a->groups);
+    return at;
+}
+
+vyre_value vyre_keys_seen(const struct vyre_attender *a, vyre_value query) {
+    vyre_builder *b = a->k->b;
+    struct vyre_index at = {0};
+    vyre_push_digit(b, &at, a->batch, a->batches);
+    vyre_value offset = vyre_element(a->k, a->instr->args[VYRE_OFFSETS], at);
+    vyre_value seen = vyre_add(b, vyre_cast(b, VYRE_I64, offset),
+                               vyre_cast(b, VYRE_I64, vyre_add(b, query, vyre_u32(b, 1))));
+    return vyre_minimum(b, vyre_to_index(b, vyre_maximum(b, seen, vyre_int(b, 0))),
+                        vyre_extent(b, a->keys));
+}
+
+// Scores are kept as powers of two, which saves a product each, unless a mask might then overflow.
+static bool in_bits(const struct vyre_attender *a) {
+    return a->instr->arg_count == VYRE_MASK && a->instr->attr_count == 1;
+}
+
+vyre_value vyre_score(const struct vyre_attender *a, vyre_value product, vyre_value query,
+                      vyre_value key, vyre_value seen) {
+    vyre_builder *b = a->k->b;
+    double scale = vyre_cell_to_double(VYRE_F32, (vyre_cell)a->instr->attrs[0]);
+    vyre_value score = vyre_mul(b, product, vyre_float(b, in_bits(a) ? scale * M_LOG2E : scale));
+    if (a->instr->arg_count > VYRE_MASK) {
+        struct vyre_index at = vyre_query_head(a);
+        vyre_push_digit(b, &at, query, a->queries);
+        vyre_push_digit(b, &at, key, a->keys);
+        score = vyre_add(b, score, vyre_element(a->k, a->instr->args[VYRE_MASK], at));
+    }
+    return seen ? vyre_where(b, vyre_lt(b, key, seen), score, vyre_float(b, -INFINITY)) : score;
+}
+
+vyre_value vyre_weight(const struct vyre_attender *a, vyre_value score, vyre_value peak) {
+    return vyre_unary(a->k->b, in_bits(a) ? VYRE_OP_EXP2 : VYRE_OP_EXP,
+                      vyre_sub(a->k->b, score, peak));
+}
+
+vyre_value vyre_normaliser(vyre_builder *b, vyre_value total) {
+    return vyre_where(b, vyre_eq(b, total, vyre_float(b, 0)), vyre_float(b, 0),
+                      vyre_recip(b, total));
+}
+
+void vyre_lay_out_attention(struct vyre_fused *k) {
+    const struct vyre_instr *instrs = k->g->instrs, *instr = &instrs[k->group->members.items[0]];
+    const int64_t *q = instrs[instr->args[VYRE_QUERIES]].shape->dims;
+    const int64_t *v = instrs[instr->args[VYRE_VALUES]].shape->dims;
+    struct vyre_attender a = {k,
+                              instr,
+                              (uint32_t)q[0],
+                              (uint32_t)q[1],
+                              (uint32_t)v[1],
+                              (uint32_t)q[2],
+                              (uint32_t)v[2],
+                              (uint32_t)q[3],
+                              (uint32_t)v[3]};
+    if (!vyre_attend_by_subgroups(&a))
+        vyre_attend_by_threads(&a);
+}

@@ -1,0 +1,33 @@
+// What the two layouts for attention share. Both take the keys a few at a time, and keep for each
+// query only a running peak, total and weighted sum, so that no score is stored.
+#pragma once
+
+#include "ir/builder/attention.h"
+#include "ir/fuse/kernel.h"
+
+struct vyre_attender {
+    struct vyre_fused *k;
+    const struct vyre_instr *instr;
+    uint32_t batches, heads, groups, queries, keys, features, values;
+    vyre_value batch, head; // The group's.
+};
+
+// Takes the group's batch and head from what is left of its number.
+void vyre_take_head(struct vyre_attender *a, vyre_value number);
+// The index of that head among the queries', or among the keys' and values'.
+struct vyre_index vyre_query_head(const struct vyre_attender *a);
+struct vyre_index vyre_key_head(const struct vyre_attender *a);
+
+// How many keys a query sees.
+vyre_value vyre_keys_seen(const struct vyre_attender *a, vyre_value query);
+// A product as a score. If `seen` is set, keys from there on score -inf.
+vyre_value vyre_score(const struct vyre_attender *a, vyre_value product, vyre_value query,
+                      vyre_value key, vyre_value seen);
+// e to the power of the difference of two scores.
+vyre_value vyre_weight(const struct vyre_attender *a, vyre_value score, vyre_value peak);
+// 1 / total, or 0 for a query that saw nothing.
+vyre_value vyre_normaliser(vyre_builder *b, vyre_value total);
+
+void vyre_attend_by_threads(struct vyre_attender *a);
+// False, having done nothing, if this attention does not suit cooperative matrices.
+bool vyre_attend_by_subgroups(struct vyre_attender *a);

@@ -1,0 +1,197 @@
+// A matrix product without cooperative matrices: tiles of the operands pass through shared memory,
+// and each thread keeps a block of the result in registers.
+#include "ir/fuse/product.h"
+#include <stdlib.h>
+
+enum { SIDE = 16, RUN = 4, MOST_PLACES = 8, ENOUGH_GROUPS = 128 };
+
+// The rows of the left operand, or the columns of the right one.
+struct side {
+    vyre_value operand;
+    uint32_t length;
+    bool is_left, runs_deep;  // Neighbours in memory lie along the inner dimension.
+    uint32_t threads, places; // Each thread keeps this many places of the result.
+    vyre_value first, thread, tile;
+};
+
+struct product {
+    struct vyre_fused *k;
+    vyre_type type;
+    uint32_t batches, depth, step; // The inner dimension, and how much of it a tile holds.
+    vyre_value batch;
+    struct side sides[2];
+    vyre_value sums[MOST_PLACES][MOST_PLACES];
+};
+
+// An element on its way from memory to a tile.
+struct fetch {
+    vyre_value value, inside, slot;
+};
+
+static uint32_t breadth(const struct side *side) {
+    return side->threads * side->places;
+}
+
+// A tile is [step, pitch]. The padding keeps transposing stores from meeting in one bank.
+static uint32_t pitch(const struct side *side) {
+    return breadth(side) + RUN;
+}
+
+static uint32_t fetches(const struct product *p, const struct side *side) {
+    return breadth(side) * p->step / vyre_usual_group(p->k);
+}
+
+static struct fetch fetch(struct product *p, const struct side *side, vyre_value deep, uint32_t i) {
+    vyre_builder *b = p->k->b;
+    uint32_t run = VYRE_MIN(RUN, fetches(p, side)),
+             line = side->runs_deep ? p->step : breadth(side);
+    vyre_value element = vyre_scaled(b, vyre_local_id(b, 0), run,
+                                     vyre_u32(b, i / run * run * vyre_usual_group(p->k) + i % run));
+    vyre_value minor = vyre_rem(b, element, vyre_u32(b, line));
+    vyre_value major = vyre_div(b, element, vyre_u32(b, line));
+    vyre_value down = side->runs_deep ? minor : major, over = side->runs_deep ? major : minor;
+    vyre_value inner = vyre_add(b, deep, down), outer = vyre_add(b, side->first, over);
+
+    struct vyre_index at = {.needed = vyre_lt(b, inner, vyre_extent(b, p->depth))};
+    vyre_push_digit(b, &at, p->batch, p->batches);
+    vyre_push_digit(b, &at, side->is_left ? outer : inner, side->is_left ? side->length : p->depth);
+    vyre_push_digit(b, &at, side->is_left ? inner : outer, side->is_left ? p->depth : side->length);
+    return (struct fetch){vyre_element(p->k, side->operand, at), at.needed,
+                          vyre_scaled(b, down, pitch(side), over)};
+}
+
+// The start, in a side's shared memory, of the one of its two tiles that holds this depth.
+static vyre_value tile_at(const struct product *p, const struct side *side, vyre_value deep) {
+    vyre_builder *b = p->k->b;
+    vyre_value half = vyre_rem(b, vyre_div(b, deep, vyre_u32(b, p->step)), vyre_u32(b, 2));
+    return vyre_mul(b, half, vyre_u32(b, (uint64_t)p->step * pitch(side)));
+}
+
+// A thread's places come in runs, with the other threads' between them.
+static vyre_value place_in_tile(vyre_builder *b, const struct side *side, uint32_t i) {
+    uint32_t run = VYRE_MIN(RUN, side->places);
+    return vyre_scaled(b, side->thread, run, vyre_u32(b, i / run * run * side->threads + i % run));
+}
+
+static void multiply_tiles(struct product *p, vyre_value deep) {
+    vyre_builder *b = p->k->b;
+    const struct side *left = &p->sides[0], *right = &p->sides[1];
+    for (uint32_t down = 0; down < p->step; down++) {
+        vyre_value factors[2][MOST_PLACES];
+        for (const struct side *side = left; side <= right; side++) {
+            vyre_value row = vyre_add(b, tile_at(p, side, deep), vyre_u32(b, down * pitch(side)));
+            for (uint32_t i = 0; i < side->places; i++)
+                factors[side - left][i] =
+                    vyre_load(b, side->tile, vyre_add(b, row, place_in_tile(b, side, i)));
+        }
+        for (uint32_t i = 0; i < left->places; i++)
+            for (uint32_t j = 0; j < right->places; j++)
+                vyre_set(b, p->sums[i][j],
+                         vyre_fma(b, factors[0][i], factors[1][j], vyre_get(b, p->sums[i][j])));
+    }
+}
+
+// Fills the tiles for depth `next`. While their loads are under way, it multiplies those for
+// `current`, if that is set.
+static void advance(struct product *p, vyre_value current, vyre_value next) {
+    enum { MOST_FETCHES = 32 };
+    vyre_builder *b = p->k->b;
+    struct fetch fetched[2][MOST_FETCHES];
+    for (int s = 0; s < 2; s++)
+        for (uint32_t i = 0; i < fetches(p, &p->sides[s]); i++)
+            fetched[s][i] = fetch(p, &p->sides[s], next, i);
+    if (current)
+        multiply_tiles(p, current);
+    for (int s = 0; s < 2; s++) {
+        const struct side *side = &p->sides[s];
+        for (const struct fetch *f = fetched[s]; f < fetched[s] + fetches(p, side); f++)
+            vyre_store(b, side->tile, vyre_add(b, tile_at(p, side, next), f->slot),
+                       vyre_where(b, f->inside, f->value, vyre_const(b, p->type, 0)));
+    }
+    vyre_shared_barrier(b);
+}
+
+static void store_results(struct product *p) {
+    struct vyre_fused *k = p->k;
+    vyre_builder *b = k->b;
+    vyre_writes writes = {0};
+    for (uint32_t i = 0; i < p->sides[0].places; i++) {
+        for (uint32_t j = 0; j < p->sides[1].places; j++) {
+            struct vyre_index at = {0};
+            vyre_push_digit(b, &at, p->batch, p->batches);
+            for (const struct side *side = p->sides; side < p->sides + 2; side++) {
+                vyre_value place =
+                    vyre_add(b, side->first, place_in_tile(b, side, side->is_left ? i : j));
+                vyre_push_bounded(b, &at, place, side->length);
+            }
+            k->anchors[k->group->members.items[0]] = vyre_get(b, p->sums[i][j]);
+            vyre_compute_members(k, VYRE_EACH_ELEMENT, at, &writes);
+        }
+        vyre_store_all(k, &writes);
+    }
+}
+
+static void halve_block(struct product *p) {
+    struct side *larger = &p->sides[p->sides[0].places < p->sides[1].places];
+    larger->places = VYRE_MAX(larger->places / 2, 1);
+}
+
+// The largest blocks that still leave enough groups to fill the device; tuning may try smaller
+// ones.
+static void choose_tiles(struct product *p, const struct vyre_product *whole) {
+    enum { TILINGS = 3 };
+    const struct vyre_target *target = p->k->g->p->target;
+    struct side *left = &p->sides[0], *right = &p->sides[1];
+    uint32_t most = target->is_cpu || vyre_type_size(p->type) == 8 ? 2 : MOST_PLACES;
+    for (struct side *side = left; side <= right; side++)
+        side->places =
+            (uint32_t)VYRE_MIN(most, vyre_power_of_2_up(vyre_div_up(side->length, side->threads)));
+    while (!target->is_cpu && left->places * right->places > 1 &&
+           vyre_product_groups(whole, breadth(left), breadth(right)) < ENOUGH_GROUPS)
+        halve_block(p);
+    unsigned count = VYRE_MIN(TILINGS, vyre_log2_up(left->places * right->places) + 1);
+    for (unsigned tiling = vyre_tuned_tiling(p->k, whole, count); tiling; tiling--)
+        halve_block(p);
+    p->step = VYRE_MIN(left->places, right->places) == MOST_PLACES ? 8 : 16;
+    if (getenv("XF"))
+        p->step = atoi(getenv("XF")); // EXPERIMENT
+}
+
+void vyre_multiply_by_threads(struct vyre_fused *k, const struct vyre_product *whole) {
+    struct product p = {.k = k,
+                        .type = vyre_register_type(whole->type),
+                        .batches = whole->batches,
+                        .depth = whole->depth};
+    for (int s = 0; s < 2; s++)
+        p.sides[s] = (struct side){.operand = whole->factors[s].operand,
+                                   .length = whole->factors[s].length,
+                                   .is_left = s == 0,
+                                   .runs_deep = whole->factors[s].runs_deep,
+                                   .threads = s ? SIDE : vyre_usual_group(k) / SIDE};
+    choose_tiles(&p, whole);
+    uint32_t breadths[] = {breadth(&p.sides[0]), breadth(&p.sides[1])};
+    vyre_begin_kernel(k, vyre_usual_group(k), vyre_product_groups(whole, breadths[0], breadths[1]));
+    k->layout = "as a tiled product";
+
+    vyre_builder *b = k->b;
+    vyre_value firsts[2], thread = vyre_local_id(b, 0);
+    p.batch = vyre_place_tile(b, whole, breadths, firsts);
+    // Neighbouring threads cover a patch of 4 by 8, and so share what they read.
+    vyre_value near = vyre_take_fixed_digit(b, &thread, SIDE / 2);
+    p.sides[0].thread = vyre_take_fixed_digit(b, &thread, p.sides[0].threads);
+    p.sides[1].thread = vyre_scaled(b, thread, SIDE / 2, near);
+    for (int s = 0; s < 2; s++) {
+        p.sides[s].first = firsts[s];
+        p.sides[s].tile = vyre_shared_raw(b, p.type, 2 * p.step * pitch(&p.sides[s]));
+    }
+    for (uint32_t i = 0; i < p.sides[0].places; i++)
+        for (uint32_t j = 0; j < p.sides[1].places; j++)
+            p.sums[i][j] = vyre_var(b, vyre_const(b, p.type, 0));
+
+    vyre_value zero = vyre_u32(b, 0), step = vyre_u32(b, p.step);
+    advance(&p, VYRE_NO_VALUE, zero);
+    vyre_value deep = vyre_for(b, zero, vyre_extent(b, p.depth), step);
+    advance(&p, deep, vyre_add(b, deep, step));
+    vyre_end(b);
+    store_results(&p);
+}

@@ -1,0 +1,83 @@
+"""Products and attention on the daemon, at sizes that reach each layout and each of its edges."""
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+
+import vyre
+
+pytestmark = pytest.mark.usefixtures("daemon")
+
+TYPES = {"f32": (np.float32, 1e-5), "f16": (np.float16, 2e-3), "bf16": (bfloat16, 2e-2)}
+
+
+def normal(seed, shape, dtype):
+    return np.random.default_rng(seed).standard_normal(shape).astype(TYPES[dtype][0])
+
+
+def check(got, want, dtype):
+    got = got.numpy().astype(np.float64)
+    assert got.shape == want.shape
+    assert np.abs(got - want).max() <= TYPES[dtype][1] * max(np.abs(want).max(), 1)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "batch", "m", "k", "n", "flipped"),
+    [
+        ("f16", (), 64, 64, 64, ""),
+        ("f16", (3,), 63, 65, 257, ""),
+        ("f16", (), 40, 72, 24, "ab"),
+        ("f16", (), 4, 4100, 48, "b"),
+        ("bf16", (2,), 17, 33, 9, "a"),
+        ("f32", (2,), 65, 257, 63, "b"),
+        ("f32", (), 3, 5000, 7, "a"),
+        ("f32", (), 1, 300, 70, "b"),
+        ("f16", (2,), 70, 300, 1, ""),
+    ],
+)
+def test_a_product_with_its_bias_and_activation(dtype, batch, m, k, n, flipped):
+    a, b = normal(1, (*batch, m, k), dtype), normal(2, (*batch, k, n), dtype)
+    bias = normal(3, (n,), dtype)
+
+    def upload(x, name):
+        if name not in flipped:
+            return vyre.array(x)
+        axes = [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2]
+        return vyre.transpose(vyre.array(np.ascontiguousarray(x.swapaxes(-1, -2))), axes=axes)
+
+    got = vyre.relu(upload(a, "a") @ upload(b, "b") + vyre.array(bias))
+    a, b, bias = (x.astype(np.float64) for x in (a, b, bias))
+    check(got, np.maximum(a @ b + bias, 0), dtype)
+
+
+def attention(q, k, v, mask, offset):
+    q, k, v = (x.astype(np.float64) for x in (q, k, v))
+    k, v = (np.repeat(x, q.shape[1] // x.shape[1], axis=1) for x in (k, v))
+    scores = q @ k.swapaxes(-1, -2) / np.sqrt(q.shape[-1]) + mask
+    seen = np.tri(*scores.shape[-2:], offset, dtype=bool)
+    weights = np.exp(scores - scores.max(-1, keepdims=True, where=seen, initial=-1e9), where=seen,
+                     out=np.zeros_like(scores))  # fmt: skip
+    return weights / np.maximum(weights.sum(-1, keepdims=True), 1e-30) @ v
+
+
+@pytest.mark.parametrize(
+    ("dtype", "heads", "groups", "s", "t", "d", "e", "offset", "masked"),
+    [
+        ("f16", 4, 2, 65, 65, 16, 16, 0, False),
+        ("f16", 2, 2, 40, 100, 20, 12, -3, True),
+        ("bf16", 2, 1, 33, 63, 8, 8, 63, False),
+        ("f32", 3, 3, 65, 63, 5, 7, 10, True),
+        ("f16", 4, 2, 1, 5000, 16, 16, 4200, False),
+        ("f32", 1, 1, 2, 9, 300, 130, 7, False),
+    ],
+)
+def test_attention(dtype, heads, groups, s, t, d, e, offset, masked):
+    # Keys that grow make later peaks overtake earlier ones.
+    growth = np.linspace(1, 8, t)[:, None].astype(TYPES[dtype][0])
+    q, k = normal(1, (2, heads, s, d), dtype), normal(2, (2, groups, t, d), dtype) * growth
+    v, mask = normal(3, (2, groups, t, e), dtype), normal(4, (s, t), dtype)
+    want = attention(q, k, v, mask.astype(np.float64) * masked, offset)
+    # What lies past the cache's length must not be read into the result.
+    k[:, :, s + offset :] = v[:, :, s + offset :] = np.nan
+    inputs = map(vyre.array, (q, k, v, mask) if masked else (q, k, v))
+    check(vyre.attention(*inputs, causal=True, offset=offset), want, dtype)

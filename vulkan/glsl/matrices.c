@@ -1,0 +1,48 @@
+// Writes the operations on cooperative matrices.
+#include "vulkan/glsl/writer.h"
+
+static struct vyre_phrase matrix_type(struct vyre_writer *w, vyre_type type, int64_t use) {
+    static const char *const uses[] = {
+        [VYRE_LEFT_FACTOR] = "A", [VYRE_RIGHT_FACTOR] = "B", [VYRE_SUMS] = "Accumulator"};
+    w->uses_bf16_matrices |= type == VYRE_BF16;
+    const char *element = type == VYRE_F32   ? "float"
+                          : type == VYRE_F16 ? "float16_t"
+                                             : "bfloat16_t";
+    return vyre_spell("coopmat<%s, gl_ScopeSubgroup, %u, %u, gl_MatrixUse%s>", element,
+                      w->target->matrix_size, w->target->matrix_size, uses[use]);
+}
+
+// Only the compiler makes these, with places inside its own shared memory, so they have no guards.
+static void write_access(struct vyre_writer *w, vyre_value x, const char *verb, vyre_value matrix,
+                         bool by_columns) {
+    vyre_write(w, "coopMat%s(v%u, %s, %s, %u, gl_CooperativeMatrixLayout%sMajor);", verb, matrix,
+               VYRE_ARG(w, x, 0), VYRE_ARG(w, x, 1), (unsigned)w->instrs[x].attrs[0],
+               by_columns ? "Column" : "Row");
+}
+
+void vyre_write_matrix(struct vyre_writer *w, vyre_value x) {
+    const struct vyre_instr *instr = &w->instrs[x];
+    const vyre_value *args = instr->args;
+    w->uses_matrices = true;
+    w->libraries |= VYRE_GLSL_SUBGROUPS;
+    switch (instr->op) {
+    case VYRE_OP_MATRIX: {
+        struct vyre_phrase type = matrix_type(w, VYRE_F32, VYRE_SUMS);
+        vyre_write(w, "%s v%u = %s(0.0);", type.text, x, type.text);
+        break;
+    }
+    case VYRE_OP_MATRIX_LOAD:
+        vyre_write(w, "%s v%u;", matrix_type(w, (vyre_type)instr->attrs[2], instr->attrs[3]).text,
+                   x);
+        write_access(w, x, "Load", x, instr->attrs[1]);
+        break;
+    case VYRE_OP_MATRIX_STORE:
+        write_access(w, x, "Store", args[2], false);
+        break;
+    case VYRE_OP_MATRIX_ADD_PRODUCT:
+        vyre_write(w, "v%u = coopMatMulAdd(v%u, v%u, v%u);", args[0], args[1], args[2], args[0]);
+        break;
+    default:
+        vyre_write(w, "v%u = v%u * v%u;", args[0], args[0], args[1]);
+    }
+}
