@@ -246,7 +246,7 @@ static struct vyre_target target_of(const struct report *r, unsigned can, bool i
             VYRE_MIN(limits->maxPerStageDescriptorStorageBuffers - 1, VYRE_MAX_DESCRIPTORS - 2),
         .max_binding_bytes = limits->maxStorageBufferRange,
         .binding_alignment = (uint32_t)VYRE_MAX(limits->minStorageBufferOffsetAlignment, 16),
-        .max_constants = VYRE_MIN(limits->maxPushConstantsSize, 256) / 4,
+        .max_constants = VYRE_MIN(limits->maxPushConstantsSize / 4, VYRE_MAX_CONSTANTS),
         .subgroup_size = can & VYRE_CAN_SUBGROUPS ? r->v11.subgroupSize : 1,
         .is_cpu = is_cpu,
         .cpu_layouts = is_cpu,
@@ -325,6 +325,7 @@ void vyre_adapter_probe(struct vyre_adapter *adapter, VkPhysicalDevice handle, u
     choose_features(&adapter->features, &report.features, adapter->can);
     adapter->target = target_of(&report, adapter->can, info->is_cpu);
     adapter->subgroups_vary = report.subgroups.minSubgroupSize != report.subgroups.maxSubgroupSize;
+    adapter->timestamps_block = report.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
     adapter->max_allocation = report.v11.maxMemoryAllocationSize;
     adapter->import_alignment = report.host.minImportedHostPointerAlignment;
     count_processors(adapter, &report);

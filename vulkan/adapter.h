@@ -23,6 +23,7 @@ enum vyre_capability {
 
 // Descriptors in one launch, the control and scalar blocks included.
 #define VYRE_MAX_DESCRIPTORS 32
+#define VYRE_MAX_CONSTANTS 64
 
 // As vkCreateDevice() takes them.
 struct vyre_features {
@@ -55,6 +56,8 @@ struct vyre_adapter {
     struct vyre_target target;     // It speaks for the device alone, and not the shader compiler.
     const char *matrices_lack;     // Why it has no cooperative matrices, or NULL.
     bool subgroups_vary;           // A pipeline must ask for the size that it needs.
+
+    bool timestamps_block; // Reading one waits for the whole device.
 
     uint32_t family, timestamp_bits;
     uint32_t processors;        // Multiprocessors, compute units or cores. It may be a guess.

@@ -200,6 +200,7 @@ vyre_status vyre_device_open(const struct vyre_device_params *params, struct vyr
     if (!device)
         return vyre_out_of_memory(error);
     device->params = *params;
+    pthread_mutex_init(&device->submitting, NULL);
     vyre_status status = create_instance(device, error);
     if (status == VYRE_OK)
         status = choose(device, error);

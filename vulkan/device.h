@@ -3,6 +3,7 @@
 
 #include "vulkan/adapter.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 // Zero means the default.
@@ -25,6 +26,7 @@ struct vyre_device {
     VkDebugUtilsMessengerEXT messenger;
     VkDevice handle;
     VkQueue queues[2]; // The same twice, if there is only one.
+    pthread_mutex_t submitting;
 
     PFN_vkCmdPushDescriptorSetKHR push_descriptors;        // Or NULL.
     PFN_vkGetMemoryHostPointerPropertiesEXT query_pointer; // Or NULL.

@@ -137,27 +137,37 @@ static void bind_ranges(struct vyre_encoder *encoder, const struct vyre_command 
                             &set, 0, NULL);
 }
 
+static void push_constants(struct vyre_encoder *encoder, uint32_t first_group,
+                           const uint32_t *constants) {
+    size_t size = encoder->bound->shape.constant_count * sizeof *constants;
+    if (encoder->pushed && encoder->constants[0] == first_group &&
+        (!size || memcmp(encoder->constants + 1, constants, size) == 0))
+        return;
+    encoder->pushed = true;
+    encoder->constants[0] = first_group;
+    if (size)
+        memcpy(encoder->constants + 1, constants, size);
+    vkCmdPushConstants(encoder->buffer, encoder->bound->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                       (uint32_t)(sizeof first_group + size), encoder->constants);
+}
+
 static void launch(struct vyre_encoder *encoder, const struct vyre_command *command, uint64_t first,
                    uint64_t count) {
-    const struct vyre_pipeline *pipeline = command->pipeline;
-    if (encoder->bound != pipeline)
-        vkCmdBindPipeline(encoder->buffer, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline->handle);
-    encoder->bound = pipeline;
+    if (encoder->bound != command->pipeline) {
+        encoder->bound = command->pipeline;
+        encoder->pushed = false;
+        vkCmdBindPipeline(encoder->buffer, VK_PIPELINE_BIND_POINT_COMPUTE, encoder->bound->handle);
+    }
     if (command->range_count)
         bind_ranges(encoder, command);
 
-    uint32_t constants[64];
-    uint32_t constant_count = pipeline->shape.constant_count;
-    if (constant_count)
-        memcpy(constants + 1, command->constants, constant_count * sizeof *constants);
     uint64_t most = encoder->device->adapter.properties.limits.maxComputeWorkGroupCount[0];
     for (uint64_t done = 0; done < count && encoder->result == VK_SUCCESS; done += most) {
         // The pieces of a grid write the same ranges, as far as Vulkan can tell.
         if (done)
             barrier(encoder, STAGES, READS | WRITES);
-        constants[0] = command->first_group + (uint32_t)(first + done);
-        vkCmdPushConstants(encoder->buffer, pipeline->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                           4 * (1 + constant_count), constants);
+        push_constants(encoder, command->first_group + (uint32_t)(first + done),
+                       command->constants);
         vkCmdDispatch(encoder->buffer, (uint32_t)VYRE_MIN(count - done, most), 1, 1);
     }
 }

@@ -29,6 +29,8 @@ struct vyre_encoder {
     VkResult result;
     struct vyre_hazards *hazards;
     const struct vyre_pipeline *bound;
+    uint32_t constants[VYRE_MAX_CONSTANTS]; // As last pushed for that pipeline...
+    bool pushed;                            // ...if any were.
     bool wrote_mapped;
 
     // For devices without push descriptors.

@@ -1,24 +1,33 @@
 // Derives the need for barriers from declared accesses.
 #include "vulkan/hazards.h"
 
-#include <string.h>
+#define LONGEST_SEARCH 128
+
+static uint32_t hash_of(const struct vyre_range *range) {
+    return (range->owner * 0x9e3779b1u >> 16) % VYRE_MAX_HAZARDS;
+}
+
+static uint64_t held(const struct vyre_accesses *accesses) {
+    return accesses->added - accesses->forgotten;
+}
 
 static bool overlaps(const struct vyre_accesses *accesses, const struct vyre_range *range) {
-    // One comparison that is nearly always false, where two would keep the processor guessing.
-    uint64_t last = range->offset + range->size - 1;
-    for (uint32_t i = 0; i < accesses->count; i++) {
-        const struct vyre_hazard *other = &accesses->items[i];
-        if (last - other->offset < other->size + range->size - 1 && other->buffer == range->buffer)
+    uint64_t number = accesses->latest[hash_of(range)];
+    for (int steps = 0; number > accesses->forgotten; steps++) {
+        const struct vyre_hazard *other = &accesses->ring[number % VYRE_MAX_HAZARDS];
+        if (steps == LONGEST_SEARCH ||
+            (other->buffer == range->buffer && other->offset < range->offset + range->size &&
+             range->offset < other->offset + other->size))
             return true;
+        number = other->previous;
     }
     return false;
 }
 
 bool vyre_hazards_conflict(const struct vyre_hazards *hazards, const struct vyre_range *ranges,
                            uint32_t count) {
-    // When the table is full, a barrier is cheaper than a longer search.
-    if (hazards->unknown || hazards->reads.count + count > VYRE_MAX_HAZARDS ||
-        hazards->writes.count + count > VYRE_MAX_HAZARDS)
+    if (hazards->unknown || held(&hazards->reads) + count > VYRE_MAX_HAZARDS ||
+        held(&hazards->writes) + count > VYRE_MAX_HAZARDS)
         return true;
     for (uint32_t i = 0; i < count; i++)
         if (overlaps(&hazards->writes, &ranges[i]) ||
@@ -31,17 +40,17 @@ void vyre_hazards_add(struct vyre_hazards *hazards, const struct vyre_range *ran
                       uint32_t count) {
     for (const struct vyre_range *range = ranges; range < ranges + count; range++) {
         struct vyre_accesses *accesses = range->written ? &hazards->writes : &hazards->reads;
-        accesses->items[accesses->count++] =
-            (struct vyre_hazard){range->buffer, range->offset, range->size, hazards->serial};
+        uint64_t *latest = &accesses->latest[hash_of(range)];
+        accesses->ring[++accesses->added % VYRE_MAX_HAZARDS] = (struct vyre_hazard){
+            range->buffer, range->offset, range->size, hazards->serial, *latest};
+        *latest = accesses->added;
     }
 }
 
 static void forget(struct vyre_accesses *accesses, uint64_t serial) {
-    uint32_t old = 0;
-    while (old < accesses->count && accesses->items[old].serial <= serial)
-        old++;
-    accesses->count -= old;
-    memmove(accesses->items, accesses->items + old, accesses->count * sizeof *accesses->items);
+    while (held(accesses) &&
+           accesses->ring[(accesses->forgotten + 1) % VYRE_MAX_HAZARDS].serial <= serial)
+        accesses->forgotten++;
 }
 
 void vyre_hazards_forget(struct vyre_hazards *hazards, uint64_t serial) {
@@ -49,4 +58,8 @@ void vyre_hazards_forget(struct vyre_hazards *hazards, uint64_t serial) {
     forget(&hazards->writes, serial);
     if (hazards->unknown <= serial)
         hazards->unknown = 0;
+}
+
+bool vyre_hazards_any(const struct vyre_hazards *hazards) {
+    return hazards->unknown || held(&hazards->reads) || held(&hazards->writes);
 }

@@ -8,19 +8,23 @@
 struct vyre_range {
     VkBuffer buffer;
     uint64_t offset, size;
+    uint32_t owner; // Any number that all ranges which may overlap have in common.
     bool written;
     bool mapped; // The host may read it.
 };
 
-#define VYRE_MAX_HAZARDS 192
+#define VYRE_MAX_HAZARDS 512
 
+// A ring of accesses, numbered from 1, and chained by their owner's hash. Forgetting the oldest
+// only moves `forgotten`.
 struct vyre_accesses {
     struct vyre_hazard {
         VkBuffer buffer;
         uint64_t offset, size;
-        uint64_t serial;
-    } items[VYRE_MAX_HAZARDS];
-    uint32_t count;
+        uint64_t serial, previous;
+    } ring[VYRE_MAX_HAZARDS];
+    uint64_t latest[VYRE_MAX_HAZARDS];
+    uint64_t added, forgotten;
 };
 
 // Starts zeroed.
@@ -30,6 +34,7 @@ struct vyre_hazards {
     uint64_t unknown; // Of one that may have touched anything, or 0.
 };
 
+// It may give true needlessly, when a barrier is cheaper than finding out.
 bool vyre_hazards_conflict(const struct vyre_hazards *hazards, const struct vyre_range *ranges,
                            uint32_t count);
 // Only for ranges that do not conflict.
@@ -37,7 +42,4 @@ void vyre_hazards_add(struct vyre_hazards *hazards, const struct vyre_range *ran
                       uint32_t count);
 // Forgets the submissions up to this one.
 void vyre_hazards_forget(struct vyre_hazards *hazards, uint64_t serial);
-
-static inline bool vyre_hazards_any(const struct vyre_hazards *hazards) {
-    return hazards->unknown || hazards->reads.count || hazards->writes.count;
-}
+bool vyre_hazards_any(const struct vyre_hazards *hazards);

@@ -24,15 +24,15 @@ static VkResult create_parts(struct vyre_queue *queue) {
     return result;
 }
 
-vyre_status vyre_queue_create(struct vyre_queue *queue, const struct vyre_device *device,
-                              VkQueue handle, struct vyre_error *error) {
+vyre_status vyre_queue_create(struct vyre_queue *queue, struct vyre_device *device, VkQueue handle,
+                              struct vyre_error *error) {
     queue->device = device;
     queue->handle = handle;
     VkResult result = create_parts(queue);
     // Drivers set a command buffer up on its first use, which no job should have to wait for.
     for (int i = 0; i < VYRE_QUEUE_DEPTH && result == VK_SUCCESS; i++) {
-        vyre_queue_begin(queue, true);
-        result = vyre_queue_submit(queue);
+        vyre_queue_begin(queue, ++queue->submitted, true);
+        result = vyre_queue_submit(queue, queue->submitted);
     }
     if (result == VK_SUCCESS)
         result = vyre_queue_wait(queue, queue->submitted, UINT64_MAX);
@@ -61,9 +61,10 @@ static void stamp(struct vyre_queue *queue, uint32_t slot, uint32_t which) {
                             queue->timestamps, 2 * slot + which);
 }
 
-struct vyre_encoder *vyre_queue_begin(struct vyre_queue *queue, bool timed) {
-    queue->hazards.serial = queue->submitted + 1;
-    uint32_t slot = queue->hazards.serial % VYRE_QUEUE_DEPTH;
+struct vyre_encoder *vyre_queue_begin(struct vyre_queue *queue, uint64_t serial, bool timed) {
+    uint32_t slot = serial % VYRE_QUEUE_DEPTH;
+    vyre_hazards_forget(&queue->hazards, queue->finished);
+    queue->hazards.serial = serial;
     queue->timed[slot] = timed && queue->timestamps;
     if (queue->timed[slot])
         vkResetQueryPool(queue->device->handle, queue->timestamps, 2 * slot, 2);
@@ -72,8 +73,7 @@ struct vyre_encoder *vyre_queue_begin(struct vyre_queue *queue, bool timed) {
     return &queue->encoders[slot];
 }
 
-VkResult vyre_queue_submit(struct vyre_queue *queue) {
-    uint64_t serial = queue->submitted + 1;
+VkResult vyre_queue_submit(struct vyre_queue *queue, uint64_t serial) {
     uint32_t slot = serial % VYRE_QUEUE_DEPTH;
     struct vyre_encoder *encoder = &queue->encoders[slot];
     vyre_encode_release(encoder);
@@ -92,9 +92,10 @@ VkResult vyre_queue_submit(struct vyre_queue *queue) {
                            .pCommandBuffers = &encoder->buffer,
                            .signalSemaphoreCount = 1,
                            .pSignalSemaphores = &queue->timeline};
+    // The VkQueue may be shared.
+    pthread_mutex_lock(&queue->device->submitting);
     result = vkQueueSubmit(queue->handle, 1, &submit, VK_NULL_HANDLE);
-    if (result == VK_SUCCESS)
-        queue->submitted = serial;
+    pthread_mutex_unlock(&queue->device->submitting);
     return result;
 }
 
@@ -106,10 +107,8 @@ VkResult vyre_queue_poll(struct vyre_queue *queue) {
     // Some drivers tell of a lost device by signalling every value.
     if (result == VK_SUCCESS && value > queue->submitted)
         return VK_ERROR_DEVICE_LOST;
-    if (result == VK_SUCCESS && value > queue->finished) {
+    if (result == VK_SUCCESS && value > queue->finished)
         queue->finished = value;
-        vyre_hazards_forget(&queue->hazards, value);
-    }
     return result;
 }
 

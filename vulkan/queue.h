@@ -7,7 +7,7 @@
 
 // Starts zeroed. Several may share a VkQueue, but nothing orders the work of one against another's.
 struct vyre_queue {
-    const struct vyre_device *device;
+    struct vyre_device *device;
     VkQueue handle;
     VkCommandPool pool;
     VkSemaphore timeline;
@@ -15,16 +15,18 @@ struct vyre_queue {
     struct vyre_encoder encoders[VYRE_QUEUE_DEPTH];
     bool timed[VYRE_QUEUE_DEPTH];
     struct vyre_hazards hazards;
-    uint64_t submitted, finished;
+    uint64_t submitted; // The owner counts each here, before it is handed to the driver.
+    atomic_uint_fast64_t finished;
 };
 
 // Destroy it even if this fails.
-vyre_status vyre_queue_create(struct vyre_queue *queue, const struct vyre_device *device,
-                              VkQueue handle, struct vyre_error *error);
+vyre_status vyre_queue_create(struct vyre_queue *queue, struct vyre_device *device, VkQueue handle,
+                              struct vyre_error *error);
 void vyre_queue_destroy(struct vyre_queue *queue); // It must be idle.
 
-struct vyre_encoder *vyre_queue_begin(struct vyre_queue *queue, bool timed);
-VkResult vyre_queue_submit(struct vyre_queue *queue);
+// These two may be left to another thread, but must come in the order of the serials.
+struct vyre_encoder *vyre_queue_begin(struct vyre_queue *queue, uint64_t serial, bool timed);
+VkResult vyre_queue_submit(struct vyre_queue *queue, uint64_t serial);
 
 // Brings `finished` up to date, without blocking.
 VkResult vyre_queue_poll(struct vyre_queue *queue);

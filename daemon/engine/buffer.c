@@ -260,5 +260,6 @@ struct vyre_range buffer_range(const struct vyre_buffer *buffer, uint64_t offset
     return (struct vyre_range){.buffer = block->buffer,
                                .offset = (buffer->chunk ? buffer->chunk->offset : 0) + offset,
                                .size = offset < room ? VYRE_MIN(size, room - offset) : 0,
+                               .owner = (uint32_t)(uintptr_t)buffer,
                                .mapped = buffer->has_file};
 }

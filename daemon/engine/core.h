@@ -93,7 +93,7 @@ struct vyre_engine {
     struct lane lanes[LANE_COUNT];
     struct watchdog watchdog;
     struct pace transfers[TRANSFER_KINDS];
-    uint64_t rounds, lessons, plays, streams; // Counters that give each of those a number.
+    uint64_t lessons, plays, streams; // Counters that give each of those a number.
     uint64_t job_count;
 
     struct list stirred; // Streams that may be able to move on.

@@ -50,6 +50,7 @@ void engine_lose_device(struct vyre_engine *engine, VkResult result) {
     if (engine->stats.lost)
         return;
     engine->stats.lost = true;
+    aide_stop(&engine->lanes[LANE_SHORT].scribe);
     warn(engine, "the device is lost (VkResult %d)", (int)result);
     for (struct lane *lane = engine->lanes; lane < engine->lanes + LANE_COUNT; lane++)
         for (uint64_t serial = lane->retired + 1; serial <= lane->queue.submitted; serial++) {
@@ -76,19 +77,6 @@ void vyre_engine_set_limits(struct vyre_engine *engine, const struct vyre_engine
     engine->stats.memory_limit =
         limits->memory_bytes ? limits->memory_bytes : adapter->info.memory_bytes * percent / 100;
     engine->disk.limit = limits->cache_bytes ? limits->cache_bytes : DEFAULT_CACHE_BYTES;
-}
-
-static vyre_status open_lanes(struct vyre_engine *engine, struct vyre_error *error) {
-    vyre_status status = VYRE_OK;
-    for (int i = 0; status == VYRE_OK && i < LANE_COUNT; i++) {
-        struct lane *lane = &engine->lanes[i];
-        lane->other = &engine->lanes[LANE_COUNT - 1 - i];
-        status = vyre_queue_create(&lane->queue, engine->device, engine->device->queues[i], error);
-        lane->retired = lane->queue.submitted;
-        if (status == VYRE_OK)
-            status = waiter_start(&lane->waiter, &lane->queue, &engine->wake, error);
-    }
-    return status;
 }
 
 // All that follows from the choice of device.
@@ -129,7 +117,7 @@ static vyre_status start(struct vyre_engine *engine, struct vyre_error *error) {
     adapt(engine);
     if (!disk_open(&engine->disk, params->cache_dir))
         engine_warn_of_disk(engine, errno);
-    status = open_lanes(engine, error);
+    status = lanes_open(engine, error);
     if (status == VYRE_OK)
         status = crew_start(&engine->crew, error);
     // Last, since only a turn of the loop can undo it.
@@ -164,10 +152,7 @@ bool vyre_engine_destroy(struct vyre_engine *engine) {
     if (!engine)
         return true;
     crew_destroy(&engine->crew);
-    for (int i = 0; i < LANE_COUNT; i++) {
-        waiter_stop(&engine->lanes[i].waiter);
-        vyre_queue_destroy(&engine->lanes[i].queue);
-    }
+    lanes_close(engine);
     cache_clear(&engine->plans);
     cache_clear(&engine->pipelines);
     pools_destroy(engine);

@@ -61,20 +61,22 @@ static void add_part(struct flight *flight, enum lane_id id, struct job *job, st
     stream_advance(stream);
 }
 
-static void send_flight(struct vyre_engine *engine, struct lane *lane, struct flight *flight) {
+// Counts it as submitted, and gives its serial.
+static uint64_t close_flight(struct lane *lane, struct flight *flight) {
+    struct vyre_engine *engine = lane->engine;
     flight->sent_at = engine->now;
     flight->other_finished = lane->other->retired;
     if (!lane_depth(lane))
         lane_restart_clock(lane, engine->now);
     lane->pending_ns += flight->estimate;
     engine->stats.submissions++;
-    VkResult result = vyre_queue_submit(&lane->queue);
-    if (result != VK_SUCCESS)
-        lane->queue.submitted++; // So that its jobs are failed with the others.
-    else if (engine->plays > engine->tuning.lose_device_after)
-        result = VK_ERROR_DEVICE_LOST;
-    if (result != VK_SUCCESS)
-        engine_lose_device(engine, result);
+    return ++lane->queue.submitted;
+}
+
+static void submit(struct lane *lane, uint64_t serial) {
+    if (lane->failure == VK_SUCCESS)
+        lane->failure = vyre_queue_submit(&lane->queue, serial);
+    lane->recorded = serial;
 }
 
 // --- The short lane
@@ -86,11 +88,12 @@ static double script_ns(const struct script *script) {
     return ns;
 }
 
-// Records from `*next` on, as far as it can without a barrier. True if that was to the end.
+// Records from `*next` on, as far as it can without a barrier. True if that was to the end. With a
+// `cut`, it may use a clip.
 static bool encode_until_barrier(struct vyre_encoder *encoder, struct script *script,
                                  uint32_t *next, const struct cut *cut) {
     double ns;
-    const struct clip *clip = *next ? NULL : script_clip(script, 0, cut, &ns);
+    const struct clip *clip = *next || !cut ? NULL : script_clip(script, 0, cut, &ns);
     if (clip) {
         vyre_encode_clip(encoder, &clip->encoder);
         *next = clip->end;
@@ -104,18 +107,20 @@ static bool encode_until_barrier(struct vyre_encoder *encoder, struct script *sc
 }
 
 // In rounds: every stream goes as far as it can, and then one barrier serves them all.
-static void encode_batch(struct vyre_engine *engine, struct flight *flight,
-                         struct vyre_encoder *encoder) {
-    uint64_t whole = 4 * engine->tuning.short_ns;
+void lane_record_batch(struct lane *lane, bool on_loop) {
+    uint64_t serial = lane->recorded + 1;
+    struct flight *flight = &lane->flights[serial % VYRE_QUEUE_DEPTH];
+    struct vyre_encoder *encoder = vyre_queue_begin(&lane->queue, serial, flight->timed);
+    uint64_t whole = 4 * lane->engine->tuning.short_ns;
     const struct cut uncut = {.slice_ns = whole, .turn_ns = whole};
     uint32_t next[FLIGHT_PARTS] = {0};
     for (bool held = true; held;) {
-        uint64_t round = ++engine->rounds;
+        uint64_t round = ++lane->rounds;
         held = false;
         for (uint32_t i = 0; i < flight->part_count; i++) {
             struct job *job = flight->parts[i].job;
             if (job->stream->held_in_round != round &&
-                !encode_until_barrier(encoder, job->script, &next[i], &uncut)) {
+                !encode_until_barrier(encoder, job->script, &next[i], on_loop ? &uncut : NULL)) {
                 job->stream->held_in_round = round;
                 held = true;
             }
@@ -124,6 +129,19 @@ static void encode_batch(struct vyre_engine *engine, struct flight *flight,
             vyre_encode_barrier(encoder);
         flight->stops++;
     }
+    submit(lane, serial);
+}
+
+// A lone job is faster without the hand-over, and a few are not worth waking the scribe for.
+static bool is_rush(struct lane *lane, const struct flight *flight) {
+    const struct vyre_engine *engine = lane->engine;
+    uint64_t enough = engine->tuning.rush_jobs;
+    if (engine->now - lane->flights[lane->queue.submitted % VYRE_QUEUE_DEPTH].sent_at >
+        engine->tuning.spin_ns)
+        lane->rush = 0;
+    bool lone = flight->part_count == 1 && !lane_depth(lane);
+    lane->rush = lone ? lane->rush / 2 : VYRE_MIN(lane->rush + flight->part_count, 4 * enough);
+    return lane->scribe.started && (lane->rush >= enough || lane->recorded < lane->queue.submitted);
 }
 
 static bool issue_batch(struct vyre_engine *engine) {
@@ -149,8 +167,12 @@ static bool issue_batch(struct vyre_engine *engine) {
     // Beside long work they tell less still.
     uint64_t every = tuning->timed_every * (lane_depth(lane->other) ? 32 : 1);
     flight->timed = flight->loops || lane->queue.submitted % every == 0;
-    encode_batch(engine, flight, vyre_queue_begin(&lane->queue, flight->timed));
-    send_flight(engine, lane, flight);
+    bool rush = is_rush(lane, flight);
+    uint64_t serial = close_flight(lane, flight);
+    if (rush)
+        aide_tell(&lane->scribe, serial);
+    else
+        lane_record_batch(lane, true);
     return true;
 }
 
@@ -220,7 +242,7 @@ static bool issue_slices(struct vyre_engine *engine) {
 
     struct slicer s = {.lane = lane,
                        .flight = open_flight(lane),
-                       .encoder = vyre_queue_begin(&lane->queue, true),
+                       .encoder = vyre_queue_begin(&lane->queue, lane->queue.submitted + 1, true),
                        .cut = cut_for(stream),
                        .whole = engine->tuning.no_slicing};
     s.flight->timed = true;
@@ -234,11 +256,15 @@ static bool issue_slices(struct vyre_engine *engine) {
         if (to.cue != job->at.cue || to.unit != job->at.unit)
             add_part(s.flight, LANE_LONG, job, to, s.used_ns - before);
     }
-    send_flight(engine, lane, s.flight);
+    submit(lane, close_flight(lane, s.flight));
     return true;
 }
 
 void lanes_issue(struct vyre_engine *engine) {
     while (!engine->stats.lost && (issue_batch(engine) || issue_slices(engine)))
-        continue;
+        if (engine->plays > engine->tuning.lose_device_after)
+            engine_lose_device(engine, VK_ERROR_DEVICE_LOST);
+    for (int i = 0; i < LANE_COUNT; i++)
+        if (engine->lanes[i].failure != VK_SUCCESS)
+            engine_lose_device(engine, engine->lanes[i].failure);
 }

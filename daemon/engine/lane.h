@@ -1,6 +1,7 @@
 // The two lanes to the device, one for short jobs and one for long, and what is under way in them.
 #pragma once
 
+#include "daemon/engine/aide.h"
 #include "daemon/engine/job.h"
 #include "daemon/engine/policy.h"
 #include "vulkan/queue.h"
@@ -25,25 +26,18 @@ struct flight {
     uint64_t other_finished; // The other lane's count when it was sent.
 };
 
-// A thread that sleeps on a queue, and wakes the loop when a submission has finished.
-struct waiter {
-    const struct vyre_queue *queue;
-    uv_async_t *wake;
-    pthread_t thread;
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    uint64_t wanted;
-    bool started, stopping;
-};
-
-vyre_status waiter_start(struct waiter *waiter, const struct vyre_queue *queue, uv_async_t *wake,
-                         struct vyre_error *error);
-void waiter_watch(struct waiter *waiter, uint64_t serial);
-void waiter_stop(struct waiter *waiter);
-
 struct lane {
+    struct vyre_engine *engine;
     struct vyre_queue queue;
-    struct waiter waiter;
+    struct aide waiter; // Wakes a sleeping loop when a submission has finished.
+
+    // In a rush of short jobs, the driver's share of the work goes to a thread of its own.
+    struct aide scribe;
+    atomic_uint_fast64_t recorded; // The last serial that the driver has been given.
+    _Atomic VkResult failure;
+    uint64_t rush;   // How many jobs have lately come close together.
+    uint64_t rounds; // It belongs to whichever thread is recording.
+
     struct lane *other;
     struct flight flights[VYRE_QUEUE_DEPTH]; // By serial.
     uint64_t retired;
@@ -68,6 +62,13 @@ static inline void lane_restart_clock(struct lane *lane, uint64_t now) {
     lane->started_at = now;
     lane->other_used_ns = lane->other->used_ns;
 }
+
+vyre_status lanes_open(struct vyre_engine *engine, struct vyre_error *error);
+void lanes_stop(struct vyre_engine *engine); // Their threads.
+void lanes_close(struct vyre_engine *engine);
+
+// Records and submits the short lane's next batch. Only the loop may use clips.
+void lane_record_batch(struct lane *lane, bool on_loop);
 
 // Sends ready work to the lanes that have room.
 void lanes_issue(struct vyre_engine *engine);

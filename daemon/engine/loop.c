@@ -61,8 +61,7 @@ void job_start_errand(struct job *job, void (*run)(struct errand *),
 }
 
 static void detach(struct vyre_engine *engine) {
-    for (int i = 0; i < LANE_COUNT; i++)
-        waiter_stop(&engine->lanes[i].waiter);
+    lanes_stop(engine);
     uv_close((uv_handle_t *)&engine->before_poll, NULL);
     uv_close((uv_handle_t *)&engine->after_poll, NULL);
     uv_close((uv_handle_t *)&engine->spinner, NULL);
@@ -128,7 +127,7 @@ static void on_timer(uv_timer_t *handle) {
 static void prepare_to_sleep(struct vyre_engine *engine) {
     for (struct lane *lane = engine->lanes; lane < engine->lanes + LANE_COUNT; lane++)
         if (lane_depth(lane))
-            waiter_watch(&lane->waiter, lane->retired + 1);
+            aide_tell(&lane->waiter, lane->retired + 1);
     uint64_t due = VYRE_MIN(VYRE_MIN(engine->watchdog_at, engine->tidy_at),
                             policy_next_resumption(&engine->policy, engine->now));
     if (due == NEVER)

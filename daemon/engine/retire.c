@@ -37,7 +37,10 @@ static bool measure(const struct vyre_engine *engine, struct lane *lane,
     *ns = flight->estimate;
     if (!flight->timed || engine->stats.lost)
         return false;
-    bool stamped = vyre_queue_duration(&lane->queue, lane->retired + 1, ns);
+    bool idle = lane->queue.finished == lane->queue.submitted &&
+                lane->other->queue.finished == lane->other->queue.submitted;
+    bool stamped = (idle || !engine->device->adapter.timestamps_block) &&
+                   vyre_queue_duration(&lane->queue, lane->retired + 1, ns);
     if (!stamped)
         *ns = host_ns;
     if (!stamped || (engine->device->adapter.can & VYRE_CAN_SECOND_QUEUE))

@@ -111,6 +111,7 @@ static struct vyre_range chunk_range(const struct vyre_chunk *chunk, uint64_t of
     return (struct vyre_range){.buffer = chunk->block->buffer,
                                .offset = chunk->offset + offset,
                                .size = size,
+                               .owner = (uint32_t)(uintptr_t)chunk,
                                .mapped = true};
 }
 

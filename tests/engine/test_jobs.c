@@ -120,7 +120,9 @@ END_TEST
 START_TEST(ten_thousand_dependent_jobs_keep_their_order) {
     struct rig rig;
     // However loaded the machine, these jobs count as short.
-    const char *testing[] = {"short-us=9000000,slice-us=9000000,batch-us=9000000", "fallbacks"};
+    const char *testing[] = {
+        "short-us=9000000,slice-us=9000000,batch-us=9000000",
+        "short-us=9000000,slice-us=9000000,batch-us=9000000,rush-jobs=2,spin-us=0", "fallbacks"};
     rig_start(&rig, &(struct vyre_engine_params){.testing = testing[_i]});
     struct vyre_executable *advance = rig_program(&rig, rig_advance, 2);
     struct user *users[] = {rig_user(&rig, NULL), rig_user(&rig, NULL)};
@@ -134,7 +136,7 @@ START_TEST(ten_thousand_dependent_jobs_keep_their_order) {
         ck_assert_uint_eq(user_word(users[i], buffers[i], 1), expected[i]);
     struct vyre_engine_stats stats = rig_stats(&rig);
     ck_assert(stats.launches == 10000 && stats.jobs_done == 10002 && stats.jobs_queued == 0);
-    ck_assert(_i > 0 || stats.submissions < 1000);
+    ck_assert(_i == 2 || stats.submissions < 1000);
     rig_stop(&rig);
 }
 END_TEST
@@ -207,7 +209,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, parameters_bind_at_any_element, 0, 2);
     tcase_add_test(tests, faulty_tasks_are_refused);
     tcase_add_test(tests, a_failure_spreads_to_its_readers_until_it_is_heard_of);
-    tcase_add_loop_test(tests, ten_thousand_dependent_jobs_keep_their_order, 0, 2);
+    tcase_add_loop_test(tests, ten_thousand_dependent_jobs_keep_their_order, 0, 3);
     tcase_add_loop_test(tests, replays_take_new_scalars_and_give_their_own_reads, 0, 2);
     tcase_add_test(tests, explaining_compiles_nothing);
     Suite *suite = suite_create("engine_jobs");

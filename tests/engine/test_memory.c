@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <vyre/builder.h>
 
 #define MIB (1 << 20)
 
@@ -92,6 +93,50 @@ START_TEST(ten_thousand_buffers_share_a_few_allocations) {
     vyre_buffer_unref(allocate(user, 70 * MIB));
     user_wait(user, user->sent);
     rig_run_until(&rig, rig_stats(&rig).allocated_bytes <= peak);
+    rig_stop(&rig);
+}
+END_TEST
+
+// Sums what a kernel leaves in a buffer of its own, which has to be scratch.
+static struct vyre_executable *needing_scratch(struct rig *rig, int64_t n) {
+    vyre_builder *b = vyre_builder_create(VYRE_TENSOR, "needs_scratch");
+    const vyre_program *advance = vyre_executable_program(rig_program(rig, rig_advance, n));
+    const vyre_value arguments[] = {vyre_iota(b, VYRE_U32, VYRE_SHAPE(n), 0), vyre_uint(b, 1)};
+    vyre_value advanced = vyre_result(b, vyre_call(b, advance, arguments), 0);
+    vyre_output(b, "sum", vyre_reduce(b, VYRE_OP_ADD, advanced, 1));
+    vyre_program *program = NULL;
+    ck_assert_ok(vyre_builder_finish(b, &program, &error));
+    return rig->executables[rig->executable_count++] = vyre_executable_create(program);
+}
+
+START_TEST(scratch_is_charged_and_gives_way_to_buffers) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "tidy-ms=1000000"});
+    struct user *user = rig_user(&rig, &(struct vyre_account_limits){.memory_bytes = 2 * MIB});
+    struct vyre_buffer *sum = user_buffer(user, 4);
+    const uint32_t lengths[] = {1000, MIB / 4, 3000};
+    for (size_t i = 0; i < VYRE_LEN(lengths); i++) {
+        uint32_t n = lengths[i];
+        user_run(user, needing_scratch(&rig, n), BINDINGS(ON(sum)));
+        ck_assert_uint_eq(user_word(user, sum, 0), 2 * n * (n - 1) + n);
+    }
+    ck_assert(rig_stats(&rig).scratch_bytes >= MIB && user_usage(user).device_bytes > MIB);
+    user_buffer(user, 3 * MIB / 2);
+    ck_assert_uint_eq(rig_stats(&rig).scratch_bytes, 0);
+    user_expect(user, user_run(user, needing_scratch(&rig, MIB / 4), BINDINGS(ON(sum))),
+                VYRE_E_QUOTA);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(idle_scratch_is_let_go) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "tidy-ms=1"});
+    struct user *user = rig_user(&rig, NULL);
+    struct vyre_buffer *sum = user_buffer(user, 4);
+    user_expect(user, user_run(user, needing_scratch(&rig, 1000), BINDINGS(ON(sum))), VYRE_OK);
+    rig_run_until(&rig, rig_stats(&rig).scratch_bytes == 0);
+    ck_assert_uint_eq(user_usage(user).device_bytes, 256);
     rig_stop(&rig);
 }
 END_TEST
@@ -190,6 +235,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_quota_refuses_buffers_and_still_lets_jobs_run);
     tcase_add_test(tests, a_full_device_fails_one_buffer_alone);
     tcase_add_test(tests, ten_thousand_buffers_share_a_few_allocations);
+    tcase_add_test(tests, scratch_is_charged_and_gives_way_to_buffers);
+    tcase_add_test(tests, idle_scratch_is_let_go);
     tcase_add_loop_test(tests, shared_memory_is_read_and_written_in_place, 0, 2);
     tcase_add_test(tests, many_shared_buffers_leave_room_for_others);
     tcase_add_test(tests, a_file_that_could_fault_the_daemon_is_refused);

@@ -1,0 +1,63 @@
+// Opens and closes the lanes, with their threads.
+#include "daemon/engine/core.h"
+
+// The scribe polls, so it needs a core beside the loop's and the clients'.
+#define CORES_FOR_SCRIBE 4
+
+// A failure is the loop's to find, when it polls.
+static bool wait_for_device(void *context, uint64_t serial) {
+    struct lane *lane = context;
+    VkResult result = vyre_queue_wait(&lane->queue, serial, 100 * MILLISECOND);
+    uv_async_send(&lane->engine->wake);
+    return result != VK_TIMEOUT;
+}
+
+static bool record_batches(void *context, uint64_t serial) {
+    struct lane *lane = context;
+    while (lane->recorded < serial)
+        lane_record_batch(lane, false);
+    if (lane->failure != VK_SUCCESS)
+        uv_async_send(&lane->engine->wake);
+    return true;
+}
+
+static vyre_status open_lane(struct vyre_engine *engine, enum lane_id id,
+                             struct vyre_error *error) {
+    struct lane *lane = &engine->lanes[id];
+    const struct tuning *tuning = &engine->tuning;
+    lane->engine = engine;
+    lane->other = &engine->lanes[LANE_COUNT - 1 - id];
+    vyre_status status =
+        vyre_queue_create(&lane->queue, engine->device, engine->device->queues[id], error);
+    if (status != VYRE_OK)
+        return status;
+    lane->recorded = lane->retired = lane->queue.submitted;
+
+    lane->waiter.serve = wait_for_device;
+    lane->scribe.serve = record_batches;
+    lane->waiter.context = lane->scribe.context = lane;
+    lane->scribe.spin_ns = tuning->spin_ns;
+    status = aide_start(&lane->waiter, error);
+    bool has_core = !tuning->spin_ns || uv_available_parallelism() >= CORES_FOR_SCRIBE;
+    if (status == VYRE_OK && id == LANE_SHORT && tuning->rush_jobs && has_core)
+        status = aide_start(&lane->scribe, error);
+    return status;
+}
+
+vyre_status lanes_open(struct vyre_engine *engine, struct vyre_error *error) {
+    vyre_status status = open_lane(engine, LANE_SHORT, error);
+    return status == VYRE_OK ? open_lane(engine, LANE_LONG, error) : status;
+}
+
+void lanes_stop(struct vyre_engine *engine) {
+    for (int i = 0; i < LANE_COUNT; i++) {
+        aide_stop(&engine->lanes[i].scribe);
+        aide_stop(&engine->lanes[i].waiter);
+    }
+}
+
+void lanes_close(struct vyre_engine *engine) {
+    lanes_stop(engine);
+    for (int i = 0; i < LANE_COUNT; i++)
+        vyre_queue_destroy(&engine->lanes[i].queue);
+}
