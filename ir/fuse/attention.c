@@ -28,8 +28,10 @@ vyre_value vyre_keys_seen(const struct vyre_attender *a, vyre_value query) {
     struct vyre_index at = {0};
     vyre_push_digit(b, &at, a->batch, a->batches);
     vyre_value offset = vyre_element(a->k, a->instr->args[VYRE_OFFSETS], at);
-    vyre_value seen = vyre_add(b, vyre_cast(b, VYRE_I64, offset),
-                               vyre_cast(b, VYRE_I64, vyre_add(b, query, vyre_u32(b, 1))));
+    // A query past the last must not lead its group into the unused end of a cache.
+    vyre_value count =
+        vyre_minimum(b, vyre_add(b, query, vyre_u32(b, 1)), vyre_extent(b, a->queries));
+    vyre_value seen = vyre_add(b, vyre_cast(b, VYRE_I64, offset), vyre_cast(b, VYRE_I64, count));
     return vyre_minimum(b, vyre_to_index(b, vyre_maximum(b, seen, vyre_int(b, 0))),
                         vyre_extent(b, a->keys));
 }

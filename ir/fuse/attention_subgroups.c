@@ -59,15 +59,16 @@ static vyre_value among_sharers(const struct bands *s, vyre_opcode op, vyre_valu
 // Multiplies each row of the sums by its threads' factor. The desk must be free.
 static void scale_sums(const struct bands *s, vyre_value factor) {
     vyre_builder *b = s->w.b;
-    vyre_store(b, s->w.pool, vyre_scaled(b, s->desk, VYRE_WORDS_IN_UNIT, s->row),
-               vyre_bitcast(b, VYRE_U32, factor));
+    vyre_value row = vyre_scaled(b, s->row, s->desk_pitch, s->desk);
+    for (uint32_t j = 0; j < s->w.side; j++)
+        vyre_store(b, s->w.pool, vyre_scaled(b, row, VYRE_WORDS_IN_UNIT, vyre_u32(b, j)),
+                   vyre_bitcast(b, VYRE_U32, factor));
     vyre_subgroup_barrier(&s->w);
     for (uint32_t i = 0; i < s->rows; i++) {
-        // With a pitch of 0, every column is the same.
-        vyre_value place = vyre_add(b, s->desk, vyre_u32(b, i * s->w.side / VYRE_WORDS_IN_UNIT));
+        vyre_value place = vyre_add(b, s->desk, vyre_u32(b, i * s->w.side * s->desk_pitch));
         vyre_value factors =
             VYRE_EMIT(b, .op = (vyre_opcode)VYRE_OP_MATRIX_LOAD, VYRE_VALUES(s->w.pool, place),
-                      VYRE_ATTRS(0, true, VYRE_F32, VYRE_SUMS));
+                      VYRE_ATTRS(s->desk_pitch, false, VYRE_F32, VYRE_SUMS));
         for (uint32_t j = 0; j < s->values; j++)
             VYRE_EMIT(b, .op = (vyre_opcode)VYRE_OP_MATRIX_SCALE,
                       VYRE_VALUES(s->sums.matrices[i * s->values + j], factors));

@@ -282,7 +282,7 @@ static void assign(struct preparer *p, vyre_value x, struct vyre_map *taken) {
 static void assign_repeat_flag(struct preparer *p) {
     vyre_builder *b = p->r.b;
     p->g->repeat_flag = vyre_param_buffer(b, NULL, VYRE_OUT, VYRE_U32, NULL);
-    vyre_assign(b, p->g->repeat_flag, fresh(b, vyre_cast(b, VYRE_U32, p->repeats)));
+    vyre_assign(b, p->g->repeat_flag, vyre_fresh(b, vyre_cast(b, VYRE_U32, p->repeats)));
     note_origin(p, p->origins.items[p->repeats]);
 }
 

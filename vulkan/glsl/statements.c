@@ -86,7 +86,8 @@ static vyre_value first_after_write(const struct vyre_writer *w) {
 static void write_barrier(struct vyre_writer *w, vyre_value x, bool after_write) {
     const struct vyre_instr *instr = &w->instrs[x];
     if (instr->attr_count && instr->attrs[0] == VYRE_SUBGROUP_BARRIER) {
-        vyre_write(w, "subgroupBarrier();");
+        // A CPU's subgroup runs in step anyway, and lavapipe would wait here for the whole group.
+        vyre_write(w, w->target->is_cpu ? "subgroupMemoryBarrierShared();" : "subgroupBarrier();");
         return;
     }
     // Ordering buffers costs several times what the barrier does.
