@@ -99,7 +99,7 @@ static bool should_join(const struct vyre_graph *g, uint32_t number, const struc
         group->kind <= VYRE_REDUCTION && (group->kind == VYRE_MAP || !has_crossing(&g->cone));
     return bindings <= g->p->target->max_bindings &&
            (depends ||
-            (suits && (shares || (alike && (c->count <= SMALL || c->domain.inner > 1)))));
+            (suits && (shares || (alike && (c->count <= SMALL || c->kind == VYRE_REDUCTION)))));
 }
 
 static void add_input(struct vyre_graph *g, uint32_t number, vyre_value root, bool aligned) {
