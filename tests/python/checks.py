@@ -6,6 +6,7 @@ import contextlib
 import subprocess
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -50,3 +51,17 @@ def counter(path: str) -> int:
 def run_python(script: str, **options: Any) -> subprocess.CompletedProcess[str]:
     command = [sys.executable, "-c", script]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+def example(name: str, *arguments: object) -> list[str]:
+    """The command that runs one of the examples."""
+    return [
+        sys.executable,
+        str(Path(__file__).parents[2] / "examples" / name),
+        *map(str, arguments),
+    ]
+
+
+def run_example(name: str, *arguments: object, **options: Any) -> subprocess.CompletedProcess[str]:
+    command = example(name, *arguments)
+    return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)

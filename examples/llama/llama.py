@@ -1,0 +1,155 @@
+"""The Llama model, with a cache of keys and values. Each token is one recorded job."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import checkpoint
+import vyre
+from sampling import Sampling, pick
+from vyre import Array
+
+# A prompt is cut into chunks, each padded to one of these lengths, so no other needs compiling.
+CHUNKS = (1, 16, 64, 256)
+
+# Reading a token leaves the device idle, so a fast one makes several between two reads.
+BURST_SECONDS = 0.01
+
+
+def project(x: Array, weight: Array) -> Array:
+    """f32 rows times the transposed weight."""
+    if len(x) == 1:
+        return (x * weight).sum(axis=1)[None]
+    return (x.astype(weight.dtype) @ weight.T).astype("f32")
+
+
+def project_normed(x: Array, gain: Array, weight: Array, eps: float) -> Array:
+    """The same, after an RMS norm."""
+    if len(x) > 1:
+        return project(vyre.rms_norm(x, eps=eps) * gain, weight)
+    # For one token a launch costs more than its arithmetic. If each output sums the squares for
+    # itself, the norm has the shape of the product, and the two become one kernel.
+    rows = vyre.broadcast(x, shape=weight.shape)
+    return project(x * gain, weight) * vyre.rsqrt((rows * rows).mean(axis=1) + eps)
+
+
+@vyre.jit
+def row(x: Array, number: Any) -> Array:
+    """With a run-time index, since a constant one would compile again for each value."""
+    return x[number][None]
+
+
+class Layer(NamedTuple):
+    attention_gain: Array
+    qkv: Array
+    out: Array
+    mlp_gain: Array
+    gate: Array
+    up: Array
+    down: Array
+    keys: Array
+    values: Array
+
+
+class Llama:
+    """One stream of at most `context` tokens. The weights are shared, and the rest is its own."""
+
+    def __init__(self, folder: Path, dtype: str = "bf16", context: int = 2048) -> None:
+        self.config = c = checkpoint.read_config(folder)
+        self.context = min(context, c.longest)
+        self._weights = w = checkpoint.attach_weights(folder, c, dtype)
+        room = self.context + -self.context % CHUNKS[-1]  # A padded chunk must fit too.
+        angles = np.outer(np.arange(room), c.frequencies).astype(np.float32)
+        self._turns = vyre.array(np.cos(angles)), vyre.array(np.sin(angles))
+        self._tokens = vyre.zeros(room, "i32")
+        self._layers = [
+            Layer(
+                **{name: w[f"{i}.{name}"] for name in Layer._fields[:-2]},
+                keys=vyre.zeros((1, c.groups, room, c.head_width), dtype),
+                values=vyre.zeros((1, c.groups, room, c.head_width), dtype),
+            )
+            for i in range(c.layers)
+        ]
+
+    @vyre.jit(static="count")
+    def _embed(self, start: Any, count: int) -> Array:
+        tokens = self._tokens[vyre.arange(count) + start]
+        return vyre.embedding(self._weights["embedding"], tokens).astype("f32")
+
+    def _attend(self, layer: Layer, qkv: Array, start: Any) -> Array:
+        c, dtype = self.config, layer.keys.dtype
+        heads = qkv.reshape(1, len(qkv), -1, c.head_width).swapaxes(1, 2)
+        q, k, v = heads[:, : c.heads], heads[:, c.heads : -c.groups], heads[:, -c.groups :]
+        q, k = (vyre.rope(x, *self._turns, offset=start, interleaved=False) for x in (q, k))
+        vyre.kv_cache_append(layer.keys, k.astype(dtype), offset=start)
+        vyre.kv_cache_append(layer.values, v.astype(dtype), offset=start)
+        y = vyre.attention(q.astype(dtype), layer.keys, layer.values, causal=True, offset=start)
+        return y.swapaxes(1, 2).reshape(len(qkv), -1).astype("f32")
+
+    @vyre.jit
+    def _transform(self, layer: Layer, x: Array, start: Any) -> Array:
+        eps = self.config.eps
+        qkv = project_normed(x, layer.attention_gain, layer.qkv, eps)
+        x = x + project(self._attend(layer, qkv, start), layer.out)
+        gate, up = (project_normed(x, layer.mlp_gain, w, eps) for w in (layer.gate, layer.up))
+        return x + project(vyre.swiglu(gate, up), layer.down)
+
+    def _take_in(self, start: Any, count: int) -> Array:
+        """Puts `count` tokens through the layers, and so into the cache."""
+        x = self._embed(start, count)
+        for layer in self._layers:
+            x = self._transform(layer, x, start)
+        return x
+
+    @vyre.jit(static="choices")
+    def _predict(self, x: Array, position: Any, how: Sampling, choices: int) -> Array:
+        """Picks the token at `position` from the row for the one before, and gives its logits."""
+        w = self._weights
+        logits = project_normed(x, w["gain"], w.get("head", w["embedding"]), self.config.eps)[0]
+        self._tokens[position] = pick(logits, choices, how, position).astype("i32")
+        return logits
+
+    @vyre.jit(static="choices")
+    def _decode(self, position: Any, how: Sampling, choices: int) -> Array:
+        """The traced functions that this one calls become part of it, so a token is one job."""
+        return self._predict(self._take_in(position, 1), position + 1, how, choices)
+
+    def decode(self, position: int, how: Sampling) -> Array:
+        """Takes in the token at `position`, picks the next, and gives its logits."""
+        return self._decode(position, how, how.choices)
+
+    def prefill(self, prompt: Sequence[int], how: Sampling) -> Array:
+        """Starts the stream afresh, picks the token after the prompt, and gives its logits.
+
+        Each layer is a job of the same program, so the first token waits for one layer's trace.
+        What the padding leaves in the cache is overwritten before any real token can see it.
+        """
+        if not 0 < len(prompt) < self.context:
+            fix = f"Give from 1 to {self.context - 1}, or a longer context if the model has one."
+            raise vyre.Error("E_LIMIT", f"the prompt has {len(prompt)} tokens", fix)
+        if not 0 <= min(prompt) <= max(prompt) < self.config.vocabulary:
+            cause = f"the prompt has a token that is not among the {self.config.vocabulary} known"
+            raise vyre.Error("E_ARGUMENT", cause, "Use the model's own tokenizer.")
+        self._tokens[...] = np.pad(np.array(prompt, np.int32), (0, len(self._tokens) - len(prompt)))
+        for start in range(0, len(prompt), CHUNKS[-1]):
+            count = min(len(prompt) - start, CHUNKS[-1])
+            x = self._take_in(start, next(length for length in CHUNKS if length >= count))
+        return self._predict(row(x, count - 1), len(prompt), how, how.choices)
+
+    def generate(self, prompt: Sequence[int], count: int, how: Sampling) -> Iterator[int]:
+        """The next `count` tokens, or as many as the context has room for."""
+        self.prefill(prompt, how)
+        at, end, burst = len(prompt), min(len(prompt) + count, self.context), 1
+        yield from self._tokens.numpy()[at : min(at + 1, end)].tolist()
+        while at + 1 < end:
+            began, last = time.monotonic(), min(at + burst, end - 1)
+            for position in range(at, last):
+                self.decode(position, how)
+            made = self._tokens.numpy()[at + 1 : last + 1].tolist()
+            at, burst = last, max(1, int(len(made) * BURST_SECONDS / (time.monotonic() - began)))
+            yield from made

@@ -1,0 +1,137 @@
+"""The Llama example, on a tiny random model, against NumPy."""
+
+import json
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+import checkpoint
+import llamas
+import sampling
+import vyre
+from checks import counter, example, refused, run_example
+from llama import CHUNKS, Llama
+from sampling import Sampling
+from tokenizer import Tokenizer
+
+GREEDY = Sampling()
+CONTEXT = llamas.TINY["max_position_embeddings"]
+TOKENS = np.random.default_rng(1).integers(llamas.TINY["vocab_size"], size=CONTEXT).tolist()
+
+
+@pytest.fixture(scope="module")
+def folder(daemon, tmp_path_factory):
+    path = tmp_path_factory.mktemp("tiny")
+    llamas.write(path, llamas.TINY)
+    return path
+
+
+@pytest.fixture(scope="module")
+def tensors(folder):
+    loaded = vyre.load_safetensors(folder / "model.safetensors")
+    return {name: x.numpy() for name, x in loaded.items()}
+
+
+@pytest.fixture(scope="module")
+def model(folder):
+    return Llama(folder, "f32")
+
+
+@pytest.fixture
+def copy(folder, tmp_path):
+    return shutil.copytree(folder, tmp_path / "copy")
+
+
+def test_prompts_of_any_length_share_a_few_pipelines(model, tensors):
+    wanted = llamas.logits(llamas.TINY, tensors, TOKENS)
+
+    def check(lengths):
+        for length in lengths:
+            got = model.prefill(TOKENS[:length], GREEDY).numpy()
+            np.testing.assert_allclose(got, wanted[length - 1], atol=2e-4, err_msg=str(length))
+        return counter("pipelines.compiled"), counter("memory.buffer_bytes")
+
+    pipelines, memory = check([*CHUNKS, *CHUNKS])
+    later_pipelines, later_memory = check([2, 15, 17, 63, 65, 255, 257, 258, 512, CONTEXT - 1, 3])
+    assert later_pipelines == pipelines <= 100
+    assert later_memory <= 1.5 * memory
+
+
+def test_decoding_is_one_job_a_token_and_ignores_an_earlier_stream(model, tensors):
+    model.prefill(TOKENS[100:160], GREEDY)
+    made = list(model.generate(TOKENS[:5], 30, GREEDY))
+    assert made == llamas.logits(llamas.TINY, tensors, TOKENS[:5] + made)[4:-1].argmax(1).tolist()
+    before = counter("jobs.done")
+    for position in range(34, 44):
+        model.decode(position, GREEDY)
+    assert counter("jobs.done") - before == 10
+
+
+def test_the_stream_ends_with_the_context(model):
+    assert len(list(model.generate(TOKENS[: CONTEXT - 3], 10, GREEDY))) == 3
+
+
+def test_sixteen_bits_are_close(folder, tensors):
+    model = Llama(folder, "bf16")
+    first = int(model.prefill(TOKENS[:9], GREEDY).numpy().argmax())
+    wanted = llamas.logits(llamas.TINY, tensors, [*TOKENS[:9], first])[-1]
+    np.testing.assert_allclose(model.decode(9, GREEDY).numpy(), wanted, atol=0.1)
+
+
+def test_sampling_draws_from_the_likeliest_in_proportion(daemon):
+    logits = np.random.default_rng(2).standard_normal(300).astype(np.float32)
+    logits[[299, 7, 8]] = 9 + 2 * np.log([0.5, 0.3, 0.2])
+    on_device, how = vyre.array(logits), Sampling(temperature=2.0, top_k=3, seed=4)
+    pick = vyre.jit(lambda how, position: sampling.pick(on_device, 3, how, position))
+    picks = [pick(how, position).item() for position in range(400)]
+    assert set(picks) == {299, 7, 8}
+    np.testing.assert_allclose([picks.count(x) / 400 for x in (299, 7)], [0.5, 0.3], atol=0.08)
+
+
+def test_processes_share_one_copy_of_the_weights(copy, model):
+    tokenizer = Tokenizer(copy)
+    prompt = tokenizer.encode("Hé", chat=True)
+    assert "".join(tokenizer.stream(prompt)) == "<user>Hé<assistant>"
+    wanted = "".join(tokenizer.stream(model.generate(prompt, 12, GREEDY)))
+    before = len(vyre.published())
+
+    command = example("llama", "Hé", "--model", copy, "--tokens=12", "--temperature=0")
+    started = [subprocess.Popen([*command, "--dtype=f32"], stdout=subprocess.PIPE) for _ in "ab"]
+    assert [p.communicate()[0].decode() for p in started] == [f"{wanted}\n"] * 2
+    assert len(vyre.published()) == before + 1
+    assert run_example("llama", "--model", copy, "--unload").returncode == 0
+    assert len(vyre.published()) == before
+
+
+def test_a_missing_or_misshapen_tensor_is_named(copy, tensors):
+    name, path = "model.layers.1.self_attn.k_proj.weight", copy / "model.safetensors"
+    vyre.save_safetensors(path, {key: x for key, x in tensors.items() if key != name})
+    with refused("E_FILE", f"{name}' is missing"):
+        Llama(copy)
+    vyre.save_safetensors(path, tensors | {name: tensors[name].T})
+    result = run_example("llama", "--model", copy)
+    assert result.returncode == 1
+    assert f"{name}' is (32, 16), but config.json needs (16, 32)\nFix:" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "code", "words"),
+    [
+        ({"model_type": "gpt2"}, "E_UNSUPPORTED", "model_type is 'gpt2'"),
+        ({"rope_scaling": {"type": "yarn"}}, "E_UNSUPPORTED", "rope_type is 'yarn'"),
+        ({"rope_scaling": {"type": "linear"}}, "E_FILE", "'factor' is missing"),
+        ({"hidden_size": "wide"}, "E_FILE", "hidden_size is 'wide'"),
+    ],
+)
+def test_a_bad_configuration_is_named(tmp_path, change, code, words):
+    (tmp_path / "config.json").write_text(json.dumps(llamas.TINY | change))
+    with refused(code, words):
+        checkpoint.read_config(tmp_path)
+
+
+def test_a_bad_prompt_is_refused(model):
+    for prompt, code in (([], "E_LIMIT"), (TOKENS, "E_LIMIT"), ([300], "E_ARGUMENT")):
+        with refused(code):
+            model.prefill(prompt, GREEDY)
