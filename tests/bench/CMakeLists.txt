@@ -34,4 +34,7 @@ add_test(NAME bench_python COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_
                                    kernels fusion products layers python --only=muon --only=transfer
                                    "--only=gradient, bf16" "--only=64 x 256" "--only=matvec 1 "
                                    "--only=one query" --only=adamw)
+add_test(NAME bench_models COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR} --device cpu
+                                   --build ${PROJECT_BINARY_DIR} --json bench_models.json
+                                   llama train --only=first)
 vyre_pytest(bench_driver ${CMAKE_CURRENT_SOURCE_DIR}/test_driver.py)

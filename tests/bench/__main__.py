@@ -21,6 +21,7 @@ from harness import HERE, ROOT, Options
 from rows import Row
 
 DEFAULT_TIME_LIMIT = 300
+PYTHON_FOLDERS = ("client/python", "examples/llama", "examples/train", "tests/support")
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ def parse_arguments(suites: dict[str, Suite]) -> argparse.Namespace:
 
 def use_build(build: Path) -> None:
     """Points Python and the loader at this build, even if it was copied from elsewhere."""
-    for name, path in (("PYTHONPATH", ROOT / "client/python"), ("LD_LIBRARY_PATH", build / "lib")):
+    paths = [("PYTHONPATH", ROOT / folder) for folder in PYTHON_FOLDERS]
+    for name, path in [*paths, ("LD_LIBRARY_PATH", build / "lib")]:
         os.environ[name] = os.pathsep.join(filter(None, [str(path), os.environ.get(name)]))
 
 
