@@ -25,7 +25,7 @@ if(VYRE_CLIENT_ONLY)
     return()
 endif()
 
-foreach(part files cli)
+foreach(part files cli exporter)
     if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
         add_subdirectory(${part})
     endif()

@@ -1,4 +1,4 @@
-pkg_check_modules(daemon_needs REQUIRED IMPORTED_TARGET GLOBAL inih jansson)
+pkg_check_modules(daemon_needs REQUIRED IMPORTED_TARGET GLOBAL inih jansson libsystemd)
 
 add_subdirectory(engine)
 

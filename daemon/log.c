@@ -1,32 +1,53 @@
-// Lines on standard error.
+// Lines on standard error, with their priorities if that is the journal.
 #include "daemon/log.h"
 
 #include "ir/base/fail.h"
 
+#include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
 
-__attribute__((format(printf, 2, 0))) static void log_line(const char *level, const char *format,
+// The variable alone is not enough: a service's children inherit it, whatever they write to.
+static bool goes_to_journal(void) {
+    const char *stream = getenv("JOURNAL_STREAM");
+    struct stat file;
+    if (!stream || fstat(STDERR_FILENO, &file) != 0)
+        return false;
+    char ours[48];
+    snprintf(ours, sizeof ours, "%llu:%llu", (unsigned long long)file.st_dev,
+             (unsigned long long)file.st_ino);
+    return strcmp(stream, ours) == 0;
+}
+
+__attribute__((format(printf, 2, 0))) static void log_line(const char *prefix, const char *format,
                                                            va_list arguments) {
     struct vyre_error line; // An error's cause is already free of control characters.
     vyre_vfail(&line, VYRE_OK, "", format, arguments);
-    fprintf(stderr, "vyred: %s%s\n", level, line.cause);
+    fprintf(stderr, "%s%s\n", prefix, line.cause);
 }
 
 void log_info(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    log_line("", format, arguments);
+    log_line(goes_to_journal() ? SD_INFO : "vyred: ", format, arguments);
     va_end(arguments);
 }
 
 void log_warning(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    log_line("warning: ", format, arguments);
+    log_line(goes_to_journal() ? SD_WARNING : "vyred: warning: ", format, arguments);
     va_end(arguments);
 }
 
 void log_error(const struct vyre_error *error, const char *file) {
-    char text[2048];
-    fprintf(stderr, "vyred: %s\n", vyre_error_format(error, file, text, sizeof text));
+    char text[2048], *fix = vyre_error_format(error, file, text, sizeof text);
+    const char *cause = strsep(&fix, "\n");
+    bool journal = goes_to_journal();
+    fprintf(stderr, "%s%s\n%s%s\n", journal ? SD_ERR : "vyred: ", cause, journal ? SD_ERR : "",
+            fix ? fix : "");
 }

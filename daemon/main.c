@@ -25,7 +25,9 @@ static const char usage[] =
     "  --device WHICH   auto (the default), gpu, cpu, or an index or UUID from --list-devices\n"
     "  --cache-dir DIR  where to keep compiled kernels (default: /var/cache/vyre for root, and\n"
     "                   ~/.cache/vyre for others)\n"
-    "  --config FILE    limits and tenants (default: " SYSTEM_CONFIG ", if it exists)\n"
+    "  --config FILE    limits and tenants (default: ~/.config/vyre/vyred.ini for others than "
+    "root,\n"
+    "                   else " SYSTEM_CONFIG ", if they exist)\n"
     "  --check-config   check the config file, and exit\n"
     "  --list-devices   list the Vulkan devices, and exit\n"
     "  --version        print the version, and exit\n"
@@ -107,6 +109,14 @@ static const char *default_cache_dir(char path[PATH_MAX]) {
     return under("XDG_CACHE_HOME", "/vyre", path) ? path : under("HOME", "/.cache/vyre", path);
 }
 
+static const char *default_config(char path[PATH_MAX]) {
+    bool has_own = geteuid() != 0 && (under("XDG_CONFIG_HOME", "/vyre/vyred.ini", path) ||
+                                      under("HOME", "/.config/vyre/vyred.ini", path));
+    if (has_own && access(path, F_OK) == 0)
+        return path;
+    return access(SYSTEM_CONFIG, F_OK) == 0 ? SYSTEM_CONFIG : NULL;
+}
+
 static int serve(struct server_params params) {
     char socket[PATH_MAX], cache_dir[PATH_MAX];
     params.socket = params.socket ? params.socket : default_socket(socket);
@@ -155,8 +165,8 @@ int main(int argc, char **argv) {
     if (vyre_is_compile_child(argc, argv))
         return vyre_compile_child_main();
 
-    struct server_params params = {
-        .device = "auto", .config_path = access(SYSTEM_CONFIG, F_OK) == 0 ? SYSTEM_CONFIG : NULL};
+    char config[PATH_MAX];
+    struct server_params params = {.device = "auto", .config_path = default_config(config)};
     switch (parse_flags(argc, argv, &params)) {
     case SERVE:
         return serve(params);

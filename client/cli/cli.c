@@ -1,8 +1,12 @@
 // What every command needs: a connection, usage errors, and text that is safe on a terminal.
 #include "client/cli/cli.h"
 
+#include "ir/base/math.h"
+
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 vyre_status cli_misuse(struct cli *cli, const char *cause, ...) {
     char fix[80];
@@ -19,6 +23,13 @@ vyre_status cli_misuse(struct cli *cli, const char *cause, ...) {
 vyre_status cli_connect(struct cli *cli) {
     struct vyre_connect_params params = {.socket = cli->socket};
     return cli->client ? VYRE_OK : vyre_connect(&params, &cli->client, &cli->error);
+}
+
+bool read_unsigned(const char *text, int base, uint64_t *value) {
+    char *end;
+    errno = 0;
+    *value = strtoull(text, &end, base);
+    return text[0] >= '0' && text[0] <= '9' && !*end && !errno;
 }
 
 // An error's cause is made safe in just the way that these two need.
@@ -48,5 +59,18 @@ struct plain plain_bytes(uint64_t count) {
                  (double)count / (double)(UINT64_C(1) << (10 * power)), " KMGTPE"[power]);
     else
         snprintf(result.text, sizeof result.text, "%" PRIu64 " B", count);
+    return result;
+}
+
+struct plain plain_duration(double ns) {
+    static const struct {
+        double ns;
+        const char *name;
+    } units[] = {{3.6e12, "h"}, {6e10, "min"}, {1e9, "s"}, {1e6, "ms"}, {1e3, "us"}};
+    size_t i = 0;
+    while (i + 1 < VYRE_LEN(units) && ns < units[i].ns)
+        i++;
+    struct plain result;
+    snprintf(result.text, sizeof result.text, "%.1f %s", ns / units[i].ns, units[i].name);
     return result;
 }

@@ -13,8 +13,8 @@ struct cli {
     const char *command;
     word_list words;   // Those after the command that are not options.
     word_list outputs; // Of each -o.
-    const char *socket, *mode;
-    bool json, reference, replace;
+    const char *socket, *mode, *interval, *count;
+    bool json, reference, replace, times;
 
     vyre_client *client; // NULL until it is needed.
     struct vyre_error error;
@@ -28,6 +28,9 @@ vyre_status cli_misuse(struct cli *cli, const char *cause, ...)
 // Does nothing if it has connected already.
 vyre_status cli_connect(struct cli *cli);
 
+// False unless the text is digits of that base and nothing else.
+bool read_unsigned(const char *text, int base, uint64_t *value);
+
 // Writes a line to standard error.
 void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
@@ -38,6 +41,8 @@ struct plain {
 struct plain plain(const char *text);
 // Such as "1.5 GiB".
 struct plain plain_bytes(uint64_t count);
+// Such as "2.5 ms".
+struct plain plain_duration(double ns);
 
 vyre_status command_run(struct cli *cli);
 vyre_status command_check(struct cli *cli);
@@ -45,6 +50,8 @@ vyre_status command_explain(struct cli *cli);
 vyre_status command_ops(struct cli *cli);
 vyre_status command_selftest(struct cli *cli);
 vyre_status command_status(struct cli *cli);
+vyre_status command_top(struct cli *cli);
+vyre_status command_metrics(struct cli *cli);
 vyre_status command_publish(struct cli *cli);
 vyre_status command_unpublish(struct cli *cli);
 vyre_status command_kill(struct cli *cli);

@@ -1,7 +1,6 @@
-// The commands that ask after the daemon or change it: status, publish, unpublish and kill.
+// The commands that ask after the daemon or change it: status, metrics, publish, unpublish, kill.
 #include "client/cli/show.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,12 +26,13 @@ vyre_status command_status(struct cli *cli) {
     return report(cli, vyre_daemon_status);
 }
 
-// False unless the text is digits of that base and nothing else.
-static bool read_unsigned(const char *text, int base, uint64_t *value) {
-    char *end;
-    errno = 0;
-    *value = strtoull(text, &end, base);
-    return text[0] >= '0' && text[0] <= '9' && !*end && !errno;
+vyre_status command_metrics(struct cli *cli) {
+    char *text = NULL;
+    vyre_status status = cli_connect(cli);
+    if (!status && !(status = vyre_daemon_metrics(cli->client, &text, &cli->error)))
+        fputs(text, stdout);
+    free(text);
+    return status;
 }
 
 struct progress {

@@ -43,16 +43,30 @@ static vyre_status upload(struct cli *cli, struct job *job, size_t index, struct
     return vyre_buffer_write(arg->buffer, 0, array->data, params.size, &cli->error);
 }
 
+static vyre_status run_and_wait(struct cli *cli, const struct vyre_task *task) {
+    vyre_job id;
+    struct vyre_job_times times;
+    if (vyre_submit(cli->client, task, 1, &(struct vyre_job_params){.timed = true}, &id,
+                    &cli->error) ||
+        vyre_job_times(cli->client, id, &times, &cli->error))
+        return cli->error.code;
+    if (cli->times)
+        note("queue %s, compile %s, device %s, in all %s",
+             plain_duration((double)times.queue_ns).text,
+             plain_duration((double)times.compile_ns).text,
+             plain_duration((double)times.device_ns).text,
+             plain_duration((double)times.latency_ns).text);
+    return VYRE_OK;
+}
+
 static vyre_status submit(struct cli *cli, struct job *job, struct vyre_arg *args, size_t count) {
     vyre_module *module = NULL;
-    vyre_job id = 0;
     vyre_status status = vyre_module_load(cli->client, job->program, &module, &cli->error);
     for (size_t i = 0; !status && i < count; i++)
         status = upload(cli, job, i, &args[i]);
     if (!status)
-        status = vyre_run(module, args, count, &id, &cli->error);
-    if (!status)
-        status = vyre_wait(cli->client, id, VYRE_FOREVER, &cli->error);
+        status = run_and_wait(
+            cli, &(struct vyre_task){.module = module, .args = args, .arg_count = count});
     for (size_t i = 0; !status && i < count; i++) {
         if (job->arrays[i] && is_written(job, i))
             status = vyre_buffer_read(args[i].buffer, 0, job->arrays[i]->data,

@@ -27,14 +27,15 @@ static const struct command {
     uint32_t least, most; // Words.
     const char *help;
 } commands[] = {
-    {"run", "OP|FILE.vyre [NAME=VALUE ...] [-o NAME=FILE ...] [--json] [--reference]",
-     "Run a library op or a program", command_run, "ojr", 1, UINT32_MAX,
+    {"run", "OP|FILE.vyre [NAME=VALUE ...] [-o NAME=FILE ...] [--json] [--reference] [--times]",
+     "Run a library op or a program", command_run, "ojrt", 1, UINT32_MAX,
      VALUES_HELP
      "\n"
      "  -o, --output NAME=FILE   save an output as .npy, as .safetensors (which holds several),\n"
      "                           or else as raw bytes; - is standard output\n"
      "  --json                   print the other outputs whole, as JSON\n"
      "  --reference              run on the interpreter, with no daemon\n"
+     "  --times                  note the job's queue, compile and device times\n"
      "\n"
      "Examples:\n"
      "  vyre-client run softmax 'x=[[1,2,3],[4,5,6]]'\n"
@@ -49,6 +50,14 @@ static const struct command {
      ""},
     {"status", "[--json]", "Show the device, its tenants and its connections", command_status, "j",
      0, 0, "  --json   print it as JSON\n"},
+    {"top", "[--interval SECONDS] [--count N]", "Watch who is using the device", command_top, "in",
+     0, 0,
+     "On a terminal it redraws until you press q. Elsewhere it prints one frame.\n"
+     "\n"
+     "  --interval SECONDS   what each frame covers; by default 1\n"
+     "  --count N            print this many frames, one after another\n"},
+    {"metrics", "", "Print the daemon's counters for Prometheus", command_metrics, "", 0, 0,
+     "vyre-exporter serves the same over HTTP.\n"},
     {"publish", "[NAME FILE.safetensors|FILE.npy] [--mode 0640] [--replace] [--json]",
      "Put a file's tensors on the device for others to use", command_publish, "mRj", 0, 2,
      "Alone, it lists what is published. FILE may also be an index of shards or a checkpoint's\n"
@@ -67,15 +76,12 @@ static const struct command {
 
 #define COMMON_OPTIONS "shV"
 static const struct option options[] = {
-    {"socket", required_argument, NULL, 's'},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},
-    {"output", required_argument, NULL, 'o'},
-    {"json", no_argument, NULL, 'j'},
-    {"reference", no_argument, NULL, 'r'},
-    {"mode", required_argument, NULL, 'm'},
-    {"replace", no_argument, NULL, 'R'},
-    {0},
+    {"socket", required_argument, NULL, 's'}, {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},      {"output", required_argument, NULL, 'o'},
+    {"json", no_argument, NULL, 'j'},         {"reference", no_argument, NULL, 'r'},
+    {"mode", required_argument, NULL, 'm'},   {"replace", no_argument, NULL, 'R'},
+    {"times", no_argument, NULL, 't'},        {"interval", required_argument, NULL, 'i'},
+    {"count", required_argument, NULL, 'n'},  {0},
 };
 
 static void print_help(const struct command *command) {
@@ -108,6 +114,10 @@ static vyre_status read_arguments(struct cli *cli, int argc, char **argv, bool *
             cli->socket = optarg;
         else if (letter == 'm')
             cli->mode = optarg;
+        else if (letter == 'i')
+            cli->interval = optarg;
+        else if (letter == 'n')
+            cli->count = optarg;
         else if (letter == 'o' || letter == 1)
             (void)VYRE_PUSH(&cli->arena, letter == 'o' ? &cli->outputs : &cli->words, optarg);
     }
@@ -116,6 +126,7 @@ static vyre_status read_arguments(struct cli *cli, int argc, char **argv, bool *
     cli->json = seen['j'];
     cli->reference = seen['r'];
     cli->replace = seen['R'];
+    cli->times = seen['t'];
     return cli->arena.failed ? vyre_out_of_memory(&cli->error) : VYRE_OK;
 }
 

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 
 vyre_status command_run(struct cli *cli) {
+    if (cli->times && cli->reference)
+        return cli_misuse(cli, "--times are the daemon's, so they do not go with --reference");
     struct job job = {0};
     struct outputs outputs = {0};
     vyre_status status = job_prepare(cli, &job, cli->words.items, cli->words.count);

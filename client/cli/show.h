@@ -3,10 +3,13 @@
 
 #include "client/cli/array.h"
 
+#include <jansson.h>
+
 // As NumPy does, shortened if it is long.
 void show_array(const struct array *array);
 // One member of a JSON object, with every element.
 void show_array_json(const struct array *array);
 
+vyre_status parse_report(struct cli *cli, const char *json, json_t **report);
 // For people: objects as lines of fields, and lists of them as tables.
 vyre_status show_report(struct cli *cli, const char *json);

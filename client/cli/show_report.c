@@ -2,7 +2,6 @@
 #include "client/cli/show.h"
 #include "ir/base/math.h"
 
-#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,22 +20,9 @@ static struct plain label_of(const char *key) {
     if (unit && (is_duration(key) || strcmp(unit, "_bytes") == 0))
         *unit = '\0';
     size_t end = strlen(label.text);
-    if (is_duration(key) && !strstr(key, "time"))
+    if (is_duration(key) && !strstr(key, "time") && !strstr(key, "latency"))
         snprintf(label.text + end, sizeof label.text - end, "_time");
     return label;
-}
-
-static struct plain plain_duration(double ns) {
-    static const struct {
-        double ns;
-        const char *name;
-    } units[] = {{3.6e12, "h"}, {6e10, "min"}, {1e9, "s"}, {1e6, "ms"}, {1e3, "us"}};
-    size_t i = 0;
-    while (i + 1 < VYRE_LEN(units) && ns < units[i].ns)
-        i++;
-    struct plain result;
-    snprintf(result.text, sizeof result.text, "%.1f %s", ns / units[i].ns, units[i].name);
-    return result;
 }
 
 static struct plain value_of(const char *key, const json_t *value) {
@@ -95,11 +81,17 @@ static void show_field(const char *key, json_t *value) {
     putchar('\n');
 }
 
+vyre_status parse_report(struct cli *cli, const char *json, json_t **report) {
+    if ((*report = json_loads(json, 0, NULL)))
+        return VYRE_OK;
+    return vyre_fail(&cli->error, VYRE_E_PROTOCOL, VYRE_FIX_REPORT,
+                     "the daemon's answer is not JSON");
+}
+
 vyre_status show_report(struct cli *cli, const char *json) {
-    json_t *report = json_loads(json, 0, NULL), *value;
-    if (!report)
-        return vyre_fail(&cli->error, VYRE_E_PROTOCOL, VYRE_FIX_REPORT,
-                         "the daemon's answer is not JSON");
+    json_t *report, *value;
+    if (parse_report(cli, json, &report))
+        return cli->error.code;
     if (is_table(report))
         show_table(report);
     const char *key;

@@ -17,14 +17,16 @@ enum { CONNECT_TIMEOUT_MS = 30 * 1000 };
 static vyre_status explain_refusal(const char *path, int reason, struct vyre_error *error) {
     if (reason == EACCES || reason == EPERM)
         return vyre_fail(error, VYRE_E_PERMISSION,
-                         "Ask an administrator to add you to the socket's group, and log in again.",
+                         "Have an administrator add you to the socket's group (for the service, "
+                         "`adduser USER vyre`), and log in again.",
                          "you may not use the daemon at %s", path);
     if (reason == EMFILE || reason == ENFILE)
         return vyre_fail(error, VYRE_E_LIMIT, "Close some files, or raise `ulimit -n`.",
                          "no file descriptor is left for a connection to %s", path);
     char text[128];
     return vyre_fail(error, reason == EAGAIN ? VYRE_E_TIMEOUT : VYRE_E_NO_DAEMON,
-                     "Start vyred, or set VYRE_SOCKET to the socket of one that is running.",
+                     "Start vyred (as a service, `systemctl start vyred.socket`), or set "
+                     "VYRE_SOCKET to the socket of one that is running.",
                      "no daemon answers at %s: %s", path, strerror_r(reason, text, sizeof text));
 }
 
@@ -116,14 +118,11 @@ static vyre_status greet(vyre_client *client, const char *name, vyre_deadline de
     client->id = welcome->connection;
     client->queue_depth = welcome->queue_depth;
     client->spin_ns = welcome->spin_ns;
-    return VYRE_OK;
+    return vyre_trace_open(client, shortened, error);
 }
 
-vyre_status vyre_connect(const struct vyre_connect_params *params, vyre_client **out,
-                         struct vyre_error *error) {
-    const struct vyre_connect_params defaults = {0};
-    params = params ? params : &defaults;
-    *out = NULL;
+static vyre_status try_to_connect(const struct vyre_connect_params *params, vyre_client **out,
+                                  struct vyre_error *error) {
     int timeout_ms = params->timeout_ms ? (int)VYRE_MIN(params->timeout_ms, INT_MAX) : VYRE_FOREVER;
     int connect_ms = params->timeout_ms ? timeout_ms : CONNECT_TIMEOUT_MS;
     vyre_deadline deadline = vyre_deadline_in(connect_ms);
@@ -147,6 +146,16 @@ vyre_status vyre_connect(const struct vyre_connect_params *params, vyre_client *
     return status;
 }
 
+vyre_status vyre_connect(const struct vyre_connect_params *params, vyre_client **out,
+                         struct vyre_error *error) {
+    const struct vyre_connect_params defaults = {0};
+    params = params ? params : &defaults;
+    *out = NULL;
+    vyre_status status = try_to_connect(params, out, error);
+    // A daemon that took the connection just as it stopped may have a successor on its socket.
+    return status == VYRE_E_DISCONNECTED ? try_to_connect(params, out, error) : status;
+}
+
 void vyre_disconnect(vyre_client *client) {
     if (!client)
         return;
@@ -165,6 +174,7 @@ void vyre_disconnect(vyre_client *client) {
     vyre_objects_free(client);
     vyre_outcomes_free(client);
     vyre_callbacks_free(client);
+    vyre_trace_close(client);
     vyre_channel_close(&client->channel);
     vyre_pool_reset(&client->pool);
     if (client->fork_witness)
@@ -178,6 +188,10 @@ uint64_t vyre_connection_id(const vyre_client *client) {
 
 vyre_status vyre_daemon_status(vyre_client *client, char **json, struct vyre_error *error) {
     return vyre_ask_text(client, VYRE_REQUEST(STATUS, 0, .status = VYRE_EMPTY), json, error);
+}
+
+vyre_status vyre_daemon_metrics(vyre_client *client, char **text, struct vyre_error *error) {
+    return vyre_ask_text(client, VYRE_REQUEST(METRICS, 0, .metrics = VYRE_EMPTY), text, error);
 }
 
 vyre_status vyre_set_priority(vyre_client *client, vyre_priority priority,

@@ -45,7 +45,7 @@ struct vyre_outcome {
     uint64_t serial;
     struct vyre_error *error; // Or NULL.
     bool reported, timed;
-    uint64_t queue_ns, compile_ns, device_ns;
+    struct vyre_job_times times;
 };
 
 struct vyre_client {
@@ -84,6 +84,8 @@ struct vyre_client {
     pthread_mutex_t staging_lock; // Taken before the other, for the whole of a large transfer.
     vyre_buffer *staging;
     uint64_t staging_jobs[2]; // The last to use each half.
+
+    struct vyre_trace *trace; // Or NULL.
 
     struct vyre_pool pool; // For the message in hand. It does not last through a wait.
 };
@@ -159,6 +161,23 @@ void vyre_callbacks_add(vyre_client *client, vyre_job job, const struct vyre_job
 void vyre_callbacks_fail(vyre_client *client, vyre_job job, const struct vyre_error *error);
 void vyre_callbacks_free(vyre_client *client);
 
+// --- trace.c
+
+// What a trace calls a job.
+struct vyre_title {
+    char text[96];
+};
+
+// Leaves `client->trace` NULL unless a trace is wanted. The calls after the next need one.
+vyre_status vyre_trace_open(vyre_client *client, const char *name, struct vyre_error *error);
+void vyre_trace_close(vyre_client *client);
+// The program's name, and the first ops that it is made of.
+struct vyre_title vyre_title_of(const vyre_program *program);
+// Notes that the next request is a job. False if memory ran out.
+bool vyre_trace_expect(vyre_client *client, const struct vyre_title *title, bool timed);
+// Traces a reply that has times, and takes them out unless the application asked for them.
+void vyre_trace_take(vyre_client *client, Vyre__Reply *reply);
+
 // --- buffer.c and job.c
 
 vyre_buffer *vyre_buffer_new(vyre_client *client, uint64_t size, struct vyre_error *error);
@@ -166,4 +185,5 @@ vyre_status vyre_buffer_make(vyre_client *client, const struct vyre_buffer_param
                              vyre_buffer **out, struct vyre_error *error);
 
 // Queues one task as part of a read or a write, once there is room.
-vyre_status vyre_post_transfer(vyre_client *client, Vyre__Task *task, struct vyre_error *error);
+vyre_status vyre_post_transfer(vyre_client *client, Vyre__Task *task, bool writes,
+                               struct vyre_error *error);

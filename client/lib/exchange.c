@@ -92,7 +92,9 @@ static struct vyre_call *unlink_call(vyre_client *client, uint64_t serial) {
     return call;
 }
 
-static void take_reply(vyre_client *client, const Vyre__Reply *reply) {
+static void take_reply(vyre_client *client, Vyre__Reply *reply) {
+    if (client->trace && reply->times)
+        vyre_trace_take(client, reply);
     if (reply->serial) {
         struct vyre_call *call = unlink_call(client, reply->serial);
         if (!(call ? answer(call, reply) : vyre_outcome_add(client, reply))) {
@@ -112,7 +114,7 @@ static void take_frames(vyre_client *client) {
             vyre_bad_reply(&client->ended);
         if (!frame.bytes)
             return;
-        const Vyre__Reply *reply =
+        Vyre__Reply *reply =
             vyre_pool_unpack(&client->pool, &vyre__reply__descriptor, frame.bytes, frame.size);
         if (reply)
             take_reply(client, reply);

@@ -4,24 +4,31 @@
 #include "proto/program.h"
 
 #include <assert.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static_assert(VYRE_MAX_TASKS == VYRE_MAX_WIRE_TASKS && VYRE_MAX_SLOTS == VYRE_MAX_WIRE_SLOTS,
               "the header states the protocol's limits");
 
-struct vyre_module {
+// Titles are filled in only while there is a trace.
+struct titled {
     struct vyre_object object;
+    struct vyre_title title;
+};
+
+struct vyre_module {
+    struct titled base;
 };
 
 struct vyre_recording {
-    struct vyre_object object;
+    struct titled base;
 };
 
 // Posts a request that makes a handle, and gives the object for it.
-static vyre_status post_creation(vyre_client *client, Vyre__Request *request,
-                                 struct vyre_object **out, struct vyre_error *error) {
+static vyre_status post_creation(vyre_client *client, Vyre__Request *request, struct titled **out,
+                                 struct vyre_error *error) {
     struct vyre_error failure;
-    struct vyre_object *object = vyre_object_create(client, sizeof *object, &failure);
+    struct vyre_object *object = vyre_object_create(client, sizeof **out, &failure);
     if (!object)
         return vyre_pass_on(error, &failure);
     request->handle = object->handle;
@@ -29,7 +36,7 @@ static vyre_status post_creation(vyre_client *client, Vyre__Request *request,
     if (status)
         vyre_object_discard(object);
     else
-        *out = object;
+        *out = (struct titled *)object;
     return status;
 }
 
@@ -41,12 +48,14 @@ vyre_status vyre_module_load(vyre_client *client, const vyre_program *program, v
     if (!program)
         return vyre_missing("the program", error);
     ProtobufCBinaryData bytes = {0};
-    struct vyre_object *object = NULL;
+    struct titled *object = NULL;
     vyre_status status = vyre_program_encode(program, &bytes, error);
     if (!status && !(status = vyre_enter(client, error))) {
         status = vyre_flush_if_full(client, error);
         if (!status)
             status = post_creation(client, VYRE_REQUEST(LOAD, 0, .load = bytes), &object, error);
+        if (object && client->trace)
+            object->title = vyre_title_of(program);
         vyre_leave(client, status);
     }
     free(bytes.data);
@@ -61,9 +70,9 @@ void vyre_module_destroy(vyre_module *module) {
 vyre_status vyre_module_explain(vyre_module *module, char **text, struct vyre_error *error) {
     if (!module)
         return vyre_missing("the module", error);
-    return vyre_ask_text(module->object.client,
-                         VYRE_REQUEST(EXPLAIN, module->object.handle, .explain = VYRE_EMPTY), text,
-                         error);
+    return vyre_ask_text(module->base.object.client,
+                         VYRE_REQUEST(EXPLAIN, module->base.object.handle, .explain = VYRE_EMPTY),
+                         text, error);
 }
 
 // --- Tasks as messages, in the client's pool
@@ -185,6 +194,18 @@ static vyre_status encode_tasks(vyre_client *client, const struct vyre_task *tas
     return e.status;
 }
 
+// For tasks that have been encoded, and so are sound. A job is named after its first program.
+static void entitle(struct vyre_title *title, const struct vyre_task *tasks, size_t count) {
+    const char *name = !count ? "nothing" : tasks->kind == VYRE_TASK_COPY ? "copy" : "fill";
+    for (size_t i = count; i-- > 0;)
+        if (tasks[i].kind == VYRE_TASK_RUN)
+            name = tasks[i].module->base.title.text;
+    if (count > 1)
+        snprintf(title->text, sizeof title->text, "%.72s (%zu tasks)", name, count);
+    else
+        snprintf(title->text, sizeof title->text, "%s", name);
+}
+
 // --- Jobs
 
 // Waiting here, and not on a full socket, leaves the way open for another thread's cancel.
@@ -198,7 +219,10 @@ static vyre_status await_room(vyre_client *client, struct vyre_error *error) {
 }
 
 static vyre_status post_job(vyre_client *client, uint32_t recording, Vyre__Submit *submit,
-                            struct vyre_error *error) {
+                            const struct vyre_title *title, struct vyre_error *error) {
+    if (client->trace && !vyre_trace_expect(client, title, submit->timed))
+        return vyre_out_of_memory(error);
+    submit->timed |= client->trace != NULL;
     vyre_status status =
         vyre_post(client, VYRE_REQUEST(SUBMIT, recording, .submit = submit), error);
     if (!status)
@@ -206,23 +230,25 @@ static vyre_status post_job(vyre_client *client, uint32_t recording, Vyre__Submi
     return status;
 }
 
-vyre_status vyre_post_transfer(vyre_client *client, Vyre__Task *task, struct vyre_error *error) {
+vyre_status vyre_post_transfer(vyre_client *client, Vyre__Task *task, bool writes,
+                               struct vyre_error *error) {
+    static const struct vyre_title titles[] = {{"read"}, {"write"}};
     Vyre__Submit submit = VYRE__SUBMIT__INIT;
     submit.tasks = &task;
     submit.n_tasks = 1;
     submit.transfer = true;
     vyre_status status = await_room(client, error);
-    return status ? status : post_job(client, 0, &submit, error);
+    return status ? status : post_job(client, 0, &submit, &titles[writes], error);
 }
 
 static vyre_status queue_job(vyre_client *client, uint32_t recording, Vyre__Submit *submit,
-                             const struct vyre_job_params *params, vyre_job *job,
-                             struct vyre_error *error) {
+                             const struct vyre_title *title, const struct vyre_job_params *params,
+                             vyre_job *job, struct vyre_error *error) {
     bool has_callback = params && params->callback;
     if (has_callback && !vyre_callbacks_reserve(client))
         return vyre_out_of_memory(error);
     submit->timed = params && params->timed;
-    vyre_status status = post_job(client, recording, submit, error);
+    vyre_status status = post_job(client, recording, submit, title, error);
     if (status)
         return status;
     if (job)
@@ -240,7 +266,10 @@ static vyre_status queue_tasks(vyre_client *client, const struct vyre_task *task
     vyre_status status = await_room(client, error);
     if (!status)
         status = encode_tasks(client, tasks, count, &submit.tasks, error);
-    return status ? status : queue_job(client, 0, &submit, params, job, error);
+    struct vyre_title title;
+    if (!status && client->trace)
+        entitle(&title, tasks, count);
+    return status ? status : queue_job(client, 0, &submit, &title, params, job, error);
 }
 
 // The jobs exist by now, so trouble in sending them is reported as their outcome, and only so.
@@ -277,7 +306,7 @@ vyre_status vyre_run(vyre_module *module, const struct vyre_arg *args, size_t ar
     if (!module)
         return vyre_missing("the module", error);
     struct vyre_task task = {.module = module, .args = args, .arg_count = arg_count};
-    return vyre_submit(module->object.client, &task, 1, NULL, job, error);
+    return vyre_submit(module->base.object.client, &task, 1, NULL, job, error);
 }
 
 // --- Recorded jobs
@@ -290,12 +319,14 @@ vyre_status vyre_record(vyre_client *client, const struct vyre_task *tasks, size
         return status;
     Vyre__Record record = VYRE__RECORD__INIT;
     record.n_tasks = count;
-    struct vyre_object *object = NULL;
+    struct titled *object = NULL;
     status = vyre_flush_if_full(client, error);
     if (!status)
         status = encode_tasks(client, tasks, count, &record.tasks, error);
     if (!status)
         status = post_creation(client, VYRE_REQUEST(RECORD, 0, .record = &record), &object, error);
+    if (object && client->trace)
+        entitle(&object->title, tasks, count);
     *out = (vyre_recording *)object;
     return vyre_leave(client, status);
 }
@@ -309,7 +340,7 @@ vyre_status vyre_replay(vyre_recording *recording, const vyre_cell *slots, size_
                         struct vyre_error *error) {
     if (!recording || (slot_count && !slots))
         return vyre_missing(recording ? "the list of slots" : "the recording", error);
-    vyre_client *client = recording->object.client;
+    vyre_client *client = recording->base.object.client;
     vyre_status status = vyre_enter(client, error);
     if (status)
         return status;
@@ -318,6 +349,7 @@ vyre_status vyre_replay(vyre_recording *recording, const vyre_cell *slots, size_
     submit.n_slots = slot_count;
     status = await_room(client, error);
     if (!status)
-        status = queue_job(client, recording->object.handle, &submit, params, job, error);
+        status = queue_job(client, recording->base.object.handle, &submit, &recording->base.title,
+                           params, job, error);
     return send_and_leave(client, status);
 }

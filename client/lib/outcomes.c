@@ -33,11 +33,11 @@ bool vyre_outcome_add(vyre_client *client, const Vyre__Reply *reply) {
     if (!outcome)
         return false;
     *outcome = (struct vyre_outcome){.serial = reply->serial, .timed = reply->times != NULL};
-    if (reply->times) {
-        outcome->queue_ns = reply->times->queue_ns;
-        outcome->compile_ns = reply->times->compile_ns;
-        outcome->device_ns = reply->times->device_ns;
-    }
+    if (reply->times)
+        outcome->times = (struct vyre_job_times){.queue_ns = reply->times->queue_ns,
+                                                 .compile_ns = reply->times->compile_ns,
+                                                 .device_ns = reply->times->device_ns,
+                                                 .latency_ns = reply->times->latency_ns};
     if (reply->error) {
         if (!(outcome->error = malloc(sizeof *outcome->error)))
             return false;
@@ -105,9 +105,7 @@ vyre_status vyre_job_times(vyre_client *client, vyre_job job, struct vyre_job_ti
     status = wait_for(client, job, client->timeout_ms, error);
     const struct vyre_outcome *outcome = find_outcome(client, job);
     if (outcome && outcome->timed)
-        *times = (struct vyre_job_times){.queue_ns = outcome->queue_ns,
-                                         .compile_ns = outcome->compile_ns,
-                                         .device_ns = outcome->device_ns};
+        *times = outcome->times;
     else if (!status)
         status = vyre_fail(error, VYRE_E_NOT_FOUND, "Submit it as `timed`, and ask soon after.",
                            "the times of job %" PRIu64 " were not kept", job);

@@ -34,7 +34,7 @@ static vyre_status write_piece(const struct transfer *t, size_t at, size_t size,
     Vyre__Task task = VYRE__TASK__INIT;
     task.kind_case = VYRE__TASK__KIND_WRITE;
     task.write = &write;
-    vyre_status status = vyre_post_transfer(t->client, &task, error);
+    vyre_status status = vyre_post_transfer(t->client, &task, true, error);
     return status ? status : vyre_flush_if_full(t->client, error);
 }
 
@@ -135,7 +135,7 @@ static vyre_status start_copy(const struct transfer *t, struct piece piece,
     Vyre__Task task = VYRE__TASK__INIT;
     task.kind_case = VYRE__TASK__KIND_COPY;
     task.copy = &copy;
-    vyre_status status = vyre_post_transfer(t->client, &task, error);
+    vyre_status status = vyre_post_transfer(t->client, &task, t->writes, error);
     if (status)
         return status;
     *piece.job = t->client->last;

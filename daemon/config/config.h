@@ -49,6 +49,7 @@ struct config {
     uint64_t cache_bytes; // Or CONFIG_UNSET, as is the next.
     uint64_t client_spin_ns;
     uint64_t drain_ns;
+    uint64_t idle_exit_ns; // 0 for never.
     uint64_t socket_mode;
     struct groups admin_groups;
 

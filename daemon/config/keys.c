@@ -153,6 +153,8 @@ static const struct key daemon_keys[] = {
     {"admin_group", DAEMON(admin_groups), read_groups, .wants = "names or numbers of groups"},
     {"socket_mode", DAEMON(socket_mode), read_mode, "an octal mode, such as 0660", .most = 0777},
     {"drain_time", DAEMON(drain_ns), read_duration, .wants = "a time with its unit, such as 5s"},
+    {"idle_exit", DAEMON(idle_exit_ns), read_duration,
+     .wants = "a time with its unit, such as 10min, or 0 for never"},
     {"client_spin", DAEMON(client_spin_ns), read_duration, "a time of up to 10ms, such as 50us",
      .most = 10 * MS},
     {0},

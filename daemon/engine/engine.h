@@ -82,6 +82,8 @@ struct vyre_engine_stats {
     uint64_t plans_made, pipelines_compiled, pipelines_from_disk, cache_bytes;
 };
 void vyre_engine_stats(const struct vyre_engine *engine, struct vyre_engine_stats *stats);
+// For how much longer than its jobs' time limits can explain the device has held a submission.
+uint64_t vyre_engine_overdue_ns(struct vyre_engine *engine);
 
 // --- Accounts
 
@@ -135,6 +137,7 @@ struct vyre_completion {
     const void *data;               // What its reads gave, end to end, or the explanation.
     size_t size;
     uint64_t queue_ns, compile_ns, device_ns;
+    uint64_t arrival_ns, latency_ns; // When it was queued, by uv_hrtime(), and how long ago.
 };
 
 struct vyre_stream_params {

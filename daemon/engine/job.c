@@ -118,11 +118,14 @@ static void count(const struct job *job) {
 
 static void report(const struct job *job) {
     const struct vyre_stream *stream = job->stream;
+    uint64_t now = VYRE_MAX(stream->engine->now, job->queued_at);
     struct vyre_completion completion = {.tag = job->tag,
                                          .error = job->error,
                                          .queue_ns = job->queue_ns,
                                          .compile_ns = job->compile_ns,
-                                         .device_ns = job->device_ns};
+                                         .device_ns = job->device_ns,
+                                         .arrival_ns = job->queued_at,
+                                         .latency_ns = now - job->queued_at};
     if (!job->error && job->text) {
         completion.data = job->text;
         completion.size = strlen(job->text);

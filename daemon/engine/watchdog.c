@@ -72,3 +72,17 @@ uint64_t watchdog_check(struct vyre_engine *engine) {
     script_set_cancel(watchdog->suspect->script, true);
     return watchdog->verdict_at = engine->now + engine->tuning.grace_ns;
 }
+
+// Either lane may be waiting for the other, so the longest limit in both counts. Twice that leaves
+// time for a late job to be stopped.
+uint64_t vyre_engine_overdue_ns(struct vyre_engine *engine) {
+    uint64_t now = uv_hrtime(), since = now, limit = 0;
+    for (struct lane *lane = engine->lanes; lane < engine->lanes + LANE_COUNT; lane++) {
+        const struct flight *flight = lane_oldest(lane);
+        for (uint32_t i = 0; flight && i < flight->part_count; i++) {
+            since = VYRE_MIN(since, lane->started_at);
+            limit = VYRE_MAX(limit, account_time_limit(flight->parts[i].job->stream->account));
+        }
+    }
+    return now - VYRE_MIN(since + 2 * limit, now);
+}

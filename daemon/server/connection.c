@@ -90,11 +90,16 @@ void connection_expect(struct connection *connection, const struct pending *pend
         connection->awaited = pending->serial;
 }
 
-static void count_job(struct connection *connection, bool failed) {
+static void count_job(struct connection *connection, const struct vyre_completion *completion,
+                      bool failed) {
     struct job_counts *all[] = {&connection->jobs, &connection->tenant->jobs,
                                 &connection->server->jobs};
-    for (size_t i = 0; i < VYRE_LEN(all); i++)
-        ++*(failed ? &all[i]->failed : &all[i]->done);
+    for (size_t i = 0; i < VYRE_LEN(all); i++) {
+        if (failed)
+            all[i]->failed++;
+        else
+            count_done(all[i], completion);
+    }
 }
 
 static void conclude_oldest(struct connection *connection,
@@ -112,7 +117,7 @@ static void conclude_oldest(struct connection *connection,
         error = outcome.code ? &outcome : NULL;
     }
     if (pending.is_counted)
-        count_job(connection, error != NULL);
+        count_job(connection, completion, error != NULL);
     if (!error && !pending.is_call && !pending.is_timed)
         return;
 
@@ -120,6 +125,8 @@ static void conclude_oldest(struct connection *connection,
     times.queue_ns = completion->queue_ns;
     times.compile_ns = completion->compile_ns;
     times.device_ns = completion->device_ns;
+    times.arrival_ns = completion->arrival_ns;
+    times.latency_ns = completion->latency_ns;
     Vyre__Reply reply = VYRE__REPLY__INIT;
     reply.serial = pending.serial;
     reply.times = pending.is_timed ? &times : NULL;
@@ -169,6 +176,7 @@ static void tear_down(struct connection *connection) {
     intake_abandon(connection);
     vyre_account_refund(connection->tenant->account, connection->output_charge);
     tenant_leave(connection->tenant);
+    service_await_idleness(server);
 
     shutdown(connection->channel.socket, SHUT_RDWR);
     close_poll(&connection->socket_poll);

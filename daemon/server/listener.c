@@ -82,12 +82,18 @@ vyre_status listener_open(struct listener *listener, const char *path, mode_t mo
     return status;
 }
 
+void listener_adopt(struct listener *listener, int socket) {
+    fcntl(socket, F_SETFL, fcntl(socket, F_GETFL) | O_NONBLOCK);
+    *listener = (struct listener){
+        .socket = socket, .spare = fcntl(socket, F_DUPFD_CLOEXEC, 0), .inherited = true};
+}
+
 void listener_close(struct listener *listener) {
     if (listener->socket < 0)
         return;
     // The path may belong to another daemon by now.
     struct stat info;
-    if (lstat(listener->path, &info) == 0 && info.st_ino == listener->inode)
+    if (!listener->inherited && lstat(listener->path, &info) == 0 && info.st_ino == listener->inode)
         unlink(listener->path);
     close(listener->socket);
     if (listener->spare >= 0)

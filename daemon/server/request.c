@@ -117,6 +117,7 @@ static const struct request_kind {
     [VYRE__REQUEST__KIND_SYNC] = {.serve = serve_sync},
     [VYRE__REQUEST__KIND_EXPLAIN] = {serve_explain, .is_brief = true},
     [VYRE__REQUEST__KIND_STATUS] = {.serve = serve_status},
+    [VYRE__REQUEST__KIND_METRICS] = {.serve = serve_metrics},
     [VYRE__REQUEST__KIND_SET_PRIORITY] = {.serve = serve_set_priority},
     [VYRE__REQUEST__KIND_KILL] = {.serve = serve_kill},
     [VYRE__REQUEST__KIND_PUBLISH] = {serve_publish, .is_brief = true},

@@ -30,8 +30,8 @@ typedef vyre_status request_handler(struct request *request, struct vyre_error *
 request_handler serve_create_buffer, serve_load, serve_explain, serve_release;
 // jobs.c
 request_handler serve_submit, serve_read, serve_record, serve_cancel;
-// status.c
-request_handler serve_status;
+// status.c and metrics.c
+request_handler serve_status, serve_metrics;
 // publish.c and attach.c
 request_handler serve_publish, serve_unpublish, serve_list_published, serve_attach, serve_open_part;
 // handoff.c

@@ -15,19 +15,27 @@
 
 // A burst of new clients must not hold up the jobs of those that are here.
 enum { ACCEPTS_AT_ONCE = 4 };
+enum { STALL_NS = 1000 * 1000 * 1000 };
 
 bool server_is_admin(const struct server *server, const struct peer *peer) {
     return peer->uid == 0 || peer->uid == geteuid() ||
            peer_in_any(peer, &server->config->admin_groups);
 }
 
+const char *server_health(const struct server *server) {
+    struct vyre_engine_stats stats;
+    vyre_engine_stats(server->engine, &stats);
+    if (stats.lost)
+        return "lost";
+    return vyre_engine_overdue_ns(server->engine) > STALL_NS ? "stalled" : "ready";
+}
+
 // --- The config
 
-static struct config *load_config(const char *path) {
-    struct vyre_error error;
+static struct config *load_config(const char *path, struct vyre_error *error) {
     struct config *config = malloc(sizeof *config);
-    if (config ? config_load(path, config, &error) : vyre_out_of_memory(&error)) {
-        log_error(&error, path);
+    if (config ? config_load(path, config, error) : vyre_out_of_memory(error)) {
+        log_error(error, path);
         free(config);
         return NULL;
     }
@@ -49,7 +57,8 @@ static struct vyre_engine_limits engine_limits(const struct config *config) {
 }
 
 static void reload(struct server *server) {
-    struct config *old = server->config, *config = load_config(server->params->config_path);
+    struct vyre_error error;
+    struct config *old = server->config, *config = load_config(server->params->config_path, &error);
     if (!config) {
         log_warning("keeping the old settings");
         return;
@@ -76,6 +85,7 @@ static void close_all(struct server *server) {
     connections_settle(server);
     offers_close(server);
     publications_free(server);
+    service_close(server);
     uv_close((uv_handle_t *)&server->drain_timer, NULL);
     uv_close((uv_handle_t *)&server->next_turn, NULL);
     for (size_t i = 0; i < VYRE_LEN(server->signals); i++) {
@@ -100,24 +110,33 @@ static void close_soon(void *context) {
 
 // Takes no more clients or requests, and gives the jobs under way some time to end.
 static void drain(struct server *server) {
+    service_stopping();
     uv_close((uv_handle_t *)&server->listener_poll, NULL);
     listener_close(&server->listener);
     uv_timer_start(&server->drain_timer, on_drain_timer, server->config->drain_ns / 1000000, 0);
     vyre_engine_drain(server->engine, close_soon);
 }
 
+void server_stop(struct server *server, const char *news) {
+    if (server->ending.code) {
+        close_soon(server);
+        return;
+    }
+    log_info("%s", news);
+    vyre_fail(&server->ending, VYRE_E_DISCONNECTED,
+              "Connect again once it is back, and make your buffers again.",
+              "the daemon was stopped");
+    drain(server);
+}
+
 static void on_signal(uv_signal_t *handle, int number) {
     struct server *server = handle->data;
-    if (number == SIGHUP) {
+    if (number != SIGHUP) {
+        server_stop(server, "stopping");
+    } else if (!server->ending.code) {
+        service_reloading();
         reload(server);
-    } else if (server->ending.code) {
-        close_soon(server);
-    } else {
-        log_info("stopping");
-        vyre_fail(&server->ending, VYRE_E_DISCONNECTED,
-                  "Connect again once it is back, and make your buffers again.",
-                  "the daemon was stopped");
-        drain(server);
+        service_ready(server);
     }
 }
 
@@ -179,14 +198,17 @@ static void announce(const struct server *server) {
         log_warning("there is no usable GPU, so jobs will run slowly on a CPU device");
     log_info("using the %s device %s (%s)", stats.device->is_cpu ? "CPU" : "GPU",
              stats.device->name, stats.device->driver);
-    log_info("listening on %s", server->params->socket);
+    log_info("listening on %s",
+             server->listener.inherited ? "the service manager's socket" : server->params->socket);
 }
 
 // The socket comes first, so that clients who arrive while the device opens wait their turn.
 static vyre_status start(struct server *server, struct vyre_error *error) {
     const struct server_params *params = server->params;
-    vyre_status status = listener_open(&server->listener, params->socket,
-                                       (mode_t)server->config->socket_mode, error);
+    vyre_status status = server->listener.inherited
+                             ? VYRE_OK
+                             : listener_open(&server->listener, params->socket,
+                                             (mode_t)server->config->socket_mode, error);
     if (status)
         return status;
     struct vyre_engine_params engine = {.device = params->device,
@@ -204,11 +226,23 @@ static vyre_status start(struct server *server, struct vyre_error *error) {
     server->listener_poll.data = server;
     uv_poll_start(&server->listener_poll, UV_READABLE, on_listener);
     announce(server);
+    service_ready(server);
     return VYRE_OK;
+}
+
+// Under a service manager they would otherwise wait on, and have it start the daemon again.
+static void disappoint_waiting(struct listener *listener, const struct vyre_error *failure) {
+    struct vyre_error why;
+    vyre_fail(&why, VYRE_E_NO_DAEMON, "Have its administrator read its log: `journalctl -u vyred`.",
+              "the daemon could not start: %s", failure->cause);
+    for (int socket; listener->socket >= 0 && (socket = listener_accept(listener)) >= 0;)
+        turn_away(socket, &why);
+    listener_close(listener);
 }
 
 static bool serve(struct server *server) {
     watch_signals(server);
+    service_open(server);
     uv_timer_init(&server->loop, &server->drain_timer);
     uv_idle_init(&server->loop, &server->next_turn);
     server->drain_timer.data = server->next_turn.data = server;
@@ -217,7 +251,7 @@ static bool serve(struct server *server) {
     bool started = start(server, &error) == VYRE_OK;
     if (!started) {
         log_error(&error, NULL);
-        listener_close(&server->listener);
+        disappoint_waiting(&server->listener, &error);
         close_all(server);
     }
     uv_run(&server->loop, UV_RUN_DEFAULT);
@@ -231,11 +265,21 @@ static bool serve(struct server *server) {
 bool server_run(const struct server_params *params) {
     signal(SIGPIPE, SIG_IGN);
     struct server server = {.params = params,
-                            .config = load_config(params->config_path),
+                            .listener.socket = -1,
                             .most_connections_each = raise_file_limit(),
                             .started_ns = uv_hrtime()};
-    if (!server.config)
+    struct vyre_error error;
+    int inherited;
+    if (service_take_socket(&inherited, &error)) {
+        log_error(&error, NULL);
         return false;
+    }
+    if (inherited >= 0)
+        listener_adopt(&server.listener, inherited);
+    if (!(server.config = load_config(params->config_path, &error))) {
+        disappoint_waiting(&server.listener, &error);
+        return false;
+    }
     int problem = uv_loop_init(&server.loop);
     if (problem)
         log_warning("cannot start the event loop: %s", uv_strerror(problem));

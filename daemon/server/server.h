@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/server/listener.h"
+#include "daemon/server/service.h"
 #include "daemon/server/tenant.h"
 #include "proto/pool.h"
 
@@ -22,6 +23,7 @@ struct server {
 
     struct listener listener;
     uv_poll_t listener_poll;
+    struct service service;
     uv_signal_t signals[3];
     uv_timer_t drain_timer;
     struct vyre_error ending; // Set once it takes no more requests: what clients will be told.
@@ -35,7 +37,7 @@ struct server {
     uv_idle_t next_turn;   // ...until this runs.
     size_t connection_count;
     size_t most_connections_each; // So that one tenant cannot take every descriptor.
-    uint64_t last_connection_id;
+    uint64_t last_connection_id, last_tenant_id;
 
     struct list publications, claims, offers;
 
@@ -43,6 +45,12 @@ struct server {
     uint64_t started_ns;
     struct vyre_pool pool; // For the request in hand.
 };
+
+// Logs `news`, takes no more requests, and closes once the jobs under way have had their time.
+void server_stop(struct server *server, const char *news);
+
+// "ready", "stalled" or "lost".
+const char *server_health(const struct server *server);
 
 // Root, the daemon's own user, and the config's `admin_group`.
 bool server_is_admin(const struct server *server, const struct peer *peer);

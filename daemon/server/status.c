@@ -9,7 +9,8 @@ static const char *priority_name(uint64_t priority) {
 static json_t *describe_tenant(const struct tenant *tenant) {
     struct vyre_account_usage usage;
     vyre_account_usage(tenant->account, &usage);
-    return json_pack("{so sI ss sI sI sI sI sI sI sI sI sI sI sI sb}",
+    return json_pack("{sI so sI ss sI sI sI sI sI sI sI sI sI sI sI sI sI sI sb}",
+        "id", AS_JSON(tenant->id),
         "name", json_text(tenant->name),
         "weight", AS_JSON(tenant->settings->weight),
         "priority", priority_name(tenant->settings->priority),
@@ -24,6 +25,9 @@ static json_t *describe_tenant(const struct tenant *tenant) {
         "queue_depth", AS_JSON(tenant->settings->queue_depth),
         "jobs_done", AS_JSON(tenant->jobs.done),
         "jobs_failed", AS_JSON(tenant->jobs.failed),
+        "queue_ns", AS_JSON(tenant->jobs.queue_ns),
+        "compile_ns", AS_JSON(tenant->jobs.compile_ns),
+        "latency_ns", AS_JSON(tenant->jobs.latency_ns),
         "suspended", usage.suspended);
 }
 
@@ -31,7 +35,7 @@ static json_t *describe_connection(const struct connection *connection) {
     struct vyre_stream_usage usage;
     vyre_stream_usage(connection->stream, &usage);
     uint64_t priority = VYRE_MIN(connection->priority, connection->tenant->settings->priority);
-    return json_pack("{sI sI so ss so ss sI sI sI sI sI}",
+    return json_pack("{sI sI so ss so ss sI sI sI sI sI sI sI sI}",
         "id", AS_JSON(connection->id),
         "pid", AS_JSON(connection->peer.pid),
         "user", json_text(connection->peer.user),
@@ -42,18 +46,22 @@ static json_t *describe_connection(const struct connection *connection) {
         "device_ns", AS_JSON(usage.device_ns),
         "queued", AS_JSON(usage.jobs_queued),
         "jobs_done", AS_JSON(connection->jobs.done),
-        "jobs_failed", AS_JSON(connection->jobs.failed));
+        "jobs_failed", AS_JSON(connection->jobs.failed),
+        "queue_ns", AS_JSON(connection->jobs.queue_ns),
+        "compile_ns", AS_JSON(connection->jobs.compile_ns),
+        "latency_ns", AS_JSON(connection->jobs.latency_ns));
 }
 
-static json_t *describe_daemon(const struct server *server, json_t *tenants, json_t *clients) {
+static json_t *describe_daemon(const struct server *server, bool sees_all, json_t *tenants,
+                               json_t *clients) {
     struct vyre_engine_stats stats;
     vyre_engine_stats(server->engine, &stats);
     const struct vyre_device_info *device = stats.device;
-    return json_pack("{ss sI ss s{so ss so ss sI sb sb ss*} sI s{sI sI sI sI} s{sI sI sI sI sI sI}"
-                     " s{sI sI} s{sI} s{sI} s{sI sI} so so}",
+    return json_pack("{ss sI ss s{so ss so ss sI sb sb ss*} sI s{sI sI sI sI}"
+                     " s{sI sI sI sI sI sI sI sI sI} s{sI sI} s{sI} s{sI} s{sI sI} sb so so}",
         "version", VYRE_VERSION,
         "uptime_ns", AS_JSON(uv_hrtime() - server->started_ns),
-        "health", stats.lost ? "lost" : "ready",
+        "health", server_health(server),
         "device",
             "name", json_text(device->name),
             "kind", device->is_cpu ? "cpu" : "gpu",
@@ -76,6 +84,9 @@ static json_t *describe_daemon(const struct server *server, json_t *tenants, jso
             "launches", AS_JSON(stats.launches),
             "submissions", AS_JSON(stats.submissions),
             "device_ns", AS_JSON(stats.device_ns),
+            "queue_ns", AS_JSON(server->jobs.queue_ns),
+            "compile_ns", AS_JSON(server->jobs.compile_ns),
+            "latency_ns", AS_JSON(server->jobs.latency_ns),
         "pipelines",
             "compiled", AS_JSON(stats.pipelines_compiled),
             "from_disk", AS_JSON(stats.pipelines_from_disk),
@@ -86,6 +97,7 @@ static json_t *describe_daemon(const struct server *server, json_t *tenants, jso
         "limits",
             "buffer_bytes", AS_JSON(stats.max_buffer_bytes),
             "binding_bytes", AS_JSON(stats.max_binding_bytes),
+        "sees_all", sees_all,
         "tenants", tenants,
         "clients", clients);
 }
@@ -102,5 +114,5 @@ vyre_status serve_status(struct request *request, struct vyre_error *error) {
     EACH (connection, &server->connections, struct connection, link)
         if (sees_all || connection->peer.uid == asker->peer.uid)
             json_array_append_new(clients, describe_connection(connection));
-    return answer_json(request, describe_daemon(server, tenants, clients), error);
+    return answer_json(request, describe_daemon(server, sees_all, tenants, clients), error);
 }

@@ -84,6 +84,7 @@ static struct tenant *create_tenant(struct server *server, const struct tenant_s
     if (!tenant)
         return NULL;
     list_append(&server->tenants, &tenant->link);
+    tenant->id = ++server->last_tenant_id;
     struct vyre_account_limits limits = limits_of(server, section);
     tenant->account = vyre_account_create(server->engine, &limits);
     tenant->settings = section;

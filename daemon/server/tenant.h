@@ -1,18 +1,15 @@
 // Tenants: the sets of connections that share limits.
 #pragma once
 
-#include "daemon/engine/engine.h"
+#include "daemon/server/counts.h"
 #include "daemon/server/peer.h"
 #include "ir/base/link.h"
 
 struct server;
 
-struct job_counts {
-    uint64_t done, failed;
-};
-
 struct tenant {
     struct link link;
+    uint64_t id;
     struct vyre_account *account;
     const struct tenant_section *settings; // In the server's config.
     size_t connections;

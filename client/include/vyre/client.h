@@ -7,7 +7,8 @@
 // Threads may share a client and all that it made, but must not destroy what another is using.
 // After fork(), the child's calls on the parent's client fail with VYRE_E_DISCONNECTED; it may
 // disconnect that, which does the parent no harm, and connect for itself. The library starts no
-// thread, prints nothing and raises no signal.
+// thread, prints nothing and raises no signal. If $VYRE_TRACE names a file, each connection adds
+// its jobs to it, as a trace for Perfetto.
 //
 // Structs that callers fill in start zeroed: zero is every field's default, and the reserved room
 // is for fields to come.
@@ -184,7 +185,8 @@ struct vyre_job_times {
     uint64_t queue_ns;   // Waiting for its turn.
     uint64_t compile_ns; // Waiting for plans and pipelines.
     uint64_t device_ns;
-    uint64_t reserved[5];
+    uint64_t latency_ns; // From its arrival at the daemon to its end.
+    uint64_t reserved[4];
 };
 // Waits for a job that was submitted as `timed`.
 VYRE_API vyre_status vyre_job_times(vyre_client *client, vyre_job job, struct vyre_job_times *times,
@@ -289,6 +291,9 @@ VYRE_API vyre_status vyre_handoff_wait(vyre_buffer *buffer, int timeout_ms,
 
 // The device, limits, tenants, connections and counters, as a JSON object for free().
 VYRE_API vyre_status vyre_daemon_status(vyre_client *client, char **json, struct vyre_error *error);
+// The daemon's and its tenants' counters in Prometheus's text format, for free().
+VYRE_API vyre_status vyre_daemon_metrics(vyre_client *client, char **text,
+                                         struct vyre_error *error);
 
 // The numbers are part of the protocol.
 typedef enum vyre_priority {

@@ -9,11 +9,15 @@ import os
 import pwd
 import shutil
 import statistics
+import subprocess
 import sys
+import threading
 import time
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 
 from daemon import Daemon
 from harness import Bench
@@ -24,6 +28,7 @@ from ._processes import processor_seconds, resident_bytes
 from ._workers import (
     Contender,
     Load,
+    Timing,
     Worker,
     groups_that_last,
     run_alone,
@@ -33,6 +38,7 @@ from ._workers import (
 
 CLIENTS = 8
 KERNEL_SECONDS = 0.004
+SCRAPE_SECONDS = 0.1
 IN_FLIGHT = Load(lanes=2, batch=32)
 VULKAN, CONTEXTS, MPS, MPS_PRIORITIES = "raw Vulkan", "CUDA contexts", "MPS", "MPS, priorities"
 
@@ -106,6 +112,29 @@ TARGETS = {
 
 def device_times(daemon: Daemon) -> dict[str, int]:
     return {tenant["name"]: tenant["device_ns"] for tenant in daemon.status()["tenants"]}
+
+
+@contextmanager
+def scraping(daemon: Daemon) -> Iterator[None]:
+    """Collects the daemon's metrics, by a new connection each time, until the block ends."""
+    ended = threading.Event()
+
+    def scrape() -> None:
+        command = [str(daemon.programs / "vyre-client"), "metrics"]
+        while not ended.is_set():
+            if b"vyre_jobs_done_total" not in subprocess.check_output(
+                command, env=daemon.environment
+            ):
+                raise RuntimeError("the metrics lack the count of jobs")
+            ended.wait(SCRAPE_SECONDS)
+
+    with ThreadPoolExecutor(1) as pool:
+        scraper = pool.submit(scrape)
+        try:
+            yield
+        finally:
+            ended.set()
+        scraper.result()
 
 
 class Sharing:
@@ -200,6 +229,22 @@ class Sharing:
         ours, theirs = (rates[0] + rates[3]) / 2, (rates[1] + rates[2]) / 2
         yield Row("a big job alone", ours, "jobs/s", "unsliced", theirs, times_at_least(0.98))
 
+    def metrics(self) -> Iterator[Row]:
+        daemon = self.bench.daemon
+        timings: dict[bool, list[Timing]] = {False: [], True: []}
+        with self.through(daemon).worker() as worker:
+            run_alone(worker, Load(), self.seconds / 2)
+            for scraped in (False, True, True, False) * 4:
+                with scraping(daemon) if scraped else nullcontext():
+                    timings[scraped].append(run_alone(worker, Load(), self.seconds / 2))
+        for figure in ("p50", "p99"):
+            without, ours = (
+                statistics.median(getattr(timing, f"{figure}_us") for timing in timings[scraped])
+                for scraped in (False, True)
+            )
+            name = f"tiny job while metrics are collected: {figure}"
+            yield Row(name, ours, "us", "not collected", without, times_at_most(1.05))
+
     def weights(self) -> Iterator[Row]:
         if os.geteuid() != 0:
             print("The case of weighted tenants needs root, to act as two users.", file=sys.stderr)
@@ -252,6 +297,7 @@ def run(bench: Bench) -> Iterator[Row]:
         "neighbour": lambda: sharing.plain_case("neighbour"),
         "priority": sharing.priority,
         "slicing": sharing.slicing,
+        "metrics": sharing.metrics,
         "weights": sharing.weights,
     }
     failed = []

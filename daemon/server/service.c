@@ -1,0 +1,85 @@
+// Speaks systemd's protocols: activation, readiness, the watchdog, and exiting when idle.
+#include "daemon/server/service.h"
+
+#include "daemon/log.h"
+#include "daemon/server/server.h"
+#include "ir/base/fail.h"
+#include "ir/base/math.h"
+
+#include <inttypes.h>
+#include <sys/socket.h>
+#include <systemd/sd-daemon.h>
+
+vyre_status service_take_socket(int *socket, struct vyre_error *error) {
+    int count = sd_listen_fds(true);
+    *socket = -1;
+    if (count == 0)
+        return VYRE_OK;
+    if (count != 1 || sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, true, NULL, 0) <= 0)
+        return vyre_fail(error, VYRE_E_ARGUMENT,
+                         "Give the socket unit one ListenStream= with a path, and no Accept=.",
+                         "the service manager did not pass one listening Unix socket");
+    *socket = SD_LISTEN_FDS_START;
+    return VYRE_OK;
+}
+
+// This runs on the scheduler's own thread, so it stops if either that or the device does.
+static void feed_watchdog(uv_timer_t *timer) {
+    const struct server *server = timer->data;
+    if (vyre_engine_overdue_ns(server->engine) / 1000000 > uv_timer_get_repeat(timer))
+        log_warning("the device has stalled, so the watchdog goes unfed");
+    else
+        sd_notify(false, "WATCHDOG=1");
+}
+
+// Buffers and jobs end with their connections, so only publications can be left.
+static bool is_idle(const struct server *server) {
+    return !server->connection_count && !server->publications.first;
+}
+
+static void exit_if_idle(uv_timer_t *timer) {
+    if (is_idle(timer->data))
+        server_stop(timer->data, "stopping, having been idle");
+}
+
+void service_await_idleness(struct server *server) {
+    uint64_t ns = server->config->idle_exit_ns;
+    uv_timer_stop(&server->service.idle_timer);
+    if (ns && server->listener.inherited && !server->ending.code && is_idle(server))
+        uv_timer_start(&server->service.idle_timer, exit_if_idle, vyre_div_up(ns, 1000000), 0);
+}
+
+void service_open(struct server *server) {
+    struct service *service = &server->service;
+    uv_timer_init(&server->loop, &service->watchdog_timer);
+    uv_timer_init(&server->loop, &service->idle_timer);
+    service->watchdog_timer.data = service->idle_timer.data = server;
+}
+
+void service_close(struct server *server) {
+    uv_close((uv_handle_t *)&server->service.watchdog_timer, NULL);
+    uv_close((uv_handle_t *)&server->service.idle_timer, NULL);
+}
+
+void service_ready(struct server *server) {
+    struct vyre_engine_stats stats;
+    vyre_engine_stats(server->engine, &stats);
+    sd_notifyf(false, "READY=1\nSTATUS=Serving %s", stats.device->name);
+
+    uv_update_time(&server->loop); // Opening the device takes a while.
+    uint64_t patience_us;
+    if (sd_watchdog_enabled(false, &patience_us) > 0)
+        uv_timer_start(&server->service.watchdog_timer, feed_watchdog, 0,
+                       VYRE_MAX(patience_us / 1000 / 3, 1));
+    if (server->config->idle_exit_ns && !server->listener.inherited)
+        log_warning("idle_exit is ignored, since no socket unit would start the daemon again");
+    service_await_idleness(server);
+}
+
+void service_reloading(void) {
+    sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, uv_hrtime() / 1000);
+}
+
+void service_stopping(void) {
+    sd_notify(false, "STOPPING=1");
+}

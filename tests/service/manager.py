@@ -1,0 +1,83 @@
+"""Plays systemd's part for one daemon: holds its socket, starts it, and hears its notifications."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(os.environ["VYRE_LIBRARY"]).parents[1] / "bin"
+PATIENCE = 120
+ACTIVATE = 'export LISTEN_PID=$$ LISTEN_FDS=1; exec "$@" 3<&0 </dev/null'
+
+
+def wait_until(condition: Callable[[], Any]) -> Any:
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return result
+
+
+class Manager:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.path, self.config, self.log = (folder / name for name in ("sock", "ini", "log"))
+        self.listener = socket.socket(socket.AF_UNIX)
+        self.listener.bind(str(self.path))
+        self.listener.listen()
+        self.path.chmod(0o666)
+        self.notifications = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self.notifications.bind(str(folder / "notify"))
+        self.notifications.settimeout(PATIENCE)
+        self.children: list[subprocess.Popen[Any]] = []
+
+    def close(self) -> None:
+        for child in self.children:
+            with child:
+                child.kill()
+        self.listener.close()
+        self.notifications.close()
+
+    def spawn(self, *command: object, **options: Any) -> subprocess.Popen[Any]:
+        self.children.append(subprocess.Popen(list(map(str, command)), **options))
+        return self.children[-1]
+
+    def start(self, config: str = "", *flags: str, **variables: str) -> subprocess.Popen[Any]:
+        self.config.write_text(config)
+        command = [BIN / "vyred", "--config", self.config, "--cache-dir", self.folder / "cache"]
+        command += ["--device", os.environ.get("VYRE_TEST_DEVICE", "cpu"), *flags]
+        with self.log.open("w") as log:
+            journal = os.fstat(log.fileno())
+            environment = os.environ | {
+                "NOTIFY_SOCKET": self.notifications.getsockname(),
+                "JOURNAL_STREAM": f"{journal.st_dev}:{journal.st_ino}",
+                **variables,
+            }
+            # What a sanitized build sets for Python would hide the daemon's own leaks.
+            environment.pop("ASAN_OPTIONS", None)
+            options = {"stdin": self.listener, "stderr": log, "env": environment}
+            return self.spawn("sh", "-c", ACTIVATE, "sh", *command, **options)
+
+    def hear(self, line: str) -> list[str]:
+        """Waits for a notification that has this line, and gives all of its lines."""
+        while line not in (lines := self.notifications.recv(4096).decode().splitlines()):
+            pass
+        return lines
+
+    def client(self, *words: object, **options: Any) -> subprocess.Popen[str]:
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+        return self.spawn(BIN / "vyre-client", "--socket", self.path, *words, **options)
+
+    def ask(self, *words: object, **options: Any) -> str:
+        client = self.client(*words, **options)
+        output, errors = client.communicate(timeout=PATIENCE)
+        assert client.returncode == 0, errors
+        return output
+
+    def status(self) -> Any:
+        return json.loads(self.ask("status", "--json"))
