@@ -1,0 +1,99 @@
+"""The functions of ONNX's backend interface."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import onnx
+from onnx import NodeProto, TensorProto, helper
+
+from .._errors import Error
+from . import _load, _operators, _place, _rewrite  # noqa: F401 (_operators fills the table)
+from ._graph import Graph, Host
+from ._model import Model
+from ._table import OPERATORS
+
+_PRODUCT_TYPES = {"f16": TensorProto.FLOAT16, "bf16": TensorProto.BFLOAT16}
+
+
+def supports_device(device: str) -> bool:
+    """Whether it is "CPU", ONNX's default. Whatever it is called, the device is the daemon's."""
+    return device == "CPU"
+
+
+def operators() -> list[str]:
+    """The operators that are supported directly. ONNX defines many more in terms of these."""
+    return sorted(filter(onnx.defs.has, {*OPERATORS, *_place.MEASURES, "Constant", "If"}))
+
+
+def _checked(model: _load.Source, device: str) -> Graph:
+    if not supports_device(device):
+        fix = "Leave it out: a model runs on the daemon's device."
+        raise Error("E_ARGUMENT", f"the device is given as {device!r}", fix)
+    graph = _load.load(model)
+    _place.refuse_unsupported(graph, _place.place(graph))
+    return graph
+
+
+def is_compatible(model: _load.Source, device: str = "CPU", **_options: Any) -> bool:
+    """Whether prepare() would accept the model. It needs no daemon."""
+    try:
+        _checked(model, device)
+    except Error:
+        return False
+    return True
+
+
+def prepare(
+    model: _load.Source,
+    device: str = "CPU",
+    *,
+    share: str | None = None,
+    products: Literal["f32", "f16", "bf16"] = "f32",
+    cache_size: int = 64,
+) -> Model:
+    """Checks a model, which is a ModelProto, its bytes or a path, and uploads its weights.
+
+    All that it uses and is not supported is listed in one error. With `share`, the weights are
+    published under that name, or attached if they are there already. `products` rounds the
+    operands of f32 matrix products, convolutions and attention. The plans for the latest
+    `cache_size` shapes are kept.
+    """
+    if products != "f32" and products not in _PRODUCT_TYPES:
+        raise Error("E_ARGUMENT", f"products is {products!r}", "Give f32, f16 or bf16.")
+    graph = _checked(model, device)
+    _rewrite.find_attention(graph)
+    _rewrite.merge_products(graph)
+    if products != "f32":
+        _rewrite.narrow_products(graph, _PRODUCT_TYPES[products])
+    return Model(graph, _place.place(graph), share, cache_size)
+
+
+def run_model(
+    model: _load.Source, inputs: Any, device: str = "CPU", **options: Any
+) -> tuple[Host, ...]:
+    """Prepares a model and runs it once."""
+    return prepare(model, device, **options).run(inputs)
+
+
+def run_node(
+    node: NodeProto,
+    inputs: Sequence[Any],
+    device: str = "CPU",
+    outputs_info: object = None,
+    *,
+    opset_version: int | None = None,
+) -> tuple[Host, ...]:
+    """Runs one operator on a value for each input that it names. `outputs_info` is not needed."""
+    values = dict(zip(filter(None, node.input), map(np.asarray, inputs), strict=True))
+    declared = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        for name, x in values.items()
+    ]
+    outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
+    opset = opset_version or min(_place.NEWEST_OPSET, onnx.defs.onnx_opset_version())
+    graph = helper.make_graph([node], "node", declared, outputs)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
+    return run_model(model, values, device)

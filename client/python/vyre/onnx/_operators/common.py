@@ -1,0 +1,62 @@
+"""What the operators' formulas share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import vyre
+
+from ..._array import Array
+
+
+def op(name: str, *operands: Any, **attributes: Any) -> Array:
+    """An op of the library that has one output."""
+    result: Array = getattr(vyre, name)(*operands, **attributes)
+    return result
+
+
+def is_float(x: Array) -> bool:
+    return x.dtype.kind not in "biu"
+
+
+def widened(x: Array) -> Array:
+    return x.astype("f32")
+
+
+def extreme(x: Array, sign: int) -> float:
+    """The greatest value of an array's type or, for a negative sign, the least."""
+    if is_float(x):
+        return sign * math.inf
+    if x.dtype == np.bool_:
+        return sign > 0
+    return np.iinfo(x.dtype).max if sign > 0 else np.iinfo(x.dtype).min
+
+
+def axis_of(axis: int, rank: int) -> int:
+    """The axis, counted from the start."""
+    if not -rank <= axis < rank:
+        raise IndexError(f"there is no axis {axis} among {rank}")
+    return axis % rank
+
+
+def axes_of(axes: Sequence[int] | None, rank: int) -> list[int]:
+    """The same for several, or all of them for None."""
+    return list(range(rank)) if axes is None else [axis_of(axis, rank) for axis in axes]
+
+
+def along(values: Array, axis: int, rank: int) -> Array:
+    """A vector, shaped to broadcast along one axis of an array."""
+    return values.reshape(values.size, *[1] * (rank - 1 - axis_of(axis, rank)))
+
+
+def positions(length: int, axis: int, rank: int) -> Array:
+    return along(vyre.arange(length), axis, rank)
+
+
+def as_matrix(x: Array, axis: int) -> Array:
+    """The axes before this one as rows, and the rest as columns."""
+    return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))

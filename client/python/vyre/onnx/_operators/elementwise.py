@@ -1,0 +1,211 @@
+"""Operators that work on each element."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Literal
+
+from onnx import helper
+
+from ..._array import Array
+from ..._functions import ones
+from .._table import operator
+from .common import is_float, op, widened
+
+_UNARY = {
+    "Abs": "abs", "BitwiseNot": "not_", "Ceil": "ceil", "Cos": "cos", "Erf": "erf", "Exp": "exp",
+    "Floor": "floor", "Log": "log", "Neg": "neg", "Not": "not_", "Reciprocal": "recip",
+    "Round": "round", "Sigmoid": "sigmoid", "Sign": "sign", "Sin": "sin", "Sqrt": "sqrt",
+    "Tanh": "tanh",
+}  # fmt: skip
+# Each of these joins any number of operands, from the left.
+_JOINING = {
+    "Add": "add", "And": "and_", "BitwiseAnd": "and_", "BitwiseOr": "or_", "BitwiseXor": "xor",
+    "Div": "div", "Equal": "eq", "Greater": "gt", "GreaterOrEqual": "ge", "Less": "lt",
+    "LessOrEqual": "le", "Max": "maximum", "Min": "minimum", "Mul": "mul", "Or": "or_",
+    "Sub": "sub", "Sum": "add", "Xor": "xor",
+}  # fmt: skip
+
+
+def _enter(name: str, library_name: str) -> None:
+    def unary(x: Array) -> Array:
+        return op(library_name, x)
+
+    def joining(*operands: Array) -> Array:
+        return functools.reduce(functools.partial(op, library_name), operands)
+
+    operator(name)(unary if name in _UNARY else joining)
+
+
+for _names in (_UNARY | _JOINING).items():
+    _enter(*_names)
+
+
+@operator("Identity")
+def identity(x: Array) -> Array:
+    return x
+
+
+@operator("Dropout")
+def dropout(
+    x: Array,
+    ratio: Array | float | None = None,
+    training_mode: Literal[False] = False,
+    *,
+    seed: int = 0,
+) -> tuple[Array, Array]:
+    return x, ones(x.shape, "bool")
+
+
+# saturate and round_mode concern only the 8-bit floats, which are refused as types.
+@operator("Cast")
+def cast(x: Array, *, to: int, saturate: int = 1, round_mode: str = "up") -> Array:
+    return x.astype(helper.tensor_dtype_to_np_dtype(to))
+
+
+@operator("CastLike")
+def cast_like(x: Array, like: Array, *, saturate: int = 1, round_mode: str = "up") -> Array:
+    return x.astype(like.dtype)
+
+
+@operator("Where")
+def where(condition: Array, a: Array, b: Array) -> Array:
+    return op("where", condition, a, b)
+
+
+@operator("Mean")
+def mean(*operands: Array) -> Array:
+    return functools.reduce(Array.__add__, operands) / len(operands)
+
+
+@operator("Pow")
+def power(x: Array, exponent: Array) -> Array:
+    if is_float(x) == is_float(exponent) and exponent.dtype.itemsize <= x.dtype.itemsize:
+        return op("pow", x, exponent.astype(x.dtype))
+    common = "f32" if is_float(x) or is_float(exponent) else "i64"
+    return op("pow", x.astype(common), exponent.astype(common)).astype(x.dtype)
+
+
+@operator("Mod")
+def mod(a: Array, b: Array, *, fmod: int = 0) -> Array:
+    return op("rem", a, b) if fmod else a % b
+
+
+@operator("BitShift")
+def bit_shift(x: Array, count: Array, *, direction: Literal["LEFT", "RIGHT"]) -> Array:
+    """The library takes a count modulo the width, where ONNX shifts every bit out."""
+    name, last = "shl" if direction == "LEFT" else "shr", 8 * x.dtype.itemsize - 1
+    emptied = op(name, op(name, x, last), 1)
+    return op("where", (count < 0) | (count > last), emptied, op(name, x, count))
+
+
+@operator("Clip")
+def clip(x: Array, min: Array | float | None = None, max: Array | float | None = None) -> Array:
+    x = x if min is None else op("maximum", x, min)
+    return x if max is None else op("minimum", x, max)
+
+
+@operator("IsNaN")
+def is_nan(x: Array) -> Array:
+    return op("ne", x, x)
+
+
+@operator("IsInf")
+def is_inf(x: Array, *, detect_negative: int = 1, detect_positive: int = 1) -> Array:
+    negative, positive = op("eq", x, -math.inf), op("eq", x, math.inf)
+    return negative & bool(detect_negative) | positive & bool(detect_positive)
+
+
+@operator("Tan")
+def tan(x: Array) -> Array:
+    return op("sin", x) / op("cos", x)
+
+
+@operator("Log1p")
+def log1p(x: Array) -> Array:
+    """Near 0 it is 2 atanh(z), whose series keeps the digits that 1 + x would lose."""
+    wide = widened(x)
+    z = wide / (wide + 2)
+    series = 2 * z * (1 + z * z * (1 / 3 + z * z * (1 / 5 + z * z / 7)))
+    return op("where", abs(wide) < 0.25, series, op("log", wide + 1)).astype(x.dtype)
+
+
+@operator("Expm1")
+def expm1(x: Array) -> Array:
+    """Near 0 it goes through tanh, which keeps the digits that exp(x) - 1 would lose."""
+    wide = widened(x)
+    t = op("tanh", wide / 2)
+    return op("where", abs(wide) < 1, 2 * t / (1 - t), op("exp", wide) - 1).astype(x.dtype)
+
+
+@operator("Sinh")
+def sinh(x: Array) -> Array:
+    return (expm1(x) - expm1(-x)) / 2
+
+
+@operator("Cosh")
+def cosh(x: Array) -> Array:
+    return (op("exp", x) + op("exp", -x)) / 2
+
+
+@operator("Relu")
+def relu(x: Array) -> Array:
+    return op("maximum", x, 0)
+
+
+@operator("LeakyRelu")
+def leaky_relu(x: Array, *, alpha: float = 0.01) -> Array:
+    return op("leaky_relu", x, alpha=alpha)
+
+
+@operator("PRelu")
+def parametric_relu(x: Array, slope: Array) -> Array:
+    return op("where", x < 0, x * slope, x)
+
+
+@operator("ThresholdedRelu")
+def thresholded_relu(x: Array, *, alpha: float = 1) -> Array:
+    return op("where", x > alpha, x, 0)
+
+
+@operator("Elu")
+def elu(x: Array, *, alpha: float = 1) -> Array:
+    return op("where", x < 0, alpha * expm1(x), x)
+
+
+@operator("Selu")
+def selu(x: Array, *, alpha: float = 1.67326319, gamma: float = 1.05070102) -> Array:
+    return gamma * elu(x, alpha=alpha)
+
+
+@operator("Gelu")
+def gelu(x: Array, *, approximate: Literal["none", "tanh"] = "none") -> Array:
+    if approximate == "tanh":
+        return op("gelu", x, approximate=True)
+    # Far below 0, 1 + erf has few digits left. Laplace's continued fraction for the tail has them.
+    wide = widened(x)
+    u = 1 / (wide * wide)
+    fraction = (1 + u * (14 + u * 33)) / (1 + u * (15 + u * (45 + u * 15)))
+    tail = op("exp", wide * wide * -0.5) * fraction * -((2 * math.pi) ** -0.5)
+    return op("where", wide < -3, tail, op("gelu", wide)).astype(x.dtype)
+
+
+@operator("HardSigmoid")
+def hard_sigmoid(x: Array, *, alpha: float = 0.2, beta: float = 0.5) -> Array:
+    return clip(alpha * x + beta, 0, 1)
+
+
+@operator("HardSwish")
+def hard_swish(x: Array) -> Array:
+    return x * hard_sigmoid(x, alpha=1 / 6)
+
+
+@operator("Softplus")
+def softplus(x: Array) -> Array:
+    return relu(x) + log1p(op("exp", -abs(x)))
+
+
+@operator("Softsign")
+def softsign(x: Array) -> Array:
+    return x / (1 + abs(x))

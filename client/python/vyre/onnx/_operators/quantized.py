@@ -1,0 +1,105 @@
+"""Operators on integers that stand for scale * (q - zero)."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from onnx import helper
+
+from ..._array import Array
+from .._table import operator
+from .common import along, axis_of, is_float, op, positions, widened
+from .windows import AutoPad, Ints, convolution
+
+
+def _spread(values: Array, x: Array, axis: int, block_size: int) -> Array:
+    """A scale or zero for all of x, for each place along an axis, or for each block along it."""
+    if values.size == 1:
+        return values.reshape(())
+    if not block_size:
+        return along(values, axis, x.ndim)
+    blocks = op("div", positions(x.shape[axis], 0, 1), block_size)
+    return op("gather", values, blocks, axis=axis_of(axis, x.ndim))
+
+
+def _centred(q: Array, zero: Array | None) -> Array:
+    return q.astype("i32") if zero is None else q.astype("i32") - zero.astype("i32")
+
+
+@operator("QuantizeLinear")
+def quantize(
+    x: Array,
+    scale: Array,
+    zero: Array | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: Literal[0, 1] = 0,
+    saturate: int = 1,
+) -> Array:
+    steps = widened(x) / widened(_spread(scale, x, axis, block_size))
+    steps = op(
+        "round", steps if precision or not is_float(scale) else widened(steps.astype(scale.dtype))
+    )
+    if zero is not None:
+        return (steps + _spread(zero, x, axis, block_size)).astype(zero.dtype)
+    return steps.astype(helper.tensor_dtype_to_np_dtype(output_dtype) if output_dtype else "u8")
+
+
+@operator("DequantizeLinear")
+def dequantize(
+    q: Array,
+    scale: Array,
+    zero: Array | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Array:
+    steps = _centred(q, None if zero is None else _spread(zero, q, axis, block_size))
+    y = steps * widened(_spread(scale, q, axis, block_size))
+    return y.astype(helper.tensor_dtype_to_np_dtype(output_dtype) if output_dtype else scale.dtype)
+
+
+@operator("DynamicQuantizeLinear")
+def quantize_to_fit(x: Array) -> tuple[Array, Array, Array]:
+    low, high = op("minimum", x.min(), 0), op("maximum", x.max(), 0)
+    scale = op("where", high > low, (high - low) / 255, 1)
+    zero = op("round", -low / scale).astype("u8")
+    return quantize(x, scale, zero), scale, zero
+
+
+@operator("MatMulInteger")
+def integer_matmul(
+    a: Array, b: Array, a_zero: Array | None = None, b_zero: Array | None = None
+) -> Array:
+    if a_zero is not None and a_zero.ndim == 1 and a.ndim > 1:  # It has one for each row.
+        a_zero = a_zero[:, None]
+    return op("matmul", _centred(a, a_zero), _centred(b, b_zero))
+
+
+@operator("ConvInteger")
+def integer_convolution(
+    x: Array,
+    weight: Array,
+    x_zero: Array | None = None,
+    weight_zero: Array | None = None,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Ints = None,
+    group: int = 1,
+    kernel_shape: Ints = None,
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Array:
+    weight = _centred(weight, None if weight_zero is None else along(weight_zero, 0, weight.ndim))
+    return convolution(
+        _centred(x, x_zero),
+        weight,
+        auto_pad=auto_pad,
+        dilations=dilations,
+        group=group,
+        pads=pads,
+        strides=strides,
+    )

@@ -1,0 +1,101 @@
+"""Operators that reduce, scan or order along axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import vyre
+
+from ..._array import Array
+from .._table import operator
+from .common import axes_of, extreme, is_float, op
+
+_Reduce = Callable[[Array, list[int]], Array]  # It keeps the axes, with a length of 1.
+
+
+def _library(name: str, x: Array, axes: list[int]) -> Array:
+    return op(name, x, axis=axes, keepdims=True) if axes else x
+
+
+def total(x: Array, axes: list[int]) -> Array:
+    return _library("sum", x, axes)
+
+
+def _extremum(sign: int) -> _Reduce:
+    def reduce(x: Array, axes: list[int]) -> Array:
+        if x.size:
+            return _library("max" if sign > 0 else "min", x, axes)
+        shape = [1 if axis in axes else length for axis, length in enumerate(x.shape)]
+        return vyre.full(shape, extreme(x, -sign), x.dtype)
+
+    return reduce
+
+
+def _real(x: Array) -> Array:
+    return x if is_float(x) else x.astype("f32")
+
+
+def _mean(x: Array, axes: list[int]) -> Array:
+    if is_float(x):
+        return _library("mean", x, axes)
+    sums = total(x.astype("i64"), axes)
+    return op("div", sums, x.size // max(sums.size, 1))
+
+
+def _log_sum_exp(x: Array, axes: list[int]) -> Array:
+    peak = _extremum(1)(_real(x), axes)
+    peak = op("where", abs(peak) < float("inf"), peak, 0)
+    return peak + op("log", total(op("exp", x - peak), axes))
+
+
+_REDUCTIONS: dict[str, _Reduce] = {
+    "ReduceL1": lambda x, axes: total(abs(x), axes),
+    "ReduceL2": lambda x, axes: op("sqrt", total(x.astype("f32") ** 2, axes)),
+    "ReduceLogSum": lambda x, axes: op("log", total(_real(x), axes)),
+    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceMax": _extremum(1),
+    "ReduceMean": _mean,
+    "ReduceMin": _extremum(-1),
+    "ReduceProd": lambda x, axes: _library("prod", x, axes),
+    "ReduceSum": total,
+    "ReduceSumSquare": lambda x, axes: total(x * x, axes),
+}
+
+
+def _enter_reduction(name: str, reduce: _Reduce) -> None:
+    @operator(name)
+    def reduction(
+        x: Array, axes: list[int] | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
+    ) -> Array:
+        axes = axes_of(axes or ([] if noop_with_empty_axes else None), x.ndim)
+        y = reduce(x, axes)
+        y = y if y.dtype == x.dtype else y.astype(x.dtype)
+        return y if keepdims else y.squeeze(axes)
+
+
+def _enter_search(name: str) -> None:
+    @operator(name)
+    def search(x: Array, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Array:
+        if select_last_index:
+            x = x[(*[slice(None)] * axes_of([axis], x.ndim)[0], slice(None, None, -1))]
+        found = op(name.lower(), x, axis=axis, keepdims=bool(keepdims)).astype("i64")
+        return x.shape[axis] - 1 - found if select_last_index else found
+
+
+for _entry in _REDUCTIONS.items():
+    _enter_reduction(*_entry)
+_enter_search("ArgMax")
+_enter_search("ArgMin")
+
+
+@operator("CumSum")
+def cumulative_sum(x: Array, axis: int, *, exclusive: int = 0, reverse: int = 0) -> Array:
+    return op("cumsum", x, axis=axis, exclusive=bool(exclusive), reverse=bool(reverse))
+
+
+@operator("TopK")
+def top_k(
+    x: Array, k: int, *, axis: int = -1, largest: int = 1, sorted: int = 1
+) -> tuple[Array, Array]:
+    values, indices = vyre.topk(x, k=k, axis=axis, largest=bool(largest))
+    return values, indices.astype("i64")

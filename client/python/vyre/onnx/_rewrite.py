@@ -1,0 +1,170 @@
+"""Rewrites that save launches, and that the daemon's fusion cannot make for itself.
+
+Each replaces only the last node of what it matches. The others go if nothing else reads them.
+"""
+
+from __future__ import annotations
+
+import collections
+from typing import NamedTuple
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from ._graph import Constant, Graph, Node
+
+ATTENTION = "vyre.Attention"
+
+
+class _Finder:
+    def __init__(self, graph: Graph) -> None:
+        self._makers, self._constants = graph.makers(), graph.constants
+
+    def maker(self, name: str, *operators: str) -> Node | None:
+        node = self._makers.get(name)
+        return node if node and node.operator in operators else None
+
+    def number(self, name: str) -> float | None:
+        constant = self._constants.get(name)
+        return float(constant.load().item()) if constant and not constant.shape else None
+
+    def unscaled(self, name: str) -> tuple[str, float]:
+        """The value before any multiplications by constant numbers, and their product."""
+        scale = 1.0
+        while node := self.maker(name, "Mul", "Div"):
+            left, right = node.inputs
+            if factor := self.number(right):
+                name, scale = left, scale * factor if node.operator == "Mul" else scale / factor
+            elif node.operator == "Mul" and (factor := self.number(left)):
+                name, scale = right, scale * factor
+            else:
+                break
+        return name, scale
+
+    def without_nan_guard(self, name: str) -> str:
+        """Looks through where(isnan(x), 0, x), which exporters put after attention's softmax."""
+        if guard := self.maker(name, "Where"):
+            test = self.maker(guard.inputs[0], "IsNaN")
+            if test and test.inputs[0] == guard.inputs[2] and self.number(guard.inputs[1]) == 0:
+                return guard.inputs[2]
+        return name
+
+
+def _attention(find: _Finder, node: Node) -> Node | None:
+    """Matches softmax(scale * q @ k + mask) @ v."""
+    softmax = node.operator == "MatMul" and find.maker(
+        find.without_nan_guard(node.inputs[0]), "Softmax"
+    )
+    if not softmax:
+        return None
+    readings = [(softmax.inputs[0], "")]
+    if addition := find.maker(softmax.inputs[0], "Add"):
+        left, right = addition.inputs
+        readings = [(left, right), (right, left)]
+    for scaled, mask in readings:
+        scores, scale = find.unscaled(scaled)
+        if product := find.maker(scores, "MatMul"):
+            (q, q_scale), (k, k_scale) = map(find.unscaled, product.inputs)
+            attributes = {
+                "scale": scale * q_scale * k_scale,
+                "axis": softmax.attributes.get("axis"),
+                "guarded": node.inputs[0] != softmax.outputs[0],
+            }
+            return Node(ATTENTION, [q, k, node.inputs[1], mask], node.outputs, attributes)
+    return None
+
+
+def find_attention(graph: Graph) -> None:
+    find = _Finder(graph)
+    graph.nodes = [_attention(find, node) or node for node in graph.nodes]
+
+
+class _Layer(NamedTuple):
+    """x @ weight + bias, where the last node is the product if there is no bias."""
+
+    weight: str
+    bias: str
+    last: Node
+
+
+def _layers(graph: Graph) -> dict[tuple[str, int, bool], list[_Layer]]:
+    """The products with a weight of their own, by their input and by whether they have a bias."""
+    readers = collections.defaultdict(list)
+    for node in graph.nodes:
+        for name in node.inputs:
+            readers[name].append(node)
+    found = collections.defaultdict(list)
+    for node in graph.nodes:
+        if node.operator != "MatMul":
+            continue
+        (x, weight), (product,) = node.inputs, node.outputs
+        matrix = graph.constants.get(weight)
+        if not matrix or len(matrix.shape) != 2 or len(readers[weight]) > 1:
+            continue
+        layer = _Layer(weight, "", node)
+        if [reader.operator for reader in readers[product]] == ["Add"]:
+            (addition,) = readers[product]
+            bias = addition.inputs[addition.inputs[0] == product]
+            if bias in graph.constants and graph.constants[bias].shape == matrix.shape[1:]:
+                layer = _Layer(weight, bias, addition)
+        found[x, matrix.shape[0], bool(layer.bias)].append(layer)
+    return found
+
+
+def _side_by_side(graph: Graph, names: list[str]) -> str:
+    parts = [graph.constants[name] for name in names]
+    shape = (*parts[0].shape[:-1], sum(part.shape[-1] for part in parts))
+    name = graph.new_name(f"{names[0]}+{len(names) - 1}")
+    graph.constants[name] = Constant(
+        parts[0].type, shape, lambda: np.concatenate([part.load() for part in parts], -1)
+    )
+    return name
+
+
+def merge_products(graph: Graph) -> None:
+    """Layers that read one input, such as attention's q, k and v, become one wider layer."""
+    replacements: dict[int, list[Node]] = {}
+    order = {id(node): i for i, node in enumerate(graph.nodes)}
+    for (x, _, has_bias), layers in _layers(graph).items():
+        if len(layers) < 2:
+            continue
+        weights, biases, lasts = map(list, zip(*layers, strict=True))
+        wide = graph.new_name(f"{x}@{weights[0]}")
+        nodes = [Node("MatMul", [x, _side_by_side(graph, weights)], [wide])]
+        if has_bias:
+            product, wide = wide, graph.new_name(wide)
+            nodes.append(Node("Add", [product, _side_by_side(graph, biases)], [wide]))
+        widths = [graph.constants[weight].shape[1] for weight in weights]
+        outputs = [last.outputs[0] for last in lasts]
+        nodes.append(Node("Split", [wide], outputs, {"axis": -1, "split": widths}))
+        first, *others = sorted(map(id, lasts), key=order.__getitem__)
+        replacements |= {first: nodes} | {other: [] for other in others}
+    graph.nodes = [new for node in graph.nodes for new in replacements.get(id(node), [node])]
+
+
+def narrow_products(graph: Graph, element: int) -> None:
+    """Gives a 16-bit type to the operands of float products and attention, weights included."""
+    dtype = helper.tensor_dtype_to_np_dtype(element)
+    narrowed: dict[str, str] = {"": ""}
+    nodes = []
+
+    def narrow(name: str) -> str:
+        if name not in narrowed:
+            narrowed[name] = graph.new_name(f"{name}:{dtype.name}")
+            if wide := graph.constants.get(name):
+                constant = Constant(element, wide.shape, lambda: wide.load().astype(dtype))
+                graph.constants[narrowed[name]] = constant
+            else:
+                nodes.append(Node("Cast", [name], [narrowed[name]], {"to": element}))
+        return narrowed[name]
+
+    for node in graph.nodes:
+        count = {"MatMul": 2, "Gemm": 3, "Conv": 3, ATTENTION: 3}.get(node.operator)
+        if not count or graph.types.get(node.inputs[0]) != "float":
+            nodes.append(node)
+            continue
+        inputs = [*map(narrow, node.inputs[:count]), *node.inputs[count:]]
+        result = graph.new_name(f"{node.outputs[0]}:{dtype.name}")
+        nodes.append(Node(node.operator, inputs, [result], node.attributes))
+        nodes.append(Node("Cast", [result], node.outputs, {"to": TensorProto.FLOAT}))
+    graph.nodes = nodes

@@ -1,0 +1,83 @@
+"""The table of operators, in which a function's signature says what it supports.
+
+A parameter is an input if it is positional, and an attribute if it has the attribute's name, so one
+parameter serves where a later opset made an input of an attribute. Its annotation says the rest:
+
+    Array           on the device
+    int, list[int]  known when the model is planned; likewise float, and Host for NumPy's array
+    Literal[...]    known, and one of these values
+
+A parameter named `opset` or `outputs` is given the model's opset, or the node's number of outputs.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
+
+from .._array import Array
+from ._graph import Host
+
+_Function = TypeVar("_Function", bound=Callable[..., Array | Sequence[Array]])
+
+
+class Parameter(NamedTuple):
+    name: str
+    kinds: set[Any]
+    choices: tuple[Any, ...]  # Empty if any value will do.
+
+    @property
+    def on_device(self) -> bool:
+        return Array in self.kinds
+
+    def from_host(self, value: Host) -> Any:
+        if np.ndarray in self.kinds:
+            return value
+        return value.ravel().tolist() if list in self.kinds else value.item()
+
+
+def _parameter(name: str, hint: Any) -> Parameter:
+    if typing.get_origin(hint) is Literal:
+        return Parameter(name, set(), typing.get_args(hint))
+    kinds = {typing.get_origin(kind) or kind for kind in (hint, *typing.get_args(hint))}
+    return Parameter(name, kinds, ())
+
+
+class Operator:
+    def __init__(self, function: Callable[..., Any], most_outputs: int | None) -> None:
+        self.function, self.most_outputs = function, most_outputs
+
+    @functools.cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        hints = typing.get_type_hints(self.function)
+        names = inspect.signature(self.function).parameters
+        return {name: _parameter(name, hints[name]) for name in names}
+
+    @functools.cached_property
+    def _inputs(self) -> tuple[list[Parameter], Parameter | None]:
+        spec = inspect.getfullargspec(self.function)
+        return [self.parameters[name] for name in spec.args], self.parameters.get(
+            spec.varargs or ""
+        )
+
+    def input(self, position: int) -> Parameter | None:
+        named, rest = self._inputs
+        return named[position] if position < len(named) else rest
+
+
+OPERATORS: dict[str, Operator] = {}
+
+
+def operator(*names: str, most_outputs: int | None = None) -> Callable[[_Function], _Function]:
+    """Enters a function in the table."""
+
+    def enter(function: _Function) -> _Function:
+        OPERATORS.update(dict.fromkeys(names, Operator(function, most_outputs)))
+        return function
+
+    return enter
