@@ -117,11 +117,12 @@ vyre_value vyre_variance_over(vyre_builder *b, vyre_value x, unsigned axes) {
     return vyre_mean_over(b, vyre_square(b, vyre_sub(b, x, vyre_mean_over(b, x, axes))), axes);
 }
 
-vyre_value vyre_top(vyre_builder *b, vyre_value x, int axis, int64_t k, bool largest,
-                    vyre_value *indices) {
-    struct vyre_stride first = {0, 1, k};
-    vyre_value order = VYRE_NO_VALUE;
-    vyre_value sorted = vyre_sort(b, x, axis, largest, &order);
-    *indices = vyre_cast(b, VYRE_I64, vyre_narrow(b, order, axis, first));
-    return vyre_narrow(b, sorted, axis, first);
+vyre_value vyre_tally(vyre_builder *b, vyre_value index, int64_t bins) {
+    vyre_value ones = vyre_filled(b, VYRE_U32, vyre_shape_of(b, index), 1);
+    return vyre_add_at(b, vyre_filled(b, VYRE_U32, VYRE_SHAPE(bins), 0), index, ones, 0);
+}
+
+vyre_value vyre_bounded_offsets(vyre_builder *b, vyre_value offsets, int64_t length) {
+    offsets = vyre_minimum(b, vyre_maximum(b, offsets, vyre_int(b, 0)), vyre_int(b, length));
+    return vyre_convert(b, VYRE_U32, offsets);
 }

@@ -6,6 +6,11 @@
 // A constant that, unlike a literal, may be too large or too fine for a 16-bit float.
 vyre_value vyre_number(vyre_builder *b, vyre_type type, double value);
 
+static inline vyre_value vyre_filled(vyre_builder *b, vyre_type type,
+                                     const struct vyre_shape *shape, double value) {
+    return vyre_broadcast(b, vyre_number(b, type, value), shape);
+}
+
 // x as `type`, with no rounding if it has that type already.
 vyre_value vyre_convert(vyre_builder *b, vyre_type type, vyre_value x);
 
@@ -63,6 +68,17 @@ vyre_value vyre_peak(vyre_builder *b, vyre_value x, int axis);
 // Over the axes whose bits are set, which stay with a length of 1.
 vyre_value vyre_mean_over(vyre_builder *b, vyre_value x, unsigned axes);
 vyre_value vyre_variance_over(vyre_builder *b, vyre_value x, unsigned axes);
+
+// Over the attribute `axis`, a list, and as `keepdims` says.
+vyre_value vyre_reduce_as_asked(vyre_builder *b, const struct vyre_args *a, vyre_opcode op,
+                                vyre_value x);
+
+// The second input, with negative indices counted from the end of the first's axis.
+vyre_value vyre_wrapped_index(vyre_builder *b, const struct vyre_args *a, int axis);
+// How often each number below `bins` occurs, in u32.
+vyre_value vyre_tally(vyre_builder *b, vyre_value index, int64_t bins);
+// Offsets as u32, clamped to an array of this length.
+vyre_value vyre_bounded_offsets(vyre_builder *b, vyre_value offsets, int64_t length);
 
 // The first k of a sort along an axis, and their i64 indices.
 vyre_value vyre_top(vyre_builder *b, vyre_value x, int axis, int64_t k, bool largest,

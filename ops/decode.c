@@ -42,7 +42,7 @@ static vyre_value decode_text(vyre_builder *outer, const struct encoding *encodi
     struct vyre_kernel kernel = vyre_kernel_begin(outer, "decode_digits");
     vyre_builder *b = kernel.body;
     vyre_value y = vyre_kernel_output(&kernel, "y", VYRE_U8, VYRE_SHAPE(length * per_word / 4));
-    vyre_value verdict = vyre_kernel_output(&kernel, "invalid", VYRE_BOOL, NULL);
+    vyre_value verdict = vyre_kernel_zeros(&kernel, "invalid", VYRE_U32, NULL);
     vyre_value text = vyre_kernel_buffer(&kernel, "x", VYRE_IN, x);
     vyre_value end = vyre_kernel_scalar(&kernel, "digits", digits);
     vyre_value thread = vyre_kernel_spread(&kernel, vyre_parts(length, VYRE_RUN_BYTES));
@@ -64,11 +64,11 @@ static vyre_value decode_text(vyre_builder *outer, const struct encoding *encodi
         any = vyre_or(b, any,
                       vyre_and(b, strays[i], vyre_bytes_before(b, vyre_plus(b, at, 4 * i), end)));
     vyre_if(b, vyre_cast(b, VYRE_BOOL, any));
-    vyre_store(b, verdict, vyre_int(b, 0), vyre_const(b, VYRE_BOOL, 1));
+    vyre_store(b, verdict, vyre_int(b, 0), vyre_int(b, 1));
     vyre_end(b);
     vyre_end(b);
     vyre_value call = vyre_kernel_end(&kernel);
-    *invalid = vyre_result(outer, call, 1);
+    *invalid = vyre_cast(outer, VYRE_BOOL, vyre_result(outer, call, 1));
     return vyre_result(outer, call, 0);
 }
 

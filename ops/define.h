@@ -58,7 +58,7 @@ struct vyre_definition {
 #define VYRE_OP_TABLES(X)                                                                          \
     X(elementwise) X(reduction) X(order) X(layout)                                                 \
     X(activation) X(norm) X(linear) X(convolution) X(token) X(attention) X(rope) X(cache) X(delta) \
-    X(random) X(optim) X(quant)                                                                    \
+    X(random) X(sample) X(optim) X(quant) X(math) X(fft) X(reduce) X(bitset) X(graph)              \
     X(checksum) X(fnv) X(blake3) X(sha256) X(text) X(decode) X(visual)                             \
     X(search) X(automaton) X(brackets)
 // clang-format on
@@ -106,6 +106,7 @@ struct vyre_phrase vyre_describe_input(const vyre_builder *b, const struct vyre_
 #define TYPES_INDEX (VYRE_TYPE_BIT(VYRE_I32) | VYRE_TYPE_BIT(VYRE_U32) | VYRE_TYPE_BIT(VYRE_I64))
 #define TYPES_NUMBER (TYPES_FLOAT | TYPES_INT)
 #define TYPES_LOGICAL (TYPES_INT | VYRE_TYPE_BIT(VYRE_BOOL))
+#define TYPES_FLOAT_OR_BOOL (TYPES_FLOAT | VYRE_TYPE_BIT(VYRE_BOOL))
 #define TYPES_ANY (TYPES_FLOAT | TYPES_LOGICAL)
 
 #define OP(function, summary) OP_AS(#function, function, 0, summary)

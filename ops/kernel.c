@@ -7,6 +7,10 @@ struct vyre_kernel vyre_kernel_begin(vyre_builder *outer, const char *name) {
     return (struct vyre_kernel){.outer = outer, .body = vyre_builder_create(VYRE_KERNEL, name)};
 }
 
+struct vyre_kernel vyre_subprogram_begin(vyre_builder *outer, const char *name) {
+    return (struct vyre_kernel){.outer = outer, .body = vyre_builder_create(VYRE_TENSOR, name)};
+}
+
 vyre_value vyre_kernel_buffer(struct vyre_kernel *k, const char *name, vyre_access access,
                               vyre_value x) {
     k->arguments[k->count++] = access == VYRE_OUT ? VYRE_NO_VALUE : x;
@@ -17,6 +21,12 @@ vyre_value vyre_kernel_buffer(struct vyre_kernel *k, const char *name, vyre_acce
 vyre_value vyre_kernel_output(struct vyre_kernel *k, const char *name, vyre_type type,
                               const struct vyre_shape *shape) {
     k->arguments[k->count++] = VYRE_NO_VALUE;
+    return vyre_param_buffer(k->body, name, VYRE_OUT, type, shape);
+}
+
+vyre_value vyre_kernel_zeros(struct vyre_kernel *k, const char *name, vyre_type type,
+                             const struct vyre_shape *shape) {
+    k->arguments[k->count++] = vyre_filled(k->outer, type, shape, 0);
     return vyre_param_buffer(k->body, name, VYRE_OUT, type, shape);
 }
 
@@ -46,12 +56,34 @@ vyre_value vyre_kernel_spread(struct vyre_kernel *k, int64_t threads) {
     return vyre_fma(b, vyre_group_id(b, 0), vyre_int(b, VYRE_KERNEL_GROUP), vyre_local_id(b, 0));
 }
 
+vyre_value vyre_kernel_tiles(struct vyre_kernel *k, int threads, int64_t length, int64_t tile) {
+    vyre_set_group(k->body, threads, 1, 1);
+    vyre_set_groups(k->body, (length + tile - 1) / tile, 1, 1);
+    return vyre_mul(k->body, vyre_group_id(k->body, 0), vyre_int(k->body, tile));
+}
+
+// Each round makes a sum cover four times as many threads. Rounds take turns with the halves of the
+// room, so that each needs only one barrier.
+vyre_value vyre_sum_before(vyre_builder *b, vyre_value room, int threads, vyre_value x) {
+    vyre_value thread = vyre_local_id(b, 0), sum = x;
+    for (int covered = 1, half = 0; covered < threads; covered *= 4, half = threads - half) {
+        vyre_store(b, room, vyre_plus(b, thread, half), sum);
+        vyre_barrier(b);
+        for (int back = covered; back < 4 * covered && back < threads; back += covered) {
+            vyre_value from = vyre_sub(b, vyre_plus(b, thread, half), vyre_int(b, back));
+            from = vyre_only_if(b, vyre_ge(b, thread, vyre_int(b, back)), from);
+            sum = vyre_add(b, sum, vyre_load(b, room, from));
+        }
+    }
+    return vyre_sub(b, sum, x);
+}
+
 vyre_value vyre_kernel_end(struct vyre_kernel *k) {
     vyre_program *program;
     struct vyre_error error;
     if (vyre_builder_finish(k->body, &program, &error))
         return vyre_refuse(k->outer, error.code, error.fix, "%s", error.cause);
-    vyre_value call = vyre_call(k->outer, program, k->arguments);
+    vyre_value call = vyre_call_filling(k->outer, program, k->arguments);
     vyre_program_destroy(program);
     return call;
 }

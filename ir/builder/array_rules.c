@@ -298,8 +298,8 @@ static bool count_tensor_call(struct vyre_draft *d, const struct vyre_body *call
 }
 
 bool vyre_rule_call(struct vyre_draft *d) {
-    // The compiler's second attribute says that the callee fills its out buffers.
-    if (!(d->b->is_compiler && d->attr_count == 2) && !vyre_need_attrs(d, 1))
+    bool fills = d->attr_count == 2 && d->attrs[1] == 1;
+    if (!fills && !vyre_need_attrs(d, 1))
         return false;
     if (d->attrs[0] < 0 || d->attrs[0] >= d->b->callees.count)
         return vyre_reject(d, VYRE_E_PROGRAM, "Call a body that comes before this one.",

@@ -186,8 +186,8 @@ vyre_value vyre_detach(vyre_builder *b, vyre_value x) {
     return VYRE_EMIT(b, .op = VYRE_OP_DETACH, VYRE_VALUES(x));
 }
 
-vyre_value vyre_emit_call(vyre_builder *b, const vyre_program *callee, const vyre_value *arguments,
-                          bool fills) {
+static vyre_value emit_call(vyre_builder *b, const vyre_program *callee,
+                            const vyre_value *arguments, bool fills) {
     int64_t attrs[] = {vyre_add_body(b, callee), 1};
     if (vyre_failed(b))
         return VYRE_NO_VALUE;
@@ -199,11 +199,16 @@ vyre_value vyre_emit_call(vyre_builder *b, const vyre_program *callee, const vyr
         operands[i] = vyre_settle(b, arguments[i], body->params[i].type);
     return VYRE_EMIT(b, .op = VYRE_OP_CALL, .operands = operands,
                      .operand_count = body->param_count, .attributes = attrs,
-                     .attribute_count = 1 + (fills && b->is_compiler));
+                     .attribute_count = 1 + fills);
 }
 
 vyre_value vyre_call(vyre_builder *b, const vyre_program *callee, const vyre_value *arguments) {
-    return vyre_emit_call(b, callee, arguments, false);
+    return emit_call(b, callee, arguments, false);
+}
+
+vyre_value vyre_call_filling(vyre_builder *b, const vyre_program *callee,
+                             const vyre_value *arguments) {
+    return emit_call(b, callee, arguments, true);
 }
 
 void vyre_assign(vyre_builder *b, vyre_value buffer, vyre_value x) {

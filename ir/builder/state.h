@@ -99,7 +99,3 @@ static inline struct vyre_operation vyre_operation_of(const struct vyre_instr *i
 // Emits an operation whose attributes are `lead`, if that is not NULL, and then a shape.
 vyre_value vyre_emit_shaped(vyre_builder *b, struct vyre_operation operation, const int64_t *lead,
                             const struct vyre_shape *shape);
-
-// vyre_call(). The compiler can say that the callee `fills` its out buffers.
-vyre_value vyre_emit_call(vyre_builder *b, const vyre_program *callee, const vyre_value *arguments,
-                          bool fills);

@@ -114,6 +114,8 @@ static vyre_value call(vyre_builder *b, struct vyre_operation operation, vyre_va
     const struct vyre_param *params = b->callees.items[operation.attributes[0]].params;
     for (size_t i = 0; i < operation.operand_count; i++) {
         const struct vyre_param *param = &params[i];
+        if (!operands[i] && param->access == VYRE_OUT && operation.attribute_count > 1)
+            continue; // The callee fills it.
         if (!operands[i])
             operands[i] = filled(b, param->type, param->shape, param->fallback);
         if (param->access != VYRE_BY_VALUE)
@@ -204,11 +206,6 @@ static vyre_value rewrite(struct preparer *p, const struct vyre_instr *instr, vy
     default:
         return vyre_emit(b, &operation);
     }
-}
-
-vyre_value vyre_call_filling(vyre_builder *b, const vyre_program *callee,
-                             const vyre_value *arguments) {
-    return vyre_emit_call(b, callee, arguments, true);
 }
 
 // A call's written buffers need memory, whether or not anything reads them.

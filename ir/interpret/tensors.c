@@ -8,6 +8,7 @@
 #include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct tensor {
     struct vyre_arena arena; // Holds the rest, until the last use.
@@ -60,15 +61,18 @@ static void read_parameter(struct graph *graph, vyre_value at) {
         tensor->cells = load_all(&tensor->arena, param, argument->data);
 }
 
-// `cells` is NULL for a default, or for a buffer of zeros.
+// `cells` is NULL for a default, or for a buffer of zeros. One that the callee promises to fill
+// starts as a pattern instead, so that a broken promise shows.
 static struct vyre_host_argument pass(struct vyre_arena *arena, const struct vyre_param *param,
-                                      const vyre_cell *cells) {
+                                      const vyre_cell *cells, bool fills) {
     if (param->access == VYRE_BY_VALUE)
         return (struct vyre_host_argument){.scalar = cells ? vyre_as_stored(param->type, cells[0])
                                                            : param->fallback};
     void *data = vyre_arena_alloc(arena, param->size, 1);
     if (data && cells)
         store_all(param, data, cells);
+    else if (data && fills)
+        memset(data, param->type == VYRE_BOOL ? 1 : 0x7b, param->size);
     return (struct vyre_host_argument){.data = data};
 }
 
@@ -82,7 +86,8 @@ static vyre_status call(struct graph *graph, vyre_value at) {
     struct vyre_host_argument *arguments =
         VYRE_NEW(&copies, struct vyre_host_argument, callee->param_count);
     for (uint32_t i = 0; arguments && i < callee->param_count; i++)
-        arguments[i] = pass(&copies, &callee->params[i], graph->tensors[instr->args[i]].cells);
+        arguments[i] = pass(&copies, &callee->params[i], graph->tensors[instr->args[i]].cells,
+                            instr->attr_count > 1);
 
     vyre_status status = !arguments || copies.failed || !tensor->results
                              ? vyre_out_of_memory(graph->interpreter->error)

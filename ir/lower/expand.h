@@ -12,8 +12,3 @@ vyre_value vyre_expand_cumsum(vyre_builder *b, const struct vyre_target *target,
                               int axis, bool exclusive, bool reverse);
 vyre_value vyre_expand_sort(vyre_builder *b, const struct vyre_target *target, vyre_value x,
                             int axis, bool descending, vyre_value *indices);
-
-// vyre_call() for a kernel that writes every element of its `out` buffers, which are therefore not
-// cleared first.
-vyre_value vyre_call_filling(vyre_builder *b, const vyre_program *callee,
-                             const vyre_value *arguments);

@@ -2,7 +2,6 @@
 #include "ir/lower/routine.h"
 
 #include "ir/base/math.h"
-#include "ir/lower/expand.h"
 
 enum {
     MOST_THREADS = 256,

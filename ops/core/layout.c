@@ -100,8 +100,7 @@ static vyre_value pad(vyre_builder *b, struct vyre_args *a) {
     return vyre_pad(b, a->in[0], padding, vyre_attr(a, "value")->value);
 }
 
-// The second input, with negative indices counted from the end of the axis.
-static vyre_value wrapped_index(vyre_builder *b, const struct vyre_args *a, int axis) {
+vyre_value vyre_wrapped_index(vyre_builder *b, const struct vyre_args *a, int axis) {
     vyre_value index = a->in[1];
     if (!vyre_type_is_signed(vyre_type_of(b, index)))
         return index;
@@ -111,12 +110,12 @@ static vyre_value wrapped_index(vyre_builder *b, const struct vyre_args *a, int 
 
 static vyre_value gather(vyre_builder *b, struct vyre_args *a) {
     int axis = vyre_attr_axis(b, a);
-    return vyre_take(b, a->in[0], wrapped_index(b, a, axis), axis);
+    return vyre_take(b, a->in[0], vyre_wrapped_index(b, a, axis), axis);
 }
 
 static vyre_value scatter_add(vyre_builder *b, struct vyre_args *a) {
     int axis = vyre_attr_axis(b, a);
-    return vyre_add_at(b, a->in[0], wrapped_index(b, a, axis), a->in[2], axis);
+    return vyre_add_at(b, a->in[0], vyre_wrapped_index(b, a, axis), a->in[2], axis);
 }
 
 #define FAMILY "core"

@@ -21,10 +21,14 @@ static vyre_value unless_kept(vyre_builder *b, const struct vyre_args *a, vyre_v
     return vyre_attr(a, "keepdims")->integer ? y : vyre_squeeze(b, y, axes);
 }
 
-static vyre_value reduce(vyre_builder *b, struct vyre_args *a) {
+vyre_value vyre_reduce_as_asked(vyre_builder *b, const struct vyre_args *a, vyre_opcode op,
+                                vyre_value x) {
     unsigned axes = chosen_axes(b, a);
-    vyre_opcode op = (vyre_opcode)a->definition->variant;
-    return unless_kept(b, a, vyre_reduce(b, op, a->in[0], axes), axes);
+    return unless_kept(b, a, vyre_reduce(b, op, x, axes), axes);
+}
+
+static vyre_value reduce(vyre_builder *b, struct vyre_args *a) {
+    return vyre_reduce_as_asked(b, a, (vyre_opcode)a->definition->variant, a->in[0]);
 }
 
 static vyre_value mean(vyre_builder *b, struct vyre_args *a) {

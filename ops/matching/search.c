@@ -68,6 +68,11 @@ struct trie {
     int64_t bits;      // In a slot's number.
 };
 
+static vyre_type key_type(const struct trie *trie) {
+    enum { LARGEST_WITH_SHORT_KEYS = 23 };
+    return trie->bits > LARGEST_WITH_SHORT_KEYS ? VYRE_U64 : VYRE_U32;
+}
+
 // A thread's walk down from the root, which has no slot, through the bytes before `end`.
 struct walk {
     vyre_value bytes, end;
@@ -88,7 +93,7 @@ static void start_walk(struct vyre_kernel *k, const struct trie *trie, struct wa
     vyre_value depth = vyre_get(b, w->depth), parent = vyre_plus(b, vyre_get(b, w->node), 1);
     vyre_break_unless(b, vyre_lt(b, depth, most));
     vyre_value byte = vyre_load(b, w->bytes, vyre_sub(b, w->end, vyre_plus(b, depth, 1)));
-    vyre_type type = vyre_type_of(k->outer, trie->keys);
+    vyre_type type = key_type(trie);
     w->key = vyre_or(b, vyre_left(b, vyre_cast(b, type, parent), 8), vyre_cast(b, type, byte));
     vyre_value hash = vyre_times(b, vyre_cast(b, VYRE_U32, w->key), 0x9e3779b1);
     hash = vyre_times(b, vyre_xor(b, hash, vyre_right(b, hash, 15)), 0x9e3779b1);
@@ -107,17 +112,15 @@ static void end_walk(vyre_builder *b, const struct walk *w, vyre_value found) {
 
 // A thread for each pattern claims the slots that it needs, and waits for no other.
 static struct trie build_trie(vyre_builder *outer, const struct vyre_args *a) {
-    enum { SMALLEST = 12, LARGEST_WITH_SHORT_KEYS = 23 };
+    enum { SMALLEST = 12 };
     int64_t count = vyre_size(a, 'P'), width = vyre_size(a, 'M');
     struct trie trie = {.bits = VYRE_MAX(vyre_log2_up((uint64_t)(2 * count * width)), SMALLEST)};
     const struct vyre_shape *slots = VYRE_SHAPE(INT64_C(1) << trie.bits);
-    vyre_type type = trie.bits > LARGEST_WITH_SHORT_KEYS ? VYRE_U64 : VYRE_U32;
-    trie.keys = vyre_broadcast(outer, vyre_number(outer, type, 0), slots);
 
     struct vyre_kernel kernel = vyre_kernel_begin(outer, "build_trie");
     vyre_builder *b = kernel.body;
-    vyre_value keys = vyre_kernel_buffer(&kernel, "keys", VYRE_OUT, trie.keys);
-    vyre_value firsts = vyre_kernel_output(&kernel, "firsts", VYRE_U32, slots);
+    vyre_value keys = vyre_kernel_zeros(&kernel, "keys", key_type(&trie), slots);
+    vyre_value firsts = vyre_kernel_zeros(&kernel, "firsts", VYRE_U32, slots);
     struct walk w = {.bytes = vyre_kernel_buffer(&kernel, "patterns", VYRE_IN, a->in[1])};
     vyre_value lengths = vyre_kernel_buffer(&kernel, "lengths", VYRE_IN, a->in[2]);
     vyre_value most = vyre_kernel_length(&kernel, "width", width);

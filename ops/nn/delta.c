@@ -98,7 +98,7 @@ static vyre_value gated_delta(vyre_builder *b, struct vyre_args *a) {
     c.beta = vyre_kernel_buffer(&kernel, "beta", VYRE_IN, beta);
     c.memory = vyre_array(c.b, VYRE_F32, depth);
     c.depth = vyre_int(c.b, vyre_size(a, 'D'));
-    scan_tokens(&kernel, a, &c, state, vyre_shape_count(vyre_shape_of(b, a->in[5])) / depth);
+    scan_tokens(&kernel, a, &c, state, vyre_size(a, 'B') * vyre_size(a, 'H') * vyre_size(a, 'E'));
     vyre_value call = vyre_kernel_end(&kernel);
     a->out[1] = vyre_result(b, call, 1);
     return vyre_result(b, call, 0);

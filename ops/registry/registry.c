@@ -85,6 +85,8 @@ const char *vyre_type_set_name(uint32_t types) {
         return "number";
     case TYPES_LOGICAL:
         return "bool or int";
+    case TYPES_FLOAT_OR_BOOL:
+        return "bool or float";
     case TYPES_ANY:
         return "any";
     default:

@@ -257,6 +257,49 @@ def training(x, n):
     }
 
 
+def algorithms(x, n):
+    def index(low, high, *shape):
+        return x.within(low, high, *shape, dtype="i8" if n % 4 == 1 else "i4")
+
+    bits, more = x.bits("u4", n) & x.bits("u4", n), x.bits("u4", n)
+    places = {"bits": bits, "index": index(-40, 32 * n + 40, 50)}
+    rings = ["or_and"] if x.dtype == np.bool_ else ["min_plus", "max_plus", "max_times"]
+    factors = {"a": x.within(0, 2, 5, n), "b": x(n, 7)}
+    edges = {"offsets": np.sort(index(-1, 2 * n + 2, n + 1)), "targets": index(-1, n + 1, 2 * n)}
+    nodes = x.within(0, 16, n, dtype="i4") == 0
+    return {
+        "ctz": [{"x": x(3, n)}, {"x": x.within(-2, 3, n)}],
+        "fft": [{"x": x(n, 1, 2)}, {"x": x(n, 8, 2)}, {"x": x(n, 32, 2), "inverse": True}],
+        "fft_convolve": [x.named("a b", n, 4, 2)],
+        "semiring_matmul": [{**factors, "semiring": ring} for ring in rings],
+        "count_nonzero": [{"x": x.awkward(3, n)}, {"x": x.awkward(n, 3), "axis": 0}],
+        "histogram": [{"x": x.within(-2, 12, 3, n), "bins": bins} for bins in (0, 5000, 10)],
+        "segment_sum": [
+            {"x": x(n), "offsets": index(0, 1, 1)},
+            {"x": x(n, 2, 3), "offsets": np.sort(index(-1, n + 2, 5))},
+        ],
+        "scatter": [
+            {"x": x(3), "index": index(-4, 4, n), "updates": x(n)},
+            {"x": x(3, n, 2), "index": index(-n - 2, n + 2, 9, 4), "updates": x(3, 9, 4, 2)}
+            | {"axis": 1},
+        ],
+        "compact": [{"x": x(n), "mask": x.bits(np.bool_, n)}],
+        **for_each(
+            "bitset_and_not bitset_subset", [{"a": bits, "b": b} for b in (bits | more, more)]
+        ),
+        "bitset_count": [{"bits": bits}],
+        **for_each("bitset_test bitset_rank", [places]),
+        "bitset_set": [places, {**places, "value": False}],
+        "bitset_select": [{"bits": bits, "rank": index(-2, 9 * n + 2, 50)}],
+        "frontier_step": [{**edges, "frontier": nodes}],
+        "bfs": [{**edges, "sources": nodes}],
+        "shortest_paths": [
+            {**edges, "weights": x.between(0, 1, 2 * n, dtype="f4"), "sources": nodes}
+        ],
+        "connected_components": [edges],
+    }
+
+
 def quant(x, n):
     def words(*shape):
         return x.bits("u4", *shape)
@@ -308,7 +351,7 @@ def data(x, n):
 
 GROUPS = {
     name: group
-    for group in (core, layers, sequences, training, quant, data)
+    for group in (core, layers, sequences, training, quant, data, algorithms)
     for name in group(Maker("f32", 1), 1)
 }
 

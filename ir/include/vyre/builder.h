@@ -229,6 +229,10 @@ VYRE_API vyre_value vyre_detach(vyre_builder *b, vyre_value x);
 // place: what a written buffer holds afterwards is vyre_result() of its parameter's number.
 VYRE_API vyre_value vyre_call(vyre_builder *b, const vyre_program *callee,
                               const vyre_value *arguments);
+// The same, for a callee that writes every element of each `out` buffer that has no argument. Those
+// are not cleared first, so an element that it leaves is unspecified, but holds nobody else's data.
+VYRE_API vyre_value vyre_call_filling(vyre_builder *b, const vyre_program *callee,
+                                      const vyre_value *arguments);
 VYRE_API vyre_value vyre_result(vyre_builder *b, vyre_value call, size_t index);
 
 // Stores x, broadcast if need be, when the program ends. The last assignment to a buffer wins.

@@ -117,7 +117,7 @@
     X(MATMUL, 143, "matmul", T, 2, 2, matmul) /* ([.., M, K], [.., K, N]) */                       \
     X(ATTENTION, 161, "attention", T, 4, 5, attention) /* (q, k, v, offsets[, mask]) {scale} */    \
     X(DETACH, 144, "detach", T, 1, 1, any)             /* x, with no gradient */                   \
-    X(CALL, 145, "call", T, 0, 4096, call)             /* (one for each parameter) {body} */       \
+    X(CALL, 145, "call", T, 0, 4096, call)             /* (each parameter) {body[, 1: fills]} */   \
     X(RESULT, 146, "result", T, 1, 1, result)          /* (SORT or CALL) {result, or parameter} */ \
     X(REPEAT_IF, 160, "repeat_if", T, 1, 1, condition)                                             \
     X(ASSIGN, 147, "assign", T, 2, 2, assign) /* (buffer, x) */

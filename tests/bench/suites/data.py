@@ -48,7 +48,10 @@ def _hashes(noise: bytes) -> Iterator[Case]:
     def is_digest(x: Any, y: vyre.Array) -> bool:
         return bool(y.numpy().tobytes() == digest(importlib.import_module("blake3"), x))
 
-    yield Case("blake3", 100, noise, vyre.blake3, is_digest, {"blake3": digest})
+    if importlib.util.find_spec("blake3"):
+        yield Case("blake3", 100, noise, vyre.blake3, is_digest, {"blake3": digest})
+    else:
+        print("  blake3: left out, since only the blake3 package can check the result")
 
 
 def _searches(prose: bytes) -> Iterator[Case]:

@@ -1,0 +1,310 @@
+// Finds places in the sorted order of a row by radix selection.
+//
+// A round sorts the ranks of a pool into bins, and keeps the bin in which the running total passes
+// the goal. Totals are integers, so the order in which threads add to them does not matter.
+#include "ops/ranking.h"
+
+#include "ops/arrays.h"
+
+enum {
+    FEWEST_THREADS = 32,
+    MOST_THREADS = 512,
+    QUAD = 4,         // Neighbours that a thread loads at once, and the bins that it has.
+    BATCH = 2 * QUAD, // Elements that it takes in a turn.
+};
+
+#define INFINITY_BITS 0x7f800000
+#define SIGN_BIT UINT32_C(0x80000000)
+
+vyre_value vyre_sort_keys(vyre_builder *b, vyre_value x) {
+    vyre_type type = vyre_type_of(b, x);
+    if (!vyre_type_is_float(type))
+        return x;
+    vyre_value bits = vyre_bitcast(b, VYRE_I32, vyre_widen(b, vyre_cast(b, type, x)));
+    vyre_value size = vyre_and(b, bits, vyre_int(b, INT32_MAX));
+    vyre_value key = vyre_where(b, vyre_lt(b, bits, vyre_int(b, 0)), vyre_neg(b, size), size);
+    return vyre_where(b, vyre_gt(b, size, vyre_int(b, INFINITY_BITS)), vyre_int(b, INT32_MAX), key);
+}
+
+static vyre_value join(vyre_builder *b, vyre_value upper, vyre_value lower) {
+    return vyre_or(b, vyre_shl(b, vyre_cast(b, VYRE_U64, upper), vyre_int(b, 32)),
+                   vyre_cast(b, VYRE_U64, lower));
+}
+
+static vyre_value upper_half(vyre_builder *b, vyre_value x) {
+    return vyre_cast(b, VYRE_U32, vyre_shr(b, x, vyre_int(b, 32)));
+}
+
+vyre_value vyre_rank_of(vyre_builder *b, vyre_value x, vyre_value column, bool largest) {
+    vyre_value key = vyre_sort_keys(b, x);
+    uint32_t flips = vyre_type_is_signed(vyre_type_of(b, key)) ? SIGN_BIT : 0;
+    key = vyre_xor(b, vyre_cast(b, VYRE_U32, key), vyre_uint(b, largest ? ~flips : flips));
+    return join(b, key, column);
+}
+
+vyre_value vyre_float_of_rank(vyre_builder *b, vyre_value rank) {
+    vyre_value key = vyre_xor(b, upper_half(b, rank), vyre_uint(b, ~SIGN_BIT));
+    vyre_value sign = vyre_uint(b, SIGN_BIT);
+    return vyre_bitcast(b, VYRE_F32,
+                        vyre_where(b, vyre_ge(b, key, sign), vyre_sub(b, sign, key), key));
+}
+
+// --- Reading a row
+
+static vyre_value no_rank(vyre_builder *b) {
+    return vyre_const(b, VYRE_U64, UINT64_MAX);
+}
+
+struct batch {
+    int count;
+    vyre_value ranks[BATCH];
+};
+
+// Opens a loop over the thread's share of the row.
+static struct batch each_batch(const struct vyre_ranking *r) {
+    vyre_builder *b = r->b;
+    vyre_value first = vyre_for(b, vyre_times(b, vyre_local_id(b, 0), QUAD), r->length,
+                                vyre_int(b, (int64_t)BATCH * r->threads));
+    struct batch batch = {BATCH};
+    for (int i = 0; i < BATCH; i++) {
+        int ahead = i / QUAD * QUAD * r->threads + i % QUAD;
+        vyre_value column = vyre_plus(b, first, ahead);
+        vyre_value x = vyre_load(b, r->x, vyre_add(b, r->start, column));
+        batch.ranks[i] = vyre_where(b, vyre_lt(b, column, r->length),
+                                    vyre_rank_of(b, x, column, r->largest), no_rank(b));
+    }
+    return batch;
+}
+
+static struct batch own_batch(vyre_builder *b, const struct vyre_pool *pool) {
+    return (struct batch){1, {vyre_get(b, pool->own)}};
+}
+
+int vyre_ranking_threads(int64_t length) {
+    int64_t threads = (int64_t)vyre_power_of_2_up((uint64_t)length) / BATCH;
+    return (int)VYRE_MIN(VYRE_MAX(threads, FEWEST_THREADS), MOST_THREADS);
+}
+
+struct vyre_ranking vyre_kernel_ranking(struct vyre_kernel *k, vyre_value x, bool largest) {
+    vyre_builder *b = k->body;
+    int64_t length = vyre_length(k->outer, x, 1);
+    struct vyre_ranking r = {.b = b, .largest = largest, .threads = vyre_ranking_threads(length)};
+    r.x = vyre_kernel_buffer(k, "x", VYRE_IN, x);
+    r.length = vyre_kernel_length(k, "length", length);
+    r.start =
+        vyre_mul(b, vyre_kernel_tiles(k, r.threads, vyre_length(k->outer, x, 0), 1), r.length);
+    r.bins = vyre_shared(b, VYRE_U32, (int64_t)QUAD * r.threads);
+    r.room = vyre_shared(b, VYRE_U32, 2L * r.threads);
+    r.list = vyre_shared(b, VYRE_U64, r.threads);
+    r.length_of_list = vyre_shared(b, VYRE_U32, 1);
+
+    vyre_value lowest = vyre_var(b, no_rank(b));
+    struct batch batch = each_batch(&r);
+    for (int i = 0; i < batch.count; i++)
+        vyre_set(b, lowest, vyre_minimum(b, vyre_get(b, lowest), batch.ranks[i]));
+    vyre_end(b);
+    r.own_first = vyre_get(b, lowest);
+    r.first = vyre_group_reduce(b, VYRE_OP_MINIMUM, r.own_first);
+    return r;
+}
+
+// --- Pools
+
+static struct vyre_pool make_pool(vyre_builder *b, vyre_value low, vyre_value high,
+                                  vyre_value listed, vyre_value own) {
+    struct vyre_pool pool = {.low = vyre_var(b, low)};
+    pool.high = vyre_var(b, high);
+    pool.listed = vyre_var(b, listed);
+    pool.own = vyre_var(b, own);
+    return pool;
+}
+
+static vyre_value holds(vyre_builder *b, const struct vyre_pool *pool, vyre_value rank) {
+    vyre_value low = vyre_get(b, pool->low);
+    return vyre_le(b, vyre_sub(b, rank, low), vyre_sub(b, vyre_get(b, pool->high), low));
+}
+
+static vyre_value measure_of(vyre_builder *b, const struct vyre_measure *measure, vyre_value rank) {
+    return measure ? measure->of(b, measure, rank) : vyre_number(b, VYRE_U32, 1);
+}
+
+// Lists a pool if it fits. A thread gives up once it sees that it does not.
+static void try_listing(const struct vyre_ranking *r, const struct vyre_pool *pool) {
+    vyre_builder *b = r->b;
+    vyre_value thread = vyre_local_id(b, 0), zero = vyre_number(b, VYRE_U32, 0);
+    vyre_value seen = vyre_var(b, zero), most = vyre_int(b, r->threads), held[BATCH], count = zero;
+    struct batch batch = each_batch(r);
+    for (int i = 0; i < batch.count; i++) {
+        held[i] = holds(b, pool, batch.ranks[i]);
+        count = vyre_add(b, count, vyre_cast(b, VYRE_U32, held[i]));
+    }
+    vyre_if(b, vyre_gt(b, count, zero));
+    vyre_value next = vyre_atomic(b, VYRE_OP_ADD, r->length_of_list, zero, count);
+    for (int i = 0; i < batch.count; i++) {
+        vyre_store(b, r->list, vyre_only_if(b, held[i], next), batch.ranks[i]);
+        next = vyre_add(b, next, vyre_cast(b, VYRE_U32, held[i]));
+    }
+    vyre_set(b, seen, next);
+    vyre_break_unless(b, vyre_le(b, next, most));
+    vyre_end(b);
+    vyre_end(b);
+    vyre_barrier(b);
+
+    count = vyre_group_reduce(b, VYRE_OP_MAXIMUM, vyre_get(b, seen));
+    vyre_set(b, pool->listed, vyre_le(b, count, most));
+    vyre_set(b, pool->own,
+             vyre_where(b, vyre_lt(b, thread, count), vyre_load(b, r->list, thread), no_rank(b)));
+    vyre_store(b, r->length_of_list, thread, zero); // In range only for the first thread.
+    vyre_barrier(b);
+}
+
+static void add_measures(vyre_builder *b, const struct vyre_pool *pool,
+                         const struct vyre_measure *measure, struct batch batch, vyre_value total) {
+    for (int i = 0; i < batch.count; i++) {
+        vyre_value rank = batch.ranks[i];
+        vyre_value term = vyre_or_zero(b, holds(b, pool, rank), measure_of(b, measure, rank));
+        vyre_set(b, total, vyre_add(b, vyre_get(b, total), vyre_cast(b, VYRE_U64, term)));
+    }
+}
+
+vyre_value vyre_pool_total(const struct vyre_ranking *r, const struct vyre_pool *pool,
+                           const struct vyre_measure *measure) {
+    vyre_builder *b = r->b;
+    vyre_value total = vyre_var(b, vyre_number(b, VYRE_U64, 0));
+    vyre_if(b, vyre_get(b, pool->listed));
+    add_measures(b, pool, measure, own_batch(b, pool), total);
+    vyre_else(b);
+    add_measures(b, pool, measure, each_batch(r), total);
+    vyre_end(b);
+    vyre_end(b);
+    return vyre_group_reduce(b, VYRE_OP_ADD, vyre_get(b, total));
+}
+
+// --- Selection
+
+struct search {
+    const struct vyre_ranking *r;
+    const struct vyre_measure *measure;
+    struct vyre_pool pool; // Where the element is.
+    vyre_value goal;       // A variable: what is left of it, past the elements before the pool.
+};
+
+// The ranks in one bin differ in this many of their lowest bits.
+static vyre_value bin_bits(const struct search *s) {
+    vyre_builder *b = s->r->b;
+    vyre_value span = vyre_sub(b, vyre_get(b, s->pool.high), vyre_get(b, s->pool.low));
+    vyre_value most = vyre_int(b, 64 - (int)vyre_log2_up((uint64_t)QUAD * s->r->threads));
+    return vyre_sub(b, most, vyre_minimum(b, vyre_clz(b, span), most));
+}
+
+static void fill_bins(const struct search *s, vyre_value bits, struct batch batch) {
+    vyre_builder *b = s->r->b;
+    for (int i = 0; i < batch.count; i++) {
+        vyre_value rank = batch.ranks[i];
+        vyre_if(b, holds(b, &s->pool, rank));
+        vyre_value bin = vyre_shr(b, vyre_sub(b, rank, vyre_get(b, s->pool.low)), bits);
+        vyre_atomic(b, VYRE_OP_ADD, s->r->bins, vyre_cast(b, VYRE_U32, bin),
+                    measure_of(b, s->measure, rank));
+        vyre_end(b);
+    }
+}
+
+// Narrows the pool to the last bin that holds anything and starts within the goal. Empties all.
+static void keep_bin(const struct search *s, vyre_value bits) {
+    const struct vyre_ranking *r = s->r;
+    vyre_builder *b = r->b;
+    vyre_barrier(b);
+    vyre_value zero = vyre_number(b, VYRE_U32, 0), first = vyre_times(b, vyre_local_id(b, 0), QUAD);
+    vyre_value totals[QUAD], sum = zero, goal = vyre_get(b, s->goal);
+    for (int i = 0; i < QUAD; i++) {
+        totals[i] = vyre_load(b, r->bins, vyre_plus(b, first, i));
+        sum = vyre_add(b, sum, totals[i]);
+    }
+    for (int i = 0; i < QUAD; i++)
+        vyre_store(b, r->bins, vyre_plus(b, first, i), zero);
+
+    vyre_value before = vyre_sum_before(b, r->room, r->threads, sum), found = join(b, zero, zero);
+    for (int i = 0; i < QUAD; i++) {
+        vyre_value fits = vyre_and(b, vyre_gt(b, totals[i], zero), vyre_le(b, before, goal));
+        found = vyre_where(b, fits, join(b, vyre_plus(b, first, i), before), found);
+        before = vyre_add(b, before, totals[i]);
+    }
+    found = vyre_group_reduce(b, VYRE_OP_MAXIMUM, found);
+    vyre_set(b, s->goal, vyre_sub(b, goal, vyre_cast(b, VYRE_U32, found)));
+
+    vyre_value size = vyre_shl(b, vyre_number(b, VYRE_U64, 1), bits);
+    vyre_value low =
+        vyre_fma(b, vyre_shr(b, found, vyre_int(b, 32)), size, vyre_get(b, s->pool.low));
+    vyre_value span = vyre_minimum(b, vyre_sub(b, vyre_get(b, s->pool.high), low),
+                                   vyre_sub(b, size, vyre_int(b, 1)));
+    vyre_set(b, s->pool.low, low);
+    vyre_set(b, s->pool.high, vyre_add(b, low, span));
+}
+
+static void search_row(const struct search *s) {
+    vyre_builder *b = s->r->b;
+    vyre_loop(b);
+    vyre_break_unless(b, vyre_not(b, vyre_get(b, s->pool.listed)));
+    vyre_value bits = bin_bits(s);
+    fill_bins(s, bits, each_batch(s->r));
+    vyre_end(b);
+    keep_bin(s, bits);
+    try_listing(s->r, &s->pool);
+    vyre_end(b);
+}
+
+// Drawing the bounds in to the ranks that are there saves most rounds. Gives the one that is left.
+static vyre_value search_list(const struct search *s) {
+    vyre_builder *b = s->r->b;
+    vyre_loop(b);
+    vyre_value own = vyre_get(b, s->pool.own), held = holds(b, &s->pool, own);
+    vyre_value low = vyre_group_reduce(b, VYRE_OP_MINIMUM, vyre_where(b, held, own, no_rank(b)));
+    vyre_value high = vyre_group_reduce(b, VYRE_OP_MAXIMUM, vyre_or_zero(b, held, own));
+    vyre_set(b, s->pool.low, low);
+    vyre_set(b, s->pool.high, high);
+    vyre_break_unless(b, vyre_lt(b, low, high));
+    vyre_value bits = bin_bits(s);
+    fill_bins(s, bits, own_batch(b, &s->pool));
+    keep_bin(s, bits);
+    vyre_end(b);
+    return vyre_get(b, s->pool.high);
+}
+
+vyre_value vyre_cut_pool(const struct vyre_ranking *r, const struct vyre_pool *pool,
+                         const struct vyre_measure *measure, vyre_value goal) {
+    vyre_builder *b = r->b;
+    vyre_value low = vyre_get(b, pool->low), high = vyre_get(b, pool->high);
+    vyre_value listed = vyre_get(b, pool->listed), own = vyre_get(b, pool->own);
+    struct search s = {r, measure, make_pool(b, low, high, listed, own)};
+    s.goal = vyre_var(b, goal);
+    search_row(&s);
+    vyre_set(b, pool->high, vyre_maximum(b, search_list(&s), low));
+    return vyre_sub(b, goal, vyre_get(b, s.goal));
+}
+
+void vyre_list_pool(const struct vyre_ranking *r, const struct vyre_pool *pool) {
+    vyre_if(r->b, vyre_not(r->b, vyre_get(r->b, pool->listed)));
+    try_listing(r, pool);
+    vyre_end(r->b);
+}
+
+struct vyre_pool vyre_first_elements(const struct vyre_ranking *r, vyre_value k, vyre_value high) {
+    vyre_builder *b = r->b;
+    vyre_value last = vyre_sub(b, k, vyre_int(b, 1)), yes = vyre_const(b, VYRE_BOOL, 1);
+    high = vyre_maximum(b, high, r->first);
+    struct vyre_pool pool = make_pool(b, r->first, high, vyre_not(b, yes), no_rank(b));
+
+    // The k-th of the threads' own first elements is seldom far past the row's k-th.
+    vyre_value held = vyre_cast(b, VYRE_U32, holds(b, &pool, r->own_first));
+    vyre_if(b, vyre_lt(b, last, vyre_group_reduce(b, VYRE_OP_ADD, held)));
+    struct search s = {r, NULL, make_pool(b, r->first, high, yes, r->own_first)};
+    s.goal = vyre_var(b, last);
+    vyre_set(b, pool.high, search_list(&s));
+    vyre_end(b);
+
+    try_listing(r, &pool);
+    vyre_if(b, vyre_lt(b, last, r->length));
+    vyre_cut_pool(r, &pool, NULL, last);
+    vyre_end(b);
+    return pool;
+}

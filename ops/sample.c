@@ -1,0 +1,110 @@
+// Picks a token from each row of logits, in one launch and with no sort.
+//
+// Probabilities are in fixed point, so their sums are exact in any order.
+#include "ops/arrays.h"
+#include "ops/ranking.h"
+
+#include <float.h>
+#include <math.h>
+
+#define ONE 0x1p31
+// A logit this many temperatures below the largest has a weight that rounds to 0.
+#define DEPTH 23
+
+struct weights {
+    struct vyre_measure measure;
+    vyre_value peak, rate, scale;
+};
+
+static vyre_value weight_of(vyre_builder *b, const struct vyre_measure *measure, vyre_value rank) {
+    const struct weights *w = (const struct weights *)measure;
+    vyre_value below = vyre_sub(b, vyre_float_of_rank(b, rank), w->peak);
+    vyre_value weight = vyre_mul(b, vyre_exp2(b, vyre_mul(b, below, w->rate)), w->scale);
+    return vyre_cast(b, VYRE_U32, vyre_round(b, weight));
+}
+
+// A u32 times a share from 0 to 1, with 32 bits after the point.
+static vyre_value share_of(vyre_builder *b, vyre_value total, vyre_value share) {
+    vyre_value fixed = vyre_cast(b, VYRE_U32, vyre_times(b, share, 0x1p32));
+    return vyre_mul(b, vyre_cast(b, VYRE_U64, total), vyre_cast(b, VYRE_U64, fixed));
+}
+
+static vyre_value whole_part(vyre_builder *b, vyre_value fixed) {
+    return vyre_cast(b, VYRE_U32, vyre_shr(b, fixed, vyre_int(b, 32)));
+}
+
+struct draw {
+    vyre_value u, temperature, top_k, top_p;
+};
+
+// Gives the token's rank. The largest logit, `peak`, is finite.
+static vyre_value draw_token(const struct vyre_ranking *r, const struct draw *d, vyre_value peak) {
+    vyre_builder *b = r->b;
+    vyre_value floor = vyre_sub(b, peak, vyre_times(b, d->temperature, DEPTH));
+    struct vyre_pool pool = vyre_first_elements(
+        r, d->top_k, vyre_rank_of(b, floor, vyre_number(b, VYRE_U32, INT32_MAX), true));
+
+    struct weights w = {{weight_of}, peak};
+    w.rate = vyre_div(b, vyre_float(b, M_LOG2E), d->temperature);
+    w.rate = vyre_minimum(b, w.rate, vyre_float(b, FLT_MAX));
+    w.scale = vyre_float(b, ONE);
+    vyre_value unscaled = vyre_cast(b, VYRE_F32, vyre_pool_total(r, &pool, &w.measure));
+    w.scale = vyre_div(b, vyre_float(b, ONE * ONE), unscaled);
+    vyre_value total = vyre_var(b, vyre_cast(b, VYRE_U32, vyre_pool_total(r, &pool, &w.measure)));
+
+    // To reach a sum is to pass what lies just below it.
+    vyre_if(b, vyre_lt(b, d->top_p, vyre_int(b, 1)));
+    vyre_value one = vyre_int(b, 1), wanted = share_of(b, vyre_get(b, total), d->top_p);
+    wanted = whole_part(b, vyre_sub(b, vyre_maximum(b, wanted, one), one));
+    vyre_value before = vyre_cut_pool(r, &pool, &w.measure, wanted);
+    vyre_set(b, total, vyre_add(b, before, weight_of(b, &w.measure, vyre_get(b, pool.high))));
+    vyre_list_pool(r, &pool);
+    vyre_end(b);
+
+    vyre_cut_pool(r, &pool, &w.measure, whole_part(b, share_of(b, vyre_get(b, total), d->u)));
+    return vyre_get(b, pool.high);
+}
+
+static vyre_value sample(vyre_builder *outer, struct vyre_args *a) {
+    const struct vyre_attribute *temperature = vyre_attr(a, "temperature");
+    int64_t rows = vyre_rows(a), choices = vyre_size(a, 'V');
+    if (temperature->known && !(temperature->real >= 0))
+        return vyre_refuse(outer, VYRE_E_ARGUMENT, "Use 0 for the likeliest token, or more.",
+                           "the temperature is %g", temperature->real);
+    if (!choices)
+        return vyre_refuse(outer, VYRE_E_SHAPE, "Give at least one logit in each row.",
+                           "%s has no token to pick", vyre_describe_input(outer, a, 0).text);
+
+    struct vyre_kernel kernel = vyre_kernel_begin(outer, "sample");
+    vyre_builder *b = kernel.body;
+    vyre_value tokens = vyre_kernel_output(&kernel, "token", VYRE_I64, &a->leading);
+    vyre_value numbers = vyre_kernel_buffer(&kernel, "u", VYRE_IN, a->in[1]);
+    struct draw d = {.temperature = vyre_kernel_scalar(&kernel, "temperature", temperature->value)};
+    d.top_k = vyre_kernel_scalar(&kernel, "top_k", vyre_attr(a, "top_k")->value);
+    d.top_p = vyre_kernel_scalar(&kernel, "top_p", vyre_attr(a, "top_p")->value);
+    struct vyre_ranking r = vyre_kernel_ranking(
+        &kernel, vyre_reshape(outer, a->in[0], VYRE_SHAPE(rows, choices)), true);
+    vyre_value row = vyre_group_id(b, 0), zero = vyre_int(b, 0);
+    d.u = vyre_load(b, numbers, row);
+
+    vyre_value pick = vyre_var(b, r.first), peak = vyre_float_of_rank(b, r.first);
+    vyre_value is_finite = vyre_lt(b, vyre_abs(b, peak), vyre_float(b, INFINITY));
+    vyre_if(b, vyre_and(b, is_finite, vyre_gt(b, d.temperature, zero)));
+    vyre_set(b, pick, draw_token(&r, &d, peak));
+    vyre_end(b);
+    vyre_store(b, tokens, vyre_only_if(b, vyre_eq(b, vyre_local_id(b, 0), zero), row),
+               vyre_cast(b, VYRE_I64, vyre_cast(b, VYRE_U32, vyre_get(b, pick))));
+    return vyre_result(outer, vyre_kernel_end(&kernel), 0);
+}
+
+#define FAMILY "random"
+
+const struct vyre_definition vyre_sample_ops[] = {
+    {OP(sample, "The token that u in [0,1) picks, after temperature, top_k and top_p"),
+     INPUTS(FLOAT("logits", SHAPED("[..,V]")), ONLY(F32, "u", SHAPED("[..]"))),
+     ATTRIBUTES(ATTR(FLOAT, "temperature", DEFAULT(1), RUN_TIME(F32)),
+                ATTR(INT, "top_k", DEFAULT(0), RUN_TIME(U32)),
+                ATTR(FLOAT, "top_p", DEFAULT(1), RUN_TIME(F32))),
+     OUTPUTS("token"), EXAMPLE("logits=[[1,3,2],[1,3,2]] u=[0.1,0.99] top_k=2", "token=[1,2]")},
+    END_OF_OPS,
+};
