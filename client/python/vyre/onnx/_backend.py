@@ -64,7 +64,7 @@ def prepare(
     if products != "f32" and products not in _PRODUCT_TYPES:
         raise Error("E_ARGUMENT", f"products is {products!r}", "Give f32, f16 or bf16.")
     graph = _checked(model, device)
-    _rewrite.find_attention(graph)
+    _rewrite.match_patterns(graph)
     _rewrite.merge_products(graph)
     if products != "f32":
         _rewrite.narrow_products(graph, _PRODUCT_TYPES[products])

@@ -62,6 +62,9 @@ def _operands(graph: Graph, node: Node, entry: Operator) -> Iterator[str]:
             ]:
                 allowed = f"the constant {parameter.choices[0]}"
                 yield f"input {parameter.name} of {node.operator}, unless it is {allowed}"
+    clash = entry.not_together.items()
+    if clash and all(node.attributes.get(name) == value for name, value in clash):
+        yield f"attribute {' with '.join(f'{k}={v}' for k, v in clash)} of {node.operator}"
     if entry.most_outputs and any(node.outputs[entry.most_outputs :]):
         yield f"output {entry.most_outputs} of {node.operator}"
 

@@ -1,4 +1,4 @@
-"""Rewrites that save launches, and that the daemon's fusion cannot make for itself.
+"""Rewrites that the daemon cannot make for itself, since they change weights or rounding.
 
 Each replaces only the last node of what it matches. The others go if nothing else reads them.
 """
@@ -74,9 +74,18 @@ def _attention(find: _Finder, node: Node) -> Node | None:
     return None
 
 
-def find_attention(graph: Graph) -> None:
+def _log_sum_exp(find: _Finder, node: Node) -> Node | None:
+    """Matches log(sum(exp(x))), which as written overflows, and loses all that is near 0."""
+    total = node.operator == "Log" and find.maker(node.inputs[0], "ReduceSum")
+    if total and (power := find.maker(total.inputs[0], "Exp")):
+        return Node("ReduceLogSumExp", power.inputs + total.inputs[1:], node.outputs, total.attributes)
+    return None
+
+
+def match_patterns(graph: Graph) -> None:
+    """Where a formula is spelled out, puts the operator for it."""
     find = _Finder(graph)
-    graph.nodes = [_attention(find, node) or node for node in graph.nodes]
+    graph.nodes = [_attention(find, x) or _log_sum_exp(find, x) or x for x in graph.nodes]
 
 
 class _Layer(NamedTuple):

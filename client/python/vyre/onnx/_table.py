@@ -15,7 +15,8 @@ from __future__ import annotations
 import functools
 import inspect
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -48,9 +49,11 @@ def _parameter(name: str, hint: Any) -> Parameter:
     return Parameter(name, kinds, ())
 
 
+@dataclass(frozen=True)
 class Operator:
-    def __init__(self, function: Callable[..., Any], most_outputs: int | None) -> None:
-        self.function, self.most_outputs = function, most_outputs
+    function: Callable[..., Any]
+    most_outputs: int | None
+    not_together: Mapping[str, Any]  # Values of attributes that are supported only apart.
 
     @functools.cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -73,11 +76,11 @@ class Operator:
 OPERATORS: dict[str, Operator] = {}
 
 
-def operator(*names: str, most_outputs: int | None = None) -> Callable[[_Function], _Function]:
+def operator(*names: str, most_outputs: int | None = None, not_together: Mapping[str, Any] | None = None) -> Callable[[_Function], _Function]:
     """Enters a function in the table."""
 
     def enter(function: _Function) -> _Function:
-        OPERATORS.update(dict.fromkeys(names, Operator(function, most_outputs)))
+        OPERATORS.update(dict.fromkeys(names, Operator(function, most_outputs, not_together or {})))
         return function
 
     return enter

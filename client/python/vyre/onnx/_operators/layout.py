@@ -139,13 +139,13 @@ def pad(
 ) -> Array:
     half = len(pads) // 2
     for axis, before, after in zip(axes_of(axes, x.ndim), pads[:half], pads[half:], strict=True):
-        x = _cut(x, {axis: slice(max(-before, 0), max(x.shape[axis] + min(after, 0), 0))})
-        before, after, length = max(before, 0), max(after, 0), x.shape[axis]
         if not before and not after:
             continue
+        length = x.shape[axis]
         at = vyre.arange(-before, length + after)
-        if mode != "constant":
-            x = op("gather", x, _source(at, length, mode), axis=axis)
+        if mode != "constant":  # What negative pads remove is not there to be repeated.
+            first, kept = max(-before, 0), length + min(before, 0) + min(after, 0)
+            x = op("gather", x, first + _source(at - first, kept, mode), axis=axis)
             continue
         # Past the end a gather reads 0, but before the start it counts from the end.
         x = op("gather", x, op("where", at < 0, length, at), axis=axis)

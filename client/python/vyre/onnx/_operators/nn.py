@@ -13,7 +13,8 @@ import vyre
 from ..._array import Array
 from .._rewrite import ATTENTION
 from .._table import operator
-from .common import along, as_matrix, axis_of, op, positions, widened
+from .common import along, as_matrix, axis_of, op, positions, rounded, widened
+from .reductions import log_sum_exp
 
 _Stash = Literal[1, 10, 16]  # The statistics are always in f32, which is as good as any of these.
 
@@ -34,7 +35,7 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Array:
-    y = op("matmul", a.mT if transA else a, b.mT if transB else b)
+    y = op("matmul", a.mT if transA and a.ndim > 1 else a, b.mT if transB else b)
     y = y if alpha == 1 else alpha * y
     if c is not None and beta:
         y = y + (c if beta == 1 else beta * c)
@@ -57,12 +58,21 @@ def _softmax_axis(axis: int | None, rank: int, opset: int) -> int:
 
 @operator("Softmax")
 def softmax(x: Array, *, axis: int | None = None, opset: int) -> Array:
-    return _over_axis(vyre.softmax, x, axis, opset)
+    def stepwise(x: Array, axis: int) -> Array:
+        """ONNX defines it by these steps, and in f16 their rounding shows in the result."""
+        e = rounded(op("exp", rounded(x - x.max(axis, keepdims=True))))
+        return e / rounded(e.sum(axis, keepdims=True))
+
+    return _over_axis(stepwise if x.dtype == np.float16 else vyre.softmax, x, axis, opset)
 
 
 @operator("LogSoftmax")
 def log_softmax(x: Array, *, axis: int | None = None, opset: int) -> Array:
-    return _over_axis(vyre.log_softmax, x, axis, opset)
+    def formula(x: Array, axis: int) -> Array:
+        peak, excess = log_sum_exp(x, [axis])
+        return (x - peak - excess).astype(x.dtype)
+
+    return _over_axis(formula, x, axis, opset)
 
 
 @operator("Hardmax")

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import vyre
 
 from ..._array import Array
 from .._table import operator
-from .common import axes_of, extreme, is_float, op
+from .common import axes_of, extreme, is_float, op, widened
+from .elementwise import log1p
 
 _Reduce = Callable[[Array, list[int]], Array]  # It keeps the axes, with a length of 1.
 
@@ -31,10 +33,6 @@ def _extremum(sign: int) -> _Reduce:
     return reduce
 
 
-def _real(x: Array) -> Array:
-    return x if is_float(x) else x.astype("f32")
-
-
 def _mean(x: Array, axes: list[int]) -> Array:
     if is_float(x):
         return _library("mean", x, axes)
@@ -42,17 +40,19 @@ def _mean(x: Array, axes: list[int]) -> Array:
     return op("div", sums, x.size // max(sums.size, 1))
 
 
-def _log_sum_exp(x: Array, axes: list[int]) -> Array:
-    peak = _extremum(1)(_real(x), axes)
-    peak = op("where", abs(peak) < float("inf"), peak, 0)
-    return peak + op("log", total(op("exp", x - peak), axes))
+def log_sum_exp(x: Array, axes: list[int]) -> tuple[Array, Array]:
+    """In two parts: the greatest element, and what the others add, however little that is."""
+    peak = _extremum(1)(widened(x), axes)
+    peak = op("where", abs(peak) < math.inf, peak, 0)
+    others = total(op("where", x == peak, 0, op("exp", x - peak)), axes)
+    return peak, log1p(others + (total(widened(x == peak), axes) - 1))
 
 
 _REDUCTIONS: dict[str, _Reduce] = {
     "ReduceL1": lambda x, axes: total(abs(x), axes),
-    "ReduceL2": lambda x, axes: op("sqrt", total(x.astype("f32") ** 2, axes)),
-    "ReduceLogSum": lambda x, axes: op("log", total(_real(x), axes)),
-    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceL2": lambda x, axes: op("sqrt", total(widened(x) ** 2, axes)),
+    "ReduceLogSum": lambda x, axes: op("log", total(widened(x), axes)),
+    "ReduceLogSumExp": lambda x, axes: op("add", *log_sum_exp(x, axes)),
     "ReduceMax": _extremum(1),
     "ReduceMean": _mean,
     "ReduceMin": _extremum(-1),

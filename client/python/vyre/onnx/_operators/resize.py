@@ -26,7 +26,7 @@ def _sources(length: int, count: int, scale: float, transformation: _Transformat
     if transformation == "asymmetric":
         return at / scale
     if transformation == "align_corners":
-        return at * (length - 1) / (exact - 1) if exact > 1 else at * 0
+        return at * (length - 1) / max(count - 1, 1)
     if transformation == "pytorch_half_pixel" and count == 1:
         return at * 0
     shift = length / 2 * (1 - count / exact) if transformation == "half_pixel_symmetric" else 0

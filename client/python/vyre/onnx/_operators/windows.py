@@ -191,7 +191,8 @@ def max_pool(
     return [windows.result(y) for y in results]
 
 
-@operator("AveragePool")
+# ONNX's tests count as padding what ceil_mode adds, and onnxruntime does not.
+@operator("AveragePool", not_together={"ceil_mode": 1, "count_include_pad": 1})
 def average_pool(
     x: Array,
     *,
@@ -205,11 +206,7 @@ def average_pool(
 ) -> Array:
     sweeps = _sweeps(x, kernel_shape, strides, dilations, pads, auto_pad)
     windows = _windows(widened(x), sweeps, ceil_mode)
-    counted = windows.inside
-    if count_include_pad:  # But not what ceil_mode adds beyond the padding.
-        counted = vyre.ones((), "bool")
-        for s, at in zip(sweeps, _coordinates(sweeps, windows.shape), strict=True):
-            counted = counted & (at < s.length + s.after)
+    counted = windows.inside | bool(count_include_pad)
     # Counted over the same shape as the values, so that one pass makes both sums.
     counts = op("broadcast", widened(counted), shape=windows.values.shape).sum(2)
     return windows.result(windows.values.sum(2) / counts).astype(x.dtype)
