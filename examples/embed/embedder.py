@@ -18,6 +18,8 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 MOST_TOKENS = 512
 PADDING = -1
 
+Products = Literal["f32", "f16", "bf16"]
+
 
 def find_file(model: str, *names: str) -> Path:
     """The first of these files that a folder has or, from the Hugging Face hub, the first."""
@@ -56,9 +58,7 @@ class Embedder:
     The first process publishes the weights as `self.publication`, and the others attach them.
     """
 
-    def __init__(
-        self, model: str = DEFAULT_MODEL, products: Literal["f32", "f16", "bf16"] = "f32"
-    ) -> None:
+    def __init__(self, model: str = DEFAULT_MODEL, products: Products = "f32") -> None:
         self._source = model
         path = find_file(model, "onnx/model.onnx", "model.onnx")
         # Named by content, so that a changed file never meets the old one's weights.

@@ -21,7 +21,13 @@ from harness import HERE, ROOT, Options
 from rows import Row
 
 DEFAULT_TIME_LIMIT = 300
-PYTHON_FOLDERS = ("client/python", "examples/llama", "examples/train", "tests/support")
+PYTHON_FOLDERS = (
+    "client/python",
+    "examples/embed",
+    "examples/llama",
+    "examples/train",
+    "tests/support",
+)
 
 
 @dataclass(frozen=True)

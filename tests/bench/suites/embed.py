@@ -10,7 +10,6 @@ import functools
 import importlib.util
 import itertools
 import multiprocessing
-import sys
 import tempfile
 import time
 import traceback
@@ -20,16 +19,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx.reference import ReferenceEvaluator
 
 import vyre
-from harness import ROOT, Bench
-from rows import Row, at_most, times_at_least
-
-from ._bert import MINILM, POSITIONS, TINY, Bert, Sizes
-
-sys.path.append(str(ROOT / "examples/embed"))
+from berts import MINILM, POSITIONS, TINY, Bert, Sizes
 from embedder import Embedder, padded_length
+from harness import Bench
+from rows import Row, at_most, times_at_least
 
 LENGTHS = range(8, 129)
 LEAST_COSINE = 0.9999
@@ -141,13 +136,6 @@ def _ask(pipes: Sequence[Connection], order: object) -> list[Any]:
     return answers
 
 
-def _reference(bert: Bert, tokens: Any) -> Any:
-    ids = tokens[None]
-    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": ids * 0}
-    mean = ReferenceEvaluator(bert.model).run(None, inputs)[0][0].mean(0)
-    return mean / np.linalg.norm(mean)
-
-
 def _every_length(bench: Bench, folder: str) -> Iterator[Row]:
     with bench.start_daemon() as daemon:
         embed = _ours(folder, str(daemon.socket), "f32")
@@ -166,7 +154,7 @@ def run(bench: Bench) -> Iterator[Row]:
     )
     bert = Bert(sizes)
     probe = np.random.default_rng().integers(sizes.vocab_size, size=21)
-    wanted = _reference(bert, probe)
+    wanted = bert.embedding(probe)
 
     def rates(pipes: list[Connection], mode: str, who: str) -> tuple[float, float]:
         """Sentences a second, of one worker alone and of all together."""

@@ -78,7 +78,9 @@ def _log_sum_exp(find: _Finder, node: Node) -> Node | None:
     """Matches log(sum(exp(x))), which as written overflows, and loses all that is near 0."""
     total = node.operator == "Log" and find.maker(node.inputs[0], "ReduceSum")
     if total and (power := find.maker(total.inputs[0], "Exp")):
-        return Node("ReduceLogSumExp", power.inputs + total.inputs[1:], node.outputs, total.attributes)
+        return Node(
+            "ReduceLogSumExp", power.inputs + total.inputs[1:], node.outputs, total.attributes
+        )
     return None
 
 

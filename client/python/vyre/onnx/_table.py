@@ -76,7 +76,9 @@ class Operator:
 OPERATORS: dict[str, Operator] = {}
 
 
-def operator(*names: str, most_outputs: int | None = None, not_together: Mapping[str, Any] | None = None) -> Callable[[_Function], _Function]:
+def operator(
+    *names: str, most_outputs: int | None = None, not_together: Mapping[str, Any] | None = None
+) -> Callable[[_Function], _Function]:
     """Enters a function in the table."""
 
     def enter(function: _Function) -> _Function:

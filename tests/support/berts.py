@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 POSITIONS = 512
 EPSILON = 1e-12
@@ -50,6 +51,13 @@ class Bert:
         self.model: ModelProto = helper.make_model(
             graph, opset_imports=[helper.make_opsetid("", 11)]
         )
+
+    def embedding(self, tokens: Any) -> Any:
+        """The direction of the tokens' mean state, by ONNX's reference evaluator."""
+        ids = np.array([tokens], np.int64)
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": ids * 0}
+        mean = ReferenceEvaluator(self.model).run(None, inputs)[0][0].mean(0)
+        return mean / np.linalg.norm(mean)
 
     def _constant(self, value: Any) -> str:
         array = np.asarray(value, np.float32 if isinstance(value, float) else None)

@@ -3,31 +3,21 @@
 from __future__ import annotations
 
 import argparse
-import functools
-import multiprocessing
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 import vyre
-from embedder import DEFAULT_MODEL, Embedder
+from embedder import DEFAULT_MODEL
+from pool import embed_all
 
 SHOWN = 5
 
-# Each worker makes one on first use. The first of them publishes the weights.
-_embedder = functools.cache(Embedder)
-
-
-def _embed(model: str, products: str, text: str) -> NDArray[np.float32]:
-    return _embedder(model, products)(text)
-
 
 def _options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser("embed", description=__doc__)
     parser.add_argument("file", type=Path, help="UTF-8 text, with a sentence on each line")
     parser.add_argument("--query", help=f"show the {SHOWN} lines that are nearest to this")
     parser.add_argument("--output", type=Path, help="save a row for each line in this .npy file")
@@ -50,10 +40,7 @@ def main(options: argparse.Namespace) -> None:
     texts = lines if options.query is None else [*lines, options.query]
 
     began = time.perf_counter()
-    work = functools.partial(_embed, options.model, options.products)
-    with ProcessPoolExecutor(options.workers, multiprocessing.get_context("spawn")) as pool:
-        share = min(len(texts) // options.workers + 1, 64)
-        vectors = np.stack(list(pool.map(work, texts, chunksize=share)))
+    vectors = embed_all(texts, options.model, options.products, options.workers)
     seconds = time.perf_counter() - began
     print(f"{len(lines)} lines in {seconds:.1f} s, the workers' start included", file=sys.stderr)
 
@@ -72,5 +59,5 @@ if __name__ == "__main__":
         sys.exit(f"embed: {error}")
     except OSError as error:
         sys.exit(f"embed: {error}\nFix: Check the path.")
-    except ModuleNotFoundError as error:
-        sys.exit(f"embed: {error}\nFix: Run `pip install -r examples/embed/requirements.txt`.")
+    except KeyboardInterrupt:
+        sys.exit(130)
