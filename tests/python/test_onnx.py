@@ -210,7 +210,8 @@ def test_all_that_is_unsupported_is_listed_at_once():
 
 def test_no_data_is_computed_on_the_host():
     text = """(float[4] x, int64[100] many) => (float[N] y, float[M] z) {
-        best = ArgMax(x)  y = ConstantOfShape(best)  most = ReduceMax(many)  z = Expand(x, most) }"""
+        best = ArgMax(x)  y = ConstantOfShape(best)
+        most = ReduceMax(many)  z = Expand(x, most) }"""
     assert problems(parse(text)) == [
         "the shape of ConstantOfShape that depends on the result of ArgMax",
         "the shape of Expand that depends on the values in 'many'",

@@ -26,7 +26,7 @@ class _Finder:
 
     def number(self, name: str) -> float | None:
         constant = self._constants.get(name)
-        return float(constant.load().item()) if constant and not constant.shape else None
+        return float(constant.load().item()) if constant and constant.shape in ((), (1,)) else None
 
     def unscaled(self, name: str) -> tuple[str, float]:
         """The value before any multiplications by constant numbers, and their product."""
