@@ -125,10 +125,11 @@ def test_older_opsets_keep_their_meaning():
     np.testing.assert_allclose(m, [1, 1], 1e-5)
 
 
-def test_an_encoder_layer_takes_seven_launches():
+@pytest.mark.parametrize(("products", "tolerance"), [("f32", 1e-4), ("f16", 1e-2)])
+def test_an_encoder_layer_takes_seven_launches(products, tolerance):
     ids = np.arange(14).reshape(2, 7)
     inputs = ids, (ids % 7 < [[7], [4]]).astype(np.int64), ids % 2
-    model = assert_agrees(Bert(TINY).model, *inputs, tolerance=1e-4)
+    model = assert_agrees(Bert(TINY).model, *inputs, products=products, tolerance=tolerance)
     found = steps(model, *inputs)
     assert len(found) <= 1 + 7
     assert sum("attention" in step for step in found) == 1

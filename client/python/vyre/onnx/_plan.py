@@ -13,7 +13,6 @@ from .._array import Array, array
 from .._errors import Error
 from .._functions import full, zeros
 from ._graph import Graph, Host, Node
-from ._operators.common import rounded
 from ._place import MEASURES, Placement
 from ._table import OPERATORS
 
@@ -97,7 +96,7 @@ class Planner:
                 convert = _on_device if parameter.on_device else parameter.from_host
                 operands.append(None if value is None else convert(value))
         results = entry.function(*operands, **named)
-        return [rounded(x) for x in ([results] if isinstance(results, Array) else results)]
+        return [results] if isinstance(results, Array) else results
 
     def _fold(self, node: Node, inputs: list[Any]) -> Sequence[Value]:
         from onnx.reference import ReferenceEvaluator  # Slow to import, and not always needed.

@@ -15,6 +15,9 @@ from ._graph import Constant, Graph, Node
 
 ATTENTION = "vyre.Attention"
 
+_PRODUCTS = frozenset(("Conv", "Gemm", "MatMul", ATTENTION))
+_VIEWS = frozenset(("Flatten", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"))
+
 
 class _Finder:
     def __init__(self, graph: Graph) -> None:
@@ -155,27 +158,35 @@ def merge_products(graph: Graph) -> None:
 
 def narrow_products(graph: Graph, element: int) -> None:
     """Gives a 16-bit type to the operands of float products and attention, weights included."""
-    dtype = helper.tensor_dtype_to_np_dtype(element)
+    dtype, makers = helper.tensor_dtype_to_np_dtype(element), graph.makers()
     narrowed: dict[str, str] = {"": ""}
     nodes = []
 
+    def add_narrow(node: Node, count: int) -> list[str]:
+        """Adds a copy of a node, with its first `count` inputs narrowed."""
+        inputs = [*map(narrow, node.inputs[:count]), *node.inputs[count:]]
+        outputs = [graph.new_name(f"{name}:{dtype.name}") for name in node.outputs]
+        nodes.append(Node(node.operator, inputs, outputs, node.attributes))
+        narrowed.update(zip(node.outputs, outputs, strict=True))
+        return outputs
+
     def narrow(name: str) -> str:
-        if name not in narrowed:
+        if name in narrowed:
+            return narrowed[name]
+        if wide := graph.constants.get(name):
             narrowed[name] = graph.new_name(f"{name}:{dtype.name}")
-            if wide := graph.constants.get(name):
-                constant = Constant(element, wide.shape, lambda: wide.load().astype(dtype))
-                graph.constants[narrowed[name]] = constant
-            else:
-                nodes.append(Node("Cast", [name], [narrowed[name]], {"to": element}))
+            constant = Constant(element, wide.shape, lambda: wide.load().astype(dtype))
+            graph.constants[narrowed[name]] = constant
+        elif name in makers and makers[name].operator in _VIEWS:
+            # Beneath a view, the kernel that computes the values can round them as it stores them.
+            add_narrow(makers[name], 1)
+        else:
+            add_narrow(Node("Cast", [name], [name], {"to": element}), 0)
         return narrowed[name]
 
     for node in graph.nodes:
-        count = {"MatMul": 2, "Gemm": 3, "Conv": 3, ATTENTION: 3}.get(node.operator)
-        if not count or graph.types.get(node.inputs[0]) != "float":
+        if node.operator in _PRODUCTS and graph.types.get(node.inputs[0]) == "float":
+            nodes.append(Node("Cast", add_narrow(node, 3), node.outputs, {"to": TensorProto.FLOAT}))
+        else:
             nodes.append(node)
-            continue
-        inputs = [*map(narrow, node.inputs[:count]), *node.inputs[count:]]
-        result = graph.new_name(f"{node.outputs[0]}:{dtype.name}")
-        nodes.append(Node(node.operator, inputs, [result], node.attributes))
-        nodes.append(Node("Cast", [result], node.outputs, {"to": TensorProto.FLOAT}))
     graph.nodes = nodes

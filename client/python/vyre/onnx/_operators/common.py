@@ -27,11 +27,6 @@ def widened(x: Array) -> Array:
     return x.astype("f32")
 
 
-def rounded(x: Array) -> Array:
-    """Without the extra bits that a 16-bit float keeps between fused ops."""
-    return x.astype(x.dtype) if x.dtype.itemsize == 2 else x
-
-
 def extreme(x: Array, sign: int) -> float:
     """The greatest value of an array's type or, for a negative sign, the least."""
     if is_float(x):

@@ -13,7 +13,7 @@ import vyre
 from ..._array import Array
 from .._rewrite import ATTENTION
 from .._table import operator
-from .common import along, as_matrix, axis_of, op, positions, rounded, widened
+from .common import along, as_matrix, axis_of, op, positions, widened
 from .reductions import log_sum_exp
 
 _Stash = Literal[1, 10, 16]  # The statistics are always in f32, which is as good as any of these.
@@ -60,8 +60,8 @@ def _softmax_axis(axis: int | None, rank: int, opset: int) -> int:
 def softmax(x: Array, *, axis: int | None = None, opset: int) -> Array:
     def stepwise(x: Array, axis: int) -> Array:
         """ONNX defines it by these steps, and in f16 their rounding shows in the result."""
-        e = rounded(op("exp", rounded(x - x.max(axis, keepdims=True))))
-        return e / rounded(e.sum(axis, keepdims=True))
+        e = op("exp", (x - x.max(axis, keepdims=True)).astype("f16")).astype("f16")
+        return e / op("sum", e, axis=axis, keepdims=True).astype("f16")
 
     return _over_axis(stepwise if x.dtype == np.float16 else vyre.softmax, x, axis, opset)
 
