@@ -14,8 +14,7 @@ from pathlib import Path
 
 import checkpoint
 import vyre
-from llama import Llama
-from sampling import Sampling
+from llama import Llama, Sampling
 
 DTYPES = ("bf16", "f16", "f32")
 CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

@@ -19,6 +19,8 @@ ROPE_TYPES = ("default", "linear", "llama3")
 HUB_FILES = ["*config.json", "tokenizer.json", "chat_template.jinja", "model*.safetensors*"]
 INDEX = "model.safetensors.index.json"
 
+Layout = dict[str, dict[str, tuple[int, ...]]]
+
 
 def _digest(facts: object) -> str:
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
@@ -139,10 +141,10 @@ def read_config(folder: Path) -> Config:
         raise bad_file(path, error) from None
 
 
-def layout(c: Config) -> dict[str, dict[str, tuple[int, ...]]]:
+def layout(c: Config) -> Layout:
     """For each of our arrays, the names and shapes of the checkpoint's that are joined in it."""
     queries, keys = c.heads * c.head_width, c.groups * c.head_width
-    layer = {
+    layer: Layout = {
         "attention_gain": {"input_layernorm": (c.width,)},
         "qkv": {
             "self_attn.q_proj": (queries, c.width),
@@ -155,7 +157,7 @@ def layout(c: Config) -> dict[str, dict[str, tuple[int, ...]]]:
         "up": {"mlp.up_proj": (c.hidden, c.width)},
         "down": {"mlp.down_proj": (c.width, c.hidden)},
     }
-    arrays = {
+    arrays: Layout = {
         "embedding": {"model.embed_tokens.weight": (c.vocabulary, c.width)},
         "gain": {"model.norm.weight": (c.width,)},
     }

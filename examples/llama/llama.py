@@ -5,13 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 import checkpoint
 import vyre
-from sampling import Sampling, pick
 from vyre import Array
 
 # A prompt is cut into chunks, each padded to one of these lengths, so no other needs compiling.
@@ -21,27 +20,19 @@ CHUNKS = (1, 16, 64, 256)
 BURST_SECONDS = 0.01
 
 
-def project(x: Array, weight: Array) -> Array:
-    """f32 rows times the transposed weight."""
-    if len(x) == 1:
-        return (x * weight).sum(axis=1)[None]
-    return (x.astype(weight.dtype) @ weight.T).astype("f32")
-
-
-def project_normed(x: Array, gain: Array, weight: Array, eps: float) -> Array:
-    """The same, after an RMS norm."""
-    if len(x) > 1:
-        return project(vyre.rms_norm(x, eps=eps) * gain, weight)
-    # For one token a launch costs more than its arithmetic. If each output sums the squares for
-    # itself, the norm has the shape of the product, and the two become one kernel.
-    rows = vyre.broadcast(x, shape=weight.shape)
-    return project(x * gain, weight) * vyre.rsqrt((rows * rows).mean(axis=1) + eps)
-
-
 @vyre.jit
-def row(x: Array, number: Any) -> Array:
+def row(x: Array, number: int) -> Array:
     """With a run-time index, since a constant one would compile again for each value."""
     return x[number][None]
+
+
+class Sampling(NamedTuple):
+    """All are run-time scalars, so new settings compile nothing."""
+
+    temperature: float = 0.0  # 0 always picks the likeliest token.
+    top_k: int = 0  # 0 for no limit.
+    top_p: float = 1.0
+    seed: int = 0
 
 
 class Layer(NamedTuple):
@@ -62,6 +53,7 @@ class Llama:
     def __init__(self, folder: Path, dtype: str = "bf16", context: int = 2048) -> None:
         self.config = c = checkpoint.read_config(folder)
         self.context = min(context, c.longest)
+        self._dtype = dtype
         self._weights = w = checkpoint.attach_weights(folder, c, dtype)
         room = self.context + -self.context % CHUNKS[-1]  # A padded chunk must fit too.
         angles = np.outer(np.arange(room), c.frequencies).astype(np.float32)
@@ -77,12 +69,28 @@ class Llama:
         ]
 
     @vyre.jit(static="count")
-    def _embed(self, start: Any, count: int) -> Array:
+    def _embed(self, start: int, count: int) -> Array:
         tokens = self._tokens[vyre.arange(count) + start]
         return vyre.embedding(self._weights["embedding"], tokens).astype("f32")
 
-    def _attend(self, layer: Layer, qkv: Array, start: Any) -> Array:
-        c, dtype = self.config, layer.keys.dtype
+    def _project(self, x: Array, weight: Array) -> Array:
+        """f32 rows times the transposed weight."""
+        if len(x) == 1:
+            return (x * weight).sum(axis=1)[None]
+        return (x.astype(self._dtype) @ weight.T).astype("f32")
+
+    def _project_normed(self, x: Array, gain: Array, weight: Array) -> Array:
+        """The same, after an RMS norm."""
+        eps = self.config.eps
+        if len(x) > 1:
+            return self._project(vyre.rms_norm(x, eps=eps) * gain, weight)
+        # For one token a launch costs more than its arithmetic. If each output sums the squares
+        # for itself, the norm has the shape of the product, and the two become one kernel.
+        rows = vyre.broadcast(x, shape=weight.shape)
+        return self._project(x * gain, weight) * vyre.rsqrt((rows * rows).mean(axis=1) + eps)
+
+    def _attend(self, layer: Layer, qkv: Array, start: int) -> Array:
+        c, dtype = self.config, self._dtype
         heads = qkv.reshape(1, len(qkv), -1, c.head_width).swapaxes(1, 2)
         q, k, v = heads[:, : c.heads], heads[:, c.heads : -c.groups], heads[:, -c.groups :]
         q, k = (vyre.rope(x, *self._turns, offset=start, interleaved=False) for x in (q, k))
@@ -92,36 +100,36 @@ class Llama:
         return y.swapaxes(1, 2).reshape(len(qkv), -1).astype("f32")
 
     @vyre.jit
-    def _transform(self, layer: Layer, x: Array, start: Any) -> Array:
-        eps = self.config.eps
-        qkv = project_normed(x, layer.attention_gain, layer.qkv, eps)
-        x = x + project(self._attend(layer, qkv, start), layer.out)
-        gate, up = (project_normed(x, layer.mlp_gain, w, eps) for w in (layer.gate, layer.up))
-        return x + project(vyre.swiglu(gate, up), layer.down)
+    def _transform(self, layer: Layer, x: Array, start: int) -> Array:
+        qkv = self._project_normed(x, layer.attention_gain, layer.qkv)
+        x = x + self._project(self._attend(layer, qkv, start), layer.out)
+        gate, up = (self._project_normed(x, layer.mlp_gain, w) for w in (layer.gate, layer.up))
+        return x + self._project(vyre.swiglu(gate, up), layer.down)
 
-    def _take_in(self, start: Any, count: int) -> Array:
+    def _take_in(self, start: int, count: int) -> Array:
         """Puts `count` tokens through the layers, and so into the cache."""
         x = self._embed(start, count)
         for layer in self._layers:
             x = self._transform(layer, x, start)
         return x
 
-    @vyre.jit(static="choices")
-    def _predict(self, x: Array, position: Any, how: Sampling, choices: int) -> Array:
+    @vyre.jit
+    def _predict(self, x: Array, position: int, how: Sampling) -> Array:
         """Picks the token at `position` from the row for the one before, and gives its logits."""
         w = self._weights
-        logits = project_normed(x, w["gain"], w.get("head", w["embedding"]), self.config.eps)[0]
-        self._tokens[position] = pick(logits, choices, how, position).astype("i32")
+        logits = self._project_normed(x, w["gain"], w.get("head", w["embedding"]))[0]
+        u = vyre.random_uniform(shape=[], seed=how.seed, offset=position)
+        token = vyre.sample(logits, u, how.temperature, how.top_k, how.top_p)
+        self._tokens[position] = token.astype("i32")
         return logits
 
-    @vyre.jit(static="choices")
-    def _decode(self, position: Any, how: Sampling, choices: int) -> Array:
-        """The traced functions that this one calls become part of it, so a token is one job."""
-        return self._predict(self._take_in(position, 1), position + 1, how, choices)
-
+    @vyre.jit
     def decode(self, position: int, how: Sampling) -> Array:
-        """Takes in the token at `position`, picks the next, and gives its logits."""
-        return self._decode(position, how, how.choices)
+        """Takes in the token at `position`, picks the next, and gives its logits.
+
+        The traced functions that this one calls become part of it, so a token is one job.
+        """
+        return self._predict(self._take_in(position, 1), position + 1, how)
 
     def prefill(self, prompt: Sequence[int], how: Sampling) -> Array:
         """Starts the stream afresh, picks the token after the prompt, and gives its logits.
@@ -139,7 +147,7 @@ class Llama:
         for start in range(0, len(prompt), CHUNKS[-1]):
             count = min(len(prompt) - start, CHUNKS[-1])
             x = self._take_in(start, next(length for length in CHUNKS if length >= count))
-        return self._predict(row(x, count - 1), len(prompt), how, how.choices)
+        return self._predict(row(x, count - 1), len(prompt), how)
 
     def generate(self, prompt: Sequence[int], count: int, how: Sampling) -> Iterator[int]:
         """The next `count` tokens, or as many as the context has room for."""

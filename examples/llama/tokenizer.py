@@ -20,7 +20,7 @@ class Tokenizer:
             self._tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
         except Exception as error:  # It raises nothing narrower.
             raise bad_file(folder / "tokenizer.json", error) from None
-        self._ends = set()
+        self._ends: set[int | None] = set()
         for name in ("config.json", "generation_config.json"):
             ends = read_json(folder / name, optional=True).get("eos_token_id")
             self._ends.update(ends if isinstance(ends, list) else [ends])

@@ -22,7 +22,9 @@ def schedule(step: int, steps: int) -> float:
     return min(1.0, step / (WARM_UP * steps), (steps - step + 1) / (COOL_DOWN * steps))
 
 
-def draw_windows(text: np.ndarray, c: Config, count: int, random: np.random.Generator) -> Any:
+def draw_windows(
+    text: np.ndarray, c: Config, count: int, random: np.random.Generator
+) -> np.ndarray:
     """Random stretches of the text, one byte longer than the context."""
     every = np.lib.stride_tricks.sliding_window_view(text, c.context + 1)
     return every[random.integers(len(every), size=count)]
@@ -36,14 +38,14 @@ class Trainer:
         self._squares = {k: vyre.zeros(x.shape) for k, x in initial.items() if k not in MATRICES}
         self.step = vyre.jit(self._step)
 
-    def _muon(self, name: str, gradient: vyre.Array, rate: Any) -> None:
+    def _muon(self, name: str, gradient: vyre.Array, rate: float) -> None:
         velocity, (_, rows, columns) = self._means[name], gradient.shape
         velocity[...] = MUON_MOMENTUM * velocity + gradient
         ahead = (gradient + MUON_MOMENTUM * velocity).astype(self.config.dtype)
         direction = vyre.newton_schulz(ahead).astype("f32")
         self.weights[name] -= rate * max(1, rows / columns) ** 0.5 * direction
 
-    def _step(self, windows: Any, number: Any, pace: Any) -> vyre.Array:
+    def _step(self, windows: Any, number: int, pace: float) -> vyre.Array:
         """Learns from a batch at `pace` times the usual rates, and gives its loss."""
         differentiated = vyre.value_and_grad(transformer.loss)
         loss, gradients = differentiated(self.weights, self.config, windows.astype("i32"))

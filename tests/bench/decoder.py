@@ -21,8 +21,7 @@ Decoder = Callable[[Callable[[int], None]], None]
 
 
 def on_vyre(folder: Path, prompt: list[int], count: int) -> Decoder:
-    from llama import Llama
-    from sampling import Sampling
+    from llama import Llama, Sampling
 
     model = Llama(folder, "bf16", len(prompt) + count)
 

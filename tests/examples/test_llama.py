@@ -9,11 +9,9 @@ import pytest
 
 import checkpoint
 import llamas
-import sampling
 import vyre
 from checks import counter, example, refused, run_example
-from llama import CHUNKS, Llama
-from sampling import Sampling
+from llama import CHUNKS, Llama, Sampling
 from tokenizer import Tokenizer
 
 GREEDY = Sampling()
@@ -80,14 +78,17 @@ def test_sixteen_bits_are_close(folder, tensors):
     np.testing.assert_allclose(model.decode(9, GREEDY).numpy(), wanted, atol=0.1)
 
 
-def test_sampling_draws_from_the_likeliest_in_proportion(daemon):
-    logits = np.random.default_rng(2).standard_normal(300).astype(np.float32)
-    logits[[299, 7, 8]] = 9 + 2 * np.log([0.5, 0.3, 0.2])
-    on_device, how = vyre.array(logits), Sampling(temperature=2.0, top_k=3, seed=4)
-    pick = vyre.jit(lambda how, position: sampling.pick(on_device, 3, how, position))
-    picks = [pick(how, position).item() for position in range(400)]
-    assert set(picks) == {299, 7, 8}
-    np.testing.assert_allclose([picks.count(x) / 400 for x in (299, 7)], [0.5, 0.3], atol=0.08)
+def test_sampling_follows_its_seed_and_keeps_to_the_likeliest(model, tensors):
+    first, again, other = (
+        list(model.generate(TOKENS[:5], 20, Sampling(2.0, 3, 1.0, seed))) for seed in (1, 1, 2)
+    )
+    assert first == again != other
+    logits = llamas.logits(llamas.TINY, tensors, TOKENS[:5] + first)[4:-1]
+    assert {int((row > row[token]).sum()) for row, token in zip(logits, first, strict=True)} == {
+        0,
+        1,
+        2,
+    }
 
 
 def test_processes_share_one_copy_of_the_weights(copy, model):

@@ -8,8 +8,7 @@ import transformers
 import checkpoint
 import llamas
 from checks import counter, run_example
-from llama import Llama
-from sampling import Sampling
+from llama import Llama, Sampling
 from tokenizer import Tokenizer
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
