@@ -43,8 +43,7 @@ class Layer(NamedTuple):
     gate: Array
     up: Array
     down: Array
-    keys: Array
-    values: Array
+    cache: Array  # The heads of keys and then of values, so that one launch appends to both.
 
 
 class Llama:
@@ -61,9 +60,8 @@ class Llama:
         self._tokens = vyre.zeros(room, "i32")
         self._layers = [
             Layer(
-                **{name: w[f"{i}.{name}"] for name in Layer._fields[:-2]},
-                keys=vyre.zeros((1, c.groups, room, c.head_width), dtype),
-                values=vyre.zeros((1, c.groups, room, c.head_width), dtype),
+                **{name: w[f"{i}.{name}"] for name in Layer._fields[:-1]},
+                cache=vyre.zeros((1, 2 * c.groups, room, c.head_width), dtype),
             )
             for i in range(c.layers)
         ]
@@ -94,9 +92,9 @@ class Llama:
         heads = qkv.reshape(1, len(qkv), -1, c.head_width).swapaxes(1, 2)
         q, k, v = heads[:, : c.heads], heads[:, c.heads : -c.groups], heads[:, -c.groups :]
         q, k = (vyre.rope(x, *self._turns, offset=start, interleaved=False) for x in (q, k))
-        vyre.kv_cache_append(layer.keys, k.astype(dtype), offset=start)
-        vyre.kv_cache_append(layer.values, v.astype(dtype), offset=start)
-        y = vyre.attention(q.astype(dtype), layer.keys, layer.values, causal=True, offset=start)
+        vyre.kv_cache_append(layer.cache, vyre.concat(k, v, axis=1).astype(dtype), offset=start)
+        keys, values = layer.cache[:, : c.groups], layer.cache[:, c.groups :]
+        y = vyre.attention(q.astype(dtype), keys, values, causal=True, offset=start)
         return y.swapaxes(1, 2).reshape(len(qkv), -1).astype("f32")
 
     @vyre.jit

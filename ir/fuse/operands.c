@@ -5,10 +5,11 @@
 
 enum {
     MOST_VIEWS = 8,
-    ALIGNMENT = 8,     // Elements.
-    MUCH_REUSED = 512, // Uses of each element, which pay for copying it.
-    TILE = 128,        // About the side of a group's share of a product.
-    FEW_GROUPS = 200,  // They leave a large GPU waiting for memory.
+    ALIGNMENT = 8,        // Elements.
+    MUCH_REUSED = 512,    // Uses of each element, which pay for copying it.
+    TILE = 128,           // About the side of a group's share of a product.
+    FEW_GROUPS = 200,     // They leave a large GPU waiting for memory.
+    VERY_FEW_GROUPS = 48, // They leave most of one with nothing to do.
     PLENTY_OF_GROUPS = 1024,
     SHORTEST_DEPTH = 512, // Of a part of a product.
     FEWEST_KEYS = 1024,   // In a part of attention.
@@ -133,8 +134,10 @@ static vyre_value aligned(vyre_builder *b, vyre_value x, int inner, int64_t dept
 static int64_t count_parts(int64_t batches, int64_t rows, int64_t depth, int64_t columns) {
     uint64_t tiles = (uint64_t)batches * vyre_div_up((uint64_t)rows, TILE) *
                      vyre_div_up((uint64_t)columns, TILE);
-    // Its parts' results should be small beside its operands.
-    int64_t most = VYRE_MIN(depth / SHORTEST_DEPTH, depth / (8 * VYRE_MIN(rows, columns)));
+    // Its parts' results should be small beside its operands, unless the device would be idle.
+    int64_t share = tiles < VERY_FEW_GROUPS ? 2 : 8;
+    int64_t most = VYRE_MIN(depth / SHORTEST_DEPTH, depth / (share * VYRE_MIN(rows, columns)));
+    most = (int64_t)vyre_power_of_2_up((uint64_t)most / 2 + 1); // Which seldom needs padding.
     return tiles < FEW_GROUPS && most >= 4 ? VYRE_MIN(most, (int64_t)(PLENTY_OF_GROUPS / tiles))
                                            : 1;
 }
