@@ -93,11 +93,25 @@ static void cut_comment(char *line) {
         }
 }
 
+// Gives '\n' for any system's line end, and ' ' for the no-break space of text copied from a page.
+static int read_character(FILE *file) {
+    int c = getc(file);
+    if (c != '\r' && c != 0xc2)
+        return c;
+    int next = getc(file);
+    if (c == 0xc2 && next == 0xa0)
+        return ' ';
+    if (c != '\r' || next != '\n')
+        ungetc(next, file);
+    return c == '\r' ? '\n' : c;
+}
+
 // False at the end of the file, or with an error.
 static bool read_line(struct parser *p, char *line) {
     size_t length = 0;
     int c;
-    while ((c = getc(p->file)) != EOF && c != '\n' && c != '\0' && length + 1 < LONGEST_LINE)
+    while ((c = read_character(p->file)) != EOF && c != '\n' && c != '\0' &&
+           length + 1 < LONGEST_LINE)
         line[length++] = (char)c;
     line[length] = '\0';
     p->line++;

@@ -37,6 +37,11 @@ static const char *const spellings[] = {
     "\xef\xbb\xbf[Daemon]\r\n\tCache-Size=1 g ; why\r\n   MEMORY : 90 % # why\r\n"
     "[ Tenant  \"search\" ] # why\r\n  user = 'root'\r\n  Memory = 20G\r\n  weight = 4\r\n"
     "  priority = HIGH\r\n[TENANT Default]\r\nmemory = 8192 mib\r\ntime limit = 1.5 s",
+
+    "# Old line ends, and no-break "
+    "spaces.\r[daemon]\rcache_size\u00a0=\u00a01\u00a0GiB\rmemory=90%\r"
+    "[tenant default]\rmemory=8G\rtime_limit=1.5s\r"
+    "[tenant\u00a0search]\ruser=root\rmemory=20G\rweight=4\rpriority=high\r",
 };
 
 START_TEST(every_spelling_means_the_same) {
