@@ -5,9 +5,11 @@ import os
 import sys
 import time
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
+import chart
 import report
 from rows import Row, Target, at_least, at_most, times_at_least, times_at_most
 
@@ -40,6 +42,16 @@ def test_nan_meets_no_target():
 def test_a_cpu_run_judges_only_targets_that_need_no_gpu():
     assert Row("case", 10, "us", target=at_most(1)).met(on_gpu=False) is None
     assert Row("case", 10, "us", target=Target(high=1, needs_gpu=False)).met(on_gpu=False) is False
+
+
+def test_the_chart_draws_each_peer_that_ran_to_scale():
+    name = next(iter(chart.PANELS))
+    peers = {"<a>": 100, "absent": None, "b": 800}
+    rows = [Row(name, 400, "jobs/s", peer, figure) for peer, figure in peers.items()]
+    drawing = ElementTree.fromstring(chart.chart("R&D's GPU", [rows]))
+    bars = [float(bar.get("width")) / chart.BAR for bar in drawing.findall("{*}rect")[1:]]
+    assert bars == pytest.approx([1 / 2, 1 / 8, 1], abs=1e-3)
+    assert {"vyre", "<a>", "800"} <= set(drawing.itertext())
 
 
 def test_table_shows_a_figure_once_beside_each_peer():
