@@ -17,8 +17,8 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes
                     -Wformat=2 -Wvla -Wundef -Wno-missing-field-initializers -Wno-format-truncation -Wno-unknown-warning-option)
-if(SKBUILD)
-    # A newer compiler's new warnings must not stop pip from installing.
+if(SKBUILD OR NOT PROJECT_IS_TOP_LEVEL)
+    # A newer compiler's new warnings must not stop pip, or a project that fetches this one.
     add_compile_options(-Wno-error)
 endif()
 if(VYRE_SANITIZE)
