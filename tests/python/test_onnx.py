@@ -193,7 +193,7 @@ def test_a_dropped_model_frees_its_weights():
 
 def test_all_that_is_unsupported_is_listed_at_once():
     text = """(float[1,1,4,4] x, double[2] d, string s) => (float[N] y, double[2] e, string t) {
-        a = Det(x)  b = Frobnicate(a)  c = acme.Widget(b)  f = Relu<colour=3>(c)
+        a = Det(x)  b = Frobnicate(a)  c = acme.Widget(b)  m = Celu(c)  f = Relu<colour=3>(m)
         g = Resize<coordinate_transformation_mode="tf_crop_and_resize">(f, , x)
         y = AveragePool<kernel_shape=[2,2], ceil_mode=1, count_include_pad=1>(g)
         unused = Acos(x)  e = Neg(d)  t = Identity(s) }"""
@@ -201,6 +201,7 @@ def test_all_that_is_unsupported_is_listed_at_once():
         "attribute 'colour' of Relu",
         "attribute ceil_mode=1 with count_include_pad=1 of AveragePool",
         "attribute coordinate_transformation_mode='tf_crop_and_resize' of Resize",
+        "operator Celu, on a value of unknown type",
         "operator Det",
         "operator Frobnicate",
         "operator acme.Widget",
@@ -217,6 +218,11 @@ def test_no_data_is_computed_on_the_host():
         "the shape of ConstantOfShape that depends on the result of ArgMax",
         "the shape of Expand that depends on the values in 'many'",
     ]
+
+
+def test_an_operator_from_before_opset_7_is_refused_if_it_changed():
+    text = "(float[2] x) => (float[2] y) { a = Relu(x)  y = PRelu(a, x) }"
+    assert problems(parse(text, opset=6)) == ["operator PRelu, as of opset 6"]
 
 
 def test_a_name_stays_text():

@@ -25,7 +25,14 @@ Source = ModelProto | bytes | str | os.PathLike[str]
 _MOST_COPIED = 256
 _MOST_NESTED_FUNCTIONS = 16
 _UNKNOWN_DOMAIN = "vyre.unknown"
-_INVALID = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError)
+# What the onnx package raises for a damaged model. A name that is not UTF-8 gives a TypeError.
+_INVALID = (
+    onnx.checker.ValidationError,
+    onnx.shape_inference.InferenceError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
 
 
 def _invalid(what: str, error: Exception) -> Error:
@@ -53,7 +60,7 @@ def _constant(tensor: TensorProto, folder: str) -> Constant:
     def load() -> Host:
         try:
             return onnx.numpy_helper.to_array(tensor, folder)
-        except (*_INVALID, OSError, ValueError) as error:
+        except (*_INVALID, OSError) as error:
             raise _invalid(f"the model's tensor {tensor.name!r} cannot be read", error) from None
 
     return Constant(tensor.data_type, tuple(tensor.dims), load)
@@ -87,19 +94,30 @@ def _without_weights(model: ModelProto, folder: str) -> tuple[ModelProto, dict[s
     return copy, weights
 
 
-def _every_node(graph: GraphProto) -> Iterator[NodeProto]:
+def _every_graph(graph: GraphProto) -> Iterator[GraphProto]:
+    yield graph
     for node in graph.node:
-        yield node
         for attribute in node.attribute:
             if attribute.type == AttributeProto.GRAPH:
-                yield from _every_node(attribute.g)
+                yield from _every_graph(attribute.g)
+
+
+def _standard_nodes(model: ModelProto) -> list[NodeProto]:
+    return [node for graph in _every_graph(model.graph) for node in graph.node if not node.domain]
+
+
+def _typed(model: ModelProto) -> set[str]:
+    names = {""}
+    for graph in _every_graph(model.graph):
+        values = (*graph.input, *graph.value_info, *graph.output)
+        names.update(value.name for value in values if value.type.WhichOneof("value"))
+        names.update(tensor.name for tensor in graph.initializer)
+    return names
 
 
 def _hide_unknown(model: ModelProto, graph: Graph) -> None:
     """Takes from the checker, which stops at the first, what ONNX itself does not define."""
-    for node in _every_node(model.graph):
-        if node.domain:
-            continue
+    for node in _standard_nodes(model):
         if not onnx.defs.has(node.op_type, graph.opset):
             node.domain = _UNKNOWN_DOMAIN
             continue
@@ -123,17 +141,24 @@ def _expanded(model: ModelProto, opset: int) -> ModelProto:
         model = onnx.inliner.inline_local_functions(model)
     for _ in range(_MOST_NESTED_FUNCTIONS):
         model = onnx.shape_inference.infer_shapes(model, check_type=True)
-        missing = {node.op_type for node in _every_node(model.graph) if not node.domain}
-        functions = [("", name) for name in missing - OPERATORS.keys() if _has_body(name, opset)]
+        functions, typed = set(), _typed(model)
+        for node in _standard_nodes(model):
+            if node.op_type in OPERATORS or not _has_body(node.op_type, opset):
+                continue
+            if typed.issuperset(node.input):
+                functions.add(("", node.op_type))
+            else:  # It follows an unknown operator, and would stop the inliner.
+                node.domain = _UNKNOWN_DOMAIN
+                node.op_type += ", on a value of unknown type"
         if not functions:
             break
         model = onnx.inliner.inline_selected_functions(
-            model, functions, inline_schema_functions=True
+            model, sorted(functions), inline_schema_functions=True
         )
     return model
 
 
-def type_name(element: int) -> str:
+def _type_name(element: int) -> str:
     known = element in TensorProto.DataType.values()
     return str(TensorProto.DataType.Name(element)).lower() if known else f"number {element}"
 
@@ -197,7 +222,7 @@ def _flatten(
         if kind and kind != "tensor_type":
             graph.types[define(value.name)] = kind.removesuffix("_type")
         elif element := value.type.tensor_type.elem_type:
-            graph.types[define(value.name)] = type_name(element)
+            graph.types[define(value.name)] = _type_name(element)
     return [define(value.name) for value in source.output]
 
 
@@ -210,28 +235,30 @@ def _input(value: onnx.ValueInfoProto) -> Input:
     return Input(value.name, tensor.elem_type, shape)
 
 
-def load(source: Source) -> Graph:
-    whole, folder = _read(source)
+def _graph(whole: ModelProto, folder: str) -> Graph:
     versions = [entry.version for entry in whole.opset_import if entry.domain in ("", "ai.onnx")]
     graph = Graph(opset=max(versions, default=1))
-    try:
-        model, weights = _without_weights(whole, folder)
-        _hide_unknown(model, graph)
-        # The checker would demand the outputs' types and shapes, which follow from the rest.
-        outputs = [helper.make_empty_tensor_value_info(x.name) for x in whole.graph.output]
-        onnx.checker.check_model(model)
-        model.graph.output.extend(outputs)
-        model = _expanded(model, graph.opset)
-    except (*_INVALID, ValueError) as error:
-        raise _invalid("the model is not valid", error) from None
+    model, graph.constants = _without_weights(whole, folder)
+    _hide_unknown(model, graph)
+    onnx.checker.check_model(model)
+    # Added only now, since the checker would demand their shapes, which follow from the rest.
+    model.graph.output.extend(onnx.ValueInfoProto(name=x.name) for x in whole.graph.output)
+    model = _expanded(model, graph.opset)
 
-    graph.constants.update(weights)
     # The names that the caller sees are reserved first, so that no branch takes one.
     public = dict.fromkeys(value.name for value in (*model.graph.input, *model.graph.output))
     graph.outputs = _flatten(model.graph, graph, {n: graph.new_name(n) for n in public}, folder)
     graph.inputs = [_input(x) for x in model.graph.input if x.name not in graph.constants]
+    graph.types.update((name, _type_name(c.type)) for name, c in graph.constants.items())
     defined = {*graph.makers(), *graph.constants, *(declared.name for declared in graph.inputs)}
-    if not graph.unsupported and (missing := sorted(set(graph.outputs) - defined)):
-        raise _invalid("the model is not valid", ValueError(f"nothing makes {missing[0]}"))
-    graph.types.update((name, type_name(c.type)) for name, c in graph.constants.items())
+    if not graph.unsupported and (missing := [n for n in graph.outputs if n not in defined]):
+        raise ValueError(f"nothing makes the output {missing[0]}")
     return graph
+
+
+def load(source: Source) -> Graph:
+    whole, folder = _read(source)
+    try:
+        return _graph(whole, folder)
+    except _INVALID as error:
+        raise _invalid("the model is not valid", error) from None

@@ -65,7 +65,7 @@ class Model(BackendRep):
     ) -> None:
         self.input_names = tuple(declared.name for declared in graph.inputs)
         self.output_names = tuple(graph.outputs)
-        self._known = [name for name in self.input_names if name in placement.known]
+        self._known = [declared for declared in graph.inputs if declared.name in placement.known]
         self._outputs = namedtupledict("Outputs", self.output_names)
 
         constants: dict[str, Value] = {}
@@ -114,8 +114,9 @@ class Model(BackendRep):
         if not self._known:
             return self._traced(data)
         known = []
-        for name in self._known:
-            value: Host = np.asarray(data.pop(name))
+        for declared in self._known:
+            name, value = declared.name, np.asarray(data.pop(declared.name))
+            _check(declared, value)
             if value.size > MOST_KNOWN_ELEMENTS:
                 cause = f"input {name!r} decides a shape, and has {value.size} elements"
                 raise Error("E_LIMIT", cause, f"Give at most {MOST_KNOWN_ELEMENTS}.")

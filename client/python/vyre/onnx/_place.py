@@ -12,8 +12,8 @@ from .._errors import Error
 from ._graph import Graph, Node
 from ._table import OPERATORS, Operator
 
-# An operator that ONNX has changed since then may no longer mean what the table does.
-NEWEST_OPSET = 29
+# An operator that ONNX defines otherwise outside these may not mean what the table does.
+OLDEST_OPSET, NEWEST_OPSET = 7, 29
 # The largest input of a model whose values, and not only its shape, may choose a plan.
 MOST_KNOWN_ELEMENTS = 64
 
@@ -69,10 +69,15 @@ def _operands(graph: Graph, node: Node, entry: Operator) -> Iterator[str]:
         yield f"output {entry.most_outputs} of {node.operator}"
 
 
+def _version(operator: str, opset: int) -> int:
+    return onnx.defs.get_schema(operator, opset).since_version
+
+
 def _unsupported(graph: Graph, node: Node) -> Iterator[str]:
     name = node.operator
     if name in OPERATORS and onnx.defs.has(name, graph.opset):
-        if (version := onnx.defs.get_schema(name, graph.opset).since_version) > NEWEST_OPSET:
+        nearest = min(max(graph.opset, OLDEST_OPSET), NEWEST_OPSET)
+        if (version := _version(name, graph.opset)) != _version(name, nearest):
             yield f"operator {name}, as of opset {version}"
         yield from _operands(graph, node, OPERATORS[name])
     elif name != "If" and name not in MEASURES:
