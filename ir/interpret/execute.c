@@ -83,7 +83,10 @@ static vyre_status touch_memory(struct vyre_group *group, vyre_value at, uint32_
     // A negative index is a huge cell.
     vyre_cell index = operand(group, instr, 1)[thread], *result = &group->slots[at].cells[thread];
     *result = 0;
-    if (index >= memory->length)
+    // The compiler's own loads and stores may end with a condition.
+    int usual = instr->op == VYRE_OP_LOAD ? 2 : instr->op == VYRE_OP_STORE ? 3 : instr->arg_count;
+    if (index >= memory->length ||
+        (instr->arg_count > usual && !operand(group, instr, usual)[thread]))
         return VYRE_OK;
 
     if (declaration->op == VYRE_OP_SHARED) {

@@ -14,7 +14,12 @@ enum {
     SHORTEST_PIECE = 64,
     // How many pieces keep a large device busy.
     ENOUGH_THREADS = 1 << 17,
-    ENOUGH_GROUPS = 1 << 11,
+    ENOUGH_GROUPS = 1 << 12,
+    // Cutting a line at all costs a second read of it, so this many whole ones will do.
+    ENOUGH_THREAD_LINES = 1 << 15,
+    ENOUGH_GROUP_LINES = 1 << 9,
+    QUAD = 4,
+    BANKS = 32,
 };
 
 // An array as [outer, length, inner], and how its scan is shared out.
@@ -27,6 +32,7 @@ struct level {
     uint32_t group_size;
     uint32_t run;         // Elements that a thread holds at once.
     int64_t span, pieces; // The length of a piece, and their number in a line.
+    uint32_t lanes;       // Neighbours that a thread moves in one access.
     unsigned row_bits;    // A line takes up 2^row_bits places in a tile, so short ones share it.
 };
 
@@ -46,12 +52,14 @@ static void share_out(struct level *level, const struct vyre_target *target, vyr
     uint64_t step = level->tiled ? level->run * level->group_size : BATCH;
     uint64_t enough = level->tiled ? ENOUGH_GROUPS : ENOUGH_THREADS;
     uint64_t lines = (uint64_t)(level->outer * level->inner), length = (uint64_t)level->length;
-    // Cutting a line at all costs a second read of it, so a quarter of enough will do.
-    uint64_t span = 4 * lines >= enough ? length : vyre_div_up(length, enough / lines);
+    bool whole = lines >= (level->tiled ? ENOUGH_GROUP_LINES : ENOUGH_THREAD_LINES);
+    uint64_t span = whole ? length : vyre_div_up(length, enough / lines);
     span = vyre_round_up(VYRE_MIN(VYRE_MAX(span, SHORTEST_PIECE), MOST_TURNS * step), step);
     level->span = (int64_t)span;
     level->pieces = (int64_t)vyre_div_up(length, span);
     level->row_bits = vyre_log2_up(VYRE_MIN(length, step));
+    bool aligned = length % QUAD == 0 || (lines == 1 && !level->reverse);
+    level->lanes = level->tiled && length >= step && aligned ? QUAD : 1;
 }
 
 // A kernel that visits each element of each piece. Pieces are numbered as [outer, pieces, inner].
@@ -85,7 +93,9 @@ static void start_walk(struct walk *walk, vyre_builder *caller, const struct lev
     vyre_value span = vyre_routine_number(routine, "span", level->span);
     vyre_value pieces = vyre_routine_number(routine, "pieces", level->pieces), rest;
     if (level->tiled) {
-        walk->row_bits = vyre_routine_number(routine, "row_bits", level->row_bits);
+        walk->row_bits = level->lanes > 1
+                             ? vyre_u32(b, level->row_bits)
+                             : vyre_routine_number(routine, "row_bits", level->row_bits);
         rest = walk->piece = vyre_group_id(b, 0);
     } else {
         walk->inner = vyre_routine_number(routine, "inner", level->inner);
@@ -93,7 +103,7 @@ static void start_walk(struct walk *walk, vyre_builder *caller, const struct lev
         walk->column = vyre_rem(b, walk->piece, walk->inner);
         rest = vyre_div(b, walk->piece, walk->inner);
     }
-    walk->outer = vyre_div(b, rest, pieces);
+    walk->outer = level->tiled && level->outer == 1 ? vyre_u32(b, 0) : vyre_div(b, rest, pieces);
     walk->start = vyre_mul(b, vyre_rem(b, rest, pieces), span);
     walk->stop = vyre_minimum(b, vyre_add(b, walk->start, span), walk->length);
     if (level->tiled) {
@@ -105,11 +115,14 @@ static void start_walk(struct walk *walk, vyre_builder *caller, const struct lev
 // The place in a tile of the i-th element that a thread moves. Neighbours move neighbours.
 static vyre_value place_of(const struct walk *walk, uint32_t i) {
     vyre_builder *b = walk->routine.b;
-    return vyre_affine(b, vyre_local_id(b, 0), 1, (int64_t)i * walk->level->group_size);
+    uint32_t lanes = walk->level->lanes, ahead = i / lanes * lanes * walk->level->group_size;
+    return vyre_affine(b, vyre_local_id(b, 0), lanes, ahead + i % lanes);
 }
 
-// Where that element is in memory, on the turn that starts at `position`.
-static vyre_value index_of(const struct walk *walk, vyre_value position, uint32_t i) {
+// Where that element is in memory, on the turn that starts at `position`, if it is `inside` its
+// line.
+static vyre_value index_of(const struct walk *walk, vyre_value position, uint32_t i,
+                           vyre_value *inside) {
     vyre_builder *b = walk->routine.b;
     vyre_value outer = walk->outer, ahead = vyre_int(b, i);
     if (walk->level->tiled) {
@@ -118,18 +131,16 @@ static vyre_value index_of(const struct walk *walk, vyre_value position, uint32_
         ahead = vyre_sub(b, place, vyre_shl(b, row, walk->row_bits));
     }
     position = vyre_add(b, position, ahead);
-    vyre_value inside = vyre_lt(b, position, walk->length);
+    *inside = vyre_lt(b, position, walk->length);
     if (walk->level->reverse)
         position = vyre_sub(b, vyre_sub(b, walk->length, vyre_int(b, 1)), position);
     vyre_value index = vyre_fma(b, outer, walk->length, position);
-    if (!walk->level->tiled)
-        index = vyre_fma(b, index, walk->inner, walk->column);
-    return vyre_index_if(b, inside, index);
+    return walk->level->tiled ? index : vyre_fma(b, index, walk->inner, walk->column);
 }
 
 // What a thread holds on one turn of the loop over its piece.
 struct turn {
-    vyre_value indices[VYRE_ROUTINE_RUN], terms[VYRE_ROUTINE_RUN];
+    vyre_value indices[VYRE_ROUTINE_RUN], inside[VYRE_ROUTINE_RUN], terms[VYRE_ROUTINE_RUN];
 };
 
 // Opens that loop.
@@ -140,8 +151,11 @@ static struct turn each_turn(const struct walk *walk) {
     vyre_value position = vyre_for(b, walk->start, walk->stop, vyre_int(b, step));
     struct turn turn = {0};
     for (uint32_t i = 0; i < level->run; i++) {
-        turn.indices[i] = index_of(walk, position, i);
-        turn.terms[i] = vyre_cast(b, walk->sum_type, vyre_load(b, walk->x, turn.indices[i]));
+        turn.indices[i] = index_of(walk, position, i, &turn.inside[i]);
+        // The lanes of an access share a condition. Those past the line are past the array too.
+        vyre_value term =
+            vyre_load_if(b, walk->x, turn.indices[i], turn.inside[i - i % level->lanes]);
+        turn.terms[i] = vyre_cast(b, walk->sum_type, term);
     }
     return turn;
 }
@@ -185,33 +199,43 @@ static vyre_value scan_alone(const struct walk *walk, struct turn *turn, vyre_va
     return carry;
 }
 
+// With gaps, threads meet no bank conflicts whether each takes a run of a tile or every n-th place.
+static vyre_value with_gaps(vyre_builder *b, vyre_value place) {
+    return vyre_add(b, place, vyre_div(b, place, vyre_int(b, BANKS)));
+}
+
+// Each thread scans a run of the tile, and starts from the sum of the runs before it in its line.
 static vyre_value scan_together(const struct walk *walk, struct turn *turn, vyre_value carry) {
     vyre_builder *b = walk->routine.b;
     const struct level *level = walk->level;
-    vyre_value thread = vyre_local_id(b, 0);
-    vyre_value tile = vyre_tile(b, walk->sum_type, level->run * level->group_size);
+    uint32_t size = level->run * level->group_size;
+    vyre_value tile = vyre_shared_raw(b, walk->sum_type, size + size / BANKS);
+    vyre_value total = vyre_shared_raw(b, walk->sum_type, 1), thread = vyre_local_id(b, 0);
     for (uint32_t i = 0; i < level->run; i++)
-        vyre_tile_store(b, tile, place_of(walk, i), turn->terms[i]);
-    vyre_barrier(b);
+        vyre_store(b, tile, with_gaps(b, place_of(walk, i)), turn->terms[i]);
+    vyre_shared_barrier(b);
 
-    vyre_value row = vyre_shl(b, vyre_const(b, VYRE_U32, 1), walk->row_bits);
-    vyre_value team = vyre_div(b, row, vyre_int(b, level->run));
-    struct vyre_tile_scan scan = {
-        .tile = tile,
-        .rank = vyre_and(b, thread, vyre_sub(b, team, vyre_int(b, 1))),
-        .carry = carry,
-        .group_size = level->group_size,
-        .run = level->run,
-        .exclusive = level->exclusive,
-    };
-    vyre_value total = vyre_shared(b, walk->sum_type, 1);
+    vyre_value run = with_gaps(b, vyre_affine(b, thread, level->run, 0));
+    vyre_value sums[VYRE_ROUTINE_RUN], own = VYRE_NO_VALUE, one = vyre_u32(b, 1);
+    for (uint32_t i = 0; i < level->run; i++) {
+        vyre_value x = vyre_load(b, tile, vyre_affine(b, run, 1, i));
+        sums[i] = own = i ? vyre_add(b, own, x) : x;
+    }
+    vyre_value team = vyre_div(b, vyre_shl(b, one, walk->row_bits), vyre_int(b, level->run));
+    vyre_value rank = vyre_and(b, thread, vyre_sub(b, team, one));
+    vyre_value start = vyre_add(b, carry, vyre_sum_of_lower(b, level->group_size, rank, own));
+    vyre_value sum = start;
+    for (uint32_t i = 0; i < level->run; i++) {
+        vyre_value before = sum;
+        sum = vyre_add(b, start, sums[i]);
+        vyre_store(b, tile, vyre_affine(b, run, 1, i), level->exclusive ? before : sum);
+    }
     // Only for the last thread is this index in range.
-    vyre_value index = vyre_sub(b, vyre_int(b, level->group_size - 1), thread);
-    vyre_store(b, total, index, vyre_scan_tile(b, &scan));
-    vyre_barrier(b);
+    vyre_store(b, total, vyre_sub(b, vyre_int(b, level->group_size - 1), thread), sum);
+    vyre_shared_barrier(b);
 
     for (uint32_t i = 0; i < level->run; i++)
-        turn->terms[i] = vyre_tile_load(b, tile, place_of(walk, i));
+        turn->terms[i] = vyre_load(b, tile, with_gaps(b, place_of(walk, i)));
     return vyre_load(b, total, vyre_int(b, 0));
 }
 
@@ -233,7 +257,7 @@ static vyre_value scan_pieces(vyre_builder *caller, const struct level *level, v
     vyre_set(b, carry,
              (level->tiled ? scan_together : scan_alone)(&walk, &turn, vyre_get(b, carry)));
     for (uint32_t i = 0; i < level->run; i++)
-        vyre_store(b, y, turn.indices[i], vyre_cast(b, type, turn.terms[i]));
+        vyre_store_if(b, y, turn.indices[i], vyre_cast(b, type, turn.terms[i]), turn.inside[i]);
     vyre_end(b);
     vyre_routine_call(&walk.routine);
     return result;

@@ -5,7 +5,6 @@
 
 enum {
     MOST_THREADS = 256,
-    BANKS = 32,
     SCAN_FAN_IN = 4,       // Sums that a thread adds between two barriers.
     WORDS_PER_THREAD = 30, // Of shared memory: a run, its gaps, two scans and some to spare.
 };
@@ -13,6 +12,8 @@ enum {
 struct vyre_routine vyre_routine_start(vyre_builder *caller, const char *name, uint32_t group_size,
                                        int64_t groups) {
     struct vyre_routine routine = {.caller = caller, .b = vyre_builder_create(VYRE_KERNEL, name)};
+    if (!vyre_failed(routine.b))
+        routine.b->is_compiler = true;
     vyre_set_group(routine.b, group_size, 1, 1);
     vyre_set_groups(routine.b, groups, 1, 1);
     return routine;
@@ -68,57 +69,24 @@ vyre_value vyre_affine(vyre_builder *b, vyre_value x, int64_t factor, int64_t te
     return term ? vyre_add(b, x, vyre_int(b, term)) : x;
 }
 
-vyre_value vyre_tile(vyre_builder *b, vyre_type type, uint32_t length) {
-    return vyre_shared(b, type, length + length / BANKS);
-}
-
-static vyre_value with_gaps(vyre_builder *b, vyre_value index) {
-    return vyre_add(b, index, vyre_div(b, index, vyre_int(b, BANKS)));
-}
-
-vyre_value vyre_tile_load(vyre_builder *b, vyre_value tile, vyre_value index) {
-    return vyre_load(b, tile, with_gaps(b, index));
-}
-
-void vyre_tile_store(vyre_builder *b, vyre_value tile, vyre_value index, vyre_value x) {
-    vyre_store(b, tile, with_gaps(b, index), x);
-}
-
-// The sum of x over the threads of lower rank. Each round multiplies the number of threads that a
-// partial sum covers, and the last looks one thread further back to leave out the thread's own x.
-static vyre_value sum_before(vyre_builder *b, const struct vyre_tile_scan *scan, vyre_value x) {
+// Each round multiplies the number of threads that a partial sum covers, and the last looks one
+// thread further back to leave out the thread's own x.
+vyre_value vyre_sum_of_lower(vyre_builder *b, uint32_t group_size, vyre_value rank, vyre_value x) {
     vyre_value thread = vyre_local_id(b, 0);
     vyre_type type = vyre_type_of(b, x);
     for (uint32_t covered = 1;; covered *= SCAN_FAN_IN) {
-        bool last = covered * SCAN_FAN_IN >= scan->group_size;
-        vyre_value partials = vyre_shared(b, type, scan->group_size);
+        bool last = covered * SCAN_FAN_IN >= group_size;
+        vyre_value partials = vyre_shared_raw(b, type, group_size);
         vyre_store(b, partials, thread, x);
-        vyre_barrier(b);
+        vyre_shared_barrier(b);
         if (last)
             x = vyre_const(b, type, 0);
         for (uint32_t i = !last; i < SCAN_FAN_IN; i++) {
             vyre_value back = vyre_int(b, i * covered + last);
-            vyre_value from =
-                vyre_index_if(b, vyre_ge(b, scan->rank, back), vyre_sub(b, thread, back));
+            vyre_value from = vyre_index_if(b, vyre_ge(b, rank, back), vyre_sub(b, thread, back));
             x = vyre_add(b, x, vyre_load(b, partials, from));
         }
         if (last)
             return x;
     }
-}
-
-vyre_value vyre_scan_tile(vyre_builder *b, const struct vyre_tile_scan *scan) {
-    vyre_value first = vyre_affine(b, vyre_local_id(b, 0), scan->run, 0);
-    vyre_value sums[VYRE_ROUTINE_RUN], total = VYRE_NO_VALUE;
-    for (uint32_t i = 0; i < scan->run; i++) {
-        vyre_value x = vyre_tile_load(b, scan->tile, vyre_affine(b, first, 1, i));
-        sums[i] = total = i ? vyre_add(b, total, x) : x;
-    }
-    vyre_value start = vyre_add(b, scan->carry, sum_before(b, scan, total)), sum = start;
-    for (uint32_t i = 0; i < scan->run; i++) {
-        vyre_value before = sum;
-        sum = vyre_add(b, start, sums[i]);
-        vyre_tile_store(b, scan->tile, vyre_affine(b, first, 1, i), scan->exclusive ? before : sum);
-    }
-    return sum;
 }

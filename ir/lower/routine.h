@@ -1,6 +1,7 @@
 // Kernels that the compiler writes for itself and calls from a tensor program.
 #pragma once
 
+#include "ir/passes/simplify.h"
 #include "ir/plan.h"
 
 enum {
@@ -38,18 +39,6 @@ vyre_value vyre_index_if(vyre_builder *b, vyre_value condition, vyre_value index
 // x * factor + term, for constants that fit the type of x.
 vyre_value vyre_affine(vyre_builder *b, vyre_value x, int64_t factor, int64_t term);
 
-// Shared memory with gaps, so that threads meet no bank conflicts whether each takes a run of
-// elements or every n-th one.
-vyre_value vyre_tile(vyre_builder *b, vyre_type type, uint32_t length);
-vyre_value vyre_tile_load(vyre_builder *b, vyre_value tile, vyre_value index);
-void vyre_tile_store(vyre_builder *b, vyre_value tile, vyre_value index, vyre_value x);
-
-// Replaces the elements of a tile, of which each thread has a run of `run`, with running sums.
-// They start afresh, from `carry`, in each thread whose `rank` is 0; a rank counts up by one a
-// thread. Gives the sum up to the end of the thread's run. The caller puts barriers on both sides.
-struct vyre_tile_scan {
-    vyre_value tile, rank, carry;
-    uint32_t group_size, run;
-    bool exclusive;
-};
-vyre_value vyre_scan_tile(vyre_builder *b, const struct vyre_tile_scan *scan);
+// The sum of x over the threads before this one, back to the nearest whose `rank` is 0. A rank
+// counts up by one a thread. A barrier must come before this runs again.
+vyre_value vyre_sum_of_lower(vyre_builder *b, uint32_t group_size, vyre_value rank, vyre_value x);

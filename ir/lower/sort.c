@@ -12,8 +12,7 @@ enum {
     RUN = VYRE_ROUTINE_RUN,
     DIGIT_BITS = 8,
     DIGITS = 1 << DIGIT_BITS,
-    NIBBLE_BITS = 4, // As many values as a run is long, so a tile has room for all the counters.
-    PLACE_BITS = 16, // A ticket is a digit, then the place in the tile that it came from.
+    MOST_SUBGROUPS = 8, // In a group of a radix sort. Each has a counter for each digit.
     SPARE_SHARED_BYTES = 1024,
 };
 
@@ -129,7 +128,7 @@ static void run_network(const struct network *network) {
         vyre_value low = vyre_add(b, pair, vyre_and(b, pair, vyre_not(b, below)));
         order_pair(network, low, vyre_xor(b, low, flip));
     }
-    vyre_barrier(b);
+    vyre_shared_barrier(b);
     vyre_end(b);
     vyre_end(b);
 }
@@ -153,7 +152,10 @@ static struct spot find_spot(const struct network *network, uint32_t i) {
 
 static void sort_short_rows(struct sort *sort) {
     unsigned row_bits = vyre_log2_up((uint64_t)sort->length);
-    uint32_t size = VYRE_MAX(1U << row_bits, 2 * sort->group_size), each = size / sort->group_size;
+    uint32_t size = VYRE_MAX(1U << row_bits, 2 * sort->group_size);
+    while (sort->group_size < size / 2 && 2 * sort->group_size <= sort->target->max_group_size)
+        sort->group_size *= 2;
+    uint32_t each = size / sort->group_size;
     int64_t groups = (int64_t)vyre_div_up((uint64_t)sort->rows, size >> row_bits);
     struct vyre_routine routine =
         vyre_routine_start(sort->caller, "sort", sort->group_size, groups);
@@ -163,8 +165,8 @@ static void sort_short_rows(struct sort *sort) {
     struct network network = {.b = b, .sort = sort, .size = size};
     network.length = vyre_routine_number(&routine, "length", sort->length);
     network.row_bits = vyre_routine_number(&routine, "row_bits", row_bits);
-    network.keys = vyre_shared(b, key_type(sort->type), size);
-    network.columns = vyre_shared(b, VYRE_U32, size);
+    network.keys = vyre_shared_raw(b, key_type(sort->type), size);
+    network.columns = vyre_shared_raw(b, VYRE_U32, size);
 
     vyre_type type = key_type(sort->type);
     vyre_value last = vyre_const(b, type, vyre_identity(VYRE_OP_MINIMUM, type));
@@ -174,7 +176,7 @@ static void sort_short_rows(struct sort *sort) {
         vyre_store(b, network.keys, spot.place, vyre_where(b, spot.inside, key, last));
         vyre_store(b, network.columns, spot.place, spot.column);
     }
-    vyre_barrier(b);
+    vyre_shared_barrier(b);
     run_network(&network);
     for (uint32_t i = 0; i < each; i++) {
         struct spot spot = find_spot(&network, i);
@@ -192,17 +194,37 @@ static void sort_short_rows(struct sort *sort) {
 // A pass counts each digit in each tile, as [rows, digits, tiles]. The running sum of all those
 // counts is where each tile's elements with that digit go.
 
-// A kernel with a group for each tile, which has loaded its elements.
+// A kernel with a group for each tile, which has loaded its elements. Each subgroup has a stretch
+// of the tile, and takes as many neighbours at a time as it has lanes.
 struct pass {
     struct vyre_routine routine;
     const struct sort *sort;
-    vyre_value tiles, first_count;
-    vyre_value first_column, first_index;
-    vyre_value inside[RUN], values[RUN], digits[RUN]; // For each of the thread's places.
+    vyre_value tiles, first_count, shift;
+    vyre_value first_column, first_index, filled;
+    vyre_value places[RUN], values[RUN];
 };
+
+// The tile, the subgroups' counters, the digits' goals and a scan must fit in shared memory.
+static uint32_t radix_threads(const struct sort *sort) {
+    uint32_t lanes = sort->target->subgroup_size;
+    uint32_t threads = VYRE_MIN(sort->group_size, MOST_SUBGROUPS * lanes);
+    size_t each =
+        RUN * vyre_type_size(key_type(sort->type)) + (DIGITS / lanes + 4) * sizeof(uint32_t);
+    while (threads * each + DIGITS * sizeof(uint32_t) > sort->target->max_shared_bytes)
+        threads /= 2;
+    return threads;
+}
 
 static int64_t count_tiles(const struct sort *sort) {
     return (int64_t)vyre_div_up((uint64_t)sort->length, (uint64_t)RUN * sort->group_size);
+}
+
+static vyre_value subgroup_of(vyre_builder *b, const struct sort *sort) {
+    return vyre_div(b, vyre_local_id(b, 0), vyre_int(b, sort->target->subgroup_size));
+}
+
+static vyre_value lane_of(vyre_builder *b, const struct sort *sort) {
+    return vyre_rem(b, vyre_local_id(b, 0), vyre_int(b, sort->target->subgroup_size));
 }
 
 static void start_pass(struct pass *pass, const struct sort *sort, const char *name,
@@ -217,21 +239,30 @@ static void start_pass(struct pass *pass, const struct sort *sort, const char *n
     vyre_value length = vyre_routine_number(routine, "length", sort->length);
     // Always odd, so that what the compiler notes of its alignment is the same in every pass.
     vyre_value top = vyre_routine_number(routine, "top_bit", shift + DIGIT_BITS - 1);
-    vyre_value by =
-        vyre_cast(b, key_type(sort->type), vyre_sub(b, top, vyre_int(b, DIGIT_BITS - 1)));
+    pass->shift = vyre_cast(b, key_type(sort->type), vyre_sub(b, top, vyre_int(b, DIGIT_BITS - 1)));
 
     vyre_value row = vyre_div(b, vyre_group_id(b, 0), pass->tiles);
     vyre_value tile = vyre_rem(b, vyre_group_id(b, 0), pass->tiles);
     pass->first_count = vyre_fma(b, vyre_affine(b, row, DIGITS, 0), pass->tiles, tile);
     pass->first_column = vyre_affine(b, tile, (int64_t)RUN * sort->group_size, 0);
     pass->first_index = vyre_fma(b, row, length, pass->first_column);
+    pass->filled = vyre_sub(b, length, pass->first_column);
+    uint64_t lanes = sort->target->subgroup_size;
+    vyre_value first = vyre_scaled(b, subgroup_of(b, sort), RUN * lanes, lane_of(b, sort));
     for (uint32_t i = 0; i < RUN; i++) {
-        vyre_value place = place_of(b, sort, i);
-        pass->inside[i] = vyre_lt(b, place, vyre_sub(b, length, pass->first_column));
-        pass->values[i] = vyre_load(b, x, vyre_add(b, pass->first_index, place));
-        vyre_value upper = vyre_shr(b, key_of(b, sort, pass->values[i]), by);
-        pass->digits[i] = low_bits(b, vyre_cast(b, VYRE_U32, upper), DIGIT_BITS);
+        pass->places[i] = vyre_affine(b, first, 1, (int64_t)(i * lanes));
+        pass->values[i] = vyre_load(b, x, vyre_add(b, pass->first_index, pass->places[i]));
     }
+}
+
+static vyre_value is_filled(const struct pass *pass, vyre_value place) {
+    return vyre_lt(pass->routine.b, place, pass->filled);
+}
+
+static vyre_value digit_of(const struct pass *pass, vyre_value x) {
+    vyre_builder *b = pass->routine.b;
+    vyre_value upper = vyre_shr(b, key_of(b, pass->sort, x), pass->shift);
+    return low_bits(b, vyre_cast(b, VYRE_U32, upper), DIGIT_BITS);
 }
 
 static vyre_value count_digits(const struct sort *sort, unsigned shift) {
@@ -243,137 +274,118 @@ static vyre_value count_digits(const struct sort *sort, unsigned shift) {
     vyre_value counts = vyre_routine_output(&pass.routine, "counts", VYRE_U32, shape, &result);
 
     vyre_value seen = vyre_shared(b, VYRE_U32, DIGITS);
-    for (uint32_t i = 0; i < RUN; i++)
-        vyre_atomic(b, VYRE_OP_ADD, seen, vyre_index_if(b, pass.inside[i], pass.digits[i]),
+    for (uint32_t i = 0; i < RUN; i++) {
+        vyre_value digit = digit_of(&pass, pass.values[i]);
+        vyre_atomic(b, VYRE_OP_ADD, seen, vyre_index_if(b, is_filled(&pass, pass.places[i]), digit),
                     vyre_int(b, 1));
-    vyre_barrier(b);
-    for (uint32_t i = 0; i < DIGITS / sort->group_size; i++) {
-        vyre_value digit = place_of(b, sort, i);
-        vyre_store(b, counts, vyre_fma(b, digit, pass.tiles, pass.first_count),
-                   vyre_load(b, seen, digit));
     }
+    vyre_shared_barrier(b);
+    vyre_value digit =
+        vyre_for(b, vyre_local_id(b, 0), vyre_int(b, DIGITS), vyre_int(b, sort->group_size));
+    vyre_store(b, counts, vyre_fma(b, digit, pass.tiles, pass.first_count),
+               vyre_load(b, seen, digit));
+    vyre_end(b);
     vyre_routine_call(&pass.routine);
     return result;
 }
 
-// Sorts a tile of tickets, stably, by the nibble at `shift`. While the tickets are in registers,
-// the tile holds a counter for each nibble and thread, whose running sums are the new places.
-static void sort_tickets(vyre_builder *b, const struct sort *sort, vyre_value tile,
-                         vyre_value shift) {
-    vyre_value thread = vyre_local_id(b, 0), zero = vyre_const(b, VYRE_U32, 0);
-    vyre_value tickets[RUN], counters[RUN], places[RUN];
-    for (uint32_t i = 0; i < RUN; i++)
-        tickets[i] = vyre_tile_load(b, tile, vyre_affine(b, thread, RUN, i));
-    vyre_barrier(b);
-
-    for (uint32_t i = 0; i < RUN; i++)
-        vyre_tile_store(b, tile, place_of(b, sort, i), zero);
-    for (uint32_t i = 0; i < RUN; i++) {
-        vyre_value nibble = low_bits(b, vyre_shr(b, tickets[i], shift), NIBBLE_BITS);
-        counters[i] = vyre_add(b, vyre_affine(b, nibble, sort->group_size, 0), thread);
-        places[i] = vyre_tile_load(b, tile, counters[i]);
-        vyre_tile_store(b, tile, counters[i], vyre_affine(b, places[i], 1, 1));
+// How many elements before this one, in its subgroup's stretch, have its digit. A ballot on each
+// bit finds the lanes with the same digit, and the last of those counts them all.
+static vyre_value count_alike(const struct pass *pass, vyre_value counters, vyre_value counter,
+                              vyre_value digit) {
+    vyre_builder *b = pass->routine.b;
+    uint32_t lanes = pass->sort->target->subgroup_size, width = lanes > 32 ? 64 : 32;
+    vyre_type type = lanes > 32 ? VYRE_U64 : VYRE_U32;
+    vyre_value alike = vyre_const(b, type, UINT64_MAX >> (64 - lanes));
+    for (int bit = 0; lanes > 1 && bit < DIGIT_BITS; bit++) {
+        vyre_value set = vyre_cast(b, VYRE_BOOL, vyre_and(b, digit, vyre_int(b, 1 << bit)));
+        vyre_value votes = vyre_cast(b, type, vyre_subgroup_ballot(b, set));
+        alike = vyre_and(b, alike, vyre_where(b, set, votes, vyre_not(b, votes)));
     }
-    vyre_barrier(b);
-    vyre_scan_tile(b, &(struct vyre_tile_scan){.tile = tile,
-                                               .rank = thread,
-                                               .carry = zero,
-                                               .group_size = sort->group_size,
-                                               .run = RUN,
-                                               .exclusive = true});
-    vyre_barrier(b);
-    for (uint32_t i = 0; i < RUN; i++)
-        places[i] = vyre_add(b, places[i], vyre_tile_load(b, tile, counters[i]));
-    vyre_barrier(b);
-
-    for (uint32_t i = 0; i < RUN; i++)
-        vyre_tile_store(b, tile, places[i], tickets[i]);
-    vyre_barrier(b);
+    vyre_value lane = lane_of(b, pass->sort), one = vyre_const(b, type, 1);
+    vyre_value lower = vyre_sub(b, vyre_shl(b, one, vyre_cast(b, type, lane)), one);
+    vyre_value before = vyre_cast(b, VYRE_U32, vyre_popcount(b, vyre_and(b, alike, lower)));
+    vyre_value last =
+        vyre_sub(b, vyre_int(b, width - 1), vyre_cast(b, VYRE_U32, vyre_clz(b, alike)));
+    vyre_value earlier =
+        vyre_atomic(b, VYRE_OP_ADD, counters, vyre_index_if(b, vyre_eq(b, lane, last), counter),
+                    vyre_affine(b, before, 1, 1));
+    return vyre_add(b, vyre_subgroup_shuffle(b, earlier, last), before);
 }
 
-// For each of a thread's places in the sorted tile: where its element was, and where it goes.
+// Turns the counters, [subgroups, digits], into where those elements start in the sorted tile.
+// Gives shared memory with what to add to a place in that tile, for each digit, to get a place in
+// memory.
+static vyre_value place_digits(const struct pass *pass, vyre_value counters,
+                               const vyre_value *goals) {
+    vyre_builder *b = pass->routine.b;
+    uint32_t threads = pass->sort->group_size, each = DIGITS / threads;
+    uint32_t subgroups = threads / pass->sort->target->subgroup_size;
+    vyre_value thread = vyre_local_id(b, 0), leaps = vyre_shared_raw(b, VYRE_U32, DIGITS);
+    vyre_value before[DIGITS], total = vyre_u32(b, 0);
+    for (uint32_t i = 0; i < each * subgroups; i++) {
+        vyre_value counter = vyre_affine(b, thread, each, i % subgroups * DIGITS + i / subgroups);
+        before[i] = total;
+        total = vyre_add(b, total, vyre_load(b, counters, counter));
+    }
+    vyre_value first = vyre_sum_of_lower(b, threads, thread, total);
+    for (uint32_t i = 0; i < each * subgroups; i++) {
+        vyre_value counter = vyre_affine(b, thread, each, i % subgroups * DIGITS + i / subgroups);
+        vyre_value start = vyre_add(b, first, before[i]);
+        vyre_store(b, counters, counter, start);
+        if (i % subgroups == 0)
+            vyre_store(b, leaps, counter, vyre_sub(b, goals[i / subgroups], start));
+    }
+    return leaps;
+}
+
 // Sorting the tile first lets neighbouring threads write neighbouring elements.
 struct routes {
-    vyre_value tile;
-    vyre_value from[RUN], to[RUN];
+    vyre_value tile, leaps;
+    vyre_value ranks[RUN]; // Where each of the thread's elements goes in the tile.
+    vyre_value goals[RUN]; // Where what then lies at each of its places goes in memory.
 };
 
-static void sort_tile(const struct pass *pass, vyre_value tile) {
-    vyre_builder *b = pass->routine.b;
-    for (uint32_t i = 0; i < RUN; i++) {
-        // What lies past the end of the row stays last.
-        vyre_value digit = vyre_where(b, pass->inside[i], pass->digits[i], vyre_int(b, DIGITS - 1));
-        vyre_value place = place_of(b, pass->sort, i);
-        vyre_tile_store(b, tile, place,
-                        vyre_or(b, vyre_shl(b, digit, vyre_int(b, PLACE_BITS)), place));
-    }
-    vyre_barrier(b);
-    vyre_value shift = vyre_for(b, vyre_const(b, VYRE_U32, PLACE_BITS),
-                                vyre_int(b, PLACE_BITS + DIGIT_BITS), vyre_int(b, NIBBLE_BITS));
-    sort_tickets(b, pass->sort, tile, shift);
-    vyre_end(b);
-}
-
-static struct routes find_routes(const struct pass *pass, vyre_value offsets) {
+static struct routes rank_tile(const struct pass *pass, vyre_value offsets) {
     vyre_builder *b = pass->routine.b;
     const struct sort *sort = pass->sort;
-    struct routes routes = {.tile = vyre_tile(b, VYRE_U32, RUN * sort->group_size)};
-    // Where each digit's first element goes, and where it is in the sorted tile.
-    vyre_value goals = vyre_shared(b, VYRE_U32, DIGITS), starts = vyre_shared(b, VYRE_U32, DIGITS);
-    for (uint32_t i = 0; i < DIGITS / sort->group_size; i++) {
-        vyre_value digit = place_of(b, sort, i);
-        vyre_store(b, goals, digit,
-                   vyre_load(b, offsets, vyre_fma(b, digit, pass->tiles, pass->first_count)));
+    uint32_t each = DIGITS / sort->group_size,
+             subgroups = sort->group_size / sort->target->subgroup_size;
+    struct routes routes = {
+        .tile = vyre_shared_raw(b, key_type(sort->type), (int64_t)RUN * sort->group_size)};
+    vyre_value counters = vyre_shared(b, VYRE_U32, (int64_t)subgroups * DIGITS), goals[DIGITS],
+               own[RUN];
+    for (uint32_t i = 0; i < each; i++) {
+        vyre_value digit = vyre_affine(b, vyre_local_id(b, 0), each, i);
+        goals[i] = vyre_load(b, offsets, vyre_fma(b, digit, pass->tiles, pass->first_count));
     }
-    sort_tile(pass, routes.tile);
-
-    vyre_value digits[RUN], to_digit = vyre_int(b, PLACE_BITS);
     for (uint32_t i = 0; i < RUN; i++) {
-        vyre_value place = place_of(b, sort, i), ticket = vyre_tile_load(b, routes.tile, place);
-        routes.from[i] = low_bits(b, ticket, PLACE_BITS);
-        digits[i] = vyre_shr(b, ticket, to_digit);
-        // The first place compares with itself: its start is the 0 that shared memory begins with.
-        vyre_value left = vyre_sub(b, vyre_maximum(b, place, vyre_int(b, 1)), vyre_int(b, 1));
-        vyre_value neighbour = vyre_shr(b, vyre_tile_load(b, routes.tile, left), to_digit);
-        vyre_store(b, starts, vyre_index_if(b, vyre_ne(b, digits[i], neighbour), digits[i]), place);
+        // What lies past the end of the row stays last.
+        vyre_value digit = vyre_where(b, is_filled(pass, pass->places[i]),
+                                      digit_of(pass, pass->values[i]), vyre_int(b, DIGITS - 1));
+        own[i] = vyre_scaled(b, subgroup_of(b, sort), DIGITS, digit);
+        routes.ranks[i] = count_alike(pass, counters, own[i], digit);
     }
-    vyre_barrier(b);
-    for (uint32_t i = 0; i < RUN; i++) {
-        vyre_value rank = vyre_sub(b, place_of(b, sort, i), vyre_load(b, starts, digits[i]));
-        routes.to[i] =
-            vyre_index_if(b, pass->inside[i], vyre_add(b, vyre_load(b, goals, digits[i]), rank));
-    }
+    vyre_shared_barrier(b);
+    routes.leaps = place_digits(pass, counters, goals);
+    vyre_shared_barrier(b);
+    for (uint32_t i = 0; i < RUN; i++)
+        routes.ranks[i] = vyre_add(b, routes.ranks[i], vyre_load(b, counters, own[i]));
     return routes;
 }
 
-// Puts u32 words, one for each of the thread's places, in the sorted order.
-static void reorder(const struct pass *pass, const struct routes *routes, vyre_value *words) {
+static void move_values(const struct pass *pass, struct routes *routes, vyre_value to) {
     vyre_builder *b = pass->routine.b;
+    vyre_type type = pass->sort->type;
     for (uint32_t i = 0; i < RUN; i++)
-        vyre_tile_store(b, routes->tile, place_of(b, pass->sort, i), words[i]);
-    vyre_barrier(b);
-    for (uint32_t i = 0; i < RUN; i++)
-        words[i] = vyre_tile_load(b, routes->tile, routes->from[i]);
-    vyre_barrier(b);
-}
-
-static void move_values(const struct pass *pass, const struct routes *routes, vyre_value to) {
-    vyre_builder *b = pass->routine.b;
-    vyre_type type = pass->sort->type, wide = key_type(type);
-    vyre_value sorted[RUN] = {0}, words[RUN];
-    for (int64_t shift = 0; shift < 8 * (int64_t)vyre_type_size(wide); shift += 32) {
-        vyre_value by = vyre_int(b, shift);
-        for (uint32_t i = 0; i < RUN; i++)
-            words[i] = vyre_cast(b, VYRE_U32, vyre_shr(b, bits_of(b, type, pass->values[i]), by));
-        reorder(pass, routes, words);
-        for (uint32_t i = 0; i < RUN; i++) {
-            vyre_value part = vyre_shl(b, vyre_cast(b, wide, words[i]), by);
-            sorted[i] = shift ? vyre_or(b, sorted[i], part) : part;
-        }
-    }
+        vyre_store(b, routes->tile, routes->ranks[i], bits_of(b, type, pass->values[i]));
+    vyre_shared_barrier(b);
     for (uint32_t i = 0; i < RUN; i++) {
-        vyre_value bits = vyre_cast(b, vyre_bits_type(type), sorted[i]);
-        vyre_store(b, to, routes->to[i], vyre_bitcast(b, type, bits));
+        vyre_value place = pass->places[i];
+        vyre_value bits = vyre_cast(b, vyre_bits_type(type), vyre_load(b, routes->tile, place));
+        vyre_value x = vyre_bitcast(b, type, bits);
+        routes->goals[i] = vyre_add(b, vyre_load(b, routes->leaps, digit_of(pass, x)), place);
+        vyre_store_if(b, to, routes->goals[i], x, is_filled(pass, place));
     }
 }
 
@@ -381,16 +393,19 @@ static void move_values(const struct pass *pass, const struct routes *routes, vy
 static void move_indices(const struct pass *pass, const struct routes *routes, vyre_value from,
                          vyre_value to) {
     vyre_builder *b = pass->routine.b;
-    vyre_value words[RUN];
-    for (uint32_t i = 0; i < RUN; i++) {
-        vyre_value index = vyre_add(b, pass->first_index, place_of(b, pass->sort, i));
-        words[i] = from ? vyre_cast(b, VYRE_U32, vyre_load(b, from, index))
-                        : vyre_add(b, pass->first_column, routes->from[i]);
-    }
-    if (from)
-        reorder(pass, routes, words);
+    vyre_value indices[RUN];
     for (uint32_t i = 0; i < RUN; i++)
-        vyre_store(b, to, routes->to[i], vyre_cast(b, VYRE_I32, words[i]));
+        indices[i] = from ? vyre_load(b, from, vyre_add(b, pass->first_index, pass->places[i]))
+                          : vyre_add(b, pass->first_column, pass->places[i]);
+    vyre_shared_barrier(b);
+    for (uint32_t i = 0; i < RUN; i++)
+        vyre_store(b, routes->tile, routes->ranks[i],
+                   vyre_cast(b, key_type(pass->sort->type), indices[i]));
+    vyre_shared_barrier(b);
+    for (uint32_t i = 0; i < RUN; i++) {
+        vyre_value index = vyre_cast(b, VYRE_I32, vyre_load(b, routes->tile, pass->places[i]));
+        vyre_store_if(b, to, routes->goals[i], index, is_filled(pass, pass->places[i]));
+    }
 }
 
 static void sort_by_digit(struct sort *sort, unsigned shift) {
@@ -403,11 +418,17 @@ static void sort_by_digit(struct sort *sort, unsigned shift) {
     vyre_value indices =
         sort->indices ? vyre_routine_input(&pass.routine, "order", sort->indices) : VYRE_NO_VALUE;
     struct outputs outputs = declare_outputs(&pass.routine, sort);
-    struct routes routes = find_routes(&pass, offsets);
+    struct routes routes = rank_tile(&pass, offsets);
     move_values(&pass, &routes, outputs.values);
     if (outputs.indices)
         move_indices(&pass, &routes, indices, outputs.indices);
     vyre_routine_call(&pass.routine);
+}
+
+static void sort_long_rows(struct sort *sort) {
+    sort->group_size = radix_threads(sort);
+    for (unsigned shift = 0; shift < 8 * vyre_type_size(sort->type); shift += DIGIT_BITS)
+        sort_by_digit(sort, shift);
 }
 
 // --- Any axis
@@ -438,8 +459,7 @@ vyre_value vyre_expand_sort(vyre_builder *b, const struct vyre_target *target, v
         if (sort.length <= largest_network(&sort))
             sort_short_rows(&sort);
         else
-            for (unsigned shift = 0; shift < 8 * vyre_type_size(sort.type); shift += DIGIT_BITS)
-                sort_by_digit(&sort, shift);
+            sort_long_rows(&sort);
     }
     if (indices)
         *indices = swap_with_last(b, sort.indices, axis);

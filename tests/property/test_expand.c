@@ -12,6 +12,8 @@ static const struct vyre_target targets[] = {
     {.max_group_size = 1024, .max_shared_bytes = 48 << 10, .subgroup_size = 32},
     {.max_group_size = 1024, .max_shared_bytes = 32 << 10, .subgroup_size = 8},
     {.max_group_size = 128, .max_shared_bytes = 16 << 10, .subgroup_size = 1}, // Vulkan's least.
+    {.max_group_size = 1024, .max_shared_bytes = 64 << 10, .subgroup_size = 64},
+    {.max_group_size = 256, .max_shared_bytes = 16 << 10, .subgroup_size = 16},
 };
 
 static size_t count_instrs(const struct vyre_body *body, vyre_opcode op) {
@@ -119,7 +121,8 @@ static const struct line_case sums[] = {
     {VYRE_F32, 0, {1, {1}}},        {VYRE_U8, 1, {2, {300, 5}}},   {VYRE_I32, 1, {2, {700, 9}}},
     {VYRE_BF16, 1, {2, {33, 100}}}, {VYRE_F16, 0, {1, {4096}}},    {VYRE_I64, 1, {2, {3, 4097}}},
     {VYRE_F32, 0, {1, {70001}}},    {VYRE_I16, 0, {2, {5000, 3}}}, {VYRE_U64, 1, {3, {3, 130, 7}}},
-    {VYRE_F32, 0, {2, {9, 1000}}},
+    {VYRE_F32, 0, {2, {9, 1000}}},  {VYRE_I32, 1, {2, {3, 8196}}}, {VYRE_U8, 0, {1, {8199}}},
+    {VYRE_F16, 0, {1, {4100}}},
 };
 
 static const struct line_case sorts[] = {
@@ -160,7 +163,9 @@ static void assert_expands_exactly(const struct line_case *c, unsigned variant, 
                           : random_cell(&r, c->type));
     struct host got = host_borrow(expanded.program, &want);
     host_interpret(&want);
-    host_interpret(&got);
+    struct vyre_interpret_params params = {.subgroup_size = target->subgroup_size};
+    struct vyre_error error;
+    ck_assert_msg(host_try(&got, params, &error) == VYRE_OK, "%s", error.cause);
     for (size_t i = 1; i < want.count; i++)
         ck_assert_msg(
             !memcmp(got.arguments[i].data, want.arguments[i].data, host_param(&want, i)->size),
