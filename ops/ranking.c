@@ -197,8 +197,9 @@ static vyre_value bin_bits(const struct search *s) {
     return vyre_sub(b, most, vyre_minimum(b, vyre_clz(b, span), most));
 }
 
-static void fill_bins(const struct search *s, vyre_value bits, struct batch batch) {
+static void fill_bins(const struct search *s, struct batch batch) {
     vyre_builder *b = s->r->b;
+    vyre_value bits = bin_bits(s);
     for (int i = 0; i < batch.count; i++) {
         vyre_value rank = batch.ranks[i];
         vyre_if(b, holds(b, &s->pool, rank));
@@ -210,7 +211,7 @@ static void fill_bins(const struct search *s, vyre_value bits, struct batch batc
 }
 
 // Narrows the pool to the last bin that holds anything and starts within the goal. Empties all.
-static void keep_bin(const struct search *s, vyre_value bits) {
+static void keep_bin(const struct search *s) {
     const struct vyre_ranking *r = s->r;
     vyre_builder *b = r->b;
     vyre_barrier(b);
@@ -232,7 +233,7 @@ static void keep_bin(const struct search *s, vyre_value bits) {
     found = vyre_group_reduce(b, VYRE_OP_MAXIMUM, found);
     vyre_set(b, s->goal, vyre_sub(b, goal, vyre_cast(b, VYRE_U32, found)));
 
-    vyre_value size = vyre_shl(b, vyre_number(b, VYRE_U64, 1), bits);
+    vyre_value size = vyre_shl(b, vyre_number(b, VYRE_U64, 1), bin_bits(s));
     vyre_value low =
         vyre_fma(b, vyre_shr(b, found, vyre_int(b, 32)), size, vyre_get(b, s->pool.low));
     vyre_value span = vyre_minimum(b, vyre_sub(b, vyre_get(b, s->pool.high), low),
@@ -241,33 +242,18 @@ static void keep_bin(const struct search *s, vyre_value bits) {
     vyre_set(b, s->pool.high, vyre_add(b, low, span));
 }
 
-static void search_row(const struct search *s) {
-    vyre_builder *b = s->r->b;
-    vyre_loop(b);
-    vyre_break_unless(b, vyre_not(b, vyre_get(b, s->pool.listed)));
-    vyre_value bits = bin_bits(s);
-    fill_bins(s, bits, each_batch(s->r));
-    vyre_end(b);
-    keep_bin(s, bits);
-    try_listing(s->r, &s->pool);
-    vyre_end(b);
+void vyre_list_pool(const struct vyre_ranking *r, const struct vyre_pool *pool) {
+    vyre_if(r->b, vyre_not(r->b, vyre_get(r->b, pool->listed)));
+    try_listing(r, pool);
+    vyre_end(r->b);
 }
 
-// Drawing the bounds in to the ranks that are there saves most rounds. Gives the one that is left.
-static vyre_value search_list(const struct search *s) {
-    vyre_builder *b = s->r->b;
-    vyre_loop(b);
-    vyre_value own = vyre_get(b, s->pool.own), held = holds(b, &s->pool, own);
-    vyre_value low = vyre_group_reduce(b, VYRE_OP_MINIMUM, vyre_where(b, held, own, no_rank(b)));
-    vyre_value high = vyre_group_reduce(b, VYRE_OP_MAXIMUM, vyre_or_zero(b, held, own));
-    vyre_set(b, s->pool.low, low);
-    vyre_set(b, s->pool.high, high);
-    vyre_break_unless(b, vyre_lt(b, low, high));
-    vyre_value bits = bin_bits(s);
-    fill_bins(s, bits, own_batch(b, &s->pool));
-    keep_bin(s, bits);
-    vyre_end(b);
-    return vyre_get(b, s->pool.high);
+// Draws a listed pool's bounds in to the ranks that it holds, which saves most rounds.
+static void tighten(vyre_builder *b, const struct vyre_pool *pool) {
+    vyre_value own = vyre_get(b, pool->own), held = holds(b, pool, own);
+    vyre_set(b, pool->low,
+             vyre_group_reduce(b, VYRE_OP_MINIMUM, vyre_where(b, held, own, no_rank(b))));
+    vyre_set(b, pool->high, vyre_group_reduce(b, VYRE_OP_MAXIMUM, vyre_or_zero(b, held, own)));
 }
 
 vyre_value vyre_cut_pool(const struct vyre_ranking *r, const struct vyre_pool *pool,
@@ -277,34 +263,44 @@ vyre_value vyre_cut_pool(const struct vyre_ranking *r, const struct vyre_pool *p
     vyre_value listed = vyre_get(b, pool->listed), own = vyre_get(b, pool->own);
     struct search s = {r, measure, make_pool(b, low, high, listed, own)};
     s.goal = vyre_var(b, goal);
-    search_row(&s);
-    vyre_set(b, pool->high, vyre_maximum(b, search_list(&s), low));
+
+    vyre_loop(b);
+    vyre_if(b, vyre_get(b, s.pool.listed));
+    tighten(b, &s.pool);
+    vyre_break_unless(b, vyre_lt(b, vyre_get(b, s.pool.low), vyre_get(b, s.pool.high)));
+    fill_bins(&s, own_batch(b, &s.pool));
+    vyre_else(b);
+    fill_bins(&s, each_batch(r));
+    vyre_end(b);
+    vyre_end(b);
+    keep_bin(&s);
+    vyre_list_pool(r, &s.pool);
+    vyre_end(b);
+
+    vyre_set(b, pool->high, vyre_maximum(b, vyre_get(b, s.pool.high), low));
     return vyre_sub(b, goal, vyre_get(b, s.goal));
 }
 
-void vyre_list_pool(const struct vyre_ranking *r, const struct vyre_pool *pool) {
-    vyre_if(r->b, vyre_not(r->b, vyre_get(r->b, pool->listed)));
-    try_listing(r, pool);
-    vyre_end(r->b);
-}
-
+// The k-th of the threads' own first elements is seldom far past the row's k-th. So a first turn
+// cuts a pool of just those, and what is left of the row for the second is nearly always listed.
 struct vyre_pool vyre_first_elements(const struct vyre_ranking *r, vyre_value k, vyre_value high) {
     vyre_builder *b = r->b;
-    vyre_value last = vyre_sub(b, k, vyre_int(b, 1)), yes = vyre_const(b, VYRE_BOOL, 1);
+    vyre_value zero = vyre_int(b, 0), one = vyre_int(b, 1), last = vyre_sub(b, k, one);
     high = vyre_maximum(b, high, r->first);
-    struct vyre_pool pool = make_pool(b, r->first, high, vyre_not(b, yes), no_rank(b));
+    struct vyre_pool pool = make_pool(b, r->first, high, vyre_const(b, VYRE_BOOL, 1), r->own_first);
+    vyre_value firsts = vyre_cast(b, VYRE_U32, holds(b, &pool, r->own_first));
+    firsts = vyre_group_reduce(b, VYRE_OP_ADD, firsts);
 
-    // The k-th of the threads' own first elements is seldom far past the row's k-th.
-    vyre_value held = vyre_cast(b, VYRE_U32, holds(b, &pool, r->own_first));
-    vyre_if(b, vyre_lt(b, last, vyre_group_reduce(b, VYRE_OP_ADD, held)));
-    struct search s = {r, NULL, make_pool(b, r->first, high, yes, r->own_first)};
-    s.goal = vyre_var(b, last);
-    vyre_set(b, pool.high, search_list(&s));
-    vyre_end(b);
-
-    try_listing(r, &pool);
-    vyre_if(b, vyre_lt(b, last, r->length));
+    vyre_value is_first = vyre_eq(b, vyre_for(b, zero, vyre_int(b, 2), one), zero);
+    vyre_if(b, vyre_lt(b, last, vyre_where(b, is_first, firsts, r->length)));
     vyre_cut_pool(r, &pool, NULL, last);
+    vyre_end(b);
+    vyre_if(b, is_first);
+    vyre_set(b, pool.listed, vyre_const(b, VYRE_BOOL, 0));
+    vyre_else(b);
+    vyre_break_unless(b, vyre_lt(b, last, vyre_int(b, r->threads)));
+    vyre_end(b);
+    vyre_list_pool(r, &pool);
     vyre_end(b);
     return pool;
 }

@@ -39,7 +39,7 @@ struct vyre_measure {
 };
 
 // The first k elements, or all if the u32 k is 0, less those whose rank is over `high`. The very
-// first always stays.
+// first always stays. The pool is listed if k is from 1 to the number of threads.
 struct vyre_pool vyre_first_elements(const struct vyre_ranking *r, vyre_value k, vyre_value high);
 // Lists a pool, unless it has more elements than the group has threads.
 void vyre_list_pool(const struct vyre_ranking *r, const struct vyre_pool *pool);

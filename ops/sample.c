@@ -19,8 +19,8 @@ struct weights {
 static vyre_value weight_of(vyre_builder *b, const struct vyre_measure *measure, vyre_value rank) {
     const struct weights *w = (const struct weights *)measure;
     vyre_value below = vyre_sub(b, vyre_float_of_rank(b, rank), w->peak);
-    vyre_value weight = vyre_mul(b, vyre_exp2(b, vyre_mul(b, below, w->rate)), w->scale);
-    return vyre_cast(b, VYRE_U32, vyre_round(b, weight));
+    vyre_value weight = vyre_exp2(b, vyre_mul(b, below, w->rate));
+    return vyre_cast(b, VYRE_U32, vyre_fma(b, weight, w->scale, vyre_float(b, 0.5)));
 }
 
 // A u32 times a share from 0 to 1, with 32 bits after the point.
@@ -37,31 +37,45 @@ struct draw {
     vyre_value u, temperature, top_k, top_p;
 };
 
+// Scales the weights so that those of the pool come to about ONE, and gives their exact total. The
+// first of two turns finds the scale.
+static vyre_value normalize(const struct vyre_ranking *r, const struct vyre_pool *pool,
+                            struct weights *w) {
+    vyre_builder *b = r->b;
+    vyre_value scale = vyre_var(b, vyre_float(b, ONE)), zero = vyre_int(b, 0);
+    vyre_value total = vyre_var(b, vyre_number(b, VYRE_U64, 0));
+    vyre_value turn = vyre_for(b, zero, vyre_int(b, 2), vyre_int(b, 1));
+    w->scale = vyre_get(b, scale);
+    vyre_set(b, total, vyre_pool_total(r, pool, &w->measure));
+    vyre_break_unless(b, vyre_eq(b, turn, zero));
+    vyre_set(b, scale,
+             vyre_div(b, vyre_float(b, ONE * ONE), vyre_cast(b, VYRE_F32, vyre_get(b, total))));
+    vyre_end(b);
+    w->scale = vyre_get(b, scale);
+    return vyre_cast(b, VYRE_U32, vyre_get(b, total));
+}
+
 // Gives the token's rank. The largest logit, `peak`, is finite.
 static vyre_value draw_token(const struct vyre_ranking *r, const struct draw *d, vyre_value peak) {
     vyre_builder *b = r->b;
     vyre_value floor = vyre_sub(b, peak, vyre_times(b, d->temperature, DEPTH));
     struct vyre_pool pool = vyre_first_elements(
         r, d->top_k, vyre_rank_of(b, floor, vyre_number(b, VYRE_U32, INT32_MAX), true));
-
-    struct weights w = {{weight_of}, peak};
-    w.rate = vyre_div(b, vyre_float(b, M_LOG2E), d->temperature);
+    struct weights w = {{weight_of}, peak, vyre_div(b, vyre_float(b, M_LOG2E), d->temperature)};
     w.rate = vyre_minimum(b, w.rate, vyre_float(b, FLT_MAX));
-    w.scale = vyre_float(b, ONE);
-    vyre_value unscaled = vyre_cast(b, VYRE_F32, vyre_pool_total(r, &pool, &w.measure));
-    w.scale = vyre_div(b, vyre_float(b, ONE * ONE), unscaled);
-    vyre_value total = vyre_var(b, vyre_cast(b, VYRE_U32, vyre_pool_total(r, &pool, &w.measure)));
+    vyre_value total = vyre_var(b, normalize(r, &pool, &w)), one = vyre_int(b, 1);
 
+    // One turn cuts the pool at top_p, if that is under 1, and the last cuts it at u.
+    vyre_value first = vyre_cast(b, VYRE_U32, vyre_not(b, vyre_lt(b, d->top_p, one)));
+    vyre_value is_last = vyre_eq(b, vyre_for(b, first, vyre_int(b, 2), one), one);
+    vyre_value goal = share_of(b, vyre_get(b, total), vyre_where(b, is_last, d->u, d->top_p));
     // To reach a sum is to pass what lies just below it.
-    vyre_if(b, vyre_lt(b, d->top_p, vyre_int(b, 1)));
-    vyre_value one = vyre_int(b, 1), wanted = share_of(b, vyre_get(b, total), d->top_p);
-    wanted = whole_part(b, vyre_sub(b, vyre_maximum(b, wanted, one), one));
-    vyre_value before = vyre_cut_pool(r, &pool, &w.measure, wanted);
+    goal = vyre_where(b, is_last, goal, vyre_sub(b, vyre_maximum(b, goal, one), one));
+    vyre_value before = vyre_cut_pool(r, &pool, &w.measure, whole_part(b, goal));
+    vyre_break_unless(b, vyre_not(b, is_last));
     vyre_set(b, total, vyre_add(b, before, weight_of(b, &w.measure, vyre_get(b, pool.high))));
     vyre_list_pool(r, &pool);
     vyre_end(b);
-
-    vyre_cut_pool(r, &pool, &w.measure, whole_part(b, share_of(b, vyre_get(b, total), d->u)));
     return vyre_get(b, pool.high);
 }
 

@@ -47,7 +47,6 @@ static vyre_value select_in_groups(vyre_builder *outer, vyre_value x, struct wis
     vyre_value k = vyre_kernel_length(&kernel, "k", wish.k);
     struct vyre_ranking r = vyre_kernel_ranking(&kernel, x, wish.largest);
     struct vyre_pool pool = vyre_first_elements(&r, k, vyre_const(b, VYRE_U64, UINT64_MAX - 1));
-    vyre_list_pool(&r, &pool);
 
     vyre_value own = vyre_get(b, pool.own), chosen = vyre_le(b, own, vyre_get(b, pool.high));
     vyre_barrier(b);

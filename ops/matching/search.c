@@ -7,23 +7,28 @@ static vyre_value flag_zeros(vyre_builder *b, vyre_value word) {
     return vyre_and_not(b, vyre_int(b, VYRE_FLAGS), vyre_or(b, low, word));
 }
 
-// Compares four bytes of the needle, of which `valid` masks those that exist, with the text at each
-// place of a run. Unflags in the variables `alive` the places that differ, and says if any is left.
-static vyre_value narrow_down(vyre_builder *b, const vyre_value *alive, const vyre_value *text,
-                              vyre_value needle, vyre_value valid) {
-    vyre_value any = vyre_int(b, 0), wanted[4], counts[4];
-    for (int j = 0; j < 4; j++) {
-        wanted[j] = vyre_times(b, vyre_byte_of(b, needle, j), VYRE_EACH_BYTE(1));
-        counts[j] = vyre_times(b, vyre_byte_of(b, valid, j), VYRE_EACH_BYTE(1));
-    }
+// A thread's run of places, from `at` on. Those that may still match are flagged in `alive`.
+struct attempt {
+    vyre_value x, needle, at;
+    vyre_value alive[VYRE_RUN_WORDS]; // Variables.
+};
+
+// Compares up to a run of the needle, from byte `done` on, at each place. Says if any is left.
+static vyre_value narrow_down(vyre_builder *b, const struct attempt *t, vyre_value done,
+                              int bytes) {
+    vyre_value text[2 * VYRE_RUN_WORDS], needle[VYRE_RUN_WORDS], any = vyre_int(b, 0);
+    vyre_load_words(b, t->x, vyre_add(b, t->at, done), text, 2 * VYRE_RUN_WORDS);
+    vyre_load_words(b, t->needle, done, needle, VYRE_RUN_WORDS);
     for (int i = 0; i < VYRE_RUN_WORDS; i++) {
-        vyre_value differences = vyre_int(b, 0);
-        for (int j = 0; j < 4; j++) {
-            vyre_value difference = vyre_xor(b, vyre_word_at(b, &text[i], 8 * j), wanted[j]);
-            differences = vyre_or(b, differences, vyre_and(b, difference, counts[j]));
+        vyre_value differences = vyre_number(b, VYRE_U32, 0);
+        for (int j = 0; j < bytes; j++) {
+            vyre_value wanted =
+                vyre_times(b, vyre_byte_of(b, needle[j / 4], j % 4), VYRE_EACH_BYTE(1));
+            differences =
+                vyre_or(b, differences, vyre_xor(b, vyre_word_at(b, &text[i], 8 * j), wanted));
         }
-        vyre_value left = vyre_and(b, vyre_get(b, alive[i]), flag_zeros(b, differences));
-        vyre_set(b, alive[i], left);
+        vyre_value left = vyre_and(b, vyre_get(b, t->alive[i]), flag_zeros(b, differences));
+        vyre_set(b, t->alive[i], left);
         any = vyre_or(b, any, left);
     }
     return vyre_cast(b, VYRE_BOOL, any);
@@ -35,28 +40,28 @@ static vyre_value substring_search(vyre_builder *outer, struct vyre_args *a) {
     struct vyre_kernel kernel = vyre_kernel_begin(outer, "substring_search");
     vyre_builder *b = kernel.body;
     vyre_value y = vyre_kernel_output(&kernel, "y", VYRE_BOOL, VYRE_SHAPE(length));
-    vyre_value x = vyre_kernel_buffer(&kernel, "x", VYRE_IN, a->in[0]);
-    vyre_value needle = vyre_kernel_buffer(&kernel, "needle", VYRE_IN, a->in[1]);
-    vyre_value end = vyre_kernel_length(&kernel, "size", size);
+    struct attempt t = {.x = vyre_kernel_buffer(&kernel, "x", VYRE_IN, a->in[0])};
+    t.needle = vyre_kernel_buffer(&kernel, "needle", VYRE_IN, a->in[1]);
     vyre_value places = vyre_kernel_length(&kernel, "places", VYRE_MAX(length - size + 1, 0));
-    vyre_value at = vyre_kernel_spread(&kernel, vyre_parts(length, VYRE_RUN_BYTES));
-    at = vyre_times(b, at, VYRE_RUN_BYTES);
+    vyre_value thread = vyre_kernel_spread(&kernel, vyre_parts(length, VYRE_RUN_BYTES));
+    t.at = vyre_times(b, thread, VYRE_RUN_BYTES);
+    for (int i = 0; i < VYRE_RUN_WORDS; i++)
+        t.alive[i] = vyre_var(b, vyre_bytes_before(b, vyre_plus(b, t.at, 4 * i), places));
 
-    vyre_value alive[VYRE_RUN_WORDS], text[2 * VYRE_RUN_WORDS], wanted[VYRE_RUN_WORDS];
-    for (int i = 0; i < VYRE_RUN_WORDS; i++)
-        alive[i] = vyre_var(b, vyre_bytes_before(b, vyre_plus(b, at, 4 * i), places));
-    vyre_value done = vyre_for(b, vyre_int(b, 0), end, vyre_int(b, VYRE_RUN_BYTES));
-    vyre_load_words(b, x, vyre_add(b, at, done), text, 2 * VYRE_RUN_WORDS);
-    vyre_load_words(b, needle, done, wanted, VYRE_RUN_WORDS);
-    for (int i = 0; i < VYRE_RUN_WORDS; i++) {
-        vyre_value valid = vyre_bytes_before(b, vyre_plus(b, done, 4 * i), end);
-        vyre_value any = narrow_down(b, alive, &text[i], wanted[i], valid);
-        vyre_break_unless(b, vyre_and(b, any, vyre_lt(b, vyre_plus(b, done, 4 * i + 4), end)));
+    int rest = (int)(size % VYRE_RUN_BYTES);
+    vyre_value done = vyre_int(b, 0);
+    if (size > rest) {
+        done = vyre_kernel_length(&kernel, "whole_runs", size - rest);
+        vyre_value first = vyre_for(b, vyre_int(b, 0), done, vyre_int(b, VYRE_RUN_BYTES));
+        vyre_break_unless(b, narrow_down(b, &t, first, VYRE_RUN_BYTES));
+        vyre_end(b);
     }
-    vyre_end(b);
+    narrow_down(b, &t, done, rest);
+
+    vyre_value found[VYRE_RUN_WORDS];
     for (int i = 0; i < VYRE_RUN_WORDS; i++)
-        text[i] = vyre_where_flagged(b, vyre_get(b, alive[i]), 1);
-    vyre_store_words(b, y, at, text, VYRE_RUN_WORDS);
+        found[i] = vyre_where_flagged(b, vyre_get(b, t.alive[i]), 1);
+    vyre_store_words(b, y, t.at, found, VYRE_RUN_WORDS);
     return vyre_result(outer, vyre_kernel_end(&kernel), 0);
 }
 

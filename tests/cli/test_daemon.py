@@ -35,6 +35,24 @@ def test_explain_shows_generated_code():
     assert "#version" in vyre("explain", PROGRAMS / "scale.vyre", "N=1000").stdout
 
 
+def test_a_callee_that_fills_its_output_saves_a_clear():
+    def program(promise):
+        Path("part.vyre").write_text(f"""
+            kernel part(y: out u8[4]) group(3) groups(1) {{ y[local_id.x] = 1 }}
+            tensor whole(y: out u8[4]) {{
+                let call = ir.call(part, _{promise})
+                y = ir.result(call, [0])
+            }}""")
+        return "part.vyre"
+
+    assert "clear" in vyre("explain", program("")).stdout
+    assert results(program(""))["y"].tolist() == [1, 1, 1, 0]
+    assert "clear" not in vyre("explain", program(", [1]")).stdout
+    assert results(program(", [1]"), "--reference")["y"].tolist() == [1, 1, 1, 0x7B]
+    assert "E_PROGRAM" in refusal("check", program(", [2]"))
+    assert "clear" not in vyre("explain", "random_normal", "shape=1000").stdout
+
+
 def test_selftest(where):
     assert vyre("selftest", "add", "softmax", *where).stdout.endswith("2 passed, 0 failed\n")
     assert "E_NOT_FOUND" in refusal("selftest", "nothing", *where)

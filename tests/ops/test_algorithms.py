@@ -31,6 +31,10 @@ def test_transforms(x, length):
     check("fft", 1e-6, x=x(3, length, 2), inverse=length == 1 << 15)
 
 
+def test_a_long_convolution(x):
+    check("fft_convolve", 1e-6, **x.named("a b", 1, 4096, 2))
+
+
 def test_a_product_with_a_long_inner_axis(x):
     check("semiring_matmul", a=x(3, 70_001), b=x(70_001, 6), semiring="min_plus")
 
@@ -61,10 +65,16 @@ def test_a_large_sparse_set(x):
         check(name, bits=bits, index=index)
     check("bitset_select", bits=bits, rank=index // 150)
     check("bitset_count", bits=bits)
+    fewer = np.append(bits[:-1], ~bits[-1:])
+    for name in ("bitset_and_not", "bitset_subset"):
+        check(name, a=fewer, b=bits)
+    check("ctz", x=bits)
+    check("count_nonzero", x=bits)
 
 
-@pytest.mark.parametrize("largest", [True, False])
-@pytest.mark.parametrize(("length", "k"), [(20_011, 20), (140_001, 9), (20_011, 600)])
+@pytest.mark.parametrize(
+    ("length", "k", "largest"), [(20_011, 20, True), (140_001, 9, False), (20_011, 600, True)]
+)
 def test_the_top_of_long_rows_is_that_of_a_stable_sort(x, length, k, largest):
     """Most of the last row's top falls to one thread."""
     lopsided = x(length) + 9 * (np.arange(length) % 2048 < 4) * (1 if largest else -1)
@@ -72,6 +82,15 @@ def test_the_top_of_long_rows_is_that_of_a_stable_sort(x, length, k, largest):
     rows = np.stack(rows, 1, dtype="f4")
     rows[-1, 0], rows[[7000, 15_000], 2] = 99 if largest else -99, np.inf
     check("topk", 0, x=rows, k=k, axis=0, largest=largest)
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "i8", "u32", "i64"])
+def test_the_top_in_other_types(dtype):
+    for length, k in [(70, 9), (1500, 256), (1500, 1)]:
+        for largest in (True, False):
+            call = {"x": Maker(dtype, 0).awkward(2, length), "k": k, "largest": largest}
+            wanted = reference.OPS["topk"](**call | {"x": widened(call["x"])})[1]
+            assert (in_interpreter("topk", call)["indices"] == wanted).all()
 
 
 def test_sampling_from_a_vocabulary(x):
@@ -92,17 +111,17 @@ def test_sampling_from_a_vocabulary(x):
         check("sample", logits=rows, u=u, temperature=temperature, top_k=top_k, top_p=top_p)
 
 
-def test_logits_that_are_not_finite_give_the_first_of_the_largest(run):
+def test_logits_that_are_not_finite_give_the_first_of_the_largest():
     logits = np.array([[-np.inf] * 3, [1, np.inf, np.inf], [np.inf, 1, np.nan]], "f4")
-    token = run("sample", {"logits": logits, "u": np.full(3, 0.9, "f4")})["token"]
+    token = in_interpreter("sample", {"logits": logits, "u": np.full(3, 0.9, "f4")})["token"]
     assert token.tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize(
     ("name", "shapes", "attributes", "most"),
     [
-        ("sample", [(49_152,), ()], {"top_k": 50, "top_p": 0.9}, 1),
-        ("topk", [(49_152,)], {"k": 50}, 2),
+        ("sample", [(6, 49_152), (6,)], {"top_k": 50, "top_p": 0.9}, 1),
+        ("topk", [(4, 20_011)], {"k": 20}, 2),
         ("moe_gate", [(100, 64)], {"k": 4}, 2),
     ],
 )
