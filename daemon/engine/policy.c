@@ -8,6 +8,7 @@
 #define STRIKES_TO_SUSPEND 3
 #define STRIKES_LAPSE (60 * SECOND)
 #define MAX_SUSPENSION (5 * SECOND)
+#define LONGEST_PENANCE (2 * SECOND)
 
 static struct share *share_at(struct link *link) {
     return OWNER(link, struct share, link);
@@ -22,8 +23,8 @@ static int stream_rank(const struct share *stream) {
 }
 
 static double factor(int of_rank) {
-    static const double factors[PRIORITY_COUNT] = {1 / PRIORITY_FACTOR, 1, PRIORITY_FACTOR};
-    return factors[of_rank];
+    int normal = rank(VYRE_URGENCY_NORMAL);
+    return of_rank < normal ? 1 / PRIORITY_FACTOR : of_rank > normal ? PRIORITY_FACTOR : 1;
 }
 
 // An account competes at the priority of its most urgent stream with work, `stream` included.
@@ -54,6 +55,7 @@ static void enter(const struct policy *policy, struct share *share, double weigh
     uint64_t credit =
         now - share->left_at < policy->tuning->credit_ns ? policy->tuning->credit_ns : 0;
     share->time = VYRE_MAX(share->time, share->parent->floor - (double)credit / weight);
+    share->since = now;
     place(share);
 }
 
@@ -87,6 +89,14 @@ void policy_add_stream(struct share *stream, struct share *account) {
 
 void policy_remove_stream(struct policy *policy, struct share *stream) {
     policy_want(policy, stream, LANE_NONE, 0);
+    // Newcomers start at the floor, so a train of short-lived ones would hold it there for ever.
+    struct share *account = stream->parent;
+    uint32_t others = 0;
+    for (int r = 0; r < PRIORITY_COUNT; r++)
+        others += account->members_at[r];
+    if (others && stream->time > account->floor)
+        account->floor +=
+            VYRE_MIN((stream->time - account->floor) / others, (double)policy->tuning->slack_ns);
     unsight(policy->rivals, stream);
     for (int r = 0; r < PRIORITY_COUNT; r++)
         unsight(policy->company[r], stream);
@@ -112,9 +122,16 @@ void policy_want(struct policy *policy, struct share *stream, enum lane_id lane,
 }
 
 static struct share *pick_stream(struct share *account, enum lane_id lane, bool strict,
-                                 double slack) {
+                                 double slack, uint64_t now) {
     double least = share_at(account->members.first)->time;
     account->floor = VYRE_MAX(account->floor, least);
+    // A debt is paid to each of the other streams in turn, so among many, one stall of the device
+    // would cost minutes. The account's own debt stands.
+    struct share *debtor = share_at(account->members.last);
+    if (now > debtor->since + LONGEST_PENANCE) {
+        debtor->time = least;
+        place(debtor);
+    }
     EACH (stream, &account->members, struct share, link) {
         if (stream->lane == lane &&
             (!strict || (stream->time - least) * stream_weight(stream) <= slack))
@@ -131,9 +148,12 @@ struct share *policy_pick(struct policy *policy, enum lane_id lane, bool strict,
             continue;
         least = least ? least : account;
         policy->root.floor = VYRE_MAX(policy->root.floor, least->time);
-        struct share *stream = pick_stream(account, lane, strict, slack);
-        if (stream && (!strict || (account->time - least->time) * account_weight(stream) <= slack))
+        struct share *stream = pick_stream(account, lane, strict, slack, now);
+        if (stream &&
+            (!strict || (account->time - least->time) * account_weight(stream) <= slack)) {
+            stream->since = now;
             return stream;
+        }
     }
     return NULL;
 }

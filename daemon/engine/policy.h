@@ -26,6 +26,7 @@ struct share {
 
     double time;       // What it has used, divided by its weight.
     uint64_t left_at;  // When it last ran out of work.
+    uint64_t since;    // When a stream last got work, or a turn.
     struct link link;  // Among its parent's members, while it has work.
     enum lane_id lane; // That a stream's work waits for.
 

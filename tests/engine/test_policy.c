@@ -159,6 +159,42 @@ START_TEST(an_overrun_is_a_debt) {
 }
 END_TEST
 
+START_TEST(short_lived_streams_do_not_starve_a_lasting_one) {
+    struct world w;
+    begin(&w);
+    policy_add_stream(&w.streams[1], &w.accounts[0]);
+    policy_add_stream(&w.streams[2], &w.accounts[0]);
+    for (int i = 0; i < 3; i++)
+        keep_busy(&w, i, 400 * MICROSECOND);
+    int lasting = 0;
+    for (int turn = 0; turn < 900; turn++) {
+        struct share *stream = policy_pick(&w.policy, LANE_LONG, true, w.now);
+        policy_charge(stream, 400.0 * MICROSECOND);
+        w.now += 400 * MICROSECOND;
+        lasting += stream == w.streams;
+        if (stream != w.streams) {
+            policy_remove_stream(&w.policy, stream);
+            policy_add_stream(stream, &w.accounts[0]);
+            policy_want(&w.policy, stream, LANE_LONG, w.now);
+        }
+    }
+    ck_assert(lasting > 150 && lasting < 450);
+}
+END_TEST
+
+START_TEST(within_an_account_a_debt_is_soon_forgiven) {
+    struct world w;
+    begin(&w);
+    policy_add_stream(&w.streams[1], &w.accounts[0]);
+    keep_busy(&w, 0, 100 * MICROSECOND);
+    keep_busy(&w, 1, 100 * MICROSECOND);
+    policy_charge(&w.streams[0], 60.0 * SECOND);
+    simulate(&w, 3 * SECOND);
+    simulate(&w, SECOND);
+    expect_ratio(&w, 0, 1, 1);
+}
+END_TEST
+
 START_TEST(repeated_time_outs_suspend_for_a_while) {
     struct world w;
     begin(&w);
@@ -252,6 +288,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_newcomer_with_long_work_never_holds_up_a_short_job);
     tcase_add_test(tests, a_stream_keeps_its_turn_while_its_work_runs);
     tcase_add_test(tests, an_overrun_is_a_debt);
+    tcase_add_test(tests, short_lived_streams_do_not_starve_a_lasting_one);
+    tcase_add_test(tests, within_an_account_a_debt_is_soon_forgiven);
     tcase_add_test(tests, repeated_time_outs_suspend_for_a_while);
     tcase_add_test(tests, slices_shorten_for_the_short_jobs_of_others);
     tcase_add_test(tests, slices_of_short_groups_reach_their_length);
