@@ -121,11 +121,20 @@ static struct vyre_phrase cast(struct vyre_writer *w, vyre_type to, vyre_type fr
                       highest.text, (127 + bits) << 23);
 }
 
+// Mesa 22 takes a product with a zero that it can see for zero, even of NaN and even if `precise`.
+static struct vyre_phrase factor(const struct vyre_writer *w, vyre_value x) {
+    const struct vyre_instr *instr = &w->instrs[x];
+    if (instr->op != VYRE_OP_CONST || instr->type != VYRE_F32 || (instr->attrs[0] & INT32_MAX))
+        return vyre_glsl_value(w, x);
+    return vyre_spell("uintBitsToFloat(0x%xu | first_group >> 31)", (unsigned)instr->attrs[0]);
+}
+
 static struct vyre_phrase elementwise(struct vyre_writer *w, vyre_value x) {
     const struct vyre_instr *instr = &w->instrs[x];
     struct vyre_phrase names[3] = {{""}};
+    bool multiplies = instr->op == VYRE_OP_MUL || instr->op == VYRE_OP_FMA;
     for (unsigned i = 0; i < instr->arg_count; i++)
-        names[i] = vyre_glsl_value(w, instr->args[i]);
+        names[i] = (multiplies && i < 2 ? factor : vyre_glsl_value)(w, instr->args[i]);
     vyre_value last = instr->args[instr->arg_count - 1];
     vyre_type from = w->instrs[last].type;
     if (instr->op == VYRE_OP_CAST)
