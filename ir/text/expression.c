@@ -98,7 +98,12 @@ static struct operand read_word(struct parser *p, const struct token *word) {
     return x;
 }
 
-static bool starts_with_word(const struct token *token) {
+static bool starts_with_word(const struct parser *p) {
+    const struct token *token = &p->lexer.token;
+    if (token_is(token, "var")) { // A keyword, but also an op.
+        struct token after = vyre_parser_peek(p);
+        return token_is(&after, "(");
+    }
     return is_name(token) || token_is(token, "true") || token_is(token, "false") ||
            token_is(token, "inf") || token_is(token, "nan");
 }
@@ -132,7 +137,7 @@ static bool read_operand(struct expression *e) {
         push(p, read_number(p));
         return true;
     }
-    if (starts_with_word(&open.at))
+    if (starts_with_word(p))
         return read_from_word(e);
     if (skip(p, "(")) {
         open.kind = OPEN_ROUND;
@@ -203,7 +208,7 @@ static void open_infix(struct expression *e, const struct infix *infix) {
 
 static struct operand apply_operator(struct parser *p, const struct open *open,
                                      struct operand *operands, size_t count) {
-    struct operand *last = &operands[count - 1];
+    struct operand *last = &operands[count > 1];
     if (open->precedence <= PRECEDENCE_BOTH || token_is(&open->at, "!"))
         need_bool(p, last);
     struct operand result = {0};

@@ -71,7 +71,8 @@ static void settle_sizes(struct parser *p, const struct request *request) {
         else
             settle_size(p, culprit(request, &d->at), given->name, given->size, given->name);
     }
-    for (const struct size *size = d->sizes.items; size < d->sizes.items + d->sizes.count; size++) {
+    for (uint32_t i = 0; i < d->sizes.count; i++) {
+        const struct size *size = &d->sizes.items[i];
         if (vyre_parser_find(p, size->name))
             continue;
         char fix[160];

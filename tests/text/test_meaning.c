@@ -61,6 +61,7 @@ static const struct {
     {"let a = iota(shape=[N], dtype=f32); y = a @ a", 140},
     {"let values, _ = topk(iota(shape=N, dtype=f32), k=N / 4); y = prod(values)", 42},
     {"y = 3; y += 1", 1},
+    {"var a = var(iota(shape=[4], dtype=f32)); y = a", 1.25},
     {"var a = y + 2; a = a * a; a += 1; y = a", 5},
     {"let w = y + 3; y = grad(w * w * w, w)", 27},
     {"let w = y + 3; let v = y + 5; let dw, dv = grad(w * v, w, v); y = dw * 10 + dv", 53},
