@@ -18,8 +18,14 @@ static void list_touches(struct task *task, const struct vyre_task *is) {
         touch(task, &is->from, (struct touch){.size = is->size, .read = true});
     if (is->kind != VYRE_TASK_RUN && is->kind != VYRE_TASK_READ)
         touch(task, &is->to, (struct touch){.size = is->size, .written = true, .replaced = true});
-    if (is->kind != VYRE_TASK_RUN || !is->executable)
+    if (is->kind != VYRE_TASK_RUN)
         return;
+    if (!is->executable) {
+        // Its program was refused, so any of its buffers may have been meant as an output.
+        for (size_t i = 0; i < is->binding_count; i++)
+            touch(task, &is->bindings[i].place, (struct touch){.written = true});
+        return;
+    }
 
     const struct vyre_body *body = vyre_entry(is->executable->program);
     for (uint32_t i = 0; i < body->param_count && i < is->binding_count; i++) {

@@ -69,6 +69,16 @@ START_TEST(a_refused_buffer_fails_its_uses_and_nothing_else) {
 }
 END_TEST
 
+START_TEST(a_refused_program_spoils_what_it_should_have_written) {
+    start("[tenant default]\nmemory = 1MiB", NULL);
+    vyre_buffer *x = new_buffer(client, MIB);
+    ck_assert_ok(vyre_sync(client, VYRE_FOREVER, &error));
+    run_on(load(client, BUMP), x);
+    uint32_t word;
+    ck_assert_refused(vyre_buffer_read(x, 0, &word, 4, &error), VYRE_E_DEPENDENCY, "E_QUOTA");
+}
+END_TEST
+
 START_TEST(running_ahead_of_the_device_is_not_going_over_quota) {
     start("[tenant default]\nmemory = 16MiB", NULL);
     vyre_module *bump = load(client, BUMP);
@@ -211,6 +221,7 @@ Suite *test_suite(void) {
     const TTest *tests[] = {
         a_greedy_tenant_is_refused_and_another_never_notices,
         a_refused_buffer_fails_its_uses_and_nothing_else,
+        a_refused_program_spoils_what_it_should_have_written,
         running_ahead_of_the_device_is_not_going_over_quota,
         a_full_device_is_told_apart_and_recovers,
         indirect_memory_is_charged,
