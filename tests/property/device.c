@@ -2,13 +2,15 @@
 #include "tests/property/device.h"
 
 #include "ir/base/fail.h"
+#include "ir/base/math.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <vyre/ops.h>
 
-enum { MARGIN = 32, MARGIN_BYTE = 0x5a };
+enum { MARGIN = 32, MARGIN_BYTE = 0x5a, GUARD = 4096, GUARD_BYTE = 0xc3, NEIGHBOUR = 61001 };
 
 static struct test_daemon private_daemon;
 
@@ -53,51 +55,89 @@ vyre_client *device_connect(void) {
     return client;
 }
 
-static struct vyre_arg upload(vyre_client *client, const struct host *host, size_t i,
-                              struct random *scatter) {
-    const struct vyre_param *param = host_param(host, i);
-    if (param->access == VYRE_BY_VALUE)
-        return vyre_arg_cell(host->arguments[i].scalar);
-    uint64_t offset = 0;
-    if (scatter && one_in(scatter, 3))
-        offset = vyre_type_size(param->type) * (uint64_t)ONE_OF(scatter, 1, 2, 3, 4, 16, 65, 256);
-    struct vyre_buffer_params params = {.size = offset + param->size + (scatter ? MARGIN : 0)};
-    unsigned char *bytes = malloc(params.size + 1);
-    ck_assert_ptr_nonnull(bytes);
-    memset(bytes, MARGIN_BYTE, params.size);
-    memcpy(bytes + offset, host->arguments[i].data, param->size);
-
-    vyre_buffer *buffer;
-    ck_assert_ok(vyre_buffer_create(client, &params, &buffer, &error));
-    ck_assert_ok(vyre_buffer_write(buffer, 0, bytes, params.size, &error));
-    free(bytes);
-    return vyre_arg_buffer(buffer, offset);
+vyre_client *device_connect_neighbour(void) {
+    bool changed = !getenv("VYRE_TEST_SOCKET") && geteuid() == 0 && seteuid(NEIGHBOUR) == 0;
+    vyre_client *neighbour = device_connect();
+    ck_assert(!changed || seteuid(0) == 0);
+    return neighbour;
 }
 
-static vyre_status download(struct vyre_arg arg, struct host *host, size_t i,
-                            struct vyre_error *error) {
-    const struct vyre_param *param = host_param(host, i);
-    size_t size = vyre_buffer_size(arg.buffer), end = arg.value + param->size;
+static vyre_buffer *create(vyre_client *client, uint64_t size) {
+    vyre_buffer *buffer;
+    struct vyre_buffer_params params = {.size = size};
+    ck_assert_ok(vyre_buffer_create(client, &params, &buffer, &error));
+    return buffer;
+}
+
+// Outside `start` to `end`, it must hold only this byte. What lies inside goes to `inside`.
+static vyre_status read_around(vyre_buffer *buffer, size_t start, size_t end, void *inside,
+                               unsigned char byte, const char *what, struct vyre_error *error) {
+    size_t size = vyre_buffer_size(buffer);
     unsigned char *bytes = malloc(size + 1);
     ck_assert_ptr_nonnull(bytes);
-    vyre_status status = vyre_buffer_read(arg.buffer, 0, bytes, size, error);
-    memcpy(host->arguments[i].data, bytes + arg.value, param->size);
-    memset(bytes + arg.value, MARGIN_BYTE, param->size);
+    vyre_status status = vyre_buffer_read(buffer, 0, bytes, size, error);
+    if (inside)
+        memcpy(inside, bytes + start, end - start);
+    memset(bytes + start, byte, end - start);
     for (size_t at = 0; at < size && status == VYRE_OK; at++)
-        if (bytes[at] != MARGIN_BYTE)
+        if (bytes[at] != byte)
             status = vyre_fail(error, VYRE_E_INTERNAL, VYRE_FIX_REPORT,
-                               "byte %zu changed, but %s is only bytes %zu to %zu", at, param->name,
-                               (size_t)arg.value, end);
+                               "byte %zu of %s is %#x, not %#x", at, what, bytes[at], byte);
     free(bytes);
     return status;
 }
 
-vyre_status device_try(vyre_client *client, struct host *host, struct random *scatter,
+// The heap gives out a row in order, and next the place that was freed last.
+static vyre_buffer *create_between(vyre_client *client, vyre_client *neighbour, uint64_t size,
+                                   vyre_buffer *guards[2]) {
+    vyre_buffer *row[3];
+    for (size_t i = 0; i < 3; i++) {
+        uint64_t bytes = i == 1 ? vyre_round_up(size, 4) : GUARD;
+        row[i] = create(neighbour, bytes);
+        struct vyre_task fill = {.kind = VYRE_TASK_FILL,
+                                 .to = row[i],
+                                 .size = bytes,
+                                 .pattern = GUARD_BYTE * 0x1010101u};
+        ck_assert_ok(vyre_submit(neighbour, &fill, 1, NULL, NULL, &error));
+    }
+    guards[0] = row[0];
+    guards[1] = row[2];
+    vyre_buffer_destroy(row[1]);
+    ck_assert_ok(vyre_sync(neighbour, VYRE_FOREVER, &error));
+    vyre_buffer *buffer = create(client, size);
+    ck_assert_ok(read_around(buffer, 0, 0, NULL, 0, "a new buffer", &error));
+    return buffer;
+}
+
+static struct vyre_arg upload(vyre_client *client, const struct host *host, size_t i,
+                              struct scatter *scatter, vyre_buffer *guards[2]) {
+    const struct vyre_param *param = host_param(host, i);
+    if (param->access == VYRE_BY_VALUE)
+        return vyre_arg_cell(host->arguments[i].scalar);
+    uint64_t offset = 0;
+    if (scatter && one_in(&scatter->random, 3))
+        offset = vyre_type_size(param->type) *
+                 (uint64_t)ONE_OF(&scatter->random, 1, 2, 3, 4, 16, 65, 256);
+    size_t size = offset + param->size + (scatter ? MARGIN : 0);
+    unsigned char *bytes = malloc(size + 1);
+    ck_assert_ptr_nonnull(bytes);
+    memset(bytes, MARGIN_BYTE, size);
+    memcpy(bytes + offset, host->arguments[i].data, param->size);
+
+    vyre_buffer *buffer =
+        scatter ? create_between(client, scatter->neighbour, size, guards) : create(client, size);
+    ck_assert_ok(vyre_buffer_write(buffer, 0, bytes, size, &error));
+    free(bytes);
+    return vyre_arg_buffer(buffer, offset);
+}
+
+vyre_status device_try(vyre_client *client, struct host *host, struct scatter *scatter,
                        struct vyre_error *error) {
     struct vyre_arg *args = calloc(host->count + 1, sizeof *args);
-    ck_assert_ptr_nonnull(args);
+    vyre_buffer **guards = calloc(2 * host->count + 1, sizeof(vyre_buffer *));
+    ck_assert(args && guards);
     for (size_t i = 0; i < host->count; i++)
-        args[i] = upload(client, host, i, scatter);
+        args[i] = upload(client, host, i, scatter, &guards[2 * i]);
 
     vyre_module *module = NULL;
     vyre_job job = 0;
@@ -107,11 +147,19 @@ vyre_status device_try(vyre_client *client, struct host *host, struct random *sc
     if (status == VYRE_OK)
         status = vyre_wait(client, job, VYRE_FOREVER, error);
     for (size_t i = 0; i < host->count; i++) {
+        const struct vyre_param *param = host_param(host, i);
         if (args[i].buffer && status == VYRE_OK)
-            status = download(args[i], host, i, error);
+            status = read_around(args[i].buffer, args[i].value, args[i].value + param->size,
+                                 host->arguments[i].data, MARGIN_BYTE, param->name, error);
         vyre_buffer_destroy(args[i].buffer);
     }
+    for (size_t i = 0; i < 2 * host->count; i++) {
+        if (guards[i] && status == VYRE_OK)
+            status = read_around(guards[i], 0, 0, NULL, GUARD_BYTE, "a neighbour's buffer", error);
+        vyre_buffer_destroy(guards[i]);
+    }
     vyre_module_destroy(module);
+    free(guards);
     free(args);
     return status;
 }

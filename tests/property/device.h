@@ -13,9 +13,19 @@ struct host device_parse(const char *text);
 
 vyre_client *device_connect(void);
 
-// As host_try(). With `scatter`, each argument is bound at a random offset in a larger buffer, and
-// it is an error for the bytes around it to change.
-vyre_status device_try(vyre_client *client, struct host *host, struct random *scatter,
+// As another tenant, if this process may change its user.
+vyre_client *device_connect_neighbour(void);
+
+// Each argument is bound at a random offset in a larger buffer. That takes the place of one of the
+// neighbour's, between two more. It is an error for it not to start as zeros, and for the bytes
+// around the argument to change.
+struct scatter {
+    struct random random;
+    vyre_client *neighbour;
+};
+
+// As host_try(). `scatter` may be NULL.
+vyre_status device_try(vyre_client *client, struct host *host, struct scatter *scatter,
                        struct vyre_error *error);
 // Connects, runs and disconnects.
 void device_run(struct host *host);

@@ -46,7 +46,7 @@ static const struct vyre_target targets[] = {
 };
 
 struct trial {
-    vyre_client *client;
+    vyre_client *client, *neighbour;
     const struct kind *kind;
     unsigned subgroup_size;
     uint64_t seed;
@@ -81,9 +81,9 @@ static bool fails(const vyre_program *program, void *context) {
     struct vyre_interpret_params params = {
         .subgroup_size = rehearsed ? target_of(trial)->subgroup_size : trial->subgroup_size};
     struct vyre_error *error = &trial->error;
-    vyre_status status =
-        rehearsed ? rehearse(&got, target_of(trial), error)
-                  : device_try(trial->client, &got, &(struct random){trial->seed}, error);
+    struct scatter scatter = {{trial->seed}, trial->neighbour};
+    vyre_status status = rehearsed ? rehearse(&got, target_of(trial), error)
+                                   : device_try(trial->client, &got, &scatter, error);
     bool same = status == VYRE_OK && host_try(&want.host, params, error) == VYRE_OK &&
                 sample_agrees(&want, &got, error->cause, sizeof error->cause);
     // Of the targets, the small ones cannot take every program.
@@ -123,6 +123,7 @@ START_TEST(compiled_programs_agree_with_the_interpreter) {
     struct trial trial = {.kind = &kinds[_i], .seed = setting("VYRE_PROPERTY_SEED", 1)};
     if (!trial.kind->rehearsed) {
         trial.client = device_connect();
+        trial.neighbour = device_connect_neighbour();
         trial.subgroup_size = find_subgroup_size();
     }
     uint64_t count = setting("VYRE_PROPERTY_COUNT", trial.kind->count);
@@ -130,6 +131,7 @@ START_TEST(compiled_programs_agree_with_the_interpreter) {
     for (; count > 0 && failures < MOST_FAILURES; count--, trial.seed++)
         failures += !holds(&trial);
     vyre_disconnect(trial.client);
+    vyre_disconnect(trial.neighbour);
     ck_assert_msg(failures == 0, "%u programs failed before seed %" PRIu64, failures, trial.seed);
 }
 END_TEST
