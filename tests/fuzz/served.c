@@ -1,0 +1,35 @@
+// Runs the daemon on a thread.
+#include "tests/fuzz/served.h"
+
+#include "daemon/server/server.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static pthread_t thread;
+static struct server_params params = {.device = "cpu"};
+
+static void *serve(void *unused) {
+    if (!server_run(&params))
+        abort();
+    return unused;
+}
+
+void serve_here(const char *socket, const char *config_path) {
+    params.socket = socket;
+    params.config_path = config_path;
+    params.testing = getenv("VYRE_TESTING");
+    if (pthread_create(&thread, NULL, serve, NULL) != 0)
+        abort();
+}
+
+void stop_serving(void) {
+    raise(SIGTERM);
+    pthread_join(thread, NULL);
+}
+
+void compile_if_asked(int argc, char **argv) {
+    if (vyre_is_compile_child(argc, argv))
+        _exit(vyre_compile_child_main());
+}
