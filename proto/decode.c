@@ -149,8 +149,9 @@ vyre_status vyre_program_decode(const void *bytes, size_t size, vyre_program **o
                                 struct vyre_error *error) {
     struct vyre_pool pool = {0};
     const Vyre__Program *program = vyre_pool_unpack(&pool, &vyre__program__descriptor, bytes, size);
-    vyre_status status =
-        program ? check_program(program, error) : MALFORMED(error, "the Program is malformed");
+    vyre_status status = program        ? check_program(program, error)
+                         : pool.starved ? vyre_out_of_memory(error)
+                                        : MALFORMED(error, "the Program is malformed");
     if (program && !status)
         status = build(program, out, error);
     vyre_pool_reset(&pool);

@@ -3,6 +3,8 @@
 
 #include "ir/base/math.h"
 
+#include <errno.h>
+
 // The densest honest message, a list of small tasks, unpacks and resolves to some 40 times its
 // size.
 enum { GROWTH = 64, BASE_BUDGET = 2 << 20, LARGEST_BUDGET = 512 << 20 };
@@ -16,8 +18,12 @@ void *vyre_pool_alloc(struct vyre_pool *pool, size_t count, size_t size) {
     return memory;
 }
 
-static void *take(void *pool, size_t size) {
-    return vyre_pool_alloc(pool, 1, size);
+static void *take(void *context, size_t size) {
+    struct vyre_pool *pool = context;
+    errno = 0;
+    void *memory = vyre_pool_alloc(pool, 1, size);
+    pool->starved |= !memory && errno == ENOMEM;
+    return memory;
 }
 
 static void keep(void *pool, void *memory) {
@@ -34,6 +40,7 @@ void *vyre_pool_unpack(struct vyre_pool *pool, const ProtobufCMessageDescriptor 
 
 void vyre_pool_reset(struct vyre_pool *pool) {
     pool->used = 0;
+    pool->starved = false;
     pool->overflow.limit = 0;
     vyre_arena_free(&pool->overflow);
 }

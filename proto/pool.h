@@ -10,6 +10,7 @@
 struct vyre_pool {
     struct vyre_arena overflow;
     size_t used;
+    bool starved; // Unpacking failed for want of memory, and not by any fault of the bytes.
     alignas(max_align_t) uint8_t first[16 << 10];
 };
 

@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 vyre_status vyre_file_failure(struct vyre_error *error, const char *verb, const char *path) {
+    if (errno == ENOMEM)
+        return vyre_out_of_memory(error);
     const char *fix = errno == ENOSPC || errno == EDQUOT ? "Free some space, or write elsewhere."
                       : errno == EACCES || errno == EPERM
                           ? "Check the file's and the folder's permissions."

@@ -118,6 +118,8 @@ static void take_frames(vyre_client *client) {
             vyre_pool_unpack(&client->pool, &vyre__reply__descriptor, frame.bytes, frame.size);
         if (reply)
             take_reply(client, reply);
+        else if (client->pool.starved)
+            vyre_out_of_memory(&client->ended);
         else
             vyre_bad_reply(&client->ended);
         vyre_pool_reset(&client->pool);
@@ -128,6 +130,10 @@ static void take_frames(vyre_client *client) {
 static void receive(vyre_client *client) {
     for (bool more = true; more && !client->ended.code;) {
         size_t most = VYRE_MAX(vyre_channel_peek(&client->channel).missing, READ_SIZE);
+        if (!vyre_queue_reserve(&client->channel.in, most)) {
+            vyre_out_of_memory(&client->ended);
+            break;
+        }
         ssize_t count = vyre_channel_receive(&client->channel, most);
         if (count < 0)
             vyre_fail(&client->ended, VYRE_E_DISCONNECTED,

@@ -1,9 +1,12 @@
 // Buffers: allocated and zeroed, or imported, by a job of the stream that asks for them.
 #include "daemon/engine/core.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #define FIX_SHARE "Share a memfd of at least that size, sealed with F_SEAL_SHRINK."
@@ -164,6 +167,11 @@ static vyre_status examine_file(struct vyre_buffer *model, uint64_t alignment,
     if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(model->fd, &file) != 0)
         return vyre_fail(error, VYRE_E_ARGUMENT, FIX_SHARE,
                          "the shared file is no memfd, or is not sealed against shrinking");
+    // The seal lets a client punch pages out, and a huge one may not be there to come back.
+    struct statfs home;
+    if (fstatfs(model->fd, &home) != 0 || home.f_type != TMPFS_MAGIC)
+        return vyre_fail(error, VYRE_E_ARGUMENT, "Make the memfd without MFD_HUGETLB.",
+                         "the shared file is made of huge pages");
     if ((uint64_t)file.st_size < model->size)
         return vyre_fail(error, VYRE_E_ARGUMENT, FIX_SHARE,
                          "the shared file has %lld bytes, not %" PRIu64, (long long)file.st_size,
@@ -192,6 +200,7 @@ static void map_file(struct errand *errand) {
     struct vyre_buffer *buffer = errand->job->buffer;
     void *bytes = mmap(NULL, buffer->mapping_size, PROT_READ | (buffer->read_only ? 0 : PROT_WRITE),
                        MAP_SHARED, buffer->fd, 0);
+    buffer->mapping_failure = bytes == MAP_FAILED ? errno : 0;
     close(buffer->fd);
     buffer->fd = -1;
     if (bytes == MAP_FAILED)
@@ -206,7 +215,9 @@ static void mapped_file(struct errand *errand) {
     struct vyre_buffer *buffer = job->buffer;
     struct vyre_error error;
     job->errand_done = true;
-    if (buffer->size && !buffer->mapping) {
+    if (buffer->mapping_failure == ENOMEM) {
+        job_fail(job, &errand->engine->out_of_memory);
+    } else if (buffer->size && !buffer->mapping) {
         vyre_fail(&error, VYRE_E_ARGUMENT, FIX_SHARE, "the shared file cannot be mapped");
         job_fail(job, &error);
     } else if (!buffer->imported) {

@@ -109,7 +109,7 @@ int vyre_compile_child_main(void) {
     struct channel channel = {.socket = STDIN_FILENO, .stop_fd = -1, .deadline = NEVER};
     for (bool optimize, open = true; open && receive_message(&channel, &glsl, &optimize);) {
         bool ok = glsl.text && vyre_shaderc_compile(compiler, glsl.text, optimize, &reply);
-        open = send_message(&channel, reply.text, reply.length, ok);
+        open = !reply.failed && send_message(&channel, reply.text, reply.length, ok);
         vyre_string_free(&glsl);
         vyre_string_free(&reply);
     }
@@ -183,6 +183,8 @@ vyre_status child_compile(struct child *child, const char *glsl, struct vyre_str
                                   "the shader compiler refused a kernel: %s",
                                   spirv->text ? spirv->text : "it gave no reason");
         child_kill(child);
+        if (spirv->failed)
+            return vyre_out_of_memory(error);
         vyre_string_free(spirv);
         if (channel.gave_up)
             return vyre_fail(error, VYRE_E_LIMIT, "Split the kernel into smaller ones.",

@@ -61,6 +61,7 @@ struct vyre_buffer {
     int fd; // Until it is mapped.
     char *mapping;
     uint64_t mapping_size;
+    int mapping_failure;      // An errno.
     const struct job *stager; // Which has the chunk to itself.
 };
 

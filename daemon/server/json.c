@@ -1,17 +1,26 @@
 // Text from outside, and answers in JSON.
 #include "daemon/server/json.h"
 
+#include "ir/base/string.h"
+
 #include <stdlib.h>
 #include <string.h>
 
+// Jansson checks UTF-8 too, but its refusal cannot be told from a lack of memory.
 bool is_printable(const char *text) {
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
-        if (*c < ' ' || *c == 0x7f || (c[0] == 0xc2 && c[1] < 0xa0))
+    static const uint32_t least[] = {' ', 0xa0, 0x800, 0x10000}; // By the bytes that follow.
+    for (const unsigned char *c = (const unsigned char *)text; *c;) {
+        unsigned more = (*c >= 0xc0) + (*c >= 0xe0) + (*c >= 0xf0);
+        uint32_t point = *c++ & (more ? 0x7f >> more : 0xff);
+        for (unsigned i = 0; i < more; i++) {
+            if ((*c & 0xc0) != 0x80)
+                return false;
+            point = point << 6 | (*c++ & 0x3f);
+        }
+        if (point < least[more] || point > (more ? 0x10ffff : '~') || point >> 11 == 0xd800 >> 11)
             return false;
-    json_t *checked = json_string(text);
-    bool valid = checked != NULL;
-    json_decref(checked);
-    return valid;
+    }
+    return true;
 }
 
 void make_printable(char *text) {
@@ -32,12 +41,25 @@ json_t *json_text(const char *text) {
     return string;
 }
 
+json_t *json_extend(json_t *array, json_t *item) {
+    if (json_array_append_new(array, item) == 0)
+        return array;
+    json_decref(array);
+    return NULL;
+}
+
+// json_dumps() would leave out a key that it had no memory for, and say nothing.
+static int append_json(const char *bytes, size_t size, void *text) {
+    vyre_append_bytes(text, bytes, size);
+    return 0;
+}
+
 vyre_status answer_json(struct request *request, json_t *value, struct vyre_error *error) {
-    char *text = value ? json_dumps(value, JSON_COMPACT) : NULL;
+    struct vyre_string text = {0};
+    bool whole = json_dump_callback(value, append_json, &text, JSON_COMPACT) == 0 && !text.failed;
     json_decref(value);
-    if (!text)
-        return vyre_out_of_memory(error);
-    connection_answer(request->connection, request->serial, text, strlen(text));
-    free(text);
-    return VYRE_OK;
+    if (whole)
+        connection_answer(request->connection, request->serial, text.text, text.length);
+    vyre_string_free(&text);
+    return whole ? VYRE_OK : vyre_out_of_memory(error);
 }

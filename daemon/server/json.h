@@ -13,6 +13,9 @@ void make_printable(char *text);
 // A JSON string of any text, or NULL if memory ran out.
 json_t *json_text(const char *text);
 
+// Takes both over, and gives the longer array; or NULL if either is, or if memory ran out.
+json_t *json_extend(json_t *array, json_t *item);
+
 // Answers a call, and takes `value` over. A NULL value means that memory ran out.
 vyre_status answer_json(struct request *request, json_t *value, struct vyre_error *error);
 

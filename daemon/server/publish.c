@@ -312,6 +312,6 @@ vyre_status serve_list_published(struct request *request, struct vyre_error *err
     json_t *list = json_array();
     EACH (publication, &asker->server->publications, struct publication, link)
         if (sees_all || publication_allows(publication, &asker->peer))
-            json_array_append_new(list, describe(publication));
+            list = json_extend(list, describe(publication));
     return answer_json(request, list, error);
 }

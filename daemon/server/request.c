@@ -140,18 +140,19 @@ static vyre_status dispatch(struct request *request, const struct request_kind *
                             struct vyre_error *error) {
     struct connection *connection = request->connection;
     if (!request->message)
-        return MALFORMED_REQUEST(error, "the Request is malformed");
+        return request->pool->starved ? vyre_out_of_memory(error)
+                                      : MALFORMED_REQUEST(error, "the Request is malformed");
     if (!connection->greeted && request->message->kind_case != VYRE__REQUEST__KIND_HELLO)
         return MALFORMED_REQUEST(error, "the first Request must be a hello");
     if (!kind)
         return vyre_fail(error, VYRE_E_UNSUPPORTED, "Upgrade vyred.",
                          "Request.kind is none that this daemon knows");
-    if (!vyre_queue_reserve(&connection->pending, sizeof(struct pending)))
-        return vyre_out_of_memory(error);
     vyre_status status =
         kind->makes_handle
             ? handles_reserve(&connection->handles, request->message->handle, &request->made, error)
             : VYRE_OK;
+    if (!status && !vyre_queue_reserve(&connection->pending, sizeof(struct pending)))
+        status = vyre_out_of_memory(error);
     return status ? status : kind->serve(request, error);
 }
 

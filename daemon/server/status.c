@@ -110,9 +110,9 @@ vyre_status serve_status(struct request *request, struct vyre_error *error) {
     json_t *tenants = json_array(), *clients = json_array();
     EACH (tenant, &server->tenants, struct tenant, link)
         if (sees_all || tenant == asker->tenant)
-            json_array_append_new(tenants, describe_tenant(tenant));
+            tenants = json_extend(tenants, describe_tenant(tenant));
     EACH (connection, &server->connections, struct connection, link)
         if (sees_all || connection->peer.uid == asker->peer.uid)
-            json_array_append_new(clients, describe_connection(connection));
+            clients = json_extend(clients, describe_connection(connection));
     return answer_json(request, describe_daemon(server, sees_all, tenants, clients), error);
 }

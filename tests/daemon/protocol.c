@@ -211,6 +211,27 @@ START_TEST(a_clients_name_stays_text) {
 }
 END_TEST
 
+START_TEST(a_name_is_printable_utf8_or_is_refused) {
+    start(NULL, NULL);
+    static const char *const good[] = {"~", "\u00a0\u07ff", "\u0800\ud7ff\ue000", "\U0010ffff"};
+    static const char *const bad[] = {"\x1f",
+                                      "\x7f",
+                                      "\x80",
+                                      "\xc2\x9f",
+                                      "\xc1\xbf",
+                                      "\xe2\x82",
+                                      "\xe0\x9f\xbf",
+                                      "\xed\xa0\x80",
+                                      "\xf0\x8f\xbf\xbf",
+                                      "\xf4\x90\x80\x80",
+                                      "\xf8\x90\x80\x80"};
+    for (size_t i = 0; i < VYRE_LEN(good); i++)
+        ck_assert_status(vyre_unpublish(client, good[i], &error), VYRE_E_NOT_FOUND);
+    for (size_t i = 0; i < VYRE_LEN(bad); i++)
+        ck_assert_status(vyre_unpublish(client, bad[i], &error), VYRE_E_ARGUMENT);
+}
+END_TEST
+
 Suite *test_suite(void) {
     const TTest *tests[] = {
         a_bad_greeting_ends_the_connection,
@@ -220,6 +241,7 @@ Suite *test_suite(void) {
         a_shared_buffer_needs_a_sound_memfd,
         random_requests_harm_nobody,
         a_clients_name_stays_text,
+        a_name_is_printable_utf8_or_is_refused,
         NULL,
     };
     return scene_suite("protocol", tests);

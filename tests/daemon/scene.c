@@ -1,6 +1,8 @@
 // What the daemon's tests share.
 #include "tests/daemon/scene.h"
 
+#include "tests/support/process.h"
+
 #include <dirent.h>
 #include <grp.h>
 #include <sys/socket.h>
@@ -125,31 +127,14 @@ size_t daemon_open_files(void) {
     return count;
 }
 
-// Counts the lines of a file in /proc that hold `words`, and keeps the number after the last.
-static size_t scan_proc(const char *name, const char *words, int64_t *number) {
-    char line[4096];
-    snprintf(line, sizeof line, "/proc/%d/%s", vyred.pid, name);
-    FILE *file = fopen(line, "re");
-    ck_assert_ptr_nonnull(file);
-    size_t count = 0;
-    while (fgets(line, sizeof line, file)) {
-        const char *found = strstr(line, words);
-        count += found != NULL;
-        if (found && number)
-            *number = strtoll(found + strlen(words), NULL, 10);
-    }
-    fclose(file);
-    return count;
-}
-
 size_t daemon_mappings_of(const char *name) {
-    return scan_proc("maps", name, NULL);
+    return process_mappings(vyred.pid, name);
 }
 
 int64_t daemon_resident_bytes(void) {
-    int64_t kib = 0;
-    ck_assert_uint_eq(scan_proc("status", "VmRSS:", &kib), 1);
-    return kib * 1024;
+    int64_t bytes = process_memory(vyred.pid, "VmRSS:");
+    ck_assert_int_gt(bytes, 0);
+    return bytes;
 }
 
 // --- Other processes

@@ -2,9 +2,9 @@
 #include "tests/soak/levels.h"
 
 #include "proto/channel.h"
+#include "tests/support/process.h"
 
 #include <err.h>
-#include <glob.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdio.h>
@@ -53,46 +53,6 @@ static pid_t daemon_pid(const struct soak *soak) {
     return peer.pid;
 }
 
-// Counts the lines of a file that hold `words`, and keeps the number after the last.
-static int64_t scan(const char *path, const char *words, int64_t *number) {
-    FILE *file = fopen(path, "re");
-    int64_t count = 0;
-    for (char line[4096]; file && fgets(line, sizeof line, file);) {
-        const char *found = strstr(line, words);
-        count += found != NULL;
-        if (found && number)
-            *number = strtoll(found + strlen(words), NULL, 10);
-    }
-    if (file)
-        fclose(file);
-    return count;
-}
-
-// A driver opens its devices as it likes, and each compile child, once started, keeps a socket.
-static int64_t count_files(pid_t pid) {
-    char pattern[64];
-    snprintf(pattern, sizeof pattern, "/proc/%d/fd/*", pid);
-    glob_t found;
-    if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
-        return 0;
-    int64_t count = 0;
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        char target[sizeof "/dev/"] = {0};
-        count += readlink(found.gl_pathv[i], target, sizeof target - 1) > 0 &&
-                 strcmp(target, "/dev/") != 0;
-    }
-    globfree(&found);
-
-    glob("/proc/[0-9]*/status", GLOB_NOSORT, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        int64_t parent = 0;
-        scan(found.gl_pathv[i], "PPid:", &parent);
-        count -= parent == pid;
-    }
-    globfree(&found);
-    return count;
-}
-
 struct levels measure_levels(const struct soak *soak, vyre_client *client) {
     pid_t pid = daemon_pid(soak);
     json_t *status = ask(client, vyre_daemon_status), *tenant;
@@ -101,19 +61,14 @@ struct levels measure_levels(const struct soak *soak, vyre_client *client) {
         .queued_jobs = json_integer_value(field(status, "jobs", "queued")),
         .buffer_bytes = json_integer_value(field(status, "memory", "buffer_bytes")),
         .scratch_bytes = json_integer_value(field(status, "memory", "scratch_bytes")),
-        .files = count_files(pid)};
+        .files = (int64_t)process_files(pid),
+        .mappings = (int64_t)process_mappings(pid, "memfd:vyre"),
+        .resident_bytes = process_memory(pid, "VmRSS:")};
     size_t i;
     json_array_foreach(field(status, NULL, "tenants"), i, tenant) {
         levels.charged_bytes += json_integer_value(field(tenant, NULL, "memory_bytes"));
     }
     json_decref(status);
-
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/maps", pid);
-    levels.mappings = scan(path, "memfd:vyre", NULL);
-    snprintf(path, sizeof path, "/proc/%d/status", pid);
-    scan(path, "VmRSS:", &levels.resident_bytes);
-    levels.resident_bytes *= 1024;
     return levels;
 }
 

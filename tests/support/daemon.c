@@ -54,6 +54,7 @@ static void become_daemon(const struct test_daemon *daemon, const struct test_da
                             "--cache-dir",  daemon->cache, "--config",
                             daemon->config, "--device",    device ? device : "cpu"};
     size_t argc = 9;
+    argv[0] = params->program ? params->program : argv[0];
     for (const char *const *flag = params->flags; flag && *flag && argc + 1 < VYRE_LEN(argv);)
         argv[argc++] = *flag++;
     for (const char *const *entry = params->environment; entry && *entry; entry++)
@@ -72,7 +73,7 @@ static bool is_ready(const struct test_daemon *daemon) {
     return ready;
 }
 
-void test_daemon_resume(struct test_daemon *daemon, const struct test_daemon_params *params) {
+int test_daemon_try(struct test_daemon *daemon, const struct test_daemon_params *params) {
     const struct test_daemon_params defaults = {0};
     params = params ? params : &defaults;
     FILE *config = fopen(daemon->config, "we");
@@ -88,13 +89,21 @@ void test_daemon_resume(struct test_daemon *daemon, const struct test_daemon_par
     ck_assert_int_gt(pid, 0);
     close(log);
 
+    daemon->pid = 0;
     for (int status; !is_ready(daemon); usleep(5000))
         if (waitpid(pid, &status, WNOHANG) == pid)
-            fail_with_log(daemon, "did not start", status);
+            return status;
     daemon->pid = pid;
+    return 0;
 }
 
-void test_daemon_start(struct test_daemon *daemon, const struct test_daemon_params *params) {
+void test_daemon_resume(struct test_daemon *daemon, const struct test_daemon_params *params) {
+    int status = test_daemon_try(daemon, params);
+    if (!daemon->pid)
+        fail_with_log(daemon, "did not start", status);
+}
+
+void test_daemon_prepare(struct test_daemon *daemon) {
     // Not under $TMPDIR, which may be too long for a socket's address.
     *daemon = (struct test_daemon){.folder = "/tmp/vyre-test-XXXXXX"};
     ck_assert_ptr_nonnull(mkdtemp(daemon->folder));
@@ -103,6 +112,10 @@ void test_daemon_start(struct test_daemon *daemon, const struct test_daemon_para
     snprintf(daemon->cache, sizeof daemon->cache, "%s/cache", daemon->folder);
     snprintf(daemon->config, sizeof daemon->config, "%s/vyred.ini", daemon->folder);
     snprintf(daemon->log, sizeof daemon->log, "%s/vyred.log", daemon->folder);
+}
+
+void test_daemon_start(struct test_daemon *daemon, const struct test_daemon_params *params) {
+    test_daemon_prepare(daemon);
     test_daemon_resume(daemon, params);
 }
 

@@ -11,6 +11,7 @@
 #include <vyre/client.h>
 
 struct test_daemon_params {
+    const char *program;            // In place of vyred.
     const char *config;             // The text of its config file.
     const char *const *flags;       // More arguments, ending with NULL.
     const char *const *environment; // "NAME=VALUE", ending with NULL. $VYRE_TESTING is added to.
@@ -24,10 +25,14 @@ struct test_daemon {
 
 // Returns once it listens. `params` may be NULL. The daemon dies with the calling thread.
 void test_daemon_start(struct test_daemon *daemon, const struct test_daemon_params *params);
+// Makes only the folder, for test_daemon_resume().
+void test_daemon_prepare(struct test_daemon *daemon);
 // Sends SIGTERM and asserts a clean exit, but keeps the folder, and so the cache.
 void test_daemon_halt(struct test_daemon *daemon);
 // Starts a daemon again, in the folder of one that has ended.
 void test_daemon_resume(struct test_daemon *daemon, const struct test_daemon_params *params);
+// The same, for one that may not start. Its pid is then 0, and this gives its wait status.
+int test_daemon_try(struct test_daemon *daemon, const struct test_daemon_params *params);
 // Halts it if it is running, and removes the folder.
 void test_daemon_stop(struct test_daemon *daemon);
 

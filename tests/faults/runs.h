@@ -1,0 +1,18 @@
+// Typical uses of vyre, to inject faults into. They assert nothing, since asserting allocates.
+#pragma once
+
+#include "tests/support/daemon.h"
+
+// Gives the first error, or VYRE_E_INTERNAL for a wrong result. It has freed all that it made, but
+// perhaps for a publication called RUN_PUBLICATION.
+typedef vyre_status typical_run(const struct test_daemon *daemon, struct vyre_error *error);
+#define RUN_PUBLICATION "weights"
+
+// Jobs, recordings, publishing, a hand-off and the status.
+typical_run run_everything;
+// Has a tensor program explained, which the daemon plans anew each time.
+typical_run run_planning;
+// A kernel that the daemon has never seen, on a buffer that needs a block of its own.
+typical_run run_something_new;
+// With no daemon: parsing, gradients, printing, the interpreter and files.
+typical_run run_alone;
