@@ -25,6 +25,7 @@ struct sort {
     int64_t rows, length;
     bool descending, wants_indices;
     uint32_t group_size;
+    uint32_t run;               // Elements that a thread of a radix sort holds.
     vyre_value values, indices; // So far. There are no indices before the first pass.
 };
 
@@ -209,14 +210,14 @@ static uint32_t radix_threads(const struct sort *sort) {
     uint32_t lanes = sort->target->subgroup_size;
     uint32_t threads = VYRE_MIN(sort->group_size, MOST_SUBGROUPS * lanes);
     size_t each =
-        RUN * vyre_type_size(key_type(sort->type)) + (DIGITS / lanes + 4) * sizeof(uint32_t);
+        sort->run * vyre_type_size(key_type(sort->type)) + (DIGITS / lanes + 4) * sizeof(uint32_t);
     while (threads * each + DIGITS * sizeof(uint32_t) > sort->target->max_shared_bytes)
         threads /= 2;
     return threads;
 }
 
 static int64_t count_tiles(const struct sort *sort) {
-    return (int64_t)vyre_div_up((uint64_t)sort->length, (uint64_t)RUN * sort->group_size);
+    return (int64_t)vyre_div_up((uint64_t)sort->length, (uint64_t)sort->run * sort->group_size);
 }
 
 static vyre_value subgroup_of(vyre_builder *b, const struct sort *sort) {
@@ -244,12 +245,12 @@ static void start_pass(struct pass *pass, const struct sort *sort, const char *n
     vyre_value row = vyre_div(b, vyre_group_id(b, 0), pass->tiles);
     vyre_value tile = vyre_rem(b, vyre_group_id(b, 0), pass->tiles);
     pass->first_count = vyre_fma(b, vyre_affine(b, row, DIGITS, 0), pass->tiles, tile);
-    pass->first_column = vyre_affine(b, tile, (int64_t)RUN * sort->group_size, 0);
+    pass->first_column = vyre_affine(b, tile, (int64_t)sort->run * sort->group_size, 0);
     pass->first_index = vyre_fma(b, row, length, pass->first_column);
     pass->filled = vyre_sub(b, length, pass->first_column);
     uint64_t lanes = sort->target->subgroup_size;
-    vyre_value first = vyre_scaled(b, subgroup_of(b, sort), RUN * lanes, lane_of(b, sort));
-    for (uint32_t i = 0; i < RUN; i++) {
+    vyre_value first = vyre_scaled(b, subgroup_of(b, sort), sort->run * lanes, lane_of(b, sort));
+    for (uint32_t i = 0; i < sort->run; i++) {
         pass->places[i] = vyre_affine(b, first, 1, (int64_t)(i * lanes));
         pass->values[i] = vyre_load(b, x, vyre_add(b, pass->first_index, pass->places[i]));
     }
@@ -274,7 +275,7 @@ static vyre_value count_digits(const struct sort *sort, unsigned shift) {
     vyre_value counts = vyre_routine_output(&pass.routine, "counts", VYRE_U32, shape, &result);
 
     vyre_value seen = vyre_shared(b, VYRE_U32, DIGITS);
-    for (uint32_t i = 0; i < RUN; i++) {
+    for (uint32_t i = 0; i < sort->run; i++) {
         vyre_value digit = digit_of(&pass, pass.values[i]);
         vyre_atomic(b, VYRE_OP_ADD, seen, vyre_index_if(b, is_filled(&pass, pass.places[i]), digit),
                     vyre_int(b, 1));
@@ -352,14 +353,14 @@ static struct routes rank_tile(const struct pass *pass, vyre_value offsets) {
     uint32_t each = DIGITS / sort->group_size,
              subgroups = sort->group_size / sort->target->subgroup_size;
     struct routes routes = {
-        .tile = vyre_shared_raw(b, key_type(sort->type), (int64_t)RUN * sort->group_size)};
+        .tile = vyre_shared_raw(b, key_type(sort->type), (int64_t)sort->run * sort->group_size)};
     vyre_value counters = vyre_shared(b, VYRE_U32, (int64_t)subgroups * DIGITS), goals[DIGITS],
                own[RUN];
     for (uint32_t i = 0; i < each; i++) {
         vyre_value digit = vyre_affine(b, vyre_local_id(b, 0), each, i);
         goals[i] = vyre_load(b, offsets, vyre_fma(b, digit, pass->tiles, pass->first_count));
     }
-    for (uint32_t i = 0; i < RUN; i++) {
+    for (uint32_t i = 0; i < sort->run; i++) {
         // What lies past the end of the row stays last.
         vyre_value digit = vyre_where(b, is_filled(pass, pass->places[i]),
                                       digit_of(pass, pass->values[i]), vyre_int(b, DIGITS - 1));
@@ -369,7 +370,7 @@ static struct routes rank_tile(const struct pass *pass, vyre_value offsets) {
     vyre_shared_barrier(b);
     routes.leaps = place_digits(pass, counters, goals);
     vyre_shared_barrier(b);
-    for (uint32_t i = 0; i < RUN; i++)
+    for (uint32_t i = 0; i < sort->run; i++)
         routes.ranks[i] = vyre_add(b, routes.ranks[i], vyre_load(b, counters, own[i]));
     return routes;
 }
@@ -377,10 +378,10 @@ static struct routes rank_tile(const struct pass *pass, vyre_value offsets) {
 static void move_values(const struct pass *pass, struct routes *routes, vyre_value to) {
     vyre_builder *b = pass->routine.b;
     vyre_type type = pass->sort->type;
-    for (uint32_t i = 0; i < RUN; i++)
+    for (uint32_t i = 0; i < pass->sort->run; i++)
         vyre_store(b, routes->tile, routes->ranks[i], bits_of(b, type, pass->values[i]));
     vyre_shared_barrier(b);
-    for (uint32_t i = 0; i < RUN; i++) {
+    for (uint32_t i = 0; i < pass->sort->run; i++) {
         vyre_value place = pass->places[i];
         vyre_value bits = vyre_cast(b, vyre_bits_type(type), vyre_load(b, routes->tile, place));
         vyre_value x = vyre_bitcast(b, type, bits);
@@ -394,15 +395,15 @@ static void move_indices(const struct pass *pass, const struct routes *routes, v
                          vyre_value to) {
     vyre_builder *b = pass->routine.b;
     vyre_value indices[RUN];
-    for (uint32_t i = 0; i < RUN; i++)
+    for (uint32_t i = 0; i < pass->sort->run; i++)
         indices[i] = from ? vyre_load(b, from, vyre_add(b, pass->first_index, pass->places[i]))
                           : vyre_add(b, pass->first_column, pass->places[i]);
     vyre_shared_barrier(b);
-    for (uint32_t i = 0; i < RUN; i++)
+    for (uint32_t i = 0; i < pass->sort->run; i++)
         vyre_store(b, routes->tile, routes->ranks[i],
                    vyre_cast(b, key_type(pass->sort->type), indices[i]));
     vyre_shared_barrier(b);
-    for (uint32_t i = 0; i < RUN; i++) {
+    for (uint32_t i = 0; i < pass->sort->run; i++) {
         vyre_value index = vyre_cast(b, VYRE_I32, vyre_load(b, routes->tile, pass->places[i]));
         vyre_store_if(b, to, routes->goals[i], index, is_filled(pass, pass->places[i]));
     }
@@ -426,6 +427,8 @@ static void sort_by_digit(struct sort *sort, unsigned shift) {
 }
 
 static void sort_long_rows(struct sort *sort) {
+    // A CPU's compiler takes seconds over the ballots of a whole run.
+    sort->run = sort->target->cpu_layouts ? RUN / 4 : RUN;
     sort->group_size = radix_threads(sort);
     for (unsigned shift = 0; shift < 8 * vyre_type_size(sort->type); shift += DIGIT_BITS)
         sort_by_digit(sort, shift);
