@@ -16,10 +16,10 @@ function(vyre_test name)
 endfunction()
 
 find_package(Python3 COMPONENTS Interpreter)
-execute_process(COMMAND ${Python3_EXECUTABLE} -c "import pytest, numpy, ml_dtypes"
+execute_process(COMMAND ${Python3_EXECUTABLE} -c "import pytest, numpy, ml_dtypes, onnx"
                 RESULT_VARIABLE pytest_missing OUTPUT_QUIET ERROR_QUIET)
 if(pytest_missing)
-    message(WARNING "The Python tests need pytest, NumPy and ml_dtypes; ./dev test installs them")
+    message(WARNING "The Python tests need tests/requirements.txt, which ./dev test installs")
 endif()
 
 # vyre_pytest(NAME PATH): a file or folder of Python tests.
@@ -32,7 +32,8 @@ function(vyre_pytest name path)
         # Python is not built with the sanitizer, and does not free its own memory at exit.
         execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so
                         OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
-        list(APPEND environment LD_PRELOAD=${runtime} ASAN_OPTIONS=detect_leaks=0)
+        # The sanitizer must find the C++ library at the start, or it dies when onnx throws.
+        list(APPEND environment LD_PRELOAD=${runtime}:libstdc++.so.6 ASAN_OPTIONS=detect_leaks=0)
     endif()
     add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -m pytest -q ${path})
     set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}")

@@ -49,7 +49,7 @@ def test_every_length_makes_few_pipelines(daemon, peer):
     memory = counter("memory.buffer_bytes") - buffers + counter("memory.scratch_bytes")
     print(f"{pipelines} pipelines, {memory / 2**20:.0f} MiB")
     assert pipelines <= 100
-    assert memory < 160 * 2**20  # The weights are 87 MiB.
+    assert memory < 160 * 2**20  # The weights are 86 MiB.
     vyre.unpublish(embedder.publication)
 
 

@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-import vyre
+import vyre.onnx  # First, since it says what to install if the onnx package is missing.
 from berts import MINILM, POSITIONS, TINY, Bert, Sizes
 from embedder import Embedder, padded_length
 from harness import Bench
@@ -178,14 +178,13 @@ def run(bench: Bench) -> Iterator[Row]:
         peers = {}
         if bench.torch and importlib.util.find_spec("transformers"):
             np.savez(f"{folder}/state.npz", **bert.state)
-            with _workers(
-                count, functools.partial(_pytorch, folder, sizes), sizes, lengths
-            ) as pipes:
-                for mode in ("f32", "f16", GRAPHS):
-                    try:
-                        peers[mode] = rates(pipes, mode, "PyTorch")
-                    except RuntimeError as error:
-                        print(f"  PyTorch, {mode}: FAILED: {error}", flush=True)
+            make = functools.partial(_pytorch, folder, sizes)
+            with _workers(count, make, sizes, lengths) as pipes:
+                peers = {mode: rates(pipes, mode, "PyTorch") for mode in ours}
+                try:
+                    peers[GRAPHS] = rates(pipes, GRAPHS, "PyTorch")
+                except RuntimeError as error:  # Not every release of transformers can be captured.
+                    print(f"  PyTorch, {GRAPHS}: FAILED: {error}", flush=True)
 
     for i, name in enumerate(("one worker", f"{count} workers")):
         eager = max((rate[i] for mode, rate in peers.items() if mode != GRAPHS), default=None)

@@ -26,15 +26,8 @@ _SHAPE_ARITHMETIC = frozenset(
     Range Reciprocal ReduceMax ReduceMin ReduceProd ReduceSum Reshape Round ScatterElements
     ScatterND Slice Split Sqrt Squeeze Sub Tile Transpose Unsqueeze Where Xor""".split()  # noqa: SIM905
 )
-_TYPES = frozenset(
-    (
-        "bool",
-        "float",
-        "float16",
-        "bfloat16",
-        *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)),
-    )
-)
+_INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
+_TYPES = frozenset(("bool", "float", "float16", "bfloat16", *_INTEGERS))
 
 
 @dataclass
