@@ -3,10 +3,11 @@
 
 #include "ir/program.h"
 
-// Matrix products that are alike enough to be best tiled alike. The sizes are powers of two.
-struct vyre_product_class {
-    uint32_t type, batches, rows, depth, columns;
-    uint32_t left_transposed, right_transposed; // In memory.
+// What decides how a matrix product is best tiled.
+struct vyre_product_shape {
+    vyre_type type;
+    uint32_t batches, rows, depth, columns;
+    bool left_transposed, right_transposed; // In memory.
 };
 
 // What the compiler needs to know of a device. Every device has 64-bit integers, and 8- and 16-bit
@@ -28,15 +29,16 @@ struct vyre_target {
     bool atomic_float; // f32 atomic add, on buffers.
     bool atomic_64;    // 64-bit integer atomics, on buffers and on shared memory.
     bool float16;      // shaderFloat16, with rounding to nearest even.
-    bool bfloat16;     // Conversions to bf16, in both the device and the shader compiler.
+    bool bfloat16;     // The bf16 type, in both the device and the shader compiler.
 
     // The side of the square cooperative matrices that have f32 sums, or 0; and their other types.
     uint32_t matrix_size;
     bool f16_matrices, bf16_matrices;
+    bool f16_sums; // Sums can be converted to f16.
 
     // If set, picks one of `count` tilings, on the planning thread. The first is the default, and
     // all give the same bits.
-    unsigned (*choose_tiling)(void *context, const struct vyre_product_class *product,
+    unsigned (*choose_tiling)(void *context, const struct vyre_product_shape *product,
                               unsigned count);
     void *context;
 };

@@ -10,8 +10,8 @@ struct vyre_account *vyre_account_create(struct vyre_engine *engine,
     struct vyre_account *account = malloc(sizeof *account);
     if (!account)
         return NULL;
-    *account =
-        (struct vyre_account){.engine = engine, .refs = 1, .share.parent = &engine->policy.root};
+    *account = (struct vyre_account){
+        .engine = engine, .refs = 1, .tally = &engine->stats, .share.parent = &engine->policy.root};
     vyre_account_set_limits(account, limits);
     return account;
 }

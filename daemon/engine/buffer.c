@@ -24,7 +24,7 @@ uint64_t vyre_buffer_bytes(const struct vyre_buffer *buffer) {
 }
 
 static uint64_t *tally_of(const struct vyre_buffer *buffer) {
-    struct vyre_engine_stats *stats = &buffer->account->engine->stats;
+    struct vyre_engine_stats *stats = buffer->account->tally;
     return buffer->is_scratch ? &stats->scratch_bytes : &stats->buffer_bytes;
 }
 

@@ -3,6 +3,7 @@
 
 #include "daemon/engine/disk.h"
 #include "daemon/engine/lane.h"
+#include "daemon/engine/tuner.h"
 #include "ir/base/math.h"
 
 #include <inttypes.h>
@@ -13,6 +14,7 @@ struct vyre_account {
     uint32_t refs;
     struct vyre_account_limits limits;
     struct vyre_account_usage usage;
+    struct vyre_engine_stats *tally; // Where its jobs and buffers are counted.
     struct share share;
     struct docket docket;
 };
@@ -93,6 +95,7 @@ struct vyre_engine {
     struct policy policy;
     struct lane lanes[LANE_COUNT];
     struct watchdog watchdog;
+    struct tuner tuner;
     struct pace transfers[TRANSFER_KINDS];
     uint64_t lessons, plays, streams; // Counters that give each of those a number.
     uint64_t job_count;
@@ -107,7 +110,7 @@ struct vyre_engine {
     uv_timer_t timer;
     uv_async_t wake;
     uint64_t now; // As of this turn.
-    uint64_t spin_until, tidy_at, watchdog_at;
+    uint64_t spin_until, tidy_at, watchdog_at, tuner_at;
     bool poked, completed, closing, told_of_loss;
     void (*drained)(void *context);
 };

@@ -31,7 +31,8 @@ static struct hash checksum(const struct hash *key, const struct disk_entry *ent
     crypto_generichash_state state;
     crypto_generichash_init(&state, key->bytes, sizeof key->bytes, sizeof sum.bytes);
     crypto_generichash_update(&state, (const unsigned char *)sizes, sizeof sizes);
-    crypto_generichash_update(&state, entry->spirv, entry->spirv_size);
+    if (entry->spirv_size)
+        crypto_generichash_update(&state, entry->spirv, entry->spirv_size);
     crypto_generichash_update(&state, entry->saved, entry->saved_size);
     crypto_generichash_final(&state, sum.bytes, sizeof sum.bytes);
     return sum;

@@ -1,5 +1,5 @@
-// The cache on disk: a checksummed file for each pipeline. Threads, and daemons, may share it. No
-// failure here costs more than time.
+// The cache on disk: a checksummed file for each pipeline, and for each of the tuner's verdicts.
+// Threads, and daemons, may share it. No failure here costs more than time.
 #pragma once
 
 #include "daemon/engine/cache.h"

@@ -86,6 +86,8 @@ static void adapt(struct vyre_engine *engine) {
     tuning_complete(&engine->tuning, is_cpu);
     engine->target = adapter->target;
     engine->target.cpu_layouts &= !engine->tuning.gpu_layouts;
+    engine->target.choose_tiling = tuner_choose;
+    engine->target.context = &engine->tuner;
     engine->stats.device = &adapter->info;
     engine->stats.imports_memory = adapter->can & VYRE_CAN_IMPORT;
     engine->stats.max_binding_bytes = adapter->target.max_binding_bytes;
@@ -134,7 +136,8 @@ vyre_status vyre_engine_create(uv_loop_t *loop, const struct vyre_engine_params 
     engine->loop = loop;
     engine->params = *params;
     engine->policy.tuning = &engine->tuning;
-    engine->tidy_at = engine->watchdog_at = NEVER;
+    engine->tidy_at = engine->watchdog_at = engine->tuner_at = NEVER;
+    tuner_init(&engine->tuner, engine);
     vyre_out_of_memory(&engine->out_of_memory);
     vyre_vk_check(VK_ERROR_DEVICE_LOST, "running jobs", &engine->device_lost);
     vyre_fail(&engine->cancelled, VYRE_E_CANCELLED, "Run it again if its result is still wanted.",

@@ -80,6 +80,7 @@ struct vyre_engine_stats {
     uint64_t jobs_done, jobs_failed; // Of vyre_stream_submit(), as are the launches.
     uint64_t launches, submissions, device_ns;
     uint64_t plans_made, pipelines_compiled, pipelines_from_disk, cache_bytes;
+    uint64_t products_tuned; // Classes of them.
 };
 void vyre_engine_stats(const struct vyre_engine *engine, struct vyre_engine_stats *stats);
 // For how much longer than its jobs' time limits can explain the device has held a submission.

@@ -41,6 +41,14 @@ struct vyre_executable *vyre_executable_create(vyre_program *program) {
     return executable;
 }
 
+void executable_fix_tiling(struct vyre_executable *executable, unsigned tiling) {
+    struct hash plain = executable->hash;
+    crypto_generichash(executable->hash.bytes, sizeof plain.bytes, plain.bytes, sizeof plain.bytes,
+                       (const unsigned char *)&tiling, sizeof tiling);
+    executable->has_tiling = true;
+    executable->tiling = tiling;
+}
+
 struct vyre_executable *vyre_executable_ref(struct vyre_executable *executable) {
     executable->refs++;
     return executable;

@@ -48,7 +48,7 @@ static void add_part(struct flight *flight, enum lane_id id, struct job *job, st
         job->started = true;
         uint64_t waited = engine->now - VYRE_MIN(job->queued_at, engine->now);
         job->queue_ns = waited - VYRE_MIN(job->compile_ns, waited);
-        engine->stats.launches += job->script->launch_count;
+        stream->account->tally->launches += job->script->launch_count;
         engine->plays += job->kind == JOB_PLAY;
         stream->followers = job->is_short && id == LANE_LONG ? stream->followers + 1 : 0;
     }

@@ -105,7 +105,7 @@ static void spoil_outputs(const struct job *job) {
 static void count(const struct job *job) {
     struct vyre_stream *stream = job->stream;
     struct vyre_account_usage *account = &stream->account->usage;
-    struct vyre_engine_stats *engine = &stream->engine->stats;
+    struct vyre_engine_stats *engine = stream->account->tally;
     stream->usage.jobs_queued--;
     account->jobs_queued--;
     engine->jobs_queued--;

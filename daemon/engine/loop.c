@@ -95,6 +95,7 @@ static void take_turn(struct vyre_engine *engine) {
     for (struct link *link; (link = list_pop(&engine->stirred));)
         stream_settle(OWNER(link, struct vyre_stream, stirred));
     lanes_issue(engine);
+    engine->tuner_at = tuner_check(&engine->tuner);
     engine->watchdog_at = watchdog_check(engine);
 
     // A client that has just been heard from, or answered, is likely to ask for more.
@@ -128,8 +129,9 @@ static void prepare_to_sleep(struct vyre_engine *engine) {
     for (struct lane *lane = engine->lanes; lane < engine->lanes + LANE_COUNT; lane++)
         if (lane_depth(lane))
             aide_tell(&lane->waiter, lane->retired + 1);
-    uint64_t due = VYRE_MIN(VYRE_MIN(engine->watchdog_at, engine->tidy_at),
-                            policy_next_resumption(&engine->policy, engine->now));
+    uint64_t due =
+        VYRE_MIN(VYRE_MIN(engine->watchdog_at, engine->tidy_at),
+                 VYRE_MIN(engine->tuner_at, policy_next_resumption(&engine->policy, engine->now)));
     if (due == NEVER)
         uv_timer_stop(&engine->timer);
     else
@@ -186,5 +188,6 @@ void vyre_engine_drain(struct vyre_engine *engine, void (*drained)(void *context
 
 void vyre_engine_close(struct vyre_engine *engine) {
     engine->closing = true;
+    tuner_stop(&engine->tuner);
     crew_abort(&engine->crew);
 }

@@ -95,12 +95,24 @@ static bool furnish(struct plan *plan) {
     return ok;
 }
 
+static unsigned fixed_tiling(void *context, const struct vyre_product_shape *product,
+                             unsigned count) {
+    (void)product;
+    (void)count;
+    return ((const struct vyre_executable *)context)->tiling;
+}
+
 static void make(struct chore *chore, struct child *child) {
     (void)child;
     struct plan *plan = plan_of(chore);
     const struct vyre_engine *engine = plan->product.engine;
+    struct vyre_target target = engine->target;
+    if (plan->author->has_tiling) {
+        target.choose_tiling = fixed_tiling;
+        target.context = plan->author;
+    }
     struct vyre_error error;
-    if (vyre_plan_create(plan->author->program, &engine->target, plan->skews, &plan->ir, &error))
+    if (vyre_plan_create(plan->author->program, &target, plan->skews, &plan->ir, &error))
         product_fail(&plan->product, &error);
     else if (!furnish(plan))
         product_fail(&plan->product, &engine->out_of_memory);

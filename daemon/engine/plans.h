@@ -12,7 +12,12 @@ struct vyre_executable {
     struct hash hash;
     struct vyre_account *payer; // Or NULL.
     uint64_t charged;
+    bool has_tiling; // For a trial: its products take this one, whatever the tuner has found.
+    unsigned tiling;
 };
+
+// Before its first use.
+void executable_fix_tiling(struct vyre_executable *executable, unsigned tiling);
 
 // Something that the crew makes once for everyone who wants it.
 struct product {

@@ -84,7 +84,7 @@ void stream_enqueue(struct job *job, uint64_t tag) {
         stream->next = stream->next ? stream->next : job;
         stream->usage.jobs_queued++;
         stream->account->usage.jobs_queued++;
-        stream->engine->stats.jobs_queued++;
+        stream->account->tally->jobs_queued++;
     }
     stream_stir(stream);
 }

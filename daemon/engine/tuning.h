@@ -29,6 +29,8 @@
     X(grace_ns, "grace-ms", MILLISECOND, 10, 200)                      \
     X(compile_limit_ns, "compile-limit-ms", MILLISECOND, 60000, 60000) \
     X(tidy_ns, "tidy-ms", MILLISECOND, 2000, 2000)                     \
+    X(tune_bytes, "tune-bytes", 1, 8 << 20, 0)                         \
+    X(tune_pause_ns, "tune-pause-ms", MILLISECOND, 1000, 1000)         \
     X(plan_cache_bytes, "plan-cache", 1, 256 << 20, 256 << 20)         \
     X(pipeline_cache_count, "pipeline-cache", 1, 1024, 256)            \
     X(lose_device_after, "lose-device-after", 1, NEVER, NEVER)

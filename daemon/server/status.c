@@ -58,7 +58,7 @@ static json_t *describe_daemon(const struct server *server, bool sees_all, json_
     vyre_engine_stats(server->engine, &stats);
     const struct vyre_device_info *device = stats.device;
     return json_pack("{ss sI ss s{so ss so ss sI sb sb ss*} sI s{sI sI sI sI}"
-                     " s{sI sI sI sI sI sI sI sI sI} s{sI sI} s{sI} s{sI} s{sI sI} sb so so}",
+                     " s{sI sI sI sI sI sI sI sI sI} s{sI sI} s{sI sI} s{sI} s{sI sI} sb so so}",
         "version", VYRE_VERSION,
         "uptime_ns", AS_JSON(uv_hrtime() - server->started_ns),
         "health", server_health(server),
@@ -92,6 +92,7 @@ static json_t *describe_daemon(const struct server *server, bool sees_all, json_
             "from_disk", AS_JSON(stats.pipelines_from_disk),
         "plans",
             "made", AS_JSON(stats.plans_made),
+            "products_tuned", AS_JSON(stats.products_tuned),
         "cache",
             "bytes", AS_JSON(stats.cache_bytes),
         "limits",

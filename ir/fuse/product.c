@@ -6,14 +6,14 @@ unsigned vyre_tuned_tiling(const struct vyre_fused *k, const struct vyre_product
     const struct vyre_target *target = k->g->p->target;
     if (!target->choose_tiling || count < 2)
         return 0;
-    struct vyre_product_class kind = {p->type,
-                                      (uint32_t)vyre_power_of_2_up(p->batches),
-                                      (uint32_t)vyre_power_of_2_up(p->factors[0].length),
-                                      (uint32_t)vyre_power_of_2_up(p->depth),
-                                      (uint32_t)vyre_power_of_2_up(p->factors[1].length),
-                                      !p->factors[0].runs_deep,
-                                      p->factors[1].runs_deep};
-    return target->choose_tiling(target->context, &kind, count) % count;
+    struct vyre_product_shape shape = {p->type,
+                                       p->batches,
+                                       p->factors[0].length,
+                                       p->depth,
+                                       p->factors[1].length,
+                                       !p->factors[0].runs_deep,
+                                       p->factors[1].runs_deep};
+    return target->choose_tiling(target->context, &shape, count) % count;
 }
 
 uint64_t vyre_product_groups(const struct vyre_product *p, uint32_t rows, uint32_t columns) {

@@ -235,6 +235,51 @@ START_TEST(an_account_never_has_the_whole_crew_and_cancelling_empties_its_queue)
 }
 END_TEST
 
+static void multiply(struct rig *rig) {
+    const char *text = "tensor p(a: in f32[64, 64], c: out f32[64, 64]) { c = a @ a }";
+    struct user *user = rig_user(rig, NULL);
+    struct vyre_buffer *a = user_buffer(user, 16384), *c = user_buffer(user, 16384);
+    user_expect(user, user_run(user, rig_program(rig, text, -1), BINDINGS(ON(a), ON(c))), VYRE_OK);
+}
+
+START_TEST(a_product_is_tuned_once_and_unseen_by_clients) {
+    struct folder folder;
+    folder_make(&folder);
+    struct vyre_engine_params params = {.cache_dir = folder.path,
+                                        .testing = "tune-bytes=1,tune-pause-ms=1"};
+    struct rig rig;
+    rig_start(&rig, &params);
+    multiply(&rig);
+    struct vyre_engine_stats before = rig_stats(&rig);
+    rig_run_until(&rig, rig.engine->tuner.unsettled == 0);
+    struct vyre_engine_stats after = rig_stats(&rig);
+    struct tuned_class class = rig.engine->tuner.classes[0];
+    ck_assert_uint_eq(after.products_tuned, 1);
+    ck_assert_uint_eq(after.pipelines_compiled, before.pipelines_compiled + class.tilings);
+    ck_assert_uint_eq(after.jobs_done, before.jobs_done);
+    ck_assert_uint_eq(after.launches, before.launches);
+    ck_assert_uint_eq(after.buffer_bytes, before.buffer_bytes);
+    rig_stop(&rig);
+
+    rig_start(&rig, &params);
+    multiply(&rig);
+    ck_assert_uint_eq(tuner_choose(&rig.engine->tuner, &class.sample, class.tilings), class.best);
+    ck_assert_uint_eq(rig.engine->tuner.unsettled, 0);
+    rig_stop(&rig);
+    folder_remove(&folder);
+}
+END_TEST
+
+START_TEST(the_engine_can_stop_during_a_trial) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "tune-bytes=1,tune-pause-ms=1"});
+    multiply(&rig);
+    rig_run_until(&rig, rig.engine->tuner.trial.stream);
+    ck_assert_uint_eq(rig_stats(&rig).products_tuned, 0);
+    rig_stop(&rig);
+}
+END_TEST
+
 Suite *test_suite(void) {
     TCase *tests = tcase_create("caches");
     tcase_add_test(tests, a_restart_finds_the_same_entries_in_any_order);
@@ -247,6 +292,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_compiler_that_hangs_or_dies_holds_up_nobody_else);
     tcase_add_test(tests, a_compile_has_a_time_limit);
     tcase_add_test(tests, an_account_never_has_the_whole_crew_and_cancelling_empties_its_queue);
+    tcase_add_test(tests, a_product_is_tuned_once_and_unseen_by_clients);
+    tcase_add_test(tests, the_engine_can_stop_during_a_trial);
     Suite *suite = suite_create("engine_caches");
     suite_add_tcase(suite, tests);
     return suite;
