@@ -71,7 +71,8 @@ bool vyre_settle_launch(vyre_builder *b) {
         uint64_t unit = b->launch_unit == VYRE_LAUNCH_THREADS ? body->group[axis] : 1;
         groups.dims[axis] = (int64_t)vyre_div_up((uint64_t)b->launch[axis], unit);
         body->groups[axis] = (uint32_t)groups.dims[axis];
-        fits &= groups.dims[axis] <= (INT64_C(1) << 32) / body->group[axis];
+        // The compiler's own kernels lay all three axes end to end, and use no global id.
+        fits &= b->is_compiler || groups.dims[axis] <= (INT64_C(1) << 32) / body->group[axis];
     }
     if (!fits || vyre_shape_count(&groups) < 0)
         return vyre_refuse(b, VYRE_E_LIMIT, "Give each thread more to do, or split the work.",

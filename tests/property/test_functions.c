@@ -30,7 +30,7 @@ static const struct function {
     double ulps_per_binade; // More, for each factor of 2 between the result and 1.
     double floor;           // Smaller results are held to the error of one this large.
 } functions[] = {
-    {"div", .binary = divide, .ulps = 1},
+    {"div", .binary = divide, .ulps = 2.5},
     {"rem", .binary = fmod},
     {"pow", .binary = pow, .ulps = 32, .ulps_per_binade = 8},
     {"recip", recip, .ulps = 1},

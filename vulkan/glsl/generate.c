@@ -38,17 +38,15 @@ static void write_features(const struct vyre_writer *w, struct vyre_string *out)
     bool subgroups = w->libraries & VYRE_GLSL_SUBGROUPS;
     // CPU devices claim to round to even, and do not.
     bool f16 = w->uses_f16 && target->float16 && !target->is_cpu;
-    bool bf16 = w->uses_bf16 && target->bfloat16 && !target->is_cpu;
     vyre_append(out, "#version 460\n");
     require(out, true, "EXT_shader_8bit_storage");
     require(out, true, "EXT_shader_16bit_storage");
     require(out, true, "EXT_shader_explicit_arithmetic_types_int64");
     require(out, f16 || w->uses_matrices, "EXT_shader_explicit_arithmetic_types_float16");
-    require(out, bf16, "EXT_shader_explicit_arithmetic_types_int16");
-    require(out, bf16 || w->uses_bf16_matrices, "EXT_bfloat16");
+    require(out, w->uses_bf16_matrices, "EXT_bfloat16");
     require(out, w->uses_matrices, "KHR_memory_scope_semantics");
     require(out, w->uses_matrices, "KHR_cooperative_matrix");
-    require(out, f16 || bf16 || target->keeps_nan, "EXT_spirv_intrinsics");
+    require(out, f16 || target->keeps_nan, "EXT_spirv_intrinsics");
     require(out, w->uses_float_atomics, "EXT_shader_atomic_float");
     require(out, w->uses_wide_atomics, "EXT_shader_atomic_int64");
     require(out, subgroups, "KHR_shader_subgroup_arithmetic");
@@ -56,11 +54,9 @@ static void write_features(const struct vyre_writer *w, struct vyre_string *out)
     require(out, subgroups, "KHR_shader_subgroup_shuffle");
     vyre_append(out, "%s", w->uses_matrices ? "#pragma use_vulkan_memory_model\n" : "");
     set_mode(out, target->keeps_nan, CAPABILITY_KEEP_NAN, MODE_KEEP_NAN, 32);
-    set_mode(out, f16 || (bf16 && target->float16), CAPABILITY_ROUND_TO_EVEN, MODE_ROUND_TO_EVEN,
-             16);
+    set_mode(out, f16, CAPABILITY_ROUND_TO_EVEN, MODE_ROUND_TO_EVEN, 16);
     define(out, target->keeps_nan && !target->is_cpu, "KEEPS_NAN");
     define(out, f16, "NATIVE_F16");
-    define(out, bf16, "NATIVE_BF16");
     define(out, target->is_cpu, "CPU_DEVICE");
 }
 

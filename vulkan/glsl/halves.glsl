@@ -1,17 +1,14 @@
 // Rounds two floats to 16 bits each, to nearest even, and packs them with the first one low.
 
-// Leaves the result in the upper half, and anything in the lower.
+// Leaves the result in the upper half, and anything in the lower. A device's own conversion cannot be
+// told how to round, and NVIDIA's truncates.
 uint round_to_bf16(float x) {
     uint bits = floatBitsToUint(x);
     return isnan(x) ? 0x7fc00000u : bits + 0x7fffu + (bits >> 16 & 1u);
 }
 
 uint pack_bf16(float low, float high) {
-#ifdef NATIVE_BF16
-    return packUint2x16(bfloat16BitsToUintEXT(bf16vec2(vec2(low, high))));
-#else
     return round_to_bf16(low) >> 16 | round_to_bf16(high) & 0xffff0000u;
-#endif
 }
 
 // packHalf2x16 may round either way.

@@ -56,4 +56,10 @@ uint high_product(uint a, uint b) {
 SATURATE(int)
 SATURATE(uint)
 SATURATE(int64_t)
-SATURATE(uint64_t)
+
+// NVIDIA's own conversion is wrong from 2^32 on.
+uint64_t saturate(float x, uint64_t lowest, uint64_t highest, float beyond) {
+    bool halve = x >= beyond * 0.25;
+    int64_t part = saturate(halve ? x * 0.5 : x, 0l, int64_t(highest >> 1), beyond * 0.5);
+    return x >= beyond ? highest : uint64_t(part) << uint(halve);
+}

@@ -153,7 +153,6 @@ static struct vyre_phrase round_pair(struct vyre_writer *w, vyre_value low, vyre
     vyre_type format = (vyre_type)w->instrs[low].attrs[0];
     w->libraries |= VYRE_GLSL_HALVES;
     w->uses_f16 |= format == VYRE_F16;
-    w->uses_bf16 |= format == VYRE_BF16;
     return vyre_spell("pack_%s(%s, %s)", vyre_type_name(format), VYRE_ARG(w, low, 0),
                       high ? VYRE_ARG(w, high, 0) : "0.0");
 }
@@ -301,8 +300,10 @@ void vyre_write_value(struct vyre_writer *w, vyre_value x) {
     if (instr->op == VYRE_OP_CONST || (instr->op == VYRE_OP_SCALAR && !w->notes[x].read))
         return;
     struct vyre_phrase value = expression(w, x);
-    // Or a driver may reorder the arithmetic. Multiply-adds have been formed already.
-    bool precise = instr->type == VYRE_F32 && instr->op >= VYRE_OP_ADD && instr->op <= VYRE_OP_SUB;
+    // Or a driver may reorder sums, and Mesa takes a product with 0 to be 0 even for a NaN.
+    // Multiply-adds have been formed already.
+    unsigned last = w->target->is_cpu ? VYRE_OP_MUL : VYRE_OP_SUB;
+    bool precise = instr->type == VYRE_F32 && instr->op >= VYRE_OP_ADD && instr->op <= last;
     vyre_write(w, "%s%s v%u = %s;", precise ? "precise " : "", vyre_glsl_type(instr->type), x,
                value.text);
 }

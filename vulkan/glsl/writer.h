@@ -33,7 +33,7 @@ struct vyre_writer {
     // What those statements need declared.
     unsigned libraries;
     uint16_t *views; // For each instruction that is memory.
-    bool uses_f16, uses_bf16, uses_float_atomics, uses_wide_atomics;
+    bool uses_f16, uses_float_atomics, uses_wide_atomics;
     bool uses_matrices, uses_bf16_matrices;
     bool orders_buffers; // Its barriers must order accesses to buffers too.
 };
