@@ -26,14 +26,21 @@
 
 // On a subgroup's cooperative matrices, which are square. Their memory is shared u32s, and places
 // in it are counted in units of 16 bytes.
+//
+// - MATRIX is a variable for f32 sums, which start at 0.
+// - MATRIX_LOAD has {pitch, by columns, type, use}, and MATRIX_STORE {pitch, type}.
+// - MATRIX_COMBINE updates its first operand with {ADD or MUL} of both, element by element, or
+//   copies the second if it has no attribute.
+// - MATRIX_EXCESS is the greatest of 0 and x * scale - peaks, over this thread's elements, and
+//   MATRIX_WEIGH sets x to 2 to the power of that difference.
 #define VYRE_MATRIX_OPCODES(X)                                                                    \
-    X(MATRIX, 208, "matrix", K, 0, 0, internal) /* A variable for f32 sums, which start at 0 */   \
-    X(MATRIX_LOAD, 209, "matrix_load", K, 2, 2,                                                   \
-      internal) /* (memory, place) {pitch, by columns, type, use} */                              \
-    X(MATRIX_STORE, 210, "matrix_store", K, 3, 3, internal) /* (memory, place, sums) {pitch} */   \
+    X(MATRIX, 208, "matrix", K, 0, 0, internal)                                                   \
+    X(MATRIX_LOAD, 209, "matrix_load", K, 2, 2, internal)   /* (memory, place) */                 \
+    X(MATRIX_STORE, 210, "matrix_store", K, 3, 3, internal) /* (memory, place, sums) */           \
     X(MATRIX_ADD_PRODUCT, 211, "matrix_add_product", K, 3, 3, internal) /* (sums, left, right) */ \
-    X(MATRIX_SCALE, 212, "matrix_scale", K, 2, 2,                                                 \
-      internal) /* (sums, factors), element by element */
+    X(MATRIX_COMBINE, 212, "matrix_combine", K, 2, 2, internal)                                   \
+    X(MATRIX_EXCESS, 213, "matrix_excess", K, 3, 3, internal) /* (x, scale, peaks) */             \
+    X(MATRIX_WEIGH, 214, "matrix_weigh", K, 3, 3, internal)   /* (x, scale, peaks) */
 
 enum vyre_matrix_use { VYRE_LEFT_FACTOR, VYRE_RIGHT_FACTOR, VYRE_SUMS };
 enum { VYRE_SHARED_BARRIER = 1, VYRE_SUBGROUP_BARRIER };
@@ -72,7 +79,7 @@ static inline bool vyre_is_atomic(unsigned op) {
 }
 
 static inline bool vyre_is_matrix_op(unsigned op) {
-    return op >= VYRE_OP_MATRIX && op <= VYRE_OP_MATRIX_SCALE;
+    return op >= VYRE_OP_MATRIX && op <= VYRE_OP_MATRIX_WEIGH;
 }
 
 static inline bool vyre_is_matrix_access(unsigned op) {

@@ -69,6 +69,48 @@ static vyre_value dequantize_blocks(vyre_builder *b, struct vyre_args *a) {
     return vyre_weigh(b, q, as_column(b, a->in[1]), as_column(b, a->in[2]));
 }
 
+// With so few rows, reading the weights for each is cheaper than unpacking them into memory.
+enum { MOST_DIRECT_ROWS = 4 };
+
+// The bits of 2^23, in whose fraction an integer stands for itself.
+enum { WHOLE_NUMBERS = 150 << 23 };
+
+// The sum along W of the nibbles of words [blocks,W,width], less an f32 `zero`, times x
+// [rows,blocks,W,8]. The result is f32 [rows,blocks,1,width].
+//
+// Converting the nibbles would take longer than reading them. Each stays where it lies, in the
+// fraction of a float, and x is scaled to suit that place.
+static vyre_value sum_words(vyre_builder *b, vyre_value x, vyre_value words, vyre_value zero) {
+    vyre_value halves[] = {vyre_and(b, words, vyre_int(b, 0xffff)),
+                           vyre_shr(b, words, vyre_int(b, 16))};
+    vyre_value sum = VYRE_NO_VALUE;
+    for (int i = 0; i < 8; i++) {
+        int place = 1 << 4 * (i % 4);
+        vyre_value bits = vyre_and(b, vyre_or(b, halves[i / 4], vyre_int(b, WHOLE_NUMBERS)),
+                                   vyre_int(b, WHOLE_NUMBERS | 15 * place));
+        vyre_value weight = vyre_sub(b, vyre_bitcast(b, VYRE_F32, bits),
+                                     vyre_plus(b, vyre_times(b, zero, place), 1 << 23));
+        vyre_value element = vyre_widen(b, vyre_narrow(b, x, 3, (struct vyre_stride){i, 1, 1}));
+        sum = vyre_weigh(b, weight, vyre_times(b, element, 1.0 / place), sum);
+    }
+    return vyre_sum(b, sum, 2);
+}
+
+// Each group of rows is summed first, and so scaled once.
+static vyre_value linear_4bit_direct(vyre_builder *b, const struct vyre_args *a, int64_t groups) {
+    int64_t each = vyre_size(a, 'K') / 8 / groups, width = vyre_size(a, 'N');
+    const struct vyre_shape *per_group = VYRE_SHAPE(groups, 1, width);
+    vyre_value zero = a->in[3] ? vyre_reshape(b, vyre_cast(b, VYRE_I32, a->in[3]), per_group)
+                               : vyre_number(b, VYRE_F32, 0);
+    vyre_value x = vyre_reshape(b, a->in[0], VYRE_SHAPE(vyre_rows(a), groups, each, 8));
+    vyre_value words = vyre_reshape(b, a->in[1], VYRE_SHAPE(groups, each, width));
+    vyre_value y = sum_words(b, x, words, vyre_widen(b, zero));
+    if (a->in[2])
+        y = vyre_mul(b, y, vyre_widen(b, vyre_reshape(b, a->in[2], per_group)));
+    y = vyre_with_leading(b, a, vyre_sum(b, y, 1), VYRE_SHAPE(width));
+    return vyre_weigh(b, vyre_convert(b, a->type, y), VYRE_NO_VALUE, a->in[4]);
+}
+
 static vyre_value linear_4bit(vyre_builder *b, struct vyre_args *a) {
     vyre_value scale = a->in[2], zero = a->in[3];
     int64_t depth = vyre_size(a, 'K'), width = vyre_size(a, 'N');
@@ -78,6 +120,8 @@ static vyre_value linear_4bit(vyre_builder *b, struct vyre_args *a) {
                            "the groups of %s do not divide the columns of %s",
                            vyre_describe_input(b, a, scale ? 2 : 3).text,
                            vyre_describe_input(b, a, 0).text);
+    if (vyre_rows(a) <= MOST_DIRECT_ROWS && depth / groups % 8 == 0)
+        return linear_4bit_direct(b, a, groups);
     const struct vyre_shape *per_group = VYRE_SHAPE(groups, 1, width);
     vyre_value w =
         fields(b, vyre_reshape(b, a->in[1], VYRE_SHAPE(depth / 8, 1, width)), 4, false, 1);
@@ -95,7 +139,20 @@ static vyre_value signed_nibbles(vyre_builder *b, const struct vyre_args *a, vyr
     return vyre_cast(b, a->type, unpack(b, words, 4, true));
 }
 
+// Rows of weights go in blocks, so that a thread can use its elements of x for several.
+static vyre_value matvec_int4_direct(vyre_builder *b, const struct vyre_args *a) {
+    int64_t height = vyre_size(a, 'N'), block = height % 4 ? 1 : 4, each = vyre_size(a, 'K') / 8;
+    vyre_value x = vyre_reshape(b, a->in[0], VYRE_SHAPE(vyre_rows(a), 1, each, 8));
+    vyre_value words = vyre_reshape(b, a->in[1], VYRE_SHAPE(height / block, block, each));
+    words = vyre_xor(b, words, vyre_int(b, 0x88888888)); // Adds 8 to each signed nibble.
+    vyre_value y = sum_words(b, x, vyre_transposed(b, words), vyre_number(b, VYRE_F32, 8));
+    y = vyre_with_leading(b, a, y, VYRE_SHAPE(height));
+    return vyre_convert(b, a->type, vyre_mul(b, y, vyre_widen(b, a->in[2])));
+}
+
 static vyre_value matvec_int4(vyre_builder *b, struct vyre_args *a) {
+    if (vyre_rows(a) <= MOST_DIRECT_ROWS)
+        return matvec_int4_direct(b, a);
     vyre_value w = vyre_transposed(b, signed_nibbles(b, a, a->in[1]));
     return vyre_mul(b, vyre_matmul(b, a->in[0], w), a->in[2]);
 }

@@ -6,11 +6,11 @@
 #ifdef VK_KHR_cooperative_matrix
 
 static bool has_shape(const VkCooperativeMatrixPropertiesKHR *shapes, uint32_t count, uint32_t size,
-                      VkComponentTypeKHR factors) {
+                      VkComponentTypeKHR factors, VkComponentTypeKHR sums) {
     for (const VkCooperativeMatrixPropertiesKHR *s = shapes; s < shapes + count; s++)
         if (s->MSize == size && s->NSize == size && s->KSize == size && s->AType == factors &&
-            s->BType == factors && s->CType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
-            s->ResultType == VK_COMPONENT_TYPE_FLOAT32_KHR && s->scope == VK_SCOPE_SUBGROUP_KHR)
+            s->BType == factors && s->CType == sums && s->ResultType == sums &&
+            s->scope == VK_SCOPE_SUBGROUP_KHR)
             return true;
     return false;
 }
@@ -30,15 +30,18 @@ void vyre_adapter_find_matrices(struct vyre_adapter *adapter, VkInstance instanc
         return;
 
     adapter->matrices_lack = "the device's cooperative matrices have no shape that vyre uses";
+    const VkComponentTypeKHR f16 = VK_COMPONENT_TYPE_FLOAT16_KHR,
+                             f32 = VK_COMPONENT_TYPE_FLOAT32_KHR;
     for (uint32_t size = 8; size <= 16 && size <= target->subgroup_size; size *= 2) {
-        if (!has_shape(shapes, count, size, VK_COMPONENT_TYPE_FLOAT16_KHR))
+        if (!has_shape(shapes, count, size, f16, f32))
             continue;
         adapter->matrices_lack = NULL;
         target->matrix_size = size;
         target->f16_matrices = true;
+        target->f16_sums = has_shape(shapes, count, size, f16, f16);
 #ifdef VK_KHR_shader_bfloat16
         target->bf16_matrices = adapter->features.bfloat16.shaderBFloat16CooperativeMatrix &&
-                                has_shape(shapes, count, size, VK_COMPONENT_TYPE_BFLOAT16_KHR);
+                                has_shape(shapes, count, size, VK_COMPONENT_TYPE_BFLOAT16_KHR, f32);
 #endif
     }
 }

@@ -36,16 +36,21 @@ vyre_value vyre_keys_seen(const struct vyre_attender *a, vyre_value query) {
                         vyre_extent(b, a->keys));
 }
 
-// Scores are kept as powers of two, which saves a product each, unless a mask might then overflow.
-static bool in_bits(const struct vyre_attender *a) {
+bool vyre_scores_in_bits(const struct vyre_attender *a) {
     return a->instr->arg_count == VYRE_MASK && a->instr->attr_count == 1;
+}
+
+vyre_value vyre_score_factor(const struct vyre_attender *a) {
+    double scale = vyre_cell_to_double(VYRE_F32, (vyre_cell)a->instr->attrs[0]);
+    return vyre_const(
+        a->k->b, VYRE_F32,
+        vyre_cell_from_double(VYRE_F32, vyre_scores_in_bits(a) ? scale * M_LOG2E : scale));
 }
 
 vyre_value vyre_score(const struct vyre_attender *a, vyre_value product, vyre_value query,
                       vyre_value key, vyre_value seen) {
     vyre_builder *b = a->k->b;
-    double scale = vyre_cell_to_double(VYRE_F32, (vyre_cell)a->instr->attrs[0]);
-    vyre_value score = vyre_mul(b, product, vyre_float(b, in_bits(a) ? scale * M_LOG2E : scale));
+    vyre_value score = vyre_mul(b, product, vyre_score_factor(a));
     if (a->instr->arg_count > VYRE_MASK) {
         struct vyre_index at = vyre_query_head(a);
         vyre_push_digit(b, &at, query, a->queries);
@@ -56,7 +61,7 @@ vyre_value vyre_score(const struct vyre_attender *a, vyre_value product, vyre_va
 }
 
 vyre_value vyre_weight(const struct vyre_attender *a, vyre_value score, vyre_value peak) {
-    return vyre_unary(a->k->b, in_bits(a) ? VYRE_OP_EXP2 : VYRE_OP_EXP,
+    return vyre_unary(a->k->b, vyre_scores_in_bits(a) ? VYRE_OP_EXP2 : VYRE_OP_EXP,
                       vyre_sub(a->k->b, score, peak));
 }
 

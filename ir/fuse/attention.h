@@ -20,6 +20,9 @@ struct vyre_index vyre_key_head(const struct vyre_attender *a);
 
 // How many keys a query sees.
 vyre_value vyre_keys_seen(const struct vyre_attender *a, vyre_value query);
+// Scores are kept as powers of two, which saves a product each, unless a mask might then overflow.
+bool vyre_scores_in_bits(const struct vyre_attender *a);
+vyre_value vyre_score_factor(const struct vyre_attender *a);
 // A product as a score. If `seen` is set, keys from there on score -inf.
 vyre_value vyre_score(const struct vyre_attender *a, vyre_value product, vyre_value query,
                       vyre_value key, vyre_value seen);

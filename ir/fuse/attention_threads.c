@@ -9,7 +9,7 @@
 enum {
     WIDEST_TEAM = 32,
     MOST_HELD = VYRE_MAX_HEAD_WIDTH / WIDEST_TEAM,
-    MOST_KEYS = 4,
+    MOST_KEYS = 8,
     ENOUGH_GROUPS = 256
 };
 

@@ -19,9 +19,10 @@ static uint32_t number_index(struct vyre_fused *k, struct vyre_index index) {
 }
 
 // Larger whole numbers are often lengths, as the divisor of a mean is, so they go in as extents.
+// Unsigned ones are more often masks and shifts, which are best folded into the code.
 static vyre_value constant(vyre_builder *b, vyre_type type, vyre_cell cell) {
     double value = vyre_cell_to_double(type, cell);
-    if (value <= 4 || value > VYRE_MAX_ELEMENTS || value != floor(value))
+    if (type == VYRE_U32 || value <= 4 || value > VYRE_MAX_ELEMENTS || value != floor(value))
         return vyre_const(b, type, cell);
     return VYRE_EMIT(b, .op = (vyre_opcode)VYRE_OP_EXTENT, .type = type, VYRE_ATTRS((int64_t)cell));
 }

@@ -113,9 +113,9 @@ void vyre_add_product(const struct vyre_workshop *w, vyre_value sums, vyre_value
     EMIT(w, MATRIX_ADD_PRODUCT, VYRE_VALUES(sums, left, right));
 }
 
-void vyre_store_sums(const struct vyre_workshop *w, vyre_value sums, vyre_value place,
-                     uint32_t pitch) {
-    EMIT(w, MATRIX_STORE, VYRE_VALUES(w->pool, place, sums), VYRE_ATTRS(pitch));
+void vyre_store_sums(const struct vyre_workshop *w, vyre_value sums, vyre_type type,
+                     vyre_value place, uint32_t pitch) {
+    EMIT(w, MATRIX_STORE, VYRE_VALUES(w->pool, place, sums), VYRE_ATTRS(pitch, type));
 }
 
 void vyre_subgroup_barrier(const struct vyre_workshop *w) {
@@ -143,7 +143,7 @@ static vyre_value open_strip_loop(const struct vyre_workshop *w, const struct vy
     for (uint32_t i = 0; i < count; i++) {
         vyre_if(b, vyre_eq(b, strip, vyre_u32(b, i)));
         for (uint32_t j = 0; j < width; j++)
-            vyre_store_sums(w, sums->matrices[i * width + j],
+            vyre_store_sums(w, sums->matrices[i * width + j], VYRE_F32,
                             vyre_add(b, place, vyre_u32(b, j * w->side / VYRE_WORDS_IN_UNIT)),
                             pitch);
         vyre_end(b);

@@ -72,8 +72,8 @@ struct vyre_sums {
 struct vyre_sums vyre_start_sums(const struct vyre_workshop *w, uint32_t rows, uint32_t columns);
 void vyre_add_product(const struct vyre_workshop *w, vyre_value sums, vyre_value left,
                       vyre_value right);
-void vyre_store_sums(const struct vyre_workshop *w, vyre_value sums, vyre_value place,
-                     uint32_t pitch);
+void vyre_store_sums(const struct vyre_workshop *w, vyre_value sums, vyre_type type,
+                     vyre_value place, uint32_t pitch);
 void vyre_subgroup_barrier(const struct vyre_workshop *w);
 
 // The units of the pool that vyre_deliver_sums() needs for each subgroup.

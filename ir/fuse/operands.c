@@ -10,6 +10,7 @@ enum {
     TILE = 128,           // About the side of a group's share of a product.
     FEW_GROUPS = 200,     // They leave a large GPU waiting for memory.
     VERY_FEW_GROUPS = 48, // They leave most of one with nothing to do.
+    ENOUGH_TILES = 256,
     PLENTY_OF_GROUPS = 1024,
     SHORTEST_DEPTH = 512, // Of a part of a product.
     FEWEST_KEYS = 1024,   // In a part of attention.
@@ -138,8 +139,7 @@ static int64_t count_parts(int64_t batches, int64_t rows, int64_t depth, int64_t
     int64_t share = tiles < VERY_FEW_GROUPS ? 2 : 8;
     int64_t most = VYRE_MIN(depth / SHORTEST_DEPTH, depth / (share * VYRE_MIN(rows, columns)));
     most = (int64_t)vyre_power_of_2_up((uint64_t)most / 2 + 1); // Which seldom needs padding.
-    return tiles < FEW_GROUPS && most >= 4 ? VYRE_MIN(most, (int64_t)(PLENTY_OF_GROUPS / tiles))
-                                           : 1;
+    return tiles < FEW_GROUPS && most >= 4 ? VYRE_MIN(most, (int64_t)(ENOUGH_TILES / tiles)) : 1;
 }
 
 static vyre_value times_matrix(struct vyre_rewriter *r, vyre_value x, vyre_value y, int64_t batches,

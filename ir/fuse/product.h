@@ -26,5 +26,5 @@ uint64_t vyre_product_groups(const struct vyre_product *p, uint32_t rows, uint32
 vyre_value vyre_place_tile(vyre_builder *b, const struct vyre_product *p,
                            const uint32_t breadths[2], vyre_value firsts[2]);
 
-void vyre_multiply_by_threads(struct vyre_fused *k, const struct vyre_product *p);
+void vyre_multiply_by_threads(struct vyre_fused *k, const struct vyre_product *whole);
 void vyre_multiply_by_subgroups(struct vyre_fused *k, const struct vyre_product *p);

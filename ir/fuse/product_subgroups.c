@@ -3,9 +3,6 @@
 #include "ir/fuse/matrices.h"
 #include "ir/fuse/product.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 enum { ENOUGH_GROUPS = 120, MOST_TILINGS = 4, WIDEST_BLOCK = 8 };
 
 // Sizes are in matrices.
@@ -18,7 +15,7 @@ struct tiling {
 // The best come first, and smaller ones serve products that those would not fit or spread widely.
 static const struct tiling tilings[] = {
     {{2, 2}, {4, 4}, 4, 1}, {{2, 2}, {4, 4}, 2, 2}, {{2, 4}, {4, 4}, 2, 1}, {{2, 4}, {4, 2}, 4, 1},
-    {{2, 2}, {2, 4}, 4, 1}, {{2, 2}, {2, 2}, 4, 2}, {{1, 4}, {2, 2}, 4, 1}, {{1, 4}, {1, 2}, 4, 1},
+    {{2, 2}, {2, 4}, 4, 1}, {{2, 2}, {2, 2}, 4, 2}, {{1, 4}, {2, 2}, 4, 1}, {{1, 4}, {1, 1}, 8, 1},
     {{2, 2}, {1, 1}, 4, 2}, {{1, 4}, {1, 1}, 4, 2}, {{1, 2}, {1, 1}, 4, 2}, {{1, 1}, {1, 1}, 2, 1},
 };
 
@@ -66,10 +63,6 @@ static bool suits(const struct vyre_target *target, const struct vyre_product *p
 
 static struct tiling choose_tiling(const struct vyre_fused *k, const struct vyre_product *p) {
     const struct vyre_target *target = k->g->p->target;
-    struct tiling x;
-    if (getenv("XT") && sscanf(getenv("XT"), "%u,%u,%u,%u,%u,%u", x.subgroups, x.subgroups + 1,
-                               x.block, x.block + 1, &x.step, &x.stages) == 6)
-        return x; // EXPERIMENT
     uint64_t most = vyre_product_groups(p, 2 * target->matrix_size, 2 * target->matrix_size);
     uint64_t least_groups = target->is_cpu ? 1 : VYRE_MIN(ENOUGH_GROUPS, most);
     const struct tiling *found[MOST_TILINGS] = {&tilings[VYRE_LEN(tilings) - 1]};

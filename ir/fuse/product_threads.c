@@ -1,7 +1,6 @@
 // A matrix product without cooperative matrices: tiles of the operands pass through shared memory,
 // and each thread keeps a block of the result in registers.
 #include "ir/fuse/product.h"
-#include <stdlib.h>
 
 enum { SIDE = 16, RUN = 4, MOST_PLACES = 8, ENOUGH_GROUPS = 128 };
 
@@ -96,7 +95,7 @@ static void multiply_tiles(struct product *p, vyre_value deep) {
 static void advance(struct product *p, vyre_value current, vyre_value next) {
     enum { MOST_FETCHES = 32 };
     vyre_builder *b = p->k->b;
-    struct fetch fetched[2][MOST_FETCHES];
+    struct fetch fetched[2][MOST_FETCHES] = {0};
     for (int s = 0; s < 2; s++)
         for (uint32_t i = 0; i < fetches(p, &p->sides[s]); i++)
             fetched[s][i] = fetch(p, &p->sides[s], next, i);
@@ -153,8 +152,6 @@ static void choose_tiles(struct product *p, const struct vyre_product *whole) {
     for (unsigned tiling = vyre_tuned_tiling(p->k, whole, count); tiling; tiling--)
         halve_block(p);
     p->step = VYRE_MIN(left->places, right->places) == MOST_PLACES ? 8 : 16;
-    if (getenv("XF"))
-        p->step = atoi(getenv("XF")); // EXPERIMENT
 }
 
 void vyre_multiply_by_threads(struct vyre_fused *k, const struct vyre_product *whole) {

@@ -18,7 +18,7 @@ static uint32_t ideal_holding(const struct vyre_fused *k) {
     if (group->count < BUSY || k->g->p->target->cpu_layouts)
         return group->count < BUSY ? 4 : 16;
     if (group->column_chunk)
-        return 8;
+        return 16;
     return large_inputs > 1 || group->size * MOST_HELD > MOST_UNROLLED / 4 ? 16 : MOST_HELD;
 }
 

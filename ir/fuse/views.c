@@ -1,6 +1,8 @@
 // Where in its operand each kind of view finds an element.
 #include "ir/fuse/kernel.h"
 
+enum { MOST_FIELDS = 8 };
+
 static struct vyre_index through_transpose(vyre_builder *b, const struct vyre_instr *instr,
                                            struct vyre_index at) {
     int rank = instr->shape->rank, place[VYRE_MAX_RANK] = {0};
@@ -46,8 +48,11 @@ static struct vyre_index through_slice(vyre_builder *b, const struct vyre_instr 
     for (int axis = 0; axis < shape.rank; axis++, run += 3) {
         if (run[1] == 1 && run[2] == from->dims[axis])
             continue;
-        vyre_value coordinate = vyre_scaled(b, vyre_coordinate(b, at, &shape, axis),
-                                            (uint64_t)run[1], vyre_extent(b, (uint64_t)run[0]));
+        // Slices of a short axis are often the fields of a record, which one load can fetch.
+        uint64_t start = (uint64_t)run[0];
+        vyre_value coordinate = vyre_scaled(
+            b, vyre_coordinate(b, at, &shape, axis), (uint64_t)run[1],
+            from->dims[axis] <= MOST_FIELDS ? vyre_u32(b, start) : vyre_extent(b, start));
         at = move_to(b, at, &shape, axis, coordinate, from->dims[axis]);
     }
     return at;

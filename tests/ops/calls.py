@@ -313,9 +313,14 @@ def quant(x, n):
         "dequantize_blocks": [{"packed": words(3, n), **x.named("scales mins", 3)}],
         "linear_4bit": [
             packed,
+            {**packed, "x": x(5, 8 * n), "scale": x(2, 5)},
+            {**packed, "scale": x(n or 1, 5), "zero": x.within(0, 16, n or 1, 5, dtype="u4")},
             {**packed, "scale": x(4, 5), "zero": x.within(0, 16, 4, 5, dtype="u4"), "bias": x(5)},
         ],
-        "matvec_int4": [{"x": x(8 * n), "weight": words(5, n), "scale": x(5)}],
+        "matvec_int4": [
+            {"x": x(*rows, 8 * n), "weight": words(height, n), "scale": x(height)}
+            for rows, height in (((), 5), ((2,), 8), ((5,), 3))
+        ],
         "matmul_int4": [{"a": words(3, n), "b": words(5, n), "a_scale": x(3), "b_scale": x(5)}],
         "gptq_round": [{"x": x(3, n, scale=9), "scale": x.within(1, 3, n), "max_val": 7}],
         "gptq_sdclip": [{"x": x(3, n), "k": 1.5}],

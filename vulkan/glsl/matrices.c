@@ -13,11 +13,18 @@ static struct vyre_phrase matrix_type(struct vyre_writer *w, vyre_type type, int
 }
 
 // Only the compiler makes these, with places inside its own shared memory, so they have no guards.
-static void write_access(struct vyre_writer *w, vyre_value x, const char *verb, vyre_value matrix,
-                         bool by_columns) {
-    vyre_write(w, "coopMat%s(v%u, %s, %s, %u, gl_CooperativeMatrixLayout%sMajor);", verb, matrix,
-               VYRE_ARG(w, x, 0), VYRE_ARG(w, x, 1), (unsigned)w->instrs[x].attrs[0],
+static void write_access(struct vyre_writer *w, vyre_value x, const char *verb,
+                         struct vyre_phrase matrix, bool by_columns) {
+    vyre_write(w, "coopMat%s(%s, %s, %s, %u, gl_CooperativeMatrixLayout%sMajor);", verb,
+               matrix.text, VYRE_ARG(w, x, 0), VYRE_ARG(w, x, 1), (unsigned)w->instrs[x].attrs[0],
                by_columns ? "Column" : "Row");
+}
+
+// Opens a loop over the elements that this thread holds, and gives x * scale - peaks for one.
+static struct vyre_phrase each_difference(struct vyre_writer *w, vyre_value x) {
+    const vyre_value *args = w->instrs[x].args;
+    vyre_write(w, "for (int i = 0; i < v%u.length(); i++)", args[0]);
+    return vyre_spell("fma(v%u[i], %s, -v%u[i])", args[0], VYRE_ARG(w, x, 1), args[2]);
 }
 
 void vyre_write_matrix(struct vyre_writer *w, vyre_value x) {
@@ -34,15 +41,30 @@ void vyre_write_matrix(struct vyre_writer *w, vyre_value x) {
     case VYRE_OP_MATRIX_LOAD:
         vyre_write(w, "%s v%u;", matrix_type(w, (vyre_type)instr->attrs[2], instr->attrs[3]).text,
                    x);
-        write_access(w, x, "Load", x, instr->attrs[1]);
+        write_access(w, x, "Load", vyre_spell("v%u", x), instr->attrs[1]);
         break;
     case VYRE_OP_MATRIX_STORE:
-        write_access(w, x, "Store", args[2], false);
+        write_access(w, x, "Store",
+                     vyre_spell("%s(v%u)",
+                                matrix_type(w, (vyre_type)instr->attrs[1], VYRE_SUMS).text,
+                                args[2]),
+                     false);
         break;
     case VYRE_OP_MATRIX_ADD_PRODUCT:
         vyre_write(w, "v%u = coopMatMulAdd(v%u, v%u, v%u);", args[0], args[1], args[2], args[0]);
         break;
+    case VYRE_OP_MATRIX_EXCESS:
+        vyre_write(w, "float v%u = 0.0;", x);
+        vyre_write(w, "    v%u = max(v%u, %s);", x, x, each_difference(w, x).text);
+        break;
+    case VYRE_OP_MATRIX_WEIGH:
+        vyre_write(w, "    v%u[i] = exp2(%s);", args[0], each_difference(w, x).text);
+        break;
     default:
-        vyre_write(w, "v%u = v%u * v%u;", args[0], args[0], args[1]);
+        if (instr->attr_count)
+            vyre_write(w, "v%u = v%u %c v%u;", args[0], args[0],
+                       instr->attrs[0] == VYRE_OP_ADD ? '+' : '*', args[1]);
+        else
+            vyre_write(w, "v%u = v%u;", args[0], args[1]);
     }
 }
