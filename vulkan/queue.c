@@ -19,8 +19,12 @@ static VkResult create_parts(struct vyre_queue *queue) {
         result = vkCreateSemaphore(device->handle, &semaphore, NULL, &queue->timeline);
     if (result == VK_SUCCESS && (device->adapter.can & VYRE_CAN_TIMESTAMPS))
         result = vkCreateQueryPool(device->handle, &queries, NULL, &queue->timestamps);
-    for (int i = 0; i < VYRE_QUEUE_DEPTH && result == VK_SUCCESS; i++)
-        result = vyre_encoder_create(&queue->encoders[i], device, queue->pool, false);
+    for (int i = 0; i < VYRE_QUEUE_DEPTH && result == VK_SUCCESS; i++) {
+        result = vkCreateCommandPool(device->handle, &pool, NULL, &queue->encoder_pools[i]);
+        if (result == VK_SUCCESS)
+            result =
+                vyre_encoder_create(&queue->encoders[i], device, queue->encoder_pools[i], false);
+    }
     return result;
 }
 
@@ -46,8 +50,10 @@ void vyre_queue_destroy(struct vyre_queue *queue) {
         return;
     VkDevice device = queue->device->handle;
     vkQueueWaitIdle(queue->handle);
-    for (int i = 0; i < VYRE_QUEUE_DEPTH; i++)
+    for (int i = 0; i < VYRE_QUEUE_DEPTH; i++) {
         vyre_encoder_destroy(&queue->encoders[i]);
+        vkDestroyCommandPool(device, queue->encoder_pools[i], NULL);
+    }
     vkDestroyQueryPool(device, queue->timestamps, NULL);
     vkDestroySemaphore(device, queue->timeline, NULL);
     vkDestroyCommandPool(device, queue->pool, NULL);
@@ -61,16 +67,27 @@ static void stamp(struct vyre_queue *queue, uint32_t slot, uint32_t which) {
                             queue->timestamps, 2 * slot + which);
 }
 
-struct vyre_encoder *vyre_queue_begin(struct vyre_queue *queue, uint64_t serial, bool timed) {
+static struct vyre_encoder *begin(struct vyre_queue *queue, uint64_t serial, bool timed,
+                                  struct vyre_hazards *hazards) {
     uint32_t slot = serial % VYRE_QUEUE_DEPTH;
-    vyre_hazards_forget(&queue->hazards, queue->finished);
-    queue->hazards.serial = serial;
+    hazards->serial = serial;
     queue->timed[slot] = timed && queue->timestamps;
     if (queue->timed[slot])
         vkResetQueryPool(queue->device->handle, queue->timestamps, 2 * slot, 2);
-    vyre_encoder_begin(&queue->encoders[slot], &queue->hazards);
+    vyre_encoder_begin(&queue->encoders[slot], hazards);
     stamp(queue, slot, 0);
     return &queue->encoders[slot];
+}
+
+struct vyre_encoder *vyre_queue_begin(struct vyre_queue *queue, uint64_t serial, bool timed) {
+    vyre_hazards_forget(&queue->hazards, queue->finished);
+    return begin(queue, serial, timed, &queue->hazards);
+}
+
+struct vyre_encoder *vyre_queue_begin_apart(struct vyre_queue *queue, uint64_t serial,
+                                            struct vyre_hazards *hazards) {
+    hazards->unknown = serial;
+    return begin(queue, serial, true, hazards);
 }
 
 VkResult vyre_queue_submit(struct vyre_queue *queue, uint64_t serial) {

@@ -9,7 +9,8 @@
 struct vyre_queue {
     struct vyre_device *device;
     VkQueue handle;
-    VkCommandPool pool;
+    VkCommandPool pool; // For clips. Each encoder has its own, so that threads can record at once.
+    VkCommandPool encoder_pools[VYRE_QUEUE_DEPTH];
     VkSemaphore timeline;
     VkQueryPool timestamps; // Or none.
     struct vyre_encoder encoders[VYRE_QUEUE_DEPTH];
@@ -27,6 +28,10 @@ void vyre_queue_destroy(struct vyre_queue *queue); // It must be idle.
 // These two may be left to another thread, but must come in the order of the serials.
 struct vyre_encoder *vyre_queue_begin(struct vyre_queue *queue, uint64_t serial, bool timed);
 VkResult vyre_queue_submit(struct vyre_queue *queue, uint64_t serial);
+// Begins a timed one out of order, with a thread's own hazards, and after all that came before. The
+// owner must set `hazards.unknown` to its serial.
+struct vyre_encoder *vyre_queue_begin_apart(struct vyre_queue *queue, uint64_t serial,
+                                            struct vyre_hazards *hazards);
 
 // Brings `finished` up to date, without blocking.
 VkResult vyre_queue_poll(struct vyre_queue *queue);

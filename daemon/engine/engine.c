@@ -50,7 +50,7 @@ void engine_lose_device(struct vyre_engine *engine, VkResult result) {
     if (engine->stats.lost)
         return;
     engine->stats.lost = true;
-    aide_stop(&engine->lanes[LANE_SHORT].scribe);
+    lanes_stop_recording(engine);
     warn(engine, "the device is lost (VkResult %d)", (int)result);
     for (struct lane *lane = engine->lanes; lane < engine->lanes + LANE_COUNT; lane++)
         for (uint64_t serial = lane->retired + 1; serial <= lane->queue.submitted; serial++) {

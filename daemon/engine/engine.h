@@ -79,6 +79,7 @@ struct vyre_engine_stats {
     uint64_t jobs_queued;
     uint64_t jobs_done, jobs_failed; // Of vyre_stream_submit(), as are the launches.
     uint64_t launches, submissions, device_ns;
+    uint64_t weaves; // Submissions that interleave several streams' long jobs.
     uint64_t plans_made, pipelines_compiled, pipelines_from_disk, cache_bytes;
     uint64_t products_tuned; // Classes of them.
 };

@@ -21,11 +21,28 @@ static bool record_batches(void *context, uint64_t serial) {
     return true;
 }
 
+// They leave half of the cores to the loop and the clients, unless a test insists.
+static vyre_status start_weavers(struct lane *lane, struct vyre_error *error) {
+    const struct tuning *tuning = &lane->engine->tuning;
+    uint64_t count = VYRE_MIN(tuning->weavers, MOST_WEAVERS);
+    if (tuning->spin_ns)
+        count = VYRE_MIN(count, (uv_available_parallelism() - 1) / 2);
+    vyre_status status = VYRE_OK;
+    while (status == VYRE_OK && lane->weaver_count < count) {
+        struct weaver *weaver = &lane->weavers[lane->weaver_count++];
+        weaver->lane = lane;
+        weaver->aide = (struct aide){weaver_record, weaver, tuning->spin_ns};
+        status = aide_start(&weaver->aide, error);
+    }
+    return status;
+}
+
 static vyre_status open_lane(struct vyre_engine *engine, enum lane_id id,
                              struct vyre_error *error) {
     struct lane *lane = &engine->lanes[id];
     const struct tuning *tuning = &engine->tuning;
     lane->engine = engine;
+    pthread_mutex_init(&lane->handing, NULL);
     lane->other = &engine->lanes[LANE_COUNT - 1 - id];
     vyre_status status =
         vyre_queue_create(&lane->queue, engine->device, engine->device->queues[id], error);
@@ -41,6 +58,8 @@ static vyre_status open_lane(struct vyre_engine *engine, enum lane_id id,
     bool has_core = !tuning->spin_ns || uv_available_parallelism() >= CORES_FOR_SCRIBE;
     if (status == VYRE_OK && id == LANE_SHORT && tuning->rush_jobs && has_core)
         status = aide_start(&lane->scribe, error);
+    if (status == VYRE_OK && id == LANE_LONG && !tuning->no_slicing)
+        status = start_weavers(lane, error);
     return status;
 }
 
@@ -49,11 +68,16 @@ vyre_status lanes_open(struct vyre_engine *engine, struct vyre_error *error) {
     return status == VYRE_OK ? open_lane(engine, LANE_LONG, error) : status;
 }
 
+void lanes_stop_recording(struct vyre_engine *engine) {
+    aide_stop(&engine->lanes[LANE_SHORT].scribe);
+    for (int i = 0; i < MOST_WEAVERS; i++)
+        aide_stop(&engine->lanes[LANE_LONG].weavers[i].aide);
+}
+
 void lanes_stop(struct vyre_engine *engine) {
-    for (int i = 0; i < LANE_COUNT; i++) {
-        aide_stop(&engine->lanes[i].scribe);
+    lanes_stop_recording(engine);
+    for (int i = 0; i < LANE_COUNT; i++)
         aide_stop(&engine->lanes[i].waiter);
-    }
 }
 
 void lanes_close(struct vyre_engine *engine) {

@@ -7,6 +7,7 @@
 #include "vulkan/queue.h"
 
 #define FLIGHT_PARTS 64
+#define MOST_WEAVERS (VYRE_QUEUE_DEPTH - 1)
 
 struct part {
     struct job *job;
@@ -20,10 +21,20 @@ struct flight {
     uint32_t part_count;
     double estimate;
     bool timed, loops;
-    bool is_probe;  // It is one piece of a cue that has never been measured.
+    bool is_probe; // It is one piece of a cue that has never been measured.
+    bool is_woven;
     uint32_t stops; // Places where work in the other lane can hold it up.
     uint64_t sent_at;
     uint64_t other_finished; // The other lane's count when it was sent.
+    uint64_t serial;         // Its own, once it has been recorded.
+};
+
+// A thread that records woven flights.
+struct weaver {
+    struct lane *lane;
+    struct aide aide;
+    struct vyre_hazards hazards;
+    atomic_bool busy;
 };
 
 struct lane {
@@ -33,6 +44,9 @@ struct lane {
 
     // In a rush of short jobs, the driver's share of the work goes to a thread of its own.
     struct aide scribe;
+    struct weaver weavers[MOST_WEAVERS]; // For the long lane.
+    uint32_t weaver_count;
+    pthread_mutex_t handing;       // Held while flights go to the driver.
     atomic_uint_fast64_t recorded; // The last serial that the driver has been given.
     _Atomic VkResult failure;
     uint64_t rush;   // How many jobs have lately come close together.
@@ -64,11 +78,35 @@ static inline void lane_restart_clock(struct lane *lane, uint64_t now) {
 }
 
 vyre_status lanes_open(struct vyre_engine *engine, struct vyre_error *error);
-void lanes_stop(struct vyre_engine *engine); // Their threads.
+void lanes_stop_recording(struct vyre_engine *engine);
+void lanes_stop(struct vyre_engine *engine); // All their threads.
 void lanes_close(struct vyre_engine *engine);
+
+// --- Making flights. Each lane_issue call sends one, if it can.
+
+// The stream whose work should go next, or NULL.
+struct vyre_stream *lane_pick(struct vyre_engine *engine, enum lane_id id);
+struct cut lane_cut_for(const struct vyre_stream *stream);
+
+struct flight *flight_open(struct lane *lane);
+// Adds the job's work up to `to`, which it then has behind it.
+void flight_add_part(struct flight *flight, enum lane_id id, struct job *job, struct position to,
+                     double estimate);
+// Counts it as submitted, and gives its serial.
+uint64_t flight_close(struct lane *lane, struct flight *flight);
+// Once it is recorded, on any thread. The driver gets it after all earlier ones.
+void flight_submit(struct lane *lane, uint64_t serial);
+
+bool lane_issue_batch(struct vyre_engine *engine);
+bool lane_issue_slices(struct vyre_engine *engine);
+enum weave_outcome { NOTHING_TO_WEAVE, WEAVERS_BUSY, WOVEN };
+enum weave_outcome lane_issue_weave(struct vyre_engine *engine);
+bool weaver_record(void *context, uint64_t serial); // For a weaver's aide.
 
 // Records and submits the short lane's next batch. Only the loop may use clips.
 void lane_record_batch(struct lane *lane, bool on_loop);
+
+// --- The loop's turn
 
 // Sends ready work to the lanes that have room.
 void lanes_issue(struct vyre_engine *engine);

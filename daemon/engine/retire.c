@@ -81,7 +81,8 @@ static void learn(struct vyre_engine *engine, const struct flight *flight, doubl
         forget(flight);
         return;
     }
-    if (stopped || (!known && !flight->is_probe))
+    // Woven launches overlap, so their time says nothing of any one.
+    if (stopped || flight->is_woven || (!known && !flight->is_probe))
         return;
 
     // All transfers of a kind share a pace, which only a large one on its own can tell.

@@ -42,6 +42,43 @@ START_TEST(every_group_runs_once_however_the_launch_is_cut) {
 }
 END_TEST
 
+static const char *const looms[] = {"", ",fallbacks", ",lose-device-after=40"};
+
+START_TEST(woven_chains_keep_their_order) {
+    enum { LINKS = 50, JOBS = 30, N = 100 };
+    // No chain counts as short, and every link as small, however slow the machine.
+    char testing[160];
+    snprintf(testing, sizeof testing,
+             "weavers=3,short-us=0,slice-us=600000,turn-us=600000,slack-us=9000000%s", looms[_i]);
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = testing});
+    struct vyre_executable *advance = rig_program(&rig, rig_advance, N);
+    struct vyre_buffer *xs[RIG_MAX_USERS];
+    for (int u = 0; u < RIG_MAX_USERS; u++)
+        xs[u] = user_buffer(rig_user(&rig, NULL), 4 * N);
+    uint32_t want[RIG_MAX_USERS] = {0};
+    for (uint32_t job = 0; job < JOBS * RIG_MAX_USERS; job++) {
+        uint32_t u = job % RIG_MAX_USERS;
+        struct vyre_binding bindings[LINKS][2];
+        struct vyre_task tasks[LINKS];
+        for (uint32_t i = 0; i < LINKS; i++) {
+            bindings[i][0] = (struct vyre_binding)ON(xs[u]);
+            bindings[i][1] = (struct vyre_binding){.scalar = job + i};
+            tasks[i] = (struct vyre_task){VYRE_TASK_RUN, advance, bindings[i], 2};
+            want[u] = want[u] * 3 + job + i + N - 1;
+        }
+        user_submit(&rig.users[u], tasks, LINKS);
+    }
+    bool loses = strstr(testing, "lose");
+    for (int u = 0; u < RIG_MAX_USERS; u++) {
+        user_expect(&rig.users[u], rig.users[u].sent, loses ? VYRE_E_DEVICE_LOST : VYRE_OK);
+        ck_assert(loses || user_word(&rig.users[u], xs[u], N - 1) == want[u]);
+    }
+    ck_assert_uint_gt(rig_stats(&rig).weaves, 0);
+    rig_stop(&rig);
+}
+END_TEST
+
 // Returns once the job is on the device.
 static uint64_t start(struct user *user, const char *text, int64_t n, struct vyre_buffer *x) {
     struct rig *rig = user->rig;
@@ -205,6 +242,7 @@ END_TEST
 Suite *test_suite(void) {
     TCase *tests = tcase_create("scheduling");
     tcase_add_loop_test(tests, every_group_runs_once_however_the_launch_is_cut, 0, VYRE_LEN(cuts));
+    tcase_add_loop_test(tests, woven_chains_keep_their_order, 0, VYRE_LEN(looms));
     tcase_add_loop_test(tests, short_jobs_pass_a_launch_that_would_take_days, 0, 2);
     tcase_add_test(tests, a_launch_is_measured_again_when_a_scalar_makes_it_long);
     tcase_add_test(tests, cancelling_stops_a_running_kernel_and_its_readers_only);
