@@ -89,7 +89,7 @@ static void unpublish_all(const struct soak *soak, vyre_client *client) {
 
 struct levels await_levels(const struct soak *soak, vyre_client *client,
                            const struct levels *before) {
-    for (uint64_t deadline = now_ms() + PATIENCE_MS / 4;; usleep(50 * 1000)) {
+    for (uint64_t deadline = now_ms() + 60 * 1000;; usleep(50 * 1000)) {
         unpublish_all(soak, client);
         struct levels now = measure_levels(soak, client);
         const char *name = NULL;

@@ -22,12 +22,17 @@ enum {
     REPORT_MS = 30 * 1000,
     // One that has waited this long is spared, or killing would hide every hang.
     SPARED_AFTER_MS = 5000,
+    // On a slow machine all wait long. So a long wait is a hang only if everyone has stopped, or if
+    // the others have had this many results each meanwhile.
+    PATIENCE_MS = 120 * 1000,
+    MOST_OVERTAKINGS = 40,
 };
 
 struct supervisor {
     struct soak *soak;
     struct random random;
     unsigned count;
+    uint64_t checks, checked_ms; // The count when it was last seen to rise, and the time.
     struct worker {
         pid_t pid; // Or 0.
         uint64_t stalled_until_ms;
@@ -48,16 +53,21 @@ uint64_t now_ms(void) {
     return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
+void note_beginning(struct soak *soak, unsigned number) {
+    soak->began[number].checks = soak->checks;
+    soak->began[number].ms = now_ms();
+}
+
 vyre_client *soak_connect(const struct soak *soak) {
     vyre_client *client;
-    struct vyre_connect_params params = {.socket = soak->socket, .timeout_ms = PATIENCE_MS};
+    struct vyre_connect_params params = {.socket = soak->socket};
     MUST(vyre_connect(&params, &client, &error));
     return client;
 }
 
 static void hire(struct supervisor *s, unsigned number) {
     uint64_t seed = random_bits(&s->random);
-    s->soak->busy_since_ms[number] = now_ms();
+    note_beginning(s->soak, number);
     pid_t pid = fork();
     if (pid < 0)
         err(1, "cannot start a client");
@@ -82,7 +92,7 @@ static bool reap(struct worker *worker, bool killed) {
 static void harass(struct supervisor *s) {
     unsigned number = (unsigned)random_int(&s->random, 0, s->count - 1);
     struct worker *victim = &s->workers[number];
-    if (s->soak->busy_since_ms[number] + SPARED_AFTER_MS < now_ms())
+    if (s->soak->began[number].ms + SPARED_AFTER_MS < now_ms())
         return;
     if (one_in(&s->random, 3)) {
         kill(victim->pid, SIGSTOP);
@@ -93,6 +103,20 @@ static void harass(struct supervisor *s) {
         reap(victim, true);
         s->soak->kills++;
     }
+}
+
+static void look_for_hang(struct supervisor *s, unsigned number) {
+    const struct soak *soak = s->soak;
+    uint64_t began_ms = soak->began[number].ms, checks_before = soak->began[number].checks;
+    if (s->checks != soak->checks) {
+        s->checks = soak->checks;
+        s->checked_ms = now_ms();
+    }
+    if (began_ms + PATIENCE_MS < now_ms() &&
+        (s->checked_ms + PATIENCE_MS < now_ms() ||
+         s->checks - checks_before > (uint64_t)MOST_OVERTAKINGS * s->count))
+        errx(1, "a client has waited for %d s, while the others had %" PRIu64 " results",
+             PATIENCE_MS / 1000, s->checks - checks_before);
 }
 
 // Gives how many are at work.
@@ -106,6 +130,8 @@ static unsigned tend(struct supervisor *s) {
             kill(worker->pid, SIGCONT);
             worker->stalled_until_ms = 0;
         }
+        if (worker->pid)
+            look_for_hang(s, i);
         working += worker->pid != 0;
     }
     return working;
@@ -160,9 +186,8 @@ int main(int argc, char **argv) {
         }
     }
     soak->stopping = true;
-    for (uint64_t deadline = now_ms() + 2 * PATIENCE_MS; tend(&s); usleep(TICK_US))
-        if (now_ms() > deadline)
-            errx(1, "a client hangs");
+    while (tend(&s))
+        usleep(TICK_US);
 
     levels = await_levels(soak, client, &before);
     report(soak, began_ms, &levels);

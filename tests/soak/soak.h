@@ -7,10 +7,7 @@
 #include <sys/types.h>
 #include <vyre/client.h>
 
-enum {
-    MOST_WORKERS = 256,
-    PATIENCE_MS = 180 * 1000, // A longer wait is a hang.
-};
+enum { MOST_WORKERS = 256 };
 
 #define SOAK_COUNTS(X) \
     X(jobs) X(checks) X(connections) X(programs) X(cancels) X(publications) X(stalls) X(kills)
@@ -22,7 +19,9 @@ struct soak {
     bool on_gpu;
 
     atomic_bool stopping;
-    atomic_uint_fast64_t busy_since_ms[MOST_WORKERS];
+    struct {
+        atomic_uint_fast64_t ms, checks;
+    } began[MOST_WORKERS]; // The clock and the count, when each began what it is doing.
 #define AS_FIELD(name) atomic_uint_fast64_t name;
     SOAK_COUNTS(AS_FIELD)
 #undef AS_FIELD
@@ -40,6 +39,7 @@ vyre_status expect_status(vyre_status status, vyre_status allowed, const char *c
                           const struct vyre_error *error);
 
 uint64_t now_ms(void);
+void note_beginning(struct soak *soak, unsigned number);
 vyre_client *soak_connect(const struct soak *soak);
 
 // Every name that the workers publish starts with this, and the supervisor's pid.

@@ -209,7 +209,7 @@ static void cancel(struct worker *w) {
     size_t behind = submit_steps(w);
     MAY(VYRE_E_TIMEOUT, vyre_wait(w->client, job, (int)ONE_OF(&w->random, 0, 1, 5, 50), &error));
     MUST(vyre_cancel(w->client, job, &error));
-    if (MAY(VYRE_E_CANCELLED, vyre_wait(w->client, job, PATIENCE_MS, &error))) {
+    if (MAY(VYRE_E_CANCELLED, vyre_wait(w->client, job, VYRE_FOREVER, &error))) {
         w->soak->cancels++;
     } else {
         // Each thread ends with a * id + b.
@@ -245,7 +245,7 @@ static void share(struct worker *w) {
     char name[64];
     snprintf(name, sizeof name, SOAK_NAME "%u", w->soak->supervisor, any_word(w) % NAMES);
     vyre_publication *publication;
-    MUST(vyre_attach_or_claim(w->client, name, PATIENCE_MS, &publication, &error));
+    MUST(vyre_attach_or_claim(w->client, name, VYRE_FOREVER, &publication, &error));
     if (!publication || one_in(&w->random, 4))
         publish_pattern(w, name);
     if (one_in(&w->random, 4))
@@ -267,7 +267,7 @@ static void hand_off(struct worker *w) {
     MUST(vyre_handoff_offer(given, 1000, &token, &error));
     if (!MAY(VYRE_E_NOT_FOUND, vyre_handoff_accept(other, &token, &taken, &error))) {
         MUST(vyre_handoff_pass(given, &error));
-        MUST(vyre_handoff_wait(taken, PATIENCE_MS, &error));
+        MUST(vyre_handoff_wait(taken, VYRE_FOREVER, &error));
         check(w, taken, w->words, "a buffer that was handed off");
     }
     vyre_buffer_destroy(given);
@@ -279,7 +279,7 @@ static void fail_a_job(struct worker *w) {
     struct vyre_arg args[] = {vyre_arg_buffer(small, 0), vyre_arg_cell(1), vyre_arg_cell(1)};
     vyre_job job;
     vyre_status status = MAY(VYRE_E_ARGUMENT, vyre_run(w->step, args, 3, &job, &error));
-    if (!status && !MAY(VYRE_E_ARGUMENT, vyre_wait(w->client, job, PATIENCE_MS, &error)))
+    if (!status && !MAY(VYRE_E_ARGUMENT, vyre_wait(w->client, job, VYRE_FOREVER, &error)))
         errx(1, "a job ran on a buffer that is too small");
     vyre_buffer_destroy(small);
     run_steps(w);
@@ -336,7 +336,7 @@ void work(struct soak *soak, unsigned number, uint64_t seed) {
         errx(1, "a client could not start");
     open_connection(&w);
     do {
-        soak->busy_since_ms[number] = now_ms();
+        note_beginning(soak, number);
         act(&w);
     } while (!soak->stopping && !one_in(&w.random, 500));
     // It leaves with jobs under way, and without a goodbye.
