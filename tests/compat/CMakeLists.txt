@@ -1,0 +1,1 @@
+vyre_pytest(compat ${CMAKE_CURRENT_SOURCE_DIR})
