@@ -23,6 +23,8 @@ bench_program(call SOURCES clients/call.c USES bench_must)
 bench_program(idle SOURCES clients/idle.c USES bench_must)
 bench_program(first-run SOURCES clients/first_run.c USES bench_must)
 bench_program(replay SOURCES clients/replay.c USES bench_must)
+bench_program(limits SOURCES clients/limits.c ../limits/floods.c
+              USES bench_must vyre_vulkan vyre_test_process)
 bench_program(planning SOURCES clients/planning.c USES bench_must vyre_compiler)
 
 # At small sizes, to see that they run and that their results are right. No target is judged.

@@ -148,42 +148,6 @@ START_TEST(any_name_and_constant_can_be_printed) {
     vyre_program_destroy(callee);
 }
 
-// The text is `before`, `opening` many times, `middle`, `closing` as many times, and a brace.
-static const struct {
-    const char *before, *opening, *middle, *closing;
-    int fine, too_many;
-} floods[] = {
-    {"kernel k() { let a = ", "(", "1", ")", VYRE_MAX_TEXT_DEPTH, 100000},
-    {"kernel k() { let a = ", "-", "1", "", VYRE_MAX_TEXT_DEPTH, 100000},
-    {"kernel k() { let a = ", "abs(", "1", ")", VYRE_MAX_TEXT_DEPTH, 100000},
-    {"kernel k() { ", "if true {", "", "}", VYRE_MAX_NESTING, 100000},
-    {"kernel k() { if true {}", " else if true {}", "", "", VYRE_MAX_NESTING - 1, 100000},
-    {"kernel k() { let a = global_id.x", " + 1", "", "", 30000, 100000},
-    {"kernel k() { let ", "a", " = 1", "", VYRE_MAX_NAME, VYRE_MAX_NAME + 1},
-    {"tensor t() { let a = iota(shape=[", "1,", "])", "", VYRE_MAX_RANK, 100000},
-};
-
-START_TEST(limits_are_named) {
-    for (int excessive = 0; excessive < 2; excessive++) {
-        int count = excessive ? floods[_i].too_many : floods[_i].fine;
-        struct vyre_string text = {0};
-        vyre_append(&text, "%s", floods[_i].before);
-        for (int i = 0; i <= 2 * count; i++)
-            vyre_append(&text, "%s",
-                        i < count    ? floods[_i].opening
-                        : i == count ? floods[_i].middle
-                                     : floods[_i].closing);
-        vyre_append(&text, "}");
-        vyre_program *program;
-        struct vyre_error error = {0};
-        ck_assert_int_eq(parse_text(text.text, text.length, &program, &error),
-                         excessive ? VYRE_E_LIMIT : VYRE_OK);
-        ck_assert(!excessive || strstr(error.cause, "limit of"));
-        vyre_program_destroy(program);
-        vyre_string_free(&text);
-    }
-}
-
 START_TEST(overlong_text_is_refused_unread) {
     vyre_program *program;
     ck_assert_int_eq(vyre_parse("", VYRE_MAX_TEXT_BYTES + 1, NULL, 0, &program, NULL),
@@ -200,7 +164,6 @@ Suite *test_suite(void) {
     tcase_add_loop_test(cases, any_editor_gives_the_same_program, 0, VYRE_LEN(savings));
     tcase_add_test(cases, what_is_not_text_is_refused);
     tcase_add_test(cases, any_name_and_constant_can_be_printed);
-    tcase_add_loop_test(cases, limits_are_named, 0, VYRE_LEN(floods));
     tcase_add_test(cases, overlong_text_is_refused_unread);
     suite_add_tcase(suite, cases);
     return suite;

@@ -1,9 +1,9 @@
 // bench-planning OPS: the time and memory that it takes to plan a transformer of that many ops.
 #include "measure.h"
 #include "must.h"
+#include "target.h"
 
 #include "ir/base/math.h"
-#include "ir/plan.h"
 
 #include <err.h>
 #include <limits.h>
@@ -13,20 +13,6 @@
 #include <vyre/ops.h>
 
 enum { TOKENS = 128, HEADS = 8, HEAD_WIDTH = 64, WIDTH = HEADS * HEAD_WIDTH, RUNS = 5 };
-
-static const struct vyre_target desktop_gpu = {
-    .max_group_size = 1024,
-    .max_shared_bytes = 48 << 10,
-    .max_bindings = 30,
-    .max_binding_bytes = UINT32_MAX,
-    .binding_alignment = 16,
-    .max_constants = 64,
-    .subgroup_size = 32,
-    .keeps_nan = true,
-    .atomic_float = true,
-    .atomic_64 = true,
-    .float16 = true,
-};
 
 static vyre_value weight(vyre_builder *b, const struct vyre_shape *shape) {
     char name[32];
