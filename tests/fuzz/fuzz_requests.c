@@ -20,6 +20,7 @@
 enum {
     MOST_FRAMES = 256,
     LARGEST_FRAME = 8192,
+    TOKEN_LENGTH = 32,
     PATIENCE_MS = 1000, // An input may ask for endless work, which leaving must stop.
     MOST_LOOKS = 20000, // For what it held to come back, a millisecond apart.
 };
@@ -165,6 +166,17 @@ static void greet(struct vyre_channel *channel) {
     MUST(vyre_channel_put(channel, &VYRE_REQUEST(HELLO, 0, .hello = &hello)->base, &error));
 }
 
+// An offer that was passed outlives its maker, until it is accepted or lapses.
+static void accept_offer(ProtobufCBinaryData data) {
+    struct vyre_token token = {0};
+    vyre_buffer *buffer;
+    if (data.len == TOKEN_LENGTH) {
+        memcpy(token.text, data.data, data.len);
+        vyre_handoff_accept(witness.client, &token, &buffer, NULL);
+        vyre_buffer_destroy(buffer);
+    }
+}
+
 // Gives how far it says that the requests are done.
 static uint64_t check_reply(struct vyre_frame frame) {
     Vyre__Reply *reply = vyre__reply__unpack(NULL, frame.size, frame.bytes);
@@ -174,6 +186,7 @@ static uint64_t check_reply(struct vyre_frame frame) {
     if (reply->error)
         vyre_error_decode(reply->error, &error);
     accepted(error.code, &error);
+    accept_offer(reply->data);
     uint64_t done = reply->done;
     vyre__reply__free_unpacked(reply, NULL);
     return done;
@@ -194,10 +207,10 @@ static void converse(struct vyre_channel *channel, uint64_t last) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    // An input that spells the secret would get it back.
-    if (!size || memmem(data, size, SECRET, sizeof SECRET / 2))
-        return 0;
     size_t starts[MOST_FRAMES + 1], count = find_frames(data, size, starts);
+    // An input that spells the secret would get it back.
+    if (!size || count == MOST_FRAMES || memmem(data, size, SECRET, sizeof SECRET / 2))
+        return 0;
     struct vyre_channel channel;
     greet(&channel);
     vyre_queue_push(&channel.out, data, starts[count]);
