@@ -60,6 +60,7 @@ struct cue {
     const struct task *task;
     struct pace *pace;
     struct pace *scales; // What `pace` is chosen from for each play, or NULL.
+    double woven_ns;     // Its estimate, for a weaver, which may not look at the pace.
     bool loops;          // So it can be stopped, and its time may depend on the data.
     // The last cue of a repeat copies a word to this place. Unless it is 0, `back_to` comes next.
     uint32_t back_to;

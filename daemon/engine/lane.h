@@ -7,7 +7,7 @@
 #include "vulkan/queue.h"
 
 #define FLIGHT_PARTS 64
-#define MOST_WEAVERS (VYRE_QUEUE_DEPTH - 1)
+#define MOST_WEAVERS (VYRE_QUEUE_DEPTH - 2)
 
 struct part {
     struct job *job;
@@ -34,6 +34,7 @@ struct weaver {
     struct lane *lane;
     struct aide aide;
     struct vyre_hazards hazards;
+    double slice_ns, since_barrier;
     atomic_bool busy;
 };
 
@@ -99,7 +100,7 @@ void flight_submit(struct lane *lane, uint64_t serial);
 
 bool lane_issue_batch(struct vyre_engine *engine);
 bool lane_issue_slices(struct vyre_engine *engine);
-enum weave_outcome { NOTHING_TO_WEAVE, WEAVERS_BUSY, WOVEN };
+enum weave_outcome { NOTHING_TO_WEAVE, LOOM_FULL, WOVEN };
 enum weave_outcome lane_issue_weave(struct vyre_engine *engine);
 bool weaver_record(void *context, uint64_t serial); // For a weaver's aide.
 

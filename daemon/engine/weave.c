@@ -9,8 +9,7 @@
 enum {
     MOST_STRANDS = 8,
     MOST_TRIED = 2 * MOST_STRANDS,
-    LEAST_CUES = 4,    // In a strand.
-    MOST_IN_ROUND = 2, // Cues of one strand between two barriers.
+    LEAST_CUES = 4, // In a strand.
 };
 
 // A run of a job's cues.
@@ -20,21 +19,24 @@ struct strand {
     double ns;
 };
 
-// Small enough that a round of all strands still makes a slice. False if there are too few.
+// Takes a quarter of a turn's worth of cues that need no cutting. False if those are too few to be
+// worth weaving, unless they finish a chain.
 static bool find_strand(const struct vyre_stream *stream, struct strand *strand) {
     struct job *job = stream->next;
     struct cut cut = lane_cut_for(stream);
-    double small = (double)cut.slice_ns / MOST_STRANDS;
     *strand = (struct strand){job, job->at.cue};
-    for (; !job->at.unit && strand->end < job->script->cue_count; strand->end++) {
-        const struct cue *cue = &job->script->cues[strand->end];
-        double ns = pace_ns(cue->pace, cue->command.units);
-        if (!cue->pace->known || cue->flag || ns > small || strand->ns > (double)cut.turn_ns / 4)
+    while (!job->at.unit && strand->end < job->script->cue_count &&
+           strand->ns < (double)cut.turn_ns / 4) {
+        struct cue *cue = &job->script->cues[strand->end];
+        cue->woven_ns = pace_ns(cue->pace, cue->command.units);
+        if (!cue->pace->known || cue->flag || cue->woven_ns > (double)cut.slice_ns)
             break;
-        strand->ns += ns;
+        strand->ns += cue->woven_ns;
+        strand->end++;
     }
     uint32_t count = strand->end - job->at.cue;
-    return count >= LEAST_CUES || (count && job->started && strand->end == job->script->cue_count);
+    return count >= LEAST_CUES ||
+           (count && job->at.cue >= LEAST_CUES && strand->end == job->script->cue_count);
 }
 
 // Takes the streams in the policy's order, and none if the first has other work.
@@ -52,14 +54,21 @@ static uint32_t gather(struct vyre_engine *engine, struct strand strands[MOST_ST
     return count;
 }
 
-// True if the part has more to do.
-static bool encode_round(struct vyre_encoder *encoder, const struct part *part, uint32_t *next) {
-    for (int i = 0; i < MOST_IN_ROUND && *next < part->to.cue; i++, ++*next) {
-        const struct vyre_command *command = &part->job->script->cues[*next].command;
-        if (!vyre_encode(encoder, command, 0, command->units))
-            break;
+// Records a part's cues up to its next barrier, and adds others where short jobs would wait too
+// long. True if it has more.
+static bool encode_round(struct weaver *weaver, struct vyre_encoder *encoder,
+                         const struct part *part, uint32_t *next) {
+    for (; *next < part->to.cue; ++*next) {
+        const struct cue *cue = &part->job->script->cues[*next];
+        if (weaver->since_barrier + cue->woven_ns > PACE_LEEWAY * weaver->slice_ns) {
+            vyre_encode_barrier(encoder);
+            weaver->since_barrier = 0;
+        }
+        if (!vyre_encode(encoder, &cue->command, 0, cue->command.units))
+            return true;
+        weaver->since_barrier += cue->woven_ns;
     }
-    return *next < part->to.cue;
+    return false;
 }
 
 bool weaver_record(void *context, uint64_t serial) {
@@ -72,9 +81,10 @@ bool weaver_record(void *context, uint64_t serial) {
         next[i] = flight->parts[i].from.cue;
     for (bool more = true; more;) {
         vyre_encode_barrier(encoder);
+        weaver->since_barrier = 0;
         more = false;
         for (uint32_t i = 0; i < flight->part_count; i++)
-            more |= encode_round(encoder, &flight->parts[i], &next[i]);
+            more |= encode_round(weaver, encoder, &flight->parts[i], &next[i]);
     }
     flight_submit(lane, serial);
     weaver->busy = false;
@@ -85,18 +95,20 @@ bool weaver_record(void *context, uint64_t serial) {
 enum weave_outcome lane_issue_weave(struct vyre_engine *engine) {
     struct lane *lane = &engine->lanes[LANE_LONG];
     struct strand strands[MOST_STRANDS] = {0};
-    bool room = lane->weaver_count && lane_depth(lane) <= lane->weaver_count;
+    bool room = lane->weaver_count && lane_depth(lane) <= lane->weaver_count + 1;
+    if (!room && lane->flights[lane->queue.submitted % VYRE_QUEUE_DEPTH].is_woven)
+        return LOOM_FULL;
     uint32_t count = room ? gather(engine, strands) : 0;
     if (count < 2)
         return NOTHING_TO_WEAVE;
     struct weaver *weaver = lane->weavers;
     while (weaver->busy)
         if (++weaver == lane->weavers + lane->weaver_count)
-            return WEAVERS_BUSY;
+            return LOOM_FULL;
 
     struct flight *flight = flight_open(lane);
     flight->timed = flight->is_woven = true;
-    lane->piece_ns = (double)lane_cut_for(strands[0].job->stream).slice_ns;
+    lane->piece_ns = weaver->slice_ns = (double)lane_cut_for(strands[0].job->stream).slice_ns;
     for (const struct strand *strand = strands; strand < strands + count; strand++)
         flight_add_part(flight, LANE_LONG, strand->job, (struct position){strand->end, 0},
                         strand->ns);

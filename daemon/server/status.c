@@ -58,7 +58,7 @@ static json_t *describe_daemon(const struct server *server, bool sees_all, json_
     vyre_engine_stats(server->engine, &stats);
     const struct vyre_device_info *device = stats.device;
     return json_pack("{ss sI ss s{so ss so ss sI sb sb ss*} sI s{sI sI sI sI}"
-                     " s{sI sI sI sI sI sI sI sI sI} s{sI sI} s{sI sI} s{sI} s{sI sI} sb so so}",
+                     " s{sI sI sI sI sI sI sI sI sI sI} s{sI sI} s{sI sI} s{sI} s{sI sI} sb so so}",
         "version", VYRE_VERSION,
         "uptime_ns", AS_JSON(uv_hrtime() - server->started_ns),
         "health", server_health(server),
@@ -83,6 +83,7 @@ static json_t *describe_daemon(const struct server *server, bool sees_all, json_
             "queued", AS_JSON(stats.jobs_queued),
             "launches", AS_JSON(stats.launches),
             "submissions", AS_JSON(stats.submissions),
+            "weaves", AS_JSON(stats.weaves),
             "device_ns", AS_JSON(stats.device_ns),
             "queue_ns", AS_JSON(server->jobs.queue_ns),
             "compile_ns", AS_JSON(server->jobs.compile_ns),

@@ -300,10 +300,9 @@ void vyre_write_value(struct vyre_writer *w, vyre_value x) {
     if (instr->op == VYRE_OP_CONST || (instr->op == VYRE_OP_SCALAR && !w->notes[x].read))
         return;
     struct vyre_phrase value = expression(w, x);
-    // Or a driver may reorder sums, and Mesa takes a product with 0 to be 0 even for a NaN.
-    // Multiply-adds have been formed already.
-    unsigned last = w->target->is_cpu ? VYRE_OP_MUL : VYRE_OP_SUB;
-    bool precise = instr->type == VYRE_F32 && instr->op >= VYRE_OP_ADD && instr->op <= last;
+    // Or a driver may reorder sums and products, and take a NaN times 0 to be 0. Multiply-adds have
+    // been formed already.
+    bool precise = instr->type == VYRE_F32 && instr->op >= VYRE_OP_ADD && instr->op <= VYRE_OP_MUL;
     vyre_write(w, "%s%s v%u = %s;", precise ? "precise " : "", vyre_glsl_type(instr->type), x,
                value.text);
 }
