@@ -3,6 +3,8 @@
 
 #include "ir/base/math.h"
 
+#include <math.h>
+
 // A step in priority is this factor in weight, so the lowest is slowed but never starved.
 #define PRIORITY_FACTOR 8.0
 #define STRIKES_TO_SUSPEND 3
@@ -121,8 +123,8 @@ void policy_want(struct policy *policy, struct share *stream, enum lane_id lane,
     }
 }
 
-static struct share *pick_stream(struct share *account, enum lane_id lane, bool strict,
-                                 double slack, uint64_t now) {
+static struct share *pick_stream(struct share *account, enum lane_id lane, double slack,
+                                 uint64_t now) {
     double least = share_at(account->members.first)->time;
     account->floor = VYRE_MAX(account->floor, least);
     // A debt is paid to each of the other streams in turn, so among many, one stall of the device
@@ -133,29 +135,35 @@ static struct share *pick_stream(struct share *account, enum lane_id lane, bool 
         place(debtor);
     }
     EACH (stream, &account->members, struct share, link) {
-        if (stream->lane == lane &&
-            (!strict || (stream->time - least) * stream_weight(stream) <= slack))
+        if (stream->lane == lane && (stream->time - least) * stream_weight(stream) <= slack)
             return stream;
     }
     return NULL;
 }
 
-struct share *policy_pick(struct policy *policy, enum lane_id lane, bool strict, uint64_t now) {
-    double slack = (double)policy->tuning->slack_ns;
+static struct share *pick(struct policy *policy, enum lane_id lane, double slack, uint64_t now) {
     const struct share *least = NULL;
     EACH (account, &policy->root.members, struct share, link) {
         if (now < account->suspended_until)
             continue;
         least = least ? least : account;
         policy->root.floor = VYRE_MAX(policy->root.floor, least->time);
-        struct share *stream = pick_stream(account, lane, strict, slack, now);
-        if (stream &&
-            (!strict || (account->time - least->time) * account_weight(stream) <= slack)) {
+        struct share *stream = pick_stream(account, lane, slack, now);
+        if (stream && (account->time - least->time) * account_weight(stream) <= slack) {
             stream->since = now;
             return stream;
         }
     }
     return NULL;
+}
+
+struct share *policy_pick(struct policy *policy, enum lane_id lane, bool strict, uint64_t now) {
+    return pick(policy, lane, strict ? (double)policy->tuning->slack_ns : INFINITY, now);
+}
+
+struct share *policy_pick_rider(struct policy *policy, uint64_t now) {
+    const struct tuning *tuning = policy->tuning;
+    return pick(policy, LANE_LONG, (double)(tuning->slack_ns + tuning->credit_ns), now);
 }
 
 bool policy_is_contested(const struct policy *policy, const struct share *stream, uint64_t now) {

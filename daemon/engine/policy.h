@@ -58,6 +58,9 @@ void policy_want(struct policy *policy, struct share *stream, enum lane_id lane,
 // The stream to serve next in a lane, or NULL. If `strict`, none that is far ahead of another
 // that has work.
 struct share *policy_pick(struct policy *policy, enum lane_id lane, bool strict, uint64_t now);
+// A stream to weave with the one that was picked. It may be further ahead, since it costs that one
+// little, and one that is owed time would otherwise always go alone.
+struct share *policy_pick_rider(struct policy *policy, uint64_t now);
 // Whether another stream has long work, or had some a moment ago.
 bool policy_is_contested(const struct policy *policy, const struct share *stream, uint64_t now);
 

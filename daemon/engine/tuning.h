@@ -14,7 +14,7 @@
     X(batch_ns, "batch-us", MICROSECOND, 120, 4000)                    \
     X(short_depth, "short-depth", 1, 3, 2)                             \
     X(rush_jobs, "rush-jobs", 1, 16, 0)                                \
-    X(weavers, "weavers", 1, 4, 0)                                     \
+    X(weavers, "weavers", 1, 3, 0)                                     \
     X(timed_every, "timed-every", 1, 8, 1)                             \
     X(slice_ns, "slice-us", MICROSECOND, 1000, 20000)                  \
     X(shared_slice_ns, "shared-slice-us", MICROSECOND, 85, 4000)       \

@@ -43,11 +43,13 @@ static bool find_strand(const struct vyre_stream *stream, struct strand *strand)
 static uint32_t gather(struct vyre_engine *engine, struct strand strands[MOST_STRANDS]) {
     struct vyre_stream *tried[MOST_TRIED];
     uint32_t count = 0, tries = 0;
-    while (count < MOST_STRANDS && tries < (count ? MOST_TRIED : 1) &&
-           (tried[tries] = lane_pick(engine, LANE_LONG))) {
-        struct vyre_stream *stream = tried[tries++];
+    for (struct vyre_stream *stream = lane_pick(engine, LANE_LONG); stream;) {
+        tried[tries++] = stream;
         count += find_strand(stream, &strands[count]);
         policy_want(&engine->policy, &stream->share, LANE_RUNNING, engine->now);
+        if (!count || count == MOST_STRANDS || tries == MOST_TRIED)
+            break;
+        stream = OWNER(policy_pick_rider(&engine->policy, engine->now), struct vyre_stream, share);
     }
     while (tries--)
         policy_want(&engine->policy, &tried[tries]->share, LANE_LONG, engine->now);

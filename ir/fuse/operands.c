@@ -8,6 +8,8 @@ enum {
     ALIGNMENT = 8,        // Elements.
     MUCH_REUSED = 512,    // Uses of each element, which pay for copying it.
     TILE = 128,           // About the side of a group's share of a product.
+    THIN = 16,            // Rows, which may meet a transposed matrix...
+    NARROW_TILE = 32,     // ...in tiles this wide.
     FEW_GROUPS = 200,     // They leave a large GPU waiting for memory.
     VERY_FEW_GROUPS = 48, // They leave most of one with nothing to do.
     ENOUGH_TILES = 256,
@@ -132,9 +134,11 @@ static vyre_value aligned(vyre_builder *b, vyre_value x, int inner, int64_t dept
 }
 
 // A product with few tiles and a long inner dimension is the sum of several shallower ones.
-static int64_t count_parts(int64_t batches, int64_t rows, int64_t depth, int64_t columns) {
+static int64_t count_parts(int64_t batches, int64_t rows, int64_t depth, int64_t columns,
+                           bool right_runs_deep) {
+    uint64_t width = right_runs_deep && rows <= THIN ? NARROW_TILE : TILE;
     uint64_t tiles = (uint64_t)batches * vyre_div_up((uint64_t)rows, TILE) *
-                     vyre_div_up((uint64_t)columns, TILE);
+                     vyre_div_up((uint64_t)columns, width);
     // Its parts' results should be small beside its operands, unless the device would be idle.
     int64_t share = tiles < VERY_FEW_GROUPS ? 2 : 8;
     int64_t most = VYRE_MIN(depth / SHORTEST_DEPTH, depth / (share * VYRE_MIN(rows, columns)));
@@ -145,7 +149,8 @@ static int64_t count_parts(int64_t batches, int64_t rows, int64_t depth, int64_t
 static vyre_value times_matrix(struct vyre_rewriter *r, vyre_value x, vyre_value y, int64_t batches,
                                int64_t rows, int64_t depth, int64_t columns) {
     vyre_builder *b = r->b;
-    int64_t parts = count_parts(batches, rows, depth, columns);
+    int64_t parts =
+        count_parts(batches, rows, depth, columns, vyre_is_transposed(b->instrs.items, y));
     bool reused = VYRE_MIN(rows, columns) >= MUCH_REUSED && !r->target->is_cpu;
     uint64_t grain = parts > 1 ? 8 * ALIGNMENT : reused ? ALIGNMENT : 1;
     int64_t each = (int64_t)vyre_round_up(vyre_div_up((uint64_t)depth, (uint64_t)parts), grain);
