@@ -11,6 +11,25 @@
 #define READS (VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT)
 #define SETS_IN_POOL 64
 
+static VkResult add_set_pool(struct vyre_encoder *encoder) {
+    VkDescriptorPool *pools =
+        realloc(encoder->set_pools, (encoder->set_pool_count + 1) * sizeof(VkDescriptorPool));
+    if (!pools)
+        return VK_ERROR_OUT_OF_HOST_MEMORY;
+    encoder->set_pools = pools;
+    const VkDescriptorPoolSize sizes[] = {
+        {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, SETS_IN_POOL * VYRE_MAX_DESCRIPTORS},
+        {VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, SETS_IN_POOL}};
+    VkDescriptorPoolCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
+                                       .maxSets = SETS_IN_POOL,
+                                       .poolSizeCount = VYRE_LEN(sizes),
+                                       .pPoolSizes = sizes};
+    VkResult result = vkCreateDescriptorPool(encoder->device->handle, &info, NULL,
+                                             &pools[encoder->set_pool_count]);
+    encoder->set_pool_count += result == VK_SUCCESS;
+    return result;
+}
+
 VkResult vyre_encoder_create(struct vyre_encoder *encoder, const struct vyre_device *device,
                              VkCommandPool pool, bool is_clip) {
     *encoder = (struct vyre_encoder){.device = device, .pool = pool, .is_clip = is_clip};
@@ -19,7 +38,10 @@ VkResult vyre_encoder_create(struct vyre_encoder *encoder, const struct vyre_dev
                                         .level = is_clip ? VK_COMMAND_BUFFER_LEVEL_SECONDARY
                                                          : VK_COMMAND_BUFFER_LEVEL_PRIMARY,
                                         .commandBufferCount = 1};
-    return vkAllocateCommandBuffers(device->handle, &info, &encoder->buffer);
+    VkResult result = vkAllocateCommandBuffers(device->handle, &info, &encoder->buffer);
+    // A submission that cannot be recorded loses the device, so most should allocate nothing.
+    return result == VK_SUCCESS && !is_clip && !device->push_descriptors ? add_set_pool(encoder)
+                                                                         : result;
 }
 
 void vyre_encoder_destroy(struct vyre_encoder *encoder) {
@@ -71,25 +93,6 @@ void vyre_encode_barrier(struct vyre_encoder *encoder) {
 void vyre_encode_release(struct vyre_encoder *encoder) {
     if (encoder->wrote_mapped)
         barrier(encoder, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
-}
-
-static VkResult add_set_pool(struct vyre_encoder *encoder) {
-    VkDescriptorPool *pools =
-        realloc(encoder->set_pools, (encoder->set_pool_count + 1) * sizeof(VkDescriptorPool));
-    if (!pools)
-        return VK_ERROR_OUT_OF_HOST_MEMORY;
-    encoder->set_pools = pools;
-    const VkDescriptorPoolSize sizes[] = {
-        {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, SETS_IN_POOL * VYRE_MAX_DESCRIPTORS},
-        {VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, SETS_IN_POOL}};
-    VkDescriptorPoolCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
-                                       .maxSets = SETS_IN_POOL,
-                                       .poolSizeCount = VYRE_LEN(sizes),
-                                       .pPoolSizes = sizes};
-    VkResult result = vkCreateDescriptorPool(encoder->device->handle, &info, NULL,
-                                             &pools[encoder->set_pool_count]);
-    encoder->set_pool_count += result == VK_SUCCESS;
-    return result;
 }
 
 static VkResult allocate_set(struct vyre_encoder *encoder, VkDescriptorSet *set) {

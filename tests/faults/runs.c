@@ -191,8 +191,10 @@ static vyre_status something_new(struct run *run, struct vyre_error *error) {
     snprintf(text, sizeof text, "kernel k(x: out u32[1]) threads(1) group(1) { x[0] = %u }",
              ++count);
     vyre_module *module;
-    vyre_buffer *x;
+    vyre_buffer *x, *shared;
     TRY(connect_to(run, &run->client, error));
+    TRY(create(run, 4, true, &shared, error));
+    TRY(expect_last(shared, 0, error));
     TRY(load(run, text, &module, error));
     TRY(create(run, 5 << 20, false, &x, error));
     struct vyre_arg last = vyre_arg_buffer(x, (5 << 20) - 4);

@@ -124,10 +124,8 @@ END_TEST
 
 START_TEST(each_of_the_drivers_allocations_fails) {
     start_faulty("");
-    for (int persists = 0; persists < 2; persists++) {
+    for (int persists = 0; persists < 2; persists++)
         sweep(run_something_new, FAULT_VULKAN, persists, CODE(DEVICE_MEMORY));
-        sweep(run_everything, FAULT_VULKAN, persists, CODE(DEVICE_MEMORY));
-    }
 }
 END_TEST
 
