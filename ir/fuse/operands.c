@@ -8,14 +8,14 @@ enum {
     ALIGNMENT = 8,        // Elements.
     MUCH_REUSED = 512,    // Uses of each element, which pay for copying it.
     TILE = 128,           // About the side of a group's share of a product.
-    THIN = 16,            // Rows, which may meet a transposed matrix...
-    NARROW_TILE = 32,     // ...in tiles this wide.
+    THIN = 16,            // Rows, which meet a matrix...
+    NARROW_TILE = 64,     // ...in tiles this wide.
     FEW_GROUPS = 200,     // They leave a large GPU waiting for memory.
     VERY_FEW_GROUPS = 48, // They leave most of one with nothing to do.
     ENOUGH_TILES = 256,
     PLENTY_OF_GROUPS = 1024,
     SHORTEST_DEPTH = 512, // Of a part of a product.
-    FEWEST_KEYS = 1024,   // In a part of attention.
+    FEWEST_KEYS = 512,    // In a part of attention.
 };
 
 static bool derive_exactness(const struct vyre_rewriter *r, const struct vyre_instr *instr) {
@@ -134,9 +134,8 @@ static vyre_value aligned(vyre_builder *b, vyre_value x, int inner, int64_t dept
 }
 
 // A product with few tiles and a long inner dimension is the sum of several shallower ones.
-static int64_t count_parts(int64_t batches, int64_t rows, int64_t depth, int64_t columns,
-                           bool right_runs_deep) {
-    uint64_t width = right_runs_deep && rows <= THIN ? NARROW_TILE : TILE;
+static int64_t count_parts(int64_t batches, int64_t rows, int64_t depth, int64_t columns) {
+    uint64_t width = rows <= THIN ? NARROW_TILE : TILE;
     uint64_t tiles = (uint64_t)batches * vyre_div_up((uint64_t)rows, TILE) *
                      vyre_div_up((uint64_t)columns, width);
     // Its parts' results should be small beside its operands, unless the device would be idle.
@@ -149,8 +148,7 @@ static int64_t count_parts(int64_t batches, int64_t rows, int64_t depth, int64_t
 static vyre_value times_matrix(struct vyre_rewriter *r, vyre_value x, vyre_value y, int64_t batches,
                                int64_t rows, int64_t depth, int64_t columns) {
     vyre_builder *b = r->b;
-    int64_t parts =
-        count_parts(batches, rows, depth, columns, vyre_is_transposed(b->instrs.items, y));
+    int64_t parts = count_parts(batches, rows, depth, columns);
     bool reused = VYRE_MIN(rows, columns) >= MUCH_REUSED && !r->target->is_cpu;
     uint64_t grain = parts > 1 ? 8 * ALIGNMENT : reused ? ALIGNMENT : 1;
     int64_t each = (int64_t)vyre_round_up(vyre_div_up((uint64_t)depth, (uint64_t)parts), grain);
@@ -174,7 +172,10 @@ vyre_value vyre_rewrite_product(struct vyre_rewriter *r, vyre_value x, vyre_valu
     const struct vyre_shape *left = vyre_shape_of(b, x);
     int last = left->rank - 1;
     int64_t rows = left->dims[last - 1], columns = vyre_shape_of(b, y)->dims[last];
-    if (rows == 1)
+    // A sum down columns takes two launches, where a wide product can do with one.
+    bool wide = vyre_has_matrices(r->target, vyre_type_of(b, y)) &&
+                columns >= FEW_GROUPS * NARROW_TILE && !vyre_is_transposed(b->instrs.items, y);
+    if (rows == 1 && !wide)
         return times_vector(r, y, x, false);
     if (columns == 1)
         return times_vector(r, x, y, true);
@@ -208,8 +209,8 @@ vyre_value vyre_rewrite_attention(struct vyre_rewriter *r, struct vyre_operation
     uint64_t queries = (uint64_t)vyre_shape_span(vyre_shape_of(b, operands[VYRE_QUERIES]), 0, 3);
     const int64_t *v = vyre_shape_of(b, operands[VYRE_VALUES])->dims;
     int64_t chunk = (int64_t)VYRE_MAX(
-        FEWEST_KEYS, vyre_power_of_2_up((uint64_t)v[2] * queries / (2 * PLENTY_OF_GROUPS)));
-    if (v[2] < 4 * chunk)
+        FEWEST_KEYS, vyre_power_of_2_up((uint64_t)v[2] * queries / (4 * PLENTY_OF_GROUPS)));
+    if (v[2] < 8 * chunk)
         return vyre_emit(b, &attention);
     attention.attributes = (int64_t[]){attention.attributes[0], chunk};
     attention.attribute_count = 2;

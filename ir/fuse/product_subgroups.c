@@ -3,7 +3,7 @@
 #include "ir/fuse/matrices.h"
 #include "ir/fuse/product.h"
 
-enum { ENOUGH_GROUPS = 120, MOST_TILINGS = 4, WIDEST_BLOCK = 8, LONG_STEP = 16 };
+enum { ENOUGH_GROUPS = 120, MOST_TILINGS = 4, WIDEST_BLOCK = 8 };
 
 // Sizes are in matrices.
 struct tiling {
@@ -14,11 +14,9 @@ struct tiling {
 
 // The best come first, and smaller ones serve products that those would not fit or spread widely.
 static const struct tiling tilings[] = {
-    {{2, 2}, {4, 4}, 4, 1}, {{2, 2}, {4, 4}, 2, 2},         {{2, 4}, {4, 4}, 2, 1},
-    {{2, 4}, {4, 2}, 4, 1}, {{2, 2}, {2, 4}, 4, 1},         {{2, 2}, {2, 2}, 4, 2},
-    {{1, 4}, {2, 2}, 4, 1}, {{1, 2}, {1, 1}, LONG_STEP, 1}, {{1, 4}, {1, 1}, 8, 1},
-    {{2, 2}, {1, 1}, 4, 2}, {{1, 4}, {1, 1}, 4, 2},         {{1, 2}, {1, 1}, 4, 2},
-    {{1, 1}, {1, 1}, 2, 1},
+    {{2, 2}, {4, 4}, 4, 1}, {{2, 2}, {4, 4}, 2, 2}, {{2, 4}, {4, 4}, 2, 1}, {{2, 4}, {4, 2}, 4, 1},
+    {{2, 2}, {2, 4}, 4, 1}, {{2, 2}, {2, 2}, 4, 2}, {{1, 4}, {2, 2}, 4, 1}, {{1, 4}, {1, 1}, 8, 1},
+    {{2, 2}, {1, 1}, 4, 2}, {{1, 4}, {1, 1}, 4, 2}, {{1, 2}, {1, 1}, 4, 2}, {{1, 1}, {1, 1}, 2, 1},
 };
 
 struct multiplier {
@@ -58,8 +56,6 @@ static bool suits(const struct vyre_target *target, const struct vyre_product *p
            t->subgroups[0] * t->subgroups[1] * target->subgroup_size <= target->max_group_size &&
            rows < 2 * VYRE_MAX(p->factors[0].length, side) &&
            columns < 2 * VYRE_MAX(p->factors[1].length, 2 * side) &&
-           // Long steps pay only along long lines of memory.
-           (t->step < LONG_STEP || (p->factors[1].runs_deep && p->depth >= 8 * t->step * side)) &&
            // A CPU's driver takes seconds to compile a large block.
            (!target->is_cpu || t->block[0] * t->block[1] <= 2) &&
            vyre_product_groups(p, rows, columns) >= least_groups;

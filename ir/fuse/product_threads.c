@@ -17,6 +17,7 @@ struct product {
     struct vyre_fused *k;
     vyre_type type;
     uint32_t batches, depth, step; // The inner dimension, and how much of it a tile holds.
+    uint32_t turns; // Steps in the loop's body. With two, the tiles' addresses are constants.
     vyre_value batch;
     struct side sides[2];
     vyre_value sums[MOST_PLACES][MOST_PLACES];
@@ -152,6 +153,7 @@ static void choose_tiles(struct product *p, const struct vyre_product *whole) {
     for (unsigned tiling = vyre_tuned_tiling(p->k, whole, count); tiling; tiling--)
         halve_block(p);
     p->step = VYRE_MIN(left->places, right->places) == MOST_PLACES ? 8 : 16;
+    p->turns = 16 / p->step;
 }
 
 void vyre_multiply_by_threads(struct vyre_fused *k, const struct vyre_product *whole) {
@@ -187,8 +189,9 @@ void vyre_multiply_by_threads(struct vyre_fused *k, const struct vyre_product *w
 
     vyre_value zero = vyre_u32(b, 0), step = vyre_u32(b, p.step);
     advance(&p, VYRE_NO_VALUE, zero);
-    vyre_value deep = vyre_for(b, zero, vyre_extent(b, p.depth), step);
-    advance(&p, deep, vyre_add(b, deep, step));
+    vyre_value deep = vyre_for(b, zero, vyre_extent(b, p.depth), vyre_u32(b, p.step * p.turns));
+    for (uint32_t turn = 0; turn < p.turns; turn++, deep = vyre_add(b, deep, step))
+        advance(&p, deep, vyre_add(b, deep, step));
     vyre_end(b);
     store_results(&p);
 }

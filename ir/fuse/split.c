@@ -47,7 +47,7 @@ static uint32_t choose_chunk(const struct vyre_rewriter *r, struct vyre_domain d
     uint64_t shortest = vyre_power_of_2_up(ROW_PART / width);
     if (d.inner == 1)
         return ROW_PART;
-    uint64_t even = vyre_power_of_2_up(d.length * groups / (8 * ENOUGH_GROUPS));
+    uint64_t even = vyre_power_of_2_up(d.length * groups / (2 * ENOUGH_GROUPS));
     return (uint32_t)VYRE_MIN(VYRE_MAX(shortest, even), 8 * shortest);
 }
 

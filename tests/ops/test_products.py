@@ -33,6 +33,7 @@ def check(got, want, dtype):
         ("f32", (), 3, 5000, 7, "a"),
         ("f32", (), 1, 300, 70, "b"),
         ("f16", (2,), 70, 300, 1, ""),
+        ("f16", (), 1, 24, 12808, ""),
     ],
 )
 def test_a_product_with_its_bias_and_activation(dtype, batch, m, k, n, flipped):
