@@ -122,6 +122,14 @@ uint32_t vyre_number_label(vyre_builder *b, struct vyre_label label) {
     if (!label.op && !label.line)
         return 0;
     label.op = label.op ? intern(b, label.op) : NULL;
+    // A place in a text seldom comes back once it is left, and a map of a million is slow.
+    if (label.column) {
+        const struct vyre_label *last = &b->labels.items[b->labels.count - 1];
+        bool same =
+            last->op == label.op && last->line == label.line && last->column == label.column;
+        return same || VYRE_PUSH(&b->arena, &b->labels, label) ? b->labels.count - 1
+                                                               : vyre_exhausted(b);
+    }
     uint64_t key[] = {(uintptr_t)label.op, (uint64_t)label.line << 32 | label.column};
     uint32_t *number = vyre_map_at(&b->label_numbers, &b->scratch, key, sizeof key);
     if (number && !*number && VYRE_PUSH(&b->arena, &b->labels, label))
