@@ -55,13 +55,14 @@ vyre_value vyre_gelu(vyre_builder *b, vyre_value x, bool approximate) {
 
 static vyre_value gelu_slope(vyre_builder *b, vyre_value x, void *args) {
     bool approximate = vyre_attr(args, "approximate")->integer;
+    // The slope is flat long before this, and a huge x would give inf * 0.
+    x = vyre_minimum(b, vyre_maximum(b, x, vyre_int(b, -20)), vyre_int(b, 20));
     vyre_value cdf = normal_cdf(b, x, approximate), squared = vyre_square(b, x);
     if (!approximate) {
         vyre_value density =
             vyre_times(b, vyre_exp(b, vyre_times(b, squared, -0.5)), GELU_SCALE / 2);
         return vyre_add(b, cdf, vyre_mul(b, x, density));
     }
-    // Multiplying by the factor that vanishes first keeps a huge x from giving inf * 0.
     vyre_value linear = vyre_mul(b, x, vyre_mul(b, cdf, vyre_one_minus(b, cdf)));
     vyre_value cubic = vyre_times(b, vyre_mul(b, vyre_mul(b, linear, x), x), 3 * GELU_CUBIC);
     return vyre_add(b, cdf, vyre_times(b, vyre_add(b, linear, cubic), 2 * GELU_SCALE));
