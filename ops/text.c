@@ -71,22 +71,10 @@ static vyre_value utf8_validate(vyre_builder *outer, struct vyre_args *a) {
     vyre_value words[VYRE_RUN_WORDS + 2], classes[VYRE_RUN_WORDS];
     struct starts starts[VYRE_RUN_WORDS + 1];
     vyre_load_words(b, x, vyre_sub(b, at, vyre_int(b, 4)), words, VYRE_RUN_WORDS + 2);
-    vyre_value bits = vyre_int(b, 0);
-    for (int i = 0; i < VYRE_RUN_WORDS; i++) {
-        bits = vyre_or(b, bits, words[i + 1]);
-        classes[i] = vyre_var(b, vyre_int(b, 0));
-    }
-
-    // ASCII is of class 0 whatever is around it.
-    vyre_if(b, vyre_cast(b, VYRE_BOOL, vyre_mask(b, bits, VYRE_FLAGS)));
     for (int i = 0; i <= VYRE_RUN_WORDS; i++)
         starts[i] = find_starts(b, &words[i]);
     for (int i = 0; i < VYRE_RUN_WORDS; i++)
-        vyre_set(b, classes[i], classify(b, words[i + 1], &starts[i]));
-    vyre_end(b);
-
-    for (int i = 0; i < VYRE_RUN_WORDS; i++)
-        classes[i] = vyre_get(b, classes[i]);
+        classes[i] = classify(b, words[i + 1], &starts[i]);
     vyre_store_words(b, y, at, classes, VYRE_RUN_WORDS);
     return vyre_result(outer, vyre_kernel_end(&kernel), 0);
 }

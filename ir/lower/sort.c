@@ -12,6 +12,7 @@ enum {
     RUN = VYRE_ROUTINE_RUN,
     DIGIT_BITS = 8,
     DIGITS = 1 << DIGIT_BITS,
+    COUNTER_BITS = 16,
     MOST_SUBGROUPS = 8, // In a group of a radix sort. Each has a counter for each digit.
     SPARE_SHARED_BYTES = 1024,
 };
@@ -209,8 +210,8 @@ struct pass {
 static uint32_t radix_threads(const struct sort *sort) {
     uint32_t lanes = sort->target->subgroup_size;
     uint32_t threads = VYRE_MIN(sort->group_size, MOST_SUBGROUPS * lanes);
-    size_t each =
-        sort->run * vyre_type_size(key_type(sort->type)) + (DIGITS / lanes + 4) * sizeof(uint32_t);
+    size_t entry = vyre_type_size(key_type(sort->type)) + sort->wants_indices * sizeof(int32_t);
+    size_t each = sort->run * entry + (DIGITS / lanes + 4) * sizeof(uint32_t);
     while (threads * each + DIGITS * sizeof(uint32_t) > sort->target->max_shared_bytes)
         threads /= 2;
     return threads;
@@ -340,72 +341,71 @@ static vyre_value place_digits(const struct pass *pass, vyre_value counters,
     return leaps;
 }
 
-// Sorting the tile first lets neighbouring threads write neighbouring elements.
-struct routes {
-    vyre_value tile, leaps;
-    vyre_value ranks[RUN]; // Where each of the thread's elements goes in the tile.
-    vyre_value goals[RUN]; // Where what then lies at each of its places goes in memory.
+// An element's ticket has its counter in the lower half, and in the upper how many others that had
+// counted before it. One word for both keeps a thread's registers few.
+static void take_tickets(const struct pass *pass, vyre_value counters, vyre_value *tickets) {
+    vyre_builder *b = pass->routine.b;
+    for (uint32_t i = 0; i < pass->sort->run; i++) {
+        // What lies past the end of the row stays last.
+        vyre_value digit = vyre_where(b, is_filled(pass, pass->places[i]),
+                                      digit_of(pass, pass->values[i]), vyre_int(b, DIGITS - 1));
+        vyre_value counter = vyre_scaled(b, subgroup_of(b, pass->sort), DIGITS, digit);
+        tickets[i] =
+            vyre_scaled(b, count_alike(pass, counters, counter, digit), 1 << COUNTER_BITS, counter);
+    }
+}
+
+// Shared memory. Sorting a tile there first lets neighbouring threads write neighbouring elements.
+struct tile {
+    vyre_value values, indices, leaps;
 };
 
-static struct routes rank_tile(const struct pass *pass, vyre_value offsets) {
+// With no buffer of the `order` so far, indices are the elements' columns.
+static struct tile sort_tile(const struct pass *pass, vyre_value offsets, vyre_value order) {
     vyre_builder *b = pass->routine.b;
     const struct sort *sort = pass->sort;
-    uint32_t each = DIGITS / sort->group_size,
-             subgroups = sort->group_size / sort->target->subgroup_size;
-    struct routes routes = {
-        .tile = vyre_shared_raw(b, key_type(sort->type), (int64_t)sort->run * sort->group_size)};
-    vyre_value counters = vyre_shared(b, VYRE_U32, (int64_t)subgroups * DIGITS), goals[DIGITS],
-               own[RUN];
+    uint32_t each = DIGITS / sort->group_size, size = sort->run * sort->group_size;
+    uint32_t subgroups = sort->group_size / sort->target->subgroup_size;
+    struct tile tile = {.values = vyre_shared_raw(b, key_type(sort->type), size)};
+    tile.indices = sort->wants_indices ? vyre_shared_raw(b, VYRE_I32, size) : VYRE_NO_VALUE;
+    vyre_value counters = vyre_shared(b, VYRE_U32, (int64_t)subgroups * DIGITS);
+    vyre_value goals[DIGITS] = {0}, tickets[RUN] = {0}, indices[RUN] = {0};
     for (uint32_t i = 0; i < each; i++) {
         vyre_value digit = vyre_affine(b, vyre_local_id(b, 0), each, i);
         goals[i] = vyre_load(b, offsets, vyre_fma(b, digit, pass->tiles, pass->first_count));
     }
+    take_tickets(pass, counters, tickets);
+    // These are on their way while the counters are scanned.
+    for (uint32_t i = 0; i < sort->run; i++)
+        indices[i] = order
+                         ? vyre_load(b, order, vyre_add(b, pass->first_index, pass->places[i]))
+                         : vyre_cast(b, VYRE_I32, vyre_add(b, pass->first_column, pass->places[i]));
+    vyre_shared_barrier(b);
+    tile.leaps = place_digits(pass, counters, goals);
+    vyre_shared_barrier(b);
+
     for (uint32_t i = 0; i < sort->run; i++) {
-        // What lies past the end of the row stays last.
-        vyre_value digit = vyre_where(b, is_filled(pass, pass->places[i]),
-                                      digit_of(pass, pass->values[i]), vyre_int(b, DIGITS - 1));
-        own[i] = vyre_scaled(b, subgroup_of(b, sort), DIGITS, digit);
-        routes.ranks[i] = count_alike(pass, counters, own[i], digit);
+        vyre_value start = vyre_load(b, counters, low_bits(b, tickets[i], COUNTER_BITS));
+        vyre_value place = vyre_add(b, start, vyre_shr(b, tickets[i], vyre_int(b, COUNTER_BITS)));
+        vyre_store(b, tile.values, place, bits_of(b, sort->type, pass->values[i]));
+        if (tile.indices)
+            vyre_store(b, tile.indices, place, indices[i]);
     }
     vyre_shared_barrier(b);
-    routes.leaps = place_digits(pass, counters, goals);
-    vyre_shared_barrier(b);
-    for (uint32_t i = 0; i < sort->run; i++)
-        routes.ranks[i] = vyre_add(b, routes.ranks[i], vyre_load(b, counters, own[i]));
-    return routes;
+    return tile;
 }
 
-static void move_values(const struct pass *pass, struct routes *routes, vyre_value to) {
+static void write_tile(const struct pass *pass, struct tile tile, struct outputs outputs) {
     vyre_builder *b = pass->routine.b;
     vyre_type type = pass->sort->type;
-    for (uint32_t i = 0; i < pass->sort->run; i++)
-        vyre_store(b, routes->tile, routes->ranks[i], bits_of(b, type, pass->values[i]));
-    vyre_shared_barrier(b);
     for (uint32_t i = 0; i < pass->sort->run; i++) {
-        vyre_value place = pass->places[i];
-        vyre_value bits = vyre_cast(b, vyre_bits_type(type), vyre_load(b, routes->tile, place));
+        vyre_value place = pass->places[i], filled = is_filled(pass, place);
+        vyre_value bits = vyre_cast(b, vyre_bits_type(type), vyre_load(b, tile.values, place));
         vyre_value x = vyre_bitcast(b, type, bits);
-        routes->goals[i] = vyre_add(b, vyre_load(b, routes->leaps, digit_of(pass, x)), place);
-        vyre_store_if(b, to, routes->goals[i], x, is_filled(pass, place));
-    }
-}
-
-// With no buffer to take them `from`, indices are the elements' columns.
-static void move_indices(const struct pass *pass, const struct routes *routes, vyre_value from,
-                         vyre_value to) {
-    vyre_builder *b = pass->routine.b;
-    vyre_value indices[RUN];
-    for (uint32_t i = 0; i < pass->sort->run; i++)
-        indices[i] = from ? vyre_load(b, from, vyre_add(b, pass->first_index, pass->places[i]))
-                          : vyre_add(b, pass->first_column, pass->places[i]);
-    vyre_shared_barrier(b);
-    for (uint32_t i = 0; i < pass->sort->run; i++)
-        vyre_store(b, routes->tile, routes->ranks[i],
-                   vyre_cast(b, key_type(pass->sort->type), indices[i]));
-    vyre_shared_barrier(b);
-    for (uint32_t i = 0; i < pass->sort->run; i++) {
-        vyre_value index = vyre_cast(b, VYRE_I32, vyre_load(b, routes->tile, pass->places[i]));
-        vyre_store_if(b, to, routes->goals[i], index, is_filled(pass, pass->places[i]));
+        vyre_value goal = vyre_add(b, vyre_load(b, tile.leaps, digit_of(pass, x)), place);
+        vyre_store_if(b, outputs.values, goal, x, filled);
+        if (outputs.indices)
+            vyre_store_if(b, outputs.indices, goal, vyre_load(b, tile.indices, place), filled);
     }
 }
 
@@ -416,13 +416,10 @@ static void sort_by_digit(struct sort *sort, unsigned shift) {
     struct pass pass = {0};
     start_pass(&pass, sort, "sort_move", shift);
     vyre_value offsets = vyre_routine_input(&pass.routine, "offsets", sums);
-    vyre_value indices =
+    vyre_value order =
         sort->indices ? vyre_routine_input(&pass.routine, "order", sort->indices) : VYRE_NO_VALUE;
     struct outputs outputs = declare_outputs(&pass.routine, sort);
-    struct routes routes = rank_tile(&pass, offsets);
-    move_values(&pass, &routes, outputs.values);
-    if (outputs.indices)
-        move_indices(&pass, &routes, indices, outputs.indices);
+    write_tile(&pass, sort_tile(&pass, offsets, order), outputs);
     vyre_routine_call(&pass.routine);
 }
 

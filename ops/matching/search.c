@@ -16,17 +16,17 @@ struct attempt {
 // Compares up to a run of the needle, from byte `done` on, at each place. Says if any is left.
 static vyre_value narrow_down(vyre_builder *b, const struct attempt *t, vyre_value done,
                               int bytes) {
-    vyre_value text[2 * VYRE_RUN_WORDS], needle[VYRE_RUN_WORDS], any = vyre_int(b, 0);
+    vyre_value text[2 * VYRE_RUN_WORDS], wanted[VYRE_RUN_BYTES], any = vyre_int(b, 0);
     vyre_load_words(b, t->x, vyre_add(b, t->at, done), text, 2 * VYRE_RUN_WORDS);
-    vyre_load_words(b, t->needle, done, needle, VYRE_RUN_WORDS);
+    for (int j = 0; j < bytes; j++) {
+        vyre_value byte = vyre_load(b, t->needle, vyre_plus(b, done, j));
+        wanted[j] = vyre_times(b, vyre_cast(b, VYRE_U32, byte), VYRE_EACH_BYTE(1));
+    }
     for (int i = 0; i < VYRE_RUN_WORDS; i++) {
         vyre_value differences = vyre_number(b, VYRE_U32, 0);
-        for (int j = 0; j < bytes; j++) {
-            vyre_value wanted =
-                vyre_times(b, vyre_byte_of(b, needle[j / 4], j % 4), VYRE_EACH_BYTE(1));
+        for (int j = 0; j < bytes; j++)
             differences =
-                vyre_or(b, differences, vyre_xor(b, vyre_word_at(b, &text[i], 8 * j), wanted));
-        }
+                vyre_or(b, differences, vyre_xor(b, vyre_word_at(b, &text[i], 8 * j), wanted[j]));
         vyre_value left = vyre_and(b, vyre_get(b, t->alive[i]), flag_zeros(b, differences));
         vyre_set(b, t->alive[i], left);
         any = vyre_or(b, any, left);
