@@ -154,6 +154,10 @@ static void choose_tiles(struct product *p, const struct vyre_product *whole) {
         halve_block(p);
     p->step = VYRE_MIN(left->places, right->places) == MOST_PLACES ? 8 : 16;
     p->turns = 16 / p->step;
+    // Small tiles mostly wait for memory, so they take as much at once as one load each can bring.
+    while (!target->is_cpu && p->step < p->depth &&
+           VYRE_MAX(fetches(p, left), fetches(p, right)) < RUN)
+        p->step *= 2;
 }
 
 void vyre_multiply_by_threads(struct vyre_fused *k, const struct vyre_product *whole) {
