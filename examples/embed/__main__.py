@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import vyre
-from embedder import DEFAULT_MODEL
+from embedder import DEFAULT_MODEL, DEFAULT_PRODUCTS
 from pool import embed_all
 
 SHOWN = 5
@@ -23,7 +23,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--output", type=Path, help="save a row for each line in this .npy file")
     parser.add_argument("--workers", type=int, default=4, help="processes (default: 4)")
     parser.add_argument("--model", default=DEFAULT_MODEL, help="a Hugging Face name or a folder")
-    parser.add_argument("--products", choices=("f32", "f16", "bf16"), default="f32")
+    parser.add_argument("--products", choices=("f32", "f16", "bf16"), default=DEFAULT_PRODUCTS)
     options = parser.parse_args()
     if options.workers < 1:
         parser.error("--workers must be 1 or more")

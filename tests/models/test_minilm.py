@@ -41,7 +41,7 @@ def wanted(peer):
 def test_every_length_makes_few_pipelines(daemon, peer):
     """A CPU device is too slow for all 512, so one length stands for those padded like it."""
     pipelines, buffers = counter("pipelines.compiled"), counter("memory.buffer_bytes")
-    embedder = Embedder()
+    embedder = Embedder(products="f32")
     for length in {padded_length(n): n for n in range(MOST_TOKENS, 0, -1)}.values():
         tokens = np.random.default_rng(length).integers(1000, 30000, length)
         assert embedder.embed_tokens(tokens) @ peer(tokens) >= 0.9999

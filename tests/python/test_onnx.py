@@ -261,7 +261,7 @@ def test_bad_inputs_are_named():
 def test_padding_does_not_change_an_embedding(tmp_path):
     bert = Bert(TINY)
     onnx.save(bert.model, tmp_path / "model.onnx")
-    embedder = Embedder(str(tmp_path))
+    embedder = Embedder(str(tmp_path), "f32")
     for tokens in [7], range(16):
         np.testing.assert_allclose(embedder.embed_tokens(tokens), bert.embedding(tokens), atol=1e-5)
     with refused("E_SHAPE", "513 tokens"):
