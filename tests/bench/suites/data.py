@@ -35,7 +35,7 @@ class Case:
 
 
 def _repeats(y: vyre.Array, period: Any) -> bool:
-    return bool((y.numpy().reshape(-1, len(period)) == period).all())
+    return all(np.array_equal(part, period) for part in y.numpy().reshape(-1, len(period)))
 
 
 def _hashes(noise: bytes) -> Iterator[Case]:
@@ -100,8 +100,11 @@ def _cases() -> Iterator[Case]:
 
 def _seconds(case: Case, room: Any) -> float:
     x, ours = vyre.array(room), vyre.jit(case.ours)
+    ours(x)
+    seconds = seconds_a_call(lambda: ours(x), vyre.synchronize)
+    # Afterwards, since a check maps and frees a gigabyte of the host's memory.
     assert case.is_right(room, ours(x)), f"{case.name} of {room.size} bytes is wrong"
-    return seconds_a_call(lambda: ours(x), vyre.synchronize)
+    return seconds
 
 
 def _best_peer(case: Case, data: bytes) -> tuple[str, float | None]:
