@@ -30,7 +30,17 @@ def _matmul(dtype: str, m: int, k: int, n: int, *, transposed: bool = False) -> 
     name = (
         f"{'matvec' if m <= 8 else 'matmul'} {m} x {k} x {n}{' T' if transposed else ''}, {dtype}"
     )
-    ours = vyre.jit(lambda a, b: formula(vyre, a, b))
+    y = vyre.zeros((m, n), dtype)
+
+    # Calls with outputs of their own could overlap, and so share their reads of the matrix.
+    @vyre.jit
+    def multiply(a: vyre.Array, b: vyre.Array) -> None:
+        y[...] = formula(vyre, a, b)
+
+    def ours(a: vyre.Array, b: vyre.Array) -> vyre.Array:
+        multiply(a, b)
+        return y
+
     return Case(name, inputs, ours, formula, formula, "cuBLAS", operations=2 * m * k * n * (m > 8))
 
 
