@@ -82,3 +82,36 @@ def test_attention(dtype, heads, groups, s, t, d, e, offset, masked):
     k[:, :, s + offset :] = v[:, :, s + offset :] = np.nan
     inputs = map(vyre.array, (q, k, v, mask) if masked else (q, k, v))
     check(vyre.attention(*inputs, causal=True, offset=offset), want, dtype)
+
+
+def test_the_length_of_a_cache_is_a_run_time_scalar():
+    q, k, v = (normal(i, (1, 2, n, 8), "f32") for i, n in enumerate((1, 300, 300)))
+    attend = vyre.jit(lambda q, k, v, last: vyre.attention(q, k, v, causal=True, offset=last))
+    counts = set()
+    for last in (0, 1, 62, 256, 299):
+        check(attend(q, k, v, last), attention(q, k, v, 0, last), "f32")
+        counts.add(vyre.status()["pipelines"]["compiled"])
+    assert len(counts) == 1
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f16"])
+def test_the_gradient_of_attention(dtype):
+    # With grouped heads, a mask that they share, and two queries that see no key.
+    shapes = (2, 4, 9, 5), (2, 2, 11, 5), (2, 2, 11, 3), (9, 11)
+    inputs = [normal(i, shape, dtype) for i, shape in enumerate(shapes)]
+    weights = normal(4, (2, 4, 9, 3), dtype)
+
+    def loss(*inputs):
+        return (vyre.attention(*inputs, causal=True, offset=-2) * vyre.array(weights)).sum()
+
+    def loss_moved(which, index, step):
+        moved = [x.astype(np.float64) for x in inputs]
+        moved[which][index] += step
+        return (attention(*moved, -2) * weights).sum()
+
+    for which, got in enumerate(vyre.grad(loss, (0, 1, 2, 3))(*map(vyre.array, inputs))):
+        rises = [
+            loss_moved(which, index, 1e-5) - loss_moved(which, index, -1e-5)
+            for index in np.ndindex(got.shape)
+        ]
+        check(got, np.reshape(rises, got.shape) / 2e-5, dtype)

@@ -1,0 +1,68 @@
+"""What the compiler promises of a plan: few launches and few pipelines."""
+
+import re
+
+import numpy as np
+import pytest
+
+import vyre
+
+pytestmark = pytest.mark.usefixtures("daemon")
+
+
+def normal(*shape, dtype=np.float32):
+    return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
+
+
+def steps(y):
+    return re.findall(r"^step \d+: (.*)", vyre.explain(y), re.MULTILINE)
+
+
+def pipelines():
+    vyre.synchronize()
+    return vyre.status()["pipelines"]["compiled"]
+
+
+def test_a_thousand_lengths_make_at_most_eight_pipelines():
+    lengths = [*range(1, 961), *(2**i + j for i in range(10, 20) for j in (0, 1, 2, 4))]
+    x = normal(max(lengths))
+    before = pipelines()
+    for length in lengths:
+        assert (vyre.floor(vyre.array(x[:length])).numpy() == np.floor(x[:length])).all()
+    assert 0 < pipelines() - before <= 8
+
+
+def softmax(x):
+    e = vyre.exp(x - x.max(axis=1, keepdims=True))
+    return e / e.sum(axis=1, keepdims=True)
+
+
+def layer_norm(x):
+    weight, bias = (vyre.array(normal(x.shape[1], dtype=x.dtype)) for _ in range(2))
+    centred = x - x.mean(axis=1, keepdims=True)
+    variance = (centred * centred).mean(axis=1, keepdims=True)
+    return centred * vyre.rsqrt(variance + 1e-5) * weight + bias
+
+
+@pytest.mark.parametrize("function", [softmax, layer_norm])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("shape", [(4096, 128), (63, 257), (64, 4096)])
+def test_a_row_function_of_core_ops_is_one_launch(function, dtype, shape):
+    (step,) = steps(function(vyre.array(normal(*shape, dtype=dtype))))
+    assert step.startswith("launch")
+
+
+# With one step there is nowhere for the patches, or the scores, to be stored.
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_convolution_is_one_product(dtype):
+    shapes = (2, 8, 31, 33), (16, 8, 3, 3), (16,)
+    inputs = (vyre.array(normal(*shape, dtype=dtype)) for shape in shapes)
+    (step,) = steps(vyre.relu(vyre.conv2d(*inputs, stride=[2, 1], padding=[1, 1])))
+    assert "product" in step
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_attention_is_one_launch(dtype):
+    q, k, v = (vyre.array(normal(1, heads, 1024, 32, dtype=dtype)) for heads in (4, 2, 2))
+    (step,) = steps(vyre.attention(q, k, v, causal=True))
+    assert "attention" in step
