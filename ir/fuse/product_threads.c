@@ -136,6 +136,17 @@ static void halve_block(struct product *p) {
     larger->places = VYRE_MAX(larger->places / 2, 1);
 }
 
+// Whether both sides' two tiles fit in shared memory, beside the word that polls for a cancel.
+static bool fits(const struct product *p, uint32_t step) {
+    size_t elements = 2 * (size_t)step * (pitch(&p->sides[0]) + pitch(&p->sides[1]));
+    return elements * vyre_slot_size(p->type) + sizeof(uint32_t) <=
+           p->k->g->p->target->max_shared_bytes;
+}
+
+static uint32_t least_step(const struct product *p) {
+    return VYRE_MIN(p->sides[0].places, p->sides[1].places) == MOST_PLACES ? 8 : 16;
+}
+
 // The largest blocks that still leave enough groups to fill the device; tuning may try smaller
 // ones.
 static void choose_tiles(struct product *p, const struct vyre_product *whole) {
@@ -152,10 +163,12 @@ static void choose_tiles(struct product *p, const struct vyre_product *whole) {
     unsigned count = VYRE_MIN(TILINGS, vyre_log2_up(left->places * right->places) + 1);
     for (unsigned tiling = vyre_tuned_tiling(p->k, whole, count); tiling; tiling--)
         halve_block(p);
-    p->step = VYRE_MIN(left->places, right->places) == MOST_PLACES ? 8 : 16;
+    while (left->places * right->places > 1 && !fits(p, least_step(p)))
+        halve_block(p);
+    p->step = least_step(p);
     p->turns = 16 / p->step;
     // Small tiles mostly wait for memory, so they take as much at once as one load each can bring.
-    while (!target->is_cpu && p->step < p->depth &&
+    while (!target->is_cpu && p->step < p->depth && fits(p, 2 * p->step) &&
            VYRE_MAX(fetches(p, left), fetches(p, right)) < RUN)
         p->step *= 2;
 }
