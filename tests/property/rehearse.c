@@ -4,6 +4,7 @@
 
 #include "ir/builder/state.h"
 #include "ir/kernel.h"
+#include "tests/property/matrices.h"
 
 #include <string.h>
 
@@ -24,6 +25,7 @@ struct translation {
     vyre_value *moved, **lanes;
     struct vyre_host_argument *arguments;
     size_t argument_count;
+    bool has_matrices;
 };
 
 static const struct vyre_window *window_of(const struct translation *t, vyre_value buffer) {
@@ -66,12 +68,46 @@ static vyre_value translate_plain(const struct translation *t, const struct vyre
     return vyre_emit(t->b, &operation);
 }
 
+// The interpreter starts shared memory as zeros, where a device leaves the last kernel's bytes.
+static vyre_value soiled(const struct translation *t, const struct vyre_instr *shared) {
+    vyre_builder *b = t->b;
+    vyre_value memory = translate_plain(t, shared);
+    vyre_value ones =
+        vyre_cast(b, vyre_bits_type(shared->type), vyre_const(b, VYRE_I64, UINT64_MAX));
+    vyre_value i = vyre_for(b, vyre_local_id(b, 0), vyre_uint(b, (uint64_t)shared->attrs[0]),
+                            vyre_uint(b, t->step->kernel->group_size));
+    vyre_store(b, memory, i,
+               shared->type == VYRE_BOOL ? vyre_cast(b, VYRE_BOOL, ones)
+                                         : vyre_bitcast(b, shared->type, ones));
+    vyre_end(b);
+    vyre_barrier(b);
+    return memory;
+}
+
+// Attention has several threads write one value to one place. As exchanges, those writes race only
+// with reads.
+static void store(const struct translation *t, vyre_value memory, vyre_value index, vyre_value x) {
+    if (t->has_matrices && vyre_instr_of(t->b, memory)->op == VYRE_OP_SHARED)
+        VYRE_EMIT(t->b, .op = VYRE_OP_EXCHANGE, VYRE_VALUES(memory, index, x));
+    else
+        vyre_store(t->b, memory, index, x);
+}
+
 static vyre_value translate(struct translation *t, vyre_value x) {
     vyre_builder *b = t->b;
     const struct vyre_instr *instr = &t->instrs[x];
     vyre_value first = instr->arg_count ? t->moved[instr->args[0]] : VYRE_NO_VALUE;
     int64_t attribute = instr->attr_count ? instr->attrs[0] : 0;
+    if (vyre_is_matrix_op(instr->op))
+        return spell_matrix(&(struct matrices){b, t->stage->target, t->moved, t->lanes}, instr, x);
     switch (instr->op) {
+    case VYRE_OP_SHARED:
+        return instr->attr_count > 1 ? soiled(t, instr) : translate_plain(t, instr);
+    case VYRE_OP_SUBGROUP_BALLOT:
+        // The interpreter's barriers are the whole group's, so all subgroups must branch alike.
+        return t->has_matrices
+                   ? vyre_group_reduce(b, VYRE_OP_MAXIMUM, vyre_cast(b, VYRE_U64, first))
+                   : translate_plain(t, instr);
     case VYRE_OP_BUFFER:
         return bind(t, x);
     case VYRE_OP_SCALAR:
@@ -93,7 +129,7 @@ static vyre_value translate(struct translation *t, vyre_value x) {
     case VYRE_OP_STORE:
     case VYRE_OP_STORE_WIDE:
         for (unsigned k = 2; k < instr->arg_count; k += 2)
-            vyre_store(b, first, index_of(t, instr, k / 2 - 1, k + 1), t->moved[instr->args[k]]);
+            store(t, first, index_of(t, instr, k / 2 - 1, k + 1), t->moved[instr->args[k]]);
         return VYRE_NO_VALUE;
     case VYRE_OP_SHUFFLE_XOR:
         return vyre_subgroup_shuffle(b, first,
@@ -102,6 +138,10 @@ static vyre_value translate(struct translation *t, vyre_value x) {
         return vyre_cast(b, VYRE_F32, vyre_bitcast(b, (vyre_type)attribute, first));
     case VYRE_OP_NARROW:
         return vyre_bitcast(b, VYRE_U16, vyre_cast(b, (vyre_type)attribute, first));
+    case VYRE_OP_PACK:
+        return vyre_or(
+            b, vyre_cast(b, VYRE_U32, first),
+            vyre_shl(b, vyre_cast(b, VYRE_U32, t->moved[instr->args[1]]), vyre_uint(b, 16)));
     default:
         return translate_plain(t, instr);
     }
@@ -124,6 +164,8 @@ static vyre_status launch(struct stage *stage, const struct vyre_step *step,
     t.b->is_compiler = true;
     vyre_set_group(t.b, step->kernel->group_size, 1, 1);
     vyre_set_groups(t.b, step->group_count, 1, 1);
+    for (vyre_value x = 1; x < body->count; x++)
+        t.has_matrices |= vyre_is_matrix_op(body->instrs[x].op);
     for (vyre_value x = 1; x < body->count; x++)
         t.moved[x] = translate(&t, x);
 

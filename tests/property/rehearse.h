@@ -5,5 +5,5 @@
 #include "ir/plan.h"
 #include "tests/support/host.h"
 
-// As host_try(), by way of a plan for the target. Scratch memory starts as rubbish.
+// As host_try(), by way of a plan for the target. Scratch and shared memory start as rubbish.
 vyre_status rehearse(struct host *host, const struct vyre_target *target, struct vyre_error *error);

@@ -4,7 +4,6 @@
 #include "tests/property/device.h"
 #include "tests/support/suite.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,22 +55,11 @@ START_TEST(each_layout_agrees_with_the_interpreter) {
     snprintf(text, sizeof text, "tensor t(%s) { %s }", layout->params, layout->body);
     struct host want = device_parse(text);
     assert_explains(want.program, layout->expected);
-    struct random r = {1};
-    for (size_t i = 0; i < want.count; i++)
-        for (size_t j = 0, n = host_length(&want, i);
-             host_param(&want, i)->access != VYRE_OUT && j < n; j++)
-            host_set(&want, i, j, (double)random_int(&r, -3, 3));
+    host_fill_small(&want);
     struct host got = host_borrow(want.program, &want);
     host_interpret(&want);
     device_run(&got);
-    for (size_t i = 0; i < want.count; i++) {
-        for (size_t j = 0, length = host_length(&want, i); j < length; j++) {
-            double x = host_get(&got, i, j), y = host_get(&want, i, j);
-            if (!(fabs(x - y) <= layout->tolerance * fabs(y)))
-                ck_abort_msg("%s[%zu] is %.9g, not %.9g, in %s", host_param(&want, i)->name, j, x,
-                             y, text);
-        }
-    }
+    host_assert_close(&got, &want, layout->tolerance, 0, text);
     host_destroy(&got);
     host_destroy(&want);
 }

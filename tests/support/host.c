@@ -96,6 +96,26 @@ void host_set(struct host *host, size_t param, size_t index, double value) {
     host_set_cell(host, param, index, vyre_cell_from_double(host_param(host, param)->type, value));
 }
 
+void host_fill_small(struct host *host) {
+    struct random r = {1};
+    for (size_t i = 0; i < host->count; i++)
+        for (size_t j = 0, n = host_length(host, i);
+             host_param(host, i)->access != VYRE_OUT && j < n; j++)
+            host_set(host, i, j, (double)random_int(&r, -3, 3));
+}
+
+void host_assert_close(const struct host *got, const struct host *want, double relative,
+                       double absolute, const char *about) {
+    for (size_t i = 0; i < want->count; i++) {
+        for (size_t j = 0, length = host_length(want, i); j < length; j++) {
+            double x = host_get(got, i, j), y = host_get(want, i, j);
+            if (!(fabs(x - y) <= relative * fabs(y) + absolute))
+                ck_abort_msg("%s[%zu] is %.9g, not %.9g, in %s", host_param(want, i)->name, j, x, y,
+                             about);
+        }
+    }
+}
+
 vyre_status host_try(struct host *host, struct vyre_interpret_params params,
                      struct vyre_error *error) {
     params.arguments = host->arguments;

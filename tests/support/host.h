@@ -28,6 +28,11 @@ double host_get(const struct host *host, size_t param, size_t index);
 void host_set_cell(struct host *host, size_t param, size_t index, vyre_cell cell);
 void host_set(struct host *host, size_t param, size_t index, double value);
 
+// Fills all but the outputs with whole numbers from -3 to 3.
+void host_fill_small(struct host *host);
+void host_assert_close(const struct host *got, const struct host *want, double relative,
+                       double absolute, const char *about);
+
 vyre_status host_try(struct host *host, struct vyre_interpret_params params,
                      struct vyre_error *error);
 void host_interpret(struct host *host);

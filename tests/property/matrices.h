@@ -1,0 +1,14 @@
+// Spells the operations on cooperative matrices with those of plain threads.
+#pragma once
+
+#include "ir/plan.h"
+
+struct matrices {
+    vyre_builder *b;
+    const struct vyre_target *target;
+    const vyre_value *moved; // What each plain instruction has become.
+    vyre_value **elements;   // What a thread holds of each matrix.
+};
+
+// Returns the instruction's result, if it has a plain one.
+vyre_value spell_matrix(const struct matrices *m, const struct vyre_instr *instr, vyre_value x);
