@@ -24,6 +24,11 @@ def test_status_counts_jobs():
     assert after["device"]["name"] in vyre("status").stdout
 
 
+def test_status_says_why_tensor_cores_are_not_in_use():
+    device = status()["device"]
+    assert device["tensor_cores"] == (not device.get("no_tensor_cores_because"))
+
+
 def test_the_flag_comes_before_the_environment():
     elsewhere = os.environ | {"VYRE_SOCKET": "absent.sock"}
     refusal("status", status=3, env=elsewhere)
