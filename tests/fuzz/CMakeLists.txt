@@ -1,6 +1,6 @@
 # With libFuzzer, as ./dev fuzz builds them, these are fuzzers. Otherwise they replay files.
 add_library(vyre_fuzz STATIC fuzz.c lower.c arrays.c mutate.c served.c)
-target_link_libraries(vyre_fuzz PUBLIC vyre_daemon vyre_files)
+target_link_libraries(vyre_fuzz PUBLIC vyre_daemon vyre_files vyre_test_sizes)
 target_include_directories(vyre_fuzz PUBLIC ${PROJECT_SOURCE_DIR})
 
 foreach(name config npy program requests safetensors text)

@@ -1,8 +1,6 @@
 // Findings, and the inputs of the fuzzers.
 #include "tests/fuzz/fuzz.h"
 
-#include "ir/base/math.h"
-
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
@@ -11,7 +9,6 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <vyre/ops.h>
 
 void found(const char *format, ...) {
     va_list arguments;
@@ -80,19 +77,4 @@ char *read_path(const char *path, size_t *size) {
     close(fd);
     *size = (size_t)status.st_size;
     return data;
-}
-
-vyre_status parse_with_sizes(const char *text, size_t length, vyre_program **out,
-                             struct vyre_error *error) {
-    vyre_signature *signature;
-    vyre_status status = vyre_signature_read(text, length, &signature, error);
-    if (status)
-        return status;
-    struct vyre_given sizes[16] = {0};
-    size_t count = 0;
-    while (count < VYRE_LEN(sizes) && (sizes[count].name = vyre_signature_size(signature, count)))
-        sizes[count++].size = 8;
-    status = vyre_parse(text, length, sizes, count, out, error);
-    vyre_signature_destroy(signature);
-    return status;
 }

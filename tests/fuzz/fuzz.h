@@ -1,6 +1,8 @@
 // What the fuzzers share, and libFuzzer's names for their parts.
 #pragma once
 
+#include "tests/support/sizes.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <vyre/files.h>
@@ -37,9 +39,6 @@ void write_path(const char *path, const void *data, size_t size);
 // With a NUL after it, for free().
 char *read_path(const char *path, size_t *size);
 
-// Gives each of the text's sizes a small value.
-vyre_status parse_with_sizes(const char *text, size_t length, vyre_program **out,
-                             struct vyre_error *error);
 // Takes a valid program through its text, its message and plans, to GLSL that must compile.
 void check_program(const vyre_program *program);
 // Opens a file, and reads each of its tensors in several types.

@@ -64,7 +64,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     vyre_program *program;
-    if (ACCEPTS(parse_with_sizes((const char *)data, size, &program, &error))) {
+    if (ACCEPTS(parse_text((const char *)data, size, &program, &error))) {
         check_program(program);
         vyre_program_destroy(program);
     }

@@ -13,7 +13,7 @@
 static void write_seed(const char *folder, const char *name, const char *text) {
     char path[PATH_MAX];
     vyre_program *program;
-    if (parse_with_sizes(text, strlen(text), &program, NULL))
+    if (parse_text(text, strlen(text), &program, NULL))
         return;
     snprintf(path, sizeof path, "%s/text/%s", folder, name);
     write_path(path, text, strlen(text));

@@ -16,3 +16,7 @@ endif()
 add_library(vyre_test_host STATIC host.c)
 target_link_libraries(vyre_test_host PUBLIC vyre_ir PkgConfig::check)
 target_include_directories(vyre_test_host PUBLIC ${PROJECT_SOURCE_DIR})
+
+add_library(vyre_test_sizes STATIC sizes.c)
+target_link_libraries(vyre_test_sizes PUBLIC vyre_ops)
+target_include_directories(vyre_test_sizes PUBLIC ${PROJECT_SOURCE_DIR})

@@ -1,7 +1,6 @@
 // What the tests of the text form share.
 #include "tests/text/check_text.h"
 
-#include "ir/base/math.h"
 #include "ir/program.h"
 
 #include <stdio.h>
@@ -16,23 +15,6 @@ char *read_text(const char *path) {
     ck_assert_int_gt(getdelim(&text, &room, '\0', file), 0);
     fclose(file);
     return text;
-}
-
-vyre_status parse_text(const char *text, size_t length, vyre_program **out,
-                       struct vyre_error *error) {
-    vyre_signature *signature;
-    *out = NULL;
-    vyre_status status = vyre_signature_read(text, length, &signature, error);
-    if (status)
-        return status;
-    struct vyre_given sizes[16];
-    size_t count = 0;
-    for (; count < VYRE_LEN(sizes) && vyre_signature_size(signature, count); count++)
-        sizes[count] =
-            (struct vyre_given){.name = vyre_signature_size(signature, count), .size = 8};
-    status = vyre_parse(text, length, sizes, count, out, error);
-    vyre_signature_destroy(signature);
-    return status;
 }
 
 vyre_program *must_parse(const char *text) {

@@ -1,6 +1,8 @@
 // What the tests of the text form share.
 #pragma once
 
+#include "tests/support/sizes.h"
+
 #include "tests/support/suite.h"
 
 #include <vyre/ops.h>
@@ -8,9 +10,6 @@
 // The whole file, for free().
 char *read_text(const char *path);
 
-// Gives every size that the header names the value 8.
-vyre_status parse_text(const char *text, size_t length, vyre_program **out,
-                       struct vyre_error *error);
 // Asserts that it parses.
 vyre_program *must_parse(const char *text);
 
