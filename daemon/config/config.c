@@ -130,7 +130,7 @@ static bool read_line(struct parser *p, char *line) {
 // and it reports a section header only when a key follows.
 static char *feed_line(char *out, int size, void *context) {
     struct parser *p = context;
-    char raw[LONGEST_LINE], *line = raw;
+    char raw[LONGEST_LINE] = "", *line = raw;
     if (p->error.code || !read_line(p, raw))
         return NULL;
     if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -78,7 +78,7 @@ class Embedder:
             # The sum has the direction of the mean.
             return vyre.l2_norm((states * is_real[..., None]).sum((0, 1)), eps=1e-24)
 
-        self._embed = embed
+        self._embed: Callable[..., vyre.Array] = embed  # It takes NumPy arrays too.
 
     @functools.cached_property
     def _tokenizer(self) -> Any:

@@ -85,7 +85,7 @@ static vyre_value tidy(vyre_builder *b, const struct vyre_operation *given) {
     if (!vyre_is_view(op))
         return reuse(b, &operation);
     vyre_value operand;
-    int64_t axes[VYRE_MAX_RANK];
+    int64_t axes[VYRE_MAX_RANK] = {0};
     struct vyre_shape shape;
     join_transposes(b, &operation, &operand, axes);
     if (!only_reshapes(b, &operation, &shape))
@@ -289,7 +289,7 @@ static void make_nodes(struct preparer *p) {
     g->count = g->b->instrs.count;
     g->nodes = VYRE_NEW(g->arena, struct vyre_node, g->count);
     g->visits = VYRE_NEW(g->arena, uint64_t, g->count);
-    for (vyre_value x = 1; g->nodes && x < g->count; x++)
+    for (vyre_value x = 1; g->nodes && x < p->origins.count; x++)
         g->nodes[x] =
             (struct vyre_node){.origin = p->origins.items[x], .exact = vyre_is_exact(&p->r, x)};
     for (uint32_t i = 0; g->nodes && i < p->from->param_count; i++)

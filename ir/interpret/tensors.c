@@ -76,6 +76,7 @@ static struct vyre_host_argument pass(struct vyre_arena *arena, const struct vyr
     return (struct vyre_host_argument){.data = data};
 }
 
+// NOLINTBEGIN(misc-no-recursion): the builder limits how deep calls go.
 static vyre_status call(struct graph *graph, vyre_value at) {
     const struct vyre_instr *instr = &graph->body->instrs[at];
     const struct vyre_body *callee = &graph->interpreter->program->bodies[instr->attrs[0]];
@@ -159,7 +160,8 @@ static vyre_status execute(struct graph *graph, vyre_value at) {
         take_result(graph, at);
         break;
     case VYRE_OP_REPEAT_IF:
-        graph->repeats |= operand(graph, instr, 0).items[0] != 0;
+        assert(graph->tensors[instr->args[0]].cells);
+        graph->repeats |= graph->tensors[instr->args[0]].cells[0] != 0;
         break;
     case VYRE_OP_ASSIGN:
         break; // It takes effect when the program ends.
@@ -237,3 +239,4 @@ vyre_status vyre_run_body(const struct vyre_interpreter *interpreter, const stru
                      "'%s' was still repeating after %" PRIu64 " turns", body->name,
                      interpreter->max_turns);
 }
+// NOLINTEND(misc-no-recursion)

@@ -170,7 +170,7 @@ void vyre_vectorize(struct vyre_pass *pass) {
             note_access(&v, x);
     }
     for (vyre_value x = 1; x < from->count; x++) {
-        if (v.bundle_of[x])
+        if (v.bundle_of[x] && v.bundles.items)
             rewrite_access(pass, &v.bundles.items[v.bundle_of[x] - 1], x);
         else
             vyre_copy_instr(pass, x);
