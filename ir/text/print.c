@@ -1,8 +1,8 @@
 // Prints programs, an instruction a line, so that parsing the text makes the same instructions.
-#include "ir/text/print.h"
-
 #include "ir/base/fail.h"
 #include "ir/base/map.h"
+#include "ir/base/string.h"
+#include "ir/program.h"
 #include "ir/text/lex.h"
 #include "ir/text/number.h"
 #include "ir/text/spelling.h"
@@ -262,10 +262,6 @@ static void print_body(struct vyre_string *out, const struct vyre_body *body, co
     vyre_append(out, "}\n");
     out->failed |= p.namer.arena.failed;
     vyre_arena_free(&p.namer.arena);
-}
-
-void vyre_print_body(struct vyre_string *out, const struct vyre_body *body) {
-    print_body(out, body, body->name, NULL);
 }
 
 // A callee hides the function of its name, which the caller may need.
