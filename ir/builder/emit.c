@@ -28,6 +28,10 @@ static const struct op_info {
 #undef AS_INFO
 };
 
+bool vyre_needs_float(vyre_opcode op) {
+    return op_info[op].rule == vyre_rule_real;
+}
+
 static const char *const level_names[] = {
     [VYRE_KERNEL] = "kernel", [VYRE_BLOCK] = "block", [VYRE_TENSOR] = "tensor program"};
 

@@ -1,5 +1,5 @@
 // Shorthand for parameters and elementwise operations, with literals settled and shapes broadcast.
-#include "ir/builder/state.h"
+#include "ir/builder/rules.h"
 
 #include <string.h>
 
@@ -58,16 +58,13 @@ static void broadcast_all(vyre_builder *b, vyre_opcode op, vyre_value *xs, size_
         xs[i] = vyre_broadcast(b, xs[i], &shape);
 }
 
-static bool needs_float(vyre_opcode op) {
-    return op >= VYRE_OP_SQRT && op <= VYRE_OP_ROUND;
-}
-
 static vyre_value elementwise(vyre_builder *b, vyre_opcode op, vyre_value *xs, size_t count) {
     if (!vyre_is_elementwise(op))
         return vyre_refuse(b, VYRE_E_ARGUMENT, "Use vyre_emit().",
                            "operation %u is not elementwise", (unsigned)op);
     size_t first = op == VYRE_OP_WHERE && count > 1;
-    vyre_type type = needs_float(op) ? VYRE_F32 : vyre_common_type(b, xs + first, count - first);
+    vyre_type type =
+        vyre_needs_float(op) ? VYRE_F32 : vyre_common_type(b, xs + first, count - first);
     for (size_t i = 0; i < count; i++)
         xs[i] = vyre_settle(b, xs[i], i < first ? VYRE_BOOL : type);
     if (vyre_level_of(b) != VYRE_KERNEL)

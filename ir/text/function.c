@@ -1,4 +1,5 @@
 // Turns operators and calls into instructions.
+#include "ir/builder/rules.h"
 #include "ir/text/parser.h"
 #include "ir/text/spelling.h"
 
@@ -47,7 +48,7 @@ struct operand vyre_parse_elementwise(struct parser *p, const struct token *at, 
             return folded;
     }
     vyre_type type = vyre_operands_type(p, operands, count);
-    if (!type && op >= VYRE_OP_SQRT && op <= VYRE_OP_ROUND)
+    if (!type && vyre_needs_float(op))
         type = VYRE_F32;
     vyre_value x[3] = {0};
     for (size_t i = 0; i < count; i++)
