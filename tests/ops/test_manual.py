@@ -1,4 +1,4 @@
-"""The manual's list of ops is the registry's. VYRE_TEST_UPDATE=1 rewrites it."""
+"""The manual's list of ops is the registry's. VYRE_UPDATE_GOLDEN=1 rewrites it."""
 
 import ctypes
 import itertools
@@ -34,6 +34,6 @@ def listing():
 
 def test_the_manual_is_current():
     current = PAGE.read_text("utf-8").partition(MARK)[0] + MARK + "".join(listing())
-    if os.environ.get("VYRE_TEST_UPDATE"):
+    if os.environ.get("VYRE_UPDATE_GOLDEN"):
         PAGE.write_text(current, "utf-8")
-    assert PAGE.read_text("utf-8") == current, "Run this test with VYRE_TEST_UPDATE=1."
+    assert PAGE.read_text("utf-8") == current, "Run this test with VYRE_UPDATE_GOLDEN=1."

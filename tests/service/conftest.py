@@ -1,3 +1,5 @@
+"""Gives each test a stand-in for systemd, in a folder of its own."""
+
 import tempfile
 from contextlib import closing
 from pathlib import Path
