@@ -184,6 +184,7 @@ void vyre_engine_poke(struct vyre_engine *engine) {
 
 void vyre_engine_drain(struct vyre_engine *engine, void (*drained)(void *context)) {
     engine->drained = drained;
+    tuner_stop(&engine->tuner);
 }
 
 void vyre_engine_close(struct vyre_engine *engine) {

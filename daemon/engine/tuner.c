@@ -185,14 +185,12 @@ void tuner_stop(struct tuner *tuner) {
     tuner->trial.stream = NULL;
 }
 
-// A trial that shared the device with a client says little, and is run again.
 static void end_trial(struct tuner *tuner) {
     tuner_stop(tuner);
     unsigned best = 0;
     for (unsigned i = 1; i < TUNER_TILINGS; i++)
         best = 2 * tuner->trial.wins[i] > ROUNDS ? i : best;
-    if (tuner->trial.failed || tuner->engine->stats.launches == tuner->launches_seen)
-        settle(tuner, best);
+    settle(tuner, best);
 }
 
 static void note_run(struct trial *trial, unsigned tiling, uint64_t ns) {
@@ -238,11 +236,12 @@ static void start_trial(struct tuner *tuner) {
 
 uint64_t tuner_check(struct tuner *tuner) {
     const struct vyre_engine *engine = tuner->engine;
+    // A trial that shared the device with a client would slow it and say little. It is run again.
+    if (engine->stats.jobs_queued)
+        tuner_stop(tuner);
     if (!tuner->unsettled || tuner->trial.stream || engine->closing || engine->drained)
         return tuner->due_at = NEVER;
-    if (tuner->due_at == NEVER || engine->job_count ||
-        engine->stats.launches != tuner->launches_seen) {
-        tuner->launches_seen = engine->stats.launches;
+    if (tuner->due_at == NEVER || engine->job_count) {
         tuner->due_at = engine->now + engine->tuning.tune_pause_ns;
     } else if (engine->now >= tuner->due_at) {
         tuner->due_at = engine->now + engine->tuning.tune_pause_ns;

@@ -38,7 +38,7 @@ struct tuner {
     uint32_t class_count;
     _Atomic uint32_t unsettled;
 
-    uint64_t due_at, launches_seen;
+    uint64_t due_at;
     struct vyre_engine_stats own_work; // Kept apart from the clients'.
 
     struct trial trial;
@@ -47,7 +47,8 @@ struct tuner {
 void tuner_init(struct tuner *tuner, struct vyre_engine *engine);
 // For a target's `choose_tiling`, with the tuner as its context. Safe on any thread.
 unsigned tuner_choose(void *context, const struct vyre_product_shape *product, unsigned count);
-// Starts a trial if one is due. Gives the time at which to call it again, or NEVER.
+// For each turn of the loop: starts a trial if one is due, and abandons it once a client has a job.
+// Gives the time at which to call it again, or NEVER.
 uint64_t tuner_check(struct tuner *tuner);
 // Abandons the trial that is under way.
 void tuner_stop(struct tuner *tuner);

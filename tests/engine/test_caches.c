@@ -280,6 +280,37 @@ START_TEST(the_engine_can_stop_during_a_trial) {
 }
 END_TEST
 
+START_TEST(a_trial_gives_way_to_a_client_and_is_run_again) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "tune-bytes=1,tune-pause-ms=1"});
+    multiply(&rig);
+    rig_run_until(&rig, rig.engine->tuner.trial.stream);
+    uint64_t tag = user_write(rig.users, rig.buffers[0], "abcd", 4);
+    uv_run(&rig.loop, UV_RUN_NOWAIT);
+    ck_assert_ptr_null(rig.engine->tuner.trial.stream);
+    user_expect(rig.users, tag, VYRE_OK);
+    rig_run_until(&rig, rig.engine->tuner.unsettled == 0);
+    ck_assert_uint_eq(rig_stats(&rig).products_tuned, 1);
+    rig_stop(&rig);
+}
+END_TEST
+
+static void on_drained(void *context) {
+    uv_stop(&((struct rig *)context)->loop);
+}
+
+START_TEST(draining_does_not_wait_for_a_trial) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "tune-bytes=1,tune-pause-ms=1"});
+    multiply(&rig);
+    rig_run_until(&rig, rig.engine->tuner.trial.stream);
+    vyre_engine_drain(rig.engine, on_drained);
+    uv_run(&rig.loop, UV_RUN_DEFAULT);
+    ck_assert_uint_eq(rig.engine->tuner.own_work.launches, 0);
+    rig_stop(&rig);
+}
+END_TEST
+
 Suite *test_suite(void) {
     TCase *tests = tcase_create("caches");
     tcase_add_test(tests, a_restart_finds_the_same_entries_in_any_order);
@@ -294,6 +325,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, an_account_never_has_the_whole_crew_and_cancelling_empties_its_queue);
     tcase_add_test(tests, a_product_is_tuned_once_and_unseen_by_clients);
     tcase_add_test(tests, the_engine_can_stop_during_a_trial);
+    tcase_add_test(tests, a_trial_gives_way_to_a_client_and_is_run_again);
+    tcase_add_test(tests, draining_does_not_wait_for_a_trial);
     Suite *suite = suite_create("engine_caches");
     suite_add_tcase(suite, tests);
     return suite;
