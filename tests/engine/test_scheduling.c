@@ -69,8 +69,11 @@ START_TEST(woven_chains_keep_their_order) {
         }
         user_submit(&rig.users[u], tasks, LINKS);
     }
+    // One leaves while a weaver may be reading its job.
+    rig_run_until(&rig, rig_stats(&rig).weaves || !rig_stats(&rig).jobs_queued);
+    user_leave(&rig.users[0]);
     bool loses = strstr(testing, "lose");
-    for (int u = 0; u < RIG_MAX_USERS; u++) {
+    for (int u = 1; u < RIG_MAX_USERS; u++) {
         user_expect(&rig.users[u], rig.users[u].sent, loses ? VYRE_E_DEVICE_LOST : VYRE_OK);
         ck_assert(loses || user_word(&rig.users[u], xs[u], N - 1) == want[u]);
     }
