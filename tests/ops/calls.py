@@ -368,4 +368,5 @@ def group_calls(group, type_, n):
 
 
 def calls(name, type_, n):
+    assert name in GROUPS, f"Give {name} some calls to try, in tests/ops/calls.py."
     return group_calls(GROUPS[name], type_, n)[name]

@@ -63,6 +63,7 @@ def types_of(name):
 
 
 def check(run, name, type_, n, which=EVERY_CALL):
+    assert name in reference.OPS, f"Define {name} in NumPy, in tests/ops/reference/."
     for number, call in list(enumerate(calls(name, type_, n)))[which]:
         outputs = run(name, call)
         with warnings.catch_warnings():
