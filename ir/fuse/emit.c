@@ -101,13 +101,14 @@ static void emit_tensor_call(struct vyre_planner *p, int64_t body, const struct 
 static void emit_call(struct vyre_graph *g, uint32_t number) {
     const struct vyre_group *group = &g->groups.items[number];
     const struct vyre_instr *call = &g->instrs[group->members.items[0]];
+    const struct vyre_body *callee = &g->b->callees.items[call->attrs[0]];
     struct vyre_feed *feeds = VYRE_NEW(g->arena, struct vyre_feed, call->arg_count);
     if (!feeds)
         return;
     for (unsigned i = 0; i < call->arg_count; i++) {
         vyre_value x = vyre_unshaped(g->instrs, call->args[i]);
         feeds[i] = g->nodes[x].feed;
-        if (g->instrs[x].op == VYRE_OP_CONST)
+        if (g->instrs[x].op == VYRE_OP_CONST && callee->params[i].access == VYRE_BY_VALUE)
             feeds[i] =
                 (struct vyre_feed){VYRE_FROM_CONSTANT, .cell = (vyre_cell)g->instrs[x].attrs[0]};
     }
@@ -116,7 +117,6 @@ static void emit_call(struct vyre_graph *g, uint32_t number) {
         feeds[g->instrs[result].attrs[0]] = g->nodes[result].feed;
     }
     struct vyre_step about = describe(g, number, NULL);
-    const struct vyre_body *callee = &g->b->callees.items[call->attrs[0]];
     if (callee->level == VYRE_TENSOR)
         emit_tensor_call(g->p, call->attrs[0], feeds, &about);
     else
