@@ -111,7 +111,8 @@ struct vyre_engine {
     uv_async_t wake;
     uint64_t now; // As of this turn.
     uint64_t spin_until, tidy_at, watchdog_at, tuner_at;
-    bool poked, completed, closing, told_of_loss;
+    uint64_t jobs_when_tidied;
+    bool poked, completed, littered, closing, told_of_loss;
     void (*drained)(void *context);
 };
 
@@ -127,8 +128,6 @@ void engine_lose_device(struct vyre_engine *engine, VkResult result);
 
 vyre_status engine_attach(struct vyre_engine *engine, struct vyre_error *error);
 void engine_wake_blocked(struct vyre_engine *engine);
-// Something is being kept that should be let go if it stays unused.
-void engine_tidy_later(struct vyre_engine *engine);
 
 // Slow work for libuv's threads. It is the start of a block from malloc(), which is freed after.
 struct errand {
@@ -141,6 +140,14 @@ struct errand {
 void errand_start(struct errand *errand);
 // An errand that needs nothing but the job, which fails if there is no memory for it.
 void job_start_errand(struct job *job, void (*run)(struct errand *), void (*done)(struct errand *));
+
+// --- tidy.c
+
+// Something is being kept that should be let go if it stays unused.
+void engine_tidy_later(struct vyre_engine *engine);
+// Much host memory may have been freed, which the system should get back.
+void engine_note_litter(struct vyre_engine *engine);
+void engine_tidy(struct vyre_engine *engine); // Once `tidy_at` has come.
 
 // --- account.c
 

@@ -6,23 +6,6 @@ void engine_wake_blocked(struct vyre_engine *engine) {
         stream_stir(OWNER(link, struct vyre_stream, blocked));
 }
 
-void engine_tidy_later(struct vyre_engine *engine) {
-    if (engine->tidy_at == NEVER)
-        engine->tidy_at = uv_hrtime() + engine->tuning.tidy_ns;
-}
-
-static void tidy(struct vyre_engine *engine) {
-    EACH (stream, &engine->with_scratch, struct vyre_stream, with_scratch) {
-        if (!stream->scratch_used)
-            stream_drop_scratch(stream);
-        stream->scratch_used = false;
-    }
-    engine->tidy_at = NEVER;
-    if (engine->with_scratch.first)
-        engine_tidy_later(engine);
-    pools_shed(engine);
-}
-
 static void run_errand(uv_work_t *request) {
     struct errand *errand = request->data;
     errand->run(errand);
@@ -91,7 +74,7 @@ static void take_turn(struct vyre_engine *engine) {
     engine->now = uv_hrtime();
     lanes_retire(engine);
     if (engine->now >= engine->tidy_at)
-        tidy(engine);
+        engine_tidy(engine);
     for (struct link *link; (link = list_pop(&engine->stirred));)
         stream_settle(OWNER(link, struct vyre_stream, stirred));
     lanes_issue(engine);

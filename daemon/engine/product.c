@@ -16,6 +16,7 @@ void product_fail(struct product *product, const struct vyre_error *error) {
 }
 
 void product_finish(struct product *product) {
+    engine_note_litter(product->engine);
     // The cause may pass, so the next to ask tries again.
     if (product->failed)
         cache_unlist(product->cache, &product->cached);

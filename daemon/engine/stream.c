@@ -32,6 +32,7 @@ static void destroy(struct vyre_stream *stream) {
     stream_drop_scratch(stream);
     vyre_account_release(stream->account);
     free(stream);
+    engine_note_litter(engine);
 }
 
 void stream_stir(struct vyre_stream *stream) {

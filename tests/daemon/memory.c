@@ -1,5 +1,7 @@
 // Quotas, a device that runs out, and what idle and busy clients cost.
+#include "ir/base/string.h"
 #include "tests/daemon/raw.h"
+#include "tests/support/process.h"
 
 #include <sched.h>
 #include <sys/resource.h>
@@ -193,6 +195,34 @@ START_TEST(idle_clients_are_cheap) {
 }
 END_TEST
 
+// A sanitizer brings an allocator of its own.
+#if defined __GLIBC__ && !defined __SANITIZE_ADDRESS__ && !defined __SANITIZE_THREAD__
+#define HEAP_IS_GLIBCS
+START_TEST(the_system_gets_back_what_a_large_program_took) {
+    start(NULL, "tidy-ms=20,plan-cache=1");
+    assert_works(client);
+    int64_t before = daemon_resident_bytes();
+    struct vyre_string text = {0};
+    vyre_append(&text, "tensor t(x: in f32[4, 8], y: out f32[4, 8]) { var a = x\n");
+    for (int i = 0; i < 150 * 1000; i++)
+        vyre_append(&text, "a *= x\n");
+    vyre_append(&text, "y = a }");
+    vyre_client *visitor = test_daemon_connect(&vyred);
+    char *explanation;
+    ck_assert_ok(vyre_module_explain(load(visitor, text.text), &explanation, &error));
+    free(explanation);
+    vyre_string_free(&text);
+    vyre_disconnect(visitor);
+
+    int64_t taken = process_memory(vyred.pid, "VmHWM:") - before;
+    ck_assert_int_gt(taken, 100 * MIB);
+    while (daemon_resident_bytes() - before > taken / 3)
+        usleep(10 * 1000);
+    assert_works(client);
+}
+END_TEST
+#endif
+
 START_TEST(at_the_limit_on_files_clients_are_told_so) {
     start(NULL, NULL);
     struct rlimit was, few;
@@ -229,6 +259,9 @@ Suite *test_suite(void) {
         a_container_changes_nobodys_tenant,
         ten_thousand_buffers_and_jobs_fit,
         idle_clients_are_cheap,
+#ifdef HEAP_IS_GLIBCS
+        the_system_gets_back_what_a_large_program_took,
+#endif
         at_the_limit_on_files_clients_are_told_so,
         NULL,
     };
