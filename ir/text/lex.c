@@ -39,8 +39,11 @@ static size_t match(const struct lexer *lexer, const char *const *texts, size_t 
 }
 
 static void take(struct lexer *lexer, size_t count) {
-    for (; count; count--)
-        lexer->column += !continues_character(*lexer->at++);
+    unsigned characters = 0;
+    for (size_t i = 0; i < count; i++)
+        characters += !continues_character(lexer->at[i]);
+    lexer->column += characters;
+    lexer->at += count;
 }
 
 static void take_line_end(struct lexer *lexer) {
@@ -145,8 +148,19 @@ void vyre_lex_next(struct lexer *lexer) {
         lexer->brackets--;
 }
 
+// How many bytes follow that cannot be, or hide, a brace or a line end.
+static size_t plain_length(const struct lexer *lexer) {
+    static const bool stops[256] = {
+        ['{'] = true, ['}'] = true, ['#'] = true, ['`'] = true, ['\n'] = true, ['\r'] = true};
+    const char *at = lexer->at;
+    while (at < lexer->end && !stops[(unsigned char)*at])
+        at++;
+    return (size_t)(at - lexer->at);
+}
+
 bool vyre_lex_skip_braces(struct lexer *lexer) {
     for (size_t depth = 1; depth;) {
+        take(lexer, plain_length(lexer));
         if (lexer->at == lexer->end)
             return false;
         char c = *lexer->at;
@@ -170,12 +184,10 @@ void vyre_lex_start(struct lexer *lexer, const char *text, size_t length) {
 }
 
 bool vyre_is_keyword(const struct token *token) {
-    static const char *const keywords[] = {"let",   "var",   "if",       "else",   "for",
-                                           "while", "break", "continue", "return", "true",
-                                           "false", "inf",   "nan"};
-    for (size_t i = 0; i < VYRE_LEN(keywords); i++) {
-        if (token_is(token, keywords[i]))
-            return true;
-    }
-    return false;
+    // Not a table: the compiler makes a few comparisons of these, and every name comes here.
+    return token_is(token, "let") || token_is(token, "var") || token_is(token, "if") ||
+           token_is(token, "else") || token_is(token, "for") || token_is(token, "while") ||
+           token_is(token, "break") || token_is(token, "continue") || token_is(token, "return") ||
+           token_is(token, "true") || token_is(token, "false") || token_is(token, "inf") ||
+           token_is(token, "nan");
 }

@@ -30,6 +30,7 @@ const struct flood floods[] = {
     {"calls of kernels", "kernel k(x: inout f32[4, 8]) { x[global_id.x] += 1 }\n" TENSOR,
      "a = k(a); ", "", "", TENSOR_END, 4095, "4096"},
     {"a tensor's arithmetic", TENSOR, "a *= x; ", "", "", TENSOR_END, 999997, "1000000"},
+    {"named values", TENSOR, "let a$ = x * x\n", "", "", TENSOR_END, 999997, "1000000"},
 };
 const size_t flood_count = VYRE_LEN(floods);
 
