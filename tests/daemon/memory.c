@@ -125,6 +125,39 @@ START_TEST(indirect_memory_is_charged) {
 }
 END_TEST
 
+// Its plan is many times its own size.
+static vyre_status record_sums(vyre_client *owner, vyre_buffer *x, int number, vyre_recording **out,
+                               struct vyre_error *why) {
+    char text[128];
+    snprintf(text, sizeof text, "tensor t(x: inout u32[%d]) { x = cumsum(x) }", 5000 - 4 * number);
+    struct vyre_arg arg = vyre_arg_buffer(x, 0);
+    struct vyre_task task = {.module = load(owner, text), .args = &arg, .arg_count = 1};
+    ck_assert_ok(vyre_record(owner, &task, 1, out, &error));
+    vyre_module_destroy(task.module);
+    return vyre_sync(owner, VYRE_FOREVER, why);
+}
+
+START_TEST(plans_are_charged_once_while_they_are_held) {
+    enum { MOST = 200 };
+    start("[tenant default]\nmemory = 1MiB", NULL);
+    vyre_buffer *x = new_buffer(client, 20000);
+    vyre_recording *held[MOST], *extra;
+    ck_assert_ok(record_sums(client, x, 0, &held[0], &error));
+    int64_t before = test_status_number(client, "tenants.0.host_bytes");
+    ck_assert_ok(record_sums(client, x, 0, &extra, &error));
+    ck_assert_int_lt(test_status_number(client, "tenants.0.host_bytes") - before, 64 * KIB);
+
+    struct vyre_error why;
+    int count = 1;
+    while (count < MOST && record_sums(client, x, count, &held[count], &why) == VYRE_OK)
+        count++;
+    ck_assert_msg(count < MOST && why.code == VYRE_E_QUOTA, "%d: %s", count, why.cause);
+    while (count)
+        vyre_recording_destroy(held[count--]);
+    ck_assert_ok(record_sums(client, x, MOST, &extra, &error));
+}
+END_TEST
+
 START_TEST(a_message_over_the_quota_is_refused_unread) {
     start("[tenant default]\nmemory = 1MiB", NULL);
     struct raw raw;
@@ -255,6 +288,7 @@ Suite *test_suite(void) {
         running_ahead_of_the_device_is_not_going_over_quota,
         a_full_device_is_told_apart_and_recovers,
         indirect_memory_is_charged,
+        plans_are_charged_once_while_they_are_held,
         a_message_over_the_quota_is_refused_unread,
         a_container_changes_nobodys_tenant,
         ten_thousand_buffers_and_jobs_fit,
