@@ -30,7 +30,8 @@ def daemon():
 
     with tempfile.TemporaryDirectory(prefix="vyre-") as name:
         path, config = Path(name, "vyre.sock"), Path(name, "vyred.ini")
-        config.touch()
+        # Lavapipe compiles a kernel in its first launch, which is slow under a sanitizer.
+        config.write_text("[tenant default]\ntime_limit = 2min\n")
         command = [BUILD / "bin/vyred", "--socket", path, "--config", config, "--cache-dir"]
         command += [Path(name, "cache"), "--device", os.environ.get("VYRE_TEST_DEVICE", "cpu")]
         with subprocess.Popen(command) as process:

@@ -104,10 +104,6 @@ vyre_status account_charge(struct vyre_account *account, enum charge kind, uint6
     return VYRE_OK;
 }
 
-void account_overdraw(struct vyre_account *account, uint64_t bytes) {
-    account->usage.host_bytes += bytes;
-}
-
 void account_refund(struct vyre_account *account, enum charge kind, uint64_t bytes) {
     *(kind == CHARGE_DEVICE ? &account->usage.device_bytes : &account->usage.host_bytes) -= bytes;
     account->engine->device_charges -= kind == CHARGE_DEVICE ? bytes : 0;

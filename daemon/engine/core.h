@@ -160,8 +160,6 @@ enum charge {
 struct vyre_account *account_ref(struct vyre_account *account);
 vyre_status account_charge(struct vyre_account *account, enum charge kind, uint64_t bytes,
                            struct vyre_error *error);
-// A charge on the host that may pass the quota, after which others fail.
-void account_overdraw(struct vyre_account *account, uint64_t bytes);
 void account_refund(struct vyre_account *account, enum charge kind, uint64_t bytes);
 uint64_t account_time_limit(const struct vyre_account *account);
 

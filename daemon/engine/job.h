@@ -48,11 +48,10 @@ vyre_status check_overlaps(struct vyre_recording *recording, struct vyre_error *
 vyre_status recording_create(struct vyre_account *account, const struct vyre_task *tasks,
                              size_t count, bool faulty, struct vyre_recording **out,
                              struct vyre_error *error);
-// Starts planning. If that fails, the recording must not be played.
-vyre_status recording_plan(struct vyre_recording *recording, struct vyre_error *error);
+// Starts planning. False if memory ran out.
+bool recording_plan(struct vyre_recording *recording);
 // As plan_poll(), for all of its tasks.
-bool recording_poll(struct vyre_recording *recording, const struct vyre_error **error,
-                    struct vyre_error *room);
+bool recording_poll(struct vyre_recording *recording, const struct vyre_error **error);
 
 // --- script.c and clip.c
 

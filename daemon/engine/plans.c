@@ -14,20 +14,14 @@ static struct plan *plan_of(struct chore *chore) {
     return OWNER(chore, struct plan, product.chore);
 }
 
-static void empty(struct plan *plan) {
+static void destroy(struct cached *entry) {
+    struct plan *plan = OWNER(entry, struct plan, product.cached);
     for (uint32_t i = 0; i < plan->shader_count; i++) {
         free(plan->shaders[i].glsl);
         if (plan->shaders[i].pipeline)
             product_release(&plan->shaders[i].pipeline->product);
     }
-    plan->shader_count = 0;
     vyre_plan_destroy(plan->ir);
-    plan->ir = NULL;
-}
-
-static void destroy(struct cached *entry) {
-    struct plan *plan = OWNER(entry, struct plan, product.cached);
-    empty(plan);
     vyre_executable_unref(plan->author);
     free(plan->product.error);
     free(plan->skews);
@@ -124,30 +118,13 @@ static void make(struct chore *chore, struct child *child) {
         product_fail(&plan->product, &engine->out_of_memory);
 }
 
-static void weigh(struct plan *plan) {
-    uint64_t bytes = plan->ir->arena.total + (uint64_t)plan->shader_count * PIPELINE_BYTES;
-    if (leases_settle(plan, bytes)) {
-        plan->product.cached.weight = bytes;
-        return;
-    }
-    struct vyre_error error;
-    vyre_fail(&error, VYRE_E_QUOTA,
-              "Free some buffers or recordings, or ask the administrator for more `memory`.",
-              "the program's plan takes %" PRIu64 " bytes, which would pass the tenant's memory "
-              "quota",
-              bytes);
-    product_fail(&plan->product, &error);
-}
-
 static void made(struct chore *chore) {
     struct plan *plan = plan_of(chore);
     struct product *product = &plan->product;
-    if (!product->failed)
-        weigh(plan);
-    if (product->failed) {
-        empty(plan); // Nobody pays for it, and a recording may hold it for long.
-    } else {
+    if (!product->failed) {
         product->engine->stats.plans_made++;
+        product->cached.weight =
+            plan->ir->arena.total + (uint64_t)plan->shader_count * PIPELINE_BYTES;
         vyre_executable_unref(plan->author);
         plan->author = NULL;
     }
@@ -173,32 +150,16 @@ static struct plan *create(struct vyre_account *account, struct vyre_executable 
     return plan;
 }
 
-static void let_go(struct plan *plan) {
-    // An unfinished plan is not kept, since it would keep its pipelines in the crew's queue.
-    struct product *product = &plan->product;
-    if (product->cached.users == 1 && plan->shaders_ready < plan->shader_count)
-        cache_unlist(product->cache, &product->cached);
-    product_release(product);
-}
-
-vyre_status plan_acquire(struct vyre_account *account, struct vyre_executable *executable,
-                         const uint32_t *skews, struct plan **out, struct vyre_error *error) {
+struct plan *plan_acquire(struct vyre_account *account, struct vyre_executable *executable,
+                          const uint32_t *skews) {
     struct hash key = executable->hash;
     if (skews)
         crypto_generichash(key.bytes, sizeof key.bytes, (const unsigned char *)skews,
                            vyre_entry(executable->program)->param_count * sizeof *skews,
                            executable->hash.bytes, sizeof executable->hash.bytes);
     struct cached *entry = cache_find(&account->engine->plans, &key);
-    struct plan *plan = entry ? OWNER(entry, struct plan, product.cached)
-                              : create(account, executable, skews, &key);
-    if (!plan)
-        return vyre_out_of_memory(error);
-    vyre_status status = lease_take(plan, account, error);
-    if (status == VYRE_OK)
-        *out = plan;
-    else
-        let_go(plan);
-    return status;
+    return entry ? OWNER(entry, struct plan, product.cached)
+                 : create(account, executable, skews, &key);
 }
 
 // Asks for all of them at once, so that they compile side by side.
@@ -230,7 +191,7 @@ static bool poll_pipelines(struct plan *plan, struct vyre_account *account,
 }
 
 bool plan_poll(struct plan **plan, struct vyre_executable *executable, struct vyre_account *account,
-               const struct vyre_error **error, struct vyre_error *room) {
+               const struct vyre_error **error) {
     if (!product_poll(&(*plan)->product, account, error))
         return false;
     if (!*error)
@@ -239,20 +200,23 @@ bool plan_poll(struct plan **plan, struct vyre_executable *executable, struct vy
         return true;
 
     // That error carries the names in someone else's program.
-    struct plan *own = NULL;
-    if (plan_acquire(account, executable, (*plan)->skews, &own, room) != VYRE_OK) {
-        *error = room;
+    struct plan *own = plan_acquire(account, executable, (*plan)->skews);
+    if (!own) {
+        *error = &account->engine->out_of_memory;
         return true;
     }
-    plan_release(*plan, account);
+    plan_release(*plan);
     *plan = own;
     engine_wake_blocked(account->engine);
     return false;
 }
 
-void plan_release(struct plan *plan, struct vyre_account *account) {
+void plan_release(struct plan *plan) {
     if (!plan)
         return;
-    lease_give(plan, account);
-    let_go(plan);
+    // An unfinished plan is not kept, since it would keep its pipelines in the crew's queue.
+    struct product *product = &plan->product;
+    if (product->cached.users == 1 && plan->shaders_ready < plan->shader_count)
+        cache_unlist(product->cache, &product->cached);
+    product_release(product);
 }

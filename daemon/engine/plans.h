@@ -62,8 +62,6 @@ struct plan {
     struct product product;
     struct vyre_executable *author; // Whose labels its errors carry. NULL once it has succeeded.
     uint32_t *skews;
-    struct list leases; // One for each account that holds it.
-    uint64_t price;     // In bytes; 0 until it has been made.
 
     struct vyre_plan *ir;
     struct plan_step {
@@ -81,18 +79,12 @@ struct plan {
     uint64_t *scratch_offsets; // And after them the total.
 };
 
-// `skews` is as for vyre_plan_create(). The account is charged for the plan, once that is made.
-vyre_status plan_acquire(struct vyre_account *account, struct vyre_executable *executable,
-                         const uint32_t *skews, struct plan **out, struct vyre_error *error);
+// `skews` is as for vyre_plan_create(). NULL if memory ran out.
+struct plan *plan_acquire(struct vyre_account *account, struct vyre_executable *executable,
+                          const uint32_t *skews);
 // False while it, or one of its pipelines, is being made; then `error` says how that went. It may
-// put another plan in its place, and may keep the error in `room`.
+// put another plan in its place.
 bool plan_poll(struct plan **plan, struct vyre_executable *executable, struct vyre_account *account,
-               const struct vyre_error **error, struct vyre_error *room);
-void plan_release(struct plan *plan, struct vyre_account *account); // Accepts a NULL plan.
+               const struct vyre_error **error);
+void plan_release(struct plan *plan); // Accepts NULL.
 void plans_init(struct vyre_engine *engine);
-
-vyre_status lease_take(struct plan *plan, struct vyre_account *account, struct vyre_error *error);
-void lease_give(struct plan *plan, struct vyre_account *account);
-// Charges those who took a lease before the plan's size was known. If one can afford it the plan
-// stays, so the others pay too, past their quotas. False if none can, and then none has paid.
-bool leases_settle(struct plan *plan, uint64_t bytes);

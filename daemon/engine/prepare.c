@@ -7,8 +7,7 @@
 static bool await_plans(struct job *job) {
     const struct vyre_engine *engine = job->stream->engine;
     const struct vyre_error *error = job->recording->error;
-    struct vyre_error room;
-    if (!error && !recording_poll(job->recording, &error, &room)) {
+    if (!error && !recording_poll(job->recording, &error)) {
         job->waiting_since = job->waiting_since ? job->waiting_since : engine->now;
         return false;
     }

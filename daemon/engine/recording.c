@@ -104,7 +104,7 @@ void vyre_recording_unref(struct vyre_recording *recording) {
         script_destroy(script);
     }
     for (size_t i = 0; i < recording->task_count; i++) {
-        plan_release(recording->tasks[i].plan, recording->account);
+        plan_release(recording->tasks[i].plan);
         vyre_executable_unref(recording->tasks[i].is.executable);
     }
     for (size_t i = 0; i < recording->touch_count; i++)
@@ -115,32 +115,31 @@ void vyre_recording_unref(struct vyre_recording *recording) {
     free(recording);
 }
 
-static vyre_status plan_task(struct vyre_account *account, struct task *task,
-                             struct vyre_error *error) {
+static struct plan *plan_task(struct vyre_account *account, const struct task *task) {
     uint32_t mask = account->engine->target.binding_alignment - 1;
     uint64_t offsets = 0;
     for (uint32_t i = 0; i < task->touch_count; i++)
         offsets |= task->touches[i].offset;
     if (!(offsets & mask))
-        return plan_acquire(account, task->is.executable, NULL, &task->plan, error);
+        return plan_acquire(account, task->is.executable, NULL);
 
     uint32_t skews[VYRE_MAX_PARAMETERS];
     memset(skews, 0, task->is.binding_count * sizeof *skews);
     for (uint32_t i = 0; i < task->touch_count; i++)
         skews[task->touches[i].param] = task->touches[i].offset & mask;
-    return plan_acquire(account, task->is.executable, skews, &task->plan, error);
+    return plan_acquire(account, task->is.executable, skews);
 }
 
-vyre_status recording_plan(struct vyre_recording *recording, struct vyre_error *error) {
-    vyre_status status = VYRE_OK;
-    for (size_t i = 0; status == VYRE_OK && i < recording->task_count; i++)
-        if (recording->tasks[i].is.executable)
-            status = plan_task(recording->account, &recording->tasks[i], error);
-    return status;
+bool recording_plan(struct vyre_recording *recording) {
+    for (size_t i = 0; i < recording->task_count; i++) {
+        struct task *task = &recording->tasks[i];
+        if (task->is.executable && !(task->plan = plan_task(recording->account, task)))
+            return false;
+    }
+    return true;
 }
 
-bool recording_poll(struct vyre_recording *recording, const struct vyre_error **error,
-                    struct vyre_error *room) {
+bool recording_poll(struct vyre_recording *recording, const struct vyre_error **error) {
     bool ready = true;
     *error = NULL;
     // It goes on past a plan that is not ready, to start the compiles of those that are.
@@ -148,7 +147,7 @@ bool recording_poll(struct vyre_recording *recording, const struct vyre_error **
         struct task *task = &recording->tasks[i];
         const struct vyre_error *failure = NULL;
         if (task->plan &&
-            !plan_poll(&task->plan, task->is.executable, recording->account, &failure, room)) {
+            !plan_poll(&task->plan, task->is.executable, recording->account, &failure)) {
             ready = false;
         } else if (failure) {
             *error = failure;

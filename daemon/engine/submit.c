@@ -35,9 +35,9 @@ static vyre_status take_tasks(struct vyre_stream *stream, const struct vyre_job_
         return status;
     if (check_overlaps(*out, found) != VYRE_OK)
         *fault = found;
-    else if ((status = recording_plan(*out, error)) != VYRE_OK)
-        vyre_recording_unref(*out);
-    return status;
+    else if (!recording_plan(*out))
+        *fault = &stream->engine->out_of_memory;
+    return VYRE_OK;
 }
 
 vyre_status vyre_stream_submit(struct vyre_stream *stream, uint64_t tag,
@@ -66,16 +66,14 @@ vyre_status vyre_stream_submit(struct vyre_stream *stream, uint64_t tag,
 // Takes over a reference to the recording.
 static vyre_status queue_compile(struct vyre_stream *stream, uint64_t tag,
                                  struct vyre_recording *recording, struct vyre_error *error) {
-    vyre_status status = recording_plan(recording, error);
-    if (status != VYRE_OK) {
-        vyre_recording_unref(recording);
-        return status;
-    }
     struct job *job = NULL;
-    status = job_create(stream, JOB_COMPILE, recording, 0, &job, error);
-    if (status == VYRE_OK)
-        stream_enqueue(job, tag);
-    return status;
+    vyre_status status = job_create(stream, JOB_COMPILE, recording, 0, &job, error);
+    if (status != VYRE_OK)
+        return status;
+    stream_enqueue(job, tag);
+    if (!recording_plan(recording))
+        job_fail(job, &stream->engine->out_of_memory);
+    return VYRE_OK;
 }
 
 static vyre_status record_unbound(struct vyre_stream *stream, struct vyre_executable *executable,

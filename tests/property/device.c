@@ -12,18 +12,22 @@
 
 enum { MARGIN = 32, MARGIN_BYTE = 0x5a, GUARD = 4096, GUARD_BYTE = 0xc3, NEIGHBOUR = 61001 };
 
+// Lavapipe compiles a kernel in its first launch, which is slow under a sanitizer.
+#define CONFIG "[tenant default]\ntime_limit = 2min\n"
+
 static struct test_daemon private_daemon;
 
 static void start_daemon(void) {
     if (!getenv("VYRE_TEST_SOCKET"))
-        test_daemon_start(&private_daemon, NULL);
+        test_daemon_start(&private_daemon, &(struct test_daemon_params){.config = CONFIG});
 }
 
 static void start_daemon_with_gpu_layouts(void) {
     const char *inherited = getenv("VYRE_TESTING");
     char setting[512];
     snprintf(setting, sizeof setting, "VYRE_TESTING=gpu-layouts,%s", inherited ? inherited : "");
-    struct test_daemon_params params = {.environment = (const char *[]){setting, NULL}};
+    struct test_daemon_params params = {.config = CONFIG,
+                                        .environment = (const char *[]){setting, NULL}};
     if (!getenv("VYRE_TEST_SOCKET"))
         test_daemon_start(&private_daemon, &params);
 }

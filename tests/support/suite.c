@@ -5,7 +5,7 @@
 
 int test_run_suite(void) {
     // Check's default of four seconds is too short for sanitizers on a busy machine.
-    setenv("CK_DEFAULT_TIMEOUT", "120", 0);
+    setenv("CK_DEFAULT_TIMEOUT", "300", 0);
     SRunner *runner = srunner_create(test_suite());
     srunner_run_all(runner, CK_ENV);
     int failed = srunner_ntests_failed(runner);
