@@ -24,10 +24,25 @@ void connection_unsettle(struct connection *connection) {
         list_append(unsettled, &connection->unsettled_link);
 }
 
+// connection_has_room() bounds most replies, but not a large one, nor the answers to many claims.
+static vyre_status charge_ahead(struct connection *connection, size_t size,
+                                struct vyre_error *error) {
+    if (!size || vyre_queue_size(&connection->channel.out) + size <= (size_t)2 * MOST_UNSENT)
+        return VYRE_OK;
+    vyre_status status = vyre_account_charge(connection->tenant->account, size, error);
+    connection->output_charge += status ? 0 : size;
+    return status;
+}
+
 static void put_reply(struct connection *connection, Vyre__Reply *reply,
                       const struct vyre_error *error) {
     if (connection->ending)
         return;
+    struct vyre_error refusal;
+    if (charge_ahead(connection, reply->data.len, &refusal)) {
+        reply->data = (ProtobufCBinaryData){0};
+        error = &refusal;
+    }
     Vyre__Error message;
     if (error) {
         message = vyre_error_encode(error);
@@ -186,15 +201,17 @@ static void tear_down(struct connection *connection) {
 
 // --- The socket
 
-// Replies cannot be refused. What bounds them at the quota is connection_has_room().
+// What has been queued cannot be refused, so at the quota the charge may fall short of the room.
 static void charge_output(struct connection *connection) {
     size_t held = connection->channel.out.capacity;
     size_t charge = held > UNCHARGED_OUTPUT ? held : 0;
-    if (charge == connection->output_charge)
+    struct vyre_account *account = connection->tenant->account;
+    if (charge < connection->output_charge)
+        vyre_account_refund(account, connection->output_charge - charge);
+    else if (charge == connection->output_charge ||
+             vyre_account_charge(account, charge - connection->output_charge, NULL))
         return;
-    vyre_account_refund(connection->tenant->account, connection->output_charge);
-    connection->output_charge =
-        vyre_account_charge(connection->tenant->account, charge, NULL) ? 0 : charge;
+    connection->output_charge = charge;
 }
 
 static void send_replies(struct connection *connection) {

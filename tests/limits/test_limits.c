@@ -197,11 +197,35 @@ START_TEST(what_is_far_too_large_takes_no_memory) {
 }
 END_TEST
 
+START_TEST(many_large_answers_stay_within_the_quota) {
+    enum { WAITERS = 1000 }; // Each is owed a list of about 1 MiB.
+    start("[tenant default]\nmemory = 64MiB", NULL);
+    struct raw raw;
+    raw_greet(&raw);
+    make_buffer(&raw, 1, 1);
+    Vyre__Attach attach = VYRE__ATTACH__INIT;
+    attach.name = (char *)"many";
+    attach.claim = true;
+    for (uint32_t i = 0; i <= WAITERS; i++)
+        raw_send(&raw, VYRE_REQUEST(ATTACH, 2 + i, .attach = &attach));
+    uint64_t last_waiter = raw.last;
+    publish_tensors(&raw, 65536);
+    raw.last = last_waiter;
+    ck_assert_status(raw_outcome(&raw, &error), VYRE_E_QUOTA);
+    assert_works(client);
+    vyre_channel_close(&raw.channel);
+}
+END_TEST
+
 Suite *test_suite(void) {
     const TTest *tests[] = {
-        a_text_may_reach_each_limit_and_not_pass_it,    a_size_may_reach_each_limit_and_not_pass_it,
-        a_request_may_reach_each_limit_and_not_pass_it, a_user_may_publish_so_many_names,
-        what_is_far_too_large_takes_no_memory,          NULL,
+        a_text_may_reach_each_limit_and_not_pass_it,
+        a_size_may_reach_each_limit_and_not_pass_it,
+        a_request_may_reach_each_limit_and_not_pass_it,
+        a_user_may_publish_so_many_names,
+        what_is_far_too_large_takes_no_memory,
+        many_large_answers_stay_within_the_quota,
+        NULL,
     };
     return scene_suite("limits", tests);
 }
