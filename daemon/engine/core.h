@@ -163,6 +163,13 @@ vyre_status account_charge(struct vyre_account *account, enum charge kind, uint6
 void account_refund(struct vyre_account *account, enum charge kind, uint64_t bytes);
 uint64_t account_time_limit(const struct vyre_account *account);
 
+// --- lease.c
+
+// For a plan that has been made. `kind` is one of those on the host.
+vyre_status lease_take(struct plan *plan, struct vyre_account *account, enum charge kind,
+                       struct vyre_error *error);
+void lease_give(struct plan *plan, struct vyre_account *account);
+
 // --- pool.c
 
 static inline uint64_t chunk_size(uint64_t bytes) {

@@ -1,5 +1,5 @@
 // Hashes programs. Names and labels are left out, so that clients share what is the same.
-#include "daemon/engine/plans.h"
+#include "daemon/engine/core.h"
 
 #include <sodium.h>
 #include <stdlib.h>
@@ -57,8 +57,10 @@ struct vyre_executable *vyre_executable_ref(struct vyre_executable *executable) 
 void vyre_executable_unref(struct vyre_executable *executable) {
     if (!executable || --executable->refs)
         return;
-    if (executable->payer)
+    if (executable->payer) {
+        engine_note_litter(executable->payer->engine);
         vyre_account_refund(executable->payer, executable->charged);
+    }
     vyre_program_destroy(executable->program);
     free(executable);
 }

@@ -51,6 +51,7 @@ static void explained(struct chore *chore) {
     job->text = vyre_string_take(&e->text);
     if (e->status != VYRE_OK || !job->text)
         job_fail(job, e->status != VYRE_OK ? &e->error : &job->stream->engine->out_of_memory);
+    engine_note_litter(job->stream->engine);
     job->errand_done = true;
     job->holds--;
     stream_stir(job->stream);

@@ -34,6 +34,9 @@ void job_fail(struct job *job, const struct vyre_error *error) {
         error = job->own_error ? job->own_error : &engine->out_of_memory;
     }
     job->error = error;
+    // Nobody would poll them now.
+    if (job == job->stream->next && job->kind != JOB_CREATE && !recording_is_ready(job->recording))
+        recording_drop_plans(job->recording);
     if (job->started && job->script->loops)
         script_set_cancel(job->script, true);
     stream_stir(job->stream);

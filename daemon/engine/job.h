@@ -20,6 +20,7 @@ struct task {
     struct plan *plan;
     struct touch *touches;
     uint32_t touch_count;
+    bool leased; // The account pays for its plan.
 };
 
 // Every job's tasks are kept as one of these, though most are played only once.
@@ -48,10 +49,14 @@ vyre_status check_overlaps(struct vyre_recording *recording, struct vyre_error *
 vyre_status recording_create(struct vyre_account *account, const struct vyre_task *tasks,
                              size_t count, bool faulty, struct vyre_recording **out,
                              struct vyre_error *error);
-// Starts planning. False if memory ran out.
-bool recording_plan(struct vyre_recording *recording);
-// As plan_poll(), for all of its tasks.
-bool recording_poll(struct vyre_recording *recording, const struct vyre_error **error);
+// Asks for its plans, pays for each that has been made, and asks for their pipelines. A plan is
+// free until then, so once begun this is repeated after every chore, or the plans are dropped.
+vyre_status recording_poll(struct vyre_recording *recording, struct vyre_error *error);
+void recording_drop_plans(struct vyre_recording *recording); // It must have no script.
+
+static inline bool recording_is_ready(const struct vyre_recording *recording) {
+    return recording->tasks_ready == recording->task_count;
+}
 
 // --- script.c and clip.c
 
@@ -148,6 +153,7 @@ struct job {
 
     // Parts on the device, errands and chores. It ends only when there are none.
     uint32_t holds;
+    bool awaits_room; // Its plans did not fit beside the jobs ahead of it.
     bool errand_done; // Its import or explanation has been tried.
     enum { UNSTAGED, STAGED_IN, STAGED_OUT } staging;
     struct script *script;

@@ -7,7 +7,7 @@
 #include <sodium.h>
 #include <string.h>
 
-// What a pipeline that a cached plan keeps alive is taken to weigh.
+// What a pipeline that a plan keeps alive is taken to weigh, besides the length of its GLSL.
 #define PIPELINE_BYTES (64 << 10)
 
 static struct plan *plan_of(struct chore *chore) {
@@ -21,6 +21,7 @@ static void destroy(struct cached *entry) {
         if (plan->shaders[i].pipeline)
             product_release(&plan->shaders[i].pipeline->product);
     }
+    engine_note_litter(plan->product.engine);
     vyre_plan_destroy(plan->ir);
     vyre_executable_unref(plan->author);
     free(plan->product.error);
@@ -123,8 +124,9 @@ static void made(struct chore *chore) {
     struct product *product = &plan->product;
     if (!product->failed) {
         product->engine->stats.plans_made++;
-        product->cached.weight =
-            plan->ir->arena.total + (uint64_t)plan->shader_count * PIPELINE_BYTES;
+        product->cached.weight = plan->ir->arena.total;
+        for (uint32_t i = 0; i < plan->shader_count; i++)
+            product->cached.weight += PIPELINE_BYTES + strlen(plan->shaders[i].glsl);
         vyre_executable_unref(plan->author);
         plan->author = NULL;
     }
@@ -176,8 +178,8 @@ static bool acquire_pipelines(struct plan *plan, struct vyre_account *account) {
     return ok;
 }
 
-static bool poll_pipelines(struct plan *plan, struct vyre_account *account,
-                           const struct vyre_error **error) {
+bool plan_poll_pipelines(struct plan *plan, struct vyre_account *account,
+                         const struct vyre_error **error) {
     if (plan->shaders_ready == 0 && !acquire_pipelines(plan, account))
         *error = &account->engine->out_of_memory;
     while (!*error && plan->shaders_ready < plan->shader_count) {
@@ -192,22 +194,18 @@ static bool poll_pipelines(struct plan *plan, struct vyre_account *account,
 
 bool plan_poll(struct plan **plan, struct vyre_executable *executable, struct vyre_account *account,
                const struct vyre_error **error) {
-    if (!product_poll(&(*plan)->product, account, error))
-        return false;
-    if (!*error)
-        return poll_pipelines(*plan, account, error);
-    if ((*plan)->author == executable)
-        return true;
-
-    // That error carries the names in someone else's program.
-    struct plan *own = plan_acquire(account, executable, (*plan)->skews);
-    if (!own) {
-        *error = &account->engine->out_of_memory;
-        return true;
+    while (product_poll(&(*plan)->product, account, error)) {
+        if (!*error || (*plan)->author == executable)
+            return true;
+        // That error carries the names in someone else's program.
+        struct plan *own = plan_acquire(account, executable, (*plan)->skews);
+        if (!own) {
+            *error = &account->engine->out_of_memory;
+            return true;
+        }
+        plan_release(*plan);
+        *plan = own;
     }
-    plan_release(*plan);
-    *plan = own;
-    engine_wake_blocked(account->engine);
     return false;
 }
 

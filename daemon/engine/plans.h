@@ -62,6 +62,7 @@ struct plan {
     struct product product;
     struct vyre_executable *author; // Whose labels its errors carry. NULL once it has succeeded.
     uint32_t *skews;
+    struct list leases;
 
     struct vyre_plan *ir;
     struct plan_step {
@@ -82,9 +83,11 @@ struct plan {
 // `skews` is as for vyre_plan_create(). NULL if memory ran out.
 struct plan *plan_acquire(struct vyre_account *account, struct vyre_executable *executable,
                           const uint32_t *skews);
-// False while it, or one of its pipelines, is being made; then `error` says how that went. It may
-// put another plan in its place.
+// False while it is being made; then `error` says how that went. It may put another in its place.
 bool plan_poll(struct plan **plan, struct vyre_executable *executable, struct vyre_account *account,
                const struct vyre_error **error);
+// The same for the pipelines of a plan that has been made. The first call asks for them.
+bool plan_poll_pipelines(struct plan *plan, struct vyre_account *account,
+                         const struct vyre_error **error);
 void plan_release(struct plan *plan); // Accepts NULL.
 void plans_init(struct vyre_engine *engine);

@@ -5,18 +5,29 @@
 #define MAX_SCRIPTS 4
 
 static bool await_plans(struct job *job) {
-    const struct vyre_engine *engine = job->stream->engine;
-    const struct vyre_error *error = job->recording->error;
-    if (!error && !recording_poll(job->recording, &error)) {
-        job->waiting_since = job->waiting_since ? job->waiting_since : engine->now;
+    struct vyre_recording *recording = job->recording;
+    if (recording->error) {
+        job_fail(job, recording->error);
+        return false;
+    }
+    if (job->awaits_room && !job_is_first(job))
+        return false;
+    struct vyre_error error;
+    vyre_status status = recording_poll(recording, &error);
+    uint64_t now = job->stream->engine->now;
+    if (status == VYRE_OK && !recording_is_ready(recording)) {
+        job->waiting_since = job->waiting_since ? job->waiting_since : now;
         return false;
     }
     if (job->waiting_since)
-        job->compile_ns = engine->now - job->waiting_since;
+        job->compile_ns += now - job->waiting_since;
     job->waiting_since = 0;
-    if (error)
-        job_fail(job, error);
-    return !error;
+    job->awaits_room = status == VYRE_E_QUOTA && !job_is_first(job);
+    if (job->awaits_room)
+        recording_drop_plans(recording);
+    else if (status != VYRE_OK)
+        job_fail(job, &error);
+    return status == VYRE_OK;
 }
 
 static bool await_buffers(struct job *job) {

@@ -103,10 +103,9 @@ void vyre_recording_unref(struct vyre_recording *recording) {
     EACH (script, &recording->scripts, struct script, link) {
         script_destroy(script);
     }
-    for (size_t i = 0; i < recording->task_count; i++) {
-        plan_release(recording->tasks[i].plan);
+    recording_drop_plans(recording);
+    for (size_t i = 0; i < recording->task_count; i++)
         vyre_executable_unref(recording->tasks[i].is.executable);
-    }
     for (size_t i = 0; i < recording->touch_count; i++)
         vyre_buffer_unref(recording->touches[i].buffer);
     account_refund(recording->account, CHARGE_JOB, recording->charged);
@@ -130,30 +129,48 @@ static struct plan *plan_task(struct vyre_account *account, const struct task *t
     return plan_acquire(account, task->is.executable, skews);
 }
 
-bool recording_plan(struct vyre_recording *recording) {
-    for (size_t i = 0; i < recording->task_count; i++) {
-        struct task *task = &recording->tasks[i];
-        if (task->is.executable && !(task->plan = plan_task(recording->account, task)))
-            return false;
+// Takes the task as far as it can go toward having its pipelines.
+static vyre_status poll_task(const struct vyre_recording *recording, struct task *task, bool *ready,
+                             struct vyre_error *error) {
+    struct vyre_account *account = recording->account;
+    if (!task->plan && !(task->plan = plan_task(account, task)))
+        return vyre_out_of_memory(error);
+    const struct vyre_error *failure;
+    *ready = plan_poll(&task->plan, task->is.executable, account, &failure);
+    if (*ready && !failure) {
+        // One that is kept must leave the reserve to jobs.
+        enum charge kind = recording->stream_id ? CHARGE_HOST : CHARGE_JOB;
+        vyre_status status = task->leased ? VYRE_OK : lease_take(task->plan, account, kind, error);
+        if (status != VYRE_OK)
+            return status;
+        task->leased = true;
+        *ready = plan_poll_pipelines(task->plan, account, &failure);
     }
-    return true;
+    return failure ? vyre_pass_on(error, failure) : VYRE_OK;
 }
 
-bool recording_poll(struct vyre_recording *recording, const struct vyre_error **error) {
-    bool ready = true;
-    *error = NULL;
-    // It goes on past a plan that is not ready, to start the compiles of those that are.
+vyre_status recording_poll(struct vyre_recording *recording, struct vyre_error *error) {
+    // It goes on past a task that is not ready, so that they are all planned and compiled at once.
     for (size_t i = recording->tasks_ready; i < recording->task_count; i++) {
         struct task *task = &recording->tasks[i];
-        const struct vyre_error *failure = NULL;
-        if (task->plan &&
-            !plan_poll(&task->plan, task->is.executable, recording->account, &failure)) {
-            ready = false;
-        } else if (failure) {
-            *error = failure;
-            return true;
-        }
-        recording->tasks_ready += ready;
+        bool ready = true;
+        vyre_status status =
+            task->is.executable ? poll_task(recording, task, &ready, error) : VYRE_OK;
+        if (status != VYRE_OK)
+            return status;
+        recording->tasks_ready += ready && i == recording->tasks_ready;
     }
-    return ready;
+    return VYRE_OK;
+}
+
+void recording_drop_plans(struct vyre_recording *recording) {
+    for (struct task *task = recording->tasks; task < recording->tasks + recording->task_count;
+         task++) {
+        if (task->leased)
+            lease_give(task->plan, recording->account);
+        plan_release(task->plan);
+        task->plan = NULL;
+        task->leased = false;
+    }
+    recording->tasks_ready = 0;
 }

@@ -31,13 +31,9 @@ static vyre_status take_tasks(struct vyre_stream *stream, const struct vyre_job_
         *fault = found;
     vyre_status status =
         recording_create(stream->account, params->tasks, params->task_count, *fault, out, error);
-    if (status != VYRE_OK || *fault)
-        return status;
-    if (check_overlaps(*out, found) != VYRE_OK)
+    if (status == VYRE_OK && !*fault && check_overlaps(*out, found) != VYRE_OK)
         *fault = found;
-    else if (!recording_plan(*out))
-        *fault = &stream->engine->out_of_memory;
-    return VYRE_OK;
+    return status;
 }
 
 vyre_status vyre_stream_submit(struct vyre_stream *stream, uint64_t tag,
@@ -68,12 +64,9 @@ static vyre_status queue_compile(struct vyre_stream *stream, uint64_t tag,
                                  struct vyre_recording *recording, struct vyre_error *error) {
     struct job *job = NULL;
     vyre_status status = job_create(stream, JOB_COMPILE, recording, 0, &job, error);
-    if (status != VYRE_OK)
-        return status;
-    stream_enqueue(job, tag);
-    if (!recording_plan(recording))
-        job_fail(job, &stream->engine->out_of_memory);
-    return VYRE_OK;
+    if (status == VYRE_OK)
+        stream_enqueue(job, tag);
+    return status;
 }
 
 static vyre_status record_unbound(struct vyre_stream *stream, struct vyre_executable *executable,

@@ -158,6 +158,37 @@ START_TEST(plans_are_charged_once_while_they_are_held) {
 }
 END_TEST
 
+// Each of its `count` tasks has a plan of its own, and all share a pipeline.
+static vyre_job submit_bumps(vyre_buffer *x, vyre_module **modules, size_t count) {
+    struct vyre_arg arg = vyre_arg_buffer(x, 0);
+    struct vyre_task *tasks = calloc(count, sizeof *tasks);
+    for (size_t i = 0; i < count; i++)
+        tasks[i] = (struct vyre_task){.module = modules[i], .args = &arg, .arg_count = 1};
+    vyre_job job;
+    ck_assert_ok(vyre_submit(client, tasks, count, NULL, &job, &error));
+    free(tasks);
+    return job;
+}
+
+START_TEST(plans_that_fit_one_at_a_time_wait_and_those_that_never_fit_fail) {
+    enum { COUNT = 150, FEW = 30 }; // At 64 KiB each, against the quota and a reserve of 4 MiB.
+    start("[tenant default]\nmemory = 3MiB", NULL);
+    vyre_buffer *x = new_buffer(client, 4 * (5000 + 4 * COUNT));
+    vyre_module *modules[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        char text[64];
+        snprintf(text, sizeof text, "tensor t(x: inout u32[%d]) { x += 1 }", 5000 + 4 * i);
+        modules[i] = load(client, text);
+    }
+    vyre_job job = submit_bumps(x, modules, COUNT);
+    ck_assert_refused(vyre_wait(client, job, VYRE_FOREVER, &error), VYRE_E_QUOTA, "memory quota");
+    for (int i = 0; i < COUNT; i += FEW)
+        submit_bumps(x, modules + i, FEW);
+    ck_assert_ok(vyre_sync(client, VYRE_FOREVER, &error));
+    ck_assert_uint_eq(word_at(x, 0), COUNT);
+}
+END_TEST
+
 START_TEST(a_message_over_the_quota_is_refused_unread) {
     start("[tenant default]\nmemory = 1MiB", NULL);
     struct raw raw;
@@ -240,12 +271,13 @@ START_TEST(the_system_gets_back_what_a_large_program_took) {
     for (int i = 0; i < 150 * 1000; i++)
         vyre_append(&text, "a *= x\n");
     vyre_append(&text, "y = a }");
-    vyre_client *visitor = test_daemon_connect(&vyred);
+    vyre_module *large = load(client, text.text);
     char *explanation;
-    ck_assert_ok(vyre_module_explain(load(visitor, text.text), &explanation, &error));
+    ck_assert_ok(vyre_module_explain(large, &explanation, &error));
     free(explanation);
     vyre_string_free(&text);
-    vyre_disconnect(visitor);
+    vyre_module_destroy(large);
+    ck_assert_ok(vyre_sync(client, VYRE_FOREVER, &error));
 
     int64_t taken = process_memory(vyred.pid, "VmHWM:") - before;
     ck_assert_int_gt(taken, 100 * MIB);
@@ -289,6 +321,7 @@ Suite *test_suite(void) {
         a_full_device_is_told_apart_and_recovers,
         indirect_memory_is_charged,
         plans_are_charged_once_while_they_are_held,
+        plans_that_fit_one_at_a_time_wait_and_those_that_never_fit_fail,
         a_message_over_the_quota_is_refused_unread,
         a_container_changes_nobodys_tenant,
         ten_thousand_buffers_and_jobs_fit,

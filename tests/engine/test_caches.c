@@ -220,10 +220,19 @@ START_TEST(an_account_never_has_the_whole_crew_and_cancelling_empties_its_queue)
     rig_start(&rig, NULL);
     struct user *flood = rig_user(&rig, NULL), *other = rig_user(&rig, NULL);
     const struct crew *crew = &rig.engine->crew;
-    for (int shift = 1; shift < 30; shift++)
-        compile(flood, shift);
+    struct vyre_task tasks[29];
+    const struct vyre_binding binding = ON(user_buffer(flood, 4));
+    user_expect(flood, flood->sent, VYRE_OK);
+    for (int i = 0; i < (int)VYRE_LEN(tasks); i++)
+        tasks[i] = (struct vyre_task){.kind = VYRE_TASK_RUN,
+                                      .executable = variant(&rig, i + 1, "x"),
+                                      .bindings = &binding,
+                                      .binding_count = 1};
+    user_submit(flood, tasks, VYRE_LEN(tasks));
+    stream_advance(flood->stream); // Without a turn of the loop, in which chores would end.
     ck_assert_uint_eq(crew->running, crew->size - 1);
     uint64_t tag = compile(other, 30);
+    stream_advance(other->stream);
     ck_assert_uint_eq(crew->running, crew->size);
 
     vyre_stream_cancel(flood->stream, 0, UINT64_MAX);
