@@ -14,6 +14,7 @@ struct vyre_account {
     uint32_t refs;
     struct vyre_account_limits limits;
     struct vyre_account_usage usage;
+    uint64_t leased;                 // The bytes of the plans that it holds.
     struct vyre_engine_stats *tally; // Where its jobs and buffers are counted.
     struct share share;
     struct docket docket;
@@ -165,9 +166,8 @@ uint64_t account_time_limit(const struct vyre_account *account);
 
 // --- lease.c
 
-// For a plan that has been made. `kind` is one of those on the host.
-vyre_status lease_take(struct plan *plan, struct vyre_account *account, enum charge kind,
-                       struct vyre_error *error);
+// For a plan that has been made.
+vyre_status lease_take(struct plan *plan, struct vyre_account *account, struct vyre_error *error);
 void lease_give(struct plan *plan, struct vyre_account *account);
 
 // --- pool.c

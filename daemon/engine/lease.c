@@ -1,4 +1,4 @@
-// Charges for plans. Each account that holds one pays for all of it, once, until it lets go.
+// Charges for plans. Each account that holds one answers for all of it, once, until it lets go.
 #include "daemon/engine/core.h"
 
 struct lease {
@@ -15,8 +15,15 @@ static struct lease *find(const struct plan *plan, const struct vyre_account *ac
     return NULL;
 }
 
-vyre_status lease_take(struct plan *plan, struct vyre_account *account, enum charge kind,
-                       struct vyre_error *error) {
+// A plan's size is known late, when requests behind its job may have filled the quota. So each
+// account has a reserve for plans, and pays only for what is beyond that.
+static uint64_t price(const struct vyre_account *account, const struct plan *plan) {
+    uint64_t reserve = account->engine->tuning.plan_reserve;
+    return VYRE_MAX(account->leased + plan->product.cached.weight, reserve) -
+           VYRE_MAX(account->leased, reserve);
+}
+
+vyre_status lease_take(struct plan *plan, struct vyre_account *account, struct vyre_error *error) {
     struct lease *lease = find(plan, account);
     if (lease) {
         lease->holders++;
@@ -24,20 +31,24 @@ vyre_status lease_take(struct plan *plan, struct vyre_account *account, enum cha
     }
     if (!(lease = malloc(sizeof *lease)))
         return vyre_out_of_memory(error);
-    *lease = (struct lease){.account = account, .holders = 1};
-    vyre_status status = account_charge(account, kind, plan->product.cached.weight, error);
-    if (status == VYRE_OK)
-        list_append(&plan->leases, &lease->link);
-    else
+    uint64_t bytes = price(account, plan);
+    vyre_status status = bytes ? account_charge(account, CHARGE_HOST, bytes, error) : VYRE_OK;
+    if (status != VYRE_OK) {
         free(lease);
-    return status;
+        return status;
+    }
+    *lease = (struct lease){.account = account, .holders = 1};
+    list_append(&plan->leases, &lease->link);
+    account->leased += plan->product.cached.weight;
+    return VYRE_OK;
 }
 
 void lease_give(struct plan *plan, struct vyre_account *account) {
     struct lease *lease = find(plan, account);
     if (--lease->holders)
         return;
-    account_refund(account, CHARGE_HOST, plan->product.cached.weight);
+    account->leased -= plan->product.cached.weight;
+    account_refund(account, CHARGE_HOST, price(account, plan));
     list_remove(&plan->leases, &lease->link);
     free(lease);
 }

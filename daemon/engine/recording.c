@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#define LITTER_BYTES (16 << 10) // A full queue of smaller ones is not worth trimming for.
+
 static void touch(struct task *task, const struct vyre_place *place, struct touch how) {
     if (!place->buffer)
         return;
@@ -108,6 +110,8 @@ void vyre_recording_unref(struct vyre_recording *recording) {
         vyre_executable_unref(recording->tasks[i].is.executable);
     for (size_t i = 0; i < recording->touch_count; i++)
         vyre_buffer_unref(recording->touches[i].buffer);
+    if (recording->charged >= LITTER_BYTES)
+        engine_note_litter(recording->account->engine);
     account_refund(recording->account, CHARGE_JOB, recording->charged);
     vyre_account_release(recording->account);
     free(recording->error);
@@ -138,9 +142,7 @@ static vyre_status poll_task(const struct vyre_recording *recording, struct task
     const struct vyre_error *failure;
     *ready = plan_poll(&task->plan, task->is.executable, account, &failure);
     if (*ready && !failure) {
-        // One that is kept must leave the reserve to jobs.
-        enum charge kind = recording->stream_id ? CHARGE_HOST : CHARGE_JOB;
-        vyre_status status = task->leased ? VYRE_OK : lease_take(task->plan, account, kind, error);
+        vyre_status status = task->leased ? VYRE_OK : lease_take(task->plan, account, error);
         if (status != VYRE_OK)
             return status;
         task->leased = true;

@@ -139,7 +139,7 @@ static vyre_status record_sums(vyre_client *owner, vyre_buffer *x, int number, v
 
 START_TEST(plans_are_charged_once_while_they_are_held) {
     enum { MOST = 200 };
-    start("[tenant default]\nmemory = 1MiB", NULL);
+    start("[tenant default]\nmemory = 2MiB", "plan-reserve=65536");
     vyre_buffer *x = new_buffer(client, 20000);
     vyre_recording *held[MOST], *extra;
     ck_assert_ok(record_sums(client, x, 0, &held[0], &error));
@@ -171,8 +171,8 @@ static vyre_job submit_bumps(vyre_buffer *x, vyre_module **modules, size_t count
 }
 
 START_TEST(plans_that_fit_one_at_a_time_wait_and_those_that_never_fit_fail) {
-    enum { COUNT = 150, FEW = 30 }; // At 64 KiB each, against the quota and a reserve of 4 MiB.
-    start("[tenant default]\nmemory = 3MiB", NULL);
+    enum { COUNT = 150, FEW = 30 }; // At 64 KiB or more each.
+    start("[tenant default]\nmemory = 3MiB", "plan-reserve=4194304");
     vyre_buffer *x = new_buffer(client, 4 * (5000 + 4 * COUNT));
     vyre_module *modules[COUNT];
     for (int i = 0; i < COUNT; i++) {
@@ -186,6 +186,23 @@ START_TEST(plans_that_fit_one_at_a_time_wait_and_those_that_never_fit_fail) {
         submit_bumps(x, modules + i, FEW);
     ck_assert_ok(vyre_sync(client, VYRE_FOREVER, &error));
     ck_assert_uint_eq(word_at(x, 0), COUNT);
+}
+END_TEST
+
+START_TEST(buffers_that_fill_the_quota_leave_room_for_plans) {
+    start("[tenant default]\nmemory = 4MiB", NULL);
+    vyre_buffer *x = new_buffer(client, 4);
+    struct vyre_arg args[] = {vyre_arg_buffer(x, 0), vyre_arg_cell(7)};
+    struct vyre_task task = {.module = load(client, BUMP), .args = args, .arg_count = 2};
+    vyre_job slog = run_on(load(client, SLOG), new_buffer(client, 4));
+    vyre_recording *recording;
+    ck_assert_ok(vyre_record(client, &task, 1, &recording, &error));
+    for (int i = 0; i < 128; i++)
+        new_buffer(client, 32 * KIB); // The last few are refused.
+    ck_assert_ok(vyre_cancel(client, slog, &error));
+    vyre_sync(client, VYRE_FOREVER, NULL);
+    ck_assert_ok(vyre_replay(recording, NULL, 0, NULL, NULL, &error));
+    ck_assert_uint_eq(word_at(x, 0), 7);
 }
 END_TEST
 
@@ -322,6 +339,7 @@ Suite *test_suite(void) {
         indirect_memory_is_charged,
         plans_are_charged_once_while_they_are_held,
         plans_that_fit_one_at_a_time_wait_and_those_that_never_fit_fail,
+        buffers_that_fill_the_quota_leave_room_for_plans,
         a_message_over_the_quota_is_refused_unread,
         a_container_changes_nobodys_tenant,
         ten_thousand_buffers_and_jobs_fit,
