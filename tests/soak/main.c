@@ -20,6 +20,7 @@ static const char usage[] =
 enum {
     TICK_US = 20 * 1000,
     REPORT_MS = 30 * 1000,
+    PAUSE_SECONDS = 7, // In which the daemon gives back its empty blocks and its heap's free pages.
     // One that has waited this long is spared, or killing would hide every hang.
     SPARED_AFTER_MS = 5000,
     // On a slow machine all wait long. So a long wait is a hang only if everyone has stopped, or if
@@ -190,6 +191,10 @@ int main(int argc, char **argv) {
         usleep(TICK_US);
 
     levels = await_levels(soak, client, &before);
+    if (duration_ms >= REPORT_MS) {
+        sleep(PAUSE_SECONDS);
+        levels = measure_levels(soak, client);
+    }
     report(soak, began_ms, &levels);
     puts("Every result was right, and the daemon's buffers, charges and files are as they were.");
     vyre_disconnect(client);
