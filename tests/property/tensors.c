@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 enum { MOST_RANK = 5, MOST_STATES = 2, CALLEE_STEPS = 8, LARGE = 600000 };
+// Elements of any type that fit the 128 MiB that every device can bind. A product needs them whole.
+enum { BINDABLE = 1 << 24 };
 
 struct graph {
     struct maker *m;
@@ -295,8 +297,11 @@ static void add_matmul(struct graph *g, struct item x) {
     x = summable(g, x);
     struct vyre_shape shape = shape_of(g, x);
     int64_t depth = shape.dims[shape.rank - 1], taken = room_taken(&shape);
-    int64_t width =
-        some_length(g, VYRE_MAX(taken / (g->large ? 64 : 8), taken / VYRE_MAX(depth, 1)));
+    int64_t rows = shape.rank > 1 ? VYRE_MAX(shape.dims[shape.rank - 2], 1) : 1;
+    // The width multiplies the work, the result and the other factor, and each has its bound.
+    int64_t work = taken / (g->large ? 64 : 8), result = taken / VYRE_MAX(depth, 1);
+    int64_t factor = taken / rows / (BINDABLE / LARGE);
+    int64_t width = some_length(g, VYRE_MAX(VYRE_MAX(work, result), factor));
     if (shape.rank < 3 || one_in(g->m->r, 2))
         shape.rank = 2;
     shape.dims[shape.rank - 2] = depth;
