@@ -216,7 +216,6 @@ static void write_launch(struct writer *w, const struct task *task, uint32_t num
         add_range(w, cue, chunk_range(arguments, w->scalars_at, scalar_bytes(task)), false);
 }
 
-// Each step makes one cue.
 static void write_repeat(struct writer *w, const struct task *task, uint32_t number) {
     const struct vyre_step *step = &task->plan->ir->steps[number];
     struct script *script = w->script;
@@ -229,6 +228,7 @@ static void write_repeat(struct writer *w, const struct task *task, uint32_t num
 
 static void write_run(struct writer *w, const struct task *task) {
     const struct vyre_plan *ir = task->plan->ir;
+    uint64_t first_cue = w->script->cue_count;
     for (uint32_t i = 0; i < ir->step_count; i++) {
         const struct vyre_region *regions = ir->steps[i].regions;
         if (ir->steps[i].kind == VYRE_STEP_LAUNCH)
@@ -240,6 +240,8 @@ static void write_run(struct writer *w, const struct task *task) {
         else
             add_fill(w, region_range(w, task, &regions[0]), 0);
     }
+    // A repeat finds its way back by counting on one cue for each step.
+    w->out_of_bounds |= w->script->cue_count - first_cue != ir->step_count;
     w->scalars_at += scalar_room(task);
 }
 

@@ -6,6 +6,8 @@
 
 static void add_transfer(struct vyre_planner *p, enum vyre_step_kind kind,
                          const struct vyre_region *regions, uint32_t count) {
+    if (!regions[0].size)
+        return;
     struct vyre_step step = {.kind = kind,
                              .regions =
                                  vyre_arena_copy(&p->plan->arena, regions, count, sizeof *regions),
@@ -22,7 +24,7 @@ static struct vyre_region region_of(const struct vyre_graph *g, vyre_value x, bo
 // Does nothing if the two share their memory.
 static void copy(struct vyre_graph *g, vyre_value from, vyre_value to) {
     struct vyre_region regions[] = {region_of(g, from, false), region_of(g, to, true)};
-    if (regions[1].size && regions[0].slot != regions[1].slot)
+    if (regions[0].slot != regions[1].slot)
         add_transfer(g->p, VYRE_STEP_COPY, regions, 2);
 }
 

@@ -2,6 +2,7 @@
 // ones.
 #include "tests/property/rehearse.h"
 
+#include "ir/base/fail.h"
 #include "ir/builder/state.h"
 #include "ir/kernel.h"
 #include "tests/property/matrices.h"
@@ -181,6 +182,9 @@ static vyre_status launch(struct stage *stage, const struct vyre_step *step,
 
 static vyre_status perform(struct stage *stage, const struct vyre_step *step,
                            struct vyre_error *error) {
+    for (uint32_t i = 0; i < step->region_count; i++)
+        if (!step->regions[i].size)
+            return vyre_fail(error, VYRE_E_INTERNAL, VYRE_FIX_REPORT, "a step has an empty region");
     if (step->kind == VYRE_STEP_LAUNCH)
         return launch(stage, step, error);
     const struct vyre_region *from = step->regions, *to = &step->regions[step->region_count - 1];

@@ -56,6 +56,18 @@ def test_a_part_repeats_for_as_long_as_its_data_needs():
         assert (traced(vyre.array(x, "u32")) - 1).tolist() == want
 
 
+def test_an_empty_operand_does_not_mislead_a_repeat():
+    program = vyre.Program("""
+        tensor count(x: in f32[0], offsets: in u32[4], n: inout f32[]) {
+            let next = n + 1.0 + sum(segment_sum(x, offsets))
+            n = next
+            repeat_if(next < 3.0)
+        }""")
+    n = vyre.zeros(())
+    program(vyre.zeros(0), vyre.zeros(4, "u32"), n)
+    assert n.tolist() == 3
+
+
 def test_repeats_nest_and_any_condition_keeps_one_going():
     total, rounds = vyre.zeros((), "u32"), vyre.zeros((), "u32")
     vyre.Program(NESTED)(total, rounds)
