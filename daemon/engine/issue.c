@@ -22,7 +22,8 @@ void flight_add_part(struct flight *flight, enum lane_id id, struct job *job, st
                      double estimate) {
     struct vyre_stream *stream = job->stream;
     struct vyre_engine *engine = stream->engine;
-    flight->parts[flight->part_count++] = (struct part){job, job->at, to, estimate};
+    flight->parts[flight->part_count++] =
+        (struct part){.job = job, .from = job->at, .to = to, .estimate = estimate};
     flight->estimate += estimate;
     flight->loops |= job->script->loops;
     if (!job->started) {

@@ -91,6 +91,7 @@ struct script {
     struct vyre_range *ranges;
     uint32_t cue_count, launch_count;
     bool loops;
+    uint32_t order; // A copy of that control word, which is slow to read.
 
     struct vyre_chunk *arguments; // The control block, then each task's scalars.
     struct vyre_chunk *transfer;  // What is read, then what is written.
@@ -110,8 +111,11 @@ vyre_status script_write(struct script *script, struct vyre_error *error);
 void script_load(struct script *script, const vyre_cell *slots);
 void script_destroy(struct script *script);
 
-// These two are for a script that loops, and work while it runs.
+// These are for a script that loops, and work while it runs.
 void script_set_cancel(struct script *script, bool cancel);
+// Its echo changes when one of its kernels sees a new number. 0 ends the calls.
+void script_call(struct script *script, uint32_t number);
+uint32_t script_echo(const struct script *script);
 uint32_t script_status(const struct script *script);
 
 // How work is to be cut.

@@ -9,10 +9,18 @@
 #define FLIGHT_PARTS 64
 #define MOST_WEAVERS (VYRE_QUEUE_DEPTH - 2)
 
+// What the watchdog has seen of a part whose submission is late.
+struct watch {
+    bool called, running;
+    uint32_t echo;
+    uint64_t ran_ns, counted_to;
+};
+
 struct part {
     struct job *job;
     struct position from, to;
     double estimate;
+    struct watch watch;
 };
 
 // One submission.
@@ -116,12 +124,14 @@ void lanes_retire(struct vyre_engine *engine);
 
 // Finds and stops the job that keeps a submission running past its time limit.
 struct watchdog {
-    struct job *suspect; // Its cancel word is set, to see whether it is the one that runs.
+    uint32_t calls;
+    uint64_t called_at, heard_at;
+    struct job *suspect; // It has been told to stop, to see whether it is the one that runs.
     uint32_t tries;
     uint64_t verdict_at;
 };
 
 // Returns when it next needs to be called, or NEVER.
 uint64_t watchdog_check(struct vyre_engine *engine);
-// Fails the suspect if it has stopped, and otherwise lets it be.
-void watchdog_release(struct vyre_engine *engine);
+// For a lane's oldest flight, when it has finished.
+void watchdog_dismiss(struct vyre_engine *engine, const struct flight *flight);

@@ -129,9 +129,7 @@ static void settle_parts(struct vyre_engine *engine, const struct flight *flight
 
 static void retire(struct vyre_engine *engine, struct lane *lane, double host_ns) {
     const struct flight *flight = lane_oldest(lane);
-    for (uint32_t i = 0; engine->watchdog.suspect && i < flight->part_count; i++)
-        if (flight->parts[i].job == engine->watchdog.suspect)
-            watchdog_release(engine);
+    watchdog_dismiss(engine, flight);
     double ns;
     if (measure(engine, lane, flight, host_ns, &ns))
         learn(engine, flight, ns);

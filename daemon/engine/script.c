@@ -295,6 +295,7 @@ void script_load(struct script *script, const vyre_cell *slots) {
     char *block = vyre_chunk_bytes(script->arguments);
     if (script->loops)
         memset(block, 0, CONTROL_BYTES);
+    script->order = 0;
     block += VYRE_CHUNK_ALIGNMENT;
 
     struct cue *cue = script->cues, *end = cue + script->cue_count;
@@ -312,10 +313,22 @@ static volatile uint32_t *control_of(const struct script *script) {
     return (volatile uint32_t *)vyre_chunk_bytes(script->arguments);
 }
 
-void script_set_cancel(struct script *script, bool cancel) {
-    control_of(script)[VYRE_CONTROL_CANCEL] = cancel;
+static void give_order(struct script *script, uint32_t order) {
+    control_of(script)[VYRE_CONTROL_ORDER] = script->order = order;
     // The write would otherwise linger in a write-combining buffer.
     atomic_thread_fence(memory_order_seq_cst);
+}
+
+void script_set_cancel(struct script *script, bool cancel) {
+    give_order(script, cancel ? script->order | VYRE_ORDER_STOP : script->order & ~VYRE_ORDER_STOP);
+}
+
+void script_call(struct script *script, uint32_t number) {
+    give_order(script, number * VYRE_ORDER_CALL | (script->order & VYRE_ORDER_STOP));
+}
+
+uint32_t script_echo(const struct script *script) {
+    return control_of(script)[VYRE_CONTROL_ECHO];
 }
 
 uint32_t script_status(const struct script *script) {

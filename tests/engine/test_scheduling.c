@@ -190,6 +190,76 @@ START_TEST(a_time_limit_fails_the_endless_job_and_no_other) {
 }
 END_TEST
 
+// A tenant whose job has been measured as short, and will now take this many turns.
+struct looper {
+    struct user *user;
+    struct vyre_executable *program;
+    struct vyre_buffer *turns, *result;
+};
+
+static uint64_t run_looper(const struct looper *l) {
+    return user_run(l->user, l->program, BINDINGS(ON(l->turns), ON(l->result)));
+}
+
+static struct looper looper(struct rig *rig, struct vyre_account_limits limits, int64_t size,
+                            uint32_t turns) {
+    const char *text = "kernel loop(turns: in u32[1], result: out f32[1]) groups(N) group(N) {\n"
+                       "    var v = f32(global_id.x)\n"
+                       "    for i in 0..turns[0] { v = sin(exp(cos(v))) + erf(v) }\n"
+                       "    result[global_id.x] = v\n"
+                       "}\n";
+    struct user *user = rig_user(rig, NULL);
+    struct looper l = {user, rig_program(rig, text, size), user_buffer(user, 4),
+                       user_buffer(user, 4)};
+    for (int i = 0; i < 3; i++)
+        user_expect(user, run_looper(&l), VYRE_OK);
+    user_expect(user, user_write(user, l.turns, &turns, sizeof turns), VYRE_OK);
+    vyre_account_set_limits(user->account, &limits);
+    return l;
+}
+
+// All that has been measured is short, and goes into one batch, by weight.
+#define ONE_BATCH "short-us=9000000,batch-us=9000000,slice-us=9000000,shared-slice-us=9000000"
+#define HASTY (400 * MILLISECOND)
+#define PATIENT (3600000 * MILLISECOND)
+
+START_TEST(waiting_behind_a_longer_limit_does_not_count) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = ONE_BATCH});
+    struct looper first = looper(
+        &rig, (struct vyre_account_limits){.weight = 10000, .time_limit_ns = PATIENT}, 256, ~0u);
+    struct looper second =
+        looper(&rig, (struct vyre_account_limits){.time_limit_ns = HASTY}, 1, 20000);
+    uint64_t before = rig_stats(&rig).submissions, until = uv_hrtime() + 2 * HASTY;
+    uint64_t blocking = run_looper(&first), waiting = run_looper(&second);
+    rig_run_until(&rig, uv_hrtime() > until);
+    ck_assert_uint_eq(rig_stats(&rig).submissions, before + 1);
+    vyre_stream_cancel(first.user->stream, blocking, blocking);
+    user_expect(first.user, blocking, VYRE_E_CANCELLED);
+    user_expect(second.user, waiting, VYRE_OK);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(runaways_in_one_batch_meet_their_own_limits) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = ONE_BATCH});
+    const struct vyre_account_limits hasty = {.weight = 10000, .time_limit_ns = HASTY};
+    const struct looper loopers[] = {
+        looper(&rig, hasty, 256, ~0u), looper(&rig, hasty, 256, ~0u),
+        looper(&rig, (struct vyre_account_limits){.time_limit_ns = PATIENT}, 1, 20000)};
+    uint64_t before = rig_stats(&rig).submissions;
+    const uint64_t tags[] = {run_looper(&loopers[0]), run_looper(&loopers[1]),
+                             run_looper(&loopers[2])};
+    for (int i = 0; i < 2; i++)
+        ck_assert(
+            strstr(user_expect(loopers[i].user, tags[i], VYRE_E_TIME_LIMIT)->cause, "400 ms"));
+    user_expect(loopers[2].user, tags[2], VYRE_OK);
+    ck_assert_uint_eq(rig_stats(&rig).submissions, before + 1);
+    rig_stop(&rig);
+}
+END_TEST
+
 START_TEST(a_long_loop_gives_the_right_result_or_fails) {
     struct rig rig;
     rig_start(&rig, NULL);
@@ -251,6 +321,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, cancelling_stops_a_running_kernel_and_its_readers_only);
     tcase_add_test(tests, a_closed_stream_stops_and_gives_everything_back);
     tcase_add_test(tests, a_time_limit_fails_the_endless_job_and_no_other);
+    tcase_add_test(tests, waiting_behind_a_longer_limit_does_not_count);
+    tcase_add_test(tests, runaways_in_one_batch_meet_their_own_limits);
     tcase_add_test(tests, a_long_loop_gives_the_right_result_or_fails);
     tcase_add_test(tests, a_lost_device_fails_every_job);
     tcase_add_test(tests, draining_waits_for_the_jobs_and_then_the_loop_sleeps);

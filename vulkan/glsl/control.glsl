@@ -1,4 +1,4 @@
-// How a kernel learns that it must stop, and says that its results cannot be trusted.
+// How a kernel shows that it runs, learns that it must stop, and says that its results are void.
 
 layout(std430, binding = CONTROL_BINDING) coherent volatile buffer Control { uint control[]; };
 
@@ -7,8 +7,11 @@ int thread_budget = POLL_PERIOD;
 
 // Once it holds, the budget stays spent, so that every later loop ends at its first turn.
 bool thread_stops() {
-    bool stops = control[CANCEL_WORD] != 0u;
+    uint order = control[ORDER_WORD];
+    bool stops = (order & ORDER_STOP) != 0u;
     thread_budget = stops ? 0 : POLL_PERIOD;
+    if (order != 0u)
+        control[ECHO_WORD] = order;
     if (stops)
         atomicOr(control[STATUS_WORD], STOPPED_BY_CANCEL);
     return stops;

@@ -65,12 +65,13 @@ static void write_control_settings(const struct vyre_writer *w, struct vyre_stri
     for (vyre_value x = 1; x < w->kernel->body->count; x++)
         polls_as_group |= w->notes[x].poll == VYRE_POLL_GROUP;
     define(out, polls_as_group, "POLLS_AS_GROUP");
-    vyre_append(out,
-                "#define CONTROL_BINDING %u\n#define POLL_PERIOD %d\n"
-                "#define CANCEL_WORD %d\n#define STATUS_WORD %d\n"
-                "#define STOPPED_BY_CANCEL %du\n#define STOPPED_BY_DRIVER %du\n",
-                w->kernel->binding_count, VYRE_POLL_PERIOD, VYRE_CONTROL_CANCEL,
-                VYRE_CONTROL_STATUS, VYRE_STOPPED_BY_CANCEL, VYRE_STOPPED_BY_DRIVER);
+    vyre_append(
+        out,
+        "#define CONTROL_BINDING %u\n#define POLL_PERIOD %d\n"
+        "#define ORDER_WORD %d\n#define STATUS_WORD %d\n#define ECHO_WORD %d\n"
+        "#define ORDER_STOP %du\n#define STOPPED_BY_CANCEL %du\n#define STOPPED_BY_DRIVER %du\n",
+        w->kernel->binding_count, VYRE_POLL_PERIOD, VYRE_CONTROL_ORDER, VYRE_CONTROL_STATUS,
+        VYRE_CONTROL_ECHO, VYRE_ORDER_STOP, VYRE_STOPPED_BY_CANCEL, VYRE_STOPPED_BY_DRIVER);
 }
 
 static void write_interface(const struct vyre_writer *w, struct vyre_string *out) {
