@@ -41,6 +41,8 @@ struct vyre_target {
     unsigned (*choose_tiling)(void *context, const struct vyre_product_shape *product,
                               unsigned count);
     void *context;
+    // If set, it counts all memory for planning, the plan's too, and must outlive that.
+    struct vyre_meter *meter;
 };
 
 // A plan works on slots: first the program's parameters, by number (a scalar's is unused), and

@@ -78,8 +78,8 @@ void vyre_buffer_unref(struct vyre_buffer *buffer) {
         return;
     if (!buffer->failed)
         release_memory(buffer);
+    error_drop(buffer->account, buffer->error);
     vyre_account_release(buffer->account);
-    free(buffer->error);
     free(buffer);
 }
 
@@ -240,13 +240,17 @@ bool buffer_prepare(struct job *job) {
     return buffer->imported || pool_claim(job, VYRE_MEMORY_HOST, buffer->size, &buffer->chunk);
 }
 
+void buffer_keep_error(struct vyre_buffer *buffer, const struct vyre_error *error) {
+    error_drop(buffer->account, buffer->error);
+    buffer->error = error_keep(buffer->account, error);
+}
+
 void buffer_created(struct vyre_buffer *buffer, const struct vyre_error *error) {
     buffer->creator = 0;
     if (error) {
         buffer->failed = true;
-        free(buffer->error);
-        buffer->error = error_copy(error);
         release_memory(buffer);
+        buffer_keep_error(buffer, error);
     }
     if (buffer->awaited)
         engine_wake_blocked(buffer->account->engine);
@@ -254,7 +258,7 @@ void buffer_created(struct vyre_buffer *buffer, const struct vyre_error *error) 
 
 bool buffer_is_usable(struct vyre_buffer *buffer, struct job *job) {
     if (buffer->failed) {
-        job_fail(job, buffer->error ? buffer->error : &job->stream->engine->out_of_memory);
+        job_fail(job, buffer->error);
         return false;
     }
     // In its own stream, the job that zeroes it is already on the device, ahead of this one.

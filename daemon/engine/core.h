@@ -14,7 +14,7 @@ struct vyre_account {
     uint32_t refs;
     struct vyre_account_limits limits;
     struct vyre_account_usage usage;
-    uint64_t leased;                 // The bytes of the plans that it holds.
+    uint64_t leased;                 // The bytes of the plans that it holds or is making.
     struct vyre_engine_stats *tally; // Where its jobs and buffers are counted.
     struct share share;
     struct docket docket;
@@ -55,7 +55,7 @@ struct vyre_buffer {
     uint64_t creator; // The stream whose job is still making it, or 0.
     bool awaited, failed;
     uint64_t spoiled_stream, spoiled_tag; // The last job that failed to write it.
-    struct vyre_error *error;             // For jobs that meet either failure; NULL without memory.
+    const struct vyre_error *error;       // For jobs that meet either failure.
 
     // The device uses a chunk, or an imported block. With both a chunk and a file it is staged.
     struct vyre_chunk *chunk;
@@ -75,6 +75,8 @@ struct pool {
 
 enum transfer_kind { TRANSFER_FILL, TRANSFER_COPY, TRANSFER_HOST, TRANSFER_KINDS };
 
+#define COUNT_ONE(name, number) +1 // NOLINT(bugprone-macro-parentheses)
+
 struct vyre_engine {
     uv_loop_t *loop;
     struct vyre_engine_params params;
@@ -83,6 +85,8 @@ struct vyre_engine {
     struct vyre_device *device;
     struct vyre_target target;
     struct vyre_error out_of_memory, cancelled, device_lost;
+    struct vyre_error
+        terse[1 VYRE_STATUSES(COUNT_ONE)]; // By code, for when a cause cannot be kept.
 
     struct pool pools[VYRE_MEMORY_KINDS];
     uint64_t device_charges;
@@ -119,11 +123,18 @@ struct vyre_engine {
 
 // --- engine.c
 
-struct vyre_error *error_copy(const struct vyre_error *error); // For free(), or NULL.
 vyre_status engine_start_thread(pthread_t *thread, void *(*run)(void *), void *argument,
                                 struct vyre_error *error);
 void engine_warn_of_disk(struct vyre_engine *engine, int cause); // On any thread.
 void engine_lose_device(struct vyre_engine *engine, VkResult result);
+
+// --- errors.c
+
+void errors_init(struct vyre_engine *engine);
+struct vyre_error *error_copy(const struct vyre_error *error); // For free(), or NULL.
+// Never NULL: without room for a copy, it gives an error that says so.
+const struct vyre_error *error_keep(struct vyre_account *account, const struct vyre_error *error);
+void error_drop(struct vyre_account *account, const struct vyre_error *kept); // Accepts NULL.
 
 // --- loop.c
 
@@ -155,7 +166,9 @@ void engine_tidy(struct vyre_engine *engine); // Once `tidy_at` has come.
 enum charge {
     CHARGE_DEVICE,
     CHARGE_HOST,
-    CHARGE_JOB // On the host, and allowed a little past the quota.
+    // These are on the host, and allowed a little past the quota.
+    CHARGE_JOB,
+    CHARGE_ERROR
 };
 
 struct vyre_account *account_ref(struct vyre_account *account);
@@ -166,6 +179,9 @@ uint64_t account_time_limit(const struct vyre_account *account);
 
 // --- lease.c
 
+// For memory that goes to plans, finished or not.
+vyre_status lease_bytes(struct vyre_account *account, uint64_t bytes, struct vyre_error *error);
+void lease_return_bytes(struct vyre_account *account, uint64_t bytes);
 // For a plan that has been made.
 vyre_status lease_take(struct plan *plan, struct vyre_account *account, struct vyre_error *error);
 void lease_give(struct plan *plan, struct vyre_account *account);
@@ -191,6 +207,7 @@ vyre_status buffer_allocate_scratch(struct vyre_stream *stream, uint64_t size,
                                     struct vyre_buffer **out, struct vyre_error *error);
 // As job_prepare(), for the memory of the buffer that the job creates.
 bool buffer_prepare(struct job *job);
+void buffer_keep_error(struct vyre_buffer *buffer, const struct vyre_error *error);
 void buffer_created(struct vyre_buffer *buffer, const struct vyre_error *error);
 // Whether the job may use it now. If it never may, the job fails.
 bool buffer_is_usable(struct vyre_buffer *buffer, struct job *job);

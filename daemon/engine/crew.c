@@ -149,6 +149,7 @@ static void dispatch(struct crew *crew) {
         dequeue(crew, chore);
         docket->running++;
         crew->running++;
+        grants_open(worker, chore);
         pthread_mutex_lock(&crew->lock);
         worker->chore = chore;
         pthread_mutex_unlock(&crew->lock);
@@ -185,6 +186,7 @@ void crew_collect(struct crew *crew) {
         return;
     for (struct worker *worker = crew->workers; worker < crew->workers + crew->size; worker++) {
         pthread_mutex_lock(&crew->lock);
+        grants_answer(worker);
         struct chore *chore = worker->finished ? worker->chore : NULL;
         if (chore) {
             worker->chore = NULL;
@@ -195,6 +197,7 @@ void crew_collect(struct crew *crew) {
             continue;
 
         struct vyre_account *account = chore->account;
+        grants_close(chore);
         account->docket.running--;
         crew->running--;
         chore->account = NULL;

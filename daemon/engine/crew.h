@@ -3,6 +3,7 @@
 
 #include "daemon/engine/child.h"
 #include "daemon/engine/engine.h"
+#include "ir/base/arena.h"
 #include "ir/base/link.h"
 
 #include <pthread.h>
@@ -15,6 +16,8 @@ struct chore {
 
     struct vyre_account *account; // From crew_submit() until it is done or withdrawn.
     struct link link;             // In that account's queue, until it starts.
+    struct worker *worker;        // While it runs.
+    struct vyre_meter meter;      // For what `run` allocates. The account pays until it is done.
 };
 
 // An account's chores.
@@ -31,6 +34,8 @@ struct worker {
     bool started;
     struct chore *chore; // The loop sets and clears this...
     bool finished;       // ...and the thread this, both under the lock.
+    size_t wanted;       // Bytes that the thread waits to be granted, also under the lock.
+    struct vyre_error refusal;
     pthread_cond_t wake;
 };
 
@@ -57,5 +62,13 @@ void crew_submit(struct crew *crew, struct chore *chore, struct vyre_account *ac
 bool crew_withdraw(struct crew *crew, struct chore *chore);
 // `account` needs the chore too: it moves to that queue if it would start sooner there.
 void crew_adopt(struct crew *crew, struct chore *chore, struct vyre_account *account);
-// Calls `done` for the chores that have run.
+// Calls `done` for the chores that have run, and answers those that ask for memory.
 void crew_collect(struct crew *crew);
+
+// --- grants.c
+
+void grants_open(struct worker *worker, struct chore *chore); // Before the thread gets the chore.
+void grants_answer(struct worker *worker);                    // Under the lock.
+void grants_close(struct chore *chore);
+// For a `run` that has failed with `error`: that, or its meter's refusal if there was one.
+const struct vyre_error *chore_failure(const struct chore *chore, const struct vyre_error *error);

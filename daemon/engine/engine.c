@@ -10,13 +10,6 @@
 // The drivers' compilers recurse, and the default is the process's limit, which may be small.
 #define THREAD_STACK_BYTES (64 << 20)
 
-struct vyre_error *error_copy(const struct vyre_error *error) {
-    struct vyre_error *copy = malloc(sizeof *copy);
-    if (copy)
-        *copy = *error;
-    return copy;
-}
-
 vyre_status engine_start_thread(pthread_t *thread, void *(*run)(void *), void *argument,
                                 struct vyre_error *error) {
     pthread_attr_t attributes;
@@ -138,10 +131,7 @@ vyre_status vyre_engine_create(uv_loop_t *loop, const struct vyre_engine_params 
     engine->policy.tuning = &engine->tuning;
     engine->tidy_at = engine->watchdog_at = engine->tuner_at = NEVER;
     tuner_init(&engine->tuner, engine);
-    vyre_out_of_memory(&engine->out_of_memory);
-    vyre_vk_check(VK_ERROR_DEVICE_LOST, "running jobs", &engine->device_lost);
-    vyre_fail(&engine->cancelled, VYRE_E_CANCELLED, "Run it again if its result is still wanted.",
-              "the job was cancelled");
+    errors_init(engine);
 
     vyre_status status = start(engine, error);
     if (status == VYRE_OK)

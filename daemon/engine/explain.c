@@ -8,7 +8,7 @@
 struct explanation {
     struct chore chore;
     struct job *job;
-    const struct vyre_target *target;
+    struct vyre_target target;
     const vyre_program *program;
     bool with_code;
 
@@ -28,7 +28,7 @@ static void describe(struct explanation *e, const struct vyre_plan *plan) {
         vyre_step_explain(plan, i, e->program, &e->text);
         if (!e->with_code || plan->steps[i].kind != VYRE_STEP_LAUNCH)
             continue;
-        char *glsl = vyre_glsl_generate(plan->steps[i].kernel, e->target);
+        char *glsl = vyre_glsl_generate(plan->steps[i].kernel, &e->target);
         e->text.failed |= !glsl;
         vyre_append(&e->text, "\n%.*s\n", MAX_TEXT_BYTES / 2, glsl ? glsl : "");
         free(glsl);
@@ -39,9 +39,12 @@ static void explain(struct chore *chore, struct child *child) {
     (void)child;
     struct explanation *e = OWNER(chore, struct explanation, chore);
     struct vyre_plan *plan = NULL;
-    e->status = vyre_plan_create(e->program, e->target, NULL, &plan, &e->error);
+    e->target.meter = &chore->meter;
+    e->status = vyre_plan_create(e->program, &e->target, NULL, &plan, &e->error);
     if (e->status == VYRE_OK)
         describe(e, plan);
+    else
+        e->error = *chore_failure(chore, &e->error);
     vyre_plan_destroy(plan);
 }
 
@@ -70,7 +73,7 @@ bool job_explain(struct job *job) {
     }
     *e = (struct explanation){.chore = {.run = explain, .done = explained},
                               .job = job,
-                              .target = &engine->target,
+                              .target = engine->target,
                               .program = job->recording->tasks[0].is.executable->program,
                               .with_code = job->with_code};
     job->holds++;

@@ -25,15 +25,9 @@ vyre_status job_create(struct vyre_stream *stream, enum job_kind kind,
 }
 
 void job_fail(struct job *job, const struct vyre_error *error) {
-    const struct vyre_engine *engine = job->stream->engine;
     if (job->error)
         return;
-    if (error != &engine->out_of_memory && error != &engine->cancelled &&
-        error != &engine->device_lost) {
-        job->own_error = error_copy(error);
-        error = job->own_error ? job->own_error : &engine->out_of_memory;
-    }
-    job->error = error;
+    job->error = error_keep(job->stream->account, error);
     // Nobody would poll them now.
     if (job == job->stream->next && job->kind != JOB_CREATE && !recording_is_ready(job->recording))
         recording_drop_plans(job->recording);
@@ -81,7 +75,7 @@ void job_check_inputs(struct job *job) {
         const struct touch *touch = &job->recording->touches[i];
         const struct vyre_buffer *buffer = touch->buffer;
         if (touch->read && buffer->spoiled_stream == stream->id && buffer->spoiled_tag > job->heard)
-            job_fail(job, buffer->error ? buffer->error : &stream->engine->out_of_memory);
+            job_fail(job, buffer->error);
     }
 }
 
@@ -100,8 +94,7 @@ static void spoil_outputs(const struct job *job) {
             continue;
         buffer->spoiled_stream = job->stream->id;
         buffer->spoiled_tag = job->tag;
-        free(buffer->error);
-        buffer->error = error_copy(&error);
+        buffer_keep_error(buffer, &error);
     }
 }
 
@@ -157,7 +150,7 @@ void job_finish(struct job *job) {
     if (job->error && job->kind == JOB_PLAY)
         spoil_outputs(job);
     if (job->error && job->kind == JOB_COMPILE)
-        job->recording->error = error_copy(job->error);
+        job->recording->error = error_keep(job->recording->account, job->error);
     job_unstage(job);
     list_remove(&stream->jobs, &job->link);
     stream->engine->job_count--;
@@ -170,7 +163,7 @@ void job_finish(struct job *job) {
         release_script(job);
     vyre_recording_unref(job->recording);
     account_refund(stream->account, CHARGE_JOB, job->charged);
-    free(job->own_error);
+    error_drop(stream->account, job->error);
     free(job->text);
     free(job);
 }

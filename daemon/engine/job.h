@@ -35,7 +35,7 @@ struct vyre_recording {
 
     // For one that is replayed.
     uint64_t stream_id; // Never 0.
-    struct vyre_error *error;
+    const struct vyre_error *error;
     struct list scripts; // Those that no job has.
     uint32_t script_count;
 };
@@ -166,7 +166,6 @@ struct job {
     bool undecided; // It has sent the last cue of a repeat, and has yet to look at the flag.
 
     const struct vyre_error *error;
-    struct vyre_error *own_error;
     uint64_t queued_at, waiting_since, queue_ns, compile_ns;
     uint64_t device_ns;
     vyre_cell slots[];
@@ -176,8 +175,7 @@ struct job {
 vyre_status job_create(struct vyre_stream *stream, enum job_kind kind,
                        struct vyre_recording *recording, size_t slot_count, struct job **out,
                        struct vyre_error *error);
-// Keeps the first failure, and stops the job's kernels. The error is copied, unless it is one of
-// the engine's own.
+// Keeps the first failure, and stops the job's kernels.
 void job_fail(struct job *job, const struct vyre_error *error);
 // Fails it if its kernels say that they were stopped.
 void job_check_stopped(struct job *job);

@@ -54,7 +54,7 @@ static uint32_t shader_for(struct plan *plan, struct shader_index *index,
         return 0;
     struct hash key = pipeline_key(engine, glsl);
     uint32_t *number = vyre_map_at(&index->by_key, &index->arena, &key, sizeof key);
-    if (number && !*number) {
+    if (number && !*number && vyre_meter_take(index->arena.meter, strlen(glsl))) {
         plan->shaders[plan->shader_count] = (struct plan_shader){key, kernel, glsl, NULL};
         *number = ++plan->shader_count;
     } else {
@@ -87,7 +87,7 @@ static bool furnish(struct plan *plan) {
     for (uint32_t i = 0; i < ir->scratch_count; i++)
         plan->scratch_offsets[i + 1] = plan->scratch_offsets[i] + chunk_size(ir->scratch_sizes[i]);
 
-    struct shader_index index = {0};
+    struct shader_index index = {.arena.meter = ir->arena.meter};
     bool ok = true;
     for (uint32_t i = 0; ok && i < ir->step_count; i++)
         if (ir->steps[i].kind == VYRE_STEP_LAUNCH)
@@ -112,11 +112,12 @@ static void make(struct chore *chore, struct child *child) {
         target.choose_tiling = fixed_tiling;
         target.context = plan->author;
     }
-    struct vyre_error error;
-    if (vyre_plan_create(plan->author->program, &target, plan->skews, &plan->ir, &error))
-        product_fail(&plan->product, &error);
-    else if (!furnish(plan))
-        product_fail(&plan->product, &engine->out_of_memory);
+    target.meter = &chore->meter;
+    plan->maker = chore->account;
+    struct vyre_error error = engine->out_of_memory;
+    if (vyre_plan_create(plan->author->program, &target, plan->skews, &plan->ir, &error) ||
+        !furnish(plan))
+        product_fail(&plan->product, chore_failure(chore, &error));
 }
 
 static void made(struct chore *chore) {
@@ -195,9 +196,9 @@ bool plan_poll_pipelines(struct plan *plan, struct vyre_account *account,
 bool plan_poll(struct plan **plan, struct vyre_executable *executable, struct vyre_account *account,
                const struct vyre_error **error) {
     while (product_poll(&(*plan)->product, account, error)) {
-        if (!*error || (*plan)->author == executable)
+        if (!*error || ((*plan)->author == executable && (*plan)->maker == account))
             return true;
-        // That error carries the names in someone else's program.
+        // That error carries the names in someone else's program, or tells of their quota.
         struct plan *own = plan_acquire(account, executable, (*plan)->skews);
         if (!own) {
             *error = &account->engine->out_of_memory;

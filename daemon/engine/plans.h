@@ -60,7 +60,8 @@ void pipelines_init(struct vyre_engine *engine);
 
 struct plan {
     struct product product;
-    struct vyre_executable *author; // Whose labels its errors carry. NULL once it has succeeded.
+    struct vyre_executable *author;   // Whose labels its errors carry. NULL once it has succeeded.
+    const struct vyre_account *maker; // Whose quota it was made under. Only for comparing.
     uint32_t *skews;
     struct list leases;
 

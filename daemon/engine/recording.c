@@ -113,8 +113,8 @@ void vyre_recording_unref(struct vyre_recording *recording) {
     if (recording->charged >= LITTER_BYTES)
         engine_note_litter(recording->account->engine);
     account_refund(recording->account, CHARGE_JOB, recording->charged);
+    error_drop(recording->account, recording->error);
     vyre_account_release(recording->account);
-    free(recording->error);
     free(recording);
 }
 

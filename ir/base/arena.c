@@ -14,6 +14,20 @@ struct vyre_arena_chunk {
     alignas(max_align_t) char bytes[];
 };
 
+bool vyre_meter_take(struct vyre_meter *meter, size_t bytes) {
+    if (!meter)
+        return true;
+    if (meter->used + bytes > meter->granted && !meter->ask(meter, meter->used + bytes))
+        return false;
+    meter->used += bytes;
+    return true;
+}
+
+static void give_back(struct vyre_meter *meter, size_t bytes) {
+    if (meter)
+        meter->used -= bytes;
+}
+
 static void *refuse(struct vyre_arena *arena) {
     arena->failed = true;
     return NULL;
@@ -26,11 +40,14 @@ void *vyre_arena_alloc(struct vyre_arena *arena, size_t count, size_t size) {
     if (!arena->chunks || bytes > arena->room) {
         size_t usual = VYRE_MIN(VYRE_MAX(arena->total / 2, SMALLEST_CHUNK), LARGEST_CHUNK);
         size_t room = VYRE_MAX(bytes, vyre_round_up(usual, SMALLEST_CHUNK));
-        if (arena->limit && arena->total + room > arena->limit)
+        if ((arena->limit && arena->total + room > arena->limit) ||
+            !vyre_meter_take(arena->meter, room))
             return refuse(arena);
         struct vyre_arena_chunk *chunk = malloc(sizeof *chunk + room);
-        if (!chunk)
+        if (!chunk) {
+            give_back(arena->meter, room);
             return refuse(arena);
+        }
         chunk->next = arena->chunks;
         arena->chunks = chunk;
         arena->room = room;
@@ -73,5 +90,6 @@ void vyre_arena_free(struct vyre_arena *arena) {
         next = chunk->next;
         free(chunk);
     }
-    *arena = (struct vyre_arena){.limit = arena->limit};
+    give_back(arena->meter, arena->total);
+    *arena = (struct vyre_arena){.meter = arena->meter, .limit = arena->limit};
 }

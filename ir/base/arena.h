@@ -5,8 +5,18 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// Counts what several arenas on one thread hold, for someone who pays for it.
+struct vyre_meter {
+    size_t used, granted;
+    bool (*ask)(struct vyre_meter *meter, size_t needed); // Raises `granted` that far, or refuses.
+};
+
+// False if it is refused. Without a meter, anything goes.
+bool vyre_meter_take(struct vyre_meter *meter, size_t bytes);
+
 // Starts zeroed.
 struct vyre_arena {
+    struct vyre_meter *meter; // Or NULL.
     struct vyre_arena_chunk *chunks;
     size_t room;  // Left in the newest chunk.
     size_t total; // Taken from the system.
@@ -18,7 +28,7 @@ struct vyre_arena {
 void *vyre_arena_alloc(struct vyre_arena *arena, size_t count, size_t size);
 void *vyre_arena_copy(struct vyre_arena *arena, const void *items, size_t count, size_t size);
 char *vyre_arena_string(struct vyre_arena *arena, const char *text);
-// Leaves it empty, with its limit, and ready for use.
+// Leaves it empty, with its meter and limit, and ready for use.
 void vyre_arena_free(struct vyre_arena *arena);
 
 #define VYRE_NEW(arena, type, count) ((type *)vyre_arena_alloc(arena, count, sizeof(type)))

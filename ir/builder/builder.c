@@ -7,10 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-vyre_builder *vyre_builder_create(vyre_level level, const char *name) {
+vyre_builder *vyre_metered_builder(struct vyre_meter *meter, vyre_level level, const char *name) {
     vyre_builder *b = calloc(1, sizeof *b);
     if (!b)
         return NULL;
+    b->arena.meter = b->scratch.meter = meter;
     name = name ? name : "program";
     b->body = (struct vyre_body){.name = vyre_arena_string(&b->arena, name),
                                  .level = level,
@@ -28,6 +29,10 @@ vyre_builder *vyre_builder_create(vyre_level level, const char *name) {
         vyre_refuse(b, VYRE_E_LIMIT, "Shorten it.",
                     "the program's name is past the limit of %d bytes", VYRE_MAX_NAME);
     return b;
+}
+
+vyre_builder *vyre_builder_create(vyre_level level, const char *name) {
+    return vyre_metered_builder(NULL, level, name);
 }
 
 void vyre_builder_destroy(vyre_builder *b) {

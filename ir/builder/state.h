@@ -50,6 +50,9 @@ struct vyre_builder {
     uint64_t shared_bytes, array_bytes;
 };
 
+// The meter, which may be NULL, counts the builder's memory and then its program's.
+vyre_builder *vyre_metered_builder(struct vyre_meter *meter, vyre_level level, const char *name);
+
 static inline bool vyre_failed(const vyre_builder *b) {
     return !b || b->error.code != VYRE_OK;
 }

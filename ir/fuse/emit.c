@@ -50,7 +50,7 @@ static int compare_values(const void *a, const void *b) {
 static struct vyre_step describe(struct vyre_graph *g, uint32_t number, const char *layout) {
     const struct vyre_group *group = &g->groups.items[number];
     const struct vyre_instr *original = vyre_entry(g->p->program)->instrs;
-    struct vyre_arena arena = {0};
+    struct vyre_arena arena = {.meter = g->arena->meter};
     VYRE_LIST(vyre_value) found = {0};
     uint64_t seen = ++g->visit_count;
     for (uint32_t i = 0; i < group->members.count; i++)
@@ -79,6 +79,7 @@ static struct vyre_step describe(struct vyre_graph *g, uint32_t number, const ch
         .layout = layout,
         .sources = vyre_arena_copy(&g->p->plan->arena, found.items, count, sizeof *found.items),
         .source_count = count};
+    g->arena->failed |= arena.failed;
     vyre_arena_free(&arena);
     return step;
 }
@@ -149,7 +150,7 @@ vyre_value vyre_param_for(struct vyre_fused *k, vyre_value x) {
 
 void vyre_begin_kernel(struct vyre_fused *k, uint32_t group_size, uint64_t groups) {
     const struct vyre_group *group = k->group;
-    k->b = vyre_simplifier_create(group_size);
+    k->b = vyre_simplifier_create(k->arena.meter, group_size);
     vyre_set_groups(k->b, (int64_t)groups, 1, 1);
     // A member that is written over an input shares its parameter, which must be writable.
     for (uint32_t i = 0; i < group->members.count; i++)
@@ -218,7 +219,11 @@ static void emit_group(struct vyre_graph *g, uint32_t number, vyre_value *anchor
     if (group->kind == VYRE_CALL) {
         emit_call(g, number);
     } else if (!clear(g, group)) {
-        struct vyre_fused k = {.g = g, .group = group, .number = number, .anchors = anchors};
+        struct vyre_fused k = {.g = g,
+                               .group = group,
+                               .number = number,
+                               .arena.meter = g->arena->meter,
+                               .anchors = anchors};
         layouts[group->kind](&k);
         launch(g, &k);
         vyre_arena_free(&k.arena);

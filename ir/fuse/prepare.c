@@ -301,7 +301,7 @@ static void make_nodes(struct preparer *p) {
 
 void vyre_prepare(struct vyre_graph *g) {
     const vyre_program *program = g->p->program;
-    vyre_builder *b = g->b = vyre_builder_create(VYRE_TENSOR, NULL);
+    vyre_builder *b = g->b = vyre_metered_builder(g->arena->meter, VYRE_TENSOR, NULL);
     struct preparer p = {.g = g,
                          .r = {.b = b, .target = g->p->target, .arena = g->arena},
                          .from = vyre_entry(program)};

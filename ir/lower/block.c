@@ -330,7 +330,9 @@ static void lower_body(struct lowering *l) {
 
 vyre_status vyre_lower_block(const struct vyre_body *block, const struct vyre_target *target,
                              vyre_program **out, struct vyre_error *error) {
-    struct lowering l = {.block = block, .b = vyre_builder_create(VYRE_KERNEL, block->name)};
+    struct lowering l = {.block = block,
+                         .arena.meter = target->meter,
+                         .b = vyre_metered_builder(target->meter, VYRE_KERNEL, block->name)};
     vyre_lay_out_block(&l.arena, block, target, &l.layout);
     l.values = VYRE_NEW(&l.arena, struct lowered, block->count);
     l.homes = VYRE_NEW(&l.arena, vyre_value, l.layout.homes.count);

@@ -69,7 +69,7 @@ static bool is_bound(const struct launch *l, uint32_t param) {
 
 static bool take_notes(struct launch *l) {
     const struct vyre_body *body = l->kernel.body;
-    struct vyre_arena scratch = {0};
+    struct vyre_arena scratch = {.meter = l->p->arena.meter};
     const struct vyre_range *ranges = vyre_deduce_ranges(&scratch, body);
     for (vyre_value x = 0; ranges && x < body->count; x++)
         l->notes[x].range = ranges[x];

@@ -44,6 +44,7 @@ vyre_status vyre_plan_create(const vyre_program *program, const struct vyre_targ
         plan->scalar_count += entry->params[i].access == VYRE_BY_VALUE;
 
     struct vyre_planner p = {.target = target, .program = program, .skews = skews, .plan = plan};
+    p.arena.meter = plan->arena.meter = target->meter;
     if (entry->level == VYRE_TENSOR)
         vyre_plan_tensors(&p);
     else

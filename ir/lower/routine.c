@@ -11,7 +11,8 @@ enum {
 
 struct vyre_routine vyre_routine_start(vyre_builder *caller, const char *name, uint32_t group_size,
                                        int64_t groups) {
-    struct vyre_routine routine = {.caller = caller, .b = vyre_builder_create(VYRE_KERNEL, name)};
+    struct vyre_routine routine = {
+        .caller = caller, .b = vyre_metered_builder(caller->arena.meter, VYRE_KERNEL, name)};
     if (!vyre_failed(routine.b))
         routine.b->is_compiler = true;
     vyre_set_group(routine.b, group_size, 1, 1);

@@ -60,11 +60,11 @@ struct vyre_range *vyre_deduce_ranges(struct vyre_arena *arena, const struct vyr
 
 static vyre_status run_step(const struct step *step, struct vyre_pass pass, vyre_program **out,
                             struct vyre_error *error) {
-    struct vyre_arena arena = {0};
+    struct vyre_arena arena = {.meter = pass.target->meter};
     const struct vyre_body *from = pass.from;
     pass.arena = &arena;
     pass.moved = VYRE_NEW(&arena, vyre_value, from->count);
-    pass.b = vyre_simplifier_create(1);
+    pass.b = vyre_simplifier_create(arena.meter, 1);
     vyre_set_group(pass.b, from->group[0], from->group[1], from->group[2]);
     vyre_set_groups(pass.b, from->groups[0], from->groups[1], from->groups[2]);
     if (pass.moved && !vyre_failed(pass.b))

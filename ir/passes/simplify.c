@@ -91,8 +91,8 @@ static vyre_value simplify(vyre_builder *b, const struct vyre_operation *operati
     return x;
 }
 
-vyre_builder *vyre_simplifier_create(uint32_t group_size) {
-    vyre_builder *b = vyre_builder_create(VYRE_KERNEL, "kernel");
+vyre_builder *vyre_simplifier_create(struct vyre_meter *meter, uint32_t group_size) {
+    vyre_builder *b = vyre_metered_builder(meter, VYRE_KERNEL, "kernel");
     if (vyre_failed(b))
         return b;
     b->is_compiler = true;

@@ -6,7 +6,7 @@
 #include "ir/passes/range.h"
 
 // A kernel builder with flat groups.
-vyre_builder *vyre_simplifier_create(uint32_t group_size);
+vyre_builder *vyre_simplifier_create(struct vyre_meter *meter, uint32_t group_size);
 
 struct vyre_range vyre_range_of(const vyre_builder *b, vyre_value x);
 

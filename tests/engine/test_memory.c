@@ -141,6 +141,71 @@ START_TEST(idle_scratch_is_let_go) {
 }
 END_TEST
 
+// Its plan is small, but takes tens of MiB to make.
+static struct vyre_executable *costly_to_plan(struct rig *rig) {
+    vyre_builder *b = vyre_builder_create(VYRE_TENSOR, "costly");
+    vyre_value x = vyre_iota(b, VYRE_U32, VYRE_SHAPE(1), 0);
+    for (uint64_t i = 0; i < 300000; i++)
+        vyre_add(b, x, x);
+    vyre_output(b, "x", x);
+    vyre_program *program = NULL;
+    ck_assert_ok(vyre_builder_finish(b, &program, &error));
+    return rig->executables[rig->executable_count++] = vyre_executable_create(program);
+}
+
+START_TEST(planning_is_charged_while_it_lasts) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "plan-reserve=1048576"});
+    struct user *poor = rig_user(&rig, &(struct vyre_account_limits){.memory_bytes = MIB});
+    struct user *rich = rig_user(&rig, NULL);
+    struct vyre_buffer *x = user_buffer(poor, 4), *y = user_buffer(rich, 4);
+    user_wait(rich, rich->sent);
+    struct vyre_executable *costly = costly_to_plan(&rig);
+    uint64_t explanation = ++poor->sent;
+    ck_assert_ok(vyre_stream_explain(poor->stream, explanation, costly, false, &error));
+    user_expect(poor, explanation, VYRE_E_QUOTA);
+
+    // Both wait for one plan, which is first tried under the smaller quota.
+    uint64_t refused = user_run(poor, costly, BINDINGS(ON(x)));
+    uint64_t served = user_run(rich, costly, BINDINGS(ON(y)));
+    ck_assert(strstr(user_expect(poor, refused, VYRE_E_QUOTA)->cause, "limit of 1048576"));
+    rig_run_until(&rig, user_usage(rich).host_bytes > 2 * MIB);
+    user_expect(rich, served, VYRE_OK);
+    ck_assert_uint_eq(user_usage(rich).host_bytes, 0);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(kept_errors_are_charged_and_then_cut_short) {
+    enum { COUNT = 8000 };
+    struct rig rig;
+    rig_start(&rig, NULL);
+    struct user *user = rig_user(&rig, &(struct vyre_account_limits){.memory_bytes = 256 * COUNT});
+    static struct vyre_buffer *buffers[COUNT];
+    static struct vyre_task fills[COUNT];
+    for (uint32_t i = 0; i < COUNT; i++) {
+        buffers[i] = allocate(user, 4);
+        user_wait(user, user->sent);
+        fills[i] = (struct vyre_task){.kind = VYRE_TASK_FILL, .to = {buffers[i]}, .size = 8};
+    }
+    user_expect(user, user_submit(user, fills, COUNT), VYRE_E_ARGUMENT);
+    uint64_t kept = user_usage(user).host_bytes;
+    ck_assert(kept > MIB && kept <= 5 * MIB);
+
+    const char *causes[] = {"failed with E_ARGUMENT", "was not kept"};
+    for (int i = 0; i < 2; i++) {
+        struct vyre_task read = {VYRE_TASK_READ, .from = {buffers[i * (COUNT - 1)]}, .size = 4};
+        user->heard = 0;
+        uint64_t tag = user_submit(user, &read, 1);
+        ck_assert(strstr(user_expect(user, tag, VYRE_E_DEPENDENCY)->cause, causes[i]));
+    }
+    for (uint32_t i = 0; i < COUNT; i++)
+        vyre_buffer_unref(buffers[i]);
+    ck_assert_uint_eq(user_usage(user).host_bytes, 0);
+    rig_stop(&rig);
+}
+END_TEST
+
 static int make_memfd(size_t size, int seals) {
     int fd = memfd_create("test", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     ck_assert(fd >= 0 && ftruncate(fd, (off_t)size) == 0 && fcntl(fd, F_ADD_SEALS, seals) == 0);
@@ -237,6 +302,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, ten_thousand_buffers_share_a_few_allocations);
     tcase_add_test(tests, scratch_is_charged_and_gives_way_to_buffers);
     tcase_add_test(tests, idle_scratch_is_let_go);
+    tcase_add_test(tests, planning_is_charged_while_it_lasts);
+    tcase_add_test(tests, kept_errors_are_charged_and_then_cut_short);
     tcase_add_loop_test(tests, shared_memory_is_read_and_written_in_place, 0, 2);
     tcase_add_test(tests, many_shared_buffers_leave_room_for_others);
     tcase_add_test(tests, a_file_that_could_fault_the_daemon_is_refused);

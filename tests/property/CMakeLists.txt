@@ -2,6 +2,7 @@ add_library(vyre_test_samples STATIC sample.c values.c elementwise.c launches.c 
 target_link_libraries(vyre_test_samples PUBLIC vyre_test_host)
 
 vyre_test(expand SOURCES test_expand.c USES vyre_test_samples vyre_compiler)
+vyre_test(meter SOURCES test_meter.c USES vyre_test_samples vyre_test_device vyre_compiler)
 
 add_library(vyre_test_device STATIC device.c)
 target_link_libraries(vyre_test_device PUBLIC vyre_test_host vyre_test_daemon)

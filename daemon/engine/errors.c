@@ -1,0 +1,45 @@
+// Errors that jobs, buffers and recordings keep: a charged copy, or one of the engine's own.
+#include "daemon/engine/core.h"
+
+void errors_init(struct vyre_engine *engine) {
+    vyre_out_of_memory(&engine->out_of_memory);
+    vyre_vk_check(VK_ERROR_DEVICE_LOST, "running jobs", &engine->device_lost);
+    vyre_fail(&engine->cancelled, VYRE_E_CANCELLED, "Run it again if its result is still wanted.",
+              "the job was cancelled");
+    for (size_t code = 1; code < VYRE_LEN(engine->terse); code++)
+        vyre_fail(&engine->terse[code], (vyre_status)code, "Free some buffers, and try again.",
+                  "the cause was not kept, since the tenant is past its memory quota");
+}
+
+static bool is_stock(const struct vyre_engine *engine, const struct vyre_error *error) {
+    return error == &engine->out_of_memory || error == &engine->cancelled ||
+           error == &engine->device_lost || error == &engine->terse[error->code];
+}
+
+struct vyre_error *error_copy(const struct vyre_error *error) {
+    struct vyre_error *copy = malloc(sizeof *copy);
+    if (copy)
+        *copy = *error;
+    return copy;
+}
+
+const struct vyre_error *error_keep(struct vyre_account *account, const struct vyre_error *error) {
+    const struct vyre_engine *engine = account->engine;
+    if (is_stock(engine, error))
+        return error;
+    struct vyre_error *copy = error_copy(error);
+    if (!copy)
+        return &engine->out_of_memory;
+    if (account_charge(account, CHARGE_ERROR, sizeof *copy, NULL) == VYRE_OK)
+        return copy;
+    vyre_status code = copy->code;
+    free(copy);
+    return &engine->terse[code];
+}
+
+void error_drop(struct vyre_account *account, const struct vyre_error *kept) {
+    if (!kept || is_stock(account->engine, kept))
+        return;
+    account_refund(account, CHARGE_ERROR, sizeof *kept);
+    free((struct vyre_error *)kept);
+}
