@@ -10,7 +10,7 @@
 
 enum {
     UNCHARGED_HANDLES = 64,
-    HANDLE_COST = 96, // The entry, and the small object that most point to.
+    HANDLE_COST = 352, // The entry and a buffer's books, as measured in the daemon's heap.
     // Errors are large, and a tenant that is being refused cannot be charged for them. Past this
     // many, spoiled handles share the last one.
     MOST_KEPT_ERRORS = 16,
