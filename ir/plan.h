@@ -41,7 +41,7 @@ struct vyre_target {
     unsigned (*choose_tiling)(void *context, const struct vyre_product_shape *product,
                               unsigned count);
     void *context;
-    // If set, it counts all memory for planning, the plan's too, and must outlive that.
+    // If set, it counts the planner's memory, the plan's too, and must outlive that.
     struct vyre_meter *meter;
 };
 

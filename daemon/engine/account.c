@@ -3,8 +3,6 @@
 
 // So that an account whose quota is full of buffers can still run jobs on them.
 #define JOB_RESERVE (4 << 20)
-// And so that it can be told why those fail.
-#define ERROR_RESERVE (JOB_RESERVE + (1 << 20))
 #define MEBIBYTES(bytes) ((double)(bytes) / (1 << 20))
 
 struct vyre_account *vyre_account_create(struct vyre_engine *engine,
@@ -71,8 +69,8 @@ static vyre_status check(const struct vyre_account *account, enum charge kind, u
                          struct vyre_error *error) {
     const struct vyre_engine *engine = account->engine;
     uint64_t limit = memory_limit(account);
-    uint64_t reserve = kind == CHARGE_JOB ? JOB_RESERVE : kind == CHARGE_ERROR ? ERROR_RESERVE : 0;
-    if (!fits(bytes, used(account), limit + VYRE_MIN(reserve, UINT64_MAX - limit)))
+    uint64_t reserve = kind == CHARGE_JOB ? VYRE_MIN(JOB_RESERVE, UINT64_MAX - limit) : 0;
+    if (!fits(bytes, used(account), limit + reserve))
         return vyre_fail(error, VYRE_E_QUOTA,
                          "Free some buffers, or ask the administrator for more `memory`.",
                          "%" PRIu64 " more bytes would pass the tenant's memory quota: it uses "

@@ -14,7 +14,8 @@ struct vyre_account {
     uint32_t refs;
     struct vyre_account_limits limits;
     struct vyre_account_usage usage;
-    uint64_t leased;                 // The bytes of the plans that it holds or is making.
+    uint64_t leased; // The bytes of the plans that it holds or is making.
+    uint64_t kept_errors;
     struct vyre_engine_stats *tally; // Where its jobs and buffers are counted.
     struct share share;
     struct docket docket;
@@ -166,9 +167,7 @@ void engine_tidy(struct vyre_engine *engine); // Once `tidy_at` has come.
 enum charge {
     CHARGE_DEVICE,
     CHARGE_HOST,
-    // These are on the host, and allowed a little past the quota.
-    CHARGE_JOB,
-    CHARGE_ERROR
+    CHARGE_JOB // On the host, and allowed a little past the quota.
 };
 
 struct vyre_account *account_ref(struct vyre_account *account);

@@ -1,6 +1,9 @@
 // Errors that jobs, buffers and recordings keep: a charged copy, or one of the engine's own.
 #include "daemon/engine/core.h"
 
+// So that an account whose quota is full can still be told why its jobs fail.
+#define FREE_ERRORS ((1 << 20) / sizeof(struct vyre_error))
+
 void errors_init(struct vyre_engine *engine) {
     vyre_out_of_memory(&engine->out_of_memory);
     vyre_vk_check(VK_ERROR_DEVICE_LOST, "running jobs", &engine->device_lost);
@@ -8,7 +11,7 @@ void errors_init(struct vyre_engine *engine) {
               "the job was cancelled");
     for (size_t code = 1; code < VYRE_LEN(engine->terse); code++)
         vyre_fail(&engine->terse[code], (vyre_status)code, "Free some buffers, and try again.",
-                  "the cause was not kept, since the tenant is past its memory quota");
+                  "the cause was not kept, since the tenant has filled its memory quota");
 }
 
 static bool is_stock(const struct vyre_engine *engine, const struct vyre_error *error) {
@@ -30,8 +33,11 @@ const struct vyre_error *error_keep(struct vyre_account *account, const struct v
     struct vyre_error *copy = error_copy(error);
     if (!copy)
         return &engine->out_of_memory;
-    if (account_charge(account, CHARGE_ERROR, sizeof *copy, NULL) == VYRE_OK)
+    if (account->kept_errors < FREE_ERRORS ||
+        account_charge(account, CHARGE_HOST, sizeof *copy, NULL) == VYRE_OK) {
+        account->kept_errors++;
         return copy;
+    }
     vyre_status code = copy->code;
     free(copy);
     return &engine->terse[code];
@@ -40,6 +46,7 @@ const struct vyre_error *error_keep(struct vyre_account *account, const struct v
 void error_drop(struct vyre_account *account, const struct vyre_error *kept) {
     if (!kept || is_stock(account->engine, kept))
         return;
-    account_refund(account, CHARGE_ERROR, sizeof *kept);
+    if (account->kept_errors-- > FREE_ERRORS)
+        account_refund(account, CHARGE_HOST, sizeof *kept);
     free((struct vyre_error *)kept);
 }

@@ -183,7 +183,7 @@ START_TEST(replays_take_new_scalars_and_give_their_own_reads) {
     user_expect(user, miscounted, VYRE_E_ARGUMENT);
     user_expect(stranger, foreign, VYRE_E_ARGUMENT);
     ck_assert_uint_eq(rig_stats(&rig).launches, LINKS * REPLAYS);
-    ck_assert_uint_eq(user_usage(user).host_bytes, sizeof(struct vyre_error)); // Kept by `x`.
+    ck_assert_uint_eq(user_usage(user).host_bytes, 0);
     rig_stop(&rig);
 }
 END_TEST

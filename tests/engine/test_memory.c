@@ -180,7 +180,7 @@ START_TEST(kept_errors_are_charged_and_then_cut_short) {
     enum { COUNT = 8000 };
     struct rig rig;
     rig_start(&rig, NULL);
-    struct user *user = rig_user(&rig, &(struct vyre_account_limits){.memory_bytes = 256 * COUNT});
+    struct user *user = rig_user(&rig, &(struct vyre_account_limits){.memory_bytes = 4 * MIB});
     static struct vyre_buffer *buffers[COUNT];
     static struct vyre_task fills[COUNT];
     for (uint32_t i = 0; i < COUNT; i++) {
@@ -190,7 +190,7 @@ START_TEST(kept_errors_are_charged_and_then_cut_short) {
     }
     user_expect(user, user_submit(user, fills, COUNT), VYRE_E_ARGUMENT);
     uint64_t kept = user_usage(user).host_bytes;
-    ck_assert(kept > MIB && kept <= 5 * MIB);
+    ck_assert(kept > 0 && kept + user_usage(user).device_bytes <= 4 * MIB);
 
     const char *causes[] = {"failed with E_ARGUMENT", "was not kept"};
     for (int i = 0; i < 2; i++) {

@@ -38,7 +38,7 @@ struct miser {
 static bool ask(struct vyre_meter *meter, size_t needed) {
     (void)needed;
     struct miser *miser = (struct miser *)meter;
-    return miser->asked++ < miser->refuses_at;
+    return miser->asked++ != miser->refuses_at;
 }
 
 static void refuse_each(struct host *host) {
