@@ -12,6 +12,7 @@
 // What the watchdog has seen of a part whose submission is late.
 struct watch {
     bool called, running;
+    bool spent; // It has used up its time.
     uint32_t echo;
     uint64_t ran_ns, counted_to;
 };

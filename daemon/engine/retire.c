@@ -138,9 +138,9 @@ static void retire(struct vyre_engine *engine, struct lane *lane, double host_ns
     lane->retired++;
     lane->used_ns += ns;
     lane->pending_ns = lane_depth(lane) ? lane->pending_ns - flight->estimate : 0;
-    // Later work in the other lane may have been waiting for this.
+    // Later work in the other lane may have been waiting for this. In one turn, short goes first.
     const struct flight *other = lane_oldest(lane->other);
-    if (other && other->sent_at > flight->sent_at)
+    if (other && other->sent_at + (lane != &engine->lanes[LANE_LONG]) > flight->sent_at)
         lane->other->started_at = engine->now;
 }
 

@@ -2,7 +2,7 @@
 //
 // A late submission may hold many jobs, or be stuck behind the other lane's. So the watchdog calls
 // the roll, which a kernel answers whenever its loops poll. A job that has used up its time is told
-// to stop, one job at a time, and is blamed only if it then does.
+// to stop, and is blamed only if it then does.
 #include "daemon/engine/core.h"
 
 #define CALLS_PER_LIMIT 16
@@ -57,28 +57,43 @@ static bool hear_answers(struct lineup *lineup) {
     return any;
 }
 
+// A stream's jobs in one submission share a clock, or each could hold the device for a limit.
+static bool stream_answered(const struct lineup *lineup, const struct vyre_stream *stream) {
+    for (const struct entry *entry = lineup->entries; entry < lineup->end; entry++)
+        if (entry->answered && entry->part->job->stream == stream)
+            return true;
+    return false;
+}
+
 // Until the next answer, those that gave the last one are taken to be running.
 static void call_roll(struct watchdog *watchdog, struct lineup *lineup, uint64_t now) {
     bool heard = hear_answers(lineup);
-    watchdog->heard_at = heard ? now : watchdog->heard_at;
     watchdog->called_at = now;
     watchdog->calls++;
     for (const struct entry *entry = lineup->entries; entry < lineup->end; entry++) {
         struct watch *watch = &entry->part->watch;
-        watch->running = heard ? entry->answered : watch->running;
+        struct job *job = entry->part->job;
+        // One that should have stopped is no sign of progress.
+        if (entry->answered && !watch->spent && !job->error)
+            watchdog->heard_at = now;
+        watch->running = heard ? stream_answered(lineup, job->stream) : watch->running;
         watch->ran_ns += watch->running ? now - watch->counted_to : 0;
         watch->counted_to = watch->called ? now : entry->started_at;
         watch->called = true;
-        script_call(entry->part->job->script, watchdog->calls);
+        script_call(job->script, watchdog->calls);
+        // The order stands until the submission ends, since its loops may poll seldom.
+        watch->spent |= watch->ran_ns >= entry->limit;
+        if (watch->spent)
+            script_set_cancel(job->script, true);
     }
 }
 
 // Vulkan does not promise that the host sees an answer before the kernel ends. So after a silence
-// that no job's limit explains, all are suspects.
+// that no job's limit explains, all are suspects, and are told to stop one at a time.
 static uint64_t due_at(const struct watchdog *watchdog, const struct lineup *lineup,
                        const struct entry *entry) {
     const struct watch *watch = &entry->part->watch;
-    if (entry->part->job->error)
+    if (entry->part->job->error || watch->spent)
         return NEVER;
     if (watch->running)
         return watch->counted_to + entry->limit - VYRE_MIN(watch->ran_ns, entry->limit);
@@ -100,7 +115,7 @@ static void accuse(struct vyre_engine *engine, const struct lineup *lineup) {
     struct job *late[VYRE_LEN(lineup->entries)];
     uint32_t count = 0;
     for (const struct entry *entry = lineup->entries; entry < lineup->end; entry++)
-        if (due_at(watchdog, lineup, entry) <= engine->now)
+        if (!entry->part->watch.running && due_at(watchdog, lineup, entry) <= engine->now)
             late[count++] = entry->part->job;
     if (!count) {
         watchdog->tries = 0;
@@ -121,16 +136,20 @@ static void stop_companions(struct vyre_engine *engine, const struct vyre_stream
     }
 }
 
-// Fails the suspect if it has stopped, and otherwise lets it be.
+// Fails a job that was told to stop if it has, and otherwise lets it be.
+static bool judge(struct job *job) {
+    job_check_stopped(job);
+    if (!job->error)
+        script_set_cancel(job->script, false);
+    return job->error != NULL;
+}
+
 static void give_verdict(struct vyre_engine *engine) {
     struct watchdog *watchdog = &engine->watchdog;
     struct job *job = watchdog->suspect;
     watchdog->suspect = NULL;
-    job_check_stopped(job);
-    if (!job->error) {
-        script_set_cancel(job->script, false);
+    if (!judge(job))
         return;
-    }
     stop_companions(engine, job->stream);
     watchdog->tries = 0;
     watchdog->heard_at = engine->now;
@@ -158,6 +177,8 @@ void watchdog_dismiss(struct vyre_engine *engine, const struct flight *flight) {
         const struct part *part = &flight->parts[i];
         if (part->job == engine->watchdog.suspect)
             give_verdict(engine);
+        if (part->watch.spent)
+            judge(part->job);
         if (part->watch.called)
             script_call(part->job->script, 0);
     }

@@ -260,6 +260,24 @@ START_TEST(runaways_in_one_batch_meet_their_own_limits) {
 }
 END_TEST
 
+START_TEST(one_connections_jobs_in_a_batch_share_a_limit) {
+    enum { JOBS = 40 };
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = ONE_BATCH});
+    struct vyre_account_limits limits = {.time_limit_ns = PATIENT};
+    struct looper l = looper(&rig, limits, 16, 20000);
+    uint64_t began = uv_hrtime();
+    user_expect(l.user, run_looper(&l), VYRE_OK);
+    limits.time_limit_ns = 3 * (uv_hrtime() - began);
+    vyre_account_set_limits(l.user->account, &limits);
+    uint64_t last = 0;
+    for (int i = 0; i < JOBS; i++)
+        last = run_looper(&l);
+    user_expect(l.user, last, VYRE_E_TIME_LIMIT);
+    rig_stop(&rig);
+}
+END_TEST
+
 START_TEST(a_long_loop_gives_the_right_result_or_fails) {
     struct rig rig;
     rig_start(&rig, NULL);
@@ -323,6 +341,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_time_limit_fails_the_endless_job_and_no_other);
     tcase_add_test(tests, waiting_behind_a_longer_limit_does_not_count);
     tcase_add_test(tests, runaways_in_one_batch_meet_their_own_limits);
+    tcase_add_test(tests, one_connections_jobs_in_a_batch_share_a_limit);
     tcase_add_test(tests, a_long_loop_gives_the_right_result_or_fails);
     tcase_add_test(tests, a_lost_device_fails_every_job);
     tcase_add_test(tests, draining_waits_for_the_jobs_and_then_the_loop_sleeps);
