@@ -200,7 +200,7 @@ static vyre_value merge_parts(vyre_builder *b, vyre_value parts, int64_t width) 
 
 vyre_value vyre_rewrite_attention(struct vyre_rewriter *r, struct vyre_operation attention) {
     vyre_builder *b = r->b;
-    vyre_value operands[VYRE_MASK + 1] = {0};
+    vyre_value operands[VYRE_ATTENTION_OPERANDS] = {0};
     for (size_t i = 0; i < attention.operand_count; i++)
         operands[i] = i < VYRE_OFFSETS ? rounded(r, attention.operands[i]) : attention.operands[i];
     attention.operands = operands;

@@ -1,5 +1,6 @@
 // Reverse-mode gradients: finds the paths from the variables to the result, and walks them back.
 #include "ir/base/math.h"
+#include "ir/builder/attention.h"
 #include "ir/builder/state.h"
 #include "ir/grad/rules.h"
 
@@ -59,8 +60,25 @@ static void mark_varying(const vyre_builder *b, struct node *nodes, vyre_value f
     }
 }
 
+static void pass_through_attention(const struct vyre_adjoint *adjoint, struct node *nodes) {
+    bool wanted[VYRE_ATTENTION_OPERANDS] = {0};
+    vyre_value shares[VYRE_ATTENTION_OPERANDS] = {0};
+    for (int k = 0; k < adjoint->instr.arg_count; k++)
+        wanted[k] = nodes[adjoint->instr.args[k]].varies;
+    vyre_pull_back_attention(adjoint, wanted, shares);
+    for (int k = 0; k < adjoint->instr.arg_count; k++) {
+        vyre_value *sum = &nodes[adjoint->instr.args[k]].gradient;
+        if (wanted[k])
+            *sum = *sum ? vyre_add(adjoint->b, *sum, shares[k]) : shares[k];
+    }
+}
+
 static void pass_to_operands(vyre_builder *b, struct node *nodes, vyre_value at) {
     struct vyre_adjoint adjoint = {b, *vyre_instr_of(b, at), at, nodes[at].gradient};
+    if (adjoint.instr.op == VYRE_OP_ATTENTION) {
+        pass_through_attention(&adjoint, nodes);
+        return;
+    }
     for (int k = 0; k < adjoint.instr.arg_count && vyre_has_slope(adjoint.instr.op); k++) {
         vyre_value x = adjoint.instr.args[k];
         if (!nodes[x].varies)

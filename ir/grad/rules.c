@@ -4,8 +4,6 @@
 // to compute. Zeros are broadcasts and padding, which take no memory.
 #include "ir/grad/rules.h"
 
-#include "ir/builder/attention.h"
-
 #include "ir/base/math.h"
 #include "ir/shape.h"
 
@@ -280,31 +278,6 @@ static vyre_value of_matmul(const struct vyre_adjoint *a, int k) {
     return k == 0 ? vyre_matmul(a->b, a->g, other) : vyre_matmul(a->b, other, a->g);
 }
 
-// The weights are made again for each operand; the planner finds that they are the same.
-static vyre_value of_attention(const struct vyre_adjoint *a, int k) {
-    static const int swapped[] = {0, 1, 3, 2};
-    vyre_builder *b = a->b;
-    const vyre_value *args = a->instr.args;
-    if (vyre_builder_error(b))
-        return VYRE_NO_VALUE;
-    int64_t groups = vyre_shape_of(b, args[VYRE_KEYS])->dims[1];
-    vyre_value weights = vyre_stack_heads(b, vyre_attention_weights(b, &a->instr), groups);
-    vyre_value g = vyre_stack_heads(b, a->g, groups);
-    if (k == VYRE_VALUES)
-        return vyre_matmul(b, vyre_transpose(b, weights, swapped), g);
-    vyre_value pull = vyre_matmul(b, g, vyre_transpose(b, args[VYRE_VALUES], swapped));
-    vyre_value mean = vyre_reduce(b, VYRE_OP_ADD, vyre_mul(b, weights, pull), 1U << 3);
-    vyre_value share = vyre_mul(b, weights, vyre_sub(b, pull, mean));
-    if (k != VYRE_MASK)
-        share = times(b, share, vyre_cell_to_double(VYRE_F32, (vyre_cell)a->instr.attrs[0]));
-    if (k == VYRE_QUERIES)
-        share = vyre_matmul(b, share, args[VYRE_KEYS]);
-    if (k == VYRE_KEYS)
-        share = vyre_matmul(b, vyre_transpose(b, share, swapped),
-                            vyre_stack_heads(b, args[VYRE_QUERIES], groups));
-    return vyre_reshape(b, share, vyre_shape_of(b, args[k]));
-}
-
 // Each gradient goes back to the place that its element came from.
 static vyre_value unsort(const struct vyre_adjoint *a, vyre_value so_far) {
     vyre_builder *b = a->b;
@@ -346,8 +319,6 @@ static vyre_value share_of(const struct vyre_adjoint *a, int k) {
         return vyre_cumsum(b, a->g, (int)attrs[0], attrs[1], !attrs[2]);
     case VYRE_OP_MATMUL:
         return of_matmul(a, k);
-    case VYRE_OP_ATTENTION:
-        return of_attention(a, k);
     case VYRE_OP_RESULT: // A sort's values.
         return a->g;
     default:

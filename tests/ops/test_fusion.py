@@ -66,3 +66,12 @@ def test_attention_is_one_launch(dtype):
     q, k, v = (vyre.array(normal(1, heads, 1024, 32, dtype=dtype)) for heads in (4, 2, 2))
     (step,) = steps(vyre.attention(q, k, v, causal=True))
     assert "attention" in step
+
+
+def test_the_gradient_of_attention_has_no_array_quadratic_in_the_length():
+    def most_written(length):
+        q, k, v = (vyre.array(normal(1, 4, length, 16)) for _ in range(3))
+        slope = vyre.grad(lambda k: vyre.attention(q, k, v, causal=True).sum())(k)
+        return max(map(int, re.findall(r"writes (\d+) bytes", vyre.explain(slope))))
+
+    assert most_written(16384) == 2 * most_written(8192)

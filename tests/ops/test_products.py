@@ -115,3 +115,23 @@ def test_the_gradient_of_attention(dtype):
             for index in np.ndindex(got.shape)
         ]
         check(got, np.reshape(rises, got.shape) / 2e-5, dtype)
+
+
+def test_the_gradient_of_attention_by_slabs():
+    # Over 2^24 scores, which are cut after 512 queries. The offset lets the last ones see all keys.
+    shapes = (1, 2, 530, 4), (1, 1, 16000, 4), (1, 1, 16000, 3), (530, 16000)
+    inputs = [normal(i, shape, "f32") for i, shape in enumerate(shapes)]
+    inputs[1][:, :, -40:] *= 4
+    weights, offset = normal(4, (1, 2, 530, 3), "f32"), 15480
+
+    def loss(*inputs):
+        return (vyre.attention(*inputs, causal=True, offset=offset) * vyre.array(weights)).sum()
+
+    def loss_moved(which, step):
+        moved = [x + step if i == which else x for i, x in enumerate(inputs)]
+        return (attention(*moved, offset) * weights).sum()
+
+    for which, got in enumerate(vyre.grad(loss, (0, 1, 2, 3))(*map(vyre.array, inputs))):
+        direction = np.random.default_rng(which).standard_normal(got.shape)
+        slope = (loss_moved(which, 1e-5 * direction) - loss_moved(which, -1e-5 * direction)) / 2e-5
+        assert (got.numpy() * direction).sum() == pytest.approx(slope, rel=1e-3)
