@@ -175,7 +175,7 @@ uint64_t watchdog_check(struct vyre_engine *engine) {
 void watchdog_dismiss(struct vyre_engine *engine, const struct flight *flight) {
     for (uint32_t i = 0; flight->loops && i < flight->part_count; i++) {
         const struct part *part = &flight->parts[i];
-        if (part->job == engine->watchdog.suspect)
+        if (engine->watchdog.suspect && part->job == engine->watchdog.suspect)
             give_verdict(engine);
         if (part->watch.spent)
             judge(part->job);
