@@ -315,8 +315,9 @@ static volatile uint32_t *control_of(const struct script *script) {
 
 static void give_order(struct script *script, uint32_t order) {
     control_of(script)[VYRE_CONTROL_ORDER] = script->order = order;
-    // The write would otherwise linger in a write-combining buffer.
-    atomic_thread_fence(memory_order_seq_cst);
+    // The write would otherwise linger in a write-combining buffer. GCC refuses C11's fence under
+    // ThreadSanitizer.
+    __sync_synchronize();
 }
 
 void script_set_cancel(struct script *script, bool cancel) {
