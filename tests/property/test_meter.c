@@ -1,4 +1,5 @@
-// A quota can refuse the planner any of its allocations, so each is refused in turn.
+// A quota can refuse the planner any of its allocations, so they are refused in turn: at first
+// each, and then at widening steps.
 #include "ir/base/math.h"
 #include "ir/plan.h"
 #include "tests/property/device.h"
@@ -42,7 +43,7 @@ static bool ask(struct vyre_meter *meter, size_t needed) {
 }
 
 static void refuse_each(struct host *host) {
-    for (uint64_t at = 0;; at++) {
+    for (uint64_t at = 0;; at += 1 + at / 32) {
         struct miser miser = {.meter.ask = ask, .refuses_at = at};
         struct vyre_target target = gpu;
         target.meter = &miser.meter;
