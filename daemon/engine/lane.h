@@ -82,6 +82,13 @@ static inline struct flight *lane_oldest(struct lane *lane) {
     return lane_depth(lane) ? &lane->flights[(lane->retired + 1) % VYRE_QUEUE_DEPTH] : NULL;
 }
 
+// Whether its oldest flight was sent before the other lane's. In one turn, short goes first.
+static inline bool lane_is_ahead(struct lane *lane, bool is_short) {
+    const struct flight *own = lane_oldest(lane), *other = lane_oldest(lane->other);
+    return own && (!other || own->sent_at < other->sent_at ||
+                   (own->sent_at == other->sent_at && is_short));
+}
+
 static inline void lane_restart_clock(struct lane *lane, uint64_t now) {
     lane->started_at = now;
     lane->other_used_ns = lane->other->used_ns;

@@ -135,13 +135,12 @@ static void retire(struct vyre_engine *engine, struct lane *lane, double host_ns
         learn(engine, flight, ns);
     settle_parts(engine, flight, ns);
 
+    // Later work in the other lane may have been waiting for this.
+    if (lane_depth(lane->other) && lane_is_ahead(lane, lane != &engine->lanes[LANE_LONG]))
+        lane->other->started_at = engine->now;
     lane->retired++;
     lane->used_ns += ns;
     lane->pending_ns = lane_depth(lane) ? lane->pending_ns - flight->estimate : 0;
-    // Later work in the other lane may have been waiting for this. In one turn, short goes first.
-    const struct flight *other = lane_oldest(lane->other);
-    if (other && other->sent_at + (lane != &engine->lanes[LANE_LONG]) > flight->sent_at)
-        lane->other->started_at = engine->now;
 }
 
 static void retire_lane(struct vyre_engine *engine, struct lane *lane) {

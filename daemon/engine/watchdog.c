@@ -37,8 +37,7 @@ static void line_up(struct vyre_engine *engine, struct lineup *lineup) {
     lineup->started_at = lineup->least_limit = NEVER;
     lineup->longest_limit = 0;
     struct lane *older = &engine->lanes[LANE_LONG];
-    if (!lane_depth(older) || (lane_depth(older->other) &&
-                               lane_oldest(older->other)->sent_at <= lane_oldest(older)->sent_at))
+    if (!lane_is_ahead(older, false))
         older = older->other;
     add_lane(lineup, older);
     // With one queue, the younger has not begun.
