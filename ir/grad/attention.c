@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-// A slab has at least this many of each, to keep its products efficient.
+// A slab is one run of this many queries, or as many runs as stay within this many scores.
 enum { SLAB_QUERIES = 512, SLAB_SCORES = 1 << 24 };
 
 // [B, H, S, N] as [B, G, H / G * S, N]: the heads that share keys, as the rows of one matrix.
@@ -16,14 +16,18 @@ static vyre_value stack_heads(vyre_builder *b, vyre_value x, int64_t groups) {
     return vyre_reshape(b, x, VYRE_SHAPE(dims[0], groups, dims[1] / groups * dims[2], dims[3]));
 }
 
+static vyre_value swap_last(vyre_builder *b, vyre_value x) {
+    return vyre_transpose(b, x, (int[]){0, 1, 3, 2});
+}
+
 // The softmax of the scores, as [B, H, S, T].
 static vyre_value weights_of(const struct vyre_adjoint *a, const vyre_value *args) {
     vyre_builder *b = a->b;
     const int64_t *q = vyre_shape_of(b, args[VYRE_QUERIES])->dims;
     const int64_t *k = vyre_shape_of(b, args[VYRE_KEYS])->dims;
     const struct vyre_shape *shape = VYRE_SHAPE(q[0], q[1], q[2], k[2]);
-    vyre_value scores = vyre_matmul(b, stack_heads(b, args[VYRE_QUERIES], k[1]),
-                                    vyre_transpose(b, args[VYRE_KEYS], (int[]){0, 1, 3, 2}));
+    vyre_value scores =
+        vyre_matmul(b, stack_heads(b, args[VYRE_QUERIES], k[1]), swap_last(b, args[VYRE_KEYS]));
     scores = vyre_mul(b, vyre_reshape(b, scores, shape),
                       vyre_const(b, a->instr.type, (vyre_cell)a->instr.attrs[0]));
     if (k[2] == 0)
@@ -41,10 +45,6 @@ static vyre_value weights_of(const struct vyre_adjoint *a, const vyre_value *arg
     vyre_value e = vyre_exp(b, vyre_sub(b, scores, vyre_where(b, blind, vyre_int(b, 0), peak)));
     return vyre_div(b, e,
                     vyre_where(b, blind, vyre_int(b, 1), vyre_reduce(b, VYRE_OP_ADD, e, 1U << 3)));
-}
-
-static vyre_value swap_last(vyre_builder *b, vyre_value x) {
-    return vyre_transpose(b, x, (int[]){0, 1, 3, 2});
 }
 
 // Replaces each wanted operand in `args` by its share, and the others by VYRE_NO_VALUE.

@@ -97,6 +97,12 @@ START_TEST(ten_thousand_buffers_share_a_few_allocations) {
 }
 END_TEST
 
+static struct vyre_executable *finish(struct rig *rig, vyre_builder *b) {
+    vyre_program *program = NULL;
+    ck_assert_ok(vyre_builder_finish(b, &program, &error));
+    return rig->executables[rig->executable_count++] = vyre_executable_create(program);
+}
+
 // Sums what a kernel leaves in a buffer of its own, which has to be scratch.
 static struct vyre_executable *needing_scratch(struct rig *rig, int64_t n) {
     vyre_builder *b = vyre_builder_create(VYRE_TENSOR, "needs_scratch");
@@ -104,9 +110,7 @@ static struct vyre_executable *needing_scratch(struct rig *rig, int64_t n) {
     const vyre_value arguments[] = {vyre_iota(b, VYRE_U32, VYRE_SHAPE(n), 0), vyre_uint(b, 1)};
     vyre_value advanced = vyre_result(b, vyre_call(b, advance, arguments), 0);
     vyre_output(b, "sum", vyre_reduce(b, VYRE_OP_ADD, advanced, 1));
-    vyre_program *program = NULL;
-    ck_assert_ok(vyre_builder_finish(b, &program, &error));
-    return rig->executables[rig->executable_count++] = vyre_executable_create(program);
+    return finish(rig, b);
 }
 
 START_TEST(scratch_is_charged_and_gives_way_to_buffers) {
@@ -148,9 +152,7 @@ static struct vyre_executable *costly_to_plan(struct rig *rig) {
     for (uint64_t i = 0; i < 300000; i++)
         vyre_add(b, x, x);
     vyre_output(b, "x", x);
-    vyre_program *program = NULL;
-    ck_assert_ok(vyre_builder_finish(b, &program, &error));
-    return rig->executables[rig->executable_count++] = vyre_executable_create(program);
+    return finish(rig, b);
 }
 
 START_TEST(planning_is_charged_while_it_lasts) {
