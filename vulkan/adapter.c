@@ -318,6 +318,7 @@ void vyre_adapter_probe(struct vyre_adapter *adapter, VkPhysicalDevice handle, u
     snprintf(info->driver, sizeof info->driver, "%s %s", report.v12.driverName,
              report.v12.driverInfo);
     format_uuid(info->uuid, report.v11.deviceUUID);
+    memcpy(adapter->uuid, report.v11.deviceUUID, VK_UUID_SIZE);
     memcpy(adapter->driver_uuid, report.v11.driverUUID, VK_UUID_SIZE);
     info->lacks = missing_feature(&report.features);
 

@@ -49,7 +49,7 @@ struct vyre_adapter {
     struct vyre_device_info info;
     VkPhysicalDeviceProperties properties;
     VkPhysicalDeviceMemoryProperties memory;
-    uint8_t driver_uuid[VK_UUID_SIZE];
+    uint8_t uuid[VK_UUID_SIZE], driver_uuid[VK_UUID_SIZE];
 
     unsigned can;
     struct vyre_features features; // Those to enable.

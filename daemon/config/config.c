@@ -210,6 +210,7 @@ vyre_status config_load(const char *path, struct config *config, struct vyre_err
         .client_spin_ns = CONFIG_UNSET,
         .drain_ns = UINT64_C(3000000000),
         .socket_mode = 0666,
+        .hold_clocks = ANSWER_YES,
         .fallback = {.name = "default",
                      .split = SPLIT_USER,
                      .weight = 1,

@@ -22,6 +22,7 @@ struct groups {
     size_t count;
 };
 
+enum answer { ANSWER_YES = 1, ANSWER_NO };
 enum split { SPLIT_NONE = 1, SPLIT_USER, SPLIT_CGROUP };
 enum priority { PRIORITY_LOW = 1, PRIORITY_NORMAL, PRIORITY_HIGH }; // As on the wire.
 
@@ -51,6 +52,7 @@ struct config {
     uint64_t drain_ns;
     uint64_t idle_exit_ns; // 0 for never.
     uint64_t socket_mode;
+    uint64_t hold_clocks;
     struct groups admin_groups;
 
     struct tenant_section fallback;

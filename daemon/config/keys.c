@@ -157,6 +157,7 @@ static const struct key daemon_keys[] = {
      .wants = "a time with its unit, such as 10min, or 0 for never"},
     {"client_spin", DAEMON(client_spin_ns), read_duration, "a time of up to 10ms, such as 50us",
      .most = 10 * MS},
+    {"hold_clocks", DAEMON(hold_clocks), read_word, "yes or no", .words = {"yes", "no"}},
     {0},
 };
 

@@ -5,6 +5,7 @@
 #include "daemon/engine/lane.h"
 #include "daemon/engine/tuner.h"
 #include "ir/base/math.h"
+#include "vulkan/clocks.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -84,6 +85,7 @@ struct vyre_engine {
     struct tuning tuning;
     struct vyre_engine_stats stats;
     struct vyre_device *device;
+    struct vyre_clocks clocks;
     struct vyre_target target;
     struct vyre_error out_of_memory, cancelled, device_lost;
     struct vyre_error

@@ -62,6 +62,18 @@ void engine_lose_device(struct vyre_engine *engine, VkResult result) {
     vyre_engine_poke(engine);
 }
 
+static void hold_clocks(struct vyre_engine *engine) {
+    const struct vyre_adapter *adapter = &engine->device->adapter;
+    if (adapter->properties.vendorID != VYRE_VENDOR_NVIDIA)
+        return;
+    const char *obstacle = vyre_clocks_hold(&engine->clocks, "libcuda.so.1", adapter->uuid);
+    if (obstacle)
+        warn(engine,
+             "%s, so jobs may run several times slower after a pause. Fix: mend that, or set "
+             "`hold_clocks = no`.",
+             obstacle);
+}
+
 void vyre_engine_set_limits(struct vyre_engine *engine, const struct vyre_engine_limits *limits) {
     const struct vyre_adapter *adapter = &engine->device->adapter;
     // Any other kind of device shares its memory with the system.
@@ -70,6 +82,10 @@ void vyre_engine_set_limits(struct vyre_engine *engine, const struct vyre_engine
     engine->stats.memory_limit =
         limits->memory_bytes ? limits->memory_bytes : adapter->info.memory_bytes * percent / 100;
     engine->disk.limit = limits->cache_bytes ? limits->cache_bytes : DEFAULT_CACHE_BYTES;
+    if (limits->lets_clocks_fall)
+        vyre_clocks_release(&engine->clocks);
+    else
+        hold_clocks(engine);
 }
 
 // All that follows from the choice of device.
@@ -150,6 +166,7 @@ bool vyre_engine_destroy(struct vyre_engine *engine) {
     cache_clear(&engine->pipelines);
     pools_destroy(engine);
     disk_close(&engine->disk);
+    vyre_clocks_release(&engine->clocks);
     bool clean = vyre_device_close(engine->device);
     free(engine);
     return clean;

@@ -29,6 +29,7 @@ struct vyre_engine_limits {
     uint64_t cache_bytes;    // On disk.
     uint64_t memory_bytes;   // Of the device, for all accounts together...
     unsigned memory_percent; // ...or that as a part of what the device has.
+    bool lets_clocks_fall;   // See vulkan/clocks.h.
 };
 
 struct vyre_engine_params {

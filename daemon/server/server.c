@@ -53,7 +53,8 @@ static struct vyre_engine_limits engine_limits(const struct config *config) {
     uint64_t cache = config->cache_bytes == CONFIG_UNSET ? 0 : VYRE_MAX(config->cache_bytes, 1);
     return (struct vyre_engine_limits){.cache_bytes = cache,
                                        .memory_bytes = config->memory.bytes,
-                                       .memory_percent = (unsigned)config->memory.percent};
+                                       .memory_percent = (unsigned)config->memory.percent,
+                                       .lets_clocks_fall = config->hold_clocks == ANSWER_NO};
 }
 
 static void reload(struct server *server) {

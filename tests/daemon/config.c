@@ -60,6 +60,16 @@ START_TEST(every_spelling_means_the_same) {
 }
 END_TEST
 
+START_TEST(clocks_are_held_unless_the_file_says_no) {
+    const char *const texts[] = {"", "[daemon]\nhold_clocks = yes", "[daemon]\nHold-Clocks = No"};
+    for (size_t i = 0; i < VYRE_LEN(texts); i++) {
+        struct config config = load(texts[i]);
+        ck_assert_uint_eq(config.hold_clocks, i < 2 ? ANSWER_YES : ANSWER_NO);
+        config_free(&config);
+    }
+}
+END_TEST
+
 static const struct mistake {
     const char *text;
     unsigned line;
@@ -68,6 +78,7 @@ static const struct mistake {
     {"[daemon]\n\ncache_sise = 1G", 3, "Did you mean 'cache_size'?"},
     {"[tenant a]\nWIEGHT = 2", 2, "Did you mean 'weight'?"},
     {"[daemon]\nweight = 2", 2, "Move it under [tenant default]"},
+    {"[daemon]\nhold_clocks = false", 2, "Give it yes or no"},
     {"# x\n[deamon]", 2, "Did you mean [daemon]?"},
     {"[tennant a]\nweight = 2", 1, "[tenant NAME]"},
     {"[tenant]", 1, "[tenant NAME]"},
@@ -149,6 +160,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("config");
     TCase *tests = tcase_create("all");
     tcase_add_loop_test(tests, every_spelling_means_the_same, 0, VYRE_LEN(spellings));
+    tcase_add_test(tests, clocks_are_held_unless_the_file_says_no);
     tcase_add_loop_test(tests, a_mistake_is_placed_and_explained, 0, VYRE_LEN(mistakes));
     tcase_add_test(tests, what_is_no_config_is_refused);
     tcase_add_test(tests, the_first_section_that_matches_wins);

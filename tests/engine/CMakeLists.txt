@@ -4,3 +4,8 @@ vyre_test(engine_books SOURCES test_books.c USES vyre_engine)
 foreach(subject jobs memory scheduling caches)
     vyre_test(engine_${subject} SOURCES test_${subject}.c rig.c USES vyre_engine)
 endforeach()
+
+add_library(fake_cuda SHARED fake_cuda.c)
+target_include_directories(fake_cuda PRIVATE ${PROJECT_SOURCE_DIR})
+vyre_test(engine_clocks SOURCES test_clocks.c USES vyre_engine fake_cuda)
+target_compile_definitions(test_engine_clocks PRIVATE FAKE_CUDA="$<TARGET_FILE:fake_cuda>")

@@ -1,0 +1,19 @@
+// Keeps an NVIDIA GPU at its full speed.
+//
+// Under a light or uneven load, that driver slows the processors to as little as a sixth, unless
+// the GPU has a CUDA context. Vulkan has no way to ask for the same, so this opens an empty one.
+#pragma once
+
+#include <stdint.h>
+
+enum { VYRE_UUID_BYTES = 16, VYRE_VENDOR_NVIDIA = 0x10de };
+
+struct vyre_clocks {
+    int (*release)(int device); // NULL unless they are held.
+    int device;
+};
+
+// `library` is CUDA's driver, as dlopen() takes it. Returns NULL, or why the clocks are not held.
+const char *vyre_clocks_hold(struct vyre_clocks *clocks, const char *library,
+                             const uint8_t uuid[VYRE_UUID_BYTES]);
+void vyre_clocks_release(struct vyre_clocks *clocks);
