@@ -1,6 +1,9 @@
 // Makes the long lane's flights: slices of one connection's work.
 #include "daemon/engine/core.h"
 
+// In a submission beside short jobs, which wait while the loop records it.
+#define MOST_SLICES 4
+
 struct cut lane_cut_for(const struct vyre_stream *stream) {
     const struct vyre_engine *engine = stream->engine;
     const struct tuning *tuning = &engine->tuning;
@@ -10,7 +13,7 @@ struct cut lane_cut_for(const struct vyre_stream *stream) {
         cut.slice_ns = cut.turn_ns = VYRE_MIN(slice, tuning->turn_ns);
     // With one queue, short jobs get in only between submissions.
     else if (!cut.alone && (engine->device->adapter.can & VYRE_CAN_SECOND_QUEUE))
-        cut.turn_ns = VYRE_MAX(slice, tuning->turn_ns);
+        cut.turn_ns = VYRE_MAX(slice, VYRE_MIN(MOST_SLICES * slice, tuning->turn_ns));
 
     // The time limit is watched by the submission.
     uint64_t most = account_time_limit(stream->account) / 16;

@@ -18,7 +18,7 @@
     X(timed_every, "timed-every", 1, 8, 1)                             \
     X(slice_ns, "slice-us", MICROSECOND, 1000, 20000)                  \
     X(shared_slice_ns, "shared-slice-us", MICROSECOND, 60, 4000)       \
-    X(urgent_slice_ns, "urgent-slice-us", MICROSECOND, 44, 2000)       \
+    X(urgent_slice_ns, "urgent-slice-us", MICROSECOND, 24, 2000)       \
     X(turn_ns, "turn-us", MICROSECOND, 400, 4000)                      \
     X(ahead_ns, "ahead-us", MICROSECOND, 1000, 4000)                   \
     X(company_ns, "company-ms", MILLISECOND, 250, 1000)                \
