@@ -3,7 +3,13 @@
 #include "ir/fuse/matrices.h"
 #include "ir/fuse/product.h"
 
-enum { ENOUGH_GROUPS = 120, MOST_TILINGS = 4, WIDEST_BLOCK = 8 };
+enum {
+    ENOUGH_GROUPS = 120,
+    MOST_TILINGS = 4,
+    WIDEST_BLOCK = 8,
+    LONG_STEP = 8,
+    FEWEST_LONG_STEPS = 8
+};
 
 // Sizes are in matrices.
 struct tiling {
@@ -15,8 +21,9 @@ struct tiling {
 // The best come first, and smaller ones serve products that those would not fit or spread widely.
 static const struct tiling tilings[] = {
     {{2, 2}, {4, 4}, 4, 1}, {{2, 2}, {4, 4}, 2, 2}, {{2, 4}, {4, 4}, 2, 1}, {{2, 4}, {4, 2}, 4, 1},
-    {{2, 2}, {2, 4}, 4, 1}, {{2, 2}, {2, 2}, 4, 2}, {{1, 4}, {2, 2}, 4, 1}, {{1, 4}, {1, 1}, 8, 1},
-    {{2, 2}, {1, 1}, 4, 2}, {{1, 4}, {1, 1}, 4, 2}, {{1, 2}, {1, 1}, 4, 2}, {{1, 1}, {1, 1}, 2, 1},
+    {{2, 2}, {2, 4}, 4, 1}, {{2, 2}, {2, 2}, 4, 2}, {{1, 4}, {2, 2}, 4, 1}, {{1, 4}, {1, 1}, 16, 1},
+    {{1, 4}, {1, 1}, 8, 1}, {{2, 2}, {1, 1}, 4, 2}, {{1, 4}, {1, 1}, 4, 2}, {{1, 2}, {1, 1}, 4, 2},
+    {{1, 1}, {1, 1}, 2, 1},
 };
 
 struct multiplier {
@@ -56,6 +63,8 @@ static bool suits(const struct vyre_target *target, const struct vyre_product *p
            t->subgroups[0] * t->subgroups[1] * target->subgroup_size <= target->max_group_size &&
            rows < 2 * VYRE_MAX(p->factors[0].length, side) &&
            columns < 2 * VYRE_MAX(p->factors[1].length, 2 * side) &&
+           // Long steps keep more loads in flight, but waste much of a shallow product's last one.
+           (t->step <= LONG_STEP || p->depth >= FEWEST_LONG_STEPS * t->step * side) &&
            // A CPU's driver takes seconds to compile a large block.
            (!target->is_cpu || t->block[0] * t->block[1] <= 2) &&
            vyre_product_groups(p, rows, columns) >= least_groups;

@@ -5,7 +5,9 @@ enum {
     WIDEST_TEAM = 32,
     MOST_HELD = 32,       // Elements in one thread.
     BUSY = 1 << 18,       // Elements below which threads are free, and latency is all.
-    MOST_UNROLLED = 6144, // Operations in one thread.
+    MOST_UNROLLED = 1536, // Operations in one thread.
+    // The same down columns, where each lane has a total to combine, and its lanes share much work.
+    MOST_UNROLLED_DOWN = 8192,
 };
 
 // How many elements a thread should hold: enough to keep the memory busy, and few enough to leave
@@ -19,7 +21,8 @@ static uint32_t ideal_holding(const struct vyre_fused *k) {
         return group->count < BUSY ? 4 : 16;
     if (group->column_chunk)
         return 16;
-    return large_inputs > 1 || group->size * MOST_HELD > MOST_UNROLLED / 4 ? 16 : MOST_HELD;
+    uint32_t room = group->domain.inner > 1 ? MOST_UNROLLED_DOWN : MOST_UNROLLED;
+    return large_inputs > 1 || group->size * MOST_HELD > room ? 16 : MOST_HELD;
 }
 
 struct vyre_teams vyre_choose_teams(const struct vyre_fused *k) {
