@@ -15,7 +15,8 @@ enum {
     ENOUGH_TILES = 256,
     PLENTY_OF_GROUPS = 1024,
     SHORTEST_DEPTH = 512, // Of a part of a product.
-    FEWEST_KEYS = 512,    // In a part of attention.
+    FEWEST_KEYS = 512,    // In a part of attention...
+    AMPLE_KEYS = 2048,    // ...and where such parts still fill the device.
 };
 
 static bool derive_exactness(const struct vyre_rewriter *r, const struct vyre_instr *instr) {
@@ -214,8 +215,8 @@ vyre_value vyre_rewrite_attention(struct vyre_rewriter *r, struct vyre_operation
     if (v[2] < 8 * chunk)
         return vyre_emit(b, &attention);
     // Each part ends with a merge among its threads, which weighs on the shortest.
-    if (scores >= 2 * FEWEST_KEYS * PLENTY_OF_GROUPS)
-        chunk = VYRE_MAX(chunk, 2 * FEWEST_KEYS);
+    if (scores >= AMPLE_KEYS * PLENTY_OF_GROUPS / 2)
+        chunk = VYRE_MAX(chunk, AMPLE_KEYS);
     attention.attributes = (int64_t[]){attention.attributes[0], chunk};
     attention.attribute_count = 2;
     vyre_type type = vyre_type_of(b, operands[VYRE_QUERIES]);
