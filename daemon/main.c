@@ -121,6 +121,8 @@ static int serve(struct server_params params) {
     char socket[PATH_MAX], cache_dir[PATH_MAX];
     params.socket = params.socket ? params.socket : default_socket(socket);
     params.cache_dir = params.cache_dir ? params.cache_dir : default_cache_dir(cache_dir);
+    // MPS serves one user at a time, so the context in vulkan/clocks.h would shut out the others.
+    setenv("CUDA_MPS_PIPE_DIRECTORY", "/nonexistent", true);
     params.testing = getenv("VYRE_TESTING");
     return server_run(&params) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

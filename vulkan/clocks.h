@@ -1,4 +1,4 @@
-// Keeps an NVIDIA GPU at its full speed.
+// Keeps an NVIDIA GPU from slowing down between jobs.
 //
 // Under a light or uneven load, that driver slows the processors to as little as a sixth, unless
 // the GPU has a CUDA context. Vulkan has no way to ask for the same, so this opens an empty one.

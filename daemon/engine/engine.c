@@ -69,8 +69,8 @@ static void hold_clocks(struct vyre_engine *engine) {
     const char *obstacle = vyre_clocks_hold(&engine->clocks, "libcuda.so.1", adapter->uuid);
     if (obstacle)
         warn(engine,
-             "%s, so jobs may run several times slower after a pause. Fix: mend that, or set "
-             "`hold_clocks = no`.",
+             "%s, so jobs may run several times slower after a pause. Fix: install libcuda, load "
+             "nvidia_uvm and unset CUDA_VISIBLE_DEVICES; or set `hold_clocks = no`.",
              obstacle);
 }
 
