@@ -13,7 +13,7 @@ struct cut lane_cut_for(const struct vyre_stream *stream) {
         cut.slice_ns = cut.turn_ns = VYRE_MIN(slice, tuning->turn_ns);
     // With one queue, short jobs get in only between submissions.
     else if (!cut.alone && (engine->device->adapter.can & VYRE_CAN_SECOND_QUEUE))
-        cut.turn_ns = VYRE_MAX(slice, VYRE_MIN(MOST_SLICES * slice, tuning->turn_ns));
+        cut.turn_ns = VYRE_MAX(slice, tuning->turn_ns);
 
     // The time limit is watched by the submission.
     uint64_t most = account_time_limit(stream->account) / 16;
@@ -92,6 +92,7 @@ bool lane_issue_slices(struct vyre_engine *engine) {
                        .encoder = vyre_queue_begin(&lane->queue, lane->queue.submitted + 1, true),
                        .cut = lane_cut_for(stream),
                        .whole = engine->tuning.no_slicing};
+    s.cut.turn_ns = VYRE_MIN(s.cut.turn_ns, MOST_SLICES * s.cut.slice_ns);
     s.flight->timed = true;
     lane->piece_ns = (double)s.cut.slice_ns;
     while (!s.full && s.flight->part_count < FLIGHT_PARTS && stream->share.lane == LANE_LONG) {
