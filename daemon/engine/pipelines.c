@@ -7,8 +7,9 @@
 #include <sodium.h>
 #include <string.h>
 
-// Raise it when the same GLSL makes another pipeline, or the files change their form.
-#define CACHE_FORMAT 1
+// Raise it when the same GLSL makes another pipeline, the tilings change their numbers, or the
+// files change their form.
+#define CACHE_FORMAT 2
 
 static struct pipeline *pipeline_of(struct chore *chore) {
     return OWNER(chore, struct pipeline, product.chore);

@@ -15,8 +15,7 @@ enum {
     ENOUGH_TILES = 256,
     PLENTY_OF_GROUPS = 1024,
     SHORTEST_DEPTH = 512, // Of a part of a product.
-    FEWEST_KEYS = 512,    // In a part of attention...
-    AMPLE_KEYS = 2048,    // ...and where such parts still fill the device.
+    FEWEST_KEYS = 512,    // In a part of attention.
 };
 
 static bool derive_exactness(const struct vyre_rewriter *r, const struct vyre_instr *instr) {
@@ -209,14 +208,10 @@ vyre_value vyre_rewrite_attention(struct vyre_rewriter *r, struct vyre_operation
         return VYRE_NO_VALUE;
     uint64_t queries = (uint64_t)vyre_shape_span(vyre_shape_of(b, operands[VYRE_QUERIES]), 0, 3);
     const int64_t *v = vyre_shape_of(b, operands[VYRE_VALUES])->dims;
-    uint64_t scores = (uint64_t)v[2] * queries;
-    int64_t chunk =
-        (int64_t)VYRE_MAX(FEWEST_KEYS, vyre_power_of_2_up(scores / (4 * PLENTY_OF_GROUPS)));
+    int64_t chunk = (int64_t)VYRE_MAX(
+        FEWEST_KEYS, vyre_power_of_2_up((uint64_t)v[2] * queries / (4 * PLENTY_OF_GROUPS)));
     if (v[2] < 8 * chunk)
         return vyre_emit(b, &attention);
-    // Each part ends with a merge among its threads, which weighs on the shortest.
-    if (scores >= AMPLE_KEYS * PLENTY_OF_GROUPS / 2)
-        chunk = VYRE_MAX(chunk, AMPLE_KEYS);
     attention.attributes = (int64_t[]){attention.attributes[0], chunk};
     attention.attribute_count = 2;
     vyre_type type = vyre_type_of(b, operands[VYRE_QUERIES]);

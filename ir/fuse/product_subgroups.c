@@ -64,7 +64,7 @@ static bool suits(const struct vyre_target *target, const struct vyre_product *p
            rows < 2 * VYRE_MAX(p->factors[0].length, side) &&
            columns < 2 * VYRE_MAX(p->factors[1].length, 2 * side) &&
            // Long steps keep more loads in flight, but waste much of a shallow product's last one.
-           (t->step <= LONG_STEP || p->depth >= FEWEST_LONG_STEPS * t->step * side) &&
+           (t->step <= LONG_STEP || p->depth > FEWEST_LONG_STEPS * t->step * side) &&
            // A CPU's driver takes seconds to compile a large block.
            (!target->is_cpu || t->block[0] * t->block[1] <= 2) &&
            vyre_product_groups(p, rows, columns) >= least_groups;

@@ -6,7 +6,7 @@ enum {
     MOST_HELD = 32,       // Elements in one thread.
     BUSY = 1 << 18,       // Elements below which threads are free, and latency is all.
     MOST_UNROLLED = 1536, // Operations in one thread.
-    // The same down columns, where each lane has a total to combine, and its lanes share much work.
+    // The same down columns, where a team ends by combining several totals.
     MOST_UNROLLED_DOWN = 8192,
 };
 

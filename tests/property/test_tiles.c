@@ -7,15 +7,17 @@
 #include <stdio.h>
 #include <string.h>
 
-#define DEVICE(shared, subgroup, matrix)                                                    \
+#define DEVICE(shared, subgroup, matrix, cpu)                                               \
     {                                                                                       \
         .max_group_size = 1024, .max_shared_bytes = (shared) << 10, .max_bindings = 30,     \
         .max_binding_bytes = UINT32_MAX, .binding_alignment = 16, .max_constants = 32,      \
         .subgroup_size = (subgroup), .matrix_size = (matrix), .f16_matrices = (matrix) > 0, \
-        .bf16_matrices = (matrix) > 0, .f16_sums = (matrix) > 0                             \
+        .bf16_matrices = (matrix) > 0, .f16_sums = (matrix) > 0, .is_cpu = (cpu)            \
     }
-static const struct vyre_target usual = DEVICE(48, 32, 16), wide = DEVICE(64, 64, 16),
-                                narrow = DEVICE(32, 16, 8), small = DEVICE(16, 32, 0);
+static const struct vyre_target usual = DEVICE(48, 32, 16, false), wide = DEVICE(64, 64, 16, false),
+                                narrow = DEVICE(32, 16, 8, false), small = DEVICE(16, 32, 0, false);
+// A GPU takes the longest steps only in products that are too large to rehearse.
+static const struct vyre_target cpu = DEVICE(32, 8, 8, true);
 
 #define PRODUCT(type, x, w, y) "x: in " type x ", w: in " type w ", y: out " type y
 #define ATTENTION(type, q, k, v, y) \
@@ -39,6 +41,8 @@ static const struct tiles {
      "y = transpose(x) @ transpose(w)"},
     {&wide, MATRICES, PRODUCT("f16", "[35, 131]", "[24, 131]", "[35, 24]"), "y = x @ transpose(w)"},
     {&narrow, MATRICES, PRODUCT("f16", "[35, 67]", "[67, 20]", "[35, 20]"), "y = x @ w"},
+    {&cpu, MATRICES, PRODUCT("f16", "[3, 1031]", "[1031, 33]", "[3, 33]"), "y = x @ w"},
+    {&cpu, MATRICES, PRODUCT("f16", "[3, 1031]", "[33, 1031]", "[3, 33]"), "y = x @ transpose(w)"},
     {&usual, MATRICES,
      ATTENTION("f16", "[1, 2, 70, 20]", "[1, 1, 170, 20]", "[1, 1, 170, 40]", "[1, 2, 70, 40]"),
      "y = attention(q, k, v, causal=true, offset=97, scale=1)", 4e-3},
