@@ -1,7 +1,7 @@
 // Makes the long lane's flights: slices of one connection's work.
 #include "daemon/engine/core.h"
 
-// In a submission beside short jobs, which wait while the loop records it.
+// In one submission, since short jobs wait while the loop records it.
 #define MOST_SLICES 4
 
 struct cut lane_cut_for(const struct vyre_stream *stream) {
@@ -27,7 +27,8 @@ struct slicer {
     struct flight *flight;
     struct vyre_encoder *encoder;
     struct cut cut;
-    bool whole; // Cut nothing.
+    double probe_ns; // What a wave that has not been measured is taken to cost, if it loops.
+    bool whole;      // Cut nothing.
     double used_ns;
     bool full;
 };
@@ -59,7 +60,7 @@ static void encode_piece(struct slicer *s, struct script *script, struct positio
         if (s->used_ns > 0)
             return;
         s->flight->is_probe = true;
-        s->used_ns = ns = (double)s->cut.turn_ns / (cue->loops ? 1 : 4);
+        s->used_ns = ns = s->probe_ns / (cue->loops ? 1 : 4);
     } else if (!make_room(s, ns = pace_ns(cue->pace, units))) {
         return;
     }
@@ -92,6 +93,7 @@ bool lane_issue_slices(struct vyre_engine *engine) {
                        .encoder = vyre_queue_begin(&lane->queue, lane->queue.submitted + 1, true),
                        .cut = lane_cut_for(stream),
                        .whole = engine->tuning.no_slicing};
+    s.probe_ns = (double)s.cut.turn_ns;
     s.cut.turn_ns = VYRE_MIN(s.cut.turn_ns, MOST_SLICES * s.cut.slice_ns);
     s.flight->timed = true;
     lane->piece_ns = (double)s.cut.slice_ns;
