@@ -1,6 +1,8 @@
 // Opens and closes a CUDA context, through a driver that is looked for at run time.
 #include "vulkan/clocks.h"
 
+#include "ir/base/fail.h"
+
 #include <dlfcn.h>
 #include <stdbool.h>
 #include <string.h>
@@ -50,29 +52,34 @@ static bool find_device(const struct cuda *cuda, const uint8_t *uuid, int *devic
     return false;
 }
 
-const char *vyre_clocks_hold(struct vyre_clocks *clocks, const char *library,
-                             const uint8_t uuid[VYRE_UUID_BYTES]) {
+vyre_status vyre_clocks_hold(struct vyre_clocks *clocks, const char *library,
+                             const uint8_t uuid[VYRE_UUID_BYTES], struct vyre_error *error) {
     struct cuda cuda;
     int device, mode;
     void *context;
     if (clocks->release)
-        return NULL;
+        return VYRE_OK;
     if (!load(&cuda, library))
-        return "CUDA's driver library is missing, or too old";
+        return vyre_fail(error, VYRE_E_UNSUPPORTED, "Install the driver's libcuda.",
+                         "CUDA's driver library is missing, or too old");
     if (cuda.init(0) || !find_device(&cuda, uuid, &device))
-        return "CUDA cannot reach this GPU";
+        return vyre_fail(error, VYRE_E_UNSUPPORTED,
+                         "Load nvidia_uvm, and unset CUDA_VISIBLE_DEVICES.",
+                         "CUDA cannot reach this GPU");
     // In the other modes, a context here would be the only one that the GPU allows.
     if (cuda.get_attribute(&mode, ATTRIBUTE_COMPUTE_MODE, device) || mode != MODE_SHARED)
-        return "the GPU's compute mode does not let CUDA contexts share it";
+        return vyre_fail(error, VYRE_E_UNSUPPORTED, "Give the GPU the default compute mode.",
+                         "the GPU's compute mode does not let CUDA contexts share it");
     if (cuda.retain(&context, device))
-        return "CUDA could not open a context";
+        return vyre_fail(error, VYRE_E_DEVICE_MEMORY, "Free some of the GPU's memory, and reload.",
+                         "CUDA could not open a context");
     *clocks = (struct vyre_clocks){cuda.release, device};
 
     // Half of a context is stacks, for threads that this one never starts.
     if (!cuda.set_current(context))
         cuda.set_limit(LIMIT_STACK, 0);
     cuda.set_current(NULL);
-    return NULL;
+    return VYRE_OK;
 }
 
 void vyre_clocks_release(struct vyre_clocks *clocks) {

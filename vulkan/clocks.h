@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <vyre/error.h>
 
 enum { VYRE_UUID_BYTES = 16, VYRE_VENDOR_NVIDIA = 0x10de };
 
@@ -13,7 +14,7 @@ struct vyre_clocks {
     int device;
 };
 
-// `library` is CUDA's driver, as dlopen() takes it. Returns NULL, or why the clocks are not held.
-const char *vyre_clocks_hold(struct vyre_clocks *clocks, const char *library,
-                             const uint8_t uuid[VYRE_UUID_BYTES]);
+// `library` is CUDA's driver, as dlopen() takes it.
+vyre_status vyre_clocks_hold(struct vyre_clocks *clocks, const char *library,
+                             const uint8_t uuid[VYRE_UUID_BYTES], struct vyre_error *error);
 void vyre_clocks_release(struct vyre_clocks *clocks);

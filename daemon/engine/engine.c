@@ -66,12 +66,12 @@ static void hold_clocks(struct vyre_engine *engine) {
     const struct vyre_adapter *adapter = &engine->device->adapter;
     if (adapter->properties.vendorID != VYRE_VENDOR_NVIDIA)
         return;
-    const char *obstacle = vyre_clocks_hold(&engine->clocks, "libcuda.so.1", adapter->uuid);
-    if (obstacle)
+    struct vyre_error error;
+    if (vyre_clocks_hold(&engine->clocks, "libcuda.so.1", adapter->uuid, &error))
         warn(engine,
-             "%s, so jobs may run several times slower after a pause. Fix: install libcuda, load "
-             "nvidia_uvm and unset CUDA_VISIBLE_DEVICES; or set `hold_clocks = no`.",
-             obstacle);
+             "%s, so jobs may run several times slower after a pause. Fix: %s "
+             "Or set `hold_clocks = no`.",
+             error.cause, error.fix);
 }
 
 void vyre_engine_set_limits(struct vyre_engine *engine, const struct vyre_engine_limits *limits) {
