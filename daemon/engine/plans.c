@@ -7,9 +7,6 @@
 #include <sodium.h>
 #include <string.h>
 
-// What a pipeline that a plan keeps alive is taken to weigh, besides the length of its GLSL.
-#define PIPELINE_BYTES (64 << 10)
-
 static struct plan *plan_of(struct chore *chore) {
     return OWNER(chore, struct plan, product.chore);
 }
@@ -127,7 +124,8 @@ static void made(struct chore *chore) {
         product->engine->stats.plans_made++;
         product->cached.weight = plan->ir->arena.total;
         for (uint32_t i = 0; i < plan->shader_count; i++)
-            product->cached.weight += PIPELINE_BYTES + strlen(plan->shaders[i].glsl);
+            product->cached.weight +=
+                product->engine->tuning.pipeline_bytes + strlen(plan->shaders[i].glsl);
         vyre_executable_unref(plan->author);
         plan->author = NULL;
     }

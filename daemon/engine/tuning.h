@@ -34,6 +34,7 @@
     X(tune_pause_ns, "tune-pause-ms", MILLISECOND, 1000, 1000)         \
     X(plan_cache_bytes, "plan-cache", 1, 256 << 20, 256 << 20)         \
     X(plan_reserve, "plan-reserve", 1, 64 << 20, 64 << 20)             \
+    X(pipeline_bytes, "pipeline-bytes", 1, 64 << 10, 1 << 20)          \
     X(pipeline_cache_count, "pipeline-cache", 1, 1024, 256)            \
     X(lose_device_after, "lose-device-after", 1, NEVER, NEVER)
 

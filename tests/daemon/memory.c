@@ -139,7 +139,7 @@ static vyre_status record_sums(vyre_client *owner, vyre_buffer *x, int number, v
 
 START_TEST(plans_are_charged_once_while_they_are_held) {
     enum { MOST = 200 };
-    start("[tenant default]\nmemory = 2MiB", "plan-reserve=65536");
+    start("[tenant default]\nmemory = 2MiB", "plan-reserve=65536,pipeline-bytes=65536");
     vyre_buffer *x = new_buffer(client, 20000);
     vyre_recording *held[MOST], *extra;
     ck_assert_ok(record_sums(client, x, 0, &held[0], &error));
@@ -172,7 +172,7 @@ static vyre_job submit_bumps(vyre_buffer *x, vyre_module **modules, size_t count
 
 START_TEST(plans_that_fit_one_at_a_time_wait_and_those_that_never_fit_fail) {
     enum { COUNT = 150, FEW = 30 }; // At 64 KiB or more each.
-    start("[tenant default]\nmemory = 3MiB", "plan-reserve=4194304");
+    start("[tenant default]\nmemory = 3MiB", "plan-reserve=4194304,pipeline-bytes=65536");
     vyre_buffer *x = new_buffer(client, 4 * (5000 + 4 * COUNT));
     vyre_module *modules[COUNT];
     for (int i = 0; i < COUNT; i++) {

@@ -182,6 +182,18 @@ START_TEST(the_caches_in_memory_are_bounded) {
 }
 END_TEST
 
+START_TEST(kept_plans_weigh_what_a_cpu_devices_pipelines_take) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "plan-cache=3000000,pipeline-cache=0"});
+    struct user *user = rig_user(&rig, NULL);
+    const int shifts[] = {1, 2, 1, 3, 2};
+    for (size_t i = 0; i < VYRE_LEN(shifts); i++)
+        run_variant(user, shifts[i]);
+    ck_assert_uint_eq(rig_stats(&rig).pipelines_compiled, 4);
+    rig_stop(&rig);
+}
+END_TEST
+
 static uint64_t compile(struct user *user, int shift) {
     struct vyre_executable *program = variant(user->rig, shift, "x");
     ck_assert_ok(vyre_stream_compile(user->stream, ++user->sent, program, &error));
@@ -329,6 +341,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, an_unwritable_cache_costs_one_warning);
     tcase_add_test(tests, equal_programs_of_different_clients_are_made_once);
     tcase_add_test(tests, the_caches_in_memory_are_bounded);
+    tcase_add_test(tests, kept_plans_weigh_what_a_cpu_devices_pipelines_take);
     tcase_add_test(tests, a_compiler_that_hangs_or_dies_holds_up_nobody_else);
     tcase_add_test(tests, a_compile_has_a_time_limit);
     tcase_add_test(tests, an_account_never_has_the_whole_crew_and_cancelling_empties_its_queue);
