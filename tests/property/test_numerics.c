@@ -114,7 +114,6 @@ static const struct {
     {"i32", "x / y", INT32_MIN, -1, INT32_MIN},
     {"i32", "x / y", 5, 0, -1},
     {"i32", "i32(f32(x))", 0x1p24 + 1, 0, 0x1p24},
-    {"i32", "i32(i64(x) < 5)", -43, 0, 1},
 };
 
 START_TEST(edge_values_have_their_defined_results) {
@@ -128,6 +127,34 @@ START_TEST(edge_values_have_their_defined_results) {
     device_run(&host);
     ck_assert_double_eq_tol(host_get(&host, 2, 0), values[_i].want, 1e-5);
     host_destroy(&host);
+}
+END_TEST
+
+// Each is 64 bits wide but made from fewer, and a driver may narrow the comparison that follows.
+static const char *const widened[] = {
+    "i64(i32(x))", "i64(u32(x))", "i64(i8(x))",       "i64(x < 0)", "clz(x)",
+    "popcount(x)", "clz(u64(x))", "popcount(u64(x))", "sign(x)",    "u64(i32(x))",
+};
+static const char *const comparisons[] = {"< 0", "> 0", "< 5", ">= 5", "== 1"};
+
+static struct host with_small_numbers(const char *text) {
+    struct host host = device_parse(text);
+    for (size_t i = 0; i < host_length(&host, 0); i++)
+        host_set(&host, 0, i, (double)i - 64);
+    return host;
+}
+
+START_TEST(widened_values_compare_with_constants) {
+    char text[256];
+    snprintf(text, sizeof text, "tensor t(x: in i64[128], y: out bool[128]) { y = %s %s }",
+             widened[_i % VYRE_LEN(widened)], comparisons[_i / VYRE_LEN(widened)]);
+    struct host want = with_small_numbers(text), got = with_small_numbers(text);
+    host_interpret(&want);
+    device_run(&got);
+    ck_assert_msg(!memcmp(got.arguments[1].data, want.arguments[1].data, host_param(&got, 1)->size),
+                  "%s", text);
+    host_destroy(&got);
+    host_destroy(&want);
 }
 END_TEST
 
@@ -201,6 +228,8 @@ Suite *test_suite(void) {
                         VYRE_LEN(oversized));
     tcase_add_loop_test(tests, a_loop_cut_short_is_never_a_success, 0, VYRE_LEN(long_loops));
     tcase_add_loop_test(tests, edge_values_have_their_defined_results, 0, VYRE_LEN(values));
+    tcase_add_loop_test(tests, widened_values_compare_with_constants, 0,
+                        VYRE_LEN(widened) * VYRE_LEN(comparisons));
     tcase_add_loop_test(tests, copies_keep_every_bit, 0, VYRE_LEN(float_types) * VYRE_LEN(copies));
     tcase_add_loop_test(tests, casts_round_and_saturate_exactly, VYRE_BOOL, VYRE_F32);
     return suite;

@@ -35,11 +35,12 @@ UNSIGNED(uint64_t)
 SIGNED(int, uint)
 SIGNED(int64_t, uint64_t)
 
-int ones(uint a) { return bitCount(a); }
-int ones(uint64_t a) { return bitCount(uint(a)) + bitCount(uint(a >> 32)); }
+// The counts are unsigned, since Mesa 22 compares wrongly after a sign extension to 64 bits.
+uint ones(uint a) { return uint(bitCount(a)); }
+uint ones(uint64_t a) { return ones(uint(a)) + ones(uint(a >> 32)); }
 
-int width(uint a) { return findMSB(a) + 1; }
-int width(uint64_t a) { return a >> 32 != 0ul ? width(uint(a >> 32)) + 32 : width(uint(a)); }
+uint width(uint a) { return uint(findMSB(a) + 1); }
+uint width(uint64_t a) { return a >> 32 != 0ul ? width(uint(a >> 32)) + 32u : width(uint(a)); }
 
 uint high_product(uint a, uint b) {
     uint high, low;

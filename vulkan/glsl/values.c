@@ -40,7 +40,7 @@ static const struct forms {
     [VYRE_OP_ROUND] = {.real = {"roundEven($0)"}},
     [VYRE_OP_NOT] = {{"~$0"}, .boolean = {"!$0"}},
     [VYRE_OP_POPCOUNT] = {{"$T(ones($B))", INTS}},
-    [VYRE_OP_CLZ] = {{"$T($W - width($B))", INTS}},
+    [VYRE_OP_CLZ] = {{"$T($Wu - width($B))", INTS}},
     [VYRE_OP_ADD] = {{"$0 + $1"}},
     [VYRE_OP_SUB] = {{"$0 - $1"}},
     [VYRE_OP_MUL] = {{"$0 * $1"}},
