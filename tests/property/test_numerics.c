@@ -103,6 +103,12 @@ static const struct {
     {"f32", "tanh(x)", 100, 0, 1},
     {"f32", "tanh(x)", -100, 0, -1},
     {"f32", "f32(x * 0 == 0) + f32(fma(0, y, 1) == 1)", NAN, INFINITY, 0},
+    // Zeros whose sign a driver may think it knows.
+    {"f32", "f32(f16(sqrt(x)))", -0.0, 0, 0},
+    {"f32", "sign(1 / abs(sqrt(x)))", -0.0, 0, 1},
+    {"f32", "sign(1 / sin(sqrt(x)))", -0.0, 0, -1},
+    {"f32", "sign(1 / where(x < y, -0.0, 1.0))", 0, 1, -1},
+    {"f32", "sign(1 / where(x < y, 0.0, -1.0))", 0, 1, 1},
     {"i32", "x + sum(cumsum(sum(slice(reshape(x, shape=[1]), start=0, stop=0), keepdims=true)))",
      100, 0, 100},
     {"i32", "x % y", -1, 768, -1},

@@ -12,7 +12,7 @@ float reduce_large(float angle, out uint quarters) {
 
 // The sine of |x| and that many quarter turns more.
 float turned_sine(float x, uint more) {
-    float angle = abs(x), whole = roundEven(angle * 0.636619772);
+    float angle = absolute(x), whole = roundEven(angle * 0.636619772);
     uint quarters = uint(min(whole, 8192.0));
     // pi / 2 in three parts, the first two so short that their products are exact.
     precise float r = angle - whole * 1.5703125 - whole * 4.837512969970703125e-4 - whole * 7.54978995e-8;

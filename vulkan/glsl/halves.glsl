@@ -13,7 +13,7 @@ uint pack_bf16(float low, float high) {
 
 // packHalf2x16 may round either way.
 uint round_to_f16(float x) {
-    uint bits = floatBitsToUint(abs(x));
+    uint bits = floatBitsToUint(x) & 0x7fffffffu;
     uint normal = min((bits - 0x38000000u + 0xfffu + (bits >> 13 & 1u)) >> 13, 0x7c00u);
     uint subnormal = uint(roundEven(uintBitsToFloat(min(bits, 0x38800000u)) * 16777216.0));
     uint magnitude = bits > 0x7f800000u ? 0x7e00u : bits < 0x38800000u ? subnormal : normal;

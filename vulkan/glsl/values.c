@@ -21,7 +21,7 @@ static const struct forms {
     struct form integer, real, boolean;
 } forms[VYRE_OP_CONST] = {
     [VYRE_OP_NEG] = {{"$T(0) - $0"}, {"-$0"}},
-    [VYRE_OP_ABS] = {{"$0 < $T(0) ? $T(0) - $0 : $0"}, {"abs($0)"}},
+    [VYRE_OP_ABS] = {{"$0 < $T(0) ? $T(0) - $0 : $0"}, {"absolute($0)", FLOATS}},
     [VYRE_OP_SIGN] = {{"$T($0 > $T(0)) - $T($0 < $T(0))"},
                       {"$0 > 0.0 ? 1.0 : $0 < 0.0 ? -1.0 : $0"}},
     [VYRE_OP_SQRT] = {.real = {"sqrt($0)"}},
@@ -122,7 +122,8 @@ static struct vyre_phrase cast(struct vyre_writer *w, vyre_type to, vyre_type fr
 }
 
 // Mesa 22 takes a product with a zero that it can see for zero, even of NaN and even if `precise`.
-static struct vyre_phrase factor(const struct vyre_writer *w, vyre_value x) {
+// In a choice between 1 or -1 and such a zero, it gives the zero either sign.
+static struct vyre_phrase hide_zero(const struct vyre_writer *w, vyre_value x) {
     const struct vyre_instr *instr = &w->instrs[x];
     if (instr->op != VYRE_OP_CONST || instr->type != VYRE_F32 || (instr->attrs[0] & INT32_MAX))
         return vyre_glsl_value(w, x);
@@ -133,8 +134,11 @@ static struct vyre_phrase elementwise(struct vyre_writer *w, vyre_value x) {
     const struct vyre_instr *instr = &w->instrs[x];
     struct vyre_phrase names[3] = {{""}};
     bool multiplies = instr->op == VYRE_OP_MUL || instr->op == VYRE_OP_FMA;
-    for (unsigned i = 0; i < instr->arg_count; i++)
-        names[i] = (multiplies && i < 2 ? factor : vyre_glsl_value)(w, instr->args[i]);
+    bool chooses = instr->op == VYRE_OP_WHERE && w->target->is_cpu;
+    for (unsigned i = 0; i < instr->arg_count; i++) {
+        bool hides = chooses || (multiplies && i < 2);
+        names[i] = (hides ? hide_zero : vyre_glsl_value)(w, instr->args[i]);
+    }
     vyre_value last = instr->args[instr->arg_count - 1];
     vyre_type from = w->instrs[last].type;
     if (instr->op == VYRE_OP_CAST)
