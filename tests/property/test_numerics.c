@@ -136,6 +136,25 @@ START_TEST(edge_values_have_their_defined_results) {
 }
 END_TEST
 
+// Each has a zero that the driver can work out, though the program spells none.
+static const char *const deduced_zeros[] = {
+    "shared s: f32[4]; let zero = s[9]",
+    "var zero = 2.0; for i in 0..2 { zero -= 1.0 }",
+};
+
+START_TEST(nan_times_a_deduced_zero_is_nan) {
+    char text[256];
+    snprintf(text, sizeof text,
+             "kernel k(x: in f32[1], y: out f32[1]) { %s; y[global_id.x] = x[0] * zero }",
+             deduced_zeros[_i]);
+    struct host host = device_parse(text);
+    host_set(&host, 0, 0, NAN);
+    device_run(&host);
+    ck_assert_double_nan(host_get(&host, 1, 0));
+    host_destroy(&host);
+}
+END_TEST
+
 // Each is 64 bits wide but made from fewer, and a driver may narrow the comparison that follows.
 static const char *const widened[] = {
     "i64(i32(x))", "i64(u32(x))", "i64(i8(x))",       "i64(x < 0)", "clz(x)",
@@ -234,6 +253,7 @@ Suite *test_suite(void) {
                         VYRE_LEN(oversized));
     tcase_add_loop_test(tests, a_loop_cut_short_is_never_a_success, 0, VYRE_LEN(long_loops));
     tcase_add_loop_test(tests, edge_values_have_their_defined_results, 0, VYRE_LEN(values));
+    tcase_add_loop_test(tests, nan_times_a_deduced_zero_is_nan, 0, VYRE_LEN(deduced_zeros));
     tcase_add_loop_test(tests, widened_values_compare_with_constants, 0,
                         VYRE_LEN(widened) * VYRE_LEN(comparisons));
     tcase_add_loop_test(tests, copies_keep_every_bit, 0, VYRE_LEN(float_types) * VYRE_LEN(copies));

@@ -122,12 +122,15 @@ static struct vyre_phrase cast(struct vyre_writer *w, vyre_type to, vyre_type fr
 }
 
 // Mesa 22 takes a product with a zero that it can see for zero, even of NaN and even if `precise`.
-// In a choice between 1 or -1 and such a zero, it gives the zero either sign.
+// In a choice between 1 or -1 and such a zero, it gives the zero either sign. Only on a CPU device
+// is it worth an instruction to hide a value that the driver might work out to be zero.
 static struct vyre_phrase hide_zero(const struct vyre_writer *w, vyre_value x) {
     const struct vyre_instr *instr = &w->instrs[x];
-    if (instr->op != VYRE_OP_CONST || instr->type != VYRE_F32 || (instr->attrs[0] & INT32_MAX))
-        return vyre_glsl_value(w, x);
-    return vyre_spell("uintBitsToFloat(0x%xu | first_group >> 31)", (unsigned)instr->attrs[0]);
+    struct vyre_phrase value = vyre_glsl_value(w, x);
+    bool hides = instr->op == VYRE_OP_CONST ? !(instr->attrs[0] & INT32_MAX) : w->target->is_cpu;
+    if (instr->type != VYRE_F32 || !hides)
+        return value;
+    return vyre_spell("uintBitsToFloat(floatBitsToUint(%s) | first_group >> 31)", value.text);
 }
 
 static struct vyre_phrase elementwise(struct vyre_writer *w, vyre_value x) {
