@@ -45,6 +45,10 @@ static bool measure(const struct vyre_engine *engine, struct lane *lane,
         *ns = host_ns;
     if (!stamped || (engine->device->adapter.can & VYRE_CAN_SECOND_QUEUE))
         *ns = own_time(engine, lane, flight, *ns);
+    // A loop that wakes late may see a flight start and end at once. If that were believed, the
+    // next slice would be all that is left of its launch.
+    if (!stamped)
+        *ns = VYRE_MAX(*ns, flight->estimate / 4);
     *ns = VYRE_MAX(*ns, 1);
     return true;
 }

@@ -112,6 +112,27 @@ START_TEST(short_jobs_pass_a_launch_that_would_take_days) {
 }
 END_TEST
 
+START_TEST(slices_stay_short_when_the_loop_wakes_late) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "fallbacks"});
+    struct user *big = rig_user(&rig, NULL), *small = rig_user(&rig, NULL);
+    uint64_t tag = start(big, slow, 60000000, user_buffer(big, 4));
+    struct vyre_buffer *x = user_buffer(small, 4);
+    struct vyre_executable *advance = rig_program(&rig, rig_advance, 1);
+    for (unsigned job = 0, turn = 0; job < 60; job++) {
+        uint64_t last = user_run(small, advance, BINDINGS(ON(x), {.scalar = 1}));
+        while (small->finished < last) {
+            uv_run(&rig.loop, UV_RUN_ONCE);
+            uv_sleep(turn++ * 7 % 12);
+        }
+        user_expect(small, last, VYRE_OK);
+    }
+    vyre_stream_cancel(big->stream, tag, tag);
+    user_expect(big, tag, VYRE_E_CANCELLED);
+    rig_stop(&rig);
+}
+END_TEST
+
 START_TEST(a_launch_is_measured_again_when_a_scalar_makes_it_long) {
     struct rig rig;
     rig_start(&rig, &(struct vyre_engine_params){.testing = "slice-us=5000"});
@@ -335,6 +356,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, every_group_runs_once_however_the_launch_is_cut, 0, VYRE_LEN(cuts));
     tcase_add_loop_test(tests, woven_chains_keep_their_order, 0, VYRE_LEN(looms));
     tcase_add_loop_test(tests, short_jobs_pass_a_launch_that_would_take_days, 0, 2);
+    tcase_add_test(tests, slices_stay_short_when_the_loop_wakes_late);
     tcase_add_test(tests, a_launch_is_measured_again_when_a_scalar_makes_it_long);
     tcase_add_test(tests, cancelling_stops_a_running_kernel_and_its_readers_only);
     tcase_add_test(tests, a_closed_stream_stops_and_gives_everything_back);
