@@ -3,8 +3,9 @@
 #define INF uintBitsToFloat(0x7f800000u)
 #define NAN uintBitsToFloat(0x7fc00000u)
 
-// Mesa 22 drops the abs of what is never below zero, and so leaves -0 its sign.
-float absolute(float x) { return uintBitsToFloat(floatBitsToUint(x) & 0x7fffffffu); }
+// Mesa drops the abs of what is never below zero, and so leaves -0 its sign. Mesa 26 does the same to
+// a mask that it can see; the top bit of first_group is never set.
+float absolute(float x) { return uintBitsToFloat(floatBitsToUint(x) & (first_group | 0x7fffffffu)); }
 
 float with_sign(float magnitude, float x) {
     return uintBitsToFloat(floatBitsToUint(magnitude) | floatBitsToUint(x) & 0x80000000u);
