@@ -120,6 +120,7 @@ static const struct {
     {"i32", "x / y", INT32_MIN, -1, INT32_MIN},
     {"i32", "x / y", 5, 0, -1},
     {"i32", "i32(f32(x))", 0x1p24 + 1, 0, 0x1p24},
+    {"i32", "i32(i64(x) < 5)", -43, 0, 1},
 };
 
 START_TEST(edge_values_have_their_defined_results) {
@@ -155,6 +156,16 @@ START_TEST(nan_times_a_deduced_zero_is_nan) {
 }
 END_TEST
 
+// Whether the interpreter and the device leave the same bits in parameter 1. Destroys both hosts.
+static bool give_the_same_bits(struct host want, struct host got) {
+    host_interpret(&want);
+    device_run(&got);
+    bool same = !memcmp(got.arguments[1].data, want.arguments[1].data, host_param(&got, 1)->size);
+    host_destroy(&got);
+    host_destroy(&want);
+    return same;
+}
+
 // Each is 64 bits wide but made from fewer, and a driver may narrow the comparison that follows.
 static const char *const widened[] = {
     "i64(i32(x))", "i64(u32(x))", "i64(i8(x))",       "i64(x < 0)", "clz(x)",
@@ -174,12 +185,7 @@ START_TEST(widened_values_compare_with_constants) {
     snprintf(text, sizeof text, "tensor t(x: in i64[128], y: out bool[128]) { y = %s %s }",
              widened[_i % VYRE_LEN(widened)], comparisons[_i / VYRE_LEN(widened)]);
     struct host want = with_small_numbers(text), got = with_small_numbers(text);
-    host_interpret(&want);
-    device_run(&got);
-    ck_assert_msg(!memcmp(got.arguments[1].data, want.arguments[1].data, host_param(&got, 1)->size),
-                  "%s", text);
-    host_destroy(&got);
-    host_destroy(&want);
+    ck_assert_msg(give_the_same_bits(want, got), "%s", text);
 }
 END_TEST
 
@@ -215,12 +221,7 @@ START_TEST(copies_keep_every_bit) {
     const char *copy = copies[_i / VYRE_LEN(float_types)];
     struct host want = with_all_patterns(type, type, copy),
                 got = with_all_patterns(type, type, copy);
-    host_interpret(&want);
-    device_run(&got);
-    ck_assert_msg(!memcmp(got.arguments[1].data, want.arguments[1].data, host_param(&got, 1)->size),
-                  "%s of %s", copy, type);
-    host_destroy(&got);
-    host_destroy(&want);
+    ck_assert_msg(give_the_same_bits(want, got), "%s of %s", copy, type);
 }
 END_TEST
 
