@@ -327,6 +327,7 @@ void vyre_adapter_probe(struct vyre_adapter *adapter, VkPhysicalDevice handle, u
     adapter->target = target_of(&report, adapter->can, info->is_cpu);
     adapter->subgroups_vary = report.subgroups.minSubgroupSize != report.subgroups.maxSubgroupSize;
     adapter->timestamps_block = report.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
+    adapter->uploads_on_submit = report.v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY;
     adapter->max_allocation = report.v11.maxMemoryAllocationSize;
     adapter->import_alignment = report.host.minImportedHostPointerAlignment;
     count_processors(adapter, &report);

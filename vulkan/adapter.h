@@ -57,7 +57,8 @@ struct vyre_adapter {
     const char *matrices_lack;     // Why it has no cooperative matrices, or NULL.
     bool subgroups_vary;           // A pipeline must ask for the size that it needs.
 
-    bool timestamps_block; // Reading one waits for the whole device.
+    bool timestamps_block;  // Reading one waits for the whole device.
+    bool uploads_on_submit; // The code of a new pipeline goes to the device with a submission.
 
     uint32_t family, timestamp_bits;
     uint32_t processors;        // Multiprocessors, compute units or cores. It may be a guess.

@@ -200,7 +200,7 @@ vyre_status vyre_device_open(const struct vyre_device_params *params, struct vyr
     if (!device)
         return vyre_out_of_memory(error);
     device->params = *params;
-    pthread_mutex_init(&device->submitting, NULL);
+    device->submitting = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     vyre_status status = create_instance(device, error);
     if (status == VYRE_OK)
         status = choose(device, error);

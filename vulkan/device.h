@@ -26,7 +26,9 @@ struct vyre_device {
     VkDebugUtilsMessengerEXT messenger;
     VkDevice handle;
     VkQueue queues[2]; // The same twice, if there is only one.
-    pthread_mutex_t submitting;
+    // A submission holds this alone, since two queues may be one VkQueue. Calls that must not
+    // overlap a submission share it.
+    pthread_rwlock_t submitting;
 
     PFN_vkCmdPushDescriptorSetKHR push_descriptors;        // Or NULL.
     PFN_vkGetMemoryHostPointerPropertiesEXT query_pointer; // Or NULL.

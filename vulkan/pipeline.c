@@ -44,7 +44,21 @@ static VkResult create_layouts(const struct vyre_device *device, struct vyre_pip
     return vkCreatePipelineLayout(device->handle, &layout, NULL, &pipeline->layout);
 }
 
-static VkResult create_handle(const struct vyre_device *device, VkShaderModule module,
+// NVIDIA's driver (580.178.04) sends the code of new pipelines to the device with the next
+// submission to any queue. If a pipeline is finished while another thread is in such a submission,
+// no submission sends its code, and its first launch never ends. Vulkan allows these calls to
+// overlap, but on that driver they must not.
+static void exclude_submissions(struct vyre_device *device) {
+    if (device->adapter.uploads_on_submit)
+        pthread_rwlock_rdlock(&device->submitting);
+}
+
+static void allow_submissions(struct vyre_device *device) {
+    if (device->adapter.uploads_on_submit)
+        pthread_rwlock_unlock(&device->submitting);
+}
+
+static VkResult create_handle(struct vyre_device *device, VkShaderModule module,
                               VkPipelineCache cache, struct vyre_pipeline *pipeline) {
     const struct vyre_adapter *adapter = &device->adapter;
     bool subgroups = adapter->can & VYRE_CAN_SUBGROUPS;
@@ -63,7 +77,11 @@ static VkResult create_handle(const struct vyre_device *device, VkShaderModule m
                   .module = module,
                   .pName = "main"},
         .layout = pipeline->layout};
-    return vkCreateComputePipelines(device->handle, cache, 1, &info, NULL, &pipeline->handle);
+    exclude_submissions(device);
+    VkResult result =
+        vkCreateComputePipelines(device->handle, cache, 1, &info, NULL, &pipeline->handle);
+    allow_submissions(device);
+    return result;
 }
 
 // Saving nothing costs only time.
@@ -78,7 +96,7 @@ static void save_cache(const struct vyre_device *device, VkPipelineCache cache,
     free(data);
 }
 
-vyre_status vyre_pipeline_create(const struct vyre_device *device,
+vyre_status vyre_pipeline_create(struct vyre_device *device,
                                  const struct vyre_pipeline_params *params,
                                  struct vyre_pipeline *pipeline, struct vyre_error *error) {
     VkShaderModuleCreateInfo code = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,

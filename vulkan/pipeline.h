@@ -30,7 +30,7 @@ struct vyre_pipeline_params {
 };
 
 // `pipeline` starts zeroed, and is to be destroyed whether or not this succeeds.
-vyre_status vyre_pipeline_create(const struct vyre_device *device,
+vyre_status vyre_pipeline_create(struct vyre_device *device,
                                  const struct vyre_pipeline_params *params,
                                  struct vyre_pipeline *pipeline, struct vyre_error *error);
 void vyre_pipeline_destroy(const struct vyre_device *device, struct vyre_pipeline *pipeline);

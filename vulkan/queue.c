@@ -109,10 +109,9 @@ VkResult vyre_queue_submit(struct vyre_queue *queue, uint64_t serial) {
                            .pCommandBuffers = &encoder->buffer,
                            .signalSemaphoreCount = 1,
                            .pSignalSemaphores = &queue->timeline};
-    // The VkQueue may be shared.
-    pthread_mutex_lock(&queue->device->submitting);
+    pthread_rwlock_wrlock(&queue->device->submitting);
     result = vkQueueSubmit(queue->handle, 1, &submit, VK_NULL_HANDLE);
-    pthread_mutex_unlock(&queue->device->submitting);
+    pthread_rwlock_unlock(&queue->device->submitting);
     return result;
 }
 
