@@ -99,9 +99,11 @@ static void adapt(struct vyre_engine *engine) {
     engine->target.context = &engine->tuner;
     engine->stats.device = &adapter->info;
     engine->stats.imports_memory = adapter->can & VYRE_CAN_IMPORT;
-    engine->stats.max_binding_bytes = adapter->target.max_binding_bytes;
+    engine->stats.max_binding_bytes = engine->target.max_binding_bytes =
+        VYRE_MIN(adapter->target.max_binding_bytes, engine->tuning.binding_bytes);
     engine->stats.max_buffer_bytes =
-        adapter->max_allocation / VYRE_IMPORT_ALIGNMENT * VYRE_IMPORT_ALIGNMENT;
+        VYRE_MIN(adapter->max_allocation / VYRE_IMPORT_ALIGNMENT * VYRE_IMPORT_ALIGNMENT,
+                 engine->tuning.buffer_bytes);
     vyre_engine_set_limits(engine, &engine->params.limits);
 
     // In GB/s: low guesses, until the first large transfers have been timed.

@@ -111,5 +111,6 @@ void tuning_complete(struct tuning *tuning, bool is_cpu) {
             *field_of(tuning, &tunables[i]) =
                 (is_cpu ? tunables[i].cpu : tunables[i].gpu) * tunables[i].unit;
     tuning->timed_every = VYRE_MAX(tuning->timed_every, 1);
+    tuning->binding_bytes = VYRE_MAX(tuning->binding_bytes, 4096);
     tuning->short_depth = VYRE_MAX(tuning->short_depth, 1);
 }

@@ -38,6 +38,8 @@
     X(plan_reserve, "plan-reserve", 1, 64 << 20, 64 << 20)             \
     X(pipeline_bytes, "pipeline-bytes", 1, 64 << 10, 1 << 20)          \
     X(pipeline_cache_count, "pipeline-cache", 1, 1024, 256)            \
+    X(buffer_bytes, "buffer-bytes", 1, NEVER, NEVER)                   \
+    X(binding_bytes, "binding-bytes", 1, NEVER, NEVER)                 \
     X(lose_device_after, "lose-device-after", 1, NEVER, NEVER)
 
 struct tuning {
