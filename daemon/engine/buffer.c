@@ -105,10 +105,13 @@ static vyre_status charge(struct vyre_buffer *buffer, struct vyre_error *error) 
         return status;
     *(buffer->has_file ? &buffer->host_charge : &buffer->device_charge) = bytes;
     if (too_large)
-        return vyre_fail(error, VYRE_E_LIMIT, "Split the data between several buffers.",
-                         "%s of %" PRIu64 " bytes is over this device's limit of %" PRIu64,
-                         buffer->is_scratch ? "scratch memory" : "a buffer", buffer->size,
-                         engine->stats.max_buffer_bytes);
+        return vyre_fail(
+            error, VYRE_E_LIMIT,
+            buffer->is_scratch ? "Work on a part of the data at a time, such as a smaller batch."
+                               : "Split the data between several buffers.",
+            "%s of %" PRIu64 " bytes is over this device's limit of %" PRIu64 " in one buffer",
+            buffer->is_scratch ? "an intermediate array" : "a buffer", buffer->size,
+            engine->stats.max_buffer_bytes);
     return VYRE_OK;
 }
 

@@ -41,8 +41,9 @@ struct vyre_stream {
     uint32_t followers; // Short jobs in the long lane since its last long one.
     uint64_t held_in_round;
 
-    struct vyre_buffer *scratch; // Its jobs use it in turn.
-    bool scratch_used;           // Since the engine last tidied.
+    struct vyre_buffer **scratch; // Its jobs use these in turn. Any may be NULL.
+    uint32_t scratch_count;
+    bool scratch_used; // Since the engine last tidied.
 
     struct link stirred, blocked, with_scratch; // In the engine's lists.
 };
@@ -218,6 +219,14 @@ static inline bool buffer_is_staged(const struct vyre_buffer *buffer) {
     return buffer->has_file && buffer->chunk;
 }
 
+// --- scratch.c
+
+// Places the plan's scratch slots in as many buffers as they need. False if memory ran out.
+bool scratch_lay_out(struct plan *plan);
+// Takes a step toward giving the job's script its scratch, and sets `ready` once it has it all.
+vyre_status scratch_obtain(struct job *job, bool *ready, struct vyre_error *error);
+void stream_drop_scratch(struct vyre_stream *stream);
+
 // --- stream.c
 
 // Queues the job last, or ahead of the stream's next if it is silent.
@@ -227,7 +236,6 @@ void stream_stir(struct vyre_stream *stream);
 void stream_advance(struct vyre_stream *stream);
 // Finishes the jobs that are done, and advances. It destroys a closed stream that has none left.
 void stream_settle(struct vyre_stream *stream);
-void stream_drop_scratch(struct vyre_stream *stream);
 
 static inline bool job_is_first(const struct job *job) {
     return !job->link.previous;

@@ -95,8 +95,10 @@ struct script {
 
     struct vyre_chunk *arguments; // The control block, then each task's scalars.
     struct vyre_chunk *transfer;  // What is read, then what is written.
-    struct vyre_buffer *scratch;
-    uint64_t argument_bytes, transfer_bytes, read_bytes, scratch_bytes;
+    struct vyre_buffer **scratch; // The first `scratch_held` of `scratch_count` are set.
+    uint64_t *scratch_bytes;      // What it needs of each.
+    uint32_t scratch_count, scratch_held;
+    uint64_t argument_bytes, transfer_bytes, read_bytes;
 
     struct list clips;
     uint64_t clipped_cues;

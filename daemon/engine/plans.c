@@ -78,11 +78,8 @@ static bool furnish(struct plan *plan) {
     struct vyre_plan *ir = plan->ir;
     plan->steps = VYRE_NEW(&ir->arena, struct plan_step, ir->step_count);
     plan->shaders = VYRE_NEW(&ir->arena, struct plan_shader, ir->step_count);
-    plan->scratch_offsets = VYRE_NEW(&ir->arena, uint64_t, ir->scratch_count + 1);
-    if (!plan->steps || !plan->shaders || !plan->scratch_offsets)
+    if (!plan->steps || !plan->shaders || !scratch_lay_out(plan))
         return false;
-    for (uint32_t i = 0; i < ir->scratch_count; i++)
-        plan->scratch_offsets[i + 1] = plan->scratch_offsets[i] + chunk_size(ir->scratch_sizes[i]);
 
     struct shader_index index = {.arena.meter = ir->arena.meter};
     bool ok = true;

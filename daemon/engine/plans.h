@@ -78,7 +78,14 @@ struct plan {
         struct pipeline *pipeline;
     } * shaders;
     uint32_t shader_count, shaders_ready;
-    uint64_t *scratch_offsets; // And after them the total.
+
+    // Where each of its scratch slots lies, and how many bytes it needs of each scratch buffer.
+    struct scratch_place {
+        uint32_t buffer;
+        uint64_t offset;
+    } * scratch_places;
+    uint64_t *scratch_bytes;
+    uint32_t scratch_buffer_count;
 };
 
 // `skews` is as for vyre_plan_create(). NULL if memory ran out.

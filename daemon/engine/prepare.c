@@ -56,29 +56,11 @@ static bool obtain_script(struct job *job) {
 }
 
 static bool obtain_scratch(struct job *job) {
-    struct vyre_stream *stream = job->stream;
-    struct script *script = job->script;
-    if (!script->scratch_bytes)
+    if (!job->script->scratch_count)
         return true;
-    if (script->scratch)
-        return buffer_is_usable(script->scratch, job);
-
-    stream->scratch_used = true;
-    if (stream->scratch && !stream->scratch->failed &&
-        stream->scratch->size >= script->scratch_bytes) {
-        script->scratch = vyre_buffer_ref(stream->scratch);
-        return true;
-    }
-    stream_drop_scratch(stream);
     struct vyre_error error;
-    vyre_status status =
-        buffer_allocate_scratch(stream, script->scratch_bytes, &script->scratch, &error);
-    if (obtained(job, status, &error)) {
-        stream->scratch = vyre_buffer_ref(script->scratch);
-        list_append(&stream->engine->with_scratch, &stream->with_scratch);
-        engine_tidy_later(stream->engine);
-    }
-    return false;
+    bool ready = false;
+    return obtained(job, scratch_obtain(job, &ready, &error), &error) && ready;
 }
 
 static bool complete_script(struct job *job) {

@@ -32,8 +32,7 @@ static void measure_plan(struct script *script, const struct plan *plan, uint64_
             script->loops |= step->kernel->uses_control;
         }
     }
-    script->scratch_bytes =
-        VYRE_MAX(script->scratch_bytes, plan->scratch_offsets[ir->scratch_count]);
+    script->scratch_count = VYRE_MAX(script->scratch_count, plan->scratch_buffer_count);
 }
 
 static void measure(struct script *script, uint64_t *cues, uint64_t *ranges) {
@@ -60,6 +59,17 @@ static void measure(struct script *script, uint64_t *cues, uint64_t *ranges) {
         script->argument_bytes += VYRE_CHUNK_ALIGNMENT;
 }
 
+// The tasks run in turn, so each buffer is as large as the most that one of them needs of it.
+static void measure_scratch(struct script *script) {
+    const struct vyre_recording *recording = script->recording;
+    memset(script->scratch_bytes, 0, script->scratch_count * sizeof *script->scratch_bytes);
+    for (size_t i = 0; i < recording->task_count; i++) {
+        const struct plan *plan = recording->tasks[i].plan;
+        for (uint32_t j = 0; plan && j < plan->scratch_buffer_count; j++)
+            script->scratch_bytes[j] = VYRE_MAX(script->scratch_bytes[j], plan->scratch_bytes[j]);
+    }
+}
+
 vyre_status script_create(struct vyre_recording *recording, struct script **out,
                           struct vyre_error *error) {
     struct script model = {.recording = recording};
@@ -68,7 +78,8 @@ vyre_status script_create(struct vyre_recording *recording, struct script **out,
     if (cues > INT32_MAX)
         return vyre_fail(error, VYRE_E_LIMIT, "Split the job.",
                          "a job has %" PRIu64 " steps, and the limit is %d", cues, INT32_MAX);
-    size_t size = sizeof model + cues * sizeof(struct cue) + ranges * sizeof(struct vyre_range);
+    size_t size = sizeof model + cues * sizeof(struct cue) + ranges * sizeof(struct vyre_range) +
+                  model.scratch_count * (sizeof(uint64_t) + sizeof(struct vyre_buffer *));
     model.charged = size + model.argument_bytes + model.transfer_bytes;
     vyre_status status = account_charge(recording->account, CHARGE_JOB, model.charged, error);
     if (status != VYRE_OK)
@@ -81,6 +92,10 @@ vyre_status script_create(struct vyre_recording *recording, struct script **out,
     *script = model;
     script->cues = (struct cue *)(script + 1);
     script->ranges = (struct vyre_range *)(script->cues + cues);
+    script->scratch_bytes = (uint64_t *)(script->ranges + ranges);
+    script->scratch = (struct vyre_buffer **)(script->scratch_bytes + script->scratch_count);
+    if (script->scratch_count)
+        measure_scratch(script);
     recording->script_count++;
     *out = script;
     return VYRE_OK;
@@ -91,7 +106,8 @@ void script_destroy(struct script *script) {
     script_drop_clips(script, true);
     pool_give(account->engine, VYRE_MEMORY_ARGUMENTS, script->arguments);
     pool_give(account->engine, VYRE_MEMORY_HOST, script->transfer);
-    vyre_buffer_unref(script->scratch);
+    for (uint32_t i = 0; i < script->scratch_held; i++)
+        vyre_buffer_unref(script->scratch[i]);
     account_refund(account, CHARGE_JOB, script->charged);
     script->recording->script_count--;
     free(script);
@@ -189,8 +205,9 @@ static struct vyre_range region_range(const struct writer *w, const struct task 
                                       const struct vyre_region *region) {
     const struct plan *plan = task->plan;
     if (region->slot >= plan->ir->param_count) {
-        uint64_t start = plan->scratch_offsets[region->slot - plan->ir->param_count];
-        return buffer_range(w->script->scratch, start + region->offset, region->size);
+        struct scratch_place at = plan->scratch_places[region->slot - plan->ir->param_count];
+        return buffer_range(w->script->scratch[at.buffer], at.offset + region->offset,
+                            region->size);
     }
     const struct vyre_place *place = &task->is.bindings[region->slot].place;
     uint64_t start = place->offset & ~(uint64_t)(w->engine->target.binding_alignment - 1);

@@ -18,12 +18,6 @@ struct vyre_stream *vyre_stream_create(struct vyre_account *account,
     return stream;
 }
 
-void stream_drop_scratch(struct vyre_stream *stream) {
-    list_remove(&stream->engine->with_scratch, &stream->with_scratch);
-    vyre_buffer_unref(stream->scratch);
-    stream->scratch = NULL;
-}
-
 static void destroy(struct vyre_stream *stream) {
     struct vyre_engine *engine = stream->engine;
     policy_remove_stream(&engine->policy, &stream->share);

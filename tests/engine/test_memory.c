@@ -145,6 +145,95 @@ START_TEST(idle_scratch_is_let_go) {
 }
 END_TEST
 
+// Has this many arrays of N words in scratch at once. Array k holds 4i + k.
+static struct vyre_executable *needing_arrays(struct rig *rig, uint32_t count, int64_t n) {
+    vyre_builder *b = vyre_builder_create(VYRE_TENSOR, "needs_arrays");
+    const vyre_program *advance = vyre_executable_program(rig_program(rig, rig_advance, n));
+    vyre_value arrays[8];
+    for (uint32_t k = 0; k < count; k++) {
+        const vyre_value arguments[] = {vyre_iota(b, VYRE_U32, VYRE_SHAPE(n), 0), vyre_uint(b, k)};
+        arrays[k] = vyre_result(b, vyre_call(b, advance, arguments), 0);
+    }
+    vyre_value mixed = vyre_uint(b, 0);
+    for (uint32_t k = 0; k < count; k++)
+        mixed = vyre_add(b, vyre_mul(b, mixed, vyre_uint(b, 7)), arrays[k]);
+    vyre_output(b, "sum", vyre_reduce(b, VYRE_OP_ADD, mixed, 1));
+    return finish(rig, b);
+}
+
+static uint32_t sum_of_arrays(uint32_t count, uint32_t n) {
+    uint32_t sum = 0;
+    for (uint32_t k = 0; k < count; k++)
+        sum = sum * 7 + 2 * n * (n - 1) + k * n;
+    return sum;
+}
+
+static struct user *start_with_small_buffers(struct rig *rig, uint64_t quota) {
+    rig_start(rig, &(struct vyre_engine_params){.testing = "buffer-bytes=1048576,tidy-ms=1000000"});
+    return rig_user(rig, &(struct vyre_account_limits){.memory_bytes = quota});
+}
+
+START_TEST(scratch_may_fill_the_quota_with_several_buffers) {
+    struct rig rig;
+    struct user *user = start_with_small_buffers(&rig, 4 * MIB);
+    struct vyre_buffer *sums = user_buffer(user, 2048);
+    // Queued together, so that each must wait for the scratch of those ahead of it.
+    const uint32_t shapes[][2] = {{1, 1000}, {6, 150000}, {3, MIB / 4}, {8, 110000}, {2, 1000}};
+    for (size_t i = 0; i < VYRE_LEN(shapes); i++)
+        user_run(user, needing_arrays(&rig, shapes[i][0], shapes[i][1]),
+                 BINDINGS(ON(sums, 256 * i)));
+    for (size_t i = 0; i < VYRE_LEN(shapes); i++)
+        ck_assert_uint_eq(user_word(user, sums, 64 * i), sum_of_arrays(shapes[i][0], shapes[i][1]));
+    ck_assert_uint_gt(rig_stats(&rig).scratch_bytes, 3 * MIB);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(scratch_past_a_limit_is_refused_and_leaves_nothing) {
+    struct rig rig;
+    struct user *user = start_with_small_buffers(&rig, 4 * MIB);
+    struct vyre_buffer *sum = user_buffer(user, 4);
+    user_expect(user, user_run(user, needing_arrays(&rig, 5, MIB / 4), BINDINGS(ON(sum))),
+                VYRE_E_QUOTA);
+    ck_assert_uint_eq(rig_stats(&rig).scratch_bytes, 0);
+    const struct outcome *outcome = user_expect(
+        user, user_run(user, needing_arrays(&rig, 1, MIB / 2), BINDINGS(ON(sum))), VYRE_E_LIMIT);
+    ck_assert_ptr_nonnull(strstr(outcome->cause, "limit of 1048576 in one buffer"));
+    ck_assert_uint_eq(rig_stats(&rig).scratch_bytes, 0);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(a_recording_keeps_its_several_scratch_buffers) {
+    struct rig rig;
+    struct user *user = start_with_small_buffers(&rig, 8 * MIB);
+    struct vyre_buffer *sums = user_buffer(user, 512);
+    const struct vyre_task tasks[] = {{.kind = VYRE_TASK_RUN,
+                                       .executable = needing_arrays(&rig, 2, MIB / 4),
+                                       .bindings = BINDINGS(ON(sums)),
+                                       .binding_count = 1},
+                                      {.kind = VYRE_TASK_RUN,
+                                       .executable = needing_arrays(&rig, 5, 150000),
+                                       .bindings = BINDINGS(ON(sums, 256)),
+                                       .binding_count = 1}};
+    struct vyre_recording *recording = NULL;
+    ck_assert_ok(vyre_recording_create(user->stream, ++user->sent, tasks, VYRE_LEN(tasks), 0,
+                                       &recording, &error));
+    for (int round = 0; round < 3; round++) {
+        user_write(user, sums, (char[512]){0}, 512);
+        for (int play = 0; play < 6; play++)
+            ck_assert_ok(vyre_stream_submit(user->stream, ++user->sent,
+                                            &(struct vyre_job_params){.recording = recording},
+                                            &error));
+        ck_assert_uint_eq(user_word(user, sums, 0), sum_of_arrays(2, MIB / 4));
+        ck_assert_uint_eq(user_word(user, sums, 64), sum_of_arrays(5, 150000));
+        ck_assert_uint_lt(rig_stats(&rig).scratch_bytes, 4 * MIB);
+    }
+    vyre_recording_unref(recording);
+    rig_stop(&rig);
+}
+END_TEST
+
 // Its plan is small, but takes tens of MiB to make.
 static struct vyre_executable *costly_to_plan(struct rig *rig) {
     vyre_builder *b = vyre_builder_create(VYRE_TENSOR, "costly");
@@ -304,6 +393,9 @@ Suite *test_suite(void) {
     tcase_add_test(tests, ten_thousand_buffers_share_a_few_allocations);
     tcase_add_test(tests, scratch_is_charged_and_gives_way_to_buffers);
     tcase_add_test(tests, idle_scratch_is_let_go);
+    tcase_add_test(tests, scratch_may_fill_the_quota_with_several_buffers);
+    tcase_add_test(tests, scratch_past_a_limit_is_refused_and_leaves_nothing);
+    tcase_add_test(tests, a_recording_keeps_its_several_scratch_buffers);
     tcase_add_test(tests, planning_is_charged_while_it_lasts);
     tcase_add_test(tests, kept_errors_are_charged_and_then_cut_short);
     tcase_add_loop_test(tests, shared_memory_is_read_and_written_in_place, 0, 2);
