@@ -29,6 +29,7 @@ struct vyre_device {
     // A submission holds this alone, since two queues may be one VkQueue. Calls that must not
     // overlap a submission share it.
     pthread_rwlock_t submitting;
+    atomic_uint slow_calls; // Calls under way that may rightly hold up a submission for seconds.
 
     PFN_vkCmdPushDescriptorSetKHR push_descriptors;        // Or NULL.
     PFN_vkGetMemoryHostPointerPropertiesEXT query_pointer; // Or NULL.

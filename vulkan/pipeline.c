@@ -49,6 +49,7 @@ static VkResult create_layouts(const struct vyre_device *device, struct vyre_pip
 // no submission sends its code, and its first launch never ends. Vulkan allows these calls to
 // overlap, but on that driver they must not.
 static void exclude_submissions(struct vyre_device *device) {
+    device->slow_calls++;
     if (device->adapter.uploads_on_submit)
         pthread_rwlock_rdlock(&device->submitting);
 }
@@ -56,6 +57,7 @@ static void exclude_submissions(struct vyre_device *device) {
 static void allow_submissions(struct vyre_device *device) {
     if (device->adapter.uploads_on_submit)
         pthread_rwlock_unlock(&device->submitting);
+    device->slow_calls--;
 }
 
 static VkResult create_handle(struct vyre_device *device, VkShaderModule module,

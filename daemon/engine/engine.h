@@ -88,6 +88,20 @@ void vyre_engine_stats(const struct vyre_engine *engine, struct vyre_engine_stat
 // For how much longer than its jobs' time limits can explain the device has held a submission.
 uint64_t vyre_engine_overdue_ns(struct vyre_engine *engine);
 
+struct vyre_progress {
+    bool is_idle;       // No submission is unfinished.
+    bool awaits_submit; // The next one to finish has not reached the driver yet.
+    uint64_t at;        // When the device last made progress, by uv_hrtime().
+    // The device has stalled if `at` stays the same for this long...
+    uint64_t bound_ns;
+    // ...or for this long while the whole process sleeps. It is UINT64_MAX on a GPU.
+    uint64_t asleep_bound_ns;
+};
+struct vyre_progress vyre_engine_progress(struct vyre_engine *engine);
+// Whether a worker is in a call that may rightly hold up submissions for seconds, such as making a
+// pipeline or importing memory. Safe on any thread.
+bool vyre_engine_is_in_slow_call(const struct vyre_engine *engine);
+
 // --- Accounts
 
 typedef enum vyre_urgency {

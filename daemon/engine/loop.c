@@ -8,7 +8,9 @@ void engine_wake_blocked(struct vyre_engine *engine) {
 
 static void run_errand(uv_work_t *request) {
     struct errand *errand = request->data;
+    errand->engine->device->slow_calls++;
     errand->run(errand);
+    errand->engine->device->slow_calls--;
 }
 
 static void finish_errand(uv_work_t *request, int status) {

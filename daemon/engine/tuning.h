@@ -28,6 +28,7 @@
     X(device_spin_ns, "device-spin-us", MICROSECOND, 1500, 0)          \
     X(time_limit_ns, "time-limit-ms", MILLISECOND, 500, 10000)         \
     X(grace_ns, "grace-ms", MILLISECOND, 10, 200)                      \
+    X(stall_ns, "stall-ms", MILLISECOND, 4000, 4000)                   \
     X(compile_limit_ns, "compile-limit-ms", MILLISECOND, 60000, 60000) \
     X(compile_bytes, "compile-memory-mb", 1 << 20, 2048, 2048)         \
     X(quick_compile_ns, "quick-compile-ms", MILLISECOND, 1000, 1000)   \

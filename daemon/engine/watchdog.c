@@ -182,17 +182,3 @@ void watchdog_dismiss(struct vyre_engine *engine, const struct flight *flight) {
             script_call(part->job->script, 0);
     }
 }
-
-// Either lane may be waiting for the other, so the longest limit in both counts. Twice that leaves
-// time for a late job to be stopped.
-uint64_t vyre_engine_overdue_ns(struct vyre_engine *engine) {
-    uint64_t now = uv_hrtime(), since = now, limit = 0;
-    for (struct lane *lane = engine->lanes; lane < engine->lanes + LANE_COUNT; lane++) {
-        const struct flight *flight = lane_oldest(lane);
-        for (uint32_t i = 0; flight && i < flight->part_count; i++) {
-            since = VYRE_MIN(since, VYRE_MAX(lane->started_at, engine->watchdog.heard_at));
-            limit = VYRE_MAX(limit, account_time_limit(flight->parts[i].job->stream->account));
-        }
-    }
-    return now - VYRE_MIN(since + 2 * limit, now);
-}
