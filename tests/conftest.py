@@ -18,6 +18,12 @@ os.environ["PYTHONPATH"] = str(Path(__file__).parents[1] / "client/python")
 os.environ["VYRE_SOCKET"] = str(BUILD / "no-daemon.sock")
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("root") and os.geteuid() != 0:
+            item.add_marker(pytest.mark.skip(reason="it acts as another user, which needs root"))
+
+
 def listens(path):
     with socket.socket(socket.AF_UNIX) as probe:
         return probe.connect_ex(str(path)) == 0

@@ -1,7 +1,10 @@
 add_library(vyre_test_scene STATIC scene.c raw.c)
 target_link_libraries(vyre_test_scene PUBLIC vyre_test_daemon)
 
-foreach(subject jobs library protocol death memory cache fairness faults publish handoff lifecycle)
+foreach(subject jobs library protocol cache handoff)
     vyre_test(daemon_${subject} SOURCES ${subject}.c USES vyre_test_scene)
+endforeach()
+foreach(subject death memory fairness faults publish lifecycle)
+    vyre_test(daemon_${subject} ROOT SOURCES ${subject}.c USES vyre_test_scene)
 endforeach()
 vyre_test(daemon_config SOURCES config.c USES vyre_daemon)

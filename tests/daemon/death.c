@@ -131,25 +131,31 @@ START_TEST(nobody_waits_on_a_stalled_client) {
 }
 END_TEST
 
-START_TEST(a_connection_can_be_killed_by_its_user_or_root) {
-    start(NULL, NULL);
-    bool several = can_change_user();
-    vyre_client *victim = several ? connect_as(ALICE) : test_daemon_connect(&vyred);
+static void assert_can_be_killed(vyre_client *victim) {
     vyre_job job = run_on(load(victim, SLOG), new_buffer(victim, 4));
     uint64_t id = vyre_connection_id(victim);
-    if (several) {
-        vyre_client *bob = connect_as(BOB);
-        ck_assert_status(vyre_kill(bob, id, &error), VYRE_E_PERMISSION);
-        ck_assert_int_eq(test_status_number(bob, "clients.0.id"), vyre_connection_id(bob));
-        ck_assert_int_eq(test_status_number(bob, "connections"), 3);
-        ck_assert_ok(vyre_kill(bob, vyre_connection_id(bob), &error));
-        vyre_disconnect(bob);
-    }
     ck_assert_ok(vyre_kill(client, id, &error));
     ck_assert_refused(vyre_wait(victim, job, VYRE_FOREVER, &error), VYRE_E_DISCONNECTED, "killed");
     ck_assert_status(vyre_kill(client, id, &error), VYRE_E_NOT_FOUND);
     vyre_disconnect(victim);
     await_nothing_held();
+}
+
+START_TEST(a_connection_can_be_killed_by_its_user) {
+    start(NULL, NULL);
+    assert_can_be_killed(test_daemon_connect(&vyred));
+}
+END_TEST
+
+START_TEST(only_root_can_kill_another_users_connection) {
+    start(NULL, NULL);
+    vyre_client *victim = connect_as(ALICE), *bob = connect_as(BOB);
+    ck_assert_status(vyre_kill(bob, vyre_connection_id(victim), &error), VYRE_E_PERMISSION);
+    ck_assert_int_eq(test_status_number(bob, "clients.0.id"), vyre_connection_id(bob));
+    ck_assert_int_eq(test_status_number(bob, "connections"), 3);
+    ck_assert_ok(vyre_kill(bob, vyre_connection_id(bob), &error));
+    vyre_disconnect(bob);
+    assert_can_be_killed(victim);
 }
 END_TEST
 
@@ -159,8 +165,9 @@ Suite *test_suite(void) {
         a_connection_ends_with_its_process_though_a_child_has_the_socket,
         a_client_that_never_reads_is_held_back,
         nobody_waits_on_a_stalled_client,
-        a_connection_can_be_killed_by_its_user_or_root,
+        a_connection_can_be_killed_by_its_user,
         NULL,
     };
-    return scene_suite("client death", tests);
+    const TTest *root_tests[] = {only_root_can_kill_another_users_connection, NULL};
+    return with_root_tests(scene_suite("client death", tests), root_tests);
 }

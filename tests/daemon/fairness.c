@@ -38,8 +38,6 @@ static void multiply_for_ever(vyre_client *own, int line) {
 }
 
 START_TEST(device_time_follows_the_weights) {
-    if (!can_change_user())
-        return;
     start("[tenant light]\nuser = 61001\n[tenant heavy]\nuser = 61002\nweight = 3", NULL);
     struct child light = spawn(multiply_for_ever, ALICE);
     hear_ready(light.line);
@@ -170,7 +168,6 @@ END_TEST
 Suite *test_suite(void) {
     const TTest *tests[] = {
         later_clients_pass_a_job_that_never_ends,
-        device_time_follows_the_weights,
         a_job_that_cannot_start_is_passed_and_then_runs,
         a_flood_meets_back_pressure,
         costly_requests_are_all_served_and_so_are_other_clients,
@@ -178,5 +175,6 @@ Suite *test_suite(void) {
         a_connection_may_lower_its_priority_but_not_raise_it,
         NULL,
     };
-    return scene_suite("fairness", tests);
+    const TTest *root_tests[] = {device_time_follows_the_weights, NULL};
+    return with_root_tests(scene_suite("fairness", tests), root_tests);
 }

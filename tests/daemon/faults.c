@@ -53,8 +53,6 @@ static void assert_stopped(vyre_client *owner, vyre_job job, vyre_status expecte
 }
 
 START_TEST(an_endless_loop_fails_its_own_job) {
-    if (!can_change_user())
-        return;
     start("[tenant looping]\nuser = 61001\ntime_limit = 100ms", NULL);
     vyre_client *looping = connect_as(ALICE);
     vyre_job job = run_on(load(looping, ENDLESS), new_buffer(looping, 4));
@@ -154,7 +152,6 @@ END_TEST
 Suite *test_suite(void) {
     const TTest *tests[] = {
         wild_indices_touch_nobody_else,
-        an_endless_loop_fails_its_own_job,
         an_endless_loop_ends_by_the_limit,
         an_endless_loop_ends_by_cancel_or_death,
         a_long_job_runs_as_short_submissions,
@@ -162,5 +159,6 @@ Suite *test_suite(void) {
         a_missing_device_is_never_replaced_by_another,
         NULL,
     };
-    return scene_suite("faults", tests);
+    const TTest *root_tests[] = {an_endless_loop_fails_its_own_job, NULL};
+    return with_root_tests(scene_suite("faults", tests), root_tests);
 }

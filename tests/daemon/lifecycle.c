@@ -72,8 +72,6 @@ START_TEST(sighup_reloads_and_a_bad_file_changes_nothing) {
 END_TEST
 
 START_TEST(tenants_follow_the_kernels_word) {
-    if (!can_change_user())
-        return;
     start("[daemon]\nadmin_group = 61002\n[tenant staff]\ngroup = 61100\nweight = 5\n"
           "priority = high",
           NULL);
@@ -151,11 +149,11 @@ Suite *test_suite(void) {
         flags_are_checked,
         a_live_socket_is_refused_and_a_stale_one_replaced,
         sighup_reloads_and_a_bad_file_changes_nothing,
-        tenants_follow_the_kernels_word,
         a_cgroup_makes_a_tenant,
         stopping_finishes_what_it_can_and_fails_the_rest,
         draining_takes_a_bounded_time,
         NULL,
     };
-    return scene_suite("life cycle", tests);
+    const TTest *root_tests[] = {tenants_follow_the_kernels_word, NULL};
+    return with_root_tests(scene_suite("life cycle", tests), root_tests);
 }

@@ -26,8 +26,6 @@ static void be_greedy(vyre_client *own, int line) {
 }
 
 START_TEST(a_greedy_tenant_is_refused_and_another_never_notices) {
-    if (!can_change_user())
-        return;
     start("[tenant default]\nmemory = 16MiB", NULL);
     struct child greedy = spawn(be_greedy, ALICE);
     hear_ready(greedy.line);
@@ -220,8 +218,10 @@ END_TEST
 
 static void live_in_a_container(vyre_client *own, int line) {
     (void)own, (void)line;
-    if (unshare(CLONE_NEWPID | CLONE_NEWNS) != 0)
-        return; // Not every root may.
+    if (unshare(CLONE_NEWPID | CLONE_NEWNS) != 0) {
+        test_skip("this root user may not make namespaces");
+        return;
+    }
     pid_t pid = check_fork();
     if (pid == 0) {
         setenv("USER", "root", 1);
@@ -235,8 +235,6 @@ static void live_in_a_container(vyre_client *own, int line) {
 }
 
 START_TEST(a_container_changes_nobodys_tenant) {
-    if (!can_change_user())
-        return;
     start("[tenant small]\nuser = 61001\nmemory = 4MiB", NULL);
     join_child(spawn(live_in_a_container, 0));
 }
@@ -331,7 +329,6 @@ END_TEST
 
 Suite *test_suite(void) {
     const TTest *tests[] = {
-        a_greedy_tenant_is_refused_and_another_never_notices,
         a_refused_buffer_fails_its_uses_and_nothing_else,
         a_refused_program_spoils_what_it_should_have_written,
         running_ahead_of_the_device_is_not_going_over_quota,
@@ -341,7 +338,6 @@ Suite *test_suite(void) {
         plans_that_fit_one_at_a_time_wait_and_those_that_never_fit_fail,
         buffers_that_fill_the_quota_leave_room_for_plans,
         a_message_over_the_quota_is_refused_unread,
-        a_container_changes_nobodys_tenant,
         ten_thousand_buffers_and_jobs_fit,
         idle_clients_are_cheap,
 #ifdef HEAP_IS_GLIBCS
@@ -350,5 +346,10 @@ Suite *test_suite(void) {
         at_the_limit_on_files_clients_are_told_so,
         NULL,
     };
-    return scene_suite("memory", tests);
+    const TTest *root_tests[] = {
+        a_greedy_tenant_is_refused_and_another_never_notices,
+        a_container_changes_nobodys_tenant,
+        NULL,
+    };
+    return with_root_tests(scene_suite("memory", tests), root_tests);
 }

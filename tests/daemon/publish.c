@@ -150,8 +150,6 @@ START_TEST(a_faulty_set_publishes_nothing) {
 END_TEST
 
 START_TEST(others_attach_by_owner_group_and_mode) {
-    if (!can_change_user())
-        return;
     start(NULL, NULL);
     vyre_client *alice = connect_as(ALICE), *bob = connect_as(BOB), *other = connect_as(OUTSIDER);
     ck_assert_ok(PUBLISH(alice, 1, .name = "private"));
@@ -254,10 +252,10 @@ Suite *test_suite(void) {
         nobody_can_write_it_not_even_an_old_recording,
         replacing_leaves_the_old_one_to_those_who_have_it,
         a_faulty_set_publishes_nothing,
-        others_attach_by_owner_group_and_mode,
         of_eight_workers_one_uploads_even_after_a_claimant_dies,
         a_claim_can_be_given_up,
         NULL,
     };
-    return scene_suite("publishing", tests);
+    const TTest *root_tests[] = {others_attach_by_owner_group_and_mode, NULL};
+    return with_root_tests(scene_suite("publishing", tests), root_tests);
 }

@@ -4,6 +4,7 @@
 #include "tests/support/process.h"
 
 #include <dirent.h>
+#include <err.h>
 #include <grp.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -31,14 +32,40 @@ static void stop(void) {
     vyred = (struct test_daemon){0};
 }
 
+static TCase *add_case(Suite *suite, const TTest *test) {
+    TCase *one = tcase_create(test->name); // So that $CK_RUN_CASE can pick it.
+    tcase_add_checked_fixture(one, NULL, stop);
+    tcase_add_test(one, test);
+    suite_add_tcase(suite, one);
+    return one;
+}
+
 Suite *scene_suite(const char *name, const TTest *const *tests) {
     Suite *suite = suite_create(name);
-    for (; *tests; tests++) {
-        TCase *one = tcase_create((*tests)->name); // So that $CK_RUN_CASE can pick it.
-        tcase_add_checked_fixture(one, NULL, stop);
-        tcase_add_test(one, *tests);
-        suite_add_tcase(suite, one);
-    }
+    for (; *tests; tests++)
+        add_case(suite, *tests);
+    return suite;
+}
+
+static void skip_without_root(int iteration) {
+    (void)iteration;
+    test_skip("it acts as other users, which needs root");
+}
+
+// Gives a test of the same name that only reports a skip. Check keeps the pointer.
+static const TTest *skipped(const TTest *test) {
+    static TTest copies[32];
+    static size_t count;
+    if (count == VYRE_LEN(copies))
+        errx(EXIT_FAILURE, "a suite may have only %zu tests that need root", count);
+    copies[count] = *test;
+    copies[count].fn = skip_without_root;
+    return &copies[count++];
+}
+
+Suite *with_root_tests(Suite *suite, const TTest *const *tests) {
+    for (; *tests; tests++)
+        tcase_set_tags(add_case(suite, can_change_user() ? *tests : skipped(*tests)), "root");
     return suite;
 }
 

@@ -20,6 +20,9 @@ extern vyre_client *client;
 void start(const char *config, const char *testing);
 // A suite of tests, ending with NULL, after each of which the daemon must exit cleanly.
 Suite *scene_suite(const char *name, const TTest *const *tests);
+// Adds tests that act as other users, and are reported as skipped without root. Gives the suite,
+// whose vyre_test() should say ROOT.
+Suite *with_root_tests(Suite *suite, const TTest *const *tests);
 
 // Like ck_assert_status(), but the cause must also hold `words`.
 #define ck_assert_refused(call, expected, words)                                         \
@@ -71,7 +74,7 @@ int64_t daemon_resident_bytes(void);
 #define STAFF 61100 // A group that every user is in, but OUTSIDER.
 #define OUTSIDER 61003
 
-// Tests that need several users do nothing unless they run as root.
+// For a test that can do with one user. One that cannot goes in with_root_tests().
 bool can_change_user(void);
 // The daemon takes the caller for this user.
 vyre_client *connect_as(uid_t user);

@@ -1,1 +1,1 @@
-vyre_pytest(service ${CMAKE_CURRENT_SOURCE_DIR})
+vyre_pytest(service ${CMAKE_CURRENT_SOURCE_DIR} ROOT)

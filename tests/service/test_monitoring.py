@@ -22,7 +22,6 @@ x = vyre.arange(1 << 16)
 while True:
     (x + 1).sum().item()
 """
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="it acts as another user")
 
 
 def start_busy_client(manager):
@@ -77,7 +76,7 @@ def test_top_gives_the_terminal_back(manager, ending):
     os.close(terminal)
 
 
-@needs_root
+@pytest.mark.root
 def test_an_ordinary_user_sees_only_totals_for_others(manager):
     manager.start("[tenant secret]\nuser = root")
     start_busy_client(manager)
