@@ -4,6 +4,7 @@
 #include "ir/base/fail.h"
 #include "ir/base/math.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,16 +52,23 @@ struct host device_parse(const char *text) {
     return host_create(program);
 }
 
-vyre_client *device_connect(void) {
+static const char *socket_path(void) {
     const char *socket = getenv("VYRE_TEST_SOCKET");
-    struct vyre_connect_params params = {.socket = socket ? socket : private_daemon.socket};
+    return socket ? socket : private_daemon.socket;
+}
+
+vyre_client *device_connect(void) {
+    struct vyre_connect_params params = {.socket = socket_path()};
     vyre_client *client;
     ck_assert_ok(vyre_connect(&params, &client, &error));
     return client;
 }
 
 vyre_client *device_connect_neighbour(void) {
-    bool changed = !getenv("VYRE_TEST_SOCKET") && geteuid() == 0 && seteuid(NEIGHBOUR) == 0;
+    // Root's neighbour is another tenant, if other users are allowed to use the socket.
+    bool changed = geteuid() == 0 && seteuid(NEIGHBOUR) == 0;
+    if (changed && faccessat(AT_FDCWD, socket_path(), W_OK, AT_EACCESS) != 0)
+        ck_assert_int_eq(seteuid(0), 0);
     vyre_client *neighbour = device_connect();
     ck_assert(!changed || seteuid(0) == 0);
     return neighbour;
