@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 BUILD = Path(os.environ.get("VYRE_BUILD", Path(__file__).parents[1] / "build")).resolve()
-START_SECONDS = 60
+START_SECONDS = STOP_SECONDS = 60
 
 # In the environment, so that the tests' child processes find both too.
 os.environ["VYRE_LIBRARY"] = str(BUILD / "lib/libvyre-client.so")
@@ -52,4 +52,8 @@ def daemon():
                 yield path
             finally:
                 process.terminate()
+                try:
+                    process.wait(STOP_SECONDS)
+                finally:
+                    process.kill()
         assert process.returncode == 0

@@ -15,6 +15,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum { POLL_MS = 2, HALT_MS = 60 * 1000 }; // A sanitizer takes long to look for leaks.
+
 // Closes the file.
 static char *read_to_end(FILE *file) {
     ck_assert_ptr_nonnull(file);
@@ -123,8 +125,16 @@ void test_daemon_halt(struct test_daemon *daemon) {
     int status = 0;
     ck_assert_int_gt(daemon->pid, 0);
     ck_assert_int_eq(kill(daemon->pid, SIGTERM), 0);
-    ck_assert_int_eq(waitpid(daemon->pid, &status, 0), daemon->pid);
+    pid_t pid = daemon->pid, ended;
     daemon->pid = 0;
+    for (int waited_ms = 0; (ended = waitpid(pid, &status, WNOHANG)) == 0; waited_ms += POLL_MS) {
+        if (waited_ms > HALT_MS) {
+            kill(pid, SIGKILL);
+            fail_with_log(daemon, "outlived SIGTERM by a minute", status);
+        }
+        usleep(POLL_MS * 1000);
+    }
+    ck_assert_int_eq(ended, pid);
     if (status != 0)
         fail_with_log(daemon, "did not exit cleanly", status);
 }
