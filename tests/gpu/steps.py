@@ -10,7 +10,7 @@ import subprocess
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from answers import Answer, known_answers
@@ -76,14 +76,14 @@ def random_programs(run: Run) -> str:
     """Compares the device with the interpreter, from several processes with seeds of their own."""
     kinds = [kind for kind in BATCHES if kind != "large" or not run.short]
     workers = max(len(kinds), min(CORES // 2, 8))
-    numbers = itertools.count()
+    seeds = {kind: itertools.count(run.seed, BATCHES[kind]) for kind in kinds}
     tried: list[str] = []
 
     def work(daemon: Daemon, kind: str) -> None:
         while True:
             daemon.run(
                 run.setup.build / "tests/bin/test_property",
-                VYRE_PROPERTY_SEED=str(run.seed + next(numbers) * max(BATCHES.values())),
+                VYRE_PROPERTY_SEED=str(next(seeds[kind])),
                 VYRE_PROPERTY_COUNT=str(BATCHES[kind]),
                 CK_RUN_CASE=kind,
                 CK_FORK="no",  # A child of Check's would outlive a kill.
@@ -93,7 +93,9 @@ def random_programs(run: Run) -> str:
             if time.monotonic() >= run.enough_at:
                 return
 
-    with cold_daemon(run.setup, run.deadline) as daemon:
+    # The last job may wait alone for a large kernel's compile. A stall shows in the health sooner.
+    patient = replace(run.setup, silence_seconds=2 * run.setup.silence_seconds)
+    with cold_daemon(patient, run.deadline) as daemon:
         each = itertools.islice(itertools.cycle(kinds), workers)
         daemon.watch(partial(work, daemon), each, workers)
         if daemon.status["jobs"]["done"] < len(tried):

@@ -107,3 +107,19 @@ def test_a_daemon_that_ignores_sigterm_is_killed(bundle, monkeypatch):
     with pytest.raises(Failure, match="SIGTERM did not end"), on_cpu(bundle) as daemon:
         daemon.process.send_signal(signal.SIGSTOP)
     assert daemon.process.returncode == -signal.SIGKILL
+
+
+@pytest.mark.parametrize(
+    ("change", "report"),
+    [
+        ({"restarts": 1}, "restarted itself"),
+        ({"health": "lost"}, "health is 'lost'"),
+        ({"jobs": {"done": 0, "failed": 0, "queued": 1}}, "no job has ended"),
+    ],
+)
+def test_a_bad_status_fails_though_no_client_does(bundle, change, report):
+    with pytest.raises(Failure, match=report), on_cpu(bundle) as daemon:
+        daemon.setup = dataclasses.replace(daemon.setup, silence_seconds=1)
+        daemon.read_status = lambda seconds: daemon.status.update(change)
+        daemon.watch(lambda seconds: daemon.run("sleep", seconds), ["600"], 1)
+    assert daemon.process.returncode == -signal.SIGKILL
