@@ -13,7 +13,7 @@ struct vyre_word {
     uint32_t place; // Among the push constants; 0 if there was no room, and it is part of the code.
 };
 
-// How a kernel reaches one of its buffers, in elements.
+// How a kernel reaches a buffer through one binding, in elements.
 struct vyre_window {
     // It may touch indices first..first + length, and finds them from `skew` on in the binding.
     struct vyre_word first, length, skew;
@@ -28,7 +28,8 @@ enum vyre_poll {
 
 struct vyre_note {
     struct vyre_range range;
-    uint32_t place;            // A BUFFER's binding, or a SCALAR's place among the job's.
+    uint32_t place;            // A BUFFER's first binding, or a SCALAR's place among the job's.
+    uint32_t binding_count;    // A BUFFER's. Their windows follow each other, and do not overlap.
     struct vyre_word words[2]; // An EXTENT's low and high halves.
     enum vyre_poll poll;       // Of a loop, with the work of one turn, in instructions.
     uint32_t turn_cost;

@@ -84,6 +84,7 @@ struct vyre_group {
     uint32_t column_chunk; // The rows in a part of its VYRE_EACH_COLUMN members, if it has any.
     struct vyre_crossing crossing;
     uint32_t size;
+    uint64_t bindings;             // For its members and inputs.
     VYRE_LIST(vyre_value) members; // In the order of the program.
     VYRE_LIST(struct vyre_input) inputs;
     VYRE_LIST(vyre_value) scalars; // The run-time ones that it reads, perhaps more than once.

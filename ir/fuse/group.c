@@ -74,13 +74,20 @@ static bool has_crossing(const struct vyre_cone *cone) {
     return VYRE_MIN(cone->crossing.across, cone->crossing.along) >= SMALLEST_CROSSING;
 }
 
+static uint64_t bindings_of(const struct vyre_graph *g, vyre_value root) {
+    if (!g->p->counts_bindings)
+        return 1;
+    size_t size = vyre_type_size(vyre_stored_type(g, root));
+    return vyre_bindings_for(g->p->target, (uint64_t)vyre_count_of(&g->instrs[root]) * size);
+}
+
 static bool should_join(const struct vyre_graph *g, uint32_t number, const struct candidate *c,
                         enum vyre_role *role) {
     const struct vyre_group *group = &g->groups.items[number];
     if (group->size + g->cone.size > LARGEST_GROUP || !find_role(group, c, role))
         return false;
     bool depends = false, shares = false;
-    uint32_t bindings = group->inputs.count + group->members.count + 1;
+    uint64_t bindings = group->bindings + bindings_of(g, c->x);
     for (uint32_t i = 0; i < g->cone.reads.count; i++) {
         struct vyre_read read = g->cone.reads.items[i];
         const struct vyre_node *node = &g->nodes[read.root];
@@ -91,7 +98,7 @@ static bool should_join(const struct vyre_graph *g, uint32_t number, const struc
         } else if (vyre_input_of(group, read.root)) {
             shares |= read.route.kind == VYRE_SAME;
         } else {
-            bindings++;
+            bindings += bindings_of(g, read.root);
         }
     }
     bool alike = group->kind == c->kind && *role != VYRE_EACH_COLUMN;
@@ -105,10 +112,12 @@ static bool should_join(const struct vyre_graph *g, uint32_t number, const struc
 static void add_input(struct vyre_graph *g, uint32_t number, vyre_value root, bool aligned) {
     struct vyre_group *group = &g->groups.items[number];
     struct vyre_input *input = vyre_input_of(group, root);
-    if (input)
+    if (input) {
         input->aligned &= aligned;
-    else
+    } else {
         (void)VYRE_PUSH(g->arena, &group->inputs, (struct vyre_input){root, aligned});
+        group->bindings += bindings_of(g, root);
+    }
     g->nodes[root].stored = true;
     g->nodes[root].last_use = VYRE_MAX(g->nodes[root].last_use, number);
 }
@@ -126,6 +135,7 @@ static void join(struct vyre_graph *g, uint32_t number, const struct candidate *
     if (group->kind == VYRE_MAP && !group->crossing.across && has_crossing(&g->cone))
         group->crossing = g->cone.crossing;
     group->size += g->cone.size;
+    group->bindings += bindings_of(g, c->x);
     node->group = number;
     node->role = role;
     node->stored = node->wish || c->kind >= VYRE_UPDATE;

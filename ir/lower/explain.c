@@ -27,9 +27,12 @@ static void append_traffic(struct vyre_string *out, const struct vyre_plan *plan
                 writes ? step->bytes_written : step->bytes_read);
     const char *separator = ": ";
     for (uint32_t i = 0; i < step->region_count; i++) {
-        if (writes ? step->regions[i].written : step->regions[i].read) {
+        const struct vyre_region *region = &step->regions[i];
+        // A large array has a region for each of its parts.
+        bool continues = i && region[-1].slot == region->slot && region[-1].offset < region->offset;
+        if (!continues && (writes ? region->written : region->read)) {
             vyre_append(out, "%s", separator);
-            append_slot(out, plan, program, step->regions[i].slot);
+            append_slot(out, plan, program, region->slot);
             separator = ", ";
         }
     }

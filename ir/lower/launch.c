@@ -67,6 +67,40 @@ static bool is_bound(const struct launch *l, uint32_t param) {
     return l->kernel.body->params[param].access != VYRE_BY_VALUE && (note->read || note->written);
 }
 
+// The bytes of a large array that one binding holds, after any skew. No wide access crosses from
+// one such part to the next.
+static uint64_t part_bytes(const struct vyre_target *target) {
+    return (target->max_binding_bytes / target->binding_alignment - 1) * target->binding_alignment;
+}
+
+uint64_t vyre_bindings_for(const struct vyre_target *target, uint64_t bytes) {
+    return VYRE_MAX(vyre_div_up(bytes, part_bytes(target)), 1);
+}
+
+static bool is_oversized(const struct launch *l, uint32_t param) {
+    const struct vyre_target *target = l->p->target;
+    return is_bound(l, param) &&
+           l->feeds[param].offset % target->binding_alignment + l->kernel.body->params[param].size >
+               target->max_binding_bytes;
+}
+
+// An array that is larger than a binding is reached in one of two ways. If each group keeps to its
+// own run of it, the launch goes in pieces of this many groups, and each binds what it needs.
+// Otherwise this is 0, and the array is bound in several parts at once.
+static uint64_t groups_in_binding(const struct launch *l, uint32_t param) {
+    enum { GRAIN = 16 }; // Groups: it keeps each piece aligned for the widest access.
+    const struct vyre_target *target = l->p->target;
+    uint64_t per_group = l->feeds[param].per_group * vyre_type_size(l->source->params[param].type);
+    uint64_t room = target->max_binding_bytes - target->binding_alignment;
+    return per_group && is_oversized(l, param) ? room / per_group / GRAIN * GRAIN : 0;
+}
+
+static uint32_t count_bindings(const struct launch *l, uint32_t param) {
+    if (!is_oversized(l, param) || groups_in_binding(l, param))
+        return is_bound(l, param);
+    return (uint32_t)vyre_bindings_for(l->p->target, l->kernel.body->params[param].size);
+}
+
 static bool take_notes(struct launch *l) {
     const struct vyre_body *body = l->kernel.body;
     struct vyre_arena scratch = {.meter = l->p->arena.meter};
@@ -80,9 +114,12 @@ static bool take_notes(struct launch *l) {
 
     for (vyre_value x = 1; x < body->count; x++)
         note_instr(l, x);
-    for (uint32_t i = 0; i < body->param_count; i++)
-        l->notes[body->param_values[i]].place =
-            is_bound(l, i) ? l->kernel.binding_count++ : l->feeds[i].place;
+    for (uint32_t i = 0; i < body->param_count; i++) {
+        struct vyre_note *note = &l->notes[body->param_values[i]];
+        note->binding_count = count_bindings(l, i);
+        note->place = note->binding_count ? l->kernel.binding_count : l->feeds[i].place;
+        l->kernel.binding_count += note->binding_count;
+    }
     l->kernel.group_size = body->group[0];
     l->kernel.fills_subgroups =
         l->kernel.pins_subgroups && body->group[0] % l->p->target->subgroup_size == 0;
@@ -94,6 +131,26 @@ static bool within(struct launch *l, uint64_t use, uint64_t limit, const char *w
            !vyre_fail(&l->p->error, VYRE_E_LIMIT, "Ask for less, or split the kernel.",
                       "'%s' needs %" PRIu64 " %s, past this device's limit of %" PRIu64,
                       l->source->name, use, what, limit);
+}
+
+static bool check_bindings(struct launch *l) {
+    const struct vyre_target *target = l->p->target;
+    if (l->kernel.binding_count <= target->max_bindings)
+        return true;
+    const struct vyre_param *largest = NULL;
+    for (uint32_t i = 0; i < l->kernel.body->param_count; i++)
+        if (count_bindings(l, i) > 1 && (!largest || l->source->params[i].size > largest->size))
+            largest = &l->source->params[i];
+    if (!largest)
+        return within(l, l->kernel.binding_count, target->max_bindings, "buffers");
+    l->p->lacked_bindings = true;
+    return !vyre_fail(&l->p->error, VYRE_E_LIMIT, "Split the array, and work on each part.",
+                      "'%s' needs %" PRIu32 " storage bindings at once, for an array of %s and its "
+                      "other arrays, past this device's limit of %" PRIu32 " bindings of %" PRIu64
+                      " bytes",
+                      l->source->name, l->kernel.binding_count,
+                      vyre_shape_phrase(largest->type, largest->shape).text, target->max_bindings,
+                      target->max_binding_bytes);
 }
 
 static bool check_device_limits(struct launch *l) {
@@ -114,36 +171,14 @@ static bool check_device_limits(struct launch *l) {
     return within(l, shared + (polls_as_group ? 4 : 0), target->max_shared_bytes,
                   "bytes of shared memory") &&
            within(l, body->group[0], target->max_group_size, "threads in a group") &&
-           within(l, l->kernel.binding_count, target->max_bindings, "buffers");
+           check_bindings(l);
 }
 
-static bool is_oversized(const struct launch *l, uint32_t param) {
-    const struct vyre_target *target = l->p->target;
-    return is_bound(l, param) &&
-           l->feeds[param].offset % target->binding_alignment + l->kernel.body->params[param].size >
-               target->max_binding_bytes;
-}
-
-// How many groups one piece of the launch may have, or 0 after an error.
-static uint64_t groups_per_piece(struct launch *l) {
-    enum { GRAIN = 16 }; // Groups: it keeps each piece aligned for the widest access.
-    const struct vyre_target *target = l->p->target;
+static uint64_t groups_per_piece(const struct launch *l) {
     uint64_t most = l->kernel.body->groups[0];
-    for (uint32_t i = 0; i < l->kernel.body->param_count; i++) {
-        if (!is_oversized(l, i))
-            continue;
-        const struct vyre_param *param = &l->source->params[i];
-        uint64_t per_group = l->feeds[i].per_group * vyre_type_size(param->type);
-        uint64_t room = target->max_binding_bytes - target->binding_alignment;
-        most = per_group ? VYRE_MIN(most, room / per_group / GRAIN * GRAIN) : 0;
-        if (!most)
-            return !vyre_fail(&l->p->error, VYRE_E_LIMIT, "Split the array, and work on each part.",
-                              "'%s' needs all %" PRIu64 " bytes of an array of %s at once, past "
-                              "this device's limit of %" PRIu64 " bytes in one storage binding",
-                              l->source->name, param->size,
-                              vyre_shape_phrase(param->type, param->shape).text,
-                              target->max_binding_bytes);
-    }
+    for (uint32_t i = 0; i < l->kernel.body->param_count; i++)
+        if (groups_in_binding(l, i))
+            most = VYRE_MIN(most, groups_in_binding(l, i));
     return most;
 }
 
@@ -155,15 +190,19 @@ static bool needs_whole_words(const struct vyre_body *body, vyre_value buffer) {
     return false;
 }
 
-static void bind(const struct launch *l, uint32_t param, const struct vyre_step *step,
-                 struct vyre_region *region, uint64_t window[3]) {
+static void bind(const struct launch *l, uint32_t param, uint32_t part,
+                 const struct vyre_step *step, struct vyre_region *region, uint64_t window[3]) {
     const struct vyre_body *body = l->kernel.body;
     const struct vyre_feed *feed = &l->feeds[param];
     uint64_t size = vyre_type_size(body->params[param].type);
     uint64_t first = 0, length = body->params[param].size / size;
-    if (is_oversized(l, param)) {
+    if (groups_in_binding(l, param)) {
         first = step->first_group * feed->per_group;
         length = VYRE_MIN(length - first, step->group_count * feed->per_group);
+    } else if (is_oversized(l, param)) {
+        uint64_t each = part_bytes(l->p->target) / size;
+        first = part * each;
+        length = VYRE_MIN(length - first, each);
     }
     uint64_t offset = feed->offset + first * size;
     uint64_t skew = offset % l->p->target->binding_alignment;
@@ -189,19 +228,18 @@ static void add_piece(const struct launch *l, struct vyre_step step) {
     if (arena->failed)
         return;
     for (uint32_t i = 0, binding = 0; i < kernel->body->param_count; i++) {
-        if (!is_bound(l, i))
-            continue;
-        uint64_t window[3];
-        bind(l, i, &step, &regions[binding], window);
-        windows[binding].length = add_word(l, kernel, constants, window[1]);
-        if (is_oversized(l, i))
-            windows[binding].first = add_word(l, kernel, constants, window[0]);
-        if (window[2])
-            windows[binding].skew = add_word(l, kernel, constants, window[2]);
-        uint64_t bytes = window[1] * vyre_type_size(kernel->body->params[i].type);
-        step.bytes_read += regions[binding].read ? bytes : 0;
-        step.bytes_written += regions[binding].written ? bytes : 0;
-        binding++;
+        for (uint32_t part = 0; part < count_bindings(l, i); part++, binding++) {
+            uint64_t window[3];
+            bind(l, i, part, &step, &regions[binding], window);
+            windows[binding].length = add_word(l, kernel, constants, window[1]);
+            if (part || groups_in_binding(l, i))
+                windows[binding].first = add_word(l, kernel, constants, window[0]);
+            if (window[2])
+                windows[binding].skew = add_word(l, kernel, constants, window[2]);
+            uint64_t bytes = window[1] * vyre_type_size(kernel->body->params[i].type);
+            step.bytes_read += regions[binding].read ? bytes : 0;
+            step.bytes_written += regions[binding].written ? bytes : 0;
+        }
     }
     *detail = (struct vyre_kernel_detail){l->notes, windows, l->checks_for_cuts};
     kernel->detail = detail;
@@ -238,7 +276,7 @@ void vyre_add_launch(struct vyre_planner *p, const struct vyre_body *body,
         !take_notes(&l) || !check_device_limits(&l))
         return;
     uint64_t total = l.kernel.body->groups[0], most = groups_per_piece(&l);
-    for (uint64_t first = 0; most && first < total; first += most) {
+    for (uint64_t first = 0; first < total; first += most) {
         struct vyre_step step = *about;
         step.first_group = (uint32_t)first;
         step.group_count = (uint32_t)VYRE_MIN(most, total - first);

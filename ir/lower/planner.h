@@ -13,6 +13,8 @@ struct vyre_planner {
     struct vyre_error error; // The first.
     VYRE_LIST(struct vyre_step) steps;
     VYRE_LIST(uint64_t) scratch_sizes;
+    // A kernel had too few bindings for its large arrays; and fusion is to allow for those.
+    bool lacked_bindings, counts_bindings;
 };
 
 // False once there is an error, or memory has run out, which becomes the error.
@@ -20,6 +22,9 @@ bool vyre_planner_ok(struct vyre_planner *p);
 
 // How the program's own parameter reaches a kernel.
 struct vyre_feed vyre_param_feed(const struct vyre_planner *p, uint32_t param);
+
+// How many bindings an array takes if a launch needs all of it, whatever its offset.
+uint64_t vyre_bindings_for(const struct vyre_target *target, uint64_t bytes);
 
 // Optimises a kernel or block and adds the steps that launch it. `about` gives them their layout
 // and sources, which must be in the plan's arena.

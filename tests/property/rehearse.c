@@ -39,10 +39,19 @@ static vyre_value bind(struct translation *t, vyre_value x) {
     const struct vyre_region *region = &t->step->regions[t->notes[x].place];
     const struct vyre_window *window = window_of(t, x);
     vyre_type type = t->instrs[x].type;
-    t->arguments[t->argument_count++].data =
-        t->stage->slots[region->slot] + region->offset + window->skew.value * vyre_type_size(type);
+    size_t size = vyre_type_size(type);
+    uint64_t start = region->offset + window->skew.value * size, length = 0;
+    // Parts that follow each other, in memory and in the kernel's indices, act as one buffer.
+    for (uint32_t i = 0; i < t->notes[x].binding_count; i++) {
+        ck_assert(region[i].slot == region->slot &&
+                  region[i].size <= t->stage->target->max_binding_bytes &&
+                  region[i].offset + window[i].skew.value * size == start + length * size &&
+                  window[i].first.value == window->first.value + length);
+        length += window[i].length.value;
+    }
+    t->arguments[t->argument_count++].data = t->stage->slots[region->slot] + start;
     return vyre_param_buffer(t->b, NULL, region->written ? VYRE_INOUT : VYRE_IN, type,
-                             VYRE_SHAPE(window->length.value));
+                             VYRE_SHAPE((int64_t)length));
 }
 
 // The index of one lane of an access, out of range unless the operand `condition`, if any, holds.

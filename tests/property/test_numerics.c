@@ -39,24 +39,16 @@ static const struct {
      true},
 };
 
-START_TEST(an_array_past_one_binding_is_whole_or_refused) {
+START_TEST(an_array_past_one_binding_is_whole) {
     struct host host = host_parse(oversized[_i].body);
     uint32_t *x = host.arguments[0].data, *y = host.arguments[1].data;
     uint32_t length = (uint32_t)host_length(&host, 0);
     for (uint32_t i = 0; i < length; i++)
         x[i] = i;
-    vyre_client *client = device_connect();
-    struct vyre_error error;
-    vyre_status status = device_try(client, &host, NULL, &error);
-    if (oversized[_i].reverses && status == VYRE_E_LIMIT) {
-        ck_assert_msg(strstr(error.cause, "bytes in one storage binding"), "%s", error.cause);
-    } else {
-        ck_assert_msg(status == VYRE_OK, "%s", error.cause);
-        for (uint32_t i = 0; i < length; i++)
-            if (y[i] != (oversized[_i].reverses ? length - i : i + 1))
-                ck_abort_msg("y[%u] is %u", i, y[i]);
-    }
-    vyre_disconnect(client);
+    device_run(&host);
+    for (uint32_t i = 0; i < length; i++)
+        if (y[i] != (oversized[_i].reverses ? length - i : i + 1))
+            ck_abort_msg("y[%u] is %u", i, y[i]);
     host_destroy(&host);
 }
 END_TEST
@@ -250,8 +242,7 @@ Suite *test_suite(void) {
     TCase *tests = device_case(suite, "numerics", false);
     tcase_add_loop_test(tests, every_one_of_34_million_elements_is_right, 0,
                         VYRE_LEN(long_launches));
-    tcase_add_loop_test(tests, an_array_past_one_binding_is_whole_or_refused, 0,
-                        VYRE_LEN(oversized));
+    tcase_add_loop_test(tests, an_array_past_one_binding_is_whole, 0, VYRE_LEN(oversized));
     tcase_add_loop_test(tests, a_loop_cut_short_is_never_a_success, 0, VYRE_LEN(long_loops));
     tcase_add_loop_test(tests, edge_values_have_their_defined_results, 0, VYRE_LEN(values));
     tcase_add_loop_test(tests, nan_times_a_deduced_zero_is_nan, 0, VYRE_LEN(deduced_zeros));

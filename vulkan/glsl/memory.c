@@ -34,6 +34,7 @@ struct access {
     const struct vyre_instr *instr, *declared;
     size_t size; // Of an element.
     unsigned lanes;
+    uint32_t binding; // Of a buffer.
     struct vyre_word length, skew;
 };
 
@@ -43,7 +44,7 @@ static unsigned lanes_of(const struct vyre_instr *instr) {
     return instr->op == VYRE_OP_STORE_WIDE ? instr->arg_count / 2U - 1 : 1;
 }
 
-static struct access begin(struct vyre_writer *w, vyre_value x) {
+static struct access begin(struct vyre_writer *w, vyre_value x, uint32_t part) {
     const struct vyre_instr *instr = &w->instrs[x], *declared = &w->instrs[instr->args[0]];
     struct access a = {w,
                        x,
@@ -55,7 +56,8 @@ static struct access begin(struct vyre_writer *w, vyre_value x) {
                        .length = {(uint32_t)vyre_shape_count(declared->shape)}};
     struct vyre_phrase index = vyre_glsl_value(w, instr->args[1]);
     if (declared->op == VYRE_OP_BUFFER) {
-        const struct vyre_window *window = &w->kernel->detail->windows[w->notes[a.memory].place];
+        a.binding = w->notes[a.memory].place + part;
+        const struct vyre_window *window = &w->kernel->detail->windows[a.binding];
         a.length = window->length;
         a.skew = window->skew;
         if (window->first.place || window->first.value)
@@ -108,7 +110,7 @@ static struct vyre_phrase place(const struct access *a, enum view view, unsigned
         at = vyre_spell("(%s) / %uu", at.text, per_unit);
     if (a->declared->op == VYRE_OP_BUFFER) {
         a->w->views[a->memory] |= 1U << view;
-        return vyre_spell("b%u_%s[%s]", a->w->notes[a->memory].place, views[view].suffix, at.text);
+        return vyre_spell("b%u_%s[%s]", a->binding, views[view].suffix, at.text);
     }
     if (view != QUADS && a->w->views[a->memory])
         return vyre_spell("v%u[(%s) / 4u][(%s) %% 4u]", a->memory, at.text, at.text);
@@ -276,22 +278,9 @@ static void choose_shared_view(struct vyre_writer *w, vyre_value x) {
             w->views[x] = 1U << QUADS;
 }
 
-void vyre_write_memory(struct vyre_writer *w, vyre_value x) {
+static void write_access(struct vyre_writer *w, vyre_value x, uint32_t part) {
     const struct vyre_instr *instr = &w->instrs[x];
-    if (instr->op == VYRE_OP_ARRAY)
-        declare_array(w, x);
-    if (instr->op == VYRE_OP_SHARED)
-        choose_shared_view(w, x);
-    if (instr->arg_count == 0)
-        return;
-    if (instr->type) {
-        const char *type = vyre_glsl_type(instr->type);
-        if (instr->op == VYRE_OP_LOAD_WIDE)
-            type = register_of(
-                &(struct access){.size = vyre_type_size(instr->type), .lanes = lanes_of(instr)});
-        vyre_write(w, "%s v%u = %s(0);", type, x, type);
-    }
-    struct access a = begin(w, x);
+    struct access a = begin(w, x, part);
     if (instr->op == VYRE_OP_LOAD)
         vyre_write(
             w, "if (%s%s) v%u = %s;", provided(&a, 2).text, inside(&a, 0, 1).text, x,
@@ -308,6 +297,28 @@ void vyre_write_memory(struct vyre_writer *w, vyre_value x) {
     else
         write_atomic(&a);
     end(&a);
+}
+
+void vyre_write_memory(struct vyre_writer *w, vyre_value x) {
+    const struct vyre_instr *instr = &w->instrs[x];
+    if (instr->op == VYRE_OP_ARRAY)
+        declare_array(w, x);
+    if (instr->op == VYRE_OP_SHARED)
+        choose_shared_view(w, x);
+    if (instr->arg_count == 0)
+        return;
+    if (instr->type) {
+        const char *type = vyre_glsl_type(instr->type);
+        if (instr->op == VYRE_OP_LOAD_WIDE)
+            type = register_of(
+                &(struct access){.size = vyre_type_size(instr->type), .lanes = lanes_of(instr)});
+        vyre_write(w, "%s v%u = %s(0);", type, x, type);
+    }
+    // A buffer that has several bindings is tried through each. At most one guard passes.
+    uint32_t part = 0;
+    do
+        write_access(w, x, part);
+    while (++part < w->notes[instr->args[0]].binding_count);
 }
 
 static const char *shared_unit(const struct vyre_writer *w, vyre_value x, unsigned *count) {
@@ -327,11 +338,12 @@ void vyre_declare_memory(const struct vyre_writer *w, vyre_value x, struct vyre_
     const char *qualifiers = !note->written ? "readonly restrict " : "";
     if (note->written && note->read && w->orders_buffers)
         qualifiers = "coherent ";
-    for (unsigned view = 0; view < VIEW_COUNT; view++)
-        if (w->views[x] >> view & 1)
-            vyre_append(out, "layout(std430, binding = %u) %sbuffer B%u_%s { %s b%u_%s[]; };\n",
-                        note->place, qualifiers, note->place, views[view].suffix, views[view].type,
-                        note->place, views[view].suffix);
+    for (uint32_t at = note->place; at < note->place + note->binding_count; at++)
+        for (unsigned view = 0; view < VIEW_COUNT; view++)
+            if (w->views[x] >> view & 1)
+                vyre_append(out, "layout(std430, binding = %u) %sbuffer B%u_%s { %s b%u_%s[]; };\n",
+                            at, qualifiers, at, views[view].suffix, views[view].type, at,
+                            views[view].suffix);
 }
 
 bool vyre_zero_shared(const struct vyre_writer *w, vyre_value x, struct vyre_string *out) {
