@@ -3,7 +3,7 @@
 
 #include "ir/base/fail.h"
 
-#include <stdbool.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,6 +42,11 @@ void log_warning(const char *format, ...) {
     va_start(arguments, format);
     log_line(goes_to_journal() ? SD_WARNING : "vyred: warning: ", format, arguments);
     va_end(arguments);
+}
+
+bool log_would_block(void) {
+    struct pollfd stream = {.fd = STDERR_FILENO, .events = POLLOUT};
+    return poll(&stream, 1, 0) <= 0;
 }
 
 void log_error(const struct vyre_error *error, const char *file) {

@@ -168,7 +168,8 @@ int main(int argc, char **argv) {
         return vyre_compile_child_main();
 
     char config[PATH_MAX];
-    struct server_params params = {.device = "auto", .config_path = default_config(config)};
+    struct server_params params = {
+        .argv = argv, .device = "auto", .config_path = default_config(config)};
     switch (parse_flags(argc, argv, &params)) {
     case SERVE:
         return serve(params);

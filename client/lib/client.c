@@ -152,8 +152,9 @@ vyre_status vyre_connect(const struct vyre_connect_params *params, vyre_client *
     params = params ? params : &defaults;
     *out = NULL;
     vyre_status status = try_to_connect(params, out, error);
-    // A daemon that took the connection just as it stopped may have a successor on its socket.
-    return status == VYRE_E_DISCONNECTED ? try_to_connect(params, out, error) : status;
+    // A daemon that took the connection just as it stopped or restarted may have a successor.
+    bool ended = status == VYRE_E_DISCONNECTED || status == VYRE_E_DEVICE_LOST;
+    return ended ? try_to_connect(params, out, error) : status;
 }
 
 void vyre_disconnect(vyre_client *client) {

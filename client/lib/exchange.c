@@ -138,7 +138,7 @@ static void receive(vyre_client *client) {
         if (count < 0)
             vyre_fail(&client->ended, VYRE_E_DISCONNECTED,
                       "See whether vyred is running, then connect and make your buffers again.",
-                      "the daemon has closed the connection");
+                      "the daemon has closed the connection, and its buffers are gone");
         take_frames(client);
         more = count == (ssize_t)most;
     }

@@ -133,6 +133,9 @@ static char *feed_line(char *out, int size, void *context) {
     char raw[LONGEST_LINE] = "", *line = raw;
     if (p->error.code || !read_line(p, raw))
         return NULL;
+    vyre_append(&p->config->text, "%s\n", raw);
+    if (p->config->text.failed)
+        vyre_out_of_memory(&p->error);
     if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
         line += strlen(BYTE_ORDER_MARK);
     cut_comment(line);
@@ -204,7 +207,7 @@ static vyre_status parse(FILE *file, struct config *config, struct vyre_error *e
     return p.error.code ? vyre_pass_on(error, &p.error) : VYRE_OK;
 }
 
-vyre_status config_load(const char *path, struct config *config, struct vyre_error *error) {
+static void set_defaults(struct config *config) {
     *config = (struct config){
         .cache_bytes = CONFIG_UNSET,
         .client_spin_ns = CONFIG_UNSET,
@@ -218,19 +221,30 @@ vyre_status config_load(const char *path, struct config *config, struct vyre_err
                      .queue_depth = 4096,
                      .connections = 4096},
     };
+}
+
+vyre_status config_read(FILE *file, struct config *config, struct vyre_error *error) {
+    set_defaults(config);
+    vyre_status status = parse(file, config, error);
+    if (status)
+        config_free(config);
+    return status;
+}
+
+vyre_status config_load(const char *path, struct config *config, struct vyre_error *error) {
+    set_defaults(config);
     if (!path)
         return VYRE_OK;
     FILE *file = fopen(path, "re");
     if (!file)
         return vyre_fail(error, VYRE_E_FILE, "Name a file that vyred can read, or none.",
                          "cannot open the config %s: %s", path, strerror(errno));
-    vyre_status status = parse(file, config, error);
+    vyre_status status = config_read(file, config, error);
     fclose(file);
-    if (status)
-        config_free(config);
     return status;
 }
 
 void config_free(struct config *config) {
     vyre_arena_free(&config->arena);
+    vyre_string_free(&config->text);
 }

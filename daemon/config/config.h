@@ -2,7 +2,9 @@
 #pragma once
 
 #include "ir/base/arena.h"
+#include "ir/base/string.h"
 
+#include <stdio.h>
 #include <sys/types.h>
 #include <vyre/error.h>
 
@@ -45,6 +47,7 @@ struct tenant_section {
 
 struct config {
     struct vyre_arena arena;
+    struct vyre_string text; // What it was read from, for a restart to read again.
 
     struct memory_setting memory;
     uint64_t cache_bytes; // Or CONFIG_UNSET, as is the next.
@@ -62,4 +65,6 @@ struct config {
 // A NULL path gives the defaults. An error has the line that caused it. Users and groups that do
 // not exist are logged as warnings, since they may be made later.
 vyre_status config_load(const char *path, struct config *config, struct vyre_error *error);
+// The same, from an open file.
+vyre_status config_read(FILE *file, struct config *config, struct vyre_error *error);
 void config_free(struct config *config);

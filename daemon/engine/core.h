@@ -88,7 +88,7 @@ struct vyre_engine {
     struct vyre_device *device;
     struct vyre_clocks clocks;
     struct vyre_target target;
-    struct vyre_error out_of_memory, cancelled, device_lost;
+    struct vyre_error out_of_memory, cancelled;
     struct vyre_error
         terse[1 VYRE_STATUSES(COUNT_ONE)]; // By code, for when a cause cannot be kept.
 
@@ -121,7 +121,7 @@ struct vyre_engine {
     uint64_t now; // As of this turn.
     uint64_t spin_until, tidy_at, watchdog_at, tuner_at;
     uint64_t jobs_when_tidied;
-    bool poked, completed, littered, closing, told_of_loss;
+    bool poked, completed, littered, closing;
     void (*drained)(void *context);
 };
 
@@ -130,7 +130,7 @@ struct vyre_engine {
 vyre_status engine_start_thread(pthread_t *thread, void *(*run)(void *), void *argument,
                                 struct vyre_error *error);
 void engine_warn_of_disk(struct vyre_engine *engine, int cause); // On any thread.
-void engine_lose_device(struct vyre_engine *engine, VkResult result);
+_Noreturn void engine_lose_device(struct vyre_engine *engine, VkResult result);
 
 // --- errors.c
 

@@ -39,27 +39,13 @@ void engine_warn_of_disk(struct vyre_engine *engine, int cause) {
              engine->disk.path ? engine->disk.path : "its folder", strerror(cause));
 }
 
+// Nothing is mended in place, since any call to the driver may now hang.
 void engine_lose_device(struct vyre_engine *engine, VkResult result) {
-    if (engine->stats.lost)
-        return;
-    engine->stats.lost = true;
-    lanes_stop_recording(engine);
-    warn(engine, "the device is lost (VkResult %d)", (int)result);
-    for (struct lane *lane = engine->lanes; lane < engine->lanes + LANE_COUNT; lane++)
-        for (uint64_t serial = lane->retired + 1; serial <= lane->queue.submitted; serial++) {
-            const struct flight *flight = &lane->flights[serial % VYRE_QUEUE_DEPTH];
-            for (uint32_t i = 0; i < flight->part_count; i++)
-                job_fail(flight->parts[i].job, &engine->device_lost);
-        }
-    // After a failed submission the device still runs the others, whose memory is about to go.
-    vkDeviceWaitIdle(engine->device->handle);
-    EACH (account, &engine->policy.root.members, struct share, link) {
-        EACH (share, &account->members, struct share, link) {
-            stream_stir(OWNER(share, struct vyre_stream, share));
-        }
-    }
-    engine_wake_blocked(engine);
-    vyre_engine_poke(engine);
+    char cause[64];
+    snprintf(cause, sizeof cause, "the device was lost (VkResult %d)", (int)result);
+    if (engine->params.lost)
+        engine->params.lost(engine->params.context, cause);
+    abort();
 }
 
 static void hold_clocks(struct vyre_engine *engine) {

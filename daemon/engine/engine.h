@@ -44,8 +44,8 @@ struct vyre_engine_params {
     void (*warn)(void *context, const char *message);
     // Follows each burst of completions: the time to send the replies that they queued.
     void (*flush)(void *context);
-    // The device has failed for good. All jobs, later ones too, end with VYRE_E_DEVICE_LOST.
-    void (*lost)(void *context);
+    // The device has failed for good, and the engine with it. If this returns, the process aborts.
+    void (*lost)(void *context, const char *cause);
 };
 
 // Blocks while it opens the device. The process must ignore SIGPIPE.
@@ -67,9 +67,8 @@ bool vyre_engine_destroy(struct vyre_engine *engine); // Accepts NULL.
 
 struct vyre_engine_stats {
     const struct vyre_device_info *device; // Lasts as long as the engine.
-    bool lost;
-    const char *matrices_lack; // Why products do not use cooperative matrices, or NULL.
-    bool imports_memory;       // Else shared buffers are staged.
+    const char *matrices_lack;             // Why products do not use cooperative matrices, or NULL.
+    bool imports_memory;                   // Else shared buffers are staged.
     uint64_t max_buffer_bytes, max_binding_bytes;
 
     uint64_t memory_limit;

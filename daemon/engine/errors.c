@@ -6,7 +6,6 @@
 
 void errors_init(struct vyre_engine *engine) {
     vyre_out_of_memory(&engine->out_of_memory);
-    vyre_vk_check(VK_ERROR_DEVICE_LOST, "running jobs", &engine->device_lost);
     vyre_fail(&engine->cancelled, VYRE_E_CANCELLED, "Run it again if its result is still wanted.",
               "the job was cancelled");
     for (size_t code = 1; code < VYRE_LEN(engine->terse); code++)
@@ -16,7 +15,7 @@ void errors_init(struct vyre_engine *engine) {
 
 static bool is_stock(const struct vyre_engine *engine, const struct vyre_error *error) {
     return error == &engine->out_of_memory || error == &engine->cancelled ||
-           error == &engine->device_lost || error == &engine->terse[error->code];
+           error == &engine->terse[error->code];
 }
 
 struct vyre_error *error_copy(const struct vyre_error *error) {

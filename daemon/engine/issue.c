@@ -1,6 +1,8 @@
 // Fills flights with work, and hands them to the driver in order.
 #include "daemon/engine/core.h"
 
+#include <unistd.h>
+
 struct vyre_stream *lane_pick(struct vyre_engine *engine, enum lane_id id) {
     // Work that waits behind a runaway must not hold up the other lane too.
     struct lane *other = engine->lanes[id].other;
@@ -45,6 +47,9 @@ void flight_add_part(struct flight *flight, enum lane_id id, struct job *job, st
 
 uint64_t flight_close(struct lane *lane, struct flight *flight) {
     struct vyre_engine *engine = lane->engine;
+    while (engine->plays > engine->tuning.block_after)
+        pause();
+    flight->is_dropped = engine->plays > engine->tuning.stall_after;
     flight->sent_at = engine->now;
     flight->other_finished = lane->other->retired;
     if (!lane_depth(lane))
@@ -59,7 +64,7 @@ void flight_submit(struct lane *lane, uint64_t serial) {
     lane->flights[serial % VYRE_QUEUE_DEPTH].serial = serial;
     for (uint64_t next = lane->recorded + 1; lane->flights[next % VYRE_QUEUE_DEPTH].serial == next;
          next++) {
-        if (lane->failure == VK_SUCCESS)
+        if (lane->failure == VK_SUCCESS && !lane->flights[next % VYRE_QUEUE_DEPTH].is_dropped)
             lane->failure = vyre_queue_submit(&lane->queue, next);
         lane->recorded = next;
     }
@@ -67,7 +72,7 @@ void flight_submit(struct lane *lane, uint64_t serial) {
 }
 
 void lanes_issue(struct vyre_engine *engine) {
-    while (!engine->stats.lost && (lane_issue_batch(engine) || lane_issue_slices(engine)))
+    while (lane_issue_batch(engine) || lane_issue_slices(engine))
         if (engine->plays > engine->tuning.lose_device_after)
             engine_lose_device(engine, VK_ERROR_DEVICE_LOST);
     for (int i = 0; i < LANE_COUNT; i++)

@@ -68,14 +68,10 @@ vyre_status lanes_open(struct vyre_engine *engine, struct vyre_error *error) {
     return status == VYRE_OK ? open_lane(engine, LANE_LONG, error) : status;
 }
 
-void lanes_stop_recording(struct vyre_engine *engine) {
+void lanes_stop(struct vyre_engine *engine) {
     aide_stop(&engine->lanes[LANE_SHORT].scribe);
     for (int i = 0; i < MOST_WEAVERS; i++)
         aide_stop(&engine->lanes[LANE_LONG].weavers[i].aide);
-}
-
-void lanes_stop(struct vyre_engine *engine) {
-    lanes_stop_recording(engine);
     for (int i = 0; i < LANE_COUNT; i++)
         aide_stop(&engine->lanes[i].waiter);
 }

@@ -32,7 +32,8 @@ struct flight {
     bool timed, loops;
     bool is_probe; // It is one piece of a cue that has never been measured.
     bool is_woven;
-    uint32_t stops; // Places where work in the other lane can hold it up.
+    bool is_dropped; // A test keeps it from the device, so that it never finishes.
+    uint32_t stops;  // Places where work in the other lane can hold it up.
     uint64_t sent_at;
     uint64_t other_finished; // The other lane's count when it was sent.
     uint64_t serial;         // Its own, once it has been recorded.
@@ -95,7 +96,6 @@ static inline void lane_restart_clock(struct lane *lane, uint64_t now) {
 }
 
 vyre_status lanes_open(struct vyre_engine *engine, struct vyre_error *error);
-void lanes_stop_recording(struct vyre_engine *engine);
 void lanes_stop(struct vyre_engine *engine); // All their threads.
 void lanes_close(struct vyre_engine *engine);
 
@@ -127,7 +127,7 @@ void lane_record_batch(struct lane *lane, bool on_loop);
 
 // Sends ready work to the lanes that have room.
 void lanes_issue(struct vyre_engine *engine);
-// Takes in what has finished, and learns from it. If the device is lost, everything has.
+// Takes in what has finished, and learns from it.
 void lanes_retire(struct vyre_engine *engine);
 
 // Finds and stops the job that keeps a submission running past its time limit.

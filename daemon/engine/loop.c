@@ -60,11 +60,6 @@ static void notify(struct vyre_engine *engine) {
     engine->completed = false;
     if (completed && params->flush)
         params->flush(params->context);
-    if (engine->stats.lost && !engine->told_of_loss && !engine->stirred.first) {
-        engine->told_of_loss = true;
-        if (params->lost)
-            params->lost(params->context);
-    }
     void (*drained)(void *) = engine->drained;
     if (drained && !engine->job_count) {
         engine->drained = NULL;

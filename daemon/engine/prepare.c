@@ -97,9 +97,6 @@ static bool prepare(struct job *job) {
 }
 
 bool job_prepare(struct job *job) {
-    struct vyre_engine *engine = job->stream->engine;
-    if (engine->stats.lost)
-        job_fail(job, &engine->device_lost);
     if (!job->ready && !job->error && !job->holds && prepare(job)) {
         job->ready = true;
         if (job->script)

@@ -35,7 +35,7 @@ static double own_time(const struct vyre_engine *engine, struct lane *lane,
 static bool measure(const struct vyre_engine *engine, struct lane *lane,
                     const struct flight *flight, double host_ns, double *ns) {
     *ns = flight->estimate;
-    if (!flight->timed || engine->stats.lost)
+    if (!flight->timed)
         return false;
     bool idle = lane->queue.finished == lane->queue.submitted &&
                 lane->other->queue.finished == lane->other->queue.submitted;
@@ -123,8 +123,6 @@ static void settle_parts(struct vyre_engine *engine, const struct flight *flight
         stream->account->usage.device_ns += used;
         engine->stats.device_ns += used;
 
-        if (engine->stats.lost)
-            job_fail(job, &engine->device_lost);
         job->holds--;
         stream->parts--;
         stream_stir(stream);
@@ -148,7 +146,7 @@ static void retire(struct vyre_engine *engine, struct lane *lane, double host_ns
 }
 
 static void retire_lane(struct vyre_engine *engine, struct lane *lane) {
-    uint64_t last = engine->stats.lost ? lane->queue.submitted : lane->queue.finished;
+    uint64_t last = lane->queue.finished;
     if (last <= lane->retired)
         return;
     double estimates = 1;
@@ -163,7 +161,7 @@ static void retire_lane(struct vyre_engine *engine, struct lane *lane) {
 
 void lanes_retire(struct vyre_engine *engine) {
     for (struct lane *lane = engine->lanes; lane < engine->lanes + LANE_COUNT; lane++) {
-        VkResult result = engine->stats.lost ? VK_SUCCESS : vyre_queue_poll(&lane->queue);
+        VkResult result = vyre_queue_poll(&lane->queue);
         if (result != VK_SUCCESS)
             engine_lose_device(engine, result);
     }

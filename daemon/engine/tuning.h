@@ -41,6 +41,8 @@
     X(pipeline_cache_count, "pipeline-cache", 1, 1024, 256)            \
     X(buffer_bytes, "buffer-bytes", 1, NEVER, NEVER)                   \
     X(binding_bytes, "binding-bytes", 1, NEVER, NEVER)                 \
+    X(stall_after, "stall-after", 1, NEVER, NEVER)                     \
+    X(block_after, "block-after", 1, NEVER, NEVER)                     \
     X(lose_device_after, "lose-device-after", 1, NEVER, NEVER)
 
 struct tuning {

@@ -178,7 +178,9 @@ static void close_poll(uv_poll_t *poll) {
 static void tear_down(struct connection *connection) {
     struct server *server = connection->server;
     connection->ending = connection->closed = true;
+    pthread_mutex_lock(&server->monitor.lock);
     list_remove(&server->connections, &connection->link);
+    pthread_mutex_unlock(&server->monitor.lock);
     list_remove(&server->unsettled, &connection->unsettled_link);
     server->connection_count--;
 
@@ -216,9 +218,22 @@ static void charge_output(struct connection *connection) {
 
 static void send_replies(struct connection *connection) {
     struct vyre_channel *channel = &connection->channel;
+    if (!connection->clogged && !vyre_queue_size(&channel->out))
+        return;
+    pthread_mutex_lock(&connection->server->monitor.lock);
     if (!vyre_channel_send(channel))
         connection->ending = true;
     connection->clogged = vyre_queue_size(&channel->out) > 0;
+    pthread_mutex_unlock(&connection->server->monitor.lock);
+}
+
+void connections_abandon(struct server *server, const struct vyre_error *why) {
+    EACH (connection, &server->connections, struct connection, link) {
+        // A socket that is full may hold half a frame, which nothing else can follow.
+        if (!connection->clogged)
+            send_last_error(connection->channel.socket, why);
+        shutdown(connection->channel.socket, SHUT_RDWR);
+    }
 }
 
 static void on_socket(uv_poll_t *poll, int status, int events);
@@ -256,6 +271,7 @@ void connections_settle(struct server *server) {
 static void on_socket(uv_poll_t *poll, int status, int events) {
     struct connection *connection = poll->data;
     struct vyre_channel *channel = &connection->channel;
+    monitor_wake(&connection->server->monitor);
     if (status < 0 || (events & UV_DISCONNECT))
         connection->ending = true;
     if (events & UV_WRITABLE)
@@ -275,6 +291,7 @@ static void on_socket(uv_poll_t *poll, int status, int events) {
 static void on_process_ended(uv_poll_t *poll, int status, int events) {
     (void)status, (void)events;
     struct connection *connection = poll->data;
+    monitor_wake(&connection->server->monitor);
     connection_end(connection, NULL);
     connections_settle(connection->server);
 }
@@ -295,7 +312,9 @@ static void admit(struct connection *connection, struct server *server, int sock
     connection->events = UV_READABLE;
     connection->handles.account = connection->tenant->account;
     vyre_channel_open(&connection->channel, socket);
+    pthread_mutex_lock(&server->monitor.lock);
     list_append(&server->connections, &connection->link);
+    pthread_mutex_unlock(&server->monitor.lock);
     server->connection_count++;
 
     struct vyre_stream_params params = {.context = connection, .completed = on_completed};

@@ -66,6 +66,8 @@ struct connection {
 void connection_open(struct server *server, int socket);
 // Has connections_settle() close it, after telling the client why unless that is NULL.
 void connection_end(struct connection *connection, const struct vyre_error *why);
+// For the monitor, as it leaves: tells every client why, and shuts its socket down.
+void connections_abandon(struct server *server, const struct vyre_error *why);
 void connection_unhold(struct connection *connection);
 
 // These only queue. Whatever runs from the loop and may have used them ends by settling.

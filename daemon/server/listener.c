@@ -82,10 +82,13 @@ vyre_status listener_open(struct listener *listener, const char *path, mode_t mo
     return status;
 }
 
-void listener_adopt(struct listener *listener, int socket) {
+void listener_adopt(struct listener *listener, int socket, const char *path, ino_t inode) {
     fcntl(socket, F_SETFL, fcntl(socket, F_GETFL) | O_NONBLOCK);
-    *listener = (struct listener){
-        .socket = socket, .spare = fcntl(socket, F_DUPFD_CLOEXEC, 0), .inherited = true};
+    *listener = (struct listener){.socket = socket,
+                                  .spare = fcntl(socket, F_DUPFD_CLOEXEC, 0),
+                                  .inherited = !path,
+                                  .path = path,
+                                  .inode = inode};
 }
 
 void listener_close(struct listener *listener) {
@@ -101,7 +104,7 @@ void listener_close(struct listener *listener) {
     listener->socket = listener->spare = -1;
 }
 
-void turn_away(int socket, const struct vyre_error *why) {
+void send_last_error(int socket, const struct vyre_error *why) {
     Vyre__Error message = vyre_error_encode(why);
     Vyre__Reply reply = VYRE__REPLY__INIT;
     reply.error = &message;
@@ -109,7 +112,13 @@ void turn_away(int socket, const struct vyre_error *why) {
     vyre_channel_open(&channel, socket);
     vyre_channel_put(&channel, &reply.base, NULL);
     vyre_channel_send(&channel);
+    channel.socket = -1; // It is the caller's.
     vyre_channel_close(&channel);
+}
+
+void turn_away(int socket, const struct vyre_error *why) {
+    send_last_error(socket, why);
+    close(socket);
 }
 
 int listener_accept(struct listener *listener) {
@@ -128,4 +137,14 @@ int listener_accept(struct listener *listener) {
     }
     listener->spare = fcntl(listener->socket, F_DUPFD_CLOEXEC, 0);
     return -1;
+}
+
+void listener_turn_all_away(struct listener *listener, const struct vyre_error *why) {
+    // Clients that keep arriving must not keep the daemon here.
+    for (int i = 0, socket; i <= SOMAXCONN && listener->socket >= 0; i++) {
+        if ((socket = listener_accept(listener)) < 0)
+            break;
+        turn_away(socket, why);
+    }
+    listener_close(listener);
 }

@@ -77,9 +77,11 @@ static void put_daemon(struct vyre_string *out, const struct server *server) {
     // clang-format off
     const struct sample samples[] = {
         {"healthy", GAUGE, strcmp(server_health(server), "ready") == 0,
-         "1 unless the device is lost or has stalled."},
+         "1 unless the device has stalled."},
+        {"restarts_total", COUNTER, server->handover.restarts,
+         "Times that the daemon has restarted itself, having lost its device."},
         {"uptime_seconds", GAUGE, (uv_hrtime() - server->started_ns) / 1000000000,
-         "Time since the daemon started."},
+         "Time since the daemon started or restarted."},
         {"connections", GAUGE, server->connection_count, "Open connections."},
         {"memory_buffer_bytes", GAUGE, stats.buffer_bytes, "Memory in buffers, as asked for."},
         {"memory_scratch_bytes", GAUGE, stats.scratch_bytes, "Memory for jobs' temporaries."},

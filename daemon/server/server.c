@@ -15,6 +15,8 @@
 
 // A burst of new clients must not hold up the jobs of those that are here.
 enum { ACCEPTS_AT_ONCE = 4 };
+// For the kernel to reset a lost device, before the next attempt to open it.
+enum { RESET_SECONDS = 2 };
 enum { STALL_NS = 1000 * 1000 * 1000 };
 
 bool server_is_admin(const struct server *server, const struct peer *peer) {
@@ -23,22 +25,32 @@ bool server_is_admin(const struct server *server, const struct peer *peer) {
 }
 
 const char *server_health(const struct server *server) {
-    struct vyre_engine_stats stats;
-    vyre_engine_stats(server->engine, &stats);
-    if (stats.lost)
-        return "lost";
     return vyre_engine_overdue_ns(server->engine) > STALL_NS ? "stalled" : "ready";
 }
 
 // --- The config
 
-static struct config *load_config(const char *path, struct vyre_error *error) {
+// It reads `copy` in place of the path, if that is not NULL.
+static struct config *load_config(const char *path, FILE *copy, struct vyre_error *error) {
     struct config *config = malloc(sizeof *config);
-    if (config ? config_load(path, config, error) : vyre_out_of_memory(error)) {
+    vyre_status status = !config ? vyre_out_of_memory(error)
+                         : copy  ? config_read(copy, config, error)
+                                 : config_load(path, config, error);
+    if (status) {
         log_error(error, path);
         free(config);
         return NULL;
     }
+    return config;
+}
+
+// A restart keeps the settings that were in force, whatever has become of their file.
+static struct config *load_first_config(const struct server *server, struct vyre_error *error) {
+    int fd = server->handover.config_fd;
+    FILE *copy = fd >= 0 ? fdopen(fd, "re") : NULL;
+    struct config *config = load_config(server->params->config_path, copy, error);
+    if (copy)
+        fclose(copy);
     return config;
 }
 
@@ -59,12 +71,15 @@ static struct vyre_engine_limits engine_limits(const struct config *config) {
 
 static void reload(struct server *server) {
     struct vyre_error error;
-    struct config *old = server->config, *config = load_config(server->params->config_path, &error);
+    struct config *old = server->config,
+                  *config = load_config(server->params->config_path, NULL, &error);
     if (!config) {
         log_warning("keeping the old settings");
         return;
     }
+    pthread_mutex_lock(&server->monitor.lock);
     server->config = config;
+    pthread_mutex_unlock(&server->monitor.lock);
     struct vyre_engine_limits limits = engine_limits(config);
     vyre_engine_set_limits(server->engine, &limits);
     tenants_reconfigure(server);
@@ -73,6 +88,16 @@ static void reload(struct server *server) {
         connection_unsettle(connection); // Its queue may have room now.
     connections_settle(server);
     log_info("reloaded the config");
+}
+
+void server_reload(struct server *server) {
+    if (server->ending.code || server->closed)
+        return;
+    service_reloading();
+    monitor_set_slow_call(&server->monitor, true);
+    reload(server);
+    monitor_set_slow_call(&server->monitor, false);
+    service_ready(server);
 }
 
 // --- Stopping
@@ -89,11 +114,6 @@ static void close_all(struct server *server) {
     service_close(server);
     uv_close((uv_handle_t *)&server->drain_timer, NULL);
     uv_close((uv_handle_t *)&server->next_turn, NULL);
-    for (size_t i = 0; i < VYRE_LEN(server->signals); i++) {
-        int number = server->signals[i].signum;
-        uv_close((uv_handle_t *)&server->signals[i], NULL);
-        signal(number, SIG_IGN); // One more must not turn a clean exit into a death.
-    }
     if (server->engine)
         vyre_engine_close(server->engine);
 }
@@ -113,45 +133,35 @@ static void close_soon(void *context) {
 static void drain(struct server *server) {
     service_stopping();
     uv_close((uv_handle_t *)&server->listener_poll, NULL);
+    pthread_mutex_lock(&server->monitor.lock);
     listener_close(&server->listener);
+    pthread_mutex_unlock(&server->monitor.lock);
     uv_timer_start(&server->drain_timer, on_drain_timer, server->config->drain_ns / 1000000, 0);
     vyre_engine_drain(server->engine, close_soon);
 }
 
+void server_describe_stop(struct vyre_error *why) {
+    vyre_fail(why, VYRE_E_DISCONNECTED,
+              "Connect again once it is back, and make your buffers again.",
+              "the daemon was stopped");
+}
+
 void server_stop(struct server *server, const char *news) {
-    if (server->ending.code) {
+    if (server->ending.code || server->closed) {
         close_soon(server);
         return;
     }
+    monitor_set_deadline(&server->monitor, server->config->drain_ns, false);
     log_info("%s", news);
-    vyre_fail(&server->ending, VYRE_E_DISCONNECTED,
-              "Connect again once it is back, and make your buffers again.",
-              "the daemon was stopped");
+    server_describe_stop(&server->ending);
     drain(server);
-}
-
-static void on_signal(uv_signal_t *handle, int number) {
-    struct server *server = handle->data;
-    if (number != SIGHUP) {
-        server_stop(server, "stopping");
-    } else if (!server->ending.code) {
-        service_reloading();
-        reload(server);
-        service_ready(server);
-    }
 }
 
 // --- The engine's callbacks
 
-static void on_lost(void *context) {
+static void on_lost(void *context, const char *cause) {
     struct server *server = context;
-    bool draining = server->ending.code != VYRE_OK;
-    vyre_fail(&server->ending, VYRE_E_DEVICE_LOST,
-              "Connect again once the daemon has been restarted, and make your buffers again.",
-              "the device was lost, and all buffers with it");
-    log_warning("%s; exiting, to be restarted", server->ending.cause);
-    if (!draining)
-        drain(server);
+    monitor_report_loss(&server->monitor, cause);
 }
 
 static void on_warning(void *context, const char *message) {
@@ -168,11 +178,17 @@ static void on_flush(void *context) {
 static void on_listener(uv_poll_t *poll, int status, int events) {
     (void)status, (void)events;
     struct server *server = poll->data;
-    for (int i = 0, socket; i < ACCEPTS_AT_ONCE; i++) {
-        if ((socket = listener_accept(&server->listener)) < 0)
+    // A new user's name may have to come from a directory server.
+    monitor_set_slow_call(&server->monitor, true);
+    for (int i = 0; i < ACCEPTS_AT_ONCE; i++) {
+        pthread_mutex_lock(&server->monitor.lock);
+        int socket = listener_accept(&server->listener);
+        pthread_mutex_unlock(&server->monitor.lock);
+        if (socket < 0)
             break;
         connection_open(server, socket);
     }
+    monitor_set_slow_call(&server->monitor, false);
 }
 
 // A connection takes two descriptors, and a tenant may have three quarters of all.
@@ -181,15 +197,6 @@ static size_t raise_file_limit(void) {
     getrlimit(RLIMIT_NOFILE, &limit);
     struct rlimit raised = {limit.rlim_max, limit.rlim_max};
     return (setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised : limit).rlim_cur / 8 * 3;
-}
-
-static void watch_signals(struct server *server) {
-    static const int numbers[VYRE_LEN(server->signals)] = {SIGTERM, SIGINT, SIGHUP};
-    for (size_t i = 0; i < VYRE_LEN(numbers); i++) {
-        uv_signal_init(&server->loop, &server->signals[i]);
-        server->signals[i].data = server;
-        uv_signal_start(&server->signals[i], on_signal, numbers[i]);
-    }
 }
 
 static void announce(const struct server *server) {
@@ -203,46 +210,47 @@ static void announce(const struct server *server) {
              server->listener.inherited ? "the service manager's socket" : server->params->socket);
 }
 
-// The socket comes first, so that clients who arrive while the device opens wait their turn.
 static vyre_status start(struct server *server, struct vyre_error *error) {
     const struct server_params *params = server->params;
-    vyre_status status = server->listener.inherited
-                             ? VYRE_OK
-                             : listener_open(&server->listener, params->socket,
-                                             (mode_t)server->config->socket_mode, error);
+    char *device = server->handover.device;
+    struct vyre_engine_params engine_params = {.device = *device ? device : params->device,
+                                               .cache_dir = params->cache_dir,
+                                               .limits = engine_limits(server->config),
+                                               .testing = params->testing,
+                                               .context = server,
+                                               .warn = on_warning,
+                                               .flush = on_flush,
+                                               .lost = on_lost};
+    vyre_status status = vyre_engine_create(&server->loop, &engine_params, &server->engine, error);
     if (status)
         return status;
-    struct vyre_engine_params engine = {.device = params->device,
-                                        .cache_dir = params->cache_dir,
-                                        .limits = engine_limits(server->config),
-                                        .testing = params->testing,
-                                        .context = server,
-                                        .warn = on_warning,
-                                        .flush = on_flush,
-                                        .lost = on_lost};
-    if ((status = vyre_engine_create(&server->loop, &engine, &server->engine, error)))
-        return status;
+    struct vyre_engine_stats stats;
+    vyre_engine_stats(server->engine, &stats);
+    pthread_mutex_lock(&server->monitor.lock);
+    snprintf(device, sizeof server->handover.device, "%s", stats.device->uuid);
+    pthread_mutex_unlock(&server->monitor.lock);
+
     if (uv_poll_init(&server->loop, &server->listener_poll, server->listener.socket) != 0)
         return vyre_out_of_memory(error);
     server->listener_poll.data = server;
     uv_poll_start(&server->listener_poll, UV_READABLE, on_listener);
     announce(server);
     service_ready(server);
+    monitor_watch(server);
     return VYRE_OK;
 }
 
 // Under a service manager they would otherwise wait on, and have it start the daemon again.
-static void disappoint_waiting(struct listener *listener, const struct vyre_error *failure) {
+static void disappoint_waiting(struct server *server, const struct vyre_error *failure) {
     struct vyre_error why;
     vyre_fail(&why, VYRE_E_NO_DAEMON, "Have its administrator read its log: `journalctl -u vyred`.",
               "the daemon could not start: %s", failure->cause);
-    for (int socket; listener->socket >= 0 && (socket = listener_accept(listener)) >= 0;)
-        turn_away(socket, &why);
-    listener_close(listener);
+    pthread_mutex_lock(&server->monitor.lock);
+    listener_turn_all_away(&server->listener, &why);
+    pthread_mutex_unlock(&server->monitor.lock);
 }
 
 static bool serve(struct server *server) {
-    watch_signals(server);
     service_open(server);
     uv_timer_init(&server->loop, &server->drain_timer);
     uv_idle_init(&server->loop, &server->next_turn);
@@ -252,39 +260,77 @@ static bool serve(struct server *server) {
     bool started = start(server, &error) == VYRE_OK;
     if (!started) {
         log_error(&error, NULL);
-        disappoint_waiting(&server->listener, &error);
+        if (server->handover.restarts) {
+            sleep(RESET_SECONDS);
+            monitor_report_loss(&server->monitor, "the device could not be opened again");
+        }
+        monitor_set_deadline(&server->monitor, server->config->drain_ns, true);
+        disappoint_waiting(server, &error);
         close_all(server);
     }
     uv_run(&server->loop, UV_RUN_DEFAULT);
 
+    monitor_detach(server);
     tenants_free(server);
     bool sound = vyre_engine_destroy(server->engine);
+    monitor_finish(server);
     uv_loop_close(&server->loop);
-    return started && sound && server->ending.code != VYRE_E_DEVICE_LOST;
+    return started && sound;
+}
+
+// Takes the socket from before a restart, or from a service manager, if there is one.
+static vyre_status adopt_socket(struct server *server, struct vyre_error *error) {
+    const struct handover *handover = &server->handover;
+    int socket = handover->socket;
+    bool is_own = socket >= 0 && !handover->inherited;
+    vyre_status status = socket < 0 ? service_take_socket(&socket, error) : VYRE_OK;
+    if (socket >= 0)
+        listener_adopt(&server->listener, socket, is_own ? server->params->socket : NULL,
+                       handover->inode);
+    return status;
+}
+
+// The socket comes first, so that clients who arrive while the device opens wait their turn.
+static vyre_status prepare(struct server *server, struct vyre_error *error) {
+    monitor_block_signals();
+    vyre_status status = server->listener.socket >= 0
+                             ? VYRE_OK
+                             : listener_open(&server->listener, server->params->socket,
+                                             (mode_t)server->config->socket_mode, error);
+    if (status)
+        return status;
+    int problem = uv_loop_init(&server->loop);
+    if (problem)
+        return vyre_fail(error, VYRE_E_LIMIT, "Raise the limit on open files.",
+                         "cannot start the event loop: %s", uv_strerror(problem));
+    return monitor_start(server, error);
 }
 
 bool server_run(const struct server_params *params) {
     signal(SIGPIPE, SIG_IGN);
     struct server server = {.params = params,
                             .listener.socket = -1,
+                            .monitor.lock = PTHREAD_MUTEX_INITIALIZER,
                             .most_connections_each = raise_file_limit(),
                             .started_ns = uv_hrtime()};
+    restart_resume(&server.handover);
+    if (server.handover.restarts)
+        service_restarting();
     struct vyre_error error;
-    int inherited;
-    if (service_take_socket(&inherited, &error)) {
+    if (adopt_socket(&server, &error)) {
         log_error(&error, NULL);
         return false;
     }
-    if (inherited >= 0)
-        listener_adopt(&server.listener, inherited);
-    if (!(server.config = load_config(params->config_path, &error))) {
-        disappoint_waiting(&server.listener, &error);
+    if (!(server.config = load_first_config(&server, &error))) {
+        disappoint_waiting(&server, &error);
         return false;
     }
-    int problem = uv_loop_init(&server.loop);
-    if (problem)
-        log_warning("cannot start the event loop: %s", uv_strerror(problem));
-    bool ok = !problem && serve(&server);
+    bool prepared = prepare(&server, &error) == VYRE_OK;
+    if (!prepared) {
+        log_error(&error, NULL);
+        disappoint_waiting(&server, &error);
+    }
+    bool ok = prepared && serve(&server);
     vyre_arena_free(&server.directory.arena);
     destroy_config(server.config);
     return ok;

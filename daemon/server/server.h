@@ -1,7 +1,9 @@
-// The running daemon. One thread, its loop's, owns everything here.
+// The running daemon. One thread, its loop's, owns everything here; monitor.h has the exceptions.
 #pragma once
 
 #include "daemon/server/listener.h"
+#include "daemon/server/monitor.h"
+#include "daemon/server/restart.h"
 #include "daemon/server/service.h"
 #include "daemon/server/tenant.h"
 #include "proto/pool.h"
@@ -9,10 +11,12 @@
 struct server_params {
     const char *socket, *device;
     const char *cache_dir, *config_path, *testing; // Each may be NULL.
+    // For a restart. NULL if the process is not the daemon's own: a lost device then ends it.
+    char *const *argv;
 };
 
-// Serves until a signal or the loss of the device. False, once it has logged why, if all did not
-// end well.
+// Serves until a signal. False, once it has logged why, if all did not end well. It does not return
+// if the device is lost, or if a stop runs out of time.
 bool server_run(const struct server_params *params);
 
 struct server {
@@ -24,7 +28,8 @@ struct server {
     struct listener listener;
     uv_poll_t listener_poll;
     struct service service;
-    uv_signal_t signals[3];
+    struct monitor monitor;
+    struct handover handover; // From before the last restart.
     uv_timer_t drain_timer;
     struct vyre_error ending; // Set once it takes no more requests: what clients will be told.
     bool closed;
@@ -48,8 +53,11 @@ struct server {
 
 // Logs `news`, takes no more requests, and closes once the jobs under way have had their time.
 void server_stop(struct server *server, const char *news);
+// What clients are told of that.
+void server_describe_stop(struct vyre_error *why);
+void server_reload(struct server *server);
 
-// "ready", "stalled" or "lost".
+// "ready" or "stalled".
 const char *server_health(const struct server *server);
 
 // Root, the daemon's own user, and the config's `admin_group`.

@@ -23,13 +23,10 @@ vyre_status service_take_socket(int *socket, struct vyre_error *error) {
     return VYRE_OK;
 }
 
-// This runs on the scheduler's own thread, so it stops if either that or the device does.
+// The daemon deals with a stall itself, so the watchdog is for when even that fails.
 static void feed_watchdog(uv_timer_t *timer) {
-    const struct server *server = timer->data;
-    if (vyre_engine_overdue_ns(server->engine) / 1000000 > uv_timer_get_repeat(timer))
-        log_warning("the device has stalled, so the watchdog goes unfed");
-    else
-        sd_notify(false, "WATCHDOG=1");
+    (void)timer;
+    sd_notify(false, "WATCHDOG=1");
 }
 
 // Buffers and jobs end with their connections, so only publications can be left.
@@ -78,6 +75,10 @@ void service_ready(struct server *server) {
 
 void service_reloading(void) {
     sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, uv_hrtime() / 1000);
+}
+
+void service_restarting(void) {
+    sd_notify(false, "STATUS=Restarting after the loss of the device\nWATCHDOG=1");
 }
 
 void service_stopping(void) {

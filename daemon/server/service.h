@@ -19,6 +19,7 @@ void service_close(struct server *server);
 // After starting, and again after each reload.
 void service_ready(struct server *server);
 void service_reloading(void);
+void service_restarting(void);
 void service_stopping(void);
 
 // Call whenever the daemon may have become idle. It counts `idle_exit` from now.

@@ -57,10 +57,11 @@ static json_t *describe_daemon(const struct server *server, bool sees_all, json_
     struct vyre_engine_stats stats;
     vyre_engine_stats(server->engine, &stats);
     const struct vyre_device_info *device = stats.device;
-    return json_pack("{ss sI ss s{so ss so ss sI sb sb ss*} sI s{sI sI sI sI}"
+    return json_pack("{ss sI sI ss s{so ss so ss sI sb sb ss*} sI s{sI sI sI sI}"
                      " s{sI sI sI sI sI sI sI sI sI sI} s{sI sI} s{sI sI} s{sI} s{sI sI} sb so so}",
         "version", VYRE_VERSION,
         "uptime_ns", AS_JSON(uv_hrtime() - server->started_ns),
+        "restarts", AS_JSON(server->handover.restarts),
         "health", server_health(server),
         "device",
             "name", json_text(device->name),

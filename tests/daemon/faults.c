@@ -1,8 +1,6 @@
 // Wild indices, endless loops, long jobs and a lost device.
 #include "tests/daemon/scene.h"
 
-#include <sys/wait.h>
-
 START_TEST(wild_indices_touch_nobody_else) {
     start(NULL, NULL);
     vyre_client *wild = test_daemon_connect(&vyred);
@@ -104,7 +102,7 @@ START_TEST(a_long_job_runs_as_short_submissions) {
 }
 END_TEST
 
-START_TEST(a_lost_device_fails_everything_and_the_daemon_exits) {
+START_TEST(a_lost_device_fails_everything_and_the_daemon_restarts) {
     start(NULL, "lose-device-after=30");
     vyre_client *idle = test_daemon_connect(&vyred), *busy = test_daemon_connect(&vyred);
     vyre_buffer *kept = new_buffer(idle, 4), *x = new_buffer(client, 4);
@@ -119,17 +117,14 @@ START_TEST(a_lost_device_fails_everything_and_the_daemon_exits) {
     ck_assert_int_eq(status, VYRE_E_DEVICE_LOST);
     ck_assert_status(vyre_wait(busy, under_way, VYRE_FOREVER, &error), VYRE_E_DEVICE_LOST);
 
-    int ending;
-    ck_assert_int_eq(waitpid(vyred.pid, &ending, 0), vyred.pid);
-    ck_assert(WIFEXITED(ending) && WEXITSTATUS(ending) == 1);
     uint32_t word;
     ck_assert_refused(vyre_buffer_read(kept, 0, &word, 4, &error), VYRE_E_DEVICE_LOST, "buffers");
     vyre_disconnect(idle);
     vyre_disconnect(busy);
     vyre_disconnect(client);
 
-    test_daemon_resume(&vyred, NULL);
     assert_works(client = test_daemon_connect(&vyred));
+    ck_assert_int_eq(test_status_number(client, "restarts"), 1);
 }
 END_TEST
 
@@ -155,7 +150,7 @@ Suite *test_suite(void) {
         an_endless_loop_ends_by_the_limit,
         an_endless_loop_ends_by_cancel_or_death,
         a_long_job_runs_as_short_submissions,
-        a_lost_device_fails_everything_and_the_daemon_exits,
+        a_lost_device_fails_everything_and_the_daemon_restarts,
         a_missing_device_is_never_replaced_by_another,
         NULL,
     };

@@ -34,8 +34,9 @@ static void on_warning(void *context, const char *message) {
     fprintf(stderr, "engine: %s\n", message);
 }
 
-static void on_lost(void *context) {
-    ((struct rig *)context)->lost = true;
+static void on_lost(void *context, const char *cause) {
+    (void)context;
+    ck_abort_msg("%s", cause);
 }
 
 void rig_start(struct rig *rig, const struct vyre_engine_params *params) {

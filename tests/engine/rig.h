@@ -36,7 +36,6 @@ struct rig {
     size_t user_count, buffer_count, executable_count;
     uint64_t completions;
     _Atomic unsigned warnings;
-    bool lost;
 };
 
 // `params` may be NULL. Its test setting is added to $VYRE_TESTING.

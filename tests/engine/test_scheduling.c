@@ -1,4 +1,4 @@
-// Slicing, passing, stopping, and the loss of the device.
+// Slicing, passing and stopping.
 #include "tests/engine/rig.h"
 
 #include <string.h>
@@ -42,7 +42,7 @@ START_TEST(every_group_runs_once_however_the_launch_is_cut) {
 }
 END_TEST
 
-static const char *const looms[] = {"", ",fallbacks", ",lose-device-after=40"};
+static const char *const looms[] = {"", ",fallbacks"};
 
 START_TEST(woven_chains_keep_their_order) {
     enum { LINKS = 50, JOBS = 30, N = 100 };
@@ -72,10 +72,9 @@ START_TEST(woven_chains_keep_their_order) {
     // One leaves while a weaver may be reading its job.
     rig_run_until(&rig, rig_stats(&rig).weaves || !rig_stats(&rig).jobs_queued);
     user_leave(&rig.users[0]);
-    bool loses = strstr(testing, "lose");
     for (int u = 1; u < RIG_MAX_USERS; u++) {
-        user_expect(&rig.users[u], rig.users[u].sent, loses ? VYRE_E_DEVICE_LOST : VYRE_OK);
-        ck_assert(loses || user_word(&rig.users[u], xs[u], N - 1) == want[u]);
+        user_expect(&rig.users[u], rig.users[u].sent, VYRE_OK);
+        ck_assert(user_word(&rig.users[u], xs[u], N - 1) == want[u]);
     }
     ck_assert_uint_gt(rig_stats(&rig).weaves, 0);
     rig_stop(&rig);
@@ -316,23 +315,6 @@ START_TEST(a_long_loop_gives_the_right_result_or_fails) {
 }
 END_TEST
 
-START_TEST(a_lost_device_fails_every_job) {
-    struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.testing = "lose-device-after=1"});
-    struct user *big = rig_user(&rig, NULL), *small = rig_user(&rig, NULL);
-    struct vyre_buffer *x = user_buffer(big, 4), *y = user_buffer(small, 4);
-    uint64_t running = start(big, slow, 60000000, x), queued = user_write(big, x, "abcd", 4);
-    user_expect(small, user_write(small, y, "abcd", 4), VYRE_E_DEVICE_LOST);
-    user_expect(big, running, VYRE_E_DEVICE_LOST);
-    user_expect(big, queued, VYRE_E_DEVICE_LOST);
-    rig_run_until(&rig, rig.lost);
-    ck_assert(rig_stats(&rig).lost);
-    user_buffer(small, 4);
-    user_expect(small, small->sent, VYRE_E_DEVICE_LOST);
-    rig_stop(&rig);
-}
-END_TEST
-
 static void on_drained(void *context) {
     uv_stop(&((struct rig *)context)->loop);
 }
@@ -365,7 +347,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, runaways_in_one_batch_meet_their_own_limits);
     tcase_add_test(tests, one_connections_jobs_in_a_batch_share_a_limit);
     tcase_add_test(tests, a_long_loop_gives_the_right_result_or_fails);
-    tcase_add_test(tests, a_lost_device_fails_every_job);
     tcase_add_test(tests, draining_waits_for_the_jobs_and_then_the_loop_sleeps);
     Suite *suite = suite_create("engine_scheduling");
     suite_add_tcase(suite, tests);

@@ -135,10 +135,6 @@ START_TEST(a_submission_that_cannot_be_recorded_loses_the_device) {
     arm(FAULT_COMMANDS, 1, false);
     ck_assert_status(run_something_new(&vyred, &error), VYRE_E_DEVICE_LOST);
     ck_assert(disarm());
-    int status;
-    ck_assert_int_eq(waitpid(vyred.pid, &status, 0), vyred.pid);
-    ck_assert(WIFEXITED(status) && WEXITSTATUS(status) == 1);
-    test_daemon_resume(&vyred, NULL);
     ck_assert_ok(run_something_new(&vyred, &error));
 }
 END_TEST

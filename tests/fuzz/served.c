@@ -20,12 +20,13 @@ void serve_here(const char *socket, const char *config_path) {
     params.socket = socket;
     params.config_path = config_path;
     params.testing = getenv("VYRE_TESTING");
+    monitor_block_signals(); // This thread must not take the daemon's either.
     if (pthread_create(&thread, NULL, serve, NULL) != 0)
         abort();
 }
 
 void stop_serving(void) {
-    raise(SIGTERM);
+    kill(getpid(), SIGTERM);
     pthread_join(thread, NULL);
 }
 

@@ -5,7 +5,7 @@ import os
 import socket
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +47,18 @@ class Manager:
         self.children.append(subprocess.Popen(list(map(str, command)), **options))
         return self.children[-1]
 
-    def start(self, config: str = "", *flags: str, **variables: str) -> subprocess.Popen[Any]:
+    def start(
+        self,
+        config: str = "",
+        *flags: str,
+        activated: bool = True,
+        program: Path = BIN / "vyred",
+        pass_fds: Sequence[int] = (),
+        **variables: str,
+    ) -> subprocess.Popen[Any]:
+        """Unless it is `activated`, the daemon makes its own socket in place of the manager's."""
         self.config.write_text(config)
-        command = [BIN / "vyred", "--config", self.config, "--cache-dir", self.folder / "cache"]
+        command = [program, "--config", self.config, "--cache-dir", self.folder / "cache"]
         command += ["--device", os.environ.get("VYRE_TEST_DEVICE", "cpu"), *flags]
         with self.log.open("w") as log:
             journal = os.fstat(log.fileno())
@@ -60,8 +69,13 @@ class Manager:
             }
             # What a sanitized build sets for Python would hide the daemon's own leaks.
             environment.pop("ASAN_OPTIONS", None)
-            options = {"stdin": self.listener, "stderr": log, "env": environment}
-            return self.spawn("sh", "-c", ACTIVATE, "sh", *command, **options)
+            options = {"stderr": log, "env": environment, "pass_fds": pass_fds}
+            if activated:
+                return self.spawn(
+                    "sh", "-c", ACTIVATE, "sh", *command, stdin=self.listener, **options
+                )
+            self.listener.close()
+            return self.spawn(*command, "--socket", self.path, **options)
 
     def hear(self, line: str) -> list[str]:
         """Waits for a notification that has this line, and gives all of its lines."""

@@ -8,9 +8,6 @@ import numpy as np
 from manager import PATIENCE, wait_until
 
 JOB = ("run", "add", "a=[1]", "b=[2]")
-LONG = f"""kernel long(x: out u32[1]) groups(60000000) {{
-    if {"exp(-" * 20}f32(global_id.x){")" * 20} == 2.0 {{ x[0] = 1 }}
-}}"""
 
 
 def is_connecting(manager):
@@ -68,24 +65,17 @@ def test_reloading_is_announced_and_the_journal_gets_priorities(manager):
     assert "<6>reloaded the config\n" in log and "<4>keeping the old settings\n" in log
 
 
-def test_the_watchdog_is_fed_until_the_device_stalls(manager):
-    config = "[tenant default]\ntime_limit = 1ms"
-    variables = {"WATCHDOG_USEC": "600000", "VYRE_TESTING": "no-slicing"}
-    manager.start(config, "--device", "cpu", **variables)
-    for _ in range(3):
-        manager.hear("WATCHDOG=1")
-    # Uncut, and with no loop to be stopped in, this holds the device for minutes.
-    program = manager.folder / "long.vyre"
-    program.write_text(LONG)
-    manager.ask("check", program)
-    manager.client("run", program)
-    wait_until(lambda: "watchdog goes unfed" in manager.log.read_text())
-    while select.select([manager.notifications], [], [], 0)[0]:
-        manager.notifications.recv(4096)
-    wait_until(lambda: manager.log.read_text().count("watchdog goes unfed") >= 4)
-    assert not select.select([manager.notifications], [], [], 0)[0]
+def test_the_watchdog_is_fed_after_a_stall_and_its_restart(manager):
+    testing = "stall-after=0,time-limit-ms=1,stall-ms=3000"
+    manager.start(WATCHDOG_USEC="3000000", VYRE_TESTING=testing)
+    manager.hear("READY=1")
+    manager.client(*JOB)
     wait_until(lambda: manager.status()["health"] == "stalled")
     assert "\nvyre_healthy 0\n" in manager.ask("metrics")
+    manager.hear("READY=1")
+    for _ in range(3):
+        manager.hear("WATCHDOG=1")
+    assert manager.status()["health"] == "ready"
 
 
 def test_an_idle_daemon_exits_only_when_it_holds_nothing(manager):
