@@ -1,5 +1,6 @@
 """Runs the GPU test from a bundle, on the CPU device, and sees that it notices what it should."""
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -112,7 +113,6 @@ def test_a_daemon_that_ignores_sigterm_is_killed(bundle, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "report"),
     [
-        ({"restarts": 1}, "restarted itself"),
         ({"health": "lost"}, "health is 'lost'"),
         ({"jobs": {"done": 0, "failed": 0, "queued": 1}}, "no job has ended"),
     ],
@@ -123,3 +123,17 @@ def test_a_bad_status_fails_though_no_client_does(bundle, change, report):
         daemon.read_status = lambda seconds: daemon.status.update(change)
         daemon.watch(lambda seconds: daemon.run("sleep", seconds), ["600"], 1)
     assert daemon.process.returncode == -signal.SIGKILL
+
+
+@pytest.mark.parametrize("fault", ["lose-device-after=1", "stall-after=1,stall-ms=500"])
+def test_a_restart_fails_though_no_client_does(bundle, monkeypatch, fault):
+    def ignore_failure(op):
+        with contextlib.suppress(Failure):
+            daemon.run(daemon.client, "selftest", op)
+        daemon.run("sleep", "600")
+
+    monkeypatch.setenv("VYRE_TESTING", fault)
+    # A request for the status may be cut off by the restart.
+    report = "restarted itself|did not give its status: "
+    with pytest.raises(Failure, match=report), on_cpu(bundle, seconds=30) as daemon:
+        daemon.watch(ignore_failure, ["add"], 1)

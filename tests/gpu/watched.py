@@ -121,7 +121,7 @@ class Daemon:
         self._check_deadline()
         self.read_status(self.setup.silence_seconds)
         status, now = self.status, time.monotonic()
-        if status.get("restarts"):
+        if status["restarts"]:
             raise Failure("the daemon restarted itself")
 
         # A CPU device may compile inside a launch, which then looks stalled.
