@@ -140,7 +140,7 @@ def test_a_tied_table_trains():
 
 
 def test_a_matmul_and_what_follows_it_are_parted_when_bindings_run_out():
-    x, y, c = random(400, 8), random(8, 400), random(400, 400)  # About ten bindings for each result.
+    x, y, c = random(400, 8), random(8, 400), random(400, 400)  # Each result takes ten bindings.
     product = vyre.array(x) @ vyre.array(y)
     results = [product * k + vyre.array(c) for k in (2, 3, 4)]
     vyre.evaluate(results)
