@@ -261,7 +261,8 @@ static int start(struct server *server) {
 
     prctl(PR_GET_PDEATHSIG, &monitor->parent_death_signal);
     monitor->sample.progress.asleep_bound_ns = UINT64_MAX;
-    monitor->attached = monitor->awake = monitor->loop_in_slow_call = true;
+    monitor->attached = true;
+    monitor_set_slow_call(monitor, true);
     return pthread_create(&monitor->thread, NULL, run, server);
 }
 

@@ -168,6 +168,23 @@ def test_it_gives_up_if_the_device_keeps_failing(manager, activated):
     assert manager.path.exists() == activated
 
 
+def test_clients_wait_while_the_device_cannot_be_opened_again(manager):
+    installed = Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json")
+    lavapipe = os.environ.get("VK_DRIVER_FILES") or next(installed, None)
+    if not lavapipe:
+        pytest.skip("lavapipe's manifest was not found")
+    driver = manager.folder / "driver.json"
+    driver.symlink_to(lavapipe)
+    start(manager, "lose-device-after=10", "", "--device", "cpu", VK_DRIVER_FILES=str(driver))
+    driver.unlink()
+    run_until_failure(manager)
+    waiting = manager.client(*JOB)
+    wait_until(lambda: "Fix: " in manager.log.read_text())
+    driver.symlink_to(lavapipe)
+    assert "[3.0]" in waiting.communicate(timeout=PATIENCE)[0]
+    assert manager.status()["restarts"] >= 2
+
+
 @pytest.mark.parametrize("fault", ["stall-after", "block-after"])
 def test_sigterm_ends_a_stalled_daemon_in_time(manager, fault):
     config = "[daemon]\ndrain_time = 500ms"
