@@ -31,7 +31,7 @@ struct vyre_note {
     uint32_t place;            // A BUFFER's first binding, or a SCALAR's place among the job's.
     uint32_t binding_count;    // A BUFFER's. Their windows follow each other, and do not overlap.
     struct vyre_word words[2]; // An EXTENT's low and high halves.
-    enum vyre_poll poll;       // Of a loop, with the work of one turn, in instructions.
+    enum vyre_poll poll;       // Of a loop or an atomic, with the instructions in one turn.
     uint32_t turn_cost;
     bool read, written; // Of memory.
 };
@@ -40,7 +40,15 @@ struct vyre_kernel_detail {
     const struct vyre_note *notes;     // For each instruction.
     const struct vyre_window *windows; // For each binding.
     bool checks_for_cuts;              // The driver may have cut one of its loops short.
+    bool polls_at_start;               // Each group looks for an order to stop before its work.
 };
+
+// Whether the atomics on this memory are loops that compare and swap, for want of an instruction.
+static inline bool vyre_atomics_loop(const struct vyre_instr *memory,
+                                     const struct vyre_target *target) {
+    return vyre_type_size(memory->type) < 4 ||
+           (memory->type == VYRE_F32 && !(target->atomic_float && memory->op == VYRE_OP_BUFFER));
+}
 
 // A loop polls after about this many instructions.
 enum { VYRE_POLL_PERIOD = 32768 };

@@ -54,9 +54,9 @@ struct vyre_region {
     bool read, written;
 };
 
-// The words of a job's control block. A loop that polls copies any order but 0 to the echo.
+// The words of a job's control block. A poll copies any order but 0 to the echo.
 enum { VYRE_CONTROL_ORDER, VYRE_CONTROL_STATUS, VYRE_CONTROL_ECHO, VYRE_CONTROL_WORDS };
-// An order is a bit that ends all loops, and above it the number of a roll call.
+// An order is a bit that stops the kernels, and above it the number of a roll call.
 enum { VYRE_ORDER_STOP = 1, VYRE_ORDER_CALL = 2 };
 // Bits that kernels set in its status word.
 enum { VYRE_STOPPED_BY_CANCEL = 1, VYRE_STOPPED_BY_DRIVER = 2 };

@@ -67,6 +67,8 @@ static void read_report(VkPhysicalDevice handle, struct report *r) {
         DEVICE_TYPE(SUBGROUP_SIZE_CONTROL_FEATURES_EXT));
     ask(r, VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME, &f->core, &f->atomics,
         DEVICE_TYPE(SHADER_ATOMIC_FLOAT_FEATURES_EXT));
+    ask(r, VK_AMD_DEVICE_COHERENT_MEMORY_EXTENSION_NAME, &f->core, &f->coherence,
+        DEVICE_TYPE(COHERENT_MEMORY_FEATURES_AMD));
 #ifdef VK_KHR_shader_bfloat16
     ask(r, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME, &f->core, &f->bfloat16,
         DEVICE_TYPE(SHADER_BFLOAT16_FEATURES_KHR));
@@ -220,6 +222,11 @@ static void choose_features(struct vyre_features *on, const struct vyre_features
         on->atomics.shaderBufferFloat32Atomics = has->atomics.shaderBufferFloat32Atomics;
         on->atomics.shaderBufferFloat32AtomicAdd = VK_TRUE;
     }
+    if (has->coherence.deviceCoherentMemory) {
+        enable(on, VK_AMD_DEVICE_COHERENT_MEMORY_EXTENSION_NAME, &on->coherence,
+               has->coherence.sType);
+        on->coherence.deviceCoherentMemory = VK_TRUE;
+    }
 #ifdef VK_KHR_shader_bfloat16
     if (can & VYRE_CAN_BFLOAT16) {
         enable(on, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME, &on->bfloat16, has->bfloat16.sType);
@@ -327,6 +334,7 @@ void vyre_adapter_probe(struct vyre_adapter *adapter, VkPhysicalDevice handle, u
     adapter->target = target_of(&report, adapter->can, info->is_cpu);
     adapter->subgroups_vary = report.subgroups.minSubgroupSize != report.subgroups.maxSubgroupSize;
     adapter->timestamps_block = report.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
+    adapter->compiles_on_launch = report.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
     adapter->uploads_on_submit = report.v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY;
     adapter->max_allocation = report.v11.maxMemoryAllocationSize;
     adapter->import_alignment = report.host.minImportedHostPointerAlignment;

@@ -33,6 +33,7 @@ struct vyre_features {
     VkPhysicalDeviceRobustness2FeaturesEXT robustness;
     VkPhysicalDeviceSubgroupSizeControlFeaturesEXT subgroups;
     VkPhysicalDeviceShaderAtomicFloatFeaturesEXT atomics;
+    VkPhysicalDeviceCoherentMemoryFeaturesAMD coherence;
 #ifdef VK_KHR_shader_bfloat16
     VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat16;
 #endif
@@ -57,8 +58,9 @@ struct vyre_adapter {
     const char *matrices_lack;     // Why it has no cooperative matrices, or NULL.
     bool subgroups_vary;           // A pipeline must ask for the size that it needs.
 
-    bool timestamps_block;  // Reading one waits for the whole device.
-    bool uploads_on_submit; // The code of a new pipeline goes to the device with a submission.
+    bool timestamps_block;   // Reading one waits for the whole device.
+    bool uploads_on_submit;  // The code of a new pipeline goes to the device with a submission.
+    bool compiles_on_launch; // The driver makes machine code during a pipeline's first launch.
 
     uint32_t family, timestamp_bits;
     uint32_t processors;        // Multiprocessors, compute units or cores. It may be a guess.

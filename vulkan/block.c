@@ -5,24 +5,35 @@
 
 #define LOCAL VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 #define MAPPED (VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT)
+#define UNCACHED \
+    (VK_MEMORY_PROPERTY_DEVICE_COHERENT_BIT_AMD | VK_MEMORY_PROPERTY_DEVICE_UNCACHED_BIT_AMD)
 #define HOST_HANDLE VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
 
-// For each kind, the best properties and then the least.
-static const VkMemoryPropertyFlags wishes[VYRE_MEMORY_KINDS][2] = {
-    [VYRE_MEMORY_DEVICE] = {LOCAL, 0},
-    [VYRE_MEMORY_ARGUMENTS] = {LOCAL | MAPPED, MAPPED},
-    [VYRE_MEMORY_HOST] = {MAPPED | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, MAPPED},
+// For each kind, the properties to look for, best first. On AMD's GPUs, a running kernel sees the
+// host's writes only in memory that bypasses the L2 cache.
+static const struct {
+    VkMemoryPropertyFlags choices[4];
+    unsigned count;
+} preferences[VYRE_MEMORY_KINDS] = {
+    [VYRE_MEMORY_DEVICE] = {{LOCAL, 0}, 2},
+    [VYRE_MEMORY_ARGUMENTS] = {{LOCAL | MAPPED | UNCACHED, MAPPED | UNCACHED, LOCAL | MAPPED,
+                                MAPPED},
+                               4},
+    [VYRE_MEMORY_HOST] = {{MAPPED | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, MAPPED}, 2},
 };
 
 // Drivers list plainer types first, so the first match does not waste the mappable part of a GPU.
-static bool find_type(const struct vyre_device *device, enum vyre_memory_kind kind,
-                      uint32_t allowed, uint32_t *type) {
-    const VkPhysicalDeviceMemoryProperties *memory = &device->adapter.memory;
-    for (int rank = 0; rank < 2; rank++) {
-        VkMemoryPropertyFlags wish = wishes[kind][rank];
-        for (*type = 0; *type < memory->memoryTypeCount; ++*type)
-            if ((allowed >> *type & 1) && (memory->memoryTypes[*type].propertyFlags & wish) == wish)
+bool vyre_find_memory_type(const struct vyre_adapter *adapter, enum vyre_memory_kind kind,
+                           uint32_t allowed, uint32_t *type) {
+    const VkPhysicalDeviceMemoryProperties *memory = &adapter->memory;
+    VkMemoryPropertyFlags barred = adapter->features.coherence.deviceCoherentMemory ? 0 : UNCACHED;
+    for (unsigned rank = 0; rank < preferences[kind].count; rank++) {
+        VkMemoryPropertyFlags wanted = preferences[kind].choices[rank];
+        for (*type = 0; *type < memory->memoryTypeCount; ++*type) {
+            VkMemoryPropertyFlags has = memory->memoryTypes[*type].propertyFlags;
+            if ((allowed >> *type & 1) && (has & wanted) == wanted && !(has & barred))
                 return true;
+        }
     }
     return false;
 }
@@ -68,7 +79,8 @@ static VkResult back(struct vyre_device *device, struct vyre_block *block,
                                    .pNext = block->imported ? &import : NULL,
                                    .allocationSize = block->imported ? block->size : needs.size};
     if (needs.size > memory.allocationSize ||
-        !find_type(device, kind, allowed & needs.memoryTypeBits, &memory.memoryTypeIndex))
+        !vyre_find_memory_type(&device->adapter, kind, allowed & needs.memoryTypeBits,
+                               &memory.memoryTypeIndex))
         return VK_ERROR_FEATURE_NOT_PRESENT;
     result = vkAllocateMemory(device->handle, &memory, NULL, &block->memory);
     if (result != VK_SUCCESS)

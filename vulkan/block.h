@@ -7,8 +7,8 @@
 // Whatever the host can map is coherent.
 enum vyre_memory_kind {
     VYRE_MEMORY_DEVICE,
-    // Mapped, and on the device if possible: only there does a running kernel see the host's
-    // writes. The host's reads are slow.
+    // Mapped, so that a running kernel sees the host's writes: on NVIDIA's GPUs that needs the
+    // device's own memory, and on AMD's uncached memory. The host's reads are slow.
     VYRE_MEMORY_ARGUMENTS,
     VYRE_MEMORY_HOST, // Mapped, and cached if possible.
     VYRE_MEMORY_KINDS
@@ -21,6 +21,10 @@ struct vyre_block {
     char *bytes; // Or NULL, if the host cannot reach it.
     bool imported;
 };
+
+// The best of the memory types whose bits are set in `allowed`, or false if none will do.
+bool vyre_find_memory_type(const struct vyre_adapter *adapter, enum vyre_memory_kind kind,
+                           uint32_t allowed, uint32_t *type);
 
 // What it holds at first is unspecified.
 vyre_status vyre_block_allocate(struct vyre_device *device, enum vyre_memory_kind kind,

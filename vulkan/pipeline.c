@@ -126,8 +126,49 @@ vyre_status vyre_pipeline_create(struct vyre_device *device,
     return vyre_vk_check(result, "making a pipeline", error);
 }
 
-void vyre_pipeline_destroy(const struct vyre_device *device, struct vyre_pipeline *pipeline) {
+static VkResult launch_no_groups(const struct vyre_device *device, VkCommandPool pool,
+                                 const struct vyre_pipeline *pipeline) {
+    VkCommandBufferAllocateInfo allocation = {.sType =
+                                                  VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+                                              .commandPool = pool,
+                                              .commandBufferCount = 1};
+    VkCommandBufferBeginInfo begin = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
+    VkCommandBuffer buffer;
+    VkSubmitInfo submit = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                           .commandBufferCount = 1,
+                           .pCommandBuffers = &buffer};
+    VkResult result = vkAllocateCommandBuffers(device->handle, &allocation, &buffer);
+    if (result == VK_SUCCESS)
+        result = vkBeginCommandBuffer(buffer, &begin);
+    if (result != VK_SUCCESS)
+        return result;
+    vkCmdBindPipeline(buffer, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline->handle);
+    vkCmdDispatch(buffer, 0, 0, 0);
+    result = vkEndCommandBuffer(buffer);
+    if (result == VK_SUCCESS)
+        result = vkQueueSubmit(device->queues[0], 1, &submit, VK_NULL_HANDLE);
+    return result == VK_SUCCESS ? vkQueueWaitIdle(device->queues[0]) : result;
+}
+
+vyre_status vyre_pipeline_finish_compiling(struct vyre_device *device,
+                                           const struct vyre_pipeline *pipeline,
+                                           struct vyre_error *error) {
+    if (!device->adapter.compiles_on_launch)
+        return VYRE_OK;
+    VkCommandPoolCreateInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
+                                    .queueFamilyIndex = device->adapter.family};
+    VkCommandPool pool = VK_NULL_HANDLE;
+    VkResult result = vkCreateCommandPool(device->handle, &info, NULL, &pool);
+    if (result == VK_SUCCESS)
+        result = launch_no_groups(device, pool, pipeline);
+    vkDestroyCommandPool(device->handle, pool, NULL);
+    return vyre_vk_check(result, "compiling a pipeline", error);
+}
+
+void vyre_pipeline_destroy(struct vyre_device *device, struct vyre_pipeline *pipeline) {
+    exclude_submissions(device); // Its code may not have been sent yet.
     vkDestroyPipeline(device->handle, pipeline->handle, NULL);
+    allow_submissions(device);
     vkDestroyPipelineLayout(device->handle, pipeline->layout, NULL);
     vkDestroyDescriptorSetLayout(device->handle, pipeline->set_layout, NULL);
     *pipeline = (struct vyre_pipeline){0};

@@ -33,7 +33,12 @@ struct vyre_pipeline_params {
 vyre_status vyre_pipeline_create(struct vyre_device *device,
                                  const struct vyre_pipeline_params *params,
                                  struct vyre_pipeline *pipeline, struct vyre_error *error);
-void vyre_pipeline_destroy(const struct vyre_device *device, struct vyre_pipeline *pipeline);
+// Some drivers leave most of their compiling to a pipeline's first launch. On those, this launches
+// no groups of it and waits. Nothing else may be using the device's queues.
+vyre_status vyre_pipeline_finish_compiling(struct vyre_device *device,
+                                           const struct vyre_pipeline *pipeline,
+                                           struct vyre_error *error);
+void vyre_pipeline_destroy(struct vyre_device *device, struct vyre_pipeline *pipeline);
 
 static inline VkDescriptorType vyre_descriptor_type(const struct vyre_layout *shape, uint32_t i) {
     return i < shape->storage_count ? VK_DESCRIPTOR_TYPE_STORAGE_BUFFER

@@ -1,26 +1,40 @@
-// A process that compiles shaders, so that a crash or a hang costs one compile and no more.
+// A process that runs shaderc and the driver's compiler. Neither can be interrupted, so each
+// compile goes where a crash, a hang or a need for much memory costs that compile and no more.
 #pragma once
 
-#include "ir/base/string.h"
+#include "daemon/engine/tuning.h"
+#include "vulkan/pipeline.h"
 
-#include <stdint.h>
 #include <sys/types.h>
-#include <vyre/error.h>
 
-// It belongs to one thread at a time, and starts zeroed but for the first three.
+// It starts zeroed but for the first two, and belongs to one thread at a time.
 struct child {
-    int stop_fd; // Once this is readable, every compile gives up.
-    uint64_t time_limit_ns;
-    bool optimize;
+    const struct tuning *tuning;
+    const struct vyre_device_params *device;
+
+    // Any thread may set these two.
+    atomic_bool must_stop;  // Every compile gives up.
+    atomic_bool must_yield; // A compile gives up once it has run for `quick_compile_ns`.
 
     pid_t pid; // Or 0.
     int socket;
 };
 
-// Starts it if it is not running. It warms up by itself.
+// Starts zeroed, and is to be freed whether or not the compile succeeds.
+struct compiled {
+    struct vyre_string spirv;
+    struct vyre_string saved; // With this, the daemon makes the pipeline without compiling it.
+};
+
+// Starts it if it is not running. It dies with the thread that started it.
 bool child_start(struct child *child);
 void child_kill(struct child *child);
 
-// Blocks. `spirv` starts empty, and is to be freed whether or not this succeeds.
-vyre_status child_compile(struct child *child, const char *glsl, struct vyre_string *spirv,
-                          struct vyre_error *error);
+// Blocks. Without a `layout`, only shaderc runs. A compile that was told to give up fails with
+// VYRE_E_CANCELLED.
+vyre_status child_compile(struct child *child, const char *glsl, const struct vyre_layout *layout,
+                          struct compiled *out, struct vyre_error *error);
+// The result borrows from `compiled`.
+struct vyre_pipeline_params compiled_params(const struct compiled *compiled,
+                                            struct vyre_layout layout);
+void compiled_free(struct compiled *compiled);

@@ -1,173 +1,129 @@
-// Hands chores to threads: the account with the fewest running goes first, and none gets them all.
+// Decides which worker gets which chore.
 #include "daemon/engine/core.h"
 
-#include "vulkan/shader.h"
+#define MAX_SMALL_BYTES (128 << 10)
 
-#include <sys/eventfd.h>
-#include <unistd.h>
-
-// Fewer cores than this are better spent on the first request than on warming every child.
-#define CORES_TO_WARM_ALL 8
-
-static void warm_up(struct worker *worker) {
-    struct vyre_engine *engine = worker->crew->engine;
-    if (worker != worker->crew->workers) {
-        if (worker->crew->size >= CORES_TO_WARM_ALL)
-            child_start(&worker->child);
-        return;
-    }
-    disk_trim(&engine->disk);
-    // A GPU's driver loads its own compiler for the first pipeline.
-    struct vyre_string spirv = {0};
-    if (!engine->target.is_cpu &&
-        child_compile(&worker->child, vyre_glsl_idle, &spirv, NULL) == VYRE_OK) {
-        struct vyre_pipeline pipeline = {0};
-        struct vyre_pipeline_params params = {.spirv = spirv.text, .spirv_size = spirv.length};
-        vyre_pipeline_create(engine->device, &params, &pipeline, NULL);
-        vyre_pipeline_destroy(engine->device, &pipeline);
-    }
-    vyre_string_free(&spirv);
+static struct chore *first_of(const struct list *queue) {
+    return OWNER(queue->first, struct chore, link);
 }
 
-static void *work(void *argument) {
-    struct worker *worker = argument;
-    struct crew *crew = worker->crew;
-    warm_up(worker);
-    pthread_mutex_lock(&crew->lock);
-    while (!crew->stopping) {
-        if (!worker->chore || worker->finished) {
-            pthread_cond_wait(&worker->wake, &crew->lock);
-            continue;
-        }
-        struct chore *chore = worker->chore;
-        pthread_mutex_unlock(&crew->lock);
-        chore->run(chore, &worker->child);
-        pthread_mutex_lock(&crew->lock);
-        worker->finished = true;
-        uv_async_send(&crew->engine->wake);
-    }
-    pthread_mutex_unlock(&crew->lock);
-    return NULL;
+static struct list *queue_of(const struct chore *chore) {
+    struct docket *docket = &chore->account->docket;
+    return chore->is_large ? &docket->large : &docket->small;
 }
 
-vyre_status crew_create(struct crew *crew, struct vyre_engine *engine, struct vyre_error *error) {
-    *crew = (struct crew){.engine = engine,
-                          .size = VYRE_MIN(VYRE_MAX(uv_available_parallelism(), 3), CREW_MAX),
-                          .lock = PTHREAD_MUTEX_INITIALIZER,
-                          .stop_fd = eventfd(0, EFD_CLOEXEC)};
-    if (crew->stop_fd < 0)
-        return vyre_fail(error, VYRE_E_LIMIT, "Raise the limit on open files.",
-                         "the engine could not open a descriptor");
-    for (uint32_t i = 0; i < crew->size; i++)
-        crew->workers[i] = (struct worker){
-            .crew = crew, .child = {.stop_fd = crew->stop_fd}, .wake = PTHREAD_COND_INITIALIZER};
-    child_start(&crew->workers[0].child);
-    return VYRE_OK;
-}
-
-static bool compiles(struct child *child, const char *probe) {
-    struct vyre_string spirv = {0};
-    vyre_status status = child_compile(child, probe, &spirv, NULL);
-    vyre_string_free(&spirv);
-    return status == VYRE_OK;
-}
-
-// Leaves in the target only what the shader compiler can do too.
-static void fit_target(struct vyre_engine *engine, struct child *child) {
-    struct vyre_target *target = &engine->target;
-    target->bfloat16 = target->bfloat16 && compiles(child, vyre_glsl_probe_bfloat16);
-    target->bf16_matrices &= target->bfloat16;
-    engine->stats.matrices_lack = engine->device->adapter.matrices_lack;
-    if (target->matrix_size && !compiles(child, vyre_glsl_probe_matrices)) {
-        target->f16_matrices = target->bf16_matrices = false;
-        engine->stats.matrices_lack = "this build's shaderc is too old for cooperative matrices";
-    }
-}
-
-vyre_status crew_start(struct crew *crew, struct vyre_error *error) {
-    struct vyre_engine *engine = crew->engine;
-    for (uint32_t i = 0; i < crew->size; i++) {
-        crew->workers[i].child.time_limit_ns = engine->tuning.compile_limit_ns;
-        crew->workers[i].child.optimize = engine->tuning.optimize;
-    }
-    fit_target(engine, &crew->workers[0].child);
-
-    for (uint32_t i = 0; i < crew->size; i++) {
-        struct worker *worker = &crew->workers[i];
-        vyre_status status = engine_start_thread(&worker->thread, work, worker, error);
-        if (status != VYRE_OK)
-            return status;
-        worker->started = true;
-    }
-    return VYRE_OK;
-}
-
-void crew_abort(struct crew *crew) {
-    eventfd_write(crew->stop_fd, 1);
-}
-
-void crew_destroy(struct crew *crew) {
-    if (!crew->engine || crew->stop_fd < 0)
-        return;
-    crew_abort(crew);
-    pthread_mutex_lock(&crew->lock);
-    crew->stopping = true;
-    pthread_mutex_unlock(&crew->lock);
-    for (struct worker *worker = crew->workers; worker < crew->workers + crew->size; worker++) {
-        pthread_cond_signal(&worker->wake);
-        if (worker->started)
-            pthread_join(worker->thread, NULL);
-        child_kill(&worker->child);
-    }
-    close(crew->stop_fd);
+static void enqueue(struct crew *crew, struct chore *chore, bool first) {
+    struct docket *docket = &chore->account->docket;
+    struct list *queue = queue_of(chore);
+    list_insert(queue, first ? NULL : queue->last, &chore->link);
+    crew->queued_compiles += chore->needs_child;
+    if (docket->queued++ == 0)
+        list_append(&crew->dockets, &docket->link);
 }
 
 static void dequeue(struct crew *crew, struct chore *chore) {
     struct docket *docket = &chore->account->docket;
-    list_remove(&docket->queue, &chore->link);
+    list_remove(queue_of(chore), &chore->link);
+    crew->queued_compiles -= chore->needs_child;
     list_remove(&crew->dockets, &docket->link);
     if (--docket->queued)
         list_append(&crew->dockets, &docket->link);
 }
 
-static struct docket *next_docket(const struct crew *crew) {
-    struct docket *best = NULL;
+// For the reserved worker: the smallest of the accounts' next small chores.
+static struct chore *smallest_chore(const struct crew *crew) {
+    struct chore *best = NULL;
     EACH (docket, &crew->dockets, struct docket, link) {
-        if (docket->running < (best ? best->running : crew->size - 1))
-            best = docket;
+        struct chore *chore = first_of(&docket->small);
+        if (chore && (!best || chore->size < best->size))
+            best = chore;
     }
     return best;
 }
 
-// The first workers get most of the chores, so that the others seldom need a child.
-static void dispatch(struct crew *crew) {
-    for (struct worker *worker = crew->workers; worker < crew->workers + crew->size; worker++) {
-        struct docket *docket = worker->chore ? NULL : next_docket(crew);
-        if (!docket)
-            continue;
-        struct chore *chore = OWNER(docket->queue.first, struct chore, link);
-        dequeue(crew, chore);
-        docket->running++;
-        crew->running++;
-        grants_open(worker, chore);
-        pthread_mutex_lock(&crew->lock);
-        worker->chore = chore;
-        pthread_mutex_unlock(&crew->lock);
-        pthread_cond_signal(&worker->wake);
+// The large one, since no other worker would take it; but only what this one can start at once.
+static struct chore *next_of(const struct docket *docket, const struct worker *worker) {
+    struct chore *large = first_of(&docket->large), *small = first_of(&docket->small);
+    if (large && (worker->child_state != CHILD_ABSENT || !large->needs_child))
+        return large;
+    return small && (worker->child_state == CHILD_READY || !small->needs_child) ? small : NULL;
+}
+
+// For the other workers: a chore of the account that has the fewest running.
+static struct chore *fairest_chore(const struct crew *crew, const struct worker *worker) {
+    struct chore *best = NULL;
+    EACH (docket, &crew->dockets, struct docket, link) {
+        struct chore *chore = next_of(docket, worker);
+        if (chore && (!best || docket->running < best->account->docket.running))
+            best = chore;
     }
+    return best;
+}
+
+static void run(struct worker *worker, struct chore *chore) {
+    struct crew *crew = worker->crew;
+    dequeue(crew, chore);
+    chore->account->docket.running++;
+    crew->running++;
+    chore->unfinished = false;
+    grants_open(worker, chore);
+    worker->chore = chore;
+    worker->state = WORKER_RUNNING;
+    pthread_cond_signal(&worker->wake);
+}
+
+static void start_child(struct worker *worker) {
+    worker->crew->starting++;
+    worker->state = WORKER_STARTING_CHILD;
+    pthread_cond_signal(&worker->wake);
+}
+
+// Starting a child takes longer than most compiles. So no chore is tied to a worker that has none:
+// the chore stays queued for whichever is ready first.
+static void give_work(struct worker *worker) {
+    struct crew *crew = worker->crew;
+    bool reserved = worker == crew->workers, has_child = worker->child_state != CHILD_ABSENT;
+    struct chore *chore = !reserved   ? fairest_chore(crew, worker)
+                          : has_child ? smallest_chore(crew)
+                                      : NULL;
+    worker->child.must_yield = false;
+    if (chore)
+        run(worker, chore);
+    else if (!has_child && (reserved || crew->starting < crew->queued_compiles))
+        start_child(worker);
+}
+
+// Size does not tell all, so a slow compile leaves the reserved worker to anyone who waits for it.
+static bool holds_others_up(const struct crew *crew, const struct chore *running) {
+    EACH (docket, &crew->dockets, struct docket, link) {
+        const struct chore *waiting = first_of(&docket->small);
+        if (waiting && (waiting->account != running->account || waiting->size < running->size))
+            return true;
+    }
+    return false;
+}
+
+// The first workers get most of the chores, so that the others seldom need a child.
+void crew_dispatch(struct crew *crew) {
+    pthread_mutex_lock(&crew->lock);
+    for (struct worker *worker = crew->workers; worker < crew->workers + crew->size; worker++)
+        if (worker->state == WORKER_IDLE)
+            give_work(worker);
+    pthread_mutex_unlock(&crew->lock);
+    struct worker *reserved = crew->workers;
+    if (reserved->chore && !reserved->chore->abandoned)
+        reserved->child.must_yield = holds_others_up(crew, reserved->chore);
 }
 
 void crew_submit(struct crew *crew, struct chore *chore, struct vyre_account *account) {
-    struct docket *docket = &account->docket;
     chore->account = account_ref(account);
-    list_append(&docket->queue, &chore->link);
-    if (docket->queued++ == 0)
-        list_append(&crew->dockets, &docket->link);
-    dispatch(crew);
+    chore->is_large |= chore->size > MAX_SMALL_BYTES;
+    enqueue(crew, chore, false);
+    crew_dispatch(crew);
 }
 
-bool crew_withdraw(struct crew *crew, struct chore *chore) {
-    if (!chore->account || !list_has(&chore->account->docket.queue, &chore->link))
+static bool withdraw(struct crew *crew, struct chore *chore) {
+    if (!chore->account || chore->worker)
         return false;
     dequeue(crew, chore);
     vyre_account_release(chore->account);
@@ -175,35 +131,52 @@ bool crew_withdraw(struct crew *crew, struct chore *chore) {
     return true;
 }
 
+bool crew_abandon(struct crew *crew, struct chore *chore) {
+    if (chore->worker)
+        chore->worker->child.must_yield = chore->abandoned = true;
+    return withdraw(crew, chore);
+}
+
 void crew_adopt(struct crew *crew, struct chore *chore, struct vyre_account *account) {
     if (chore->account && account->docket.queued + 1 < chore->account->docket.queued &&
-        crew_withdraw(crew, chore))
+        withdraw(crew, chore))
         crew_submit(crew, chore, account);
 }
 
+static void take_back(struct worker *worker) {
+    struct crew *crew = worker->crew;
+    struct chore *chore = worker->chore;
+    struct vyre_account *account = chore->account;
+    grants_close(chore);
+    account->docket.running--;
+    crew->running--;
+    worker->chore = NULL;
+    chore->worker = NULL;
+    if (chore->unfinished && !chore->abandoned && !worker->child.must_stop) {
+        chore->is_large |= chore->needs_child;
+        chore->needs_child = true;
+        enqueue(crew, chore, true);
+        return;
+    }
+    chore->account = NULL;
+    chore->done(chore);
+    vyre_account_release(account);
+    engine_wake_blocked(crew->engine);
+}
+
 void crew_collect(struct crew *crew) {
-    if (!crew->running)
+    if (!crew->running && !crew->starting)
         return;
     for (struct worker *worker = crew->workers; worker < crew->workers + crew->size; worker++) {
         pthread_mutex_lock(&crew->lock);
         grants_answer(worker);
-        struct chore *chore = worker->finished ? worker->chore : NULL;
-        if (chore) {
-            worker->chore = NULL;
-            worker->finished = false;
-        }
+        bool finished = worker->state == WORKER_FINISHED;
+        worker->state = finished ? WORKER_IDLE : worker->state;
         pthread_mutex_unlock(&crew->lock);
-        if (!chore)
-            continue;
-
-        struct vyre_account *account = chore->account;
-        grants_close(chore);
-        account->docket.running--;
-        crew->running--;
-        chore->account = NULL;
-        chore->done(chore);
-        vyre_account_release(account);
-        engine_wake_blocked(crew->engine);
+        if (finished && worker->chore)
+            take_back(worker);
+        else if (finished)
+            crew->starting--;
     }
-    dispatch(crew);
+    crew_dispatch(crew);
 }

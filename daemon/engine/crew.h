@@ -1,4 +1,7 @@
 // The threads that plan and compile, shared fairly between accounts. Each has a compile child.
+//
+// The first worker is reserved for small chores, so that no amount of large ones can keep a small
+// one waiting. The others take any.
 #pragma once
 
 #include "daemon/engine/child.h"
@@ -13,57 +16,83 @@
 struct chore {
     void (*run)(struct chore *chore, struct child *child); // On one of the threads.
     void (*done)(struct chore *chore);                     // Then on the loop.
+    uint64_t size;                                         // Its input, as bytes of GLSL.
+    // The first `run` may not use the child. It sets this if it has to, and a later one sets it if
+    // the child was told to give up. The chore then runs again, unless nobody wants it any more.
+    bool unfinished;
 
     struct vyre_account *account; // From crew_submit() until it is done or withdrawn.
-    struct link link;             // In that account's queue, until it starts.
-    struct worker *worker;        // While it runs.
-    struct vyre_meter meter;      // For what `run` allocates. The account pays until it is done.
+    struct link link;             // In one of that account's queues, until it starts.
+    bool is_large;                // By its size, or because it has proved slow.
+    bool needs_child, abandoned;
+    struct worker *worker;   // While it runs.
+    struct vyre_meter meter; // For what `run` allocates. The account pays until it is done.
 };
 
 // An account's chores.
 struct docket {
     struct link link; // Among the crew's, while any are queued.
-    struct list queue;
+    struct list small, large;
     uint32_t queued, running;
 };
+
+// The loop takes a worker out of WORKER_IDLE and back. Its thread does the step in between.
+enum worker_state { WORKER_IDLE, WORKER_STARTING_CHILD, WORKER_RUNNING, WORKER_FINISHED };
+
+// A child that has failed to start, perhaps because the device is full, gets only the compiles that
+// the reserved worker would not take. They try again, and their clients learn the cause.
+enum child_state { CHILD_ABSENT, CHILD_FAILED, CHILD_READY };
 
 struct worker {
     struct crew *crew;
     struct child child;
     pthread_t thread;
     bool started;
-    struct chore *chore; // The loop sets and clears this...
-    bool finished;       // ...and the thread this, both under the lock.
-    size_t wanted;       // Bytes that the thread waits to be granted, also under the lock.
+    struct chore *chore;
+
+    // Under the crew's lock.
+    enum worker_state state;
+    enum child_state child_state;
+    size_t wanted; // Bytes that the thread waits to be granted.
     struct vyre_error refusal;
     pthread_cond_t wake;
 };
 
 struct crew {
     struct vyre_engine *engine;
+    struct vyre_device_params device;
     struct worker workers[CREW_MAX];
-    uint32_t size, running;
+    uint32_t size;
+    uint32_t running, starting; // Workers that have a chore, and those that start their child.
+    uint32_t queued_compiles;   // Queued chores that need a child.
     struct list dockets;
     pthread_mutex_t lock;
-    int stop_fd;
     bool stopping;
 };
 
-// Starts the first child, which warms up while the device opens. Destroy it even if this fails.
-vyre_status crew_create(struct crew *crew, struct vyre_engine *engine, struct vyre_error *error);
+// --- workers.c
+
+// Starts the first child, which warms up while the device opens.
+void crew_create(struct crew *crew, struct vyre_engine *engine,
+                 const struct vyre_device_params *device);
 // Once the device is open.
 vyre_status crew_start(struct crew *crew, struct vyre_error *error);
-// Makes the compiles that are under way fail soon.
+// Makes the compiles that are under way, and all later ones, fail soon.
 void crew_abort(struct crew *crew);
 void crew_destroy(struct crew *crew);
 
+// --- crew.c
+
 void crew_submit(struct crew *crew, struct chore *chore, struct vyre_account *account);
-// Takes back a chore that has not started; false if it has.
-bool crew_withdraw(struct crew *crew, struct chore *chore);
+// Nobody wants the chore any more. True if it had not started, and has been taken back. Otherwise
+// it is cut short if it takes long, and `done` is still called.
+bool crew_abandon(struct crew *crew, struct chore *chore);
 // `account` needs the chore too: it moves to that queue if it would start sooner there.
 void crew_adopt(struct crew *crew, struct chore *chore, struct vyre_account *account);
 // Calls `done` for the chores that have run, and answers those that ask for memory.
 void crew_collect(struct crew *crew);
+// Gives work to the workers that are idle.
+void crew_dispatch(struct crew *crew);
 
 // --- grants.c
 

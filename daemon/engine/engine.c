@@ -106,10 +106,10 @@ static vyre_status start(struct vyre_engine *engine, struct vyre_error *error) {
     struct vyre_device_params device = {
         .choice = params->device, .context = params->context, .warn = params->warn};
     vyre_status status = tuning_parse(params->testing, &engine->tuning, &device, error);
-    if (status == VYRE_OK)
-        status = crew_create(&engine->crew, engine, error);
-    if (status == VYRE_OK)
-        status = vyre_device_open(&device, &engine->device, error);
+    if (status != VYRE_OK)
+        return status;
+    crew_create(&engine->crew, engine, &device);
+    status = vyre_device_open(&device, &engine->device, error);
     if (status != VYRE_OK)
         return status;
 

@@ -41,6 +41,14 @@ struct vyre_executable *vyre_executable_create(vyre_program *program) {
     return executable;
 }
 
+uint64_t executable_size(const struct vyre_executable *executable) {
+    enum { BYTES_PER_LINE = 32 };
+    uint64_t count = 0;
+    for (uint32_t i = 0; i < executable->program->body_count; i++)
+        count += executable->program->bodies[i].count;
+    return count * BYTES_PER_LINE;
+}
+
 void executable_fix_tiling(struct vyre_executable *executable, unsigned tiling) {
     struct hash plain = executable->hash;
     crypto_generichash(executable->hash.bytes, sizeof plain.bytes, plain.bytes, sizeof plain.bytes,

@@ -71,11 +71,13 @@ bool job_explain(struct job *job) {
         job_fail(job, &engine->out_of_memory);
         return false;
     }
-    *e = (struct explanation){.chore = {.run = explain, .done = explained},
-                              .job = job,
-                              .target = engine->target,
-                              .program = job->recording->tasks[0].is.executable->program,
-                              .with_code = job->with_code};
+    const struct vyre_executable *executable = job->recording->tasks[0].is.executable;
+    *e = (struct explanation){
+        .chore = {.run = explain, .done = explained, .size = executable_size(executable)},
+        .job = job,
+        .target = engine->target,
+        .program = executable->program,
+        .with_code = job->with_code};
     job->holds++;
     crew_submit(&engine->crew, &e->chore, job->stream->account);
     return false;

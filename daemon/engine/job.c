@@ -47,8 +47,10 @@ void job_check_stopped(struct job *job) {
     if (status & VYRE_STOPPED_BY_CANCEL) {
         vyre_fail(&error, VYRE_E_TIME_LIMIT,
                   "Check that its loops end, spread the work over more groups, or ask the "
-                  "administrator for a longer `time_limit`.",
-                  "a workgroup ran past the time limit of %g ms", (double)limit / MILLISECOND);
+                  "administrator for a longer `time_limit`. If new data has made a kernel much "
+                  "slower, send it again.",
+                  "a slice of the job ran past the time limit of %g ms",
+                  (double)limit / MILLISECOND);
         policy_strike(&account->share, limit, account->engine->now);
     } else {
         vyre_fail(&error, VYRE_E_TIME_LIMIT,

@@ -121,7 +121,8 @@ static void prepare_to_sleep(struct vyre_engine *engine) {
 
 static void before_poll(uv_prepare_t *handle) {
     struct vyre_engine *engine = handle->data;
-    if (engine->closing && !engine->job_count && !engine->stirred.first && !engine->crew.running) {
+    if (engine->closing && !engine->job_count && !engine->stirred.first && !engine->crew.running &&
+        !engine->crew.starting) {
         detach(engine);
     } else if (has_business(engine) || engine->now < engine->spin_until ||
                ends_soon(engine, &engine->lanes[LANE_SHORT]) ||
@@ -155,6 +156,7 @@ vyre_status engine_attach(struct vyre_engine *engine, struct vyre_error *error) 
     engine->timer.data = engine;
     uv_prepare_start(&engine->before_poll, before_poll);
     uv_check_start(&engine->after_poll, after_poll);
+    crew_dispatch(&engine->crew);
     return VYRE_OK;
 }
 

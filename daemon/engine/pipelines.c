@@ -69,44 +69,51 @@ static bool load(struct pipeline *pipeline) {
     return ok;
 }
 
-static void compile(struct pipeline *pipeline, struct child *child) {
+static vyre_status compile(struct pipeline *pipeline, struct child *child,
+                           struct vyre_error *error) {
     struct vyre_engine *engine = pipeline->product.engine;
-    struct vyre_string spirv = {0}, saved = {0};
-    struct vyre_error error;
-    vyre_status status = child_compile(child, pipeline->glsl, &spirv, &error);
-    struct vyre_pipeline_params params = {.shape = pipeline->shape,
-                                          .spirv = spirv.text,
-                                          .spirv_size = spirv.length,
-                                          .save = engine->disk.path ? &saved : NULL};
+    struct compiled compiled = {0};
+    vyre_status status = child_compile(child, pipeline->glsl, &pipeline->shape, &compiled, error);
+    struct vyre_pipeline_params params = compiled_params(&compiled, pipeline->shape);
     if (status == VYRE_OK)
-        status = vyre_pipeline_create(engine->device, &params, &pipeline->vk, &error);
+        status = vyre_pipeline_create(engine->device, &params, &pipeline->vk, error);
 
-    struct disk_entry entry = {.spirv = spirv.text,
-                               .spirv_size = spirv.length,
-                               .saved = saved.text,
-                               .saved_size = saved.length};
-    if (status != VYRE_OK)
-        product_fail(&pipeline->product, &error);
-    else if (!disk_store(&engine->disk, &pipeline->product.cached.key, &entry))
+    struct disk_entry entry = {.spirv = params.spirv,
+                               .spirv_size = params.spirv_size,
+                               .saved = params.saved,
+                               .saved_size = params.saved_size};
+    if (status == VYRE_OK && !disk_store(&engine->disk, &pipeline->product.cached.key, &entry))
         engine_warn_of_disk(engine, errno);
-    vyre_string_free(&spirv);
-    vyre_string_free(&saved);
+    compiled_free(&compiled);
+    return status;
 }
 
+// The first run looks on the disk, for which any worker will do. Later ones compile.
 static void make(struct chore *chore, struct child *child) {
     struct pipeline *pipeline = pipeline_of(chore);
-    pipeline->from_disk = load(pipeline);
-    if (!pipeline->from_disk)
-        compile(pipeline, child);
-    free(pipeline->glsl);
-    pipeline->glsl = NULL;
+    if (!chore->needs_child) {
+        pipeline->from_disk = load(pipeline);
+        chore->unfinished = !pipeline->from_disk;
+        return;
+    }
+    struct vyre_error error;
+    vyre_status status = compile(pipeline, child, &error);
+    if (status == VYRE_E_CANCELLED)
+        chore->unfinished = true;
+    else if (status != VYRE_OK)
+        product_fail(&pipeline->product, &error);
 }
 
 static void made(struct chore *chore) {
     struct pipeline *pipeline = pipeline_of(chore);
-    struct vyre_engine_stats *stats = &pipeline->product.engine->stats;
+    struct vyre_engine *engine = pipeline->product.engine;
+    free(pipeline->glsl);
+    pipeline->glsl = NULL;
+    if (chore->unfinished)
+        product_fail(&pipeline->product, &engine->cancelled);
     if (!pipeline->product.failed)
-        ++*(pipeline->from_disk ? &stats->pipelines_from_disk : &stats->pipelines_compiled);
+        ++*(pipeline->from_disk ? &engine->stats.pipelines_from_disk
+                                : &engine->stats.pipelines_compiled);
     product_finish(&pipeline->product);
 }
 
@@ -118,9 +125,10 @@ struct pipeline *pipeline_acquire(struct vyre_account *account, const struct has
         free(glsl);
         return pipeline;
     }
-    *pipeline = (struct pipeline){.product.chore = {.run = make, .done = made},
-                                  .shape = vyre_layout_of(kernel),
-                                  .glsl = glsl};
+    *pipeline =
+        (struct pipeline){.product.chore = {.run = make, .done = made, .size = strlen(glsl)},
+                          .shape = vyre_layout_of(kernel),
+                          .glsl = glsl};
     product_start(&pipeline->product, cache, key, account);
     return pipeline;
 }

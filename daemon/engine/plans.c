@@ -126,9 +126,6 @@ static void made(struct chore *chore) {
         vyre_executable_unref(plan->author);
         plan->author = NULL;
     }
-    // Nobody is left to ask for its pipelines.
-    if (product->cached.users == 1)
-        cache_unlist(product->cache, &product->cached);
     product_finish(product);
 }
 
@@ -143,7 +140,8 @@ static struct plan *create(struct vyre_account *account, struct vyre_executable 
     if (skews)
         memcpy(plan->skews, skews, size);
     plan->author = vyre_executable_ref(executable);
-    plan->product.chore = (struct chore){.run = make, .done = made};
+    plan->product.chore =
+        (struct chore){.run = make, .done = made, .size = executable_size(executable)};
     product_start(&plan->product, &account->engine->plans, key, account);
     return plan;
 }

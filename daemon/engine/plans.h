@@ -16,6 +16,8 @@ struct vyre_executable {
     unsigned tiling;
 };
 
+// Roughly the bytes of GLSL that its instructions would make.
+uint64_t executable_size(const struct vyre_executable *executable);
 // Before its first use.
 void executable_fix_tiling(struct vyre_executable *executable, unsigned tiling);
 

@@ -37,8 +37,8 @@ bool product_poll(struct product *product, struct vyre_account *account,
 
 void product_release(struct product *product) {
     // Otherwise a client could queue any amount of compiling by cancelling its jobs.
-    if (product->cached.users == 2 && crew_withdraw(&product->engine->crew, &product->chore)) {
-        product->cached.users--;
+    if (product->cached.users == 2 && product->chore.account) {
+        product->cached.users -= crew_abandon(&product->engine->crew, &product->chore);
         cache_unlist(product->cache, &product->cached);
     }
     cache_release(product->cache, &product->cached);

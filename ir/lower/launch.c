@@ -13,7 +13,7 @@ struct launch {
     const struct vyre_feed *feeds;
     struct vyre_kernel kernel;
     struct vyre_note *notes;
-    bool checks_for_cuts;
+    bool checks_for_cuts, polls_at_start;
     uint32_t *constants; // Those of the extents come first, and every piece shares them.
 };
 
@@ -107,7 +107,10 @@ static bool take_notes(struct launch *l) {
     const struct vyre_range *ranges = vyre_deduce_ranges(&scratch, body);
     for (vyre_value x = 0; ranges && x < body->count; x++)
         l->notes[x].range = ranges[x];
-    bool ok = ranges && vyre_place_polls(&scratch, body, l->notes);
+    l->kernel.uses_control = l->polls_at_start =
+        vyre_groups_must_poll(&scratch, body, l->p->target);
+    bool ok = ranges && vyre_place_polls(&scratch, body, ranges, l->p->target, l->notes) &&
+              !scratch.failed;
     vyre_arena_free(&scratch);
     if (!ok)
         return !vyre_out_of_memory(&l->p->error);
@@ -241,7 +244,7 @@ static void add_piece(const struct launch *l, struct vyre_step step) {
             step.bytes_written += regions[binding].written ? bytes : 0;
         }
     }
-    *detail = (struct vyre_kernel_detail){l->notes, windows, l->checks_for_cuts};
+    *detail = (struct vyre_kernel_detail){l->notes, windows, l->checks_for_cuts, l->polls_at_start};
     kernel->detail = detail;
     step.kind = VYRE_STEP_LAUNCH;
     step.kernel = kernel;

@@ -37,4 +37,8 @@ void vyre_plan_tensors(struct vyre_planner *p);
 // Fills in how each loop of a lowered kernel is stopped. False if memory ran out.
 struct vyre_note;
 bool vyre_place_polls(struct vyre_arena *arena, const struct vyre_body *body,
+                      const struct vyre_range *ranges, const struct vyre_target *target,
                       struct vyre_note *notes);
+// Whether each group of the kernel's launch has to look for an order to stop as it starts.
+bool vyre_groups_must_poll(struct vyre_arena *arena, const struct vyre_body *body,
+                           const struct vyre_target *target);

@@ -9,6 +9,20 @@
 #include <string.h>
 #include <vyre/text.h>
 
+struct vyre_executable *rig_variant(struct rig *rig, int shift, const char *name) {
+    char text[256];
+    snprintf(text, sizeof text,
+             "kernel %s(%s: inout u32[1]) group(1) { %s[0] = (%s[0] + 1) << %d }", name, name, name,
+             name, shift);
+    return rig_program(rig, text, -1);
+}
+
+void user_run_variant(struct user *user, int shift) {
+    struct vyre_buffer *x = user_buffer(user, 4);
+    user_run(user, rig_variant(user->rig, shift, "x"), BINDINGS(ON(x)));
+    ck_assert_uint_eq(user_word(user, x, 0), 1u << shift);
+}
+
 const char rig_advance[] = "kernel advance(x: inout u32[N], by: u32) threads(N) {\n"
                            "    let i = global_id.x\n"
                            "    x[i] = x[i] * 3 + by + i\n"

@@ -69,6 +69,11 @@ const struct outcome *user_expect(struct user *user, uint64_t tag, vyre_status s
 const void *user_read(struct user *user, struct vyre_buffer *buffer, uint64_t offset, size_t size);
 uint32_t user_word(struct user *user, struct vyre_buffer *buffer, uint64_t index);
 
+// A tiny kernel. Each `shift` makes a pipeline of its own, and the name makes no difference.
+struct vyre_executable *rig_variant(struct rig *rig, int shift, const char *name);
+// Runs one, and asserts its result.
+void user_run_variant(struct user *user, int shift);
+
 #define BINDINGS(...) ((const struct vyre_binding[]){__VA_ARGS__})
 #define ON(...)                  \
     {                            \

@@ -1,11 +1,10 @@
-// The caches of plans and pipelines, in memory and on disk, and the children that fill them.
+// The caches of plans and pipelines, in memory and on disk.
 #include "tests/engine/rig.h"
 
 #include "daemon/engine/core.h"
 
 #include <fcntl.h>
 #include <glob.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -36,28 +35,13 @@ static void folder_remove(struct folder *folder) {
     ck_assert_int_eq(rmdir(folder->path), 0);
 }
 
-// Each `shift` makes a pipeline of its own, and the name makes no difference.
-static struct vyre_executable *variant(struct rig *rig, int shift, const char *name) {
-    char text[256];
-    snprintf(text, sizeof text,
-             "kernel %s(%s: inout u32[1]) group(1) { %s[0] = (%s[0] + 1) << %d }", name, name, name,
-             name, shift);
-    return rig_program(rig, text, -1);
-}
-
-static void run_variant(struct user *user, int shift) {
-    struct vyre_buffer *x = user_buffer(user, 4);
-    user_run(user, variant(user->rig, shift, "x"), BINDINGS(ON(x)));
-    ck_assert_uint_eq(user_word(user, x, 0), 1u << shift);
-}
-
 // Starts an engine, runs the variants from `first` to `last` in that order, and stops it.
 static struct vyre_engine_stats visit(struct vyre_engine_params params, int first, int last) {
     struct rig rig;
     rig_start(&rig, &params);
     struct user *user = rig_user(&rig, NULL);
     for (int i = 0; i <= abs(last - first); i++)
-        run_variant(user, first < last ? first + i : first - i);
+        user_run_variant(user, first < last ? first + i : first - i);
     struct vyre_engine_stats stats = rig_stats(&rig);
     rig_stop(&rig);
     return stats;
@@ -148,8 +132,8 @@ START_TEST(an_unwritable_cache_costs_one_warning) {
     struct rig rig;
     rig_start(&rig, &(struct vyre_engine_params){.cache_dir = "/dev/null/cache"});
     struct user *user = rig_user(&rig, NULL);
-    run_variant(user, 1);
-    run_variant(user, 2);
+    user_run_variant(user, 1);
+    user_run_variant(user, 2);
     ck_assert_uint_eq(rig.warnings, 1);
     rig_stop(&rig);
 }
@@ -161,7 +145,7 @@ START_TEST(equal_programs_of_different_clients_are_made_once) {
     const char *names[] = {"ours", "theirs", "anyones"};
     for (size_t i = 0; i < VYRE_LEN(names); i++) {
         struct user *user = rig_user(&rig, NULL);
-        user_run(user, variant(&rig, 4, names[i]), BINDINGS(ON(user_buffer(user, 4))));
+        user_run(user, rig_variant(&rig, 4, names[i]), BINDINGS(ON(user_buffer(user, 4))));
     }
     for (size_t i = 0; i < VYRE_LEN(names); i++)
         ck_assert_uint_eq(user_word(&rig.users[i], rig.buffers[i], 0), 16);
@@ -176,7 +160,7 @@ START_TEST(the_caches_in_memory_are_bounded) {
     struct user *user = rig_user(&rig, NULL);
     const int shifts[] = {1, 2, 1, 3, 1, 2};
     for (size_t i = 0; i < VYRE_LEN(shifts); i++)
-        run_variant(user, shifts[i]);
+        user_run_variant(user, shifts[i]);
     ck_assert(rig_stats(&rig).plans_made == 6 && rig_stats(&rig).pipelines_compiled == 4);
     rig_stop(&rig);
 }
@@ -188,70 +172,8 @@ START_TEST(kept_plans_weigh_what_a_cpu_devices_pipelines_take) {
     struct user *user = rig_user(&rig, NULL);
     const int shifts[] = {1, 2, 1, 3, 2};
     for (size_t i = 0; i < VYRE_LEN(shifts); i++)
-        run_variant(user, shifts[i]);
+        user_run_variant(user, shifts[i]);
     ck_assert_uint_eq(rig_stats(&rig).pipelines_compiled, 4);
-    rig_stop(&rig);
-}
-END_TEST
-
-static uint64_t compile(struct user *user, int shift) {
-    struct vyre_executable *program = variant(user->rig, shift, "x");
-    ck_assert_ok(vyre_stream_compile(user->stream, ++user->sent, program, &error));
-    return user->sent;
-}
-
-START_TEST(a_compiler_that_hangs_or_dies_holds_up_nobody_else) {
-    struct rig rig;
-    rig_start(&rig, NULL);
-    struct user *unlucky = rig_user(&rig, NULL), *other = rig_user(&rig, NULL);
-    run_variant(unlucky, 1);
-    const struct worker *first = &rig.engine->crew.workers[0];
-    pid_t child = first->child.pid;
-    ck_assert(child > 0 && kill(child, SIGSTOP) == 0);
-    uint64_t stuck = compile(unlucky, 2);
-    rig_run_until(&rig, rig_stats(&rig).plans_made == 2);
-    run_variant(other, 3);
-    ck_assert_uint_lt(unlucky->finished, stuck);
-    ck_assert_int_eq(kill(child, SIGKILL), 0);
-    user_expect(unlucky, stuck, VYRE_OK);
-    rig_stop(&rig);
-}
-END_TEST
-
-START_TEST(a_compile_has_a_time_limit) {
-    struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.testing = "compile-limit-ms=0"});
-    struct user *user = rig_user(&rig, NULL);
-    user_expect(user, compile(user, 1), VYRE_E_LIMIT);
-    rig_stop(&rig);
-}
-END_TEST
-
-START_TEST(an_account_never_has_the_whole_crew_and_cancelling_empties_its_queue) {
-    struct rig rig;
-    rig_start(&rig, NULL);
-    struct user *flood = rig_user(&rig, NULL), *other = rig_user(&rig, NULL);
-    const struct crew *crew = &rig.engine->crew;
-    struct vyre_task tasks[29];
-    const struct vyre_binding binding = ON(user_buffer(flood, 4));
-    user_expect(flood, flood->sent, VYRE_OK);
-    for (int i = 0; i < (int)VYRE_LEN(tasks); i++)
-        tasks[i] = (struct vyre_task){.kind = VYRE_TASK_RUN,
-                                      .executable = variant(&rig, i + 1, "x"),
-                                      .bindings = &binding,
-                                      .binding_count = 1};
-    user_submit(flood, tasks, VYRE_LEN(tasks));
-    stream_advance(flood->stream); // Without a turn of the loop, in which chores would end.
-    ck_assert_uint_eq(crew->running, crew->size - 1);
-    uint64_t tag = compile(other, 30);
-    stream_advance(other->stream);
-    ck_assert_uint_eq(crew->running, crew->size);
-
-    vyre_stream_cancel(flood->stream, 0, UINT64_MAX);
-    user_expect(flood, flood->sent, VYRE_E_CANCELLED);
-    ck_assert_uint_eq(flood->account->docket.queued, 0);
-    user_expect(other, tag, VYRE_OK);
-    ck_assert_uint_eq(rig_stats(&rig).pipelines_compiled, 1);
     rig_stop(&rig);
 }
 END_TEST
@@ -342,9 +264,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, equal_programs_of_different_clients_are_made_once);
     tcase_add_test(tests, the_caches_in_memory_are_bounded);
     tcase_add_test(tests, kept_plans_weigh_what_a_cpu_devices_pipelines_take);
-    tcase_add_test(tests, a_compiler_that_hangs_or_dies_holds_up_nobody_else);
-    tcase_add_test(tests, a_compile_has_a_time_limit);
-    tcase_add_test(tests, an_account_never_has_the_whole_crew_and_cancelling_empties_its_queue);
     tcase_add_test(tests, a_product_is_tuned_once_and_unseen_by_clients);
     tcase_add_test(tests, the_engine_can_stop_during_a_trial);
     tcase_add_test(tests, a_trial_gives_way_to_a_client_and_is_run_again);

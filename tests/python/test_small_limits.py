@@ -116,8 +116,11 @@ def test_a_kernel_reaches_every_element_and_no_other():
     assert_same(shift(vyre.array(x), by=7), want)
 
 
-def test_a_tied_table_trains():
-    table, tokens = random(ROWS, WIDTH) / 4, np.array([0, 377, 378, ROWS - 1, 377, 755])
+@pytest.mark.parametrize(
+    "rows", [ROWS, 3000]
+)  # With 3,000, one kernel cannot bind all four tables.
+def test_a_tied_table_trains(rows):
+    table, tokens = random(rows, WIDTH) / 4, np.array([0, 372, 371, rows - 1, 372, 744])
     w, m, v = vyre.array(table), vyre.zeros(table.shape), vyre.zeros(table.shape)
 
     @vyre.jit
@@ -140,7 +143,7 @@ def test_a_tied_table_trains():
 
 
 def test_a_matmul_and_what_follows_it_are_parted_when_bindings_run_out():
-    x, y, c = random(400, 8), random(8, 400), random(400, 400)  # Each result takes ten bindings.
+    x, y, c = random(400, 8), random(8, 400), random(400, 400)  # Ten bindings for each result.
     product = vyre.array(x) @ vyre.array(y)
     results = [product * k + vyre.array(c) for k in (2, 3, 4)]
     vyre.evaluate(results)

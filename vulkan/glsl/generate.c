@@ -105,7 +105,10 @@ static void write_functions(const struct vyre_writer *w, struct vyre_string *out
     VYRE_GLSL_LIBRARIES(AS_INCLUSION)
 #undef AS_INCLUSION
 
-    vyre_append(out, "\nvoid kernel() {\n");
+    if (kernel->detail->polls_at_start)
+        vyre_write_start_poll(w, out);
+    vyre_append(out, "\nvoid kernel() {\n%s",
+                kernel->detail->polls_at_start ? "    if (stops_at_start()) return;\n" : "");
     // Vulkan does not say which threads make up a subgroup, so they are numbered by it.
     if (kernel->fills_subgroups)
         vyre_append(out,

@@ -229,6 +229,11 @@ static void write_swap_loop(const struct access *a) {
         w,
         "        found = atomicCompSwap(%s, expected, bitfieldInsert(expected, %s, shift, %zu));",
         word.text, vyre_glsl_to_bits(type, "next").text, 8 * a->size);
+    if (w->notes[a->x].poll)
+        vyre_write(
+            w,
+            "        if (found != expected && (thread_budget -= %u) < 0 && thread_stops()) break;",
+            w->notes[a->x].turn_cost);
     vyre_write(w, "    } while (found != expected);");
     vyre_write(w, "}");
 }
@@ -245,8 +250,7 @@ static void write_atomic(const struct access *a) {
                                                                         "CompSwap"};
     struct vyre_writer *w = a->w;
     bool is_float = a->declared->type == VYRE_F32;
-    if (a->size < 4 ||
-        (is_float && !(w->target->atomic_float && a->declared->op == VYRE_OP_BUFFER))) {
+    if (vyre_atomics_loop(a->declared, w->target)) {
         write_swap_loop(a);
         return;
     }
@@ -354,4 +358,25 @@ bool vyre_zero_shared(const struct vyre_writer *w, vyre_value x, struct vyre_str
     vyre_append(out, "    for (uint i = local_id; i < %uu; i += %uu) v%u[i] = %s(0);\n", count,
                 w->kernel->group_size, x, type);
     return true;
+}
+
+// One thread polls, and tells the others through shared memory. A kernel may have taken all of
+// that, so its own first array serves, if it has one: the kernel has not used it yet.
+void vyre_write_start_poll(const struct vyre_writer *w, struct vyre_string *out) {
+    vyre_value x = 1;
+    while (x < w->kernel->body->count && w->instrs[x].op != VYRE_OP_SHARED)
+        x++;
+    unsigned count;
+    const char *type = x < w->kernel->body->count ? shared_unit(w, x, &count) : "uint";
+    if (x == w->kernel->body->count)
+        vyre_append(out, "\nshared uint v%u[1];\n", x);
+    vyre_append(out,
+                "\nbool stops_at_start() {\n"
+                "    if (gl_LocalInvocationIndex == 0u) v%u[0] = %s(thread_stops());\n"
+                "    barrier();\n"
+                "    bool stops = v%u[0] != %s(0);\n"
+                "%s"
+                "    return stops;\n"
+                "}\n",
+                x, type, x, type, x < w->kernel->body->count ? "    barrier();\n" : "");
 }

@@ -1,0 +1,30 @@
+// The messages between the daemon and a compile child, and the socket that carries them.
+#pragma once
+
+#include "ir/base/string.h"
+#include "vulkan/pipeline.h"
+
+#define COMPILE_CHILD_FLAG "--compile-child"
+
+// A request is this, and then the GLSL. Its reply is a struct vyre_error, the SPIR-V, and what the
+// driver saved of the pipeline.
+struct compile_request {
+    bool optimize;
+    bool makes_pipeline; // Otherwise only shaderc runs, and the fields below are not used.
+    struct vyre_layout layout;
+    char device[64]; // This and the next are as in struct vyre_device_params.
+    unsigned masked;
+};
+
+struct channel {
+    int socket;
+    // Is asked before each wait, and every few milliseconds during one. NULL means always.
+    bool (*may_wait)(struct channel *channel);
+};
+
+// All of these give false if the other end has gone, or `may_wait` has refused.
+bool channel_send(struct channel *channel, const void *bytes, size_t size);
+bool channel_receive(struct channel *channel, void *bytes, size_t size);
+// These put the length first.
+bool channel_send_string(struct channel *channel, const char *text, size_t length);
+bool channel_receive_string(struct channel *channel, struct vyre_string *out);

@@ -1,0 +1,107 @@
+// Kernels that would take the driver many minutes and gigabytes to compile.
+#include "tests/daemon/scene.h"
+
+#include "ir/base/string.h"
+
+#include <glob.h>
+
+static vyre_module *load_huge(vyre_client *owner, int seed) {
+    struct vyre_string text = {0};
+    vyre_append(&text, "kernel huge(x: inout f32[4096], unused: u32 = 0) threads(4096) {\n");
+    vyre_append(&text, "var a = x[%d]\n", seed);
+    for (int line = 0; line < 3000; line++)
+        vyre_append(&text, "a = sin(a) + x[(global_id.x + %d) %% 4096]\n", 17 + line);
+    vyre_append(&text, "x[global_id.x] = a\n}\n");
+    vyre_module *module = load(owner, text.text);
+    vyre_string_free(&text);
+    return module;
+}
+
+static void send_huge_kernels(vyre_client *own, int line) {
+    int seed;
+    hear(line, &seed, sizeof seed);
+    for (int i = 0; i < 3; i++) {
+        vyre_client *connection = i ? test_daemon_connect(&vyred) : own;
+        vyre_module *huge = load_huge(connection, 3 * seed + i);
+        vyre_job job = run_on(huge, new_buffer(connection, 16 * KIB));
+        ck_assert_int_eq(vyre_wait(connection, job, 1, NULL), VYRE_E_TIMEOUT);
+    }
+    pause();
+}
+
+// The processor time of the daemon's living children, in clock ticks.
+static long children_ticks(void) {
+    glob_t processes = {0};
+    long total = 0;
+    glob("/proc/[0-9]*/stat", GLOB_NOSORT, NULL, &processes);
+    for (size_t i = 0; i < processes.gl_pathc; i++) {
+        char text[512] = "";
+        FILE *file = fopen(processes.gl_pathv[i], "re");
+        char *at = file && fgets(text, sizeof text, file) ? strrchr(text, ')') : NULL;
+        long fields[12] = {0}; // Those after the state: the parent first, and the two times last.
+        for (size_t field = 0; at && field < VYRE_LEN(fields); field++)
+            fields[field] = strtol(field ? at : at + 3, &at, 10);
+        total += fields[0] == vyred.pid ? fields[10] + fields[11] : 0;
+        if (file)
+            fclose(file);
+    }
+    globfree(&processes);
+    return total;
+}
+
+static bool is_compiling(void) {
+    long before = children_ticks();
+    usleep(500 * 1000);
+    return children_ticks() != before;
+}
+
+// Without the limit, only the end of a huge compile would let these tests go on.
+static void start_huge_compiles(struct child *users, int count) {
+    start(NULL, "compile-limit-ms=6000000");
+    for (int i = 0; i < count; i++) {
+        users[i] = spawn(send_huge_kernels, (uid_t)(ALICE + 10 + i));
+        say(users[i].line, &i, sizeof i);
+    }
+    while (children_ticks() < 2 * sysconf(_SC_CLK_TCK))
+        usleep(100 * 1000);
+}
+
+START_TEST(huge_kernels_keep_no_small_one_from_compiling) {
+    struct child users[6];
+    start_huge_compiles(users, VYRE_LEN(users));
+    assert_works(client);
+    ck_assert_int_eq(test_status_number(client, "pipelines.compiled"), 1);
+    ck_assert(is_compiling());
+    for (size_t i = 0; i < VYRE_LEN(users); i++)
+        kill_child(users[i]);
+}
+END_TEST
+
+START_TEST(huge_compiles_end_with_their_clients) {
+    struct child users[2];
+    start_huge_compiles(users, VYRE_LEN(users));
+    for (size_t i = 0; i < VYRE_LEN(users); i++)
+        kill_child(users[i]);
+    assert_works(client);
+    while (is_compiling())
+        continue;
+    ck_assert_int_eq(test_status_number(client, "pipelines.compiled"), 1);
+}
+END_TEST
+
+START_TEST(a_stop_does_not_wait_for_huge_compiles) {
+    struct child user;
+    start_huge_compiles(&user, 1);
+    vyre_disconnect(client);
+    client = NULL;
+    test_daemon_halt(&vyred);
+    kill_child(user);
+}
+END_TEST
+
+Suite *test_suite(void) {
+    const TTest *const tests[] = {huge_kernels_keep_no_small_one_from_compiling,
+                                  huge_compiles_end_with_their_clients,
+                                  a_stop_does_not_wait_for_huge_compiles, NULL};
+    return scene_suite("daemon_compiles", tests);
+}

@@ -1,0 +1,171 @@
+// The workers that compile, and their children: limits, fairness, and work that nobody wants.
+#include "tests/engine/rig.h"
+
+#include "daemon/engine/core.h"
+
+#include <signal.h>
+#include <string.h>
+
+static uint64_t compile(struct user *user, struct vyre_executable *program) {
+    ck_assert_ok(vyre_stream_compile(user->stream, ++user->sent, program, &error));
+    return user->sent;
+}
+
+// Returns once a compile of `user`'s is stuck on the reserved worker, whose child is suspended.
+static pid_t get_stuck(struct user *user, uint64_t *tag) {
+    struct rig *rig = user->rig;
+    const struct crew *crew = &rig->engine->crew;
+    rig_run_until(rig, !crew->starting);
+    pid_t child = crew->workers[0].child.pid;
+    ck_assert(child > 0 && kill(child, SIGSTOP) == 0);
+    *tag = compile(user, rig_variant(rig, 1, "x"));
+    rig_run_until(rig, crew->workers[0].chore && crew->workers[0].chore->needs_child);
+    return child;
+}
+
+START_TEST(a_compiler_that_hangs_or_dies_holds_up_nobody_else) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "quick-compile-ms=600000"});
+    struct user *unlucky = rig_user(&rig, NULL);
+    uint64_t stuck;
+    pid_t child = get_stuck(unlucky, &stuck);
+    user_run_variant(rig_user(&rig, NULL), 2);
+    ck_assert_uint_lt(unlucky->finished, stuck);
+    ck_assert_int_eq(kill(child, SIGKILL), 0);
+    user_expect(unlucky, stuck, VYRE_OK);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(a_slow_compile_leaves_the_reserved_worker_and_is_done_elsewhere) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "quick-compile-ms=100"});
+    struct user *slow = rig_user(&rig, NULL);
+    struct crew *crew = &rig.engine->crew;
+    uint64_t stuck;
+    pid_t child = get_stuck(slow, &stuck);
+    // As if all the other workers were busy.
+    uint32_t size = crew->size;
+    rig_run_until(&rig, !crew->starting);
+    crew->size = 1;
+    user_run_variant(rig_user(&rig, NULL), 2);
+    ck_assert_int_ne(kill(child, 0), 0);
+    ck_assert_uint_lt(slow->finished, stuck);
+    crew->size = size;
+    crew_dispatch(crew);
+    user_expect(slow, stuck, VYRE_OK);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(a_compile_ends_when_nobody_waits_for_it) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "compile-limit-ms=6000000"});
+    struct user *user = rig_user(&rig, NULL);
+    uint64_t stuck;
+    pid_t child = get_stuck(user, &stuck);
+    vyre_stream_cancel(user->stream, stuck, stuck);
+    user_expect(user, stuck, VYRE_E_CANCELLED);
+    rig_run_until(&rig, !rig.engine->crew.running);
+    ck_assert_int_ne(kill(child, 0), 0);
+    user_run_variant(user, 1);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(a_compile_goes_on_while_anyone_waits_for_it) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "quick-compile-ms=0"});
+    struct user *first = rig_user(&rig, NULL), *second = rig_user(&rig, NULL);
+    uint64_t stuck;
+    pid_t child = get_stuck(first, &stuck);
+    uint64_t same = compile(second, rig_variant(&rig, 1, "y"));
+    stream_advance(second->stream);
+    vyre_stream_cancel(first->stream, stuck, stuck);
+    user_expect(first, stuck, VYRE_E_CANCELLED);
+    uv_sleep(100);
+    ck_assert_int_eq(kill(child, SIGCONT), 0);
+    user_expect(second, same, VYRE_OK);
+    ck_assert_uint_eq(rig_stats(&rig).pipelines_compiled, 1);
+    rig_stop(&rig);
+}
+END_TEST
+
+static const struct {
+    const char *setting, *words;
+} limits[] = {{"compile-limit-ms=0", "limit of 0 s"}, {"compile-memory-mb=1", "limit of 1 MiB"}};
+
+START_TEST(a_compile_past_a_limit_is_refused_with_the_limit) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = limits[_i].setting});
+    struct user *user = rig_user(&rig, NULL);
+    uint64_t tag = compile(user, rig_variant(&rig, 1, "x"));
+    ck_assert_ptr_nonnull(strstr(user_expect(user, tag, VYRE_E_LIMIT)->cause, limits[_i].words));
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(a_flood_does_not_come_first_and_cancelling_empties_its_queue) {
+    struct rig rig;
+    rig_start(&rig, NULL);
+    struct user *flood = rig_user(&rig, NULL), *other = rig_user(&rig, NULL);
+    struct vyre_task tasks[29];
+    const struct vyre_binding binding = ON(user_buffer(flood, 4));
+    user_expect(flood, flood->sent, VYRE_OK);
+    for (int i = 0; i < (int)VYRE_LEN(tasks); i++)
+        tasks[i] = (struct vyre_task){.kind = VYRE_TASK_RUN,
+                                      .executable = rig_variant(&rig, i + 1, "x"),
+                                      .bindings = &binding,
+                                      .binding_count = 1};
+    user_submit(flood, tasks, VYRE_LEN(tasks));
+    stream_advance(flood->stream); // Without a turn of the loop, in which chores would end.
+    ck_assert_uint_gt(flood->account->docket.queued, 0);
+    uint64_t tag = compile(other, rig_variant(&rig, 30, "x"));
+    stream_advance(other->stream);
+    rig_run_until(&rig, !other->account->docket.queued);
+    ck_assert_uint_gt(flood->account->docket.queued, 0);
+
+    vyre_stream_cancel(flood->stream, 0, UINT64_MAX);
+    user_expect(flood, flood->sent, VYRE_E_CANCELLED);
+    ck_assert_uint_eq(flood->account->docket.queued, 0);
+    user_expect(other, tag, VYRE_OK);
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(an_idle_child_ends_and_another_starts_when_it_is_needed) {
+    struct rig rig;
+    rig_start(&rig,
+              &(struct vyre_engine_params){.testing = "child-idle-ms=50,quick-compile-ms=600000"});
+    struct user *unlucky = rig_user(&rig, NULL), *other = rig_user(&rig, NULL);
+    struct crew *crew = &rig.engine->crew;
+    uint64_t stuck;
+    pid_t child = get_stuck(unlucky, &stuck);
+    for (int shift = 2; shift < 4; shift++) {
+        user_run_variant(other, shift);
+        for (bool has_child = true; has_child; uv_sleep(10)) {
+            pthread_mutex_lock(&crew->lock);
+            has_child = crew->workers[1].child_state != CHILD_ABSENT;
+            pthread_mutex_unlock(&crew->lock);
+        }
+    }
+    ck_assert_int_eq(kill(child, SIGCONT), 0);
+    user_expect(unlucky, stuck, VYRE_OK);
+    rig_stop(&rig);
+}
+END_TEST
+
+Suite *test_suite(void) {
+    TCase *tests = tcase_create("compilers");
+    tcase_add_test(tests, a_compiler_that_hangs_or_dies_holds_up_nobody_else);
+    tcase_add_test(tests, a_slow_compile_leaves_the_reserved_worker_and_is_done_elsewhere);
+    tcase_add_test(tests, a_compile_ends_when_nobody_waits_for_it);
+    tcase_add_test(tests, a_compile_goes_on_while_anyone_waits_for_it);
+    tcase_add_loop_test(tests, a_compile_past_a_limit_is_refused_with_the_limit, 0,
+                        VYRE_LEN(limits));
+    tcase_add_test(tests, a_flood_does_not_come_first_and_cancelling_empties_its_queue);
+    tcase_add_test(tests, an_idle_child_ends_and_another_starts_when_it_is_needed);
+    Suite *suite = suite_create("engine_compilers");
+    suite_add_tcase(suite, tests);
+    return suite;
+}
