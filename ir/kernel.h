@@ -40,7 +40,6 @@ struct vyre_kernel_detail {
     const struct vyre_note *notes;     // For each instruction.
     const struct vyre_window *windows; // For each binding.
     bool checks_for_cuts;              // The driver may have cut one of its loops short.
-    bool polls_at_start;               // Each group looks for an order to stop before its work.
 };
 
 // Whether the atomics on this memory are loops that compare and swap, for want of an instruction.

@@ -70,6 +70,9 @@ struct vyre_kernel {
     const struct vyre_body *body;
     uint32_t group_size;
     uint32_t binding_count, constant_count;
+    // The most work that a group can do after an order to stop, in instructions of single threads.
+    // It is 0 if each group looks for that order as it starts.
+    uint64_t group_cost;
     bool uses_control, uses_scalars;
     bool pins_subgroups;  // It needs the target's subgroup size...
     bool fills_subgroups; // ...and full subgroups.

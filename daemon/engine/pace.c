@@ -39,8 +39,12 @@ uint64_t pace_slice(const struct pace *pace, uint64_t left, uint64_t slice_ns, b
     return (double)left <= PACE_LEEWAY * (double)units ? left : units;
 }
 
+static double at_least_floor(const struct pace *pace, double unit_ns) {
+    return VYRE_MAX(unit_ns, VYRE_MAX(pace->floor_ns, LEAST_UNIT_NS));
+}
+
 void pace_set(struct pace *pace, uint64_t units, double ns) {
-    pace->unit_ns = VYRE_MAX(ns / (double)units, LEAST_UNIT_NS);
+    pace->unit_ns = at_least_floor(pace, ns / (double)units);
     pace->known = true;
 }
 
@@ -50,5 +54,5 @@ void pace_adjust(struct pace *pace, double ratio, uint64_t lesson) {
     pace->lesson = lesson;
     // Noise is smoothed, but a real change is followed at once.
     bool noise = ratio > 0.5 && ratio < 2;
-    pace->unit_ns = VYRE_MAX(pace->unit_ns * (noise ? (3 + ratio) / 4 : ratio), LEAST_UNIT_NS);
+    pace->unit_ns = at_least_floor(pace, pace->unit_ns * (noise ? (3 + ratio) / 4 : ratio));
 }

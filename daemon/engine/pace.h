@@ -10,6 +10,8 @@
 // A unit is a workgroup or a byte.
 struct pace {
     double fixed_ns, unit_ns;
+    double
+        floor_ns; // Of a unit, so that a slice is not long even if each unit takes its worst case.
     bool known;
     uint64_t wave;    // Units that fill the device. Fewer take just as long.
     uint64_t granule; // A slice is a multiple of this.

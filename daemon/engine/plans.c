@@ -62,15 +62,19 @@ static uint32_t shader_for(struct plan *plan, struct shader_index *index,
 
 static bool furnish_launch(struct plan *plan, struct shader_index *index,
                            const struct vyre_kernel *kernel, struct plan_step *step) {
-    const struct vyre_adapter *adapter = &plan->product.engine->device->adapter;
+    const struct vyre_engine *engine = plan->product.engine;
+    const struct vyre_adapter *adapter = &engine->device->adapter;
     uint32_t number = shader_for(plan, index, kernel);
     step->shader = number - 1;
     step->scales = kernel->uses_control && kernel->uses_scalars;
     size_t count = step->scales ? SCALES : 1;
     step->paces = VYRE_NEW(&plan->ir->arena, struct pace, count);
+    struct pace pace =
+        pace_of_launch(adapter->processors, adapter->processor_threads, kernel->group_size);
+    pace.floor_ns =
+        (double)kernel->group_cost / adapter->processors / (double)engine->tuning.most_work;
     for (size_t i = 0; step->paces && i < count; i++)
-        step->paces[i] =
-            pace_of_launch(adapter->processors, adapter->processor_threads, kernel->group_size);
+        step->paces[i] = pace;
     return number && step->paces;
 }
 

@@ -112,5 +112,6 @@ void tuning_complete(struct tuning *tuning, bool is_cpu) {
                 (is_cpu ? tunables[i].cpu : tunables[i].gpu) * tunables[i].unit;
     tuning->timed_every = VYRE_MAX(tuning->timed_every, 1);
     tuning->binding_bytes = VYRE_MAX(tuning->binding_bytes, 4096);
+    tuning->most_work = VYRE_MAX(tuning->most_work, 1);
     tuning->short_depth = VYRE_MAX(tuning->short_depth, 1);
 }

@@ -27,6 +27,7 @@
     X(spin_ns, "spin-us", MICROSECOND, 100, 0)                         \
     X(device_spin_ns, "device-spin-us", MICROSECOND, 1500, 0)          \
     X(time_limit_ns, "time-limit-ms", MILLISECOND, 500, 10000)         \
+    X(most_work, "most-work", 1, 4096, 32)                             \
     X(grace_ns, "grace-ms", MILLISECOND, 10, 200)                      \
     X(stall_ns, "stall-ms", MILLISECOND, 4000, 4000)                   \
     X(compile_limit_ns, "compile-limit-ms", MILLISECOND, 60000, 60000) \

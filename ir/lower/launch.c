@@ -13,7 +13,7 @@ struct launch {
     const struct vyre_feed *feeds;
     struct vyre_kernel kernel;
     struct vyre_note *notes;
-    bool checks_for_cuts, polls_at_start;
+    bool checks_for_cuts;
     uint32_t *constants; // Those of the extents come first, and every piece shares them.
 };
 
@@ -107,8 +107,8 @@ static bool take_notes(struct launch *l) {
     const struct vyre_range *ranges = vyre_deduce_ranges(&scratch, body);
     for (vyre_value x = 0; ranges && x < body->count; x++)
         l->notes[x].range = ranges[x];
-    l->kernel.uses_control = l->polls_at_start =
-        vyre_groups_must_poll(&scratch, body, l->p->target);
+    l->kernel.group_cost = vyre_unpolled_group_cost(&scratch, body, l->p->target);
+    l->kernel.uses_control = l->kernel.group_cost == 0;
     bool ok = ranges && vyre_place_polls(&scratch, body, ranges, l->p->target, l->notes) &&
               !scratch.failed;
     vyre_arena_free(&scratch);
@@ -244,7 +244,7 @@ static void add_piece(const struct launch *l, struct vyre_step step) {
             step.bytes_written += regions[binding].written ? bytes : 0;
         }
     }
-    *detail = (struct vyre_kernel_detail){l->notes, windows, l->checks_for_cuts, l->polls_at_start};
+    *detail = (struct vyre_kernel_detail){l->notes, windows, l->checks_for_cuts};
     kernel->detail = detail;
     step.kind = VYRE_STEP_LAUNCH;
     step.kernel = kernel;

@@ -1,4 +1,4 @@
-// Launches whose cost jumps far past their estimate, which only the polls in the kernel can end.
+// Launches whose cost jumps far past their estimate, and the polls that end them.
 #include "tests/engine/rig.h"
 
 #include "daemon/engine/core.h"
@@ -24,6 +24,7 @@ static const struct {
     {HEAD "if flag[0] != 0 {\n" FOUR(TURNS(2000) TURNS(2000)) "}\n" TAIL, true},
     {HEAD "if flag[0] != 0 {\n" TURNS(20000) "}\n" TAIL, true},
     {HEAD "if global_id.x >= 4000000 + flag[0] {\n" TURNS(2000) "}\n" TAIL, false},
+    {HEAD "if flag[0] == 0 { return }\n" TURNS(2000) TAIL, true},
     // It has a barrier, and leaves the poll no shared memory of its own.
     {HEAD "shared all: f32[8192]\n"
           "if flag[0] != 0 {\n" TURNS(
@@ -68,7 +69,7 @@ START_TEST(a_poll_in_the_kernels_own_shared_memory_leaves_no_trace) {
                        "    shared all: u32[8192]\n"
                        "    var v = all[0]\n"
                        "    barrier()\n"
-                       "    for i in 0..100 { v += global_id.x }\n"
+                       "    for i in 0..v + 100 { v += global_id.x }\n"
                        "    all[local_id.x] = v\n"
                        "    barrier()\n"
                        "    x[global_id.x] = all[255 - local_id.x]\n"
@@ -96,15 +97,17 @@ static const struct {
     const char *text;
     bool at_start, in_loop;
 } placements[] = {
-    {"tensor t(x: in f32[1000000], y: out f32[1000000]) { y = x * 3.0 + 1.0 }", false, false},
+    {"tensor t(x: in f32[30000000], y: out f32[30000000]) { y = erf(x) * 3.0 }", false, false},
     {ONE_GROUP SHORT_LOOP STORE, false, false},
-    {MANY_GROUPS SHORT_LOOP STORE, true, false},
+    {MANY_GROUPS SHORT_LOOP STORE, false, false},
+    {MANY_GROUPS "if v != 0 {\n" SHORT_LOOP "}\n" STORE, true, false},
+    {MANY_GROUPS "while v != 0 { v = x[v] }\n" STORE, true, true},
+    {MANY_GROUPS "atomic_add(x, v, 1) }", true, false},
     {ONE_GROUP FOUR(FOUR(SHORT_LOOP)) STORE, false, true},
-    {MANY_GROUPS "if v != 0 {\n" FOUR(FOUR(FOUR("v = x[v]\n"))) "}\n" STORE, true, false},
     {"kernel k(x: inout u8[4]) groups(100) { atomic_add(x, 0, 1) }", false, true},
 };
 
-START_TEST(a_gpu_polls_only_where_the_worst_case_is_long) {
+START_TEST(a_gpu_polls_where_cost_can_vary_or_a_thread_is_long) {
     struct rig rig;
     rig_start(&rig, NULL);
     struct vyre_target target = rig.engine->target;
@@ -150,7 +153,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, a_launch_that_becomes_costly_holds_a_neighbour_for_one_limit, 0,
                         VYRE_LEN(surprises));
     tcase_add_test(tests, a_poll_in_the_kernels_own_shared_memory_leaves_no_trace);
-    tcase_add_loop_test(tests, a_gpu_polls_only_where_the_worst_case_is_long, 0,
+    tcase_add_loop_test(tests, a_gpu_polls_where_cost_can_vary_or_a_thread_is_long, 0,
                         VYRE_LEN(placements));
     tcase_add_test(tests, the_stop_word_bypasses_the_cache_of_an_amd_gpu);
     Suite *suite = suite_create("engine_stopping");

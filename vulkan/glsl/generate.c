@@ -105,10 +105,10 @@ static void write_functions(const struct vyre_writer *w, struct vyre_string *out
     VYRE_GLSL_LIBRARIES(AS_INCLUSION)
 #undef AS_INCLUSION
 
-    if (kernel->detail->polls_at_start)
+    if (kernel->group_cost == 0)
         vyre_write_start_poll(w, out);
     vyre_append(out, "\nvoid kernel() {\n%s",
-                kernel->detail->polls_at_start ? "    if (stops_at_start()) return;\n" : "");
+                kernel->group_cost == 0 ? "    if (stops_at_start()) return;\n" : "");
     // Vulkan does not say which threads make up a subgroup, so they are numbered by it.
     if (kernel->fills_subgroups)
         vyre_append(out,

@@ -1,0 +1,134 @@
+// Bounds the work that a launch can still do after an order to stop.
+//
+// A measured time is no such bound, since the cost of a group can change with its data and its
+// position. So the scheduler keeps even the worst case of a slice short. Where the worst case may
+// be far above the usual one, that would make slices needlessly small, and each group polls as it
+// starts instead. Polling in all kernels would cost some of them 10%.
+#include "ir/base/math.h"
+#include "ir/kernel.h"
+#include "ir/lower/planner.h"
+
+// The unit of cost is about one arithmetic instruction of one thread.
+enum { MEMORY_COST = 16, FUNCTION_COST = 32, LOOPING_FUNCTION_COST = 128, ATOMIC_COST = 1024 };
+// Before it polls in a loop, a thread does about this much at most.
+enum { COST_BEFORE_POLL = MEMORY_COST * VYRE_POLL_PERIOD };
+// A thread's cost may vary by this much without a poll.
+enum { SMALL_VARIATION = 512 };
+// A launch whose worst case is less than this has no need to be cut, and so does not poll.
+enum { GPU_SHORT_LAUNCH = 1 << 30, CPU_SHORT_LAUNCH = 1 << 22 };
+
+struct cost {
+    uint64_t worst;
+    uint64_t variable; // The part of it that a thread may well not have.
+};
+
+struct analysis {
+    const struct vyre_body *body;
+    struct vyre_range
+        *ranges; // Unlike those that the code relies on, they use this launch's sizes.
+    bool *from_data;
+};
+
+static bool accesses_buffer(const struct vyre_instr *instrs, vyre_value x) {
+    return instrs[x].arg_count && instrs[instrs[x].args[0]].op == VYRE_OP_BUFFER;
+}
+
+static uint64_t cost_of(const struct vyre_instr *instrs, vyre_value x) {
+    const struct vyre_instr *instr = &instrs[x];
+    if (accesses_buffer(instrs, x))
+        return vyre_is_atomic(instr->op) ? ATOMIC_COST : MEMORY_COST;
+    switch (instr->op) {
+    case VYRE_OP_CONST:
+    case VYRE_OP_EXTENT:
+    case VYRE_OP_BUFFER:
+        return 0;
+    case VYRE_OP_ARRAY: // It is zeroed.
+        return (uint64_t)instr->attrs[0];
+    case VYRE_OP_SIN:
+    case VYRE_OP_COS:
+    case VYRE_OP_TANH:
+    case VYRE_OP_ERF:
+        return FUNCTION_COST;
+    case VYRE_OP_POW:
+        return LOOPING_FUNCTION_COST;
+    case VYRE_OP_REM:
+        return instr->type == VYRE_F32 ? LOOPING_FUNCTION_COST : 1;
+    default:
+        return vyre_is_atomic(instr->op) || vyre_is_matrix_op(instr->op) ? FUNCTION_COST : 1;
+    }
+}
+
+static void deduce(const struct analysis *a, vyre_value x) {
+    const struct vyre_instr *instr = &a->body->instrs[x];
+    struct vyre_range *range = &a->ranges[x];
+    *range = vyre_deduce_range(a->body->instrs, x, a->ranges, a->body->group);
+    if (instr->op == VYRE_OP_EXTENT && vyre_type_is_word(instr->type))
+        range->low = range->high = (uint32_t)instr->attrs[0];
+    if (instr->op == VYRE_OP_GROUP_ID)
+        range->high = a->body->groups[0] - 1;
+
+    a->from_data[x] = instr->op == VYRE_OP_BUFFER || instr->op == VYRE_OP_SCALAR ||
+                      instr->op == VYRE_OP_SHARED || instr->op == VYRE_OP_ARRAY ||
+                      instr->op == VYRE_OP_VAR;
+    for (unsigned i = 0; i < instr->arg_count; i++)
+        a->from_data[x] |= a->from_data[instr->args[i]];
+}
+
+static uint64_t repeated(uint64_t cost, uint64_t turns) {
+    return VYRE_MIN(VYRE_MIN(cost, COST_BEFORE_POLL) * turns, COST_BEFORE_POLL);
+}
+
+static uint64_t least_turns(const struct vyre_instr *loop, const struct vyre_range *ranges) {
+    if (loop->op != VYRE_OP_FOR)
+        return 0;
+    uint32_t start = ranges[loop->args[0]].high, stop = ranges[loop->args[1]].low;
+    return stop > start ? (stop - start) / VYRE_MAX(ranges[loop->args[2]].high, 1) : 0;
+}
+
+// The cost of a branch or a loop, from that of its contents.
+static struct cost construct_cost(const struct analysis *a, vyre_value opener, struct cost inside) {
+    const struct vyre_instr *instr = &a->body->instrs[opener];
+    if (!vyre_is_loop(instr->op))
+        return (struct cost){inside.worst, a->from_data[opener] ? inside.worst : inside.variable};
+    uint64_t turns = vyre_most_turns(instr, a->ranges);
+    bool steady = turns <= 4 * (least_turns(instr, a->ranges) + 1);
+    return (struct cost){repeated(inside.worst, turns),
+                         repeated(steady ? inside.variable : inside.worst, turns)};
+}
+
+static struct cost thread_cost(const struct analysis *a) {
+    struct {
+        vyre_value opener;
+        struct cost cost;
+    } open[VYRE_MAX_DEPTH + 1] = {{0}};
+    uint32_t depth = 0;
+    for (vyre_value x = 1; x < a->body->count; x++) {
+        unsigned op = a->body->instrs[x].op;
+        deduce(a, x);
+        struct cost cost = {.worst = cost_of(a->body->instrs, x)};
+        cost.variable = vyre_is_atomic(op) ? cost.worst : 0; // It depends on who else is there.
+        if (vyre_is_opener(op)) {
+            open[++depth].opener = x;
+            open[depth].cost = (struct cost){0};
+        } else if (op == VYRE_OP_END && depth) {
+            cost = construct_cost(a, open[depth].opener, open[depth].cost);
+            depth--;
+        }
+        open[depth].cost.worst += cost.worst;
+        open[depth].cost.variable += cost.variable;
+    }
+    return open[0].cost;
+}
+
+uint64_t vyre_unpolled_group_cost(struct vyre_arena *arena, const struct vyre_body *body,
+                                  const struct vyre_target *target) {
+    struct analysis a = {body, VYRE_NEW(arena, struct vyre_range, body->count),
+                         VYRE_NEW(arena, bool, body->count)};
+    if (arena->failed)
+        return 0;
+    struct cost thread = thread_cost(&a);
+    uint64_t group = VYRE_MAX(thread.worst, 1) * body->group[0];
+    uint64_t short_launch = target->is_cpu ? CPU_SHORT_LAUNCH : GPU_SHORT_LAUNCH;
+    bool polls = thread.variable > SMALL_VARIATION && group > short_launch / body->groups[0];
+    return polls ? 0 : group;
+}
