@@ -31,7 +31,7 @@ struct vyre_note {
     uint32_t place;            // A BUFFER's first binding, or a SCALAR's place among the job's.
     uint32_t binding_count;    // A BUFFER's. Their windows follow each other, and do not overlap.
     struct vyre_word words[2]; // An EXTENT's low and high halves.
-    enum vyre_poll poll;       // Of a loop or an atomic, with the instructions in one turn.
+    enum vyre_poll poll;       // Of a loop or an atomic, with the cost of one turn.
     uint32_t turn_cost;
     bool read, written; // Of memory.
 };
@@ -40,6 +40,7 @@ struct vyre_kernel_detail {
     const struct vyre_note *notes;     // For each instruction.
     const struct vyre_window *windows; // For each binding.
     bool checks_for_cuts;              // The driver may have cut one of its loops short.
+    bool fills_shared;                 // It leaves no word of shared memory for a poll.
 };
 
 // Whether the atomics on this memory are loops that compare and swap, for want of an instruction.
@@ -49,5 +50,5 @@ static inline bool vyre_atomics_loop(const struct vyre_instr *memory,
            (memory->type == VYRE_F32 && !(target->atomic_float && memory->op == VYRE_OP_BUFFER));
 }
 
-// A loop polls after about this many instructions.
+// A loop polls after about the cost of this many simple instructions.
 enum { VYRE_POLL_PERIOD = 32768 };

@@ -3,59 +3,64 @@
 
 #define MAX_SMALL_BYTES (128 << 10)
 
-static struct chore *first_of(const struct list *queue) {
-    return OWNER(queue->first, struct chore, link);
-}
-
-static struct list *queue_of(const struct chore *chore) {
-    struct docket *docket = &chore->account->docket;
-    return chore->is_large ? &docket->large : &docket->small;
-}
-
 static void enqueue(struct crew *crew, struct chore *chore, bool first) {
     struct docket *docket = &chore->account->docket;
-    struct list *queue = queue_of(chore);
-    list_insert(queue, first ? NULL : queue->last, &chore->link);
-    crew->queued_compiles += chore->needs_child;
+    list_insert(&docket->queue, first ? NULL : docket->queue.last, &chore->link);
+    docket->queued_compiles += chore->needs_child;
     if (docket->queued++ == 0)
         list_append(&crew->dockets, &docket->link);
 }
 
 static void dequeue(struct crew *crew, struct chore *chore) {
     struct docket *docket = &chore->account->docket;
-    list_remove(queue_of(chore), &chore->link);
-    crew->queued_compiles -= chore->needs_child;
+    list_remove(&docket->queue, &chore->link);
+    docket->queued_compiles -= chore->needs_child;
     list_remove(&crew->dockets, &docket->link);
     if (--docket->queued)
         list_append(&crew->dockets, &docket->link);
 }
 
-// For the reserved worker: the smallest of the accounts' next small chores.
+static bool is_small(const struct chore *chore) {
+    return chore->size <= MAX_SMALL_BYTES;
+}
+
+// For the reserved worker. Chores that have proved slow come after all the others.
 static struct chore *smallest_chore(const struct crew *crew) {
     struct chore *best = NULL;
     EACH (docket, &crew->dockets, struct docket, link) {
-        struct chore *chore = first_of(&docket->small);
-        if (chore && (!best || chore->size < best->size))
-            best = chore;
+        EACH (chore, &docket->queue, struct chore, link) {
+            if (is_small(chore) &&
+                (!best ||
+                 (chore->is_slow == best->is_slow ? chore->size < best->size : best->is_slow)))
+                best = chore;
+        }
     }
     return best;
 }
 
-// The large one, since no other worker would take it; but only what this one can start at once.
-static struct chore *next_of(const struct docket *docket, const struct worker *worker) {
-    struct chore *large = first_of(&docket->large), *small = first_of(&docket->small);
-    if (large && (worker->child_state != CHILD_ABSENT || !large->needs_child))
-        return large;
-    return small && (worker->child_state == CHILD_READY || !small->needs_child) ? small : NULL;
+static bool can_start(const struct worker *worker, const struct chore *chore) {
+    return !chore->needs_child || worker->child_state == CHILD_READY ||
+           (worker->child_state == CHILD_FAILED && !is_small(chore));
 }
 
-// For the other workers: a chore of the account that has the fewest running.
+static bool has_its_share(const struct crew *crew, const struct docket *docket) {
+    return docket->running >= crew->size - 2;
+}
+
+// For the other workers: the oldest chore of the account that has the fewest running on them. No
+// account gets them all.
 static struct chore *fairest_chore(const struct crew *crew, const struct worker *worker) {
     struct chore *best = NULL;
     EACH (docket, &crew->dockets, struct docket, link) {
-        struct chore *chore = next_of(docket, worker);
-        if (chore && (!best || docket->running < best->account->docket.running))
-            best = chore;
+        if (has_its_share(crew, docket) ||
+            (best && docket->running >= best->account->docket.running))
+            continue;
+        EACH (chore, &docket->queue, struct chore, link) {
+            if (can_start(worker, chore)) {
+                best = chore;
+                break;
+            }
+        }
     }
     return best;
 }
@@ -63,7 +68,7 @@ static struct chore *fairest_chore(const struct crew *crew, const struct worker 
 static void run(struct worker *worker, struct chore *chore) {
     struct crew *crew = worker->crew;
     dequeue(crew, chore);
-    chore->account->docket.running++;
+    chore->account->docket.running += worker != crew->workers;
     crew->running++;
     chore->unfinished = false;
     grants_open(worker, chore);
@@ -78,27 +83,38 @@ static void start_child(struct worker *worker) {
     pthread_cond_signal(&worker->wake);
 }
 
+static bool needs_more_children(const struct crew *crew) {
+    uint32_t wanted = 0;
+    EACH (docket, &crew->dockets, struct docket, link) {
+        if (!has_its_share(crew, docket))
+            wanted += VYRE_MIN(docket->queued_compiles, crew->size - 2 - docket->running);
+    }
+    return crew->starting < wanted;
+}
+
 // Starting a child takes longer than most compiles. So no chore is tied to a worker that has none:
 // the chore stays queued for whichever is ready first.
 static void give_work(struct worker *worker) {
     struct crew *crew = worker->crew;
-    bool reserved = worker == crew->workers, has_child = worker->child_state != CHILD_ABSENT;
-    struct chore *chore = !reserved   ? fairest_chore(crew, worker)
-                          : has_child ? smallest_chore(crew)
-                                      : NULL;
+    bool reserved = worker == crew->workers, absent = worker->child_state == CHILD_ABSENT;
+    struct chore *chore = reserved ? smallest_chore(crew) : fairest_chore(crew, worker);
     worker->child.must_yield = false;
-    if (chore)
+    if (chore && !(absent && chore->needs_child))
         run(worker, chore);
-    else if (!has_child && (reserved || crew->starting < crew->queued_compiles))
+    else if (absent && (reserved || needs_more_children(crew)))
         start_child(worker);
 }
 
-// Size does not tell all, so a slow compile leaves the reserved worker to anyone who waits for it.
+// Size does not tell all, so a compile that proves slow leaves the reserved worker to a better
+// claim.
 static bool holds_others_up(const struct crew *crew, const struct chore *running) {
     EACH (docket, &crew->dockets, struct docket, link) {
-        const struct chore *waiting = first_of(&docket->small);
-        if (waiting && (waiting->account != running->account || waiting->size < running->size))
-            return true;
+        bool has_lost_its_turn = running->is_slow || docket != &running->account->docket;
+        EACH (waiting, &docket->queue, struct chore, link) {
+            if (waiting->size < running->size ||
+                (has_lost_its_turn && is_small(waiting) && !waiting->is_slow))
+                return true;
+        }
     }
     return false;
 }
@@ -111,13 +127,12 @@ void crew_dispatch(struct crew *crew) {
             give_work(worker);
     pthread_mutex_unlock(&crew->lock);
     struct worker *reserved = crew->workers;
-    if (reserved->chore && !reserved->chore->abandoned)
+    if (reserved->chore && reserved->chore->needs_child && !reserved->chore->abandoned)
         reserved->child.must_yield = holds_others_up(crew, reserved->chore);
 }
 
 void crew_submit(struct crew *crew, struct chore *chore, struct vyre_account *account) {
     chore->account = account_ref(account);
-    chore->is_large |= chore->size > MAX_SMALL_BYTES;
     enqueue(crew, chore, false);
     crew_dispatch(crew);
 }
@@ -148,12 +163,12 @@ static void take_back(struct worker *worker) {
     struct chore *chore = worker->chore;
     struct vyre_account *account = chore->account;
     grants_close(chore);
-    account->docket.running--;
+    account->docket.running -= worker != crew->workers;
     crew->running--;
     worker->chore = NULL;
     chore->worker = NULL;
     if (chore->unfinished && !chore->abandoned && !worker->child.must_stop) {
-        chore->is_large |= chore->needs_child;
+        chore->is_slow |= chore->needs_child;
         chore->needs_child = true;
         enqueue(crew, chore, true);
         return;

@@ -22,8 +22,8 @@ struct chore {
     bool unfinished;
 
     struct vyre_account *account; // From crew_submit() until it is done or withdrawn.
-    struct link link;             // In one of that account's queues, until it starts.
-    bool is_large;                // By its size, or because it has proved slow.
+    struct link link;             // In that account's queue, until it starts.
+    bool is_slow;                 // It has had to give way.
     bool needs_child, abandoned;
     struct worker *worker;   // While it runs.
     struct vyre_meter meter; // For what `run` allocates. The account pays until it is done.
@@ -32,8 +32,9 @@ struct chore {
 // An account's chores.
 struct docket {
     struct link link; // Among the crew's, while any are queued.
-    struct list small, large;
-    uint32_t queued, running;
+    struct list queue;
+    uint32_t queued, queued_compiles; // The second counts those that need a child.
+    uint32_t running;                 // On workers other than the reserved one.
 };
 
 // The loop takes a worker out of WORKER_IDLE and back. Its thread does the step in between.
@@ -64,7 +65,6 @@ struct crew {
     struct worker workers[CREW_MAX];
     uint32_t size;
     uint32_t running, starting; // Workers that have a chore, and those that start their child.
-    uint32_t queued_compiles;   // Queued chores that need a child.
     struct list dockets;
     pthread_mutex_t lock;
     bool stopping;

@@ -42,11 +42,11 @@ struct vyre_executable *vyre_executable_create(vyre_program *program) {
 }
 
 uint64_t executable_size(const struct vyre_executable *executable) {
-    enum { BYTES_PER_LINE = 32 };
+    enum { BYTES_PER_INSTRUCTION = 16 };
     uint64_t count = 0;
     for (uint32_t i = 0; i < executable->program->body_count; i++)
         count += executable->program->bodies[i].count;
-    return count * BYTES_PER_LINE;
+    return count * BYTES_PER_INSTRUCTION;
 }
 
 void executable_fix_tiling(struct vyre_executable *executable, unsigned tiling) {

@@ -113,7 +113,7 @@ vyre_status script_write(struct script *script, struct vyre_error *error);
 void script_load(struct script *script, const vyre_cell *slots);
 void script_destroy(struct script *script);
 
-// These are for a script that loops, and work while it runs.
+// These are for a script whose kernels poll, and work while it runs.
 void script_set_cancel(struct script *script, bool cancel);
 // Its echo changes when one of its kernels sees a new number. 0 ends the calls.
 void script_call(struct script *script, uint32_t number);

@@ -75,14 +75,16 @@ static vyre_status compile(struct pipeline *pipeline, struct child *child,
     struct compiled compiled = {0};
     vyre_status status = child_compile(child, pipeline->glsl, &pipeline->shape, &compiled, error);
     struct vyre_pipeline_params params = compiled_params(&compiled, pipeline->shape);
-    if (status == VYRE_OK)
+    bool is_new = status == VYRE_OK && !pipeline->from_disk;
+    if (is_new)
         status = vyre_pipeline_create(engine->device, &params, &pipeline->vk, error);
 
     struct disk_entry entry = {.spirv = params.spirv,
                                .spirv_size = params.spirv_size,
                                .saved = params.saved,
                                .saved_size = params.saved_size};
-    if (status == VYRE_OK && !disk_store(&engine->disk, &pipeline->product.cached.key, &entry))
+    if (is_new && status == VYRE_OK &&
+        !disk_store(&engine->disk, &pipeline->product.cached.key, &entry))
         engine_warn_of_disk(engine, errno);
     compiled_free(&compiled);
     return status;
@@ -93,7 +95,9 @@ static void make(struct chore *chore, struct child *child) {
     struct pipeline *pipeline = pipeline_of(chore);
     if (!chore->needs_child) {
         pipeline->from_disk = load(pipeline);
-        chore->unfinished = !pipeline->from_disk;
+        // Such a driver keeps its machine code in a cache of its own, which may have lost it.
+        chore->unfinished =
+            !pipeline->from_disk || pipeline->product.engine->device->adapter.compiles_on_launch;
         return;
     }
     struct vyre_error error;

@@ -16,7 +16,7 @@ struct vyre_executable {
     unsigned tiling;
 };
 
-// Roughly the bytes of GLSL that its instructions would make.
+// The bytes of GLSL that would take about as long to compile as it takes to plan.
 uint64_t executable_size(const struct vyre_executable *executable);
 // Before its first use.
 void executable_fix_tiling(struct vyre_executable *executable, unsigned tiling);

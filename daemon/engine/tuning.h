@@ -32,7 +32,7 @@
     X(stall_ns, "stall-ms", MILLISECOND, 4000, 4000)                   \
     X(compile_limit_ns, "compile-limit-ms", MILLISECOND, 60000, 60000) \
     X(compile_bytes, "compile-memory-mb", 1 << 20, 2048, 2048)         \
-    X(quick_compile_ns, "quick-compile-ms", MILLISECOND, 500, 500)     \
+    X(quick_compile_ns, "quick-compile-ms", MILLISECOND, 250, 250)     \
     X(child_idle_ns, "child-idle-ms", MILLISECOND, 10000, 10000)       \
     X(tidy_ns, "tidy-ms", MILLISECOND, 2000, 2000)                     \
     X(tune_bytes, "tune-bytes", 1, 8 << 20, 0)                         \

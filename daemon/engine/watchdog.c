@@ -1,13 +1,13 @@
 // Enforces time limits, which count only the time for which a job is seen to run.
 //
 // A late submission may hold many jobs, or be stuck behind the other lane's. So the watchdog calls
-// the roll, which a kernel answers whenever its loops poll. A job that has used up its time is told
+// the roll, which a kernel answers whenever it polls. A job that has used up its time is told
 // to stop, and is blamed only if it then does.
 #include "daemon/engine/core.h"
 
 #define CALLS_PER_LIMIT 16
 
-// The parts that loop, in the submissions that may have begun.
+// The parts that poll, in the submissions that may have begun.
 struct lineup {
     struct entry {
         struct part *part;

@@ -82,7 +82,7 @@ void crew_create(struct crew *crew, struct vyre_engine *engine,
                  const struct vyre_device_params *device) {
     *crew = (struct crew){.engine = engine,
                           .device = *device,
-                          .size = VYRE_MIN(VYRE_MAX(uv_available_parallelism(), 3), CREW_MAX),
+                          .size = VYRE_MIN(VYRE_MAX(uv_available_parallelism() + 1, 4), CREW_MAX),
                           .lock = PTHREAD_MUTEX_INITIALIZER};
     for (uint32_t i = 0; i < crew->size; i++)
         crew->workers[i] =

@@ -13,7 +13,7 @@ struct launch {
     const struct vyre_feed *feeds;
     struct vyre_kernel kernel;
     struct vyre_note *notes;
-    bool checks_for_cuts;
+    bool checks_for_cuts, fills_shared;
     uint32_t *constants; // Those of the extents come first, and every piece shares them.
 };
 
@@ -160,19 +160,17 @@ static bool check_device_limits(struct launch *l) {
     const struct vyre_body *body = l->kernel.body;
     const struct vyre_target *target = l->p->target;
     uint64_t shared = 0;
-    bool polls_as_group = false;
     for (vyre_value x = 1; x < body->count; x++) {
         const struct vyre_instr *instr = &body->instrs[x];
         if (instr->op == VYRE_OP_SHARED)
             shared += (uint64_t)instr->attrs[0] * vyre_slot_size(instr->type);
-        polls_as_group |= l->notes[x].poll == VYRE_POLL_GROUP;
         if (vyre_is_atomic(instr->op) && vyre_type_size(instr->type) == 8 && !target->atomic_64)
             return !vyre_fail(&l->p->error, VYRE_E_UNSUPPORTED, "Use 32-bit integers.",
                               "this device has no 64-bit atomics, which '%s' needs",
                               l->source->name);
     }
-    return within(l, shared + (polls_as_group ? 4 : 0), target->max_shared_bytes,
-                  "bytes of shared memory") &&
+    l->fills_shared = shared + 4 > target->max_shared_bytes;
+    return within(l, shared, target->max_shared_bytes, "bytes of shared memory") &&
            within(l, body->group[0], target->max_group_size, "threads in a group") &&
            check_bindings(l);
 }
@@ -244,7 +242,7 @@ static void add_piece(const struct launch *l, struct vyre_step step) {
             step.bytes_written += regions[binding].written ? bytes : 0;
         }
     }
-    *detail = (struct vyre_kernel_detail){l->notes, windows, l->checks_for_cuts};
+    *detail = (struct vyre_kernel_detail){l->notes, windows, l->checks_for_cuts, l->fills_shared};
     kernel->detail = detail;
     step.kind = VYRE_STEP_LAUNCH;
     step.kernel = kernel;

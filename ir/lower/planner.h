@@ -39,6 +39,8 @@ struct vyre_note;
 bool vyre_place_polls(struct vyre_arena *arena, const struct vyre_body *body,
                       const struct vyre_range *ranges, const struct vyre_target *target,
                       struct vyre_note *notes);
+// What an instruction may cost a thread, where simple arithmetic costs 1.
+uint64_t vyre_cost_of(const struct vyre_instr *instrs, vyre_value x);
 // A bound on the turns of a loop, which is UINT32_MAX if none is known.
 uint64_t vyre_most_turns(const struct vyre_instr *loop, const struct vyre_range *ranges);
 // The kernel's `group_cost`. If it is 0, each group has to poll as it starts.

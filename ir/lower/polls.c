@@ -1,20 +1,48 @@
-// Decides which loops look for an order to stop, and how they then leave.
+// Decides which loops and atomics look for an order to stop, and how they then leave.
 #include "ir/base/math.h"
 #include "ir/kernel.h"
 #include "ir/lower/planner.h"
 #include "ir/uniform.h"
 
-// The most instructions that a thread spends in loops that do not poll. Each of those is shorter
+// The unit of cost is about one arithmetic instruction of one thread.
+enum { MEMORY_COST = 16, FUNCTION_COST = 32, LOOPING_FUNCTION_COST = 128, ATOMIC_COST = 1024 };
+// The most that a thread spends in loops and atomics that do not poll. Each of those costs less
 // than the period, but there may be many.
-#define MAX_UNPOLLED (4 * VYRE_POLL_PERIOD)
-
-// What one retry of an atomic counts for.
-#define RETRY_COST 1024
+enum { MAX_UNPOLLED = 4 * VYRE_POLL_PERIOD };
 
 struct open_construct {
     vyre_value opener;
-    uint64_t cost; // Of what it holds so far, in instructions.
+    uint64_t cost; // Of what it holds so far.
 };
+
+static bool accesses_buffer(const struct vyre_instr *instrs, vyre_value x) {
+    return instrs[x].arg_count && instrs[instrs[x].args[0]].op == VYRE_OP_BUFFER;
+}
+
+uint64_t vyre_cost_of(const struct vyre_instr *instrs, vyre_value x) {
+    const struct vyre_instr *instr = &instrs[x];
+    if (accesses_buffer(instrs, x))
+        return vyre_is_atomic(instr->op) ? ATOMIC_COST : MEMORY_COST;
+    switch (instr->op) {
+    case VYRE_OP_CONST:
+    case VYRE_OP_EXTENT:
+    case VYRE_OP_BUFFER:
+        return 0;
+    case VYRE_OP_ARRAY: // It is zeroed.
+        return (uint64_t)instr->attrs[0];
+    case VYRE_OP_SIN:
+    case VYRE_OP_COS:
+    case VYRE_OP_TANH:
+    case VYRE_OP_ERF:
+        return FUNCTION_COST;
+    case VYRE_OP_POW:
+        return LOOPING_FUNCTION_COST;
+    case VYRE_OP_REM:
+        return instr->type == VYRE_F32 ? LOOPING_FUNCTION_COST : 1;
+    default:
+        return vyre_is_atomic(instr->op) ? FUNCTION_COST : 1;
+    }
+}
 
 uint64_t vyre_most_turns(const struct vyre_instr *loop, const struct vyre_range *ranges) {
     if (loop->op != VYRE_OP_FOR || !vyre_type_is_word(loop->type))
@@ -24,6 +52,13 @@ uint64_t vyre_most_turns(const struct vyre_instr *loop, const struct vyre_range 
     if ((start.high | stop.high | step.high) > INT32_MAX)
         return UINT32_MAX;
     return stop.high > start.low ? vyre_div_up(stop.high - start.low, VYRE_MAX(step.low, 1)) : 0;
+}
+
+static uint64_t unpolled_cost(const struct open_construct *open, uint32_t depth) {
+    uint64_t total = 0;
+    for (uint32_t i = 0; i <= depth; i++)
+        total += open[i].cost;
+    return total;
 }
 
 // Ends the construct at `depth`, and adds its cost to that of the one around it.
@@ -36,10 +71,8 @@ static void close_construct(const struct vyre_body *body, const struct vyre_rang
         return;
     }
     uint64_t turn = VYRE_MIN(closed.cost + 1, VYRE_POLL_PERIOD);
-    uint64_t whole = vyre_most_turns(opener, ranges) * turn, unpolled = whole;
-    for (uint32_t i = 0; i < depth; i++)
-        unpolled += open[i].cost;
-    if (whole < VYRE_POLL_PERIOD && unpolled <= MAX_UNPOLLED) {
+    uint64_t whole = vyre_most_turns(opener, ranges) * turn;
+    if (whole < VYRE_POLL_PERIOD && unpolled_cost(open, depth - 1) + whole <= MAX_UNPOLLED) {
         open[depth - 1].cost += whole;
         return;
     }
@@ -56,16 +89,17 @@ bool vyre_place_polls(struct vyre_arena *arena, const struct vyre_body *body,
     bool holds_barrier = false;
     for (vyre_value x = 1; x < body->count; x++) {
         unsigned op = body->instrs[x].op;
-        open[depth].cost++;
+        open[depth].cost += vyre_cost_of(body->instrs, x);
         if (vyre_is_opener(op))
             open[++depth] = (struct open_construct){x, 0};
         else if (op == VYRE_OP_END && depth)
             close_construct(body, ranges, open, depth--, notes);
         // When every thread of the device swaps one word, each has to try that many times.
-        if (vyre_is_atomic(op) && body->instrs[body->instrs[x].args[0]].op == VYRE_OP_BUFFER &&
-            vyre_atomics_loop(&body->instrs[body->instrs[x].args[0]], target)) {
+        if (vyre_is_atomic(op) && accesses_buffer(body->instrs, x) &&
+            (vyre_atomics_loop(&body->instrs[body->instrs[x].args[0]], target) ||
+             unpolled_cost(open, depth) > MAX_UNPOLLED)) {
             notes[x].poll = VYRE_POLL_THREAD;
-            notes[x].turn_cost = RETRY_COST;
+            notes[x].turn_cost = ATOMIC_COST;
         }
         bool in_loop = false;
         for (uint32_t i = 1; i <= depth; i++)

@@ -8,12 +8,9 @@
 #include "ir/kernel.h"
 #include "ir/lower/planner.h"
 
-// The unit of cost is about one arithmetic instruction of one thread.
-enum { MEMORY_COST = 16, FUNCTION_COST = 32, LOOPING_FUNCTION_COST = 128, ATOMIC_COST = 1024 };
-// Before it polls in a loop, a thread does about this much at most.
-enum { COST_BEFORE_POLL = MEMORY_COST * VYRE_POLL_PERIOD };
 // A thread's cost may vary by this much without a poll.
 enum { SMALL_VARIATION = 512 };
+enum { MOST_FOR_A_LOOP = 16 * VYRE_POLL_PERIOD };
 // A launch whose worst case is less than this has no need to be cut, and so does not poll.
 enum { GPU_SHORT_LAUNCH = 1 << 30, CPU_SHORT_LAUNCH = 1 << 22 };
 
@@ -27,36 +24,8 @@ struct analysis {
     struct vyre_range
         *ranges; // Unlike those that the code relies on, they use this launch's sizes.
     bool *from_data;
+    bool may_have_left; // A jump that was taken earlier may skip what comes now.
 };
-
-static bool accesses_buffer(const struct vyre_instr *instrs, vyre_value x) {
-    return instrs[x].arg_count && instrs[instrs[x].args[0]].op == VYRE_OP_BUFFER;
-}
-
-static uint64_t cost_of(const struct vyre_instr *instrs, vyre_value x) {
-    const struct vyre_instr *instr = &instrs[x];
-    if (accesses_buffer(instrs, x))
-        return vyre_is_atomic(instr->op) ? ATOMIC_COST : MEMORY_COST;
-    switch (instr->op) {
-    case VYRE_OP_CONST:
-    case VYRE_OP_EXTENT:
-    case VYRE_OP_BUFFER:
-        return 0;
-    case VYRE_OP_ARRAY: // It is zeroed.
-        return (uint64_t)instr->attrs[0];
-    case VYRE_OP_SIN:
-    case VYRE_OP_COS:
-    case VYRE_OP_TANH:
-    case VYRE_OP_ERF:
-        return FUNCTION_COST;
-    case VYRE_OP_POW:
-        return LOOPING_FUNCTION_COST;
-    case VYRE_OP_REM:
-        return instr->type == VYRE_F32 ? LOOPING_FUNCTION_COST : 1;
-    default:
-        return vyre_is_atomic(instr->op) || vyre_is_matrix_op(instr->op) ? FUNCTION_COST : 1;
-    }
-}
 
 static void deduce(const struct analysis *a, vyre_value x) {
     const struct vyre_instr *instr = &a->body->instrs[x];
@@ -74,8 +43,8 @@ static void deduce(const struct analysis *a, vyre_value x) {
         a->from_data[x] |= a->from_data[instr->args[i]];
 }
 
-static uint64_t repeated(uint64_t cost, uint64_t turns) {
-    return VYRE_MIN(VYRE_MIN(cost, COST_BEFORE_POLL) * turns, COST_BEFORE_POLL);
+static uint64_t repeated(uint64_t cost, uint64_t turns, uint64_t most) {
+    return VYRE_MIN(VYRE_MIN(cost, UINT32_MAX) * turns, cost + most);
 }
 
 static uint64_t least_turns(const struct vyre_instr *loop, const struct vyre_range *ranges) {
@@ -91,12 +60,17 @@ static struct cost construct_cost(const struct analysis *a, vyre_value opener, s
     if (!vyre_is_loop(instr->op))
         return (struct cost){inside.worst, a->from_data[opener] ? inside.worst : inside.variable};
     uint64_t turns = vyre_most_turns(instr, a->ranges);
-    bool steady = turns <= 4 * (least_turns(instr, a->ranges) + 1);
-    return (struct cost){repeated(inside.worst, turns),
-                         repeated(steady ? inside.variable : inside.worst, turns)};
+    // A long loop polls within one period. A steady one counts for more, so that its launch is cut
+    // to fit the time limit, and need not be stopped.
+    if (a->may_have_left || turns > 4 * (least_turns(instr, a->ranges) + 1)) {
+        uint64_t cost = repeated(inside.worst, turns, VYRE_POLL_PERIOD);
+        return (struct cost){cost, cost};
+    }
+    return (struct cost){repeated(inside.worst, turns, MOST_FOR_A_LOOP),
+                         repeated(inside.variable, turns, MOST_FOR_A_LOOP)};
 }
 
-static struct cost thread_cost(const struct analysis *a) {
+static struct cost thread_cost(struct analysis *a) {
     struct {
         vyre_value opener;
         struct cost cost;
@@ -105,8 +79,13 @@ static struct cost thread_cost(const struct analysis *a) {
     for (vyre_value x = 1; x < a->body->count; x++) {
         unsigned op = a->body->instrs[x].op;
         deduce(a, x);
-        struct cost cost = {.worst = cost_of(a->body->instrs, x)};
-        cost.variable = vyre_is_atomic(op) ? cost.worst : 0; // It depends on who else is there.
+        struct cost cost = {.worst = vyre_cost_of(a->body->instrs, x)};
+        // What an atomic costs depends on who else is there.
+        cost.variable = a->may_have_left || vyre_is_atomic(op) ? cost.worst : 0;
+        // A return that depends only on the position is usually that of the threads past the end.
+        for (uint32_t i = 1; op >= VYRE_OP_BREAK && op <= VYRE_OP_RETURN && i <= depth; i++)
+            a->may_have_left |=
+                a->from_data[open[i].opener] || vyre_is_loop(a->body->instrs[open[i].opener].op);
         if (vyre_is_opener(op)) {
             open[++depth].opener = x;
             open[depth].cost = (struct cost){0};
@@ -122,8 +101,9 @@ static struct cost thread_cost(const struct analysis *a) {
 
 uint64_t vyre_unpolled_group_cost(struct vyre_arena *arena, const struct vyre_body *body,
                                   const struct vyre_target *target) {
-    struct analysis a = {body, VYRE_NEW(arena, struct vyre_range, body->count),
-                         VYRE_NEW(arena, bool, body->count)};
+    struct analysis a = {.body = body,
+                         .ranges = VYRE_NEW(arena, struct vyre_range, body->count),
+                         .from_data = VYRE_NEW(arena, bool, body->count)};
     if (arena->failed)
         return 0;
     struct cost thread = thread_cost(&a);

@@ -5,11 +5,11 @@
 
 #include <glob.h>
 
-static vyre_module *load_huge(vyre_client *owner, int seed) {
+static vyre_module *load_huge(vyre_client *owner, int seed, int lines) {
     struct vyre_string text = {0};
     vyre_append(&text, "kernel huge(x: inout f32[4096], unused: u32 = 0) threads(4096) {\n");
     vyre_append(&text, "var a = x[%d]\n", seed);
-    for (int line = 0; line < 3000; line++)
+    for (int line = 0; line < lines; line++)
         vyre_append(&text, "a = sin(a) + x[(global_id.x + %d) %% 4096]\n", 17 + line);
     vyre_append(&text, "x[global_id.x] = a\n}\n");
     vyre_module *module = load(owner, text.text);
@@ -17,12 +17,16 @@ static vyre_module *load_huge(vyre_client *owner, int seed) {
     return module;
 }
 
+struct order {
+    int seed, lines;
+};
+
 static void send_huge_kernels(vyre_client *own, int line) {
-    int seed;
-    hear(line, &seed, sizeof seed);
+    struct order order;
+    hear(line, &order, sizeof order);
     for (int i = 0; i < 3; i++) {
         vyre_client *connection = i ? test_daemon_connect(&vyred) : own;
-        vyre_module *huge = load_huge(connection, 3 * seed + i);
+        vyre_module *huge = load_huge(connection, 3 * order.seed + i, order.lines);
         vyre_job job = run_on(huge, new_buffer(connection, 16 * KIB));
         ck_assert_int_eq(vyre_wait(connection, job, 1, NULL), VYRE_E_TIMEOUT);
     }
@@ -56,30 +60,40 @@ static bool is_compiling(void) {
 }
 
 // Without the limit, only the end of a huge compile would let these tests go on.
-static void start_huge_compiles(struct child *users, int count) {
+static void start_huge_compiles(struct child *users, int count, int lines, bool are_others) {
     start(NULL, "compile-limit-ms=6000000");
     for (int i = 0; i < count; i++) {
-        users[i] = spawn(send_huge_kernels, (uid_t)(ALICE + 10 + i));
-        say(users[i].line, &i, sizeof i);
+        users[i] = spawn(send_huge_kernels, are_others ? (uid_t)(ALICE + 10 + i) : 0);
+        say(users[i].line, &(struct order){i, lines}, sizeof(struct order));
     }
     while (children_ticks() < 2 * sysconf(_SC_CLK_TCK))
         usleep(100 * 1000);
 }
 
-START_TEST(huge_kernels_keep_no_small_one_from_compiling) {
+static void serve_a_newcomer(int lines, bool are_others) {
     struct child users[6];
-    start_huge_compiles(users, VYRE_LEN(users));
+    start_huge_compiles(users, VYRE_LEN(users), lines, are_others);
     assert_works(client);
     ck_assert_int_eq(test_status_number(client, "pipelines.compiled"), 1);
     ck_assert(is_compiling());
     for (size_t i = 0; i < VYRE_LEN(users); i++)
         kill_child(users[i]);
 }
+
+START_TEST(huge_kernels_keep_no_small_one_from_compiling) {
+    serve_a_newcomer(3000, true);
+}
+END_TEST
+
+// These are short enough for the reserved worker to take them.
+START_TEST(nor_do_the_slow_kernels_of_the_same_user) {
+    serve_a_newcomer(250, false);
+}
 END_TEST
 
 START_TEST(huge_compiles_end_with_their_clients) {
     struct child users[2];
-    start_huge_compiles(users, VYRE_LEN(users));
+    start_huge_compiles(users, VYRE_LEN(users), 3000, true);
     for (size_t i = 0; i < VYRE_LEN(users); i++)
         kill_child(users[i]);
     assert_works(client);
@@ -91,7 +105,7 @@ END_TEST
 
 START_TEST(a_stop_does_not_wait_for_huge_compiles) {
     struct child user;
-    start_huge_compiles(&user, 1);
+    start_huge_compiles(&user, 1, 3000, true);
     vyre_disconnect(client);
     client = NULL;
     test_daemon_halt(&vyred);
@@ -100,8 +114,8 @@ START_TEST(a_stop_does_not_wait_for_huge_compiles) {
 END_TEST
 
 Suite *test_suite(void) {
-    const TTest *const tests[] = {huge_kernels_keep_no_small_one_from_compiling,
-                                  huge_compiles_end_with_their_clients,
-                                  a_stop_does_not_wait_for_huge_compiles, NULL};
+    const TTest *const tests[] = {
+        huge_kernels_keep_no_small_one_from_compiling, nor_do_the_slow_kernels_of_the_same_user,
+        huge_compiles_end_with_their_clients, a_stop_does_not_wait_for_huge_compiles, NULL};
     return scene_suite("daemon_compiles", tests);
 }

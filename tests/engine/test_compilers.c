@@ -3,8 +3,11 @@
 
 #include "daemon/engine/core.h"
 
+#include <glob.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static uint64_t compile(struct user *user, struct vyre_executable *program) {
     ck_assert_ok(vyre_stream_compile(user->stream, ++user->sent, program, &error));
@@ -37,23 +40,21 @@ START_TEST(a_compiler_that_hangs_or_dies_holds_up_nobody_else) {
 }
 END_TEST
 
-START_TEST(a_slow_compile_leaves_the_reserved_worker_and_is_done_elsewhere) {
+START_TEST(a_slow_compile_gives_way_on_the_reserved_worker_and_is_done_later) {
     struct rig rig;
     rig_start(&rig, &(struct vyre_engine_params){.testing = "quick-compile-ms=100"});
     struct user *slow = rig_user(&rig, NULL);
     struct crew *crew = &rig.engine->crew;
     uint64_t stuck;
     pid_t child = get_stuck(slow, &stuck);
-    // As if all the other workers were busy.
+    // No account may then have any of the other workers, as if those were all busy.
     uint32_t size = crew->size;
     rig_run_until(&rig, !crew->starting);
-    crew->size = 1;
+    crew->size = 2;
     user_run_variant(rig_user(&rig, NULL), 2);
     ck_assert_int_ne(kill(child, 0), 0);
-    ck_assert_uint_lt(slow->finished, stuck);
-    crew->size = size;
-    crew_dispatch(crew);
     user_expect(slow, stuck, VYRE_OK);
+    crew->size = size;
     rig_stop(&rig);
 }
 END_TEST
@@ -105,7 +106,7 @@ START_TEST(a_compile_past_a_limit_is_refused_with_the_limit) {
 }
 END_TEST
 
-START_TEST(a_flood_does_not_come_first_and_cancelling_empties_its_queue) {
+START_TEST(a_flood_leaves_a_worker_to_others_and_cancelling_empties_its_queue) {
     struct rig rig;
     rig_start(&rig, NULL);
     struct user *flood = rig_user(&rig, NULL), *other = rig_user(&rig, NULL);
@@ -122,14 +123,37 @@ START_TEST(a_flood_does_not_come_first_and_cancelling_empties_its_queue) {
     ck_assert_uint_gt(flood->account->docket.queued, 0);
     uint64_t tag = compile(other, rig_variant(&rig, 30, "x"));
     stream_advance(other->stream);
-    rig_run_until(&rig, !other->account->docket.queued);
-    ck_assert_uint_gt(flood->account->docket.queued, 0);
+    ck_assert_uint_eq(other->account->docket.running, 1);
 
     vyre_stream_cancel(flood->stream, 0, UINT64_MAX);
     user_expect(flood, flood->sent, VYRE_E_CANCELLED);
     ck_assert_uint_eq(flood->account->docket.queued, 0);
     user_expect(other, tag, VYRE_OK);
     rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(a_driver_that_compiles_on_launch_does_so_in_the_child_after_a_disk_hit) {
+    char folder[] = "/tmp/vyre-cache-XXXXXX", path[sizeof folder + 2];
+    ck_assert_ptr_nonnull(mkdtemp(folder));
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.cache_dir = folder});
+    user_run_variant(rig_user(&rig, NULL), 1);
+    rig_stop(&rig);
+
+    rig_start(&rig, &(struct vyre_engine_params){.cache_dir = folder});
+    struct user *user = rig_user(&rig, NULL);
+    uint64_t stuck;
+    ck_assert_int_eq(kill(get_stuck(user, &stuck), SIGCONT), 0);
+    user_expect(user, stuck, VYRE_OK);
+    ck_assert_uint_eq(rig_stats(&rig).pipelines_from_disk, 1);
+    rig_stop(&rig);
+
+    glob_t files = {0};
+    snprintf(path, sizeof path, "%s/*", folder);
+    ck_assert(glob(path, 0, NULL, &files) == 0 && unlink(files.gl_pathv[0]) == 0);
+    globfree(&files);
+    ck_assert_int_eq(rmdir(folder), 0);
 }
 END_TEST
 
@@ -158,12 +182,13 @@ END_TEST
 Suite *test_suite(void) {
     TCase *tests = tcase_create("compilers");
     tcase_add_test(tests, a_compiler_that_hangs_or_dies_holds_up_nobody_else);
-    tcase_add_test(tests, a_slow_compile_leaves_the_reserved_worker_and_is_done_elsewhere);
+    tcase_add_test(tests, a_slow_compile_gives_way_on_the_reserved_worker_and_is_done_later);
     tcase_add_test(tests, a_compile_ends_when_nobody_waits_for_it);
     tcase_add_test(tests, a_compile_goes_on_while_anyone_waits_for_it);
     tcase_add_loop_test(tests, a_compile_past_a_limit_is_refused_with_the_limit, 0,
                         VYRE_LEN(limits));
-    tcase_add_test(tests, a_flood_does_not_come_first_and_cancelling_empties_its_queue);
+    tcase_add_test(tests, a_flood_leaves_a_worker_to_others_and_cancelling_empties_its_queue);
+    tcase_add_test(tests, a_driver_that_compiles_on_launch_does_so_in_the_child_after_a_disk_hit);
     tcase_add_test(tests, an_idle_child_ends_and_another_starts_when_it_is_needed);
     Suite *suite = suite_create("engine_compilers");
     suite_add_tcase(suite, tests);

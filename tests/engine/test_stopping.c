@@ -63,25 +63,51 @@ START_TEST(a_launch_that_becomes_costly_holds_a_neighbour_for_one_limit) {
 }
 END_TEST
 
+START_TEST(a_loop_of_few_but_costly_instructions_meets_its_limit) {
+    const char *text = "kernel zeroes(n: in u32[2], x: out f32[1]) groups(4) group(256) {\n"
+                       "    var a = 1.0\n"
+                       "    for i in 0..n[0] {\n"
+                       "        var w: f32[4096]\n"
+                       "        w[(i + local_id.x) % 4096] = a\n"
+                       "        a = a + w[n[1]]\n"
+                       "    }\n"
+                       "    x[0] = a\n"
+                       "}\n";
+    struct rig rig;
+    rig_start(&rig, NULL);
+    struct user *user = rig_user(&rig, &(struct vyre_account_limits){.time_limit_ns = LIMIT});
+    struct vyre_buffer *n = user_buffer(user, 8), *x = user_buffer(user, 4);
+    struct vyre_executable *zeroes = rig_program(&rig, text, -1);
+    ck_assert_ok(vyre_stream_compile(user->stream, ++user->sent, zeroes, &error));
+    user_expect(user, user_write(user, n, &(uint32_t){1000000}, 4), VYRE_OK);
+    uint64_t began = uv_hrtime();
+    user_expect(user, user_run(user, zeroes, BINDINGS(ON(n), ON(x))), VYRE_E_TIME_LIMIT);
+    ck_assert_uint_lt(uv_hrtime() - began, LIMIT + ALLOWANCE);
+    rig_stop(&rig);
+}
+END_TEST
+
 START_TEST(a_poll_in_the_kernels_own_shared_memory_leaves_no_trace) {
-    enum { N = 1 << 18 };
-    const char *text = "kernel mirror(x: out u32[N]) threads(N) group(256) {\n"
+    enum { N = 1024, TURNS_OF_LOOP = 20000 };
+    const char *text = "kernel mirror(x: out u32[N], turns: u32) threads(N) group(256) {\n"
                        "    shared all: u32[8192]\n"
-                       "    var v = all[0]\n"
+                       "    all[local_id.x] = global_id.x + all[8191]\n"
                        "    barrier()\n"
-                       "    for i in 0..v + 100 { v += global_id.x }\n"
-                       "    all[local_id.x] = v\n"
-                       "    barrier()\n"
-                       "    x[global_id.x] = all[255 - local_id.x]\n"
+                       "    var v = all[255 - local_id.x]\n"
+                       "    for i in 0..turns { v += all[0] + 1; barrier() }\n"
+                       "    x[global_id.x] = v\n"
                        "}\n";
     struct rig rig;
     rig_start(&rig, NULL);
     struct user *user = rig_user(&rig, NULL);
     struct vyre_buffer *x = user_buffer(user, 4 * N);
-    user_expect(user, user_run(user, rig_program(&rig, text, N), BINDINGS(ON(x))), VYRE_OK);
+    user_expect(
+        user,
+        user_run(user, rig_program(&rig, text, N), BINDINGS(ON(x), {.scalar = TURNS_OF_LOOP})),
+        VYRE_OK);
     const uint32_t *words = user_read(user, x, 0, 4 * N);
     uint32_t right = 0;
-    while (right < N && words[right] == 100 * (right ^ 255))
+    while (right < N && words[right] == (right ^ 255) + TURNS_OF_LOOP * (right / 256 * 256 + 1))
         right++;
     ck_assert_uint_eq(right, N);
     rig_stop(&rig);
@@ -90,7 +116,7 @@ END_TEST
 
 #define ONE_GROUP "kernel k(x: inout u32[64]) groups(1) { var v = x[0]\n"
 #define MANY_GROUPS "kernel k(x: inout u32[64]) groups(1000000) { var v = x[0]\n"
-#define SHORT_LOOP "for i in 0..3000 { v = v * v + i }\n"
+#define SHORT_LOOP "for i in 0..4000 { v = v * v + i }\n"
 #define STORE "x[global_id.x] = v }"
 
 static const struct {
@@ -101,9 +127,14 @@ static const struct {
     {ONE_GROUP SHORT_LOOP STORE, false, false},
     {MANY_GROUPS SHORT_LOOP STORE, false, false},
     {MANY_GROUPS "if v != 0 {\n" SHORT_LOOP "}\n" STORE, true, false},
+    {MANY_GROUPS "if v == 0 { return }\n" SHORT_LOOP STORE, true, false},
     {MANY_GROUPS "while v != 0 { v = x[v] }\n" STORE, true, true},
     {MANY_GROUPS "atomic_add(x, v, 1) }", true, false},
     {ONE_GROUP FOUR(FOUR(SHORT_LOOP)) STORE, false, true},
+    {ONE_GROUP "for i in 0..100 { var w: u32[1024]; w[v] = i; v += w[x[i]] }\n" STORE, false, true},
+    {ONE_GROUP "for i in 0..100 { atomic_add(x, v, i) } }", false, true},
+    {ONE_GROUP FOUR(FOUR(FOUR("atomic_or(x, 0, v)\natomic_or(x, 1, v)\natomic_or(x, 2, v)\n"))) "}",
+     false, true},
     {"kernel k(x: inout u8[4]) groups(100) { atomic_add(x, 0, 1) }", false, true},
 };
 
@@ -116,7 +147,7 @@ START_TEST(a_gpu_polls_where_cost_can_vary_or_a_thread_is_long) {
     const vyre_program *program = rig_program(&rig, placements[_i].text, -1)->program;
     ck_assert_ok(vyre_plan_create(program, &target, NULL, &plan, &error));
     char *glsl = vyre_glsl_generate(plan->steps[0].kernel, &target);
-    ck_assert_int_eq(strstr(glsl, "if (stops_at_start())") != NULL, placements[_i].at_start);
+    ck_assert_int_eq(strstr(glsl, "if (group_stops())") != NULL, placements[_i].at_start);
     ck_assert_int_eq(strstr(glsl, "thread_budget -= ") != NULL, placements[_i].in_loop);
     free(glsl);
     vyre_plan_destroy(plan);
@@ -152,6 +183,7 @@ Suite *test_suite(void) {
     TCase *tests = tcase_create("stopping");
     tcase_add_loop_test(tests, a_launch_that_becomes_costly_holds_a_neighbour_for_one_limit, 0,
                         VYRE_LEN(surprises));
+    tcase_add_test(tests, a_loop_of_few_but_costly_instructions_meets_its_limit);
     tcase_add_test(tests, a_poll_in_the_kernels_own_shared_memory_leaves_no_trace);
     tcase_add_loop_test(tests, a_gpu_polls_where_cost_can_vary_or_a_thread_is_long, 0,
                         VYRE_LEN(placements));

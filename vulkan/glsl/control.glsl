@@ -19,6 +19,9 @@ bool thread_stops() {
 
 #ifdef POLLS_AS_GROUP
 int group_budget = POLL_PERIOD;
+
+// One thread polls, and tells the others through shared memory.
+#ifndef BORROWED
 shared bool group_verdict;
 
 bool group_stops() {
@@ -29,6 +32,25 @@ bool group_stops() {
     barrier();
     return group_verdict;
 }
+#else
+// The kernel has taken all the shared memory, so one of its elements is borrowed and put back.
+bool group_stops() {
+    group_budget = POLL_PERIOD;
+    BORROWED_TYPE kept;
+    barrier();
+    if (gl_LocalInvocationIndex == 0u) {
+        kept = BORROWED;
+        BORROWED = BORROWED_TYPE(thread_stops());
+    }
+    barrier();
+    bool stops = BORROWED != BORROWED_TYPE(0);
+    barrier();
+    if (gl_LocalInvocationIndex == 0u)
+        BORROWED = kept;
+    barrier();
+    return stops;
+}
+#endif
 #endif
 
 // Older lavapipe gives a thread 65,535 turns for all its loops, and after that ends each loop at its

@@ -61,10 +61,12 @@ static void write_features(const struct vyre_writer *w, struct vyre_string *out)
 }
 
 static void write_control_settings(const struct vyre_writer *w, struct vyre_string *out) {
-    bool polls_as_group = false;
+    bool polls_as_group = w->kernel->group_cost == 0;
     for (vyre_value x = 1; x < w->kernel->body->count; x++)
         polls_as_group |= w->notes[x].poll == VYRE_POLL_GROUP;
     define(out, polls_as_group, "POLLS_AS_GROUP");
+    if (polls_as_group && w->kernel->detail->fills_shared)
+        vyre_lend_shared(w, out);
     vyre_append(
         out,
         "#define CONTROL_BINDING %u\n#define POLL_PERIOD %d\n"
@@ -105,10 +107,8 @@ static void write_functions(const struct vyre_writer *w, struct vyre_string *out
     VYRE_GLSL_LIBRARIES(AS_INCLUSION)
 #undef AS_INCLUSION
 
-    if (kernel->group_cost == 0)
-        vyre_write_start_poll(w, out);
     vyre_append(out, "\nvoid kernel() {\n%s",
-                kernel->group_cost == 0 ? "    if (stops_at_start()) return;\n" : "");
+                kernel->group_cost == 0 ? "    if (group_stops()) return;\n" : "");
     // Vulkan does not say which threads make up a subgroup, so they are numbered by it.
     if (kernel->fills_subgroups)
         vyre_append(out,

@@ -203,6 +203,11 @@ static void write_wide_store(const struct access *a) {
     }
 }
 
+// Whether an atomic that polls has been told to stop.
+static struct vyre_phrase poll_of(const struct access *a) {
+    return vyre_spell("(thread_budget -= %u) < 0 && thread_stops()", a->w->notes[a->x].turn_cost);
+}
+
 // What the hardware has no atomic for is swapped into the word that holds it, until that works.
 static void write_swap_loop(const struct access *a) {
     struct vyre_writer *w = a->w;
@@ -230,10 +235,7 @@ static void write_swap_loop(const struct access *a) {
         "        found = atomicCompSwap(%s, expected, bitfieldInsert(expected, %s, shift, %zu));",
         word.text, vyre_glsl_to_bits(type, "next").text, 8 * a->size);
     if (w->notes[a->x].poll)
-        vyre_write(
-            w,
-            "        if (found != expected && (thread_budget -= %u) < 0 && thread_stops()) break;",
-            w->notes[a->x].turn_cost);
+        vyre_write(w, "        if (found != expected && %s) break;", poll_of(a).text);
     vyre_write(w, "    } while (found != expected);");
     vyre_write(w, "}");
 }
@@ -259,7 +261,10 @@ static void write_atomic(const struct access *a) {
     struct vyre_phrase values = vyre_glsl_value(w, a->instr->args[2]);
     if (a->instr->op == VYRE_OP_COMPARE_EXCHANGE)
         values = vyre_spell("%s, %s", values.text, VYRE_ARG(w, a->x, 3));
-    vyre_write(w, "if (%s) v%u = atomic%s(%s, %s);", inside(a, 0, 1).text, a->x,
+    struct vyre_phrase guard = inside(a, 0, 1);
+    if (w->notes[a->x].poll)
+        guard = vyre_spell("%s && !(%s)", guard.text, poll_of(a).text);
+    vyre_write(w, "if (%s) v%u = atomic%s(%s, %s);", guard.text, a->x,
                names[a->instr->op == VYRE_OP_ATOMIC ? a->instr->attrs[0] : a->instr->op],
                (is_float ? place(a, FLOATS, 0, 1) : element(a, 0)).text, values.text);
 }
@@ -360,23 +365,11 @@ bool vyre_zero_shared(const struct vyre_writer *w, vyre_value x, struct vyre_str
     return true;
 }
 
-// One thread polls, and tells the others through shared memory. A kernel may have taken all of
-// that, so its own first array serves, if it has one: the kernel has not used it yet.
-void vyre_write_start_poll(const struct vyre_writer *w, struct vyre_string *out) {
+void vyre_lend_shared(const struct vyre_writer *w, struct vyre_string *out) {
     vyre_value x = 1;
-    while (x < w->kernel->body->count && w->instrs[x].op != VYRE_OP_SHARED)
+    while (w->instrs[x].op != VYRE_OP_SHARED)
         x++;
     unsigned count;
-    const char *type = x < w->kernel->body->count ? shared_unit(w, x, &count) : "uint";
-    if (x == w->kernel->body->count)
-        vyre_append(out, "\nshared uint v%u[1];\n", x);
-    vyre_append(out,
-                "\nbool stops_at_start() {\n"
-                "    if (gl_LocalInvocationIndex == 0u) v%u[0] = %s(thread_stops());\n"
-                "    barrier();\n"
-                "    bool stops = v%u[0] != %s(0);\n"
-                "%s"
-                "    return stops;\n"
-                "}\n",
-                x, type, x, type, x < w->kernel->body->count ? "    barrier();\n" : "");
+    vyre_append(out, "#define BORROWED v%u[0]\n#define BORROWED_TYPE %s\n", x,
+                shared_unit(w, x, &count));
 }

@@ -73,5 +73,5 @@ void vyre_write_statements(struct vyre_writer *w);
 void vyre_declare_memory(const struct vyre_writer *w, vyre_value x, struct vyre_string *out);
 // Statements that zero shared memory, if it needs that.
 bool vyre_zero_shared(const struct vyre_writer *w, vyre_value x, struct vyre_string *out);
-// Defines stops_at_start(), which all threads of a group call before anything else.
-void vyre_write_start_poll(const struct vyre_writer *w, struct vyre_string *out);
+// Lets the polls use an element of shared memory, of which the kernel must have some.
+void vyre_lend_shared(const struct vyre_writer *w, struct vyre_string *out);
