@@ -42,8 +42,12 @@ static vyre_status make_pipeline(struct compilers *compilers, const struct compi
                                  struct vyre_error *error) {
     struct vyre_device_params device = {.choice = request->device,
                                         .masked = request->masked | VYRE_CAN_SECOND_QUEUE};
-    if (!compilers->device && vyre_device_open(&device, &compilers->device, error))
-        return error->code;
+    struct vyre_error why;
+    if (!compilers->device && vyre_device_open(&device, &compilers->device, &why))
+        return vyre_fail(error, why.code,
+                         "Try again when memory is free. If the driver was upgraded while vyred "
+                         "ran, restart vyred or the machine.",
+                         "the compiler could not open the device: %s", why.cause);
     struct vyre_pipeline pipeline = {0};
     struct vyre_pipeline_params params = {
         .shape = request->layout, .spirv = spirv->text, .spirv_size = spirv->length, .save = saved};
@@ -58,7 +62,10 @@ static bool answer(struct compilers *compilers, struct channel *channel,
                    const struct compile_request *request, const char *glsl) {
     struct vyre_string spirv = {0}, saved = {0};
     struct vyre_error error = {0};
-    if (!vyre_shaderc_compile(compilers->shaderc, glsl, request->optimize, &spirv))
+    bool compiled = vyre_shaderc_compile(compilers->shaderc, glsl, request->optimize, &spirv);
+    if (spirv.failed)
+        vyre_out_of_memory(&error);
+    else if (!compiled)
         vyre_fail(&error, VYRE_E_INTERNAL, VYRE_FIX_REPORT,
                   "the shader compiler refused a kernel: %s",
                   spirv.text ? spirv.text : "it gave no reason");

@@ -176,6 +176,7 @@ def test_clients_wait_while_the_device_cannot_be_opened_again(manager):
     driver = manager.folder / "driver.json"
     driver.symlink_to(lavapipe)
     start(manager, "lose-device-after=10", "", "--device", "cpu", VK_DRIVER_FILES=str(driver))
+    assert manager.client(*JOB).wait(PATIENCE) == 0  # Compiling it needs the driver too.
     driver.unlink()
     run_until_failure(manager)
     waiting = manager.client(*JOB)
