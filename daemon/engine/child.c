@@ -2,6 +2,7 @@
 #include "daemon/engine/child.h"
 
 #include "daemon/engine/channel.h"
+#include "daemon/engine/engine.h"
 #include "ir/base/fail.h"
 #include "ir/base/link.h"
 
@@ -53,12 +54,27 @@ bool child_start(struct child *child) {
     return true;
 }
 
+static void *reap(void *pid) {
+    while (waitpid((pid_t)(intptr_t)pid, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    return NULL;
+}
+
+// Mesa has threads of the lowest priority, which take seconds even to die on a busy machine.
+void vyre_end_compile_child(pid_t pid) {
+    void *argument = (void *)(intptr_t)pid; // NOLINT(performance-no-int-to-ptr)
+    pthread_t thread;
+    kill(pid, SIGKILL);
+    if (pthread_create(&thread, NULL, reap, argument) == 0)
+        pthread_detach(thread);
+    else
+        reap(argument);
+}
+
 void child_kill(struct child *child) {
     if (!child->pid)
         return;
-    kill(child->pid, SIGKILL);
-    while (waitpid(child->pid, NULL, 0) < 0 && errno == EINTR)
-        continue;
+    vyre_end_compile_child(child->pid);
     close(child->socket);
     child->pid = 0;
 }

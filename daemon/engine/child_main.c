@@ -48,6 +48,7 @@ static vyre_status make_pipeline(struct compilers *compilers, const struct compi
                          "Try again when memory is free. If the driver was upgraded while vyred "
                          "ran, restart vyred or the machine.",
                          "the compiler could not open the device: %s", why.cause);
+    uint64_t began = uv_hrtime();
     struct vyre_pipeline pipeline = {0};
     struct vyre_pipeline_params params = {
         .shape = request->layout, .spirv = spirv->text, .spirv_size = spirv->length, .save = saved};
@@ -55,6 +56,12 @@ static vyre_status make_pipeline(struct compilers *compilers, const struct compi
     if (status == VYRE_OK)
         status = vyre_pipeline_finish_compiling(compilers->device, &pipeline, error);
     vyre_pipeline_destroy(compilers->device, &pipeline);
+    // Mesa writes its disk cache when the machine is idle, or when the device is closed. That is
+    // worth waiting for if the daemon would otherwise be held up by a long compile of its own.
+    if (compilers->device->adapter.compiles_on_launch && uv_hrtime() - began > SECOND) {
+        vyre_device_close(compilers->device);
+        compilers->device = NULL;
+    }
     return status == VYRE_OK && saved->failed ? vyre_out_of_memory(error) : status;
 }
 

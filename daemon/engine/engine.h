@@ -23,6 +23,8 @@ struct vyre_recording;  // Tasks, ready to be replayed.
 //         return vyre_compile_child_main();
 bool vyre_is_compile_child(int argc, char **argv);
 int vyre_compile_child_main(void);
+// Kills one, and has it reaped in the background.
+void vyre_end_compile_child(pid_t pid);
 
 // The settings that can change while it runs. Zero means the default.
 struct vyre_engine_limits {

@@ -1,18 +1,17 @@
 // What /proc says of the daemon's own threads and children.
 #include "daemon/server/processes.h"
 
+#include "daemon/engine/engine.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-enum { REAP_TRIES = 200, REAP_PAUSE_US = 5000 };
 
 // The folder's next entry that is a number, or 0 at the end.
 static pid_t next_id(DIR *folder) {
@@ -64,13 +63,8 @@ void end_compile_children(void) {
     DIR *processes = opendir("/proc");
     if (!processes)
         return;
-    int tries = 0;
-    for (pid_t id; (id = next_id(processes));) {
-        if (!is_compile_child(id))
-            continue;
-        kill(id, SIGKILL);
-        while (waitpid(id, NULL, WNOHANG) == 0 && tries++ < REAP_TRIES)
-            usleep(REAP_PAUSE_US);
-    }
+    for (pid_t id; (id = next_id(processes));)
+        if (is_compile_child(id))
+            vyre_end_compile_child(id);
     closedir(processes);
 }

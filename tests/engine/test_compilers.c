@@ -26,6 +26,11 @@ static pid_t get_stuck(struct user *user, uint64_t *tag) {
     return child;
 }
 
+static void await_end(pid_t child) {
+    while (kill(child, 0) == 0)
+        uv_sleep(1);
+}
+
 START_TEST(a_compiler_that_hangs_or_dies_holds_up_nobody_else) {
     struct rig rig;
     rig_start(&rig, &(struct vyre_engine_params){.testing = "quick-compile-ms=600000"});
@@ -52,7 +57,7 @@ START_TEST(a_slow_compile_gives_way_on_the_reserved_worker_and_is_done_later) {
     rig_run_until(&rig, !crew->starting);
     crew->size = 2;
     user_run_variant(rig_user(&rig, NULL), 2);
-    ck_assert_int_ne(kill(child, 0), 0);
+    await_end(child);
     user_expect(slow, stuck, VYRE_OK);
     crew->size = size;
     rig_stop(&rig);
@@ -68,7 +73,7 @@ START_TEST(a_compile_ends_when_nobody_waits_for_it) {
     vyre_stream_cancel(user->stream, stuck, stuck);
     user_expect(user, stuck, VYRE_E_CANCELLED);
     rig_run_until(&rig, !rig.engine->crew.running);
-    ck_assert_int_ne(kill(child, 0), 0);
+    await_end(child);
     user_run_variant(user, 1);
     rig_stop(&rig);
 }

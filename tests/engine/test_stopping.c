@@ -7,11 +7,11 @@
 #include <string.h>
 
 #define LIMIT (300 * MILLISECOND)
-// How late a busy or instrumented machine may be. The launches here would take hours.
+// How late a busy or instrumented machine may be. The launches here would take minutes or hours.
 #define ALLOWANCE (20 * SECOND)
 
-#define HEAD                                                                            \
-    "kernel surprise(flag: in u32[1], x: out f32[64]) threads(64000000) group(256) {\n" \
+#define HEAD                                                                     \
+    "kernel surprise(flag: in u32[1], x: out f32[64]) threads(N) group(256) {\n" \
     "    var a = f32(global_id.x)\n"
 #define TAIL "    if global_id.x < 64 || a == 12345.0 { x[global_id.x] = a }\n}\n"
 #define TURNS(count) "for i in 0.." #count " { a = sin(a) + cos(a) }\n"
@@ -20,17 +20,18 @@
 static const struct {
     const char *text;
     bool needs_flag;
+    int64_t threads;
 } surprises[] = {
-    {HEAD "if flag[0] != 0 {\n" FOUR(TURNS(2000) TURNS(2000)) "}\n" TAIL, true},
-    {HEAD "if flag[0] != 0 {\n" TURNS(20000) "}\n" TAIL, true},
-    {HEAD "if global_id.x >= 4000000 + flag[0] {\n" TURNS(2000) "}\n" TAIL, false},
-    {HEAD "if flag[0] == 0 { return }\n" TURNS(2000) TAIL, true},
+    {HEAD "if flag[0] != 0 {\n" FOUR(TURNS(2000) TURNS(2000)) "}\n" TAIL, true, 64000000},
+    {HEAD "if flag[0] != 0 {\n" TURNS(20000) "}\n" TAIL, true, 4000000},
+    {HEAD "if global_id.x >= 4000000 + flag[0] {\n" TURNS(2000) "}\n" TAIL, false, 64000000},
+    {HEAD "if flag[0] == 0 { return }\n" TURNS(2000) TAIL, true, 4000000},
     // It has a barrier, and leaves the poll no shared memory of its own.
     {HEAD "shared all: f32[8192]\n"
           "if flag[0] != 0 {\n" TURNS(
               2000) "}\n"
                     "all[local_id.x * 32] = a\nbarrier()\na = all[(255 - local_id.x) * 32]\n" TAIL,
-     true},
+     true, 400000},
 };
 
 START_TEST(a_launch_that_becomes_costly_holds_a_neighbour_for_one_limit) {
@@ -39,7 +40,7 @@ START_TEST(a_launch_that_becomes_costly_holds_a_neighbour_for_one_limit) {
     struct user *user = rig_user(&rig, NULL), *neighbour = rig_user(&rig, NULL);
     struct vyre_buffer *flag = user_buffer(user, 4), *x = user_buffer(user, 256);
     struct vyre_buffer *y = user_buffer(neighbour, 4);
-    struct vyre_executable *surprise = rig_program(&rig, surprises[_i].text, -1);
+    struct vyre_executable *surprise = rig_program(&rig, surprises[_i].text, surprises[_i].threads);
     struct vyre_executable *advance = rig_program(&rig, rig_advance, 1);
     user_wait(neighbour, user_run(neighbour, advance, BINDINGS(ON(y), {.scalar = 1})));
     for (int call = 0; surprises[_i].needs_flag && call < 2; call++)

@@ -107,7 +107,7 @@ def test_a_new_client_is_served_within_ten_seconds(manager, fault, activated):
         assert words in errors
 
     assert daemon.poll() is None and manager.path.stat().st_ino == inode
-    assert not compilers & children(daemon.pid)
+    wait_until(lambda: not compilers & children(daemon.pid))
     assert Path(f"/proc/{daemon.pid}/comm").read_text() == "vyred\n"
     assert manager.status()["restarts"] == 1
     assert "\nvyre_restarts_total 1\n" in manager.ask("metrics")
