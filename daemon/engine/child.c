@@ -62,7 +62,7 @@ static void *reap(void *pid) {
 
 // Mesa has threads of the lowest priority, which take seconds even to die on a busy machine.
 void vyre_end_compile_child(pid_t pid) {
-    void *argument = (void *)(intptr_t)pid; // NOLINT(performance-no-int-to-ptr)
+    void *argument = (void *)(intptr_t)pid;
     pthread_t thread;
     kill(pid, SIGKILL);
     if (pthread_create(&thread, NULL, reap, argument) == 0)
