@@ -22,7 +22,9 @@ static const struct {
     bool needs_flag;
     int64_t threads;
 } surprises[] = {
+#ifndef __SANITIZE_ADDRESS__ // There, the driver takes minutes to compile it.
     {HEAD "if flag[0] != 0 {\n" FOUR(TURNS(2000) TURNS(2000)) "}\n" TAIL, true, 64000000},
+#endif
     {HEAD "if flag[0] != 0 {\n" TURNS(20000) "}\n" TAIL, true, 4000000},
     {HEAD "if global_id.x >= 4000000 + flag[0] {\n" TURNS(2000) "}\n" TAIL, false, 64000000},
     {HEAD "if flag[0] == 0 { return }\n" TURNS(2000) TAIL, true, 4000000},
