@@ -69,23 +69,26 @@ static bool load(struct pipeline *pipeline) {
     return ok;
 }
 
-static vyre_status compile(struct pipeline *pipeline, struct child *child,
-                           struct vyre_error *error) {
+static vyre_status create_and_store(struct pipeline *pipeline, const struct compiled *compiled,
+                                    struct vyre_error *error) {
     struct vyre_engine *engine = pipeline->product.engine;
-    struct compiled compiled = {0};
-    vyre_status status = child_compile(child, pipeline->glsl, &pipeline->shape, &compiled, error);
-    struct vyre_pipeline_params params = compiled_params(&compiled, pipeline->shape);
-    bool is_new = status == VYRE_OK && !pipeline->from_disk;
-    if (is_new)
-        status = vyre_pipeline_create(engine->device, &params, &pipeline->vk, error);
-
+    struct vyre_pipeline_params params = compiled_params(compiled, pipeline->shape);
+    vyre_status status = vyre_pipeline_create(engine->device, &params, &pipeline->vk, error);
     struct disk_entry entry = {.spirv = params.spirv,
                                .spirv_size = params.spirv_size,
                                .saved = params.saved,
                                .saved_size = params.saved_size};
-    if (is_new && status == VYRE_OK &&
-        !disk_store(&engine->disk, &pipeline->product.cached.key, &entry))
+    if (status == VYRE_OK && !disk_store(&engine->disk, &pipeline->product.cached.key, &entry))
         engine_warn_of_disk(engine, errno);
+    return status;
+}
+
+static vyre_status compile(struct pipeline *pipeline, struct child *child,
+                           struct vyre_error *error) {
+    struct compiled compiled = {0};
+    vyre_status status = child_compile(child, pipeline->glsl, &pipeline->shape, &compiled, error);
+    if (status == VYRE_OK && !pipeline->from_disk)
+        status = create_and_store(pipeline, &compiled, error);
     compiled_free(&compiled);
     return status;
 }
@@ -95,7 +98,7 @@ static void make(struct chore *chore, struct child *child) {
     struct pipeline *pipeline = pipeline_of(chore);
     if (!chore->needs_child) {
         pipeline->from_disk = load(pipeline);
-        // Such a driver keeps its machine code in a cache of its own, which may have lost it.
+        // A driver that compiles on launch keeps the code in its own cache, which may have lost it.
         chore->unfinished =
             !pipeline->from_disk || pipeline->product.engine->device->adapter.compiles_on_launch;
         return;

@@ -229,7 +229,8 @@ static void add_piece(const struct launch *l, struct vyre_step step) {
     if (arena->failed)
         return;
     for (uint32_t i = 0, binding = 0; i < kernel->body->param_count; i++) {
-        for (uint32_t part = 0; part < count_bindings(l, i); part++, binding++) {
+        uint32_t parts = l->notes[kernel->body->param_values[i]].binding_count;
+        for (uint32_t part = 0; part < parts; part++, binding++) {
             uint64_t window[3];
             bind(l, i, part, &step, &regions[binding], window);
             windows[binding].length = add_word(l, kernel, constants, window[1]);

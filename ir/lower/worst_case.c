@@ -21,8 +21,8 @@ struct cost {
 
 struct analysis {
     const struct vyre_body *body;
-    struct vyre_range
-        *ranges; // Unlike those that the code relies on, they use this launch's sizes.
+    // Unlike the ranges that the code relies on, these use this launch's sizes.
+    struct vyre_range *ranges;
     bool *from_data;
     bool may_have_left; // A jump that was taken earlier may skip what comes now.
 };
