@@ -37,6 +37,8 @@ function(vyre_layer name)
     file(GLOB sources CONFIGURE_DEPENDS ${arg_SOURCES})
     add_library(vyre_${name} STATIC ${sources})
     target_link_libraries(vyre_${name} PUBLIC ${arg_USES})
+    # The layers define the calls that <vyre/arguments.h> would make macros.
+    target_compile_definitions(vyre_${name} PRIVATE VYRE_UNCHECKED)
 
     cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
     set(view ${PROJECT_BINARY_DIR}/layers/${folder})

@@ -55,11 +55,21 @@ struct vyre_region {
 };
 
 // The words of a job's control block. A poll copies any order but 0 to the echo.
-enum { VYRE_CONTROL_ORDER, VYRE_CONTROL_STATUS, VYRE_CONTROL_ECHO, VYRE_CONTROL_WORDS };
+enum {
+    VYRE_CONTROL_ORDER,
+    VYRE_CONTROL_STATUS,
+    VYRE_CONTROL_ECHO,
+    // The first thread to fail a check fills in the rest: see "ir/checks.h".
+    VYRE_CONTROL_TASK,
+    VYRE_CONTROL_SITE,
+    VYRE_CONTROL_INDEX_LOW,
+    VYRE_CONTROL_INDEX_HIGH,
+    VYRE_CONTROL_WORDS
+};
 // An order is a bit that stops the kernels, and above it the number of a roll call.
 enum { VYRE_ORDER_STOP = 1, VYRE_ORDER_CALL = 2 };
 // Bits that kernels set in its status word.
-enum { VYRE_STOPPED_BY_CANCEL = 1, VYRE_STOPPED_BY_DRIVER = 2 };
+enum { VYRE_STOPPED_BY_CANCEL = 1, VYRE_STOPPED_BY_DRIVER = 2, VYRE_FAILED_A_CHECK = 4 };
 
 // One pipeline's worth of code, with a flat grid and flat groups. Descriptor set 0 holds a storage
 // buffer for each binding; then, if it uses them and in this order, the job's control block as a
@@ -70,12 +80,15 @@ struct vyre_kernel {
     const struct vyre_body *body;
     uint32_t group_size;
     uint32_t binding_count, constant_count;
-    // The most work that a group can do after an order to stop, in instructions of single threads.
-    // It is 0 if each group looks for that order as it starts.
+    bool polls_at_start; // Each group looks for an order to stop before it does anything else.
+    // The most work that a group can begin after such an order, in instructions of single threads.
     uint64_t group_cost;
-    bool uses_control, uses_scalars;
-    bool pins_subgroups;  // It needs the target's subgroup size...
-    bool fills_subgroups; // ...and full subgroups.
+    bool can_stop; // It polls, or reports that the driver cut its loops short.
+    // Its step's first constant is then 0, for the caller to replace with the number of the task.
+    bool has_checks;
+    bool uses_control, uses_scalars; // The first, for either of the reasons above.
+    bool pins_subgroups;             // It needs the target's subgroup size...
+    bool fills_subgroups;            // ...and full subgroups.
 
     const struct vyre_kernel_detail *detail; // For the code generator: see "ir/kernel.h".
 };

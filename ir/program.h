@@ -19,9 +19,10 @@
     X(LANE, 194, "lane", K, 1, 1, internal)               /* (LOAD_WIDE) {lane} */                 \
     X(STORE_WIDE, 195, "store_wide", K, 6, 34, internal)  /* (memory, index, (x, condition)..) */  \
     X(SHUFFLE_XOR, 196, "shuffle_xor", K, 1, 1, internal) /* (x) {mask}, in full subgroups */      \
-    X(WIDEN, 197, "widen", K, 1, 1, internal)   /* (u16) {f16 or bf16}: those bits, as an f32 */   \
-    X(NARROW, 198, "narrow", K, 1, 1, internal) /* (f32) {f16 or bf16}: rounded, as a u16 */       \
-    X(PACK, 199, "pack", K, 2, 2, internal)     /* (low u16, high u16), as a u32 */                \
+    X(WIDEN, 197, "widen", K, 1, 1, internal)     /* (u16) {f16 or bf16}: those bits, as an f32 */ \
+    X(NARROW, 198, "narrow", K, 1, 1, internal)   /* (f32) {f16 or bf16}: rounded, as a u16 */     \
+    X(PACK, 199, "pack", K, 2, 2, internal)       /* (low u16, high u16), as a u32 */              \
+    X(FAIL_IF, 200, "fail_if", K, 3, 3, internal) /* (bool, u32 site of a CHECK, u64 index) */     \
     VYRE_MATRIX_OPCODES(X)
 
 // On a subgroup's cooperative matrices, which are square. Their memory is shared u32s, and places
@@ -107,6 +108,7 @@ struct vyre_body {
     uint32_t count;
     // How deep its calls of tensor bodies go, and how many instructions they come to in all.
     uint32_t call_depth, called_count;
+    bool has_checks; // It or a body that it calls has a CHECK.
 
     // In order of declaration, derived from the BUFFER and SCALAR instructions.
     struct vyre_param *params;

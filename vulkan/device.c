@@ -130,6 +130,11 @@ static bool matches(const char *choice, const struct vyre_device_info *info, uin
            (*uuid && strcasecmp(uuid, info->uuid) == 0);
 }
 
+// Two drivers for one device give it the same UUID, so this tells them apart too.
+static bool has_cache_uuid(const struct vyre_adapter *adapter, const uint8_t *uuid) {
+    return !uuid || memcmp(uuid, adapter->properties.pipelineCacheUUID, VK_UUID_SIZE) == 0;
+}
+
 static int merit(const struct vyre_adapter *adapter) {
     if (adapter->info.lacks)
         return 1;
@@ -140,6 +145,7 @@ static int merit(const struct vyre_adapter *adapter) {
 
 static vyre_status choose(struct vyre_device *device, struct vyre_error *error) {
     const char *choice = device->params.choice ? device->params.choice : "auto";
+    const uint8_t *cache_uuid = device->params.cache_uuid;
     struct vyre_adapter *adapter = &device->adapter;
     VkPhysicalDevice handles[MAX_ADAPTERS];
     VkPhysicalDevice best = VK_NULL_HANDLE;
@@ -147,7 +153,8 @@ static vyre_status choose(struct vyre_device *device, struct vyre_error *error) 
     uint32_t count = enumerate(device->instance, handles);
     for (uint32_t i = 0; i < count; i++) {
         vyre_adapter_probe(adapter, handles[i], device->params.masked);
-        if (matches(choice, &adapter->info, i) && merit(adapter) > best_merit) {
+        if (matches(choice, &adapter->info, i) && has_cache_uuid(adapter, cache_uuid) &&
+            merit(adapter) > best_merit) {
             best = handles[i];
             best_merit = merit(adapter);
         }
@@ -156,7 +163,8 @@ static vyre_status choose(struct vyre_device *device, struct vyre_error *error) 
         return vyre_fail(error, VYRE_E_NOT_FOUND, FIX_DRIVER, "Vulkan sees no GPU");
     const char *fix = "Choose auto, gpu, cpu, or an index or UUID from `vyred --list-devices`.";
     if (!best)
-        return vyre_fail(error, VYRE_E_NOT_FOUND, fix, "no device matches '%s'", choice);
+        return vyre_fail(error, VYRE_E_NOT_FOUND, fix, "no device matches '%s'%s", choice,
+                         cache_uuid ? " with the same driver as before" : "");
 
     vyre_adapter_probe(adapter, best, device->params.masked);
     vyre_adapter_find_matrices(adapter, device->instance);

@@ -8,7 +8,8 @@
 
 // Zero means the default.
 struct vyre_device_params {
-    const char *choice; // "auto", "gpu", "cpu", an index or a UUID.
+    const char *choice;        // "auto", "gpu", "cpu", an index or a UUID.
+    const uint8_t *cache_uuid; // Only a driver with this pipeline cache UUID will do.
     void *context;
     void (*warn)(void *context, const char *message);
 

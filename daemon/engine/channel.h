@@ -12,7 +12,10 @@ struct compile_request {
     bool optimize;
     bool makes_pipeline; // Otherwise only shaderc runs, and the fields below are not used.
     struct vyre_layout layout;
-    char device[64]; // This and the next are as in struct vyre_device_params.
+    // These name the device and the driver that the daemon has open. What any other saved of a
+    // pipeline would be ignored, and the daemon would compile it again, with no limit.
+    char device[64]; // Its UUID.
+    uint8_t cache_uuid[VK_UUID_SIZE];
     unsigned masked;
 };
 

@@ -92,6 +92,10 @@ static uint64_t resident_bytes(pid_t pid) {
     return second ? strtoull(second, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
 }
 
+bool child_must_give_up(const struct child *child, uint64_t elapsed_ns) {
+    return child->must_stop || elapsed_ns >= child->yield_after_ns;
+}
+
 // One request and its reply.
 struct exchange {
     struct channel channel;
@@ -113,7 +117,7 @@ static bool may_wait(struct channel *channel) {
         vyre_fail(&exchange->refusal, VYRE_E_LIMIT, FIX_SPLIT,
                   "a kernel did not compile within the limit of %" PRIu64 " MiB of memory",
                   tuning->compile_bytes >> 20);
-    else if (child->must_stop || (child->must_yield && elapsed >= tuning->quick_compile_ns))
+    else if (child_must_give_up(child, elapsed))
         vyre_fail(&exchange->refusal, VYRE_E_CANCELLED, "Send the program again.",
                   "a compile was interrupted");
     return !exchange->refusal.code;
@@ -128,9 +132,10 @@ static bool send_request(struct exchange *exchange, const char *glsl,
     request.makes_pipeline = layout != NULL;
     if (layout)
         request.layout = *layout;
-    snprintf(request.device, sizeof request.device, "%s",
-             child->device->choice ? child->device->choice : "auto");
-    request.masked = child->device->masked;
+    const struct vyre_adapter *adapter = &child->device->adapter;
+    snprintf(request.device, sizeof request.device, "%s", adapter->info.uuid);
+    memcpy(request.cache_uuid, adapter->properties.pipelineCacheUUID, VK_UUID_SIZE);
+    request.masked = child->device->params.masked;
     return channel_send(&exchange->channel, &request, sizeof request) &&
            channel_send_string(&exchange->channel, glsl, strlen(glsl));
 }

@@ -7,14 +7,14 @@
 
 #include <sys/types.h>
 
-// It starts zeroed but for the first two, and belongs to one thread at a time.
+// It starts zeroed but for `tuning` and `yield_after_ns`, and belongs to one thread at a time.
 struct child {
     const struct tuning *tuning;
-    const struct vyre_device_params *device;
+    const struct vyre_device *device; // The daemon's. It is set before the first compile.
 
     // Any thread may set these two.
-    atomic_bool must_stop;  // Every compile gives up.
-    atomic_bool must_yield; // A compile gives up once it has run for `quick_compile_ns`.
+    atomic_bool must_stop;           // Every compile gives up.
+    _Atomic uint64_t yield_after_ns; // A compile gives up once it has run this long, or NEVER.
 
     pid_t pid; // Or 0.
     int socket;
@@ -29,6 +29,8 @@ struct compiled {
 // Starts it if it is not running. It dies with the thread that started it.
 bool child_start(struct child *child);
 void child_kill(struct child *child);
+// Whether a compile that has run for this long has been told to give up.
+bool child_must_give_up(const struct child *child, uint64_t elapsed_ns);
 
 // Blocks. Without a `layout`, only shaderc runs. A compile that was told to give up fails with
 // VYRE_E_CANCELLED.

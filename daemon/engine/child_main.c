@@ -41,6 +41,7 @@ static vyre_status make_pipeline(struct compilers *compilers, const struct compi
                                  const struct vyre_string *spirv, struct vyre_string *saved,
                                  struct vyre_error *error) {
     struct vyre_device_params device = {.choice = request->device,
+                                        .cache_uuid = request->cache_uuid,
                                         .masked = request->masked | VYRE_CAN_SECOND_QUEUE};
     struct vyre_error why;
     if (!compilers->device && vyre_device_open(&device, &compilers->device, &why))

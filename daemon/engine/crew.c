@@ -2,6 +2,8 @@
 #include "daemon/engine/core.h"
 
 #define MAX_SMALL_BYTES (128 << 10)
+// What counts against an account, on the reserved worker, while it holds any of the others.
+#define QUANTA_FOR_A_WORKER 8
 
 static void enqueue(struct crew *crew, struct chore *chore, bool first) {
     struct docket *docket = &chore->account->docket;
@@ -24,14 +26,35 @@ static bool is_small(const struct chore *chore) {
     return chore->size <= MAX_SMALL_BYTES;
 }
 
-// For the reserved worker. Chores that have proved slow come after all the others.
-static struct chore *smallest_chore(const struct crew *crew) {
+// The shortest turn on the reserved worker. An interruption costs the start of a child, so shorter
+// turns than that would leave a busy machine doing little else.
+static uint64_t quantum_ns(const struct crew *crew) {
+    return VYRE_MAX(crew->engine->tuning.quick_compile_ns, crew->child_start_ns);
+}
+
+// The time that counts against a chore when it competes with `rival` for the reserved worker: that
+// of its own interrupted attempts, and some quanta for what the rest of its account has had.
+// Without those, an account could stay first for ever by sending new kernels.
+static uint64_t spent_ns(const struct crew *crew, const struct chore *chore,
+                         const struct chore *rival) {
+    const struct docket *docket = &chore->account->docket;
+    uint32_t quanta = chore->account == rival->account
+                          ? chore->slow_attempts
+                          : docket->slow_attempts + (docket->running ? QUANTA_FOR_A_WORKER : 0);
+    return chore->attempted_ns + quanta * quantum_ns(crew);
+}
+
+static bool goes_before(const struct crew *crew, const struct chore *a, const struct chore *b) {
+    uint64_t a_ns = spent_ns(crew, a, b), b_ns = spent_ns(crew, b, a);
+    return a_ns == b_ns ? a->size < b->size : a_ns < b_ns;
+}
+
+// For the reserved worker. Size says little of how long a compile takes, so it only breaks ties.
+static struct chore *least_served_chore(const struct crew *crew) {
     struct chore *best = NULL;
     EACH (docket, &crew->dockets, struct docket, link) {
         EACH (chore, &docket->queue, struct chore, link) {
-            if (is_small(chore) &&
-                (!best ||
-                 (chore->is_slow == best->is_slow ? chore->size < best->size : best->is_slow)))
+            if (is_small(chore) && (!best || goes_before(crew, chore, best)))
                 best = chore;
         }
     }
@@ -73,12 +96,14 @@ static void run(struct worker *worker, struct chore *chore) {
     chore->unfinished = false;
     grants_open(worker, chore);
     worker->chore = chore;
+    worker->began_at = uv_hrtime();
     worker->state = WORKER_RUNNING;
     pthread_cond_signal(&worker->wake);
 }
 
 static void start_child(struct worker *worker) {
     worker->crew->starting++;
+    worker->began_at = uv_hrtime();
     worker->state = WORKER_STARTING_CHILD;
     pthread_cond_signal(&worker->wake);
 }
@@ -97,26 +122,43 @@ static bool needs_more_children(const struct crew *crew) {
 static void give_work(struct worker *worker) {
     struct crew *crew = worker->crew;
     bool reserved = worker == crew->workers, absent = worker->child_state == CHILD_ABSENT;
-    struct chore *chore = reserved ? smallest_chore(crew) : fairest_chore(crew, worker);
-    worker->child.must_yield = false;
+    struct chore *chore = reserved ? least_served_chore(crew) : fairest_chore(crew, worker);
+    worker->child.yield_after_ns = NEVER;
     if (chore && !(absent && chore->needs_child))
         run(worker, chore);
     else if (absent && (reserved || needs_more_children(crew)))
         start_child(worker);
 }
 
-// Size does not tell all, so a compile that proves slow leaves the reserved worker to a better
-// claim.
-static bool holds_others_up(const struct crew *crew, const struct chore *running) {
+// How long the reserved worker's compile may run before it gives way. An interrupted compile starts
+// again from the beginning, so the turns of slow ones must grow for any of them to finish.
+static uint64_t turn_ns(const struct crew *crew, const struct chore *running) {
+    uint64_t least = NEVER;
     EACH (docket, &crew->dockets, struct docket, link) {
-        bool has_lost_its_turn = running->is_slow || docket != &running->account->docket;
         EACH (waiting, &docket->queue, struct chore, link) {
-            if (waiting->size < running->size ||
-                (has_lost_its_turn && is_small(waiting) && !waiting->is_slow))
-                return true;
+            if (is_small(waiting))
+                least = VYRE_MIN(least, spent_ns(crew, waiting, running));
         }
     }
-    return false;
+    return least == NEVER ? NEVER : quantum_ns(crew) + 2 * least;
+}
+
+// Called when a compile leaves the reserved worker, whether or not it has finished.
+static void record_attempt(const struct crew *crew, struct chore *chore, uint64_t ns) {
+    if (ns < quantum_ns(crew))
+        return;
+    struct docket *docket = &chore->account->docket;
+    chore->attempted_ns += ns;
+    chore->slow_attempts++;
+    docket->slow_attempts++;
+    EACH (waiting, &docket->queue, struct chore, link)
+        waiting->slow_attempts++;
+}
+
+static void forget_old_attempts(struct docket *docket) {
+    uint64_t minute = uv_hrtime() / MINUTE;
+    docket->slow_attempts >>= VYRE_MIN(minute - docket->minute, 31);
+    docket->minute = minute;
 }
 
 // The first workers get most of the chores, so that the others seldom need a child.
@@ -128,11 +170,12 @@ void crew_dispatch(struct crew *crew) {
     pthread_mutex_unlock(&crew->lock);
     struct worker *reserved = crew->workers;
     if (reserved->chore && reserved->chore->needs_child && !reserved->chore->abandoned)
-        reserved->child.must_yield = holds_others_up(crew, reserved->chore);
+        reserved->child.yield_after_ns = turn_ns(crew, reserved->chore);
 }
 
 void crew_submit(struct crew *crew, struct chore *chore, struct vyre_account *account) {
     chore->account = account_ref(account);
+    forget_old_attempts(&account->docket);
     enqueue(crew, chore, false);
     crew_dispatch(crew);
 }
@@ -147,8 +190,10 @@ static bool withdraw(struct crew *crew, struct chore *chore) {
 }
 
 bool crew_abandon(struct crew *crew, struct chore *chore) {
-    if (chore->worker)
-        chore->worker->child.must_yield = chore->abandoned = true;
+    if (chore->worker) {
+        chore->abandoned = true;
+        chore->worker->child.yield_after_ns = crew->engine->tuning.quick_compile_ns;
+    }
     return withdraw(crew, chore);
 }
 
@@ -167,8 +212,9 @@ static void take_back(struct worker *worker) {
     crew->running--;
     worker->chore = NULL;
     chore->worker = NULL;
+    if (worker == crew->workers && chore->needs_child)
+        record_attempt(crew, chore, uv_hrtime() - worker->began_at);
     if (chore->unfinished && !chore->abandoned && !worker->child.must_stop) {
-        chore->is_slow |= chore->needs_child;
         chore->needs_child = true;
         enqueue(crew, chore, true);
         return;
@@ -177,6 +223,13 @@ static void take_back(struct worker *worker) {
     chore->done(chore);
     vyre_account_release(account);
     engine_wake_blocked(crew->engine);
+}
+
+static void note_start(struct worker *worker) {
+    struct crew *crew = worker->crew;
+    crew->starting--;
+    if (worker == crew->workers)
+        crew->child_start_ns = uv_hrtime() - worker->began_at;
 }
 
 void crew_collect(struct crew *crew) {
@@ -191,7 +244,7 @@ void crew_collect(struct crew *crew) {
         if (finished && worker->chore)
             take_back(worker);
         else if (finished)
-            crew->starting--;
+            note_start(worker);
     }
     crew_dispatch(crew);
 }

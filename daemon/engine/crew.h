@@ -1,7 +1,7 @@
 // The threads that plan and compile, shared fairly between accounts. Each has a compile child.
 //
 // The first worker is reserved for small chores, so that no amount of large ones can keep a small
-// one waiting. The others take any.
+// one waiting. Compiles take turns on it. The others take any chore, and run it to its end.
 #pragma once
 
 #include "daemon/engine/child.h"
@@ -23,7 +23,8 @@ struct chore {
 
     struct vyre_account *account; // From crew_submit() until it is done or withdrawn.
     struct link link;             // In that account's queue, until it starts.
-    bool is_slow;                 // It has had to give way.
+    uint64_t attempted_ns;        // On the reserved worker, in attempts that were interrupted.
+    uint32_t slow_attempts;       // Its account's, since it was submitted.
     bool needs_child, abandoned;
     struct worker *worker;   // While it runs.
     struct vyre_meter meter; // For what `run` allocates. The account pays until it is done.
@@ -35,6 +36,10 @@ struct docket {
     struct list queue;
     uint32_t queued, queued_compiles; // The second counts those that need a child.
     uint32_t running;                 // On workers other than the reserved one.
+
+    // Compiles that have held the reserved worker for a quantum. It halves every minute.
+    uint32_t slow_attempts;
+    uint64_t minute; // Up to which it has been halved.
 };
 
 // The loop takes a worker out of WORKER_IDLE and back. Its thread does the step in between.
@@ -50,6 +55,7 @@ struct worker {
     pthread_t thread;
     bool started;
     struct chore *chore;
+    uint64_t began_at; // When it got the chore, or was told to start its child.
 
     // Under the crew's lock.
     enum worker_state state;
@@ -61,10 +67,10 @@ struct worker {
 
 struct crew {
     struct vyre_engine *engine;
-    struct vyre_device_params device;
     struct worker workers[CREW_MAX];
     uint32_t size;
     uint32_t running, starting; // Workers that have a chore, and those that start their child.
+    uint64_t child_start_ns;    // How long the reserved worker's latest child took to start.
     struct list dockets;
     pthread_mutex_t lock;
     bool stopping;
@@ -73,8 +79,7 @@ struct crew {
 // --- workers.c
 
 // Starts the first child, which warms up while the device opens.
-void crew_create(struct crew *crew, struct vyre_engine *engine,
-                 const struct vyre_device_params *device);
+void crew_create(struct crew *crew, struct vyre_engine *engine);
 // Once the device is open.
 vyre_status crew_start(struct crew *crew, struct vyre_error *error);
 // Makes the compiles that are under way, and all later ones, fail soon.

@@ -64,9 +64,10 @@ void vyre_engine_set_limits(struct vyre_engine *engine, const struct vyre_engine
     const struct vyre_adapter *adapter = &engine->device->adapter;
     // Any other kind of device shares its memory with the system.
     bool discrete = adapter->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
-    unsigned percent = limits->memory_percent ? limits->memory_percent : discrete ? 90 : 50;
+    double percent = limits->memory_percent ? limits->memory_percent : discrete ? 90 : 50;
     engine->stats.memory_limit =
-        limits->memory_bytes ? limits->memory_bytes : adapter->info.memory_bytes * percent / 100;
+        limits->memory_bytes ? limits->memory_bytes
+                             : (uint64_t)((double)adapter->info.memory_bytes * percent / 100);
     engine->disk.limit = limits->cache_bytes ? limits->cache_bytes : DEFAULT_CACHE_BYTES;
     if (limits->lets_clocks_fall)
         vyre_clocks_release(&engine->clocks);
@@ -108,7 +109,7 @@ static vyre_status start(struct vyre_engine *engine, struct vyre_error *error) {
     vyre_status status = tuning_parse(params->testing, &engine->tuning, &device, error);
     if (status != VYRE_OK)
         return status;
-    crew_create(&engine->crew, engine, &device);
+    crew_create(&engine->crew, engine);
     status = vyre_device_open(&device, &engine->device, error);
     if (status != VYRE_OK)
         return status;

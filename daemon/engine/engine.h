@@ -28,10 +28,10 @@ void vyre_end_compile_child(pid_t pid);
 
 // The settings that can change while it runs. Zero means the default.
 struct vyre_engine_limits {
-    uint64_t cache_bytes;    // On disk.
-    uint64_t memory_bytes;   // Of the device, for all accounts together...
-    unsigned memory_percent; // ...or that as a part of what the device has.
-    bool lets_clocks_fall;   // See vulkan/clocks.h.
+    uint64_t cache_bytes;  // On disk.
+    uint64_t memory_bytes; // Of the device, for all accounts together...
+    double memory_percent; // ...or that as a part of what the device has.
+    bool lets_clocks_fall; // See vulkan/clocks.h.
 };
 
 struct vyre_engine_params {
@@ -116,7 +116,7 @@ struct vyre_account_limits {
     uint32_t weight;
     vyre_urgency priority;
     uint64_t memory_bytes;  // For all that it causes, on the device and in the daemon.
-    uint64_t time_limit_ns; // For one workgroup: 500 ms on a GPU, and 10 s on a CPU.
+    uint64_t time_limit_ns; // For one slice: 500 ms on a GPU, and 10 s on a CPU.
     uint32_t imports;       // Imported buffers at once.
 };
 

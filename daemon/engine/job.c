@@ -39,7 +39,7 @@ void job_fail(struct job *job, const struct vyre_error *error) {
 void job_check_stopped(struct job *job) {
     uint32_t status =
         !job->error && job->started && job->script->loops ? script_status(job->script) : 0;
-    if (!status)
+    if (!(status & (VYRE_STOPPED_BY_CANCEL | VYRE_STOPPED_BY_DRIVER)))
         return;
     struct vyre_error error;
     struct vyre_account *account = job->stream->account;
@@ -60,6 +60,12 @@ void job_check_stopped(struct job *job) {
     job_fail(job, &error);
 }
 
+void job_check_conditions(struct job *job) {
+    struct vyre_error error;
+    if (!job->error && job->started && script_failed_check(job->script, &error) != VYRE_OK)
+        job_fail(job, &error);
+}
+
 void job_decide(struct job *job) {
     const struct cue *last = &job->script->cues[job->at.cue - 1];
     uint32_t flag;
@@ -67,18 +73,25 @@ void job_decide(struct job *job) {
     job->at.cue = flag ? last->back_to : job->at.cue;
     job->undecided = false;
     job_check_stopped(job);
+    job_check_conditions(job);
 }
 
-void job_check_inputs(struct job *job) {
+bool job_check_inputs(struct job *job) {
     const struct vyre_stream *stream = job->stream;
     if (job->kind != JOB_PLAY || stream->last_fault <= job->heard)
-        return;
+        return true;
     for (size_t i = 0; i < job->recording->touch_count; i++) {
         const struct touch *touch = &job->recording->touches[i];
         const struct vyre_buffer *buffer = touch->buffer;
-        if (touch->read && buffer->spoiled_stream == stream->id && buffer->spoiled_tag > job->heard)
+        if (!touch->read || buffer->spoiled_stream != stream->id ||
+            buffer->spoiled_tag <= job->heard)
+            continue;
+        // A job that is still ahead of this one may write the buffer again.
+        if (job_is_first(job))
             job_fail(job, buffer->error);
+        return false;
     }
+    return true;
 }
 
 static void spoil_outputs(const struct job *job) {
@@ -97,6 +110,17 @@ static void spoil_outputs(const struct job *job) {
         buffer->spoiled_stream = job->stream->id;
         buffer->spoiled_tag = job->tag;
         buffer_keep_error(buffer, &error);
+    }
+}
+
+// A buffer that has been written whole holds nothing of an earlier failure.
+static void unspoil_outputs(const struct job *job) {
+    if (job->stream->last_fault <= job->heard)
+        return;
+    for (size_t i = 0; i < job->recording->touch_count; i++) {
+        const struct touch *touch = &job->recording->touches[i];
+        if (touch->replaced && touch->size == touch->buffer->size)
+            touch->buffer->spoiled_stream = 0;
     }
 }
 
@@ -151,6 +175,8 @@ void job_finish(struct job *job) {
         buffer_created(job->buffer, job->error);
     if (job->error && job->kind == JOB_PLAY)
         spoil_outputs(job);
+    else if (job->kind == JOB_PLAY)
+        unspoil_outputs(job);
     if (job->error && job->kind == JOB_COMPILE)
         job->recording->error = error_keep(job->recording->account, job->error);
     job_unstage(job);

@@ -89,8 +89,10 @@ struct script {
 
     struct cue *cues;
     struct vyre_range *ranges;
+    uint32_t *constants; // Of the launches that have checks, which differ from task to task.
+    uint64_t constant_count;
     uint32_t cue_count, launch_count;
-    bool loops;
+    bool loops, has_checks;
     uint32_t order; // A copy of that control word, which is slow to read.
 
     struct vyre_chunk *arguments; // The control block, then each task's scalars.
@@ -119,6 +121,8 @@ void script_set_cancel(struct script *script, bool cancel);
 void script_call(struct script *script, uint32_t number);
 uint32_t script_echo(const struct script *script);
 uint32_t script_status(const struct script *script);
+// While the device has none of its commands: the error of the check that failed, if one did.
+vyre_status script_failed_check(const struct script *script, struct vyre_error *error);
 
 // How work is to be cut.
 struct cut {
@@ -181,10 +185,12 @@ vyre_status job_create(struct vyre_stream *stream, enum job_kind kind,
 void job_fail(struct job *job, const struct vyre_error *error);
 // Fails it if its kernels say that they were stopped.
 void job_check_stopped(struct job *job);
+// Fails it if one of its programs' checks did not hold.
+void job_check_conditions(struct job *job);
 // Once an undecided job has nothing on the device: sends it round again, or lets it go on.
 void job_decide(struct job *job);
-// Fails it if it reads what a failed job should have written.
-void job_check_inputs(struct job *job);
+// False if it reads what a failed job should have written. If it is its stream's first, it fails.
+bool job_check_inputs(struct job *job);
 // For the first job of a stream, once it holds nothing: reports it and destroys it.
 void job_finish(struct job *job);
 

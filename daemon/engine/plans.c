@@ -66,7 +66,7 @@ static bool furnish_launch(struct plan *plan, struct shader_index *index,
     const struct vyre_adapter *adapter = &engine->device->adapter;
     uint32_t number = shader_for(plan, index, kernel);
     step->shader = number - 1;
-    step->scales = kernel->uses_control && kernel->uses_scalars;
+    step->scales = kernel->can_stop && kernel->uses_scalars;
     size_t count = step->scales ? SCALES : 1;
     step->paces = VYRE_NEW(&plan->ir->arena, struct pace, count);
     struct pace pace =

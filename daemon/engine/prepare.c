@@ -89,9 +89,8 @@ static bool prepare(struct job *job) {
         return buffer_prepare(job) &&
                (job->buffer->imported || (obtain_script(job) && complete_script(job)));
     case JOB_PLAY:
-        job_check_inputs(job);
-        return !job->error && await_plans(job) && await_buffers(job) && obtain_script(job) &&
-               complete_script(job) && job_stage_in(job);
+        return job_check_inputs(job) && await_plans(job) && await_buffers(job) &&
+               obtain_script(job) && complete_script(job) && job_stage_in(job);
     }
     return false;
 }

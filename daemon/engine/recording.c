@@ -30,6 +30,7 @@ static void list_touches(struct task *task, const struct vyre_task *is) {
     }
 
     const struct vyre_body *body = vyre_entry(is->executable->program);
+    bool is_tensor = body->level == VYRE_TENSOR;
     for (uint32_t i = 0; i < body->param_count && i < is->binding_count; i++) {
         const struct vyre_param *param = &body->params[i];
         if (param->access != VYRE_BY_VALUE)
@@ -37,7 +38,8 @@ static void list_touches(struct task *task, const struct vyre_task *is) {
                   (struct touch){.size = param->size,
                                  .param = i,
                                  .read = param->access != VYRE_OUT,
-                                 .written = param->access != VYRE_IN});
+                                 .written = param->access != VYRE_IN,
+                                 .replaced = param->access == VYRE_OUT && is_tensor});
     }
 }
 

@@ -1,9 +1,11 @@
 // Turns a recording's tasks and their plans into commands on real memory.
 #include "daemon/engine/core.h"
 
+#include "ir/checks.h"
+
 #include <string.h>
 
-#define CONTROL_BYTES 16
+#define CONTROL_BYTES 32
 _Static_assert(VYRE_CONTROL_WORDS * sizeof(uint32_t) <= CONTROL_BYTES, "the control block grew");
 #define FILL_CUES 3 // The whole words, and the bytes on each side.
 
@@ -29,7 +31,9 @@ static void measure_plan(struct script *script, const struct plan *plan, uint64_
             script->transfer_bytes += sizeof(uint32_t);
         if (step->kind == VYRE_STEP_LAUNCH) {
             script->launch_count++;
-            script->loops |= step->kernel->uses_control;
+            script->loops |= step->kernel->can_stop;
+            script->has_checks |= step->kernel->has_checks;
+            script->constant_count += step->kernel->has_checks ? step->kernel->constant_count : 0;
         }
     }
     script->scratch_count = VYRE_MAX(script->scratch_count, plan->scratch_buffer_count);
@@ -55,7 +59,7 @@ static void measure(struct script *script, uint64_t *cues, uint64_t *ranges) {
             script->transfer_bytes += sizeof task->is.pattern;
     }
     script->transfer_bytes += script->read_bytes;
-    if (script->loops || script->argument_bytes)
+    if (script->loops || script->has_checks || script->argument_bytes)
         script->argument_bytes += VYRE_CHUNK_ALIGNMENT;
 }
 
@@ -79,7 +83,8 @@ vyre_status script_create(struct vyre_recording *recording, struct script **out,
         return vyre_fail(error, VYRE_E_LIMIT, "Split the job.",
                          "a job has %" PRIu64 " steps, and the limit is %d", cues, INT32_MAX);
     size_t size = sizeof model + cues * sizeof(struct cue) + ranges * sizeof(struct vyre_range) +
-                  model.scratch_count * (sizeof(uint64_t) + sizeof(struct vyre_buffer *));
+                  model.scratch_count * (sizeof(uint64_t) + sizeof(struct vyre_buffer *)) +
+                  model.constant_count * sizeof *model.constants;
     model.charged = size + model.argument_bytes + model.transfer_bytes;
     vyre_status status = account_charge(recording->account, CHARGE_JOB, model.charged, error);
     if (status != VYRE_OK)
@@ -94,6 +99,7 @@ vyre_status script_create(struct vyre_recording *recording, struct script **out,
     script->ranges = (struct vyre_range *)(script->cues + cues);
     script->scratch_bytes = (uint64_t *)(script->ranges + ranges);
     script->scratch = (struct vyre_buffer **)(script->scratch_bytes + script->scratch_count);
+    script->constants = (uint32_t *)(script->scratch + script->scratch_count);
     if (script->scratch_count)
         measure_scratch(script);
     recording->script_count++;
@@ -118,6 +124,7 @@ struct writer {
     struct vyre_engine *engine;
     const struct task *task;
     struct vyre_range *next_range;
+    uint32_t *next_constant;
     uint64_t scalars_at, read_at, write_at;
     bool out_of_bounds;
 };
@@ -214,17 +221,28 @@ static struct vyre_range region_range(const struct writer *w, const struct task 
     return buffer_range(place->buffer, start + region->offset, region->size);
 }
 
+// Tasks share their plans and the control block, so a launch with checks is told whose it is.
+static const uint32_t *constants_for(struct writer *w, const struct vyre_step *step) {
+    if (!step->kernel->has_checks)
+        return step->constants;
+    uint32_t *constants = w->next_constant;
+    memcpy(constants, step->constants, step->kernel->constant_count * sizeof *constants);
+    constants[0] = (uint32_t)(w->task - w->script->recording->tasks);
+    w->next_constant += step->kernel->constant_count;
+    return constants;
+}
+
 static void write_launch(struct writer *w, const struct task *task, uint32_t number) {
     struct plan *plan = task->plan;
     const struct vyre_step *step = &plan->ir->steps[number];
     const struct vyre_chunk *arguments = w->script->arguments;
     struct cue *cue = add_cue(w, VYRE_COMMAND_LAUNCH, step->group_count);
     cue->command.pipeline = &plan->shaders[plan->steps[number].shader].pipeline->vk;
-    cue->command.constants = step->constants;
+    cue->command.constants = constants_for(w, step);
     cue->command.first_group = step->first_group;
     cue->pace = plan->steps[number].paces;
     cue->scales = plan->steps[number].scales ? cue->pace : NULL;
-    cue->loops = step->kernel->uses_control;
+    cue->loops = step->kernel->can_stop;
     for (uint32_t i = 0; i < step->region_count; i++)
         add_range(w, cue, region_range(w, task, &step->regions[i]), step->regions[i].written);
     if (step->kernel->uses_control)
@@ -267,6 +285,7 @@ vyre_status script_write(struct script *script, struct vyre_error *error) {
     struct writer w = {.script = script,
                        .engine = recording->account->engine,
                        .next_range = script->ranges,
+                       .next_constant = script->constants,
                        .scalars_at = VYRE_CHUNK_ALIGNMENT,
                        .write_at = script->read_bytes};
     for (size_t i = 0; i < recording->task_count; i++) {
@@ -310,7 +329,7 @@ void script_load(struct script *script, const vyre_cell *slots) {
     if (!script->arguments)
         return;
     char *block = vyre_chunk_bytes(script->arguments);
-    if (script->loops)
+    if (script->loops || script->has_checks)
         memset(block, 0, CONTROL_BYTES);
     script->order = 0;
     block += VYRE_CHUNK_ALIGNMENT;
@@ -351,4 +370,19 @@ uint32_t script_echo(const struct script *script) {
 
 uint32_t script_status(const struct script *script) {
     return control_of(script)[VYRE_CONTROL_STATUS];
+}
+
+vyre_status script_failed_check(const struct script *script, struct vyre_error *error) {
+    if (!script->has_checks || !(script_status(script) & VYRE_FAILED_A_CHECK))
+        return VYRE_OK;
+    const volatile uint32_t *control = control_of(script);
+    const struct vyre_recording *recording = script->recording;
+    uint32_t task = control[VYRE_CONTROL_TASK];
+    if (task >= recording->task_count || !recording->tasks[task].is.executable)
+        return vyre_fail(error, VYRE_E_INTERNAL, VYRE_FIX_REPORT,
+                         "a kernel reported a check in a task that runs no program");
+    vyre_cell index = (vyre_cell)control[VYRE_CONTROL_INDEX_HIGH] << 32;
+    index |= control[VYRE_CONTROL_INDEX_LOW];
+    return vyre_check_failed(recording->tasks[task].is.executable->program,
+                             control[VYRE_CONTROL_SITE], index, error);
 }

@@ -141,7 +141,9 @@ static bool is_over(struct job *job) {
     if (job->holds || (!job->error && !is_sent(job)))
         return false;
     job_check_stopped(job);
+    // If its inputs were spoiled, that is why a check failed.
     job_check_inputs(job);
+    job_check_conditions(job);
     return job_stage_out(job);
 }
 

@@ -1,12 +1,8 @@
 // The engine's constants, and the test-only setting that overrides them.
 #pragma once
 
+#include "daemon/engine/units.h"
 #include "vulkan/device.h"
-
-#define MICROSECOND UINT64_C(1000)
-#define MILLISECOND UINT64_C(1000000)
-#define SECOND UINT64_C(1000000000)
-#define NEVER UINT64_MAX
 
 // X(field, name in the setting, unit, on a GPU, on a CPU device). docs/scheduling.md explains them.
 #define TUNABLES(X)                                                    \

@@ -78,16 +78,14 @@ static void *work(void *argument) {
     return NULL;
 }
 
-void crew_create(struct crew *crew, struct vyre_engine *engine,
-                 const struct vyre_device_params *device) {
+void crew_create(struct crew *crew, struct vyre_engine *engine) {
     *crew = (struct crew){.engine = engine,
-                          .device = *device,
                           .size = VYRE_MIN(VYRE_MAX(uv_available_parallelism() + 1, 4), CREW_MAX),
                           .lock = PTHREAD_MUTEX_INITIALIZER};
     for (uint32_t i = 0; i < crew->size; i++)
         crew->workers[i] =
             (struct worker){.crew = crew,
-                            .child = {.tuning = &engine->tuning, .device = &crew->device},
+                            .child = {.tuning = &engine->tuning, .yield_after_ns = NEVER},
                             .wake = PTHREAD_COND_INITIALIZER};
     child_start(&crew->workers[0].child);
 }
@@ -112,6 +110,8 @@ static void fit_target(struct vyre_engine *engine, struct child *child) {
 }
 
 vyre_status crew_start(struct crew *crew, struct vyre_error *error) {
+    for (uint32_t i = 0; i < crew->size; i++)
+        crew->workers[i].child.device = crew->engine->device;
     fit_target(crew->engine, &crew->workers[0].child);
     for (struct worker *worker = crew->workers; worker < crew->workers + crew->size; worker++) {
         vyre_status status = engine_start_thread(&worker->thread, work, worker, error);

@@ -287,6 +287,7 @@ static bool check_argument(struct vyre_draft *d, const struct vyre_body *callee,
 // A tensor body is planned afresh for each call, and by recursion, so both need a bound.
 static bool count_tensor_call(struct vyre_draft *d, const struct vyre_body *callee) {
     struct vyre_body *body = &d->b->body;
+    body->has_checks |= callee->has_checks;
     body->called_count += callee->count + callee->called_count;
     if (body->call_depth <= callee->call_depth)
         body->call_depth = callee->call_depth + 1;

@@ -150,6 +150,7 @@ bool vyre_rule_shuffle(struct vyre_draft *d) {
 bool vyre_rule_internal(struct vyre_draft *d) {
     switch (d->op) {
     case VYRE_OP_STORE_WIDE:
+    case VYRE_OP_FAIL_IF:
         return gives(d, VYRE_VOID);
     case VYRE_OP_WIDEN:
     case VYRE_OP_MATRIX_EXCESS:

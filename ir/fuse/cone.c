@@ -72,7 +72,7 @@ static void visit_operands(struct vyre_graph *g, struct vyre_visit from) {
     if (op == VYRE_OP_TRANSPOSE && from.route.kind == VYRE_SAME && !g->cone.crossing.across)
         g->cone.crossing = crossing_of(instr);
     bool keeps_index = vyre_is_elementwise(op) || op == VYRE_OP_RESHAPE || op == VYRE_OP_DETACH ||
-                       op == VYRE_OP_REDUCE;
+                       op == VYRE_OP_REDUCE || op == VYRE_OP_CHECK;
     for (unsigned i = is_update(op); i < instr->arg_count; i++) {
         struct vyre_visit next = {instr->args[i], from.route, from.path};
         if (!keeps_index) {

@@ -30,6 +30,8 @@ static void copy(struct vyre_graph *g, vyre_value from, vyre_value to) {
 
 // Clears the memory of a group that only makes zeros, if that is whole words.
 static bool clear(struct vyre_graph *g, const struct vyre_group *group) {
+    if (group->checks.count)
+        return false;
     vyre_value x = group->members.items[0], source = x;
     while (vyre_is_view(g->instrs[source].op) || g->instrs[source].op == VYRE_OP_DETACH)
         source = g->instrs[source].args[0];
@@ -55,6 +57,8 @@ static struct vyre_step describe(struct vyre_graph *g, uint32_t number, const ch
     uint64_t seen = ++g->visit_count;
     for (uint32_t i = 0; i < group->members.count; i++)
         (void)VYRE_PUSH(&arena, &found, group->members.items[i]);
+    for (uint32_t i = 0; i < group->checks.count; i++)
+        (void)VYRE_PUSH(&arena, &found, group->checks.items[i]);
     for (uint32_t i = 0; i < found.count; i++) {
         const struct vyre_instr *instr = &g->instrs[found.items[i]];
         for (unsigned j = 0; j < instr->arg_count; j++) {
@@ -160,6 +164,7 @@ void vyre_begin_kernel(struct vyre_fused *k, uint32_t group_size, uint64_t group
         vyre_param_for(k, group->inputs.items[i].root);
     for (uint32_t i = 0; i < group->scalars.count; i++)
         vyre_param_for(k, group->scalars.items[i]);
+    vyre_write_checks(k, group_size, groups);
 }
 
 uint32_t vyre_group_lanes(const struct vyre_fused *k) {

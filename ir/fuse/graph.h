@@ -2,8 +2,9 @@
 //
 // prepare.c rewrites it into few and regular operations. roots.c picks the roots: the values that
 // some kernel is responsible for. Everything between roots is computed afresh wherever it is
-// needed. group.c gathers roots into groups, each of which becomes one step; homes.c finds memory
-// for the roots that outlive their group; and emit.c has a layout write each group's kernel.
+// needed. group.c gathers roots into groups, each of which becomes one step, and gives each check
+// to one; homes.c finds memory for the roots that outlive their group; and emit.c has a layout
+// write each group's kernel.
 #pragma once
 
 #include "ir/base/math.h"
@@ -34,6 +35,7 @@ struct vyre_node {
 
     // Of a root. Groups count from 1, and parameters are in group 0.
     uint32_t group, last_use;
+    uint32_t first_unaligned_use; // By a group that the compiler writes a kernel for.
     enum vyre_role role;
     uint32_t level; // How many reductions of its group come before it.
     bool stored;
@@ -88,6 +90,7 @@ struct vyre_group {
     VYRE_LIST(vyre_value) members; // In the order of the program.
     VYRE_LIST(struct vyre_input) inputs;
     VYRE_LIST(vyre_value) scalars; // The run-time ones that it reads, perhaps more than once.
+    VYRE_LIST(vyre_value) checks;  // They read only its inputs, and not its members.
 };
 
 struct vyre_graph {
@@ -120,6 +123,12 @@ static inline bool vyre_is_view(unsigned op) {
 
 static inline bool vyre_has_matrices(const struct vyre_target *target, vyre_type type) {
     return type == VYRE_F16 ? target->f16_matrices : type == VYRE_BF16 && target->bf16_matrices;
+}
+
+// Whether an instruction can fail the job, and so must run even if nothing uses it.
+static inline bool vyre_can_fail(const struct vyre_body *bodies, const struct vyre_instr *instr) {
+    return instr->op == VYRE_OP_CHECK ||
+           (instr->op == VYRE_OP_CALL && bodies[instr->attrs[0]].has_checks);
 }
 
 // What x is a reshaping of. prepare.c leaves no chains of them.

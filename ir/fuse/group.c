@@ -9,6 +9,7 @@ enum {
     LOOK_BACK = 8,       // Groups that are tried for want of a dependency.
     SMALL = 1 << 16,     // Elements for which a launch costs more than the work.
     SMALLEST_CROSSING = 16,
+    SHORT_CHECK = 1024, // Elements that even the smallest kernel may check.
 };
 
 // A root that is looking for a group. Its cone is the graph's.
@@ -118,6 +119,8 @@ static void add_input(struct vyre_graph *g, uint32_t number, vyre_value root, bo
         (void)VYRE_PUSH(g->arena, &group->inputs, (struct vyre_input){root, aligned});
         group->bindings += bindings_of(g, root);
     }
+    if (!aligned && group->kind != VYRE_CALL && !g->nodes[root].first_unaligned_use)
+        g->nodes[root].first_unaligned_use = number;
     g->nodes[root].stored = true;
     g->nodes[root].last_use = VYRE_MAX(g->nodes[root].last_use, number);
 }
@@ -174,12 +177,18 @@ static struct candidate describe(const struct vyre_graph *g, vyre_value x) {
     return c;
 }
 
+// The last group that makes something that the cone reads.
+static uint32_t last_source(const struct vyre_graph *g) {
+    uint32_t last = 0;
+    for (uint32_t i = 0; i < g->cone.reads.count; i++)
+        last = VYRE_MAX(last, g->nodes[g->cone.reads.items[i].root].group);
+    return last;
+}
+
 static void place(struct vyre_graph *g, vyre_value x) {
     struct candidate c = describe(g, x);
     vyre_walk_cone(g, x);
-    uint32_t earliest = 0;
-    for (uint32_t i = 0; i < g->cone.reads.count; i++)
-        earliest = VYRE_MAX(earliest, g->nodes[g->cone.reads.items[i].root].group);
+    uint32_t earliest = last_source(g);
 
     enum vyre_role role;
     uint32_t number = earliest && should_join(g, earliest, &c, &role) ? earliest : 0;
@@ -204,6 +213,54 @@ static void add_result(struct vyre_graph *g, vyre_value x) {
     (void)VYRE_PUSH(g->arena, &g->groups.items[node->group].members, x);
 }
 
+// A kernel of any layout can take a check, which its threads share out in their own way.
+static bool can_take_check(const struct vyre_graph *g, uint32_t number, uint32_t count) {
+    const struct vyre_group *group = &g->groups.items[number];
+    uint64_t bindings = group->bindings;
+    for (uint32_t i = 0; i < g->cone.reads.count; i++)
+        if (!vyre_input_of(group, g->cone.reads.items[i].root))
+            bindings += bindings_of(g, g->cone.reads.items[i].root);
+    return number > last_source(g) && group->kind != VYRE_CALL &&
+           count <= VYRE_MAX(group->count, SHORT_CHECK) &&
+           group->size + g->cone.size <= 2 * LARGEST_GROUP &&
+           bindings <= g->p->target->max_bindings;
+}
+
+// The best is one that reads the same memory anyway, and cannot write over it in place: usually
+// that is the kernel that uses the index. 0 if there is none.
+static uint32_t group_for_check(const struct vyre_graph *g, uint32_t count) {
+    for (int choice = 0; choice < 2; choice++) {
+        for (uint32_t i = 0; i < g->cone.reads.count; i++) {
+            const struct vyre_node *read = &g->nodes[g->cone.reads.items[i].root];
+            uint32_t number = choice ? read->last_use : read->first_unaligned_use;
+            if (can_take_check(g, number, count))
+                return number;
+        }
+    }
+    for (uint32_t n = g->groups.count - 1; n && g->groups.count - n <= LOOK_BACK; n--)
+        if (can_take_check(g, n, count))
+            return n;
+    return 0;
+}
+
+static void place_check(struct vyre_graph *g, vyre_value x) {
+    uint32_t count = vyre_count_of(&g->instrs[g->instrs[x].args[0]]);
+    vyre_walk_cone(g, x);
+    uint32_t number = group_for_check(g, count);
+    if (!number) {
+        number = g->groups.count;
+        if (!VYRE_PUSH(g->arena, &g->groups, (struct vyre_group){.kind = VYRE_MAP, .count = count}))
+            return;
+    }
+    struct vyre_group *group = &g->groups.items[number];
+    group->size += g->cone.size;
+    (void)VYRE_PUSH(g->arena, &group->checks, x);
+    for (uint32_t i = 0; i < g->cone.scalars.count; i++)
+        (void)VYRE_PUSH(g->arena, &group->scalars, g->cone.scalars.items[i]);
+    for (uint32_t i = 0; i < g->cone.reads.count; i++)
+        add_input(g, number, g->cone.reads.items[i].root, false);
+}
+
 void vyre_form_groups(struct vyre_graph *g) {
     (void)VYRE_PUSH(g->arena, &g->groups, (struct vyre_group){0});
     for (vyre_value x = 1; x < g->count && vyre_planner_ok(g->p); x++) {
@@ -218,4 +275,7 @@ void vyre_form_groups(struct vyre_graph *g) {
         base->stored = true;
         base->last_use = VYRE_MAX(base->last_use, g->nodes[x].group);
     }
+    for (vyre_value x = 1; x < g->count && vyre_planner_ok(g->p); x++)
+        if (g->instrs[x].op == VYRE_OP_CHECK)
+            place_check(g, x);
 }

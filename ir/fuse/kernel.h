@@ -32,8 +32,9 @@ struct vyre_fused {
     uint64_t per_group; // Consecutive elements that each group takes, if it does.
 };
 
-// Starts the kernel, with its parameters.
+// Starts the kernel, with its parameters and its checks.
 void vyre_begin_kernel(struct vyre_fused *k, uint32_t group_size, uint64_t groups);
+void vyre_write_checks(struct vyre_fused *k, uint32_t group_size, uint64_t groups);
 
 // How many neighbouring elements a thread should take at once.
 uint32_t vyre_group_lanes(const struct vyre_fused *k);

@@ -102,7 +102,7 @@ static vyre_value filled(vyre_builder *b, vyre_type type, const struct vyre_shap
     return vyre_broadcast(b, vyre_const(b, type, cell), shape);
 }
 
-// For an update or a call. A constant is cheaper to make again than to copy, and a single value
+// For an update or a kernel. A constant is cheaper to make again than to copy, and a single value
 // must stay free for other uses to take as it is.
 static vyre_value for_memory(vyre_builder *b, vyre_value x) {
     unsigned op = vyre_instr_of(b, vyre_unshaped(b->instrs.items, x))->op;
@@ -159,9 +159,9 @@ static vyre_value sort_result(struct preparer *p, const struct vyre_instr *resul
     const struct vyre_instr *sort = &p->from->instrs[result->args[0]];
     struct sorted *sorted = &p->sorts[result->args[0]];
     if (!sorted->values)
-        sorted->values =
-            vyre_expand_sort(p->r.b, p->g->p->target, p->moved[sort->args[0]], (int)sort->attrs[0],
-                             sort->attrs[1], sorted->needs_indices ? &sorted->indices : NULL);
+        sorted->values = vyre_expand_sort(
+            p->r.b, p->g->p->target, for_memory(p->r.b, p->moved[sort->args[0]]),
+            (int)sort->attrs[0], sort->attrs[1], sorted->needs_indices ? &sorted->indices : NULL);
     return result->attrs[0] ? sorted->indices : sorted->values;
 }
 
@@ -186,10 +186,13 @@ static vyre_value rewrite(struct preparer *p, const struct vyre_instr *instr, vy
     case VYRE_OP_ATTENTION:
         return vyre_rewrite_attention(&p->r, operation);
     case VYRE_OP_CUMSUM:
-        return vyre_expand_cumsum(b, p->g->p->target, xs[0], (int)attrs[0], attrs[1], attrs[2]);
+        return vyre_expand_cumsum(b, p->g->p->target, for_memory(b, xs[0]), (int)attrs[0], attrs[1],
+                                  attrs[2]);
     case VYRE_OP_REPEAT_IF:
         p->repeats = p->repeats ? vyre_or(b, p->repeats, xs[0]) : xs[0];
         return VYRE_NO_VALUE;
+    case VYRE_OP_CHECK:
+        return is_empty(b, xs[0]) ? VYRE_NO_VALUE : vyre_emit(b, &operation);
     case VYRE_OP_SORT:
     case VYRE_OP_ASSIGN:
         return VYRE_NO_VALUE;
@@ -240,14 +243,14 @@ static void move(struct preparer *p, vyre_value x) {
     note_origin(p, x);
 }
 
-// Marks what the last assignment to each buffer needs.
+// Marks what the checks and the last assignment to each buffer need.
 static bool *find_live(struct preparer *p) {
     bool *live = VYRE_NEW(p->g->arena, bool, p->from->count);
     bool *assigned = VYRE_NEW(p->g->arena, bool, p->from->count);
     for (vyre_value x = p->from->count - 1; live && assigned && x; x--) {
         const struct vyre_instr *instr = &p->from->instrs[x];
         live[x] |= instr->op == VYRE_OP_BUFFER || instr->op == VYRE_OP_SCALAR ||
-                   instr->op == VYRE_OP_REPEAT_IF;
+                   instr->op == VYRE_OP_REPEAT_IF || vyre_can_fail(p->g->p->program->bodies, instr);
         if (instr->op == VYRE_OP_ASSIGN) {
             live[x] = !assigned[instr->args[0]];
             assigned[instr->args[0]] = true;

@@ -14,11 +14,15 @@ static void count_uses(struct vyre_graph *g) {
     for (vyre_value x = g->count - 1; x; x--) {
         const struct vyre_instr *instr = &g->instrs[x];
         struct vyre_node *node = &g->nodes[x];
-        node->live |= instr->op == VYRE_OP_ASSIGN;
+        node->live |= instr->op == VYRE_OP_ASSIGN || vyre_can_fail(g->b->callees.items, instr);
+        // The uses of a view are uses of what it shows. What serves only a check counts for
+        // nothing, since keeping an index for its sake would cost a launch.
+        uint32_t uses = vyre_is_view(instr->op)
+                            ? node->uses
+                            : node->uses || (!instr->type && instr->op != VYRE_OP_CHECK);
         for (unsigned i = 0; node->live && i < instr->arg_count; i++) {
             g->nodes[instr->args[i]].live = true;
-            // The uses of a view are uses of what it shows.
-            g->nodes[instr->args[i]].uses += vyre_is_view(instr->op) ? node->uses : 1;
+            g->nodes[instr->args[i]].uses += uses;
         }
     }
 }

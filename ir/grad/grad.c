@@ -7,11 +7,6 @@
 #include <stdlib.h>
 #include <vyre/grad.h>
 
-struct node {
-    bool varies; // With one of the variables.
-    vyre_value gradient;
-};
-
 static bool check_operand(vyre_builder *b, vyre_value x, const char *role) {
     if (!vyre_type_is_float(vyre_type_of(b, x)))
         vyre_refuse(b, VYRE_E_TYPE, "Cast it to a float first.",
@@ -50,7 +45,7 @@ static bool can_vary(const struct vyre_instr *instr) {
            (vyre_type_is_float(instr->type) && vyre_shape_count(instr->shape) > 0);
 }
 
-static void mark_varying(const vyre_builder *b, struct node *nodes, vyre_value first,
+static void mark_varying(const vyre_builder *b, struct vyre_grad_node *nodes, vyre_value first,
                          vyre_value last) {
     for (vyre_value at = first; at <= last; at++) {
         const struct vyre_instr *instr = vyre_instr_of(b, at);
@@ -60,7 +55,8 @@ static void mark_varying(const vyre_builder *b, struct node *nodes, vyre_value f
     }
 }
 
-static void pass_through_attention(const struct vyre_adjoint *adjoint, struct node *nodes) {
+static void pass_through_attention(const struct vyre_adjoint *adjoint,
+                                   struct vyre_grad_node *nodes) {
     bool wanted[VYRE_ATTENTION_OPERANDS] = {0};
     vyre_value shares[VYRE_ATTENTION_OPERANDS] = {0};
     for (int k = 0; k < adjoint->instr.arg_count; k++)
@@ -73,8 +69,8 @@ static void pass_through_attention(const struct vyre_adjoint *adjoint, struct no
     }
 }
 
-static void pass_to_operands(vyre_builder *b, struct node *nodes, vyre_value at) {
-    struct vyre_adjoint adjoint = {b, *vyre_instr_of(b, at), at, nodes[at].gradient};
+static void pass_to_operands(vyre_builder *b, struct vyre_grad_node *nodes, vyre_value at) {
+    struct vyre_adjoint adjoint = {b, *vyre_instr_of(b, at), at, nodes[at].gradient, nodes};
     if (adjoint.instr.op == VYRE_OP_ATTENTION) {
         pass_through_attention(&adjoint, nodes);
         return;
@@ -92,7 +88,8 @@ static void pass_to_operands(vyre_builder *b, struct node *nodes, vyre_value at)
     }
 }
 
-static void propagate(vyre_builder *b, struct node *nodes, vyre_value first, vyre_value y) {
+static void propagate(vyre_builder *b, struct vyre_grad_node *nodes, vyre_value first,
+                      vyre_value y) {
     for (vyre_value at = y; at > first && !vyre_builder_error(b); at--) {
         if (!nodes[at].varies || !nodes[at].gradient)
             continue;
@@ -105,7 +102,7 @@ static void propagate(vyre_builder *b, struct node *nodes, vyre_value first, vyr
 
 void vyre_gradients(vyre_builder *b, vyre_value y, vyre_value seed, const vyre_value *xs,
                     size_t count, vyre_value *gradients) {
-    struct node *nodes = NULL;
+    struct vyre_grad_node *nodes = NULL;
     y = vyre_settle(b, y, VYRE_VOID);
     if (!vyre_builder_error(b) && check_request(b, y, xs, count)) {
         nodes = calloc(vyre_instr_count(b), sizeof *nodes);
@@ -119,6 +116,7 @@ void vyre_gradients(vyre_builder *b, vyre_value y, vyre_value seed, const vyre_v
             first = VYRE_MIN(first, xs[i]);
         }
         mark_varying(b, nodes, first, y);
+        vyre_find_hazards(b, nodes, first, y);
         nodes[y].gradient = first_gradient(b, y, seed);
         propagate(b, nodes, first, y);
     }

@@ -133,6 +133,30 @@ static vyre_value of_elementwise(const struct vyre_adjoint *a, int k) {
     }
 }
 
+// Whether the rule multiplies g by a slope, and does not just hand it on or drop it.
+static bool scales_gradient(unsigned op) {
+    return op != VYRE_OP_NEG && op != VYRE_OP_ADD && op != VYRE_OP_SUB && op != VYRE_OP_WHERE &&
+           op != VYRE_OP_CAST && op != VYRE_OP_MINIMUM && op != VYRE_OP_MAXIMUM &&
+           op != VYRE_OP_FMIN && op != VYRE_OP_FMAX;
+}
+
+// A gradient of 0, as in the branch that a `where` did not take, stays 0 whatever the slope. A
+// slope of 0 stops an infinite gradient, as under the square root of a variance of 0. Only NaN is
+// replaced, since a share that is merely 0 still has a derivative of its own.
+static vyre_value without_needless_nan(const struct vyre_adjoint *a, int k, vyre_value share) {
+    vyre_builder *b = a->b;
+    if (!scales_gradient(a->instr.op))
+        return share;
+    if (vyre_slope_may_be_infinite(a, k))
+        share = unless(b, vyre_and(b, is_nan(b, share), is_zero(b, a->g)), share);
+    if (a->nodes[a->y].may_be_steep) {
+        vyre_value infinite = vyre_eq(b, vyre_abs(b, a->g), vyre_float(b, INFINITY));
+        vyre_value stopped = vyre_and(b, infinite, vyre_eq(b, a->y, a->y));
+        share = unless(b, vyre_and(b, is_nan(b, share), stopped), share);
+    }
+    return share;
+}
+
 // --- Reductions
 
 static unsigned reduced_axes(const struct vyre_adjoint *a) {
@@ -322,7 +346,7 @@ static vyre_value share_of(const struct vyre_adjoint *a, int k) {
     case VYRE_OP_RESULT: // A sort's values.
         return a->g;
     default:
-        return of_elementwise(a, k);
+        return without_needless_nan(a, k, of_elementwise(a, k));
     }
 }
 

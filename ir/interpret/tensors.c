@@ -1,6 +1,7 @@
 // Runs a tensor body, an array at a time.
 #include "ir/base/fail.h"
 #include "ir/base/math.h"
+#include "ir/checks.h"
 #include "ir/interpret/arrays.h"
 #include "ir/interpret/run.h"
 #include "ir/scalar.h"
@@ -138,6 +139,19 @@ static void compute(struct graph *graph, vyre_value at) {
         vyre_compute_array(instr, in, tensor->cells);
 }
 
+static vyre_status check(const struct graph *graph, vyre_value at) {
+    const struct vyre_instr *instr = &graph->body->instrs[at];
+    const vyre_program *program = graph->interpreter->program;
+    struct vyre_cells holds = operand(graph, instr, 0);
+    struct vyre_cells index = operand(graph, instr, instr->arg_count - 1);
+    assert(holds.items && index.items);
+    uint32_t site = vyre_check_site((uint32_t)(graph->body - program->bodies), at);
+    for (size_t i = 0, count = count_of(holds.shape); i < count; i++)
+        if (!holds.items[i])
+            return vyre_check_failed(program, site, index.items[i], graph->interpreter->error);
+    return VYRE_OK;
+}
+
 static vyre_status execute(struct graph *graph, vyre_value at) {
     const struct vyre_instr *instr = &graph->body->instrs[at];
     struct tensor *tensor = &graph->tensors[at];
@@ -162,6 +176,9 @@ static vyre_status execute(struct graph *graph, vyre_value at) {
     case VYRE_OP_REPEAT_IF:
         assert(graph->tensors[instr->args[0]].cells);
         graph->repeats |= graph->tensors[instr->args[0]].cells[0] != 0;
+        break;
+    case VYRE_OP_CHECK:
+        status = check(graph, at);
         break;
     case VYRE_OP_ASSIGN:
         break; // It takes effect when the program ends.

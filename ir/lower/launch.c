@@ -59,7 +59,7 @@ static void note_instr(struct launch *l, vyre_value x) {
     l->kernel.pins_subgroups |= op == VYRE_OP_SHUFFLE_XOR || vyre_is_matrix_op(op) ||
                                 (op >= VYRE_OP_SUBGROUP_LANE && op <= VYRE_OP_SUBGROUP_SHUFFLE);
     l->checks_for_cuts |= l->p->target->cuts_loops && may_loop(instr);
-    l->kernel.uses_control |= l->checks_for_cuts || l->notes[x].poll;
+    l->kernel.can_stop |= l->checks_for_cuts || l->notes[x].poll;
 }
 
 static bool is_bound(const struct launch *l, uint32_t param) {
@@ -89,9 +89,8 @@ static bool is_oversized(const struct launch *l, uint32_t param) {
 // Otherwise this is 0, and the array is bound in several parts at once.
 static uint64_t groups_in_binding(const struct launch *l, uint32_t param) {
     enum { GRAIN = 16 }; // Groups: it keeps each piece aligned for the widest access.
-    const struct vyre_target *target = l->p->target;
     uint64_t per_group = l->feeds[param].per_group * vyre_type_size(l->source->params[param].type);
-    uint64_t room = target->max_binding_bytes - target->binding_alignment;
+    uint64_t room = part_bytes(l->p->target);
     return per_group && is_oversized(l, param) ? room / per_group / GRAIN * GRAIN : 0;
 }
 
@@ -107,8 +106,8 @@ static bool take_notes(struct launch *l) {
     const struct vyre_range *ranges = vyre_deduce_ranges(&scratch, body);
     for (vyre_value x = 0; ranges && x < body->count; x++)
         l->notes[x].range = ranges[x];
-    l->kernel.group_cost = vyre_unpolled_group_cost(&scratch, body, l->p->target);
-    l->kernel.uses_control = l->kernel.group_cost == 0;
+    vyre_bound_worst_case(&scratch, l->p->target, &l->kernel);
+    l->kernel.can_stop = l->kernel.polls_at_start;
     bool ok = ranges && vyre_place_polls(&scratch, body, ranges, l->p->target, l->notes) &&
               !scratch.failed;
     vyre_arena_free(&scratch);
@@ -116,7 +115,11 @@ static bool take_notes(struct launch *l) {
         return !vyre_out_of_memory(&l->p->error);
 
     for (vyre_value x = 1; x < body->count; x++)
+        l->kernel.has_checks |= body->instrs[x].op == VYRE_OP_FAIL_IF;
+    l->kernel.constant_count = l->kernel.has_checks;
+    for (vyre_value x = 1; x < body->count; x++)
         note_instr(l, x);
+    l->kernel.uses_control = l->kernel.can_stop || l->kernel.has_checks;
     for (uint32_t i = 0; i < body->param_count; i++) {
         struct vyre_note *note = &l->notes[body->param_values[i]];
         note->binding_count = count_bindings(l, i);

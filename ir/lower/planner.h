@@ -43,6 +43,6 @@ bool vyre_place_polls(struct vyre_arena *arena, const struct vyre_body *body,
 uint64_t vyre_cost_of(const struct vyre_instr *instrs, vyre_value x);
 // A bound on the turns of a loop, which is UINT32_MAX if none is known.
 uint64_t vyre_most_turns(const struct vyre_instr *loop, const struct vyre_range *ranges);
-// The kernel's `group_cost`. If it is 0, each group has to poll as it starts.
-uint64_t vyre_unpolled_group_cost(struct vyre_arena *arena, const struct vyre_body *body,
-                                  const struct vyre_target *target);
+// Sets the kernel's `polls_at_start` and `group_cost`.
+void vyre_bound_worst_case(struct vyre_arena *arena, const struct vyre_target *target,
+                           struct vyre_kernel *kernel);

@@ -99,16 +99,18 @@ static struct cost thread_cost(struct analysis *a) {
     return open[0].cost;
 }
 
-uint64_t vyre_unpolled_group_cost(struct vyre_arena *arena, const struct vyre_body *body,
-                                  const struct vyre_target *target) {
+void vyre_bound_worst_case(struct vyre_arena *arena, const struct vyre_target *target,
+                           struct vyre_kernel *kernel) {
+    const struct vyre_body *body = kernel->body;
     struct analysis a = {.body = body,
                          .ranges = VYRE_NEW(arena, struct vyre_range, body->count),
                          .from_data = VYRE_NEW(arena, bool, body->count)};
     if (arena->failed)
-        return 0;
+        return;
     struct cost thread = thread_cost(&a);
     uint64_t group = VYRE_MAX(thread.worst, 1) * body->group[0];
     uint64_t short_launch = target->is_cpu ? CPU_SHORT_LAUNCH : GPU_SHORT_LAUNCH;
-    bool polls = thread.variable > SMALL_VARIATION && group > short_launch / body->groups[0];
-    return polls ? 0 : group;
+    kernel->polls_at_start =
+        thread.variable > SMALL_VARIATION && group > short_launch / body->groups[0];
+    kernel->group_cost = kernel->polls_at_start ? 0 : group;
 }

@@ -48,7 +48,8 @@ vyre_value vyre_moved_condition(struct vyre_pass *pass, vyre_value x) {
 bool vyre_has_effect(unsigned op) {
     return (op >= VYRE_OP_SET && op <= VYRE_OP_RETURN) || op == VYRE_OP_BUFFER ||
            op == VYRE_OP_SCALAR || op == VYRE_OP_STORE || op == VYRE_OP_STORE_WIDE ||
-           op == VYRE_OP_BARRIER || vyre_is_atomic(op) || vyre_is_matrix_op(op);
+           op == VYRE_OP_BARRIER || op == VYRE_OP_FAIL_IF || vyre_is_atomic(op) ||
+           vyre_is_matrix_op(op);
 }
 
 struct vyre_range *vyre_deduce_ranges(struct vyre_arena *arena, const struct vyre_body *body) {

@@ -53,5 +53,8 @@ struct operand vyre_parse_primitive(struct parser *p, const struct token *at,
     for (const struct operand *x = arguments + first; x < arguments + count; x++)
         operands[operation.operand_count++] =
             token_is(&x->at, "_") ? VYRE_NO_VALUE : vyre_operand_as(p, x, VYRE_VOID);
-    return (struct operand){.at = *at, .value = vyre_emit(p->b, &operation)};
+    vyre_value value = vyre_emit(p->b, &operation);
+    if (operation.op == VYRE_OP_CHECK)
+        return vyre_operand_of_results(p, at, &value, 0);
+    return (struct operand){.at = *at, .value = value};
 }

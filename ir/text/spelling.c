@@ -61,6 +61,7 @@ const struct function vyre_functions[] = {
     {"min", VYRE_OP_REDUCE, 1, VYRE_OP_MINIMUM},
     {"max", VYRE_OP_REDUCE, 1, VYRE_OP_MAXIMUM},
     {"repeat_if", VYRE_OP_REPEAT_IF, 1, VYRE_OP_NONE},
+    {"check", VYRE_OP_CHECK, 1, VYRE_OP_NONE},
     {"detach", VYRE_OP_DETACH, 1, VYRE_OP_NONE},
     VYRE_ELEMENTWISE_OPCODES(AS_FUNCTION){0},
 };

@@ -316,7 +316,7 @@ static void parse_simple(struct parser *p, const struct token *after) {
         vyre_parser_unexpected(p, "a statement",
                                "A statement ends at its line's end, unless a round or square "
                                "bracket is open. A comment starts with #.");
-    else if (token_is(after, "("))
+    else if (token_is(after, "(") || (looking_at(p, "ir") && token_is(after, ".")))
         parse_call_statement(p);
     else
         parse_assignment(p);

@@ -118,6 +118,11 @@ static vyre_value scatter_add(vyre_builder *b, struct vyre_args *a) {
     return vyre_add_at(b, a->in[0], vyre_wrapped_index(b, a, axis), a->in[2], axis);
 }
 
+static vyre_value check_index(vyre_builder *b, struct vyre_args *a) {
+    return vyre_check_index(b, a->in[0], vyre_attr_within(b, a, "length", 0, VYRE_MAX_ELEMENTS),
+                            vyre_attr(a, "from_end")->integer);
+}
+
 #define FAMILY "core"
 
 const struct vyre_definition vyre_layout_ops[] = {
@@ -146,6 +151,9 @@ const struct vyre_definition vyre_layout_ops[] = {
     {OP(scatter_add, "x with updates added where gather would read them"),
      INPUTS(NUMBER("x"), INDEX("index"), NUMBER("updates")), ATTRIBUTES(AXIS(0)),
      EXAMPLE("x=[0,0,0] index=[0,-1,0] updates=[1,2,3]", "y=[4,0,2]")},
+    {OP(check_index, "Indices into an axis, as i32 from its start. One out of range fails the job"),
+     INPUTS(INTEGER("index")), ATTRIBUTES(ATTR(INT, "length"), FLAG("from_end", true)),
+     EXAMPLE("index=[1,-1] length=3", "y=[1,2]")},
     {OP(iota, "Each element's position along an axis"),
      ATTRIBUTES(ATTR(LIST, "shape"), AXIS(0), ATTR(TYPE, "dtype", DEFAULT(i32))),
      EXAMPLE("shape=2,3 axis=1", "y=[[0,1,2],[0,1,2]]")},

@@ -24,17 +24,34 @@ static vyre_value append_each(vyre_builder *outer, const struct vyre_args *a, vy
     return vyre_result(outer, vyre_kernel_end(&kernel), 0);
 }
 
+vyre_value vyre_check_offset(vyre_builder *b, const struct vyre_args *a, vyre_value offsets,
+                             int what) {
+    const struct vyre_attribute *offset = vyre_attr(a, "offset");
+    int64_t length = vyre_size(a, 'S'), last = vyre_size(a, 'T') - length;
+    if (offset->integer < 0 || offset->integer > last)
+        return vyre_refuse(b, VYRE_E_SHAPE, "Make it longer, or keep offset from 0 to T - S.",
+                           "a sequence of %lld does not fit in %s from offset %lld",
+                           (long long)length, vyre_describe_input(b, a, what).text,
+                           (long long)offset->integer);
+    if (offsets)
+        return vyre_reshape_tail(b, vyre_check_range(b, offsets, 0, last, NULL), 0,
+                                 VYRE_SHAPE(1, 1, 1));
+    vyre_cell cell;
+    if (vyre_const_value(b, offset->value, &cell))
+        return VYRE_NO_VALUE;
+    return vyre_check_range(b, offset->value, 0, last, NULL);
+}
+
 static vyre_value kv_cache_append(vyre_builder *b, struct vyre_args *a) {
     const struct vyre_attribute *offset = vyre_attr(a, "offset");
     if (!offset->given && !a->in[2])
         return vyre_refuse(b, VYRE_E_ARGUMENT, "Set offset, or give the input offsets.",
                            "the offset is missing");
-    if (offset->integer < 0 || offset->integer + vyre_size(a, 'S') > vyre_size(a, 'T'))
-        return vyre_refuse(b, VYRE_E_SHAPE, "Use a longer cache, or keep offset from 0 to T - S.",
-                           "%s does not fit in %s from offset %lld",
-                           vyre_describe_input(b, a, 1).text, vyre_describe_input(b, a, 0).text,
-                           (long long)offset->integer);
+    vyre_value fits = vyre_check_offset(b, a, a->in[2], 0);
     vyre_value start = vyre_sequence_offset(b, a, a->in[2], 0), zero = vyre_number(b, VYRE_I32, 0);
+    // No part of a chunk that does not fit is written.
+    if (fits)
+        start = vyre_where(b, fits, start, vyre_int(b, vyre_size(a, 'T')));
     if (a->in[2])
         return append_each(b, a, start);
     return vyre_update_slice(b, a->in[0], a->in[1], (vyre_value[]){zero, zero, start, zero});

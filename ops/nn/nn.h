@@ -20,6 +20,11 @@ bool vyre_check_groups(vyre_builder *b, const struct vyre_args *a, int heads, in
 // In i32: `offsets` as [B,1,1,1], or else the attribute `offset`, or else `fallback`.
 vyre_value vyre_sequence_offset(vyre_builder *b, const struct vyre_args *a, vyre_value offsets,
                                 int64_t fallback);
+// Requires that S tokens fit in T from that offset: now if it is known, and otherwise by a check.
+// Gives whether they do, in its shape, or VYRE_NO_VALUE if that is settled. `what` has the T
+// places.
+vyre_value vyre_check_offset(vyre_builder *b, const struct vyre_args *a, vyre_value offsets,
+                             int what);
 
 struct vyre_attention {
     vyre_value q, k, v; // [B,H,S,D], [B,G,T,D] and [B,G,T,E], where G divides H and is not 0.

@@ -36,6 +36,7 @@ static vyre_value rope(vyre_builder *b, struct vyre_args *a) {
                            "%s does not agree with %s", vyre_describe_input(b, a, 3).text,
                            vyre_describe_input(b, a, 0).text);
 
+    vyre_check_offset(b, a, offsets, 1);
     vyre_value start =
         vyre_reshape(b, vyre_sequence_offset(b, a, offsets, 0), VYRE_SHAPE(batch, 1, 1));
     vyre_value positions = vyre_add(b, start, vyre_count_up(b, length, 0));

@@ -2,6 +2,7 @@
 #include "ops/nn/nn.h"
 
 static vyre_value embedding(vyre_builder *b, struct vyre_args *a) {
+    vyre_check_range(b, a->in[1], 0, vyre_size(a, 'V') - 1, NULL);
     return vyre_take(b, a->in[0], a->in[1], 0);
 }
 
@@ -13,7 +14,8 @@ struct target {
 // A mask, not a gather, so that picking the target's logit shares the pass that sums the row.
 static struct target locate_targets(vyre_builder *b, const struct vyre_args *a) {
     vyre_value target = vyre_reshape_tail(b, a->in[1], 0, VYRE_SHAPE(1));
-    int64_t classes = vyre_size(a, 'V');
+    int64_t classes = vyre_size(a, 'V'), ignored = -100;
+    vyre_check_range(b, a->in[1], 0, classes - 1, &ignored);
     return (struct target){
         vyre_and(b, vyre_ge(b, target, vyre_int(b, 0)), vyre_lt(b, target, vyre_int(b, classes))),
         vyre_eq(b, vyre_count_up(b, classes, 0), vyre_convert(b, VYRE_I32, target)),
@@ -56,10 +58,11 @@ static vyre_value moe_combine(vyre_builder *b, struct vyre_args *a) {
 #define PREDICTIONS FLOAT("logits", SHAPED("[..,V]")), INDEX("targets", SHAPED("[..]"))
 
 const struct vyre_definition vyre_token_ops[] = {
-    {OP(embedding, "The table's row for each token, or zeros for one out of range"),
+    {OP(embedding, "The table's row for each token. One out of range fails the job"),
      INPUTS(FLOAT("table", SHAPED("[V,D]")), INDEX("tokens", SHAPED("[..]"))),
-     EXAMPLE("table=[[1,2],[3,4]] tokens=[1,0,-1]", "y=[[3,4],[1,2],[0,0]]")},
-    {OP(cross_entropy, "-log_softmax(logits)[target], or 0 for a target out of range"),
+     EXAMPLE("table=[[1,2],[3,4]] tokens=[1,0,1]", "y=[[3,4],[1,2],[3,4]]")},
+    {OP(cross_entropy, "-log_softmax(logits)[target], or 0 for a target of -100. Any other out of "
+                       "range fails the job"),
      INPUTS(PREDICTIONS), OUTPUTS("loss"),
      EXAMPLE("logits=[[0,1],[0,1]] targets=[0,-100]", "loss=[1.3133,0]")},
     {OP(cross_entropy_backward, "The gradient of cross_entropy"),

@@ -26,6 +26,15 @@ static pid_t get_stuck(struct user *user, uint64_t *tag) {
     return child;
 }
 
+// Leaves only the reserved worker, as if the others were all busy. Gives the size to restore.
+static uint32_t keep_one_worker(struct rig *rig) {
+    struct crew *crew = &rig->engine->crew;
+    rig_run_until(rig, !crew->starting);
+    uint32_t size = crew->size;
+    crew->size = 2;
+    return size;
+}
+
 static void await_end(pid_t child) {
     while (kill(child, 0) == 0)
         uv_sleep(1);
@@ -49,17 +58,13 @@ START_TEST(a_slow_compile_gives_way_on_the_reserved_worker_and_is_done_later) {
     struct rig rig;
     rig_start(&rig, &(struct vyre_engine_params){.testing = "quick-compile-ms=100"});
     struct user *slow = rig_user(&rig, NULL);
-    struct crew *crew = &rig.engine->crew;
     uint64_t stuck;
     pid_t child = get_stuck(slow, &stuck);
-    // No account may then have any of the other workers, as if those were all busy.
-    uint32_t size = crew->size;
-    rig_run_until(&rig, !crew->starting);
-    crew->size = 2;
+    uint32_t size = keep_one_worker(&rig);
     user_run_variant(rig_user(&rig, NULL), 2);
     await_end(child);
     user_expect(slow, stuck, VYRE_OK);
-    crew->size = size;
+    rig.engine->crew.size = size;
     rig_stop(&rig);
 }
 END_TEST
@@ -184,6 +189,169 @@ START_TEST(an_idle_child_ends_and_another_starts_when_it_is_needed) {
 }
 END_TEST
 
+// After a change of drivers, a new child finds no device like the one that the daemon opened.
+START_TEST(a_child_compiles_for_no_other_device_or_driver) {
+    struct rig rig;
+    rig_start(&rig, NULL);
+    struct user *user = rig_user(&rig, NULL);
+    struct vyre_adapter *adapter = &rig.engine->device->adapter;
+    uint8_t *uuid = _i ? adapter->properties.pipelineCacheUUID : (uint8_t *)adapter->info.uuid;
+    user_run_variant(user, 1);
+    rig_run_until(&rig, !rig.engine->crew.starting);
+    uuid[0] ^= 1;
+    for (uint32_t i = 0; i < rig.engine->crew.size; i++)
+        child_kill(&rig.engine->crew.workers[i].child);
+    uint64_t tag = compile(user, rig_variant(&rig, 2, "x"));
+    ck_assert_ptr_nonnull(
+        strstr(user_expect(user, tag, VYRE_E_NOT_FOUND)->cause, "open the device"));
+    ck_assert_uint_eq(rig_stats(&rig).pipelines_compiled, 1);
+    rig_stop(&rig);
+}
+END_TEST
+
+// --- Turns on the reserved worker
+
+#define QUICK_NS (20 * MILLISECOND)
+#define SLOW_NS (20 * SECOND) // No test waits for this.
+
+// Stands for a compile of a known length, which starts from the beginning at each attempt.
+struct mock {
+    struct chore chore;
+    uint64_t ns;
+    _Atomic unsigned attempts;
+    bool done;
+};
+
+static void run_mock(struct chore *chore, struct child *child) {
+    struct mock *mock = OWNER(chore, struct mock, chore);
+    mock->attempts++;
+    uint64_t began = uv_hrtime();
+    for (uint64_t ns = 0; ns < mock->ns && !chore->unfinished; ns = uv_hrtime() - began) {
+        chore->unfinished = child_must_give_up(child, ns);
+        uv_sleep(1);
+    }
+}
+
+static void finish_mock(struct chore *chore) {
+    struct mock *mock = OWNER(chore, struct mock, chore);
+    ck_assert_msg(chore->abandoned || mock->ns < SLOW_NS, "a slow compile has run to its end");
+    mock->done = true;
+}
+
+static void submit_mock(struct user *user, struct mock *mock, uint64_t size, uint64_t ns) {
+    *mock = (struct mock){
+        .chore = {.run = run_mock, .done = finish_mock, .size = size, .needs_child = true},
+        .ns = ns};
+    crew_submit(&user->rig->engine->crew, &mock->chore, user->account);
+}
+
+static uint32_t start_with_one_worker(struct rig *rig) {
+    rig_start(rig, &(struct vyre_engine_params){.testing = "quick-compile-ms=20"});
+    crew_dispatch(&rig->engine->crew);
+    uint32_t size = keep_one_worker(rig);
+    ck_assert_uint_gt(rig->engine->crew.child_start_ns, 0);
+    rig->engine->crew.child_start_ns = 0; // Interrupting a mock kills no child.
+    return size;
+}
+
+static void stop_with_mocks(struct rig *rig, uint32_t size, struct mock *mocks, size_t count) {
+    struct crew *crew = &rig->engine->crew;
+    for (size_t i = 0; i < count; i++)
+        crew_abandon(crew, &mocks[i].chore);
+    rig_run_until(rig, !crew->running);
+    crew->size = size;
+    rig_stop(rig);
+}
+
+// The ordinary one is smaller or larger than the others, and has an account to itself or not.
+START_TEST(slow_compiles_keep_no_ordinary_one_waiting_whatever_its_size) {
+    struct rig rig;
+    uint32_t size = start_with_one_worker(&rig);
+    struct user *users[] = {rig_user(&rig, NULL), rig_user(&rig, NULL), rig_user(&rig, NULL)};
+    struct mock slow[6], ordinary;
+    for (size_t i = 0; i < VYRE_LEN(slow); i++)
+        submit_mock(users[i % 2], &slow[i], 1000, SLOW_NS);
+    rig_run_until(&rig, rig.engine->crew.workers[0].chore != &slow[0].chore);
+    submit_mock(users[_i & 2], &ordinary, _i & 1 ? 1001 : 999, 5 * QUICK_NS);
+    rig_run_until(&rig, ordinary.done);
+    stop_with_mocks(&rig, size, slow, VYRE_LEN(slow));
+}
+END_TEST
+
+START_TEST(two_slow_compiles_take_turns_that_double) {
+    struct rig rig;
+    uint32_t size = start_with_one_worker(&rig);
+    struct user *users[] = {rig_user(&rig, NULL), rig_user(&rig, NULL)};
+    struct mock slower, slow;
+    submit_mock(users[0], &slow, _i & 1 ? 1001 : 999, 16 * QUICK_NS);
+    submit_mock(users[_i / 2], &slower, 1000, SLOW_NS);
+    rig_run_until(&rig, slow.done);
+    ck_assert_uint_le(slow.attempts, 4);
+    stop_with_mocks(&rig, size, &slower, 1);
+}
+END_TEST
+
+START_TEST(a_tenant_gains_nothing_by_sending_ever_new_slow_compiles) {
+    struct rig rig;
+    uint32_t size = start_with_one_worker(&rig);
+    struct user *flood = rig_user(&rig, NULL);
+    struct mock slow[40], ordinary;
+    submit_mock(rig_user(&rig, NULL), &ordinary, 1001, 5 * QUICK_NS);
+    size_t count = 0;
+    for (; !ordinary.done; count++) {
+        ck_assert_uint_lt(count, VYRE_LEN(slow));
+        submit_mock(flood, &slow[count], 1000, SLOW_NS);
+        rig_run_until(&rig, slow[count].attempts || ordinary.done);
+    }
+    stop_with_mocks(&rig, size, slow, count);
+}
+END_TEST
+
+START_TEST(a_tenant_that_holds_another_worker_is_slower_to_interrupt) {
+    struct rig rig;
+    uint32_t size = start_with_one_worker(&rig);
+    struct user *served = rig_user(&rig, NULL);
+    served->account->docket.running++;
+    struct mock ordinary, slow;
+    submit_mock(rig_user(&rig, NULL), &ordinary, 1001, 5 * QUICK_NS);
+    submit_mock(served, &slow, 1000, SLOW_NS);
+    rig_run_until(&rig, ordinary.done);
+    ck_assert_uint_eq(ordinary.attempts, 1);
+    served->account->docket.running--;
+    stop_with_mocks(&rig, size, &slow, 1);
+}
+END_TEST
+
+START_TEST(no_turn_is_shorter_than_the_start_of_a_child) {
+    struct rig rig;
+    uint32_t size = start_with_one_worker(&rig);
+    rig.engine->crew.child_start_ns = SLOW_NS;
+    struct mock first, second;
+    submit_mock(rig_user(&rig, NULL), &first, 1001, 5 * QUICK_NS);
+    submit_mock(rig_user(&rig, NULL), &second, 1000, 0);
+    rig_run_until(&rig, first.done && second.done);
+    ck_assert_uint_eq(first.attempts, 1);
+    stop_with_mocks(&rig, size, NULL, 0);
+}
+END_TEST
+
+START_TEST(the_kernels_of_one_program_seldom_interrupt_each_other) {
+    struct rig rig;
+    uint32_t size = start_with_one_worker(&rig);
+    struct user *user = rig_user(&rig, NULL);
+    struct mock kernels[10];
+    for (size_t i = 0; i < VYRE_LEN(kernels); i++)
+        submit_mock(user, &kernels[i], 1000, 2 * QUICK_NS);
+    unsigned attempts = 0;
+    for (size_t i = 0; i < VYRE_LEN(kernels); i++) {
+        rig_run_until(&rig, kernels[i].done);
+        attempts += kernels[i].attempts;
+    }
+    ck_assert_uint_le(attempts, VYRE_LEN(kernels) + 1);
+    stop_with_mocks(&rig, size, NULL, 0);
+}
+END_TEST
+
 Suite *test_suite(void) {
     TCase *tests = tcase_create("compilers");
     tcase_add_test(tests, a_compiler_that_hangs_or_dies_holds_up_nobody_else);
@@ -195,7 +363,16 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_flood_leaves_a_worker_to_others_and_cancelling_empties_its_queue);
     tcase_add_test(tests, a_driver_that_compiles_on_launch_does_so_in_the_child_after_a_disk_hit);
     tcase_add_test(tests, an_idle_child_ends_and_another_starts_when_it_is_needed);
+    tcase_add_loop_test(tests, a_child_compiles_for_no_other_device_or_driver, 0, 2);
+    TCase *turns = tcase_create("turns");
+    tcase_add_loop_test(turns, slow_compiles_keep_no_ordinary_one_waiting_whatever_its_size, 0, 4);
+    tcase_add_loop_test(turns, two_slow_compiles_take_turns_that_double, 0, 4);
+    tcase_add_test(turns, a_tenant_gains_nothing_by_sending_ever_new_slow_compiles);
+    tcase_add_test(turns, a_tenant_that_holds_another_worker_is_slower_to_interrupt);
+    tcase_add_test(turns, no_turn_is_shorter_than_the_start_of_a_child);
+    tcase_add_test(turns, the_kernels_of_one_program_seldom_interrupt_each_other);
     Suite *suite = suite_create("engine_compilers");
     suite_add_tcase(suite, tests);
+    suite_add_tcase(suite, turns);
     return suite;
 }

@@ -1,9 +1,8 @@
 // Slicing, passing and stopping.
+#include "daemon/engine/units.h"
 #include "tests/engine/rig.h"
 
 #include <string.h>
-
-#define MILLISECOND UINT64_C(1000000)
 
 // Groups of one thread that sees its grouping, so that there really are N of them.
 static const char count_groups[] = "kernel count(x: inout u32[N]) groups(N) group(1) {\n"

@@ -100,6 +100,10 @@ def core(x, n):
         "scatter_add": [
             {"x": x(3, n), "index": index.astype("i4"), "updates": x(3, 2, 4), "axis": -1}
         ],
+        "check_index": [
+            {"index": x.within(0, 9, 2, n), "length": 9, "from_end": False},
+            {"index": index, "length": n + 9},
+        ],
         "iota": [{"shape": [2, n, 3], "axis": -2}, {"shape": [n], "dtype": "f32"}],
         "matmul": [
             {"a": x(5, n), "b": x(n, 7)},
@@ -114,7 +118,8 @@ def layers(x, n):
     wide, backward = {"x": x(3, n, scale=4)}, {"input": x(3, n, scale=4), "grad_out": x(3, n)}
     normed = x.named("input grad_out", 2, 3, n + 1)
     mlp = {"x": x(2, 3, n), "w1": x(n, 9, scale=0.2), "w2": x(9, 5), "b1": x(9)}
-    scored = {"logits": x(2, 3, n, scale=3), "targets": x.within(-1, n + 1, 2, 3, dtype="i8")}
+    targets = x.within(-1, n, 2, 3, dtype="i8")
+    scored = {"logits": x(2, 3, n, scale=3), "targets": np.where(targets < 0, -100, targets)}
     return {
         **for_each("relu sigmoid silu leaky_relu leaky_relu_sq", [wide]),
         **for_each("relu_backward sigmoid_backward silu_backward", [backward]),
@@ -172,7 +177,7 @@ def layers(x, n):
             {"x": x(2, 3, n), "weight": x(3, 4), "bias": x(3), "activation": "silu"},
             {"x": x(2, 3, n), "weight": x(3, 4), "state": x(2, 3, 3)},
         ],
-        "embedding": [{"table": x(5, n), "tokens": x.within(-1, 6, 2, 4, dtype="i4")}],
+        "embedding": [{"table": x(5, n), "tokens": x.within(0, 5, 2, 4, dtype="i4")}],
         "cross_entropy": [scored],
         "cross_entropy_backward": [{**scored, "grad_out": x(2, 3)}],
         "moe_gate": [
@@ -187,7 +192,7 @@ def sequences(x, n):
     mask = x(3, n)
     mask[1], mask[2, ::2] = -np.inf, -np.inf
     tables = {name: x.between(-1, 1, n + 2, 3, dtype="f4") for name in ("cos", "sin")}
-    offsets = np.array([1, 3], "i8")
+    offsets = np.array([1, 2], "i8")
     cache = {"cache": x(2, 3, n + 2, 4), "chunk": x(2, 3, n, 4)}
 
     def rotations(name):

@@ -130,7 +130,7 @@ def test_choosing_takes_few_launches(x, name, shapes, attributes, most):
     vyre.evaluate(*arrays)
     vyre.synchronize()
     before = vyre.status()["jobs"]["launches"]
-    results = getattr(vyre, name)(*arrays, **attributes)
+    results = getattr(vyre.ops, name)(*arrays, **attributes)
     vyre.evaluate(*results if isinstance(results, tuple) else [results])
     vyre.synchronize()
     assert 0 < vyre.status()["jobs"]["launches"] - before <= most

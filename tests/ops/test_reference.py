@@ -43,7 +43,7 @@ OWN_TYPES = {
     **dict.fromkeys(("histogram", "bitset_and_not"), "u32"),
     "connected_components": "i32",
     "count_nonzero": "i64",
-    "iota": "i32",
+    **dict.fromkeys(("iota", "check_index"), "i32"),
     "unpack_bits": "i32",
     "pack_bits": "u32",
     "q": "i8",

@@ -4,16 +4,20 @@
 
 #include "ir/base/fail.h"
 #include "ir/builder/state.h"
+#include "ir/checks.h"
 #include "ir/kernel.h"
 #include "tests/property/matrices.h"
 
 #include <string.h>
+
+enum { SITE, INDEX, FAILURE_CELLS };
 
 struct stage {
     struct vyre_arena arena;
     const struct vyre_target *target;
     unsigned char **slots;
     vyre_cell *scalars;
+    vyre_cell failure[FAILURE_CELLS]; // Of a check.
 };
 
 // One launch, as it becomes a plain kernel.
@@ -23,7 +27,7 @@ struct translation {
     const struct vyre_instr *instrs;
     const struct vyre_note *notes;
     vyre_builder *b;
-    vyre_value *moved, **lanes;
+    vyre_value *moved, **lanes, failure;
     struct vyre_host_argument *arguments;
     size_t argument_count;
     bool has_matrices;
@@ -141,6 +145,13 @@ static vyre_value translate(struct translation *t, vyre_value x) {
         for (unsigned k = 2; k < instr->arg_count; k += 2)
             store(t, first, index_of(t, instr, k / 2 - 1, k + 1), t->moved[instr->args[k]]);
         return VYRE_NO_VALUE;
+    case VYRE_OP_FAIL_IF:
+        vyre_if(b, first);
+        vyre_store(b, t->failure, vyre_int(b, SITE),
+                   vyre_cast(b, VYRE_U64, t->moved[instr->args[1]]));
+        vyre_store(b, t->failure, vyre_int(b, INDEX), t->moved[instr->args[2]]);
+        vyre_end(b);
+        return VYRE_NO_VALUE;
     case VYRE_OP_SHUFFLE_XOR:
         return vyre_subgroup_shuffle(b, first,
                                      vyre_xor(b, vyre_subgroup_lane(b), vyre_int(b, attribute)));
@@ -168,12 +179,16 @@ static vyre_status launch(struct stage *stage, const struct vyre_step *step,
         .b = vyre_builder_create(VYRE_KERNEL, step->layout),
         .moved = VYRE_NEW(&stage->arena, vyre_value, body->count),
         .lanes = VYRE_NEW(&stage->arena, vyre_value *, body->count),
-        .arguments = VYRE_NEW(&stage->arena, struct vyre_host_argument, body->param_count),
+        .arguments = VYRE_NEW(&stage->arena, struct vyre_host_argument, body->param_count + 1),
     };
     ck_assert(t.b && !stage->arena.failed);
     t.b->is_compiler = true;
     vyre_set_group(t.b, step->kernel->group_size, 1, 1);
     vyre_set_groups(t.b, step->group_count, 1, 1);
+    if (step->kernel->has_checks) {
+        t.failure = vyre_param_buffer(t.b, NULL, VYRE_OUT, VYRE_U64, VYRE_SHAPE(FAILURE_CELLS));
+        t.arguments[t.argument_count++].data = stage->failure;
+    }
     for (vyre_value x = 1; x < body->count; x++)
         t.has_matrices |= vyre_is_matrix_op(body->instrs[x].op);
     for (vyre_value x = 1; x < body->count; x++)
@@ -231,6 +246,9 @@ vyre_status rehearse(struct host *host, const struct vyre_target *target,
     set_stage(&stage, plan, host);
     for (uint32_t i = 0; i < plan->step_count && status == VYRE_OK; i++)
         status = perform(&stage, &plan->steps[i], error);
+    if (status == VYRE_OK && stage.failure[SITE])
+        status = vyre_check_failed(host->program, (uint32_t)stage.failure[SITE],
+                                   stage.failure[INDEX], error);
     vyre_arena_free(&stage.arena);
     vyre_plan_destroy(plan);
     return status;

@@ -8,7 +8,7 @@
 
 static bool writes(unsigned op) {
     return op == VYRE_OP_STORE || op == VYRE_OP_BLOCK_STORE || op == VYRE_OP_ASSIGN ||
-           vyre_is_atomic(op);
+           op == VYRE_OP_CHECK || vyre_is_atomic(op);
 }
 
 static bool always_stays(unsigned op) {
@@ -25,7 +25,7 @@ static vyre_builder *start_copy(const vyre_program *program) {
         vyre_set_groups(b, body->groups[0], body->groups[1], body->groups[2]);
     vyre_program callee = *program;
     for (callee.body_count = 1; callee.body_count < program->body_count; callee.body_count++)
-        vyre_add_body(b, &callee);
+        vyre_add_entry(b, &callee);
     return b;
 }
 
@@ -53,7 +53,8 @@ static vyre_program *copy_without(const vyre_program *program, const bool *dropp
     }
     vyre_arena_free(&arena);
     vyre_program *copy;
-    ck_assert_int_eq(vyre_builder_finish(b, &copy, NULL), VYRE_OK);
+    struct vyre_error error;
+    ck_assert_msg(vyre_builder_finish(b, &copy, &error) == VYRE_OK, "%s", error.cause);
     return copy;
 }
 

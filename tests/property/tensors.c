@@ -193,6 +193,20 @@ static vyre_value indices_of(struct graph *g, const struct vyre_shape *shape, in
     return vyre_rem(m->b, index, vyre_const(m->b, type, vyre_cell_from_int(type, length + 1)));
 }
 
+// Most checks hold, so that the results are compared too, but would not for a lane past the end.
+static void add_check(struct graph *g, struct item x) {
+    struct maker *m = g->m;
+    struct vyre_shape shape = shape_of(g, x);
+    vyre_value index = indices_of(g, &shape, 100);
+    if (one_in(m->r, 8)) {
+        vyre_check_range(m->b, index, -100, random_int(m->r, 97, 100), NULL);
+        return;
+    }
+    vyre_value place = vyre_iota(m->b, VYRE_I64, &shape, 0);
+    vyre_value bit = vyre_and(m->b, vyre_cast(m->b, VYRE_I64, index), vyre_int(m->b, 1));
+    vyre_check_range(m->b, vyre_sub(m->b, place, bit), -1, shape.dims[0] - 1, NULL);
+}
+
 static void add_update(struct graph *g, struct item x) {
     struct maker *m = g->m;
     if (g->state_count && one_in(m->r, 2))
@@ -383,7 +397,7 @@ void make_tensors(struct maker *m, unsigned steps, bool large) {
         add_reshape, add_reshape, add_transpose, add_transpose, add_broadcast, add_slice,
         add_slice,   add_pad,     add_concat,    add_update,    add_indexing,  add_indexing,
         add_reduce,  add_reduce,  add_reduce,    add_reduce,    add_reduce,    add_cumsum,
-        add_sort,    add_matmul,  add_iota};
+        add_sort,    add_matmul,  add_iota,      add_check};
     struct graph g = {.m = m, .large = large};
     g.most_elements = large ? LARGE : ONE_OF(m->r, 100, 2000, 2000, 20000, 20000);
     add_input(&g);

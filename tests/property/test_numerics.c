@@ -101,6 +101,8 @@ static const struct {
     {"f32", "sign(1 / sin(sqrt(x)))", -0.0, 0, -1},
     {"f32", "sign(1 / where(x < y, -0.0, 1.0))", 0, 1, -1},
     {"f32", "sign(1 / where(x < y, 0.0, -1.0))", 0, 1, 1},
+    {"f32", "sign(1 / (x + 0))", -0.0, 0, 1},
+    {"f32", "sign(1 / (0 - x))", 0, 0, 1},
     {"i32", "x + sum(cumsum(sum(slice(reshape(x, shape=[1]), start=0, stop=0), keepdims=true)))",
      100, 0, 100},
     {"i32", "x % y", -1, 768, -1},

@@ -84,8 +84,12 @@ static bool fails(const vyre_program *program, void *context) {
     struct scatter scatter = {{trial->seed}, trial->neighbour};
     vyre_status status = rehearsed ? rehearse(&got, target_of(trial), error)
                                    : device_try(trial->client, &got, &scatter, error);
-    bool same = status == VYRE_OK && host_try(&want.host, params, error) == VYRE_OK &&
-                sample_agrees(&want, &got, error->cause, sizeof error->cause);
+    bool same = false;
+    if (status == VYRE_OK)
+        same = host_try(&want.host, params, error) == VYRE_OK &&
+               sample_agrees(&want, &got, error->cause, sizeof error->cause);
+    else if (status == VYRE_E_INDEX) // Of several bad indices, each may name any.
+        same = host_try(&want.host, params, &(struct vyre_error){0}) == VYRE_E_INDEX;
     // Of the targets, the small ones cannot take every program.
     same |= rehearsed && status == VYRE_E_LIMIT &&
             target_of(trial)->max_group_size < VYRE_MAX_GROUP_SIZE;
@@ -95,8 +99,8 @@ static bool fails(const vyre_program *program, void *context) {
 }
 
 static void report(struct trial *trial) {
-    printf("\nVYRE_PROPERTY_SEED=%" PRIu64 " VYRE_PROPERTY_COUNT=1 CK_RUN_CASE=%s\n", trial->seed,
-           trial->kind->name);
+    printf("\nVYRE_PROPERTY_SEED=%" PRIu64 " VYRE_PROPERTY_COUNT=1 CK_RUN_CASE=%s\n%s\n",
+           trial->seed, trial->kind->name, trial->error.cause);
     fflush(stdout);
     vyre_program *smallest = shrink(trial->sample.host.program, fails, trial);
     bool repeats = fails(smallest, trial);

@@ -61,7 +61,7 @@ static void write_features(const struct vyre_writer *w, struct vyre_string *out)
 }
 
 static void write_control_settings(const struct vyre_writer *w, struct vyre_string *out) {
-    bool polls_as_group = w->kernel->group_cost == 0;
+    bool polls_as_group = w->kernel->polls_at_start;
     for (vyre_value x = 1; x < w->kernel->body->count; x++)
         polls_as_group |= w->notes[x].poll == VYRE_POLL_GROUP;
     define(out, polls_as_group, "POLLS_AS_GROUP");
@@ -74,6 +74,12 @@ static void write_control_settings(const struct vyre_writer *w, struct vyre_stri
         "#define ORDER_STOP %du\n#define STOPPED_BY_CANCEL %du\n#define STOPPED_BY_DRIVER %du\n",
         w->kernel->binding_count, VYRE_POLL_PERIOD, VYRE_CONTROL_ORDER, VYRE_CONTROL_STATUS,
         VYRE_CONTROL_ECHO, VYRE_ORDER_STOP, VYRE_STOPPED_BY_CANCEL, VYRE_STOPPED_BY_DRIVER);
+    if (w->kernel->has_checks)
+        vyre_append(out,
+                    "#define TASK_WORD %d\n#define SITE_WORD %d\n#define INDEX_LOW_WORD %d\n"
+                    "#define INDEX_HIGH_WORD %d\n#define FAILED_A_CHECK %du\n",
+                    VYRE_CONTROL_TASK, VYRE_CONTROL_SITE, VYRE_CONTROL_INDEX_LOW,
+                    VYRE_CONTROL_INDEX_HIGH, VYRE_FAILED_A_CHECK);
 }
 
 static void write_interface(const struct vyre_writer *w, struct vyre_string *out) {
@@ -108,7 +114,7 @@ static void write_functions(const struct vyre_writer *w, struct vyre_string *out
 #undef AS_INCLUSION
 
     vyre_append(out, "\nvoid kernel() {\n%s",
-                kernel->group_cost == 0 ? "    if (group_stops()) return;\n" : "");
+                kernel->polls_at_start ? "    if (group_stops()) return;\n" : "");
     // Vulkan does not say which threads make up a subgroup, so they are numbered by it.
     if (kernel->fills_subgroups)
         vyre_append(out,

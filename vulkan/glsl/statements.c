@@ -96,6 +96,12 @@ static void write_barrier(struct vyre_writer *w, vyre_value x, bool after_write)
     vyre_write(w, "%sbarrier();", full ? "groupMemoryBarrier(); " : "");
 }
 
+static void write_failure(struct vyre_writer *w, vyre_value x) {
+    w->libraries |= VYRE_GLSL_CHECKS;
+    vyre_write(w, "if (%s) fail_check(%s, %s);", VYRE_ARG(w, x, 0), VYRE_ARG(w, x, 1),
+               VYRE_ARG(w, x, 2));
+}
+
 void vyre_write_statements(struct vyre_writer *w) {
     vyre_value after_write = first_after_write(w);
     for (vyre_value x = 1; x < w->kernel->body->count; x++) {
@@ -105,6 +111,8 @@ void vyre_write_statements(struct vyre_writer *w) {
             write_control(w, x);
         else if (op == VYRE_OP_BARRIER)
             write_barrier(w, x, x > after_write);
+        else if (op == VYRE_OP_FAIL_IF)
+            write_failure(w, x);
         else if (touches_memory(op))
             vyre_write_memory(w, x);
         else if (vyre_is_matrix_op(op))

@@ -122,8 +122,9 @@ static struct vyre_phrase cast(struct vyre_writer *w, vyre_type to, vyre_type fr
 }
 
 // Mesa 22 takes a product with a zero that it can see for zero, even of NaN and even if `precise`.
-// In a choice between 1 or -1 and such a zero, it gives the zero either sign. Only on a CPU device
-// is it worth an instruction to hide a value that the driver might work out to be zero.
+// It does the same to a quotient with such a zero on either side. In a choice between 1 or -1 and
+// such a zero, it gives the zero either sign. Only on a CPU device is it worth an instruction to
+// hide a value that the driver might work out to be zero.
 static struct vyre_phrase hide_zero(const struct vyre_writer *w, vyre_value x) {
     const struct vyre_instr *instr = &w->instrs[x];
     struct vyre_phrase value = vyre_glsl_value(w, x);
@@ -138,8 +139,11 @@ static struct vyre_phrase elementwise(struct vyre_writer *w, vyre_value x) {
     struct vyre_phrase names[3] = {{""}};
     bool multiplies = instr->op == VYRE_OP_MUL || instr->op == VYRE_OP_FMA;
     bool chooses = instr->op == VYRE_OP_WHERE && w->target->is_cpu;
+    bool adds = instr->op == VYRE_OP_ADD || instr->op == VYRE_OP_SUB;
     for (unsigned i = 0; i < instr->arg_count; i++) {
-        bool hides = chooses || (multiplies && i < 2);
+        bool hides = chooses || (multiplies && i < 2) || instr->op == VYRE_OP_DIV;
+        // Mesa also drops a constant zero from a sum, though -0 + 0 is 0.
+        hides |= adds && w->instrs[instr->args[i]].op == VYRE_OP_CONST;
         names[i] = (hides ? hide_zero : vyre_glsl_value)(w, instr->args[i]);
     }
     vyre_value last = instr->args[instr->arg_count - 1];

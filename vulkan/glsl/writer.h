@@ -13,7 +13,8 @@
     X(ANGLES, angles)             \
     X(HALVES, halves)             \
     X(SUBGROUPS, subgroups)       \
-    X(CONTROL, control)
+    X(CONTROL, control)           \
+    X(CHECKS, checks)
 
 #define VYRE_AS_NUMBER(id, name) VYRE_GLSL_##id##_NUMBER,
 #define VYRE_AS_BIT(id, name) VYRE_GLSL_##id = 1 << VYRE_GLSL_##id##_NUMBER,

@@ -243,7 +243,22 @@ VYRE_API void vyre_output(vyre_builder *b, const char *name, vyre_value x);
 // has assigned. To repeat only a part of a program, make that part a program and call it.
 VYRE_API void vyre_repeat_if(vyre_builder *b, vyre_value condition);
 
+// Fails the job with VYRE_E_CHECK if any element of a bool array is false, whatever else the
+// program uses. The error names the current label. The job is not cut short, so a check does not
+// keep anything from being written.
+VYRE_API void vyre_check(vyre_builder *b, vyre_value condition);
+// Likewise with VYRE_E_INDEX, unless each integer is from `least` to `most`, or is `*also`, which
+// may be NULL. Gives which of them are.
+VYRE_API vyre_value vyre_check_range(vyre_builder *b, vyre_value index, int64_t least, int64_t most,
+                                     const int64_t *also);
+// Checks indices of any integer type into an axis, and gives them as i32 counted from its start. If
+// `from_end`, negative ones count from its end. A bad one gives `length`, which no write lands at.
+VYRE_API vyre_value vyre_check_index(vyre_builder *b, vyre_value index, int64_t length,
+                                     bool from_end);
+
 #ifdef __cplusplus
 }
 #endif
+
+#include <vyre/operands.h>
 #endif

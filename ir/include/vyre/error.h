@@ -35,7 +35,9 @@ extern "C" {
     X(DEVICE_LOST, 21)  /* The device failed, and its buffers are gone. */                    \
     X(UNSUPPORTED, 22)  /* The device or this build cannot do it. */                          \
     X(RACE, 23)         /* The interpreter saw threads race on shared memory. */              \
-    X(INTERNAL, 24)     /* A fault in vyre or in the driver. */
+    X(INTERNAL, 24)     /* A fault in vyre or in the driver. */                               \
+    X(INDEX, 25)        /* A checked index was out of range when the job ran. */              \
+    X(CHECK, 26)        /* The condition of any other check was false. */
 
 typedef enum vyre_status {
     VYRE_OK = 0,

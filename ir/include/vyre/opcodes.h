@@ -98,6 +98,9 @@
 // ATTENTION is softmax(scale * q @ k' + mask) @ v, for q [B, H, S, D], k [B, G, T, D], v [B, G, T,
 // E], i32 offsets [B] and a mask [B, H, S, T], with the scale as an f32's cell. G divides H. Query
 // i sees the keys up to i + offset, and gives 0 if it sees none.
+//
+// CHECK fails the job if any element of `holds` is false. Its index and attributes only serve the
+// error, which names the element of `index` at such a place, and the values that are allowed.
 #define VYRE_ARRAY_OPCODES(X)                                                                      \
     X(BLOCK_LOAD, 128, "block_load", B, 3, 3, block_load)    /* (buffer, offset, stride) {n} */    \
     X(BLOCK_STORE, 129, "block_store", B, 4, 4, block_store) /* (buffer, offset, stride, x) */     \
@@ -120,6 +123,7 @@
     X(CALL, 145, "call", T, 0, 4096, call)             /* (each parameter) {body[, 1: fills]} */   \
     X(RESULT, 146, "result", T, 1, 1, result)          /* (SORT or CALL) {result, or parameter} */ \
     X(REPEAT_IF, 160, "repeat_if", T, 1, 1, condition)                                             \
+    X(CHECK, 162, "check", T, 1, 2, check)    /* (holds[, index]) {[least, most[, also]]} */       \
     X(ASSIGN, 147, "assign", T, 2, 2, assign) /* (buffer, x) */
 
 #define VYRE_OPCODES(X)         \

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <vyre/arguments.h>
 #include <vyre/error.h>
 
 #ifdef __cplusplus
@@ -79,6 +80,13 @@ VYRE_API double vyre_cell_to_double(vyre_type type, vyre_cell cell);
 // every bit, except that a bool becomes 0 or 1.
 VYRE_API vyre_cell vyre_cell_load(vyre_type type, const void *array, size_t index);
 VYRE_API void vyre_cell_store(vyre_type type, void *array, size_t index, vyre_cell cell);
+
+#ifdef VYRE_CHECKS_ARGUMENTS
+#define vyre_cell_from_int(type, ...) vyre_cell_from_int(type, VYRE_INTEGER(__VA_ARGS__))
+#define vyre_cell_to_double(type, ...) vyre_cell_to_double(type, VYRE_INTEGER(__VA_ARGS__))
+#define vyre_cell_store(type, array, index, ...) \
+    vyre_cell_store(type, array, index, VYRE_INTEGER(__VA_ARGS__))
+#endif
 
 #ifdef __cplusplus
 }

@@ -134,6 +134,11 @@ def gather(x, index, axis=0):
 
 
 @op
+def check_index(index, length, from_end=True):
+    return np.arange(length)[index]
+
+
+@op
 def scatter_add(x, index, updates, axis=0):
     y, before = with_spare(x, axis), (slice(None),) * (axis % x.ndim)
     np.add.at(y, (*before, place(index, x.shape[axis], wraps=True)), updates)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .common import OPS, given, op, rows, swapped
-from .core import erf, place, topk, with_spare
+from .core import erf, topk
 
 
 def mean(x):
@@ -101,7 +101,7 @@ OPS["sigmoid_gate"] = lambda gate, branch: sigmoid(gate) * branch
 OPS["skip_gate"] = lambda gate, branch, skip: skip + sigmoid(gate) * (branch - skip)
 OPS["parallel_residual_block"] = lambda x, attn_out, mlp_out: x + attn_out + mlp_out
 OPS["gated_mlp"] = lambda x, w_gate, w_up, w_down: (silu(x @ w_gate) * (x @ w_up)) @ w_down
-OPS["embedding"] = lambda table, tokens: with_spare(table, 0)[place(tokens, len(table))]
+OPS["embedding"] = lambda table, tokens: table[tokens]
 OPS["qk_gain"] = lambda q, gain: q * gain[:, None, None]
 OPS["attention_head_to_token"] = OPS["attention_token_to_head"] = lambda input: input.swapaxes(1, 2)
 OPS["moe_combine"] = lambda x, weights: np.einsum("...kd,...k->...d", x, weights)
@@ -167,8 +167,8 @@ def rope(x, cos, sin, offsets=None, offset=0, interleaved=True):
     if offsets is not None:
         each = zip(x, offsets, strict=True)
         return np.stack([rope(one, cos, sin, None, int(at), interleaved) for one, at in each])
-    at, pairs = place(offset + np.arange(x.shape[-2]), len(cos)), np.arange(cos.shape[1])
-    c, s = with_spare(cos, 0)[at], with_spare(sin, 0)[at]
+    at, pairs = offset + np.arange(x.shape[-2]), np.arange(cos.shape[1])
+    c, s = cos[at], sin[at]
     first, second = (2 * pairs, 2 * pairs + 1) if interleaved else (pairs, pairs + len(pairs))
     y, a, b = x.copy(), x[..., first], x[..., second]
     y[..., first], y[..., second] = a * c - b * s, a * s + b * c
@@ -179,8 +179,7 @@ def rope(x, cos, sin, offsets=None, offset=0, interleaved=True):
 def kv_cache_append(cache, chunk, offsets=None, offset=None):
     y = cache.copy()
     for i, start in enumerate(given(offsets, [offset] * len(cache))):
-        room = y[i, :, start : start + chunk.shape[2]]
-        room[...] = chunk[i, :, : room.shape[1]]
+        y[i, :, start : start + chunk.shape[2]] = chunk[i]
     return y
 
 

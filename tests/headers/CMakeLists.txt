@@ -1,0 +1,1 @@
+vyre_pytest(headers ${CMAKE_CURRENT_SOURCE_DIR})
