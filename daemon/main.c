@@ -1,4 +1,5 @@
 // vyred's command line.
+#include "daemon/config/paths.h"
 #include "daemon/log.h"
 #include "daemon/server/server.h"
 #include "ir/base/fail.h"
@@ -7,12 +8,8 @@
 
 #include <getopt.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
-
-#define SYSTEM_CONFIG "/etc/vyre/vyred.ini"
 
 enum { EXIT_USAGE = 2 };
 
@@ -85,42 +82,11 @@ static enum action parse_flags(int argc, char **argv, struct server_params *para
     return optind < argc ? wrong_usage("is not an option", argv[optind]) : action;
 }
 
-// The value of an environment variable followed by `rest`, in `path`; or NULL if it is not set.
-static const char *under(const char *variable, const char *rest, char path[PATH_MAX]) {
-    const char *base = getenv(variable);
-    if (!base || !*base)
-        return NULL;
-    snprintf(path, PATH_MAX, "%s%s", base, rest);
-    return path;
-}
-
-static const char *default_socket(char path[PATH_MAX]) {
-    if (under("VYRE_SOCKET", "", path) ||
-        (geteuid() != 0 && under("XDG_RUNTIME_DIR", "/" VYRE_USER_SOCKET, path)))
-        return path;
-    return VYRE_SYSTEM_SOCKET;
-}
-
-static const char *default_cache_dir(char path[PATH_MAX]) {
-    if (under("CACHE_DIRECTORY", "", path))
-        return path;
-    if (geteuid() == 0)
-        return "/var/cache/vyre";
-    return under("XDG_CACHE_HOME", "/vyre", path) ? path : under("HOME", "/.cache/vyre", path);
-}
-
-static const char *default_config(char path[PATH_MAX]) {
-    bool has_own = geteuid() != 0 && (under("XDG_CONFIG_HOME", "/vyre/vyred.ini", path) ||
-                                      under("HOME", "/.config/vyre/vyred.ini", path));
-    if (has_own && access(path, F_OK) == 0)
-        return path;
-    return access(SYSTEM_CONFIG, F_OK) == 0 ? SYSTEM_CONFIG : NULL;
-}
-
 static int serve(struct server_params params) {
     char socket[PATH_MAX], cache_dir[PATH_MAX];
     params.socket = params.socket ? params.socket : default_socket(socket);
     params.cache_dir = params.cache_dir ? params.cache_dir : default_cache_dir(cache_dir);
+    params.looks_for_config = !params.config_path;
     // MPS serves one user at a time, so the context in vulkan/clocks.h would shut out the others.
     setenv("CUDA_MPS_PIPE_DIRECTORY", "/nonexistent", true);
     params.testing = getenv("VYRE_TESTING");
@@ -168,13 +134,12 @@ int main(int argc, char **argv) {
         return vyre_compile_child_main();
 
     char config[PATH_MAX];
-    struct server_params params = {
-        .argv = argv, .device = "auto", .config_path = default_config(config)};
+    struct server_params params = {.argv = argv, .device = "auto"};
     switch (parse_flags(argc, argv, &params)) {
     case SERVE:
         return serve(params);
     case CHECK_CONFIG:
-        return check_config(params.config_path);
+        return check_config(params.config_path ? params.config_path : default_config(config));
     case LIST_DEVICES:
         return list_devices();
     case SHOW_VERSION:

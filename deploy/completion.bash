@@ -5,6 +5,7 @@ _vyre() {
     local program=$1 word=$2 previous=$3 command='' words i
     case $previous in
     --device) words="auto gpu cpu" ;;
+    --group) words=$(id -nG) ;;
     --socket | --config | --cache-dir | --output | -o) return ;; # Bash falls back to files.
     *)
         for ((i = 1; i < COMP_CWORD; i++)); do

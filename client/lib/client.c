@@ -10,16 +10,40 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { CONNECT_TIMEOUT_MS = 30 * 1000 };
 
+// It gives the group's number, since its name may differ, or be missing, in a container.
+static vyre_status explain_denial(const char *path, struct vyre_error *error) {
+    struct stat file;
+    if (stat(path, &file) != 0)
+        return vyre_fail(error, VYRE_E_PERMISSION,
+                         "Have its owner open the folder to you (`chmod o+x`), or start the daemon "
+                         "with a --socket elsewhere.",
+                         "you may not use the daemon at %s, which is in a folder closed to you",
+                         path);
+    if (!(file.st_mode & S_IWGRP) || file.st_gid == 0)
+        return vyre_fail(error, VYRE_E_PERMISSION,
+                         "Have its owner set socket_group to one of your groups and socket_mode to "
+                         "0660, under [daemon] in its config, and send it SIGHUP.",
+                         "you may not use the daemon at %s, which is for user %u", path,
+                         file.st_uid);
+    char fix[sizeof error->fix];
+    snprintf(fix, sizeof fix,
+             "Have an administrator run `usermod -aG %u USER` (for the service, `adduser USER "
+             "vyre`), and log in again. A container needs `--group-add %u`, and a pod "
+             "`supplementalGroups: [%u]`.",
+             file.st_gid, file.st_gid, file.st_gid);
+    return vyre_fail(error, VYRE_E_PERMISSION, fix,
+                     "you may not use the daemon at %s, which is for user %u and group %u", path,
+                     file.st_uid, file.st_gid);
+}
+
 static vyre_status explain_refusal(const char *path, int reason, struct vyre_error *error) {
     if (reason == EACCES || reason == EPERM)
-        return vyre_fail(error, VYRE_E_PERMISSION,
-                         "Have an administrator add you to the socket's group (for the service, "
-                         "`adduser USER vyre`), and log in again.",
-                         "you may not use the daemon at %s", path);
+        return explain_denial(path, error);
     if (reason == EMFILE || reason == ENFILE)
         return vyre_fail(error, VYRE_E_LIMIT, "Close some files, or raise `ulimit -n`.",
                          "no file descriptor is left for a connection to %s", path);
@@ -30,7 +54,13 @@ static vyre_status explain_refusal(const char *path, int reason, struct vyre_err
                      "no daemon answers at %s: %s", path, strerror_r(reason, text, sizeof text));
 }
 
-static vyre_status dial(const char *path, int timeout_ms, int *out, struct vyre_error *error) {
+struct endpoint {
+    struct sockaddr_un address;
+    int socket;
+};
+
+static vyre_status dial(const char *path, int timeout_ms, struct endpoint *out,
+                        struct vyre_error *error) {
     struct sockaddr_un address;
     vyre_status status = vyre_socket_address(path, &address, error);
     if (status)
@@ -47,22 +77,22 @@ static vyre_status dial(const char *path, int timeout_ms, int *out, struct vyre_
         close(fd);
         return status;
     }
-    *out = fd;
+    *out = (struct endpoint){address, fd};
     return VYRE_OK;
 }
 
-static vyre_status find_daemon(const char *path, int timeout_ms, int *fd,
+static vyre_status find_daemon(const char *path, int timeout_ms, struct endpoint *out,
                                struct vyre_error *error) {
     const char *named = secure_getenv("VYRE_SOCKET"), *runtime = secure_getenv("XDG_RUNTIME_DIR");
     if (path || (named && *named))
-        return dial(path ? path : named, timeout_ms, fd, error);
+        return dial(path ? path : named, timeout_ms, out, error);
     if (runtime && *runtime) {
         char own[256];
         snprintf(own, sizeof own, "%s/" VYRE_USER_SOCKET, runtime);
-        if (dial(own, timeout_ms, fd, NULL) == VYRE_OK)
+        if (dial(own, timeout_ms, out, NULL) == VYRE_OK)
             return VYRE_OK;
     }
-    return dial(VYRE_SYSTEM_SOCKET, timeout_ms, fd, error);
+    return dial(VYRE_SYSTEM_SOCKET, timeout_ms, out, error);
 }
 
 // Reading this page tells a child from its parent with no system call and no global state.
@@ -78,11 +108,12 @@ static char *make_fork_witness(void) {
     return page;
 }
 
-static vyre_client *create_client(int socket) {
+static vyre_client *create_client(const struct endpoint *daemon) {
     vyre_client *client = calloc(1, sizeof *client);
     if (!client)
         return NULL;
-    vyre_channel_open(&client->channel, socket);
+    client->address = daemon->address;
+    vyre_channel_open(&client->channel, daemon->socket);
     client->poll_fd = client->ready_fd = -1;
     client->pid = getpid();
     client->fork_witness = make_fork_witness();
@@ -127,13 +158,13 @@ static vyre_status try_to_connect(const struct vyre_connect_params *params, vyre
     int connect_ms = params->timeout_ms ? timeout_ms : CONNECT_TIMEOUT_MS;
     vyre_deadline deadline = vyre_deadline_in(connect_ms);
 
-    int socket = -1;
-    vyre_status status = find_daemon(params->socket, connect_ms, &socket, error);
+    struct endpoint daemon = {.socket = -1};
+    vyre_status status = find_daemon(params->socket, connect_ms, &daemon, error);
     if (status)
         return status;
-    vyre_client *client = create_client(socket);
+    vyre_client *client = create_client(&daemon);
     if (!client) {
-        close(socket);
+        close(daemon.socket);
         return vyre_out_of_memory(error);
     }
     client->timeout_ms = timeout_ms;
@@ -185,6 +216,10 @@ void vyre_disconnect(vyre_client *client) {
 
 uint64_t vyre_connection_id(const vyre_client *client) {
     return client ? client->id : 0;
+}
+
+const char *vyre_socket_path(const vyre_client *client) {
+    return client ? client->address.sun_path : NULL;
 }
 
 vyre_status vyre_daemon_status(vyre_client *client, char **json, struct vyre_error *error) {

@@ -10,6 +10,7 @@
 
 #include <pthread.h>
 #include <sys/types.h>
+#include <sys/un.h>
 #include <vyre/client.h>
 
 // A moment on the monotonic clock, in nanoseconds.
@@ -51,6 +52,7 @@ struct vyre_outcome {
 struct vyre_client {
     pthread_mutex_t lock;
     pthread_cond_t heard_more;
+    struct sockaddr_un address;
     struct vyre_channel channel;
     bool polling;            // A thread is waiting on the socket, and only it may read.
     struct vyre_error ended; // Why the connection is over, once it is.
@@ -73,7 +75,8 @@ struct vyre_client {
     vyre_publication *claims;
 
     struct vyre_queue outcomes; // Of struct vyre_outcome, in order of arrival.
-    uint64_t last_outcome;
+    uint64_t last_outcome, last_failure;
+    bool keeps_failures;                      // The application takes them all.
     uint64_t forgotten_first, forgotten_last; // Failures in this range may have been dropped.
     struct vyre_error forgotten_error;        // The first of them that was never reported.
 
@@ -126,8 +129,12 @@ vyre_status vyre_ask(vyre_client *client, Vyre__Request *request, vyre_deadline 
 vyre_status vyre_ask_text(vyre_client *client, Vyre__Request *request, char **text,
                           struct vyre_error *error);
 
-// The error for a NULL argument.
-vyre_status vyre_missing(const char *what, struct vyre_error *error);
+// The error for a NULL argument. It is inline so that the analyzer sees that it is never VYRE_OK.
+static inline vyre_status vyre_missing(const char *what, struct vyre_error *error) {
+    vyre_fail(error, VYRE_E_ARGUMENT, "Check that the call which made it succeeded.", "%s is NULL",
+              what);
+    return VYRE_E_ARGUMENT;
+}
 // The error for a reply that makes no sense.
 vyre_status vyre_bad_reply(struct vyre_error *error);
 

@@ -34,11 +34,6 @@ vyre_deadline vyre_deadline_in(int timeout_ms) {
     return timeout_ms < 0 ? VYRE_NEVER : now_ns() + (uint64_t)timeout_ms * 1000000;
 }
 
-vyre_status vyre_missing(const char *what, struct vyre_error *error) {
-    return vyre_fail(error, VYRE_E_ARGUMENT, "Check that the call which made it succeeded.",
-                     "%s is NULL", what);
-}
-
 vyre_status vyre_bad_reply(struct vyre_error *error) {
     return vyre_fail(error, VYRE_E_PROTOCOL, "Check that the socket belongs to vyred.",
                      "the daemon sent a malformed reply");

@@ -18,6 +18,8 @@ struct titled {
 
 struct vyre_module {
     struct titled base;
+    size_t param_count;
+    bool is_float_scalar[];
 };
 
 struct vyre_recording {
@@ -25,10 +27,10 @@ struct vyre_recording {
 };
 
 // Posts a request that makes a handle, and gives the object for it.
-static vyre_status post_creation(vyre_client *client, Vyre__Request *request, struct titled **out,
-                                 struct vyre_error *error) {
+static vyre_status post_creation(vyre_client *client, Vyre__Request *request, size_t size,
+                                 struct titled **out, struct vyre_error *error) {
     struct vyre_error failure;
-    struct vyre_object *object = vyre_object_create(client, sizeof **out, &failure);
+    struct vyre_object *object = vyre_object_create(client, size, &failure);
     if (!object)
         return vyre_pass_on(error, &failure);
     request->handle = object->handle;
@@ -42,6 +44,15 @@ static vyre_status post_creation(vyre_client *client, Vyre__Request *request, st
 
 // --- Programs
 
+static void note_params(vyre_module *module, const vyre_program *program) {
+    module->param_count = vyre_program_param_count(program);
+    for (size_t i = 0; i < module->param_count; i++) {
+        const struct vyre_param *param = vyre_program_param(program, i);
+        module->is_float_scalar[i] =
+            param->access == VYRE_BY_VALUE && vyre_type_is_float(param->type);
+    }
+}
+
 vyre_status vyre_module_load(vyre_client *client, const vyre_program *program, vyre_module **out,
                              struct vyre_error *error) {
     *out = NULL;
@@ -49,11 +60,15 @@ vyre_status vyre_module_load(vyre_client *client, const vyre_program *program, v
         return vyre_missing("the program", error);
     ProtobufCBinaryData bytes = {0};
     struct titled *object = NULL;
+    size_t size = sizeof(vyre_module) + vyre_program_param_count(program) * sizeof(bool);
     vyre_status status = vyre_program_encode(program, &bytes, error);
     if (!status && !(status = vyre_enter(client, error))) {
         status = vyre_flush_if_full(client, error);
         if (!status)
-            status = post_creation(client, VYRE_REQUEST(LOAD, 0, .load = bytes), &object, error);
+            status =
+                post_creation(client, VYRE_REQUEST(LOAD, 0, .load = bytes), size, &object, error);
+        if (object)
+            note_params((vyre_module *)object, program);
         if (object && client->trace)
             object->title = vyre_title_of(program);
         vyre_leave(client, status);
@@ -114,6 +129,7 @@ static int32_t source_of(struct encoder *e, const struct vyre_arg *arg) {
     case VYRE_ARG_BUFFER:
         return (int32_t)handle_of(e, arg->buffer);
     case VYRE_ARG_CELL:
+    case VYRE_ARG_INTEGER:
         return VYRE__RUN__SOURCE__CELL;
     case VYRE_ARG_SLOT:
         return VYRE__RUN__SOURCE__SLOT;
@@ -121,6 +137,15 @@ static int32_t source_of(struct encoder *e, const struct vyre_arg *arg) {
     refuse(e, "an argument is of no known kind",
            "Make arguments with vyre_arg_buffer() and so on.");
     return 0;
+}
+
+static void check_integer(struct encoder *e, const vyre_module *module, size_t index) {
+    if (!e->status && index < module->param_count && module->is_float_scalar[index])
+        e->status = vyre_fail(e->error, VYRE_E_ARGUMENT,
+                              "Write vyre_arg_cell(vyre_cell_from_double(VYRE_F32, number)).",
+                              "args[%zu] is an integer, which its parameter would take for the "
+                              "bits of a float",
+                              index);
 }
 
 static void encode_run(struct encoder *e, const struct vyre_task *task, Vyre__Run *run) {
@@ -140,6 +165,8 @@ static void encode_run(struct encoder *e, const struct vyre_task *task, Vyre__Ru
     for (size_t i = 0; i < task->arg_count; i++) {
         run->sources[i] = source_of(e, &task->args[i]);
         run->values[i] = task->args[i].value;
+        if (task->args[i].kind == VYRE_ARG_INTEGER)
+            check_integer(e, task->module, i);
     }
 }
 
@@ -324,7 +351,8 @@ vyre_status vyre_record(vyre_client *client, const struct vyre_task *tasks, size
     if (!status)
         status = encode_tasks(client, tasks, count, &record.tasks, error);
     if (!status)
-        status = post_creation(client, VYRE_REQUEST(RECORD, 0, .record = &record), &object, error);
+        status = post_creation(client, VYRE_REQUEST(RECORD, 0, .record = &record),
+                               sizeof(vyre_recording), &object, error);
     if (object && client->trace)
         entitle(&object->title, tasks, count);
     *out = (vyre_recording *)object;

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { REMEMBERED = 1024 };
 
@@ -27,7 +28,7 @@ static void forget_oldest(vyre_client *client) {
 bool vyre_outcome_add(vyre_client *client, const Vyre__Reply *reply) {
     if (!reply->error && !reply->times)
         return true; // The answer to a call that was abandoned.
-    if (outcome_count(client) == REMEMBERED)
+    if (outcome_count(client) == REMEMBERED && !client->keeps_failures)
         forget_oldest(client);
     struct vyre_outcome *outcome = vyre_queue_reserve(&client->outcomes, sizeof *outcome);
     if (!outcome)
@@ -43,6 +44,7 @@ bool vyre_outcome_add(vyre_client *client, const Vyre__Reply *reply) {
             return false;
         vyre_error_decode(reply->error, outcome->error);
         vyre_callbacks_fail(client, reply->serial, outcome->error);
+        client->last_failure = VYRE_MAX(client->last_failure, reply->serial);
     }
     client->outcomes.end += sizeof *outcome;
     client->last_outcome = VYRE_MAX(client->last_outcome, reply->serial);
@@ -109,6 +111,44 @@ vyre_status vyre_job_times(vyre_client *client, vyre_job job, struct vyre_job_ti
     else if (!status)
         status = vyre_fail(error, VYRE_E_NOT_FOUND, "Submit it as `timed`, and ask soon after.",
                            "the times of job %" PRIu64 " were not kept", job);
+    return vyre_leave(client, status);
+}
+
+vyre_status vyre_job_progress(vyre_client *client, vyre_job job, int timeout_ms,
+                              struct vyre_job_progress *progress, struct vyre_error *error) {
+    vyre_status status = progress ? vyre_enter(client, error) : vyre_missing("progress", error);
+    if (status)
+        return status;
+    client->keeps_failures = true;
+    if (!job) {
+        vyre_exchange(client);
+        vyre_exchange(client); // The end of the connection shows only after its last replies.
+        status = client->ended.code ? vyre_pass_on(error, &client->ended) : VYRE_OK;
+    } else if (!(status = check_job(client, job, error))) {
+        status = vyre_await(client, &client->done, job, vyre_deadline_in(timeout_ms), error);
+    }
+    *progress = (struct vyre_job_progress){client->last_job, client->done, client->last_failure};
+    return vyre_leave(client, status);
+}
+
+// A request may be refused while earlier jobs still run. It is not taken before they have ended,
+// since that would tell the daemon that their failures are known too.
+vyre_status vyre_take_failure(vyre_client *client, uint64_t *request, struct vyre_error *error) {
+    vyre_status status = request ? vyre_enter(client, error) : vyre_missing("request", error);
+    if (status)
+        return status;
+    struct vyre_outcome *outcomes = vyre_queue_front(&client->outcomes);
+    size_t i = 0, count = outcome_count(client);
+    while (i < count && !(outcomes[i].error && outcomes[i].serial <= client->done))
+        i++;
+    if (i < count) {
+        *request = outcomes[i].serial;
+        client->heard = VYRE_MAX(client->heard, *request);
+        status = vyre_pass_on(error, outcomes[i].error);
+        free(outcomes[i].error);
+        memmove(outcomes + 1, outcomes, i * sizeof *outcomes);
+        vyre_queue_pop(&client->outcomes, sizeof *outcomes);
+    }
     return vyre_leave(client, status);
 }
 

@@ -14,8 +14,10 @@ struct vyre_publication {
     struct vyre_map index; // From a tensor's name to its number plus one.
     vyre_buffer **parts;
     size_t part_count;
+    const char *digest;
 
     const char *claim;
+    bool claims_version;
     vyre_publication *next_claim;
 };
 
@@ -40,9 +42,11 @@ static const char *without_user(const char *name) {
     return colon ? colon + 1 : name;
 }
 
-static bool drop_claim(vyre_client *client, const char *name) {
+// Publishing does not end a claim on a version.
+static bool drop_claim(vyre_client *client, const char *name, bool by_publishing) {
     vyre_publication **link = &client->claims;
-    while (*link && strcmp((*link)->claim, without_user(name)) != 0)
+    while (*link && (strcmp((*link)->claim, without_user(name)) != 0 ||
+                     (by_publishing && (*link)->claims_version)))
         link = &(*link)->next_claim;
     vyre_publication *claim = *link;
     if (!claim)
@@ -58,7 +62,7 @@ vyre_status vyre_unclaim(vyre_client *client, const char *name, struct vyre_erro
     vyre_status status = vyre_enter(client, error);
     if (status)
         return status;
-    if (!drop_claim(client, name))
+    if (!drop_claim(client, name, false))
         status = vyre_fail(error, VYRE_E_NOT_FOUND, "Give up only a name that you have claimed.",
                            "this client has no claim on '%s'", name);
     return vyre_leave(client, status);
@@ -92,6 +96,8 @@ static vyre_status publish(vyre_client *client, const struct vyre_publish_params
     message.mode = params->mode ? params->mode : 0600;
     message.group = params->group;
     message.replace = params->replace;
+    message.version = (char *)(params->version ? params->version : "");
+    message.digest = (char *)(params->digest ? params->digest : "");
     message.n_tensors = params->tensor_count;
     message.tensors = VYRE_TAKE(&client->pool, Vyre__Tensor *, params->tensor_count);
     Vyre__Tensor *tensors = VYRE_TAKE(&client->pool, Vyre__Tensor, params->tensor_count);
@@ -117,7 +123,7 @@ vyre_status vyre_publish(vyre_client *client, const struct vyre_publish_params *
     vyre_pool_reset(&client->pool);
     status = publish(client, params, error);
     if (!status)
-        drop_claim(client, params->name);
+        drop_claim(client, params->name, true);
     return vyre_leave(client, status);
 }
 
@@ -175,12 +181,17 @@ static vyre_status add_tensor(vyre_publication *publication, const Vyre__Tensor 
 }
 
 static vyre_status take_contents(vyre_publication *publication, const Vyre__Contents *contents,
-                                 const char *name, struct vyre_error *error) {
+                                 const Vyre__Attach *asked, struct vyre_error *error) {
     struct vyre_arena *arena = &publication->arena;
     if (!contents)
         return vyre_bad_reply(error);
     if (contents->claimed)
-        publication->claim = vyre_arena_string(arena, without_user(name));
+        publication->claim = vyre_arena_string(arena, without_user(asked->name));
+    else if (*asked->version && strcmp(contents->version, asked->version) != 0)
+        return vyre_fail(error, VYRE_E_UNSUPPORTED, "Upgrade vyred.",
+                         "the daemon cannot tell one version of '%s' from another", asked->name);
+    publication->claims_version = *asked->version;
+    publication->digest = vyre_arena_string(arena, contents->digest);
     publication->parts = VYRE_NEW(arena, vyre_buffer *, contents->n_parts);
     publication->tensors = VYRE_NEW(arena, struct vyre_tensor, contents->n_tensors);
     vyre_status status = arena->failed ? vyre_out_of_memory(error) : VYRE_OK;
@@ -209,18 +220,18 @@ static vyre_status ask_to_attach(vyre_publication *publication, Vyre__Attach *me
     if (!status) {
         // Not in the client's pool, which each request resets.
         Vyre__Contents *contents = vyre__contents__unpack(NULL, call.data.len, call.data.data);
-        status = take_contents(publication, contents, message->name, error);
+        status = take_contents(publication, contents, message, error);
         vyre__contents__free_unpacked(contents, NULL);
     }
     vyre_call_end(client, &call);
     return status;
 }
 
-static vyre_status attach(vyre_client *client, const char *name, bool claim, int timeout_ms,
-                          vyre_publication **out, struct vyre_error *error) {
+static vyre_status attach(vyre_client *client, const char *name, const char *version, bool claim,
+                          int timeout_ms, vyre_publication **out, struct vyre_error *error) {
     *out = NULL;
-    if (!name)
-        return vyre_missing("the name", error);
+    if (!name || !version)
+        return vyre_missing(name ? "the version" : "the name", error);
     vyre_status status = vyre_enter(client, error);
     if (status)
         return status;
@@ -232,6 +243,7 @@ static vyre_status attach(vyre_client *client, const char *name, bool claim, int
 
     Vyre__Attach message = VYRE__ATTACH__INIT;
     message.name = (char *)name;
+    message.version = (char *)version;
     message.claim = claim;
     if (ask_to_attach(publication, &message, claim ? timeout_ms : client->timeout_ms, &failure)) {
         release(publication);
@@ -247,12 +259,17 @@ static vyre_status attach(vyre_client *client, const char *name, bool claim, int
 
 vyre_status vyre_attach(vyre_client *client, const char *name, vyre_publication **out,
                         struct vyre_error *error) {
-    return attach(client, name, false, VYRE_FOREVER, out, error);
+    return attach(client, name, "", false, VYRE_FOREVER, out, error);
 }
 
 vyre_status vyre_attach_or_claim(vyre_client *client, const char *name, int timeout_ms,
                                  vyre_publication **out, struct vyre_error *error) {
-    return attach(client, name, true, timeout_ms, out, error);
+    return attach(client, name, "", true, timeout_ms, out, error);
+}
+
+vyre_status vyre_attach_version(vyre_client *client, const char *name, const char *version,
+                                int timeout_ms, vyre_publication **out, struct vyre_error *error) {
+    return attach(client, name, version, true, timeout_ms, out, error);
 }
 
 void vyre_publication_close(vyre_publication *publication) {
@@ -261,6 +278,10 @@ void vyre_publication_close(vyre_publication *publication) {
         return;
     release(publication);
     vyre_leave(client, VYRE_OK);
+}
+
+const char *vyre_publication_digest(const vyre_publication *publication) {
+    return publication ? publication->digest : "";
 }
 
 size_t vyre_publication_count(const vyre_publication *publication) {

@@ -2,9 +2,13 @@
 #include "daemon/config/config.h"
 
 #include "daemon/config/keys.h"
+#include "daemon/config/shadow.h"
+#include "daemon/log.h"
 #include "ir/base/fail.h"
+#include "ir/base/map.h"
 #include "ir/base/nearest.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <ini.h>
 #include <stdio.h>
@@ -21,6 +25,7 @@ struct parser {
     unsigned line;
     bool in_section;
     struct tenant_section *tenant; // NULL in [daemon].
+    struct vyre_map lines;         // Where each key of each section was last set.
     struct vyre_error error;
 };
 
@@ -150,6 +155,23 @@ static char *feed_line(char *out, int size, void *context) {
     return p->error.code ? NULL : out;
 }
 
+static void warn_if_repeated(struct parser *p, const char *key) {
+    char place[2 * LONGEST_LINE];
+    int length = snprintf(place, sizeof place, "%s %s", key, p->tenant ? p->tenant->name : "");
+    for (size_t i = 0; key[i]; i++)
+        place[i] = (char)tolower((unsigned char)key[i]);
+    uint32_t *line = vyre_map_at(&p->lines, &p->config->arena, place, (size_t)length);
+    if (!line) {
+        vyre_out_of_memory(&p->error);
+        return;
+    }
+    if (*line)
+        log_warning("'%s' on line %u of the config has no effect, because line %u sets it again. "
+                    "Remove one of them",
+                    key, *line, p->line);
+    *line = p->line;
+}
+
 static int take_setting(void *context, const char *section, const char *name, const char *value) {
     (void)section;
     struct parser *p = context;
@@ -168,6 +190,8 @@ static int take_setting(void *context, const char *section, const char *name, co
              (tenant->users.count || tenant->groups.count || tenant->cgroups.count))
         vyre_fail(&p->error, VYRE_E_FILE, "Give those a [tenant NAME] section of their own.",
                   "[tenant default] is for everyone else, so it has no '%s'", name);
+    if (!p->error.code && !config_key_is_list(key))
+        warn_if_repeated(p, key);
     return 1;
 }
 
@@ -204,6 +228,8 @@ static vyre_status parse(FILE *file, struct config *config, struct vyre_error *e
     p.error.column = 1;
     for (uint32_t i = 0; i < config->tenants.count && !p.error.code; i++)
         inherit(config, &config->tenants.items[i], &p.error);
+    if (!p.error.code && !warn_of_shadowed_sections(config))
+        vyre_out_of_memory(&p.error);
     return p.error.code ? vyre_pass_on(error, &p.error) : VYRE_OK;
 }
 
@@ -212,7 +238,7 @@ static void set_defaults(struct config *config) {
         .cache_bytes = CONFIG_UNSET,
         .client_spin_ns = CONFIG_UNSET,
         .drain_ns = UINT64_C(3000000000),
-        .socket_mode = 0666,
+        .socket.mode = CONFIG_UNSET,
         .hold_clocks = ANSWER_YES,
         .fallback = {.name = "default",
                      .split = SPLIT_USER,

@@ -4,13 +4,15 @@
 #include "ir/base/arena.h"
 #include "ir/base/string.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 #include <sys/types.h>
 #include <vyre/error.h>
 
 // One of the two is set, or neither.
 struct memory_setting {
-    uint64_t bytes, percent;
+    uint64_t bytes;
+    double percent;
 };
 
 struct names {
@@ -27,6 +29,9 @@ struct groups {
 enum answer { ANSWER_YES = 1, ANSWER_NO };
 enum split { SPLIT_NONE = 1, SPLIT_USER, SPLIT_CGROUP };
 enum priority { PRIORITY_LOW = 1, PRIORITY_NORMAL, PRIORITY_HIGH }; // As on the wire.
+
+// The flags of fnmatch() for a cgroup pattern, which takes in all that lies below what it matches.
+#define CGROUP_MATCHING (FNM_PATHNAME | FNM_LEADING_DIR | FNM_NOESCAPE)
 
 // Once the file is loaded, a setting that a section leaves out holds the default section's.
 struct tenant_section {
@@ -45,6 +50,12 @@ struct tenant_section {
 
 #define CONFIG_UNSET UINT64_MAX
 
+// As the file gives it. daemon/server/access.c has the defaults.
+struct socket_access {
+    uint64_t mode;     // Or CONFIG_UNSET.
+    const char *group; // Or NULL.
+};
+
 struct config {
     struct vyre_arena arena;
     struct vyre_string text; // What it was read from, for a restart to read again.
@@ -54,7 +65,7 @@ struct config {
     uint64_t client_spin_ns;
     uint64_t drain_ns;
     uint64_t idle_exit_ns; // 0 for never.
-    uint64_t socket_mode;
+    struct socket_access socket;
     uint64_t hold_clocks;
     struct groups admin_groups;
 
@@ -63,7 +74,7 @@ struct config {
 };
 
 // A NULL path gives the defaults. An error has the line that caused it. Users and groups that do
-// not exist are logged as warnings, since they may be made later.
+// not exist are logged as warnings, since they may be made later; so are settings with no effect.
 vyre_status config_load(const char *path, struct config *config, struct vyre_error *error);
 // The same, from an open file.
 vyre_status config_read(FILE *file, struct config *config, struct vyre_error *error);

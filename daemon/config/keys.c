@@ -1,13 +1,13 @@
 // The keys of the config file, and how their values are read.
 #include "daemon/config/keys.h"
 
+#include "daemon/config/accounts.h"
 #include "daemon/config/quantity.h"
+#include "daemon/engine/units.h"
 #include "daemon/log.h"
 #include "ir/base/fail.h"
 #include "ir/base/nearest.h"
 
-#include <grp.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -53,8 +53,11 @@ static bool read_memory(const struct key *key, const char *text, struct vyre_are
                         void *field) {
     struct memory_setting *memory = field;
     *memory = (struct memory_setting){0};
-    return parse_percent(text, &memory->percent) ? memory->percent > 0
-                                                 : read_bytes(key, text, arena, &memory->bytes);
+    double percent;
+    if (!parse_percent(text, &percent))
+        return read_bytes(key, text, arena, &memory->bytes);
+    memory->percent = percent;
+    return percent >= 0.01;
 }
 
 static bool read_word(const struct key *key, const char *text, struct vyre_arena *arena,
@@ -90,21 +93,26 @@ static bool read_users(const struct key *key, const char *text, struct vyre_aren
     size_t before = users->count;
     if (!split_list(text, arena, users))
         return false;
-    uint64_t id;
     for (size_t i = before; i < users->count; i++)
-        if (!parse_count(users->items[i], 10, &id) && !getpwnam(users->items[i]))
+        if (user_named(users->items[i]) == NO_USER)
             log_warning("the config names a user '%s', and there is none", users->items[i]);
     return true;
 }
 
-static gid_t group_named(const char *name) {
-    uint64_t id;
-    if (parse_count(name, 10, &id) && id == (gid_t)id)
-        return (gid_t)id;
-    const struct group *group = getgrnam(name);
-    if (!group)
+static gid_t find_group(const char *name) {
+    gid_t group = group_named(name);
+    if (group == NO_GROUP)
         log_warning("the config names a group '%s', and there is none", name);
-    return group ? group->gr_gid : (gid_t)-1;
+    return group;
+}
+
+static bool read_group_name(const struct key *key, const char *text, struct vyre_arena *arena,
+                            void *field) {
+    (void)key;
+    if (!*text || strchr(text, ','))
+        return false;
+    find_group(text);
+    return (*(const char **)field = vyre_arena_string(arena, text));
 }
 
 static bool read_groups(const struct key *key, const char *text, struct vyre_arena *arena,
@@ -121,7 +129,7 @@ static bool read_groups(const struct key *key, const char *text, struct vyre_are
         items[i] = groups->items[i];
     groups->items = items;
     for (size_t i = 0; i < names.count; i++)
-        items[groups->count++] = group_named(names.items[i]);
+        items[groups->count++] = find_group(names.items[i]);
     return true;
 }
 
@@ -142,7 +150,6 @@ static bool read_cgroups(const struct key *key, const char *text, struct vyre_ar
     return true;
 }
 
-#define MS UINT64_C(1000000)
 #define DAEMON(field) offsetof(struct config, field)
 #define TENANT(field) offsetof(struct tenant_section, field)
 #define MEMORY "a size of 64KiB or more, such as 8GiB, or a share such as 90%"
@@ -151,12 +158,14 @@ static const struct key daemon_keys[] = {
     {"memory", DAEMON(memory), read_memory, MEMORY, .least = 64 << 10},
     {"cache_size", DAEMON(cache_bytes), read_bytes, .wants = "a size, such as 1GiB"},
     {"admin_group", DAEMON(admin_groups), read_groups, .wants = "names or numbers of groups"},
-    {"socket_mode", DAEMON(socket_mode), read_mode, "an octal mode, such as 0660", .most = 0777},
+    {"socket_mode", DAEMON(socket.mode), read_mode, "an octal mode, such as 0660", .most = 0777},
+    {"socket_group", DAEMON(socket.group), read_group_name,
+     .wants = "the name or number of one group"},
     {"drain_time", DAEMON(drain_ns), read_duration, .wants = "a time with its unit, such as 5s"},
     {"idle_exit", DAEMON(idle_exit_ns), read_duration,
      .wants = "a time with its unit, such as 10min, or 0 for never"},
     {"client_spin", DAEMON(client_spin_ns), read_duration, "a time of up to 10ms, such as 50us",
-     .most = 10 * MS},
+     .most = 10 * MILLISECOND},
     {"hold_clocks", DAEMON(hold_clocks), read_word, "yes or no", .words = {"yes", "no"}},
     {0},
 };
@@ -179,7 +188,7 @@ static const struct key tenant_keys[] = {
     {"shared_buffers", TENANT(shared_buffers), read_count, "a whole number from 1 to 32768",
      .least = 1, .most = 32768},
     {"time_limit", TENANT(time_limit_ns), read_duration, "a time of 1ms or more, such as 500ms",
-     .least = MS},
+     .least = MILLISECOND},
     {0},
 };
 
@@ -214,6 +223,13 @@ static vyre_status refuse_value(const struct key *key, const char *value,
     else
         snprintf(fix, sizeof fix, "Give it %s.", key->wants);
     return vyre_fail(error, VYRE_E_FILE, fix, "%s cannot be '%s'", key->name, value);
+}
+
+bool config_key_is_list(const char *name) {
+    const struct key *key = find_key(tenant_keys, name);
+    key = key ? key : find_key(daemon_keys, name);
+    return key &&
+           (key->read == read_users || key->read == read_groups || key->read == read_cgroups);
 }
 
 vyre_status config_set(struct config *config, struct tenant_section *tenant, const char *name,

@@ -11,14 +11,20 @@ struct unit {
     double scale;
 };
 
-static bool parse_with_unit(const char *text, const struct unit *units, uint64_t *out) {
+// Gives the unit that follows the number, or NULL if there is no number.
+static const char *parse_number(const char *text, double *number) {
     char *rest;
-    double number = strtod(text, &rest);
+    *number = strtod(text, &rest);
     // strtod() also takes signs, exponents, hexadecimal and "inf".
     if (rest == text || rest != text + strspn(text, "0123456789."))
-        return false;
-    rest += strspn(rest, " \t");
-    for (const struct unit *unit = units; unit->name; unit++) {
+        return NULL;
+    return rest + strspn(rest, " \t");
+}
+
+static bool parse_with_unit(const char *text, const struct unit *units, uint64_t *out) {
+    double number;
+    const char *rest = parse_number(text, &number);
+    for (const struct unit *unit = units; rest && unit->name; unit++) {
         double scaled = number * unit->scale + 0.5;
         if (strcasecmp(rest, unit->name) == 0 && scaled < 0x1p62) {
             *out = (uint64_t)scaled;
@@ -53,9 +59,9 @@ bool parse_duration(const char *text, uint64_t *ns) {
     return parse_with_unit(strcmp(text, "0") == 0 ? "0s" : text, units, ns);
 }
 
-bool parse_percent(const char *text, uint64_t *percent) {
-    static const struct unit units[] = {{"%", 1}, {0}};
-    return parse_with_unit(text, units, percent) && *percent <= 100;
+bool parse_percent(const char *text, double *percent) {
+    const char *unit = parse_number(text, percent);
+    return unit && strcmp(unit, "%") == 0 && *percent <= 100;
 }
 
 bool parse_count(const char *text, int base, uint64_t *count) {

@@ -11,6 +11,6 @@ bool parse_bytes(const char *text, uint64_t *bytes);
 // "150us", "500 ms", "2s", "1 min".
 bool parse_duration(const char *text, uint64_t *ns);
 // "90%".
-bool parse_percent(const char *text, uint64_t *percent);
+bool parse_percent(const char *text, double *percent);
 // Digits alone.
 bool parse_count(const char *text, int base, uint64_t *count);

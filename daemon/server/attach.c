@@ -1,6 +1,7 @@
 // Attaches publications, and lines up those who would publish a name if nobody else does.
 #include "daemon/server/publish.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,6 +13,7 @@ struct attachment {
 
     struct link claim_link;
     uint64_t waiting; // The call to answer, until it has been.
+    char version[VYRE_MAX_NAME + 1];
     char name[];
 };
 
@@ -32,6 +34,8 @@ static void grant_first_claim(struct server *server, uid_t uid, const char *name
         if (!is_claim_on(claim, uid, name))
             continue;
         if (claim->waiting) {
+            if (*claim->version)
+                publications_drop_idle(server, uid, name);
             Vyre__Contents contents = VYRE__CONTENTS__INIT;
             contents.claimed = true;
             uint8_t packed[8];
@@ -47,10 +51,15 @@ void claims_fulfil(struct server *server, struct publication *publication) {
     EACH (claim, &server->claims, struct attachment, claim_link) {
         if (!is_claim_on(claim, publication->uid, publication->name))
             continue;
+        // The holder of a version keeps its place, so that it can attach before it is replaced.
+        if (*claim->version &&
+            (!claim->waiting || strcmp(claim->version, publication->version) != 0))
+            continue;
         list_remove(&server->claims, &claim->claim_link);
         if (claim->waiting)
             attach(claim, publication);
     }
+    grant_first_claim(server, publication->uid, publication->name);
 }
 
 static void release_attachment(void *object) {
@@ -60,7 +69,7 @@ static void release_attachment(void *object) {
         list_remove(&server->claims, &attachment->claim_link);
         grant_first_claim(server, attachment->connection->peer.uid, attachment->name);
     }
-    publication_unref(attachment->publication);
+    publication_detach(server, attachment->publication);
     free(attachment);
 }
 
@@ -80,10 +89,15 @@ vyre_status serve_attach(struct request *request, struct vyre_error *error) {
     struct connection *connection = request->connection;
     const Vyre__Attach *message = request->message->attach;
     struct published_name name;
-    if (publication_look_up(connection, message->name, &name, error))
+    if (publication_look_up(connection, message->name, message->version, &name, error))
         return error->code;
-    if (!name.publication && !(message->claim && name.is_own))
+    if (!name.publication && !(message->claim && name.is_own)) {
+        if (*message->version && name.any_version)
+            return vyre_fail(error, VYRE_E_NOT_FOUND,
+                             "Have its owner share these same weights, or leave out the user.",
+                             "'%s' is published, but not in the version asked for", message->name);
         return publication_missing(message->name, error);
+    }
     if (!name.publication && check_claim(connection, error))
         return error->code;
     if (name.publication && !publication_allows(name.publication, &connection->peer))
@@ -99,7 +113,12 @@ vyre_status serve_attach(struct request *request, struct vyre_error *error) {
     *request->made = (struct handle){&attachment_kind, attachment};
     if (name.publication) {
         attach(attachment, name.publication);
+        if (name.publication->is_replaced && name.is_own) { // As when a deployment is rolled back.
+            publications_replace(connection->server, name.publication);
+            claims_fulfil(connection->server, name.publication);
+        }
     } else {
+        snprintf(attachment->version, sizeof attachment->version, "%s", message->version);
         memcpy(attachment->name, name.name, name_size);
         list_append(&connection->server->claims, &attachment->claim_link);
         grant_first_claim(connection->server, connection->peer.uid, name.name);

@@ -1,6 +1,7 @@
 // The socket that clients connect to.
 #include "daemon/server/listener.h"
 
+#include "daemon/server/access.h"
 #include "ir/base/fail.h"
 #include "proto/channel.h"
 
@@ -18,9 +19,10 @@ enum { SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC, LOCK_TRIES = 100, LOCK_PAUSE
 // Makes the socket's folder if need be, and locks it, so that of two daemons that start at once
 // neither takes the other's socket for a stale one. Anyone can hold such a lock, so we do not
 // insist.
-static int lock_folder(struct sockaddr_un address) {
+static int lock_folder(struct sockaddr_un address, bool ignores_umask) {
     const char *folder = dirname(address.sun_path);
-    mkdir(folder, 0755);
+    if (mkdir(folder, 0755) == 0 && ignores_umask)
+        fchmodat(AT_FDCWD, folder, 0755, AT_SYMLINK_NOFOLLOW);
     int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     for (int i = 0; fd >= 0 && i < LOCK_TRIES && flock(fd, LOCK_EX | LOCK_NB) != 0; i++)
         usleep(LOCK_PAUSE_US);
@@ -38,43 +40,57 @@ static vyre_status clear_path(const struct sockaddr_un *address, struct vyre_err
     int probe = socket(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0);
     if (probe < 0)
         return VYRE_OK; // Listening will fail in the same way, and say why.
-    bool stale = connect(probe, (const struct sockaddr *)address, sizeof *address) != 0 &&
-                 errno == ECONNREFUSED;
+    int refusal = connect(probe, (const struct sockaddr *)address, sizeof *address) ? errno : 0;
     close(probe);
-    if (!stale)
+    if (refusal == EACCES)
+        return vyre_fail(
+            error, VYRE_E_EXISTS, "Remove it if its daemon has ended, or choose another --socket.",
+            "%s is a socket of user %u, which this user may not connect to", path, info.st_uid);
+    if (refusal != ECONNREFUSED)
         return vyre_fail(error, VYRE_E_EXISTS, "Stop that daemon, or choose another --socket.",
                          "another daemon is already using %s", path);
     unlink(path);
     return VYRE_OK;
 }
 
+static vyre_status refuse_path(const char *path, struct vyre_error *error) {
+    return vyre_fail(error, errno == EACCES ? VYRE_E_PERMISSION : VYRE_E_FILE,
+                     "Choose a --socket in a folder that you can write to.",
+                     "cannot listen at %s: %s", path, strerror(errno));
+}
+
+// It listens only once the file has its group and mode.
 static vyre_status start_listening(struct listener *listener, const struct sockaddr_un *address,
-                                   mode_t mode, struct vyre_error *error) {
+                                   const struct socket_access *access, struct vyre_error *error) {
     int fd = listener->socket = socket(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0);
-    mode_t old_mask = umask(~mode & 0777);
+    mode_t old_mask = umask(~access_initial_mode(access) & ACCESSPERMS);
     bool bound = fd >= 0 && bind(fd, (const struct sockaddr *)address, sizeof *address) == 0;
     umask(old_mask);
     struct stat info;
-    if (!bound || stat(listener->path, &info) != 0 || listen(fd, SOMAXCONN) != 0)
-        return vyre_fail(error, errno == EACCES ? VYRE_E_PERMISSION : VYRE_E_FILE,
-                         "Choose a --socket in a folder that you can write to.",
-                         "cannot listen at %s: %s", listener->path, strerror(errno));
+    if (!bound || stat(listener->path, &info) != 0)
+        return refuse_path(listener->path, error);
     listener->inode = info.st_ino;
+    vyre_status status = access_apply(listener->path, access, NULL, error);
+    if (status)
+        return status;
+    if (listen(fd, SOMAXCONN) != 0)
+        return refuse_path(listener->path, error);
     listener->spare = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     return VYRE_OK;
 }
 
-vyre_status listener_open(struct listener *listener, const char *path, mode_t mode,
-                          struct vyre_error *error) {
+vyre_status listener_open(struct listener *listener, const char *path,
+                          const struct socket_access *access, struct vyre_error *error) {
     *listener = (struct listener){.socket = -1, .spare = -1, .path = path};
     struct sockaddr_un address;
     vyre_status status = vyre_socket_address(path, &address, error);
     if (status)
         return status;
-    int lock = lock_folder(address);
+    // A strict umask must not keep the socket's group out of a new folder.
+    int lock = lock_folder(address, access_group(access));
     status = clear_path(&address, error);
     if (!status)
-        status = start_listening(listener, &address, mode, error);
+        status = start_listening(listener, &address, access, error);
     if (lock >= 0)
         close(lock);
     if (status)
@@ -91,12 +107,24 @@ void listener_adopt(struct listener *listener, int socket, const char *path, ino
                                   .inode = inode};
 }
 
+// The path may belong to another daemon by now.
+static bool owns_file(const struct listener *listener) {
+    struct stat info;
+    return !listener->inherited && lstat(listener->path, &info) == 0 &&
+           info.st_ino == listener->inode;
+}
+
+vyre_status listener_set_access(const struct listener *listener, const struct socket_access *access,
+                                const struct socket_access *old, struct vyre_error *error) {
+    if (access_equal(access, old) || !owns_file(listener))
+        return VYRE_OK;
+    return access_apply(listener->path, access, old, error);
+}
+
 void listener_close(struct listener *listener) {
     if (listener->socket < 0)
         return;
-    // The path may belong to another daemon by now.
-    struct stat info;
-    if (!listener->inherited && lstat(listener->path, &info) == 0 && info.st_ino == listener->inode)
+    if (owns_file(listener))
         unlink(listener->path);
     close(listener->socket);
     if (listener->spare >= 0)

@@ -1,6 +1,8 @@
 // The socket that clients connect to.
 #pragma once
 
+#include "daemon/config/config.h"
+
 #include <stdbool.h>
 #include <sys/types.h>
 #include <vyre/error.h>
@@ -14,8 +16,11 @@ struct listener {
 };
 
 // Replaces a socket file that a dead daemon left, and refuses one that is in use. Borrows `path`.
-vyre_status listener_open(struct listener *listener, const char *path, mode_t mode,
-                          struct vyre_error *error);
+vyre_status listener_open(struct listener *listener, const char *path,
+                          const struct socket_access *access, struct vyre_error *error);
+// Changes who may connect from now on. It leaves alone a file that is not the listener's.
+vyre_status listener_set_access(const struct listener *listener, const struct socket_access *access,
+                                const struct socket_access *old, struct vyre_error *error);
 // Takes over a socket that is listening already. `path` is NULL if a service manager owns its file.
 void listener_adopt(struct listener *listener, int socket, const char *path, ino_t inode);
 void listener_close(struct listener *listener); // May be repeated.

@@ -1,4 +1,5 @@
 // Describes the daemon in Prometheus's text format. It shows the same tenants as status does.
+#include "daemon/engine/units.h"
 #include "daemon/server/json.h"
 #include "ir/base/string.h"
 
@@ -17,7 +18,7 @@ struct sample {
 
 #define LATENCY "tenant_job_latency_seconds"
 #define SECONDS_FORMAT "%" PRIu64 ".%09" PRIu64
-#define AS_SECONDS(ns) (ns) / 1000000000, (ns) % 1000000000
+#define AS_SECONDS(ns) (ns) / SECOND, (ns) % SECOND
 
 // --- The format
 
@@ -80,7 +81,7 @@ static void put_daemon(struct vyre_string *out, const struct server *server) {
          "1 unless the device has stalled."},
         {"restarts_total", COUNTER, server->handover.restarts,
          "Times that the daemon has restarted itself, having lost its device."},
-        {"uptime_seconds", GAUGE, (uv_hrtime() - server->started_ns) / 1000000000,
+        {"uptime_seconds", GAUGE, (uv_hrtime() - server->started_ns) / SECOND,
          "Time since the daemon started or restarted."},
         {"connections", GAUGE, server->connection_count, "Open connections."},
         {"memory_buffer_bytes", GAUGE, stats.buffer_bytes, "Memory in buffers, as asked for."},
@@ -114,7 +115,7 @@ static void put_latencies(struct vyre_string *out, const struct job_counts *jobs
     for (size_t i = 0; i < LATENCY_BOUNDS; i++) {
         within += jobs->by_latency[i];
         vyre_append(out, "vyre_" LATENCY "_bucket{%s,le=\"%g\"} %" PRIu64 "\n", labels,
-                    (double)latency_bounds_ns[i] / 1e9, within);
+                    (double)latency_bounds_ns[i] / SECOND, within);
     }
     vyre_append(out,
                 "vyre_" LATENCY "_bucket{%s,le=\"+Inf\"} %" PRIu64 "\n"

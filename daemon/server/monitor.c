@@ -1,6 +1,7 @@
 // A thread that never calls the driver, and so can always restart or end the daemon.
 #include "daemon/server/monitor.h"
 
+#include "daemon/engine/units.h"
 #include "daemon/log.h"
 #include "daemon/server/connection.h"
 #include "ir/base/fail.h"
@@ -16,9 +17,8 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#define MILLISECOND_NS UINT64_C(1000000)
 // A stop may take two seconds after its drain: one to close in order, and one for the kernel.
-#define CLOSING_NS (1000 * MILLISECOND_NS)
+#define CLOSING_NS SECOND
 
 // The daemon gives up at this many losses in a row, each within so many minutes of a start.
 enum { MOST_LOSSES = 5, SOUND_MINUTES = 5 };
@@ -65,7 +65,7 @@ static _Noreturn void restart(struct server *server, const char *cause) {
     const char *fix = "Have an administrator check the device and the kernel's log, and start "
                       "vyred again.";
     struct handover next = server->handover;
-    bool was_sound = uv_hrtime() - server->started_ns > MILLISECOND_NS * 60000 * SOUND_MINUTES;
+    bool was_sound = uv_hrtime() - server->started_ns > SOUND_MINUTES * MINUTE;
     next.losses = was_sound ? 1 : next.losses + 1;
     struct vyre_error why;
     if (next.losses >= MOST_LOSSES || !server->params->argv) {
@@ -132,13 +132,13 @@ static void take_sample(struct server *server, struct stall_detector *detector) 
     call_loop(monitor);
 }
 
-// Until there is news, or until `due` unless that is UINT64_MAX.
+// Until there is news, or until `due` unless that is NEVER.
 static void await_news(struct monitor *monitor, uint64_t due) {
-    uint64_t left_ms = vyre_div_up(due - VYRE_MIN(uv_hrtime(), due), MILLISECOND_NS);
+    uint64_t left_ms = vyre_div_up(due - VYRE_MIN(uv_hrtime(), due), MILLISECOND);
     struct pollfd fds[] = {{.fd = monitor->wake_fd, .events = POLLIN},
                            {.fd = monitor->signal_fd, .events = POLLIN}};
     pthread_mutex_unlock(&monitor->lock);
-    poll(fds, VYRE_LEN(fds), due == UINT64_MAX ? -1 : (int)VYRE_MIN(left_ms, INT32_MAX));
+    poll(fds, VYRE_LEN(fds), due == NEVER ? -1 : (int)VYRE_MIN(left_ms, INT32_MAX));
     eventfd_t unused;
     eventfd_read(monitor->wake_fd, &unused);
     pthread_mutex_lock(&monitor->lock);
@@ -150,14 +150,14 @@ static void *run(void *argument) {
     struct stall_detector detector = {0};
     prctl(PR_SET_NAME, "vyred-monitor");
     pthread_mutex_lock(&monitor->lock);
-    for (uint64_t sample_at = UINT64_MAX; !monitor->finished;) {
+    for (uint64_t sample_at = NEVER; !monitor->finished;) {
         uint64_t now = uv_hrtime();
         if (!monitor->awake || !monitor->attached) {
-            sample_at = UINT64_MAX;
-        } else if (sample_at == UINT64_MAX || now >= sample_at) {
+            sample_at = NEVER;
+        } else if (sample_at == NEVER || now >= sample_at) {
             if (now >= sample_at)
                 take_sample(server, &detector);
-            sample_at = now + STALL_SAMPLE_MS * MILLISECOND_NS;
+            sample_at = now + STALL_SAMPLE_MS * MILLISECOND;
         }
         take_signals(server);
         if (monitor->exit_at && (*monitor->loss || now >= monitor->exit_at))

@@ -22,6 +22,7 @@ void publication_unref(struct publication *publication) {
 
 static void withdraw(struct server *server, struct publication *publication) {
     list_remove(&server->publications, &publication->link);
+    publication->is_replaced = false;
     publication_unref(publication);
 }
 
@@ -30,10 +31,48 @@ void publications_free(struct server *server) {
         withdraw(server, publication);
 }
 
+// --- Versions
+
+static bool has_name(const struct publication *publication, uid_t uid, const char *name) {
+    return publication->uid == uid && strcmp(publication->name, name) == 0;
+}
+
+static bool is_idle(const struct publication *publication) {
+    return publication->references == 1;
+}
+
+void publication_detach(struct server *server, struct publication *publication) {
+    if (publication && publication->is_replaced && publication->references == 2) {
+        publication->references--;
+        withdraw(server, publication);
+    } else {
+        publication_unref(publication);
+    }
+}
+
+void publications_replace(struct server *server, const struct publication *kept) {
+    EACH (each, &server->publications, struct publication, link) {
+        if (!has_name(each, kept->uid, kept->name))
+            continue;
+        each->is_replaced = each != kept;
+        bool is_other_version =
+            *each->version && *kept->version && strcmp(each->version, kept->version) != 0;
+        if (each->is_replaced && (is_idle(each) || !is_other_version))
+            withdraw(server, each);
+    }
+}
+
+void publications_drop_idle(struct server *server, uid_t uid, const char *name) {
+    EACH (each, &server->publications, struct publication, link)
+        if (has_name(each, uid, name) && *each->version && is_idle(each))
+            withdraw(server, each);
+}
+
 // --- Names
 
 vyre_status publication_look_up(const struct connection *asker, const char *text,
-                                struct published_name *out, struct vyre_error *error) {
+                                const char *version, struct published_name *out,
+                                struct vyre_error *error) {
     const char *colon = strchr(text, ':'), *name = colon ? colon + 1 : text;
     *out = (struct published_name){.name = name};
     if (!*name || strlen(name) > VYRE_MAX_NAME || name - text > VYRE_MAX_NAME ||
@@ -41,16 +80,23 @@ vyre_status publication_look_up(const struct connection *asker, const char *text
         return vyre_fail(error, VYRE_E_ARGUMENT,
                          "Use 1 to 255 bytes of UTF-8, without '/', ':' or control characters.",
                          "'%.300s' is no name for a publication", text);
+    if (strlen(version) > VYRE_MAX_NAME)
+        return vyre_fail(error, VYRE_E_ARGUMENT, "Use a hash of it.", "a version may have %d bytes",
+                         VYRE_MAX_NAME);
     char user[VYRE_MAX_NAME + 1];
     snprintf(user, sizeof user, "%.*s", colon ? (int)(colon - text) : 0, text);
 
     const struct peer *peer = &asker->peer;
     out->is_own = !colon || names_user(user, peer->uid, peer->user);
-    EACH (publication, &asker->server->publications, struct publication, link)
-        if (strcmp(publication->name, name) == 0 &&
-            (out->is_own ? publication->uid == peer->uid
-                         : names_user(user, publication->uid, publication->user)))
+    EACH (publication, &asker->server->publications, struct publication, link) {
+        if (strcmp(publication->name, name) != 0 ||
+            !(out->is_own ? publication->uid == peer->uid
+                          : names_user(user, publication->uid, publication->user)))
+            continue;
+        out->any_version = publication;
+        if (*version ? strcmp(publication->version, version) == 0 : !publication->is_replaced)
             out->publication = publication;
+    }
     return VYRE_OK;
 }
 
@@ -142,10 +188,10 @@ static vyre_status gather_parts(struct request *request, struct grant **grants,
 static vyre_status install(struct connection *connection, struct publication *publication,
                            struct vyre_error *error) {
     struct server *server = connection->server;
-    struct publication *old = NULL;
+    const struct publication *old = NULL;
     size_t others = 0;
     EACH (each, &server->publications, struct publication, link) {
-        if (each->uid == publication->uid && strcmp(each->name, publication->name) == 0)
+        if (has_name(each, publication->uid, publication->name) && !each->is_replaced)
             old = each;
         else
             others += each->uid == publication->uid;
@@ -156,10 +202,9 @@ static vyre_status install(struct connection *connection, struct publication *pu
     if (others >= MOST_NAMES_EACH)
         return vyre_fail(error, VYRE_E_LIMIT, "Unpublish some, or put more tensors in each.",
                          "a user may have %d names published", MOST_NAMES_EACH);
-    if (old)
-        withdraw(server, old);
     publication->references++;
     list_append(&server->publications, &publication->link);
+    publications_replace(server, publication);
     claims_fulfil(server, publication);
     return VYRE_OK;
 }
@@ -199,6 +244,7 @@ static struct publication *create_publication(const struct request *request, con
         .part_count = count,
     };
     snprintf(publication->name, sizeof publication->name, "%s", name);
+    snprintf(publication->version, sizeof publication->version, "%s", publish->version);
     for (size_t i = 0; i < count; i++) {
         publication->parts[i] = vyre_buffer_ref(grants[i]->buffer);
         publication->bytes += vyre_buffer_bytes(grants[i]->buffer);
@@ -231,11 +277,14 @@ static vyre_status queue_publication(struct request *request, struct publication
 
 static vyre_status check_publish(const struct connection *connection, const Vyre__Publish *publish,
                                  struct published_name *name, struct vyre_error *error) {
-    if (publication_look_up(connection, publish->name, name, error))
+    if (publication_look_up(connection, publish->name, publish->version, name, error))
         return error->code;
     if (!name->is_own)
         return vyre_fail(error, VYRE_E_PERMISSION, "Leave out the user.",
                          "'%s' is another user's name", publish->name);
+    if (strlen(publish->digest) > VYRE_MAX_NAME)
+        return vyre_fail(error, VYRE_E_ARGUMENT, "Use a shorter hash.",
+                         "a digest may have %d bytes", VYRE_MAX_NAME);
     if (publish->mode > ACCESSPERMS)
         return vyre_fail(error, VYRE_E_ARGUMENT, "Give it in octal, as in 0640.", "%#o is no mode",
                          publish->mode);
@@ -257,6 +306,8 @@ vyre_status serve_publish(struct request *request, struct vyre_error *error) {
         return status;
 
     Vyre__Contents contents = VYRE__CONTENTS__INIT;
+    contents.version = publish->version;
+    contents.digest = publish->digest;
     struct grant **grants = (struct grant **)calloc(publish->n_tensors + 1, sizeof(void *));
     if (!grants)
         return vyre_out_of_memory(error);
@@ -278,14 +329,17 @@ vyre_status serve_unpublish(struct request *request, struct vyre_error *error) {
     struct connection *connection = request->connection;
     const char *text = request->message->unpublish;
     struct published_name name;
-    if (publication_look_up(connection, text, &name, error))
+    if (publication_look_up(connection, text, "", &name, error))
         return error->code;
     if (!name.is_own && !server_is_admin(connection->server, &connection->peer))
         return vyre_fail(error, VYRE_E_PERMISSION, "Ask its owner, or an administrator.",
                          "'%s' is another user's name", text);
-    if (!name.publication)
+    if (!name.any_version)
         return publication_missing(text, error);
-    withdraw(connection->server, name.publication);
+    uid_t owner = name.any_version->uid;
+    EACH (each, &connection->server->publications, struct publication, link)
+        if (has_name(each, owner, name.name))
+            withdraw(connection->server, each);
     connection->last_release = request->serial;
     connection_answer(connection, request->serial, NULL, 0);
     return VYRE_OK;
@@ -311,7 +365,8 @@ vyre_status serve_list_published(struct request *request, struct vyre_error *err
     bool sees_all = server_is_admin(asker->server, &asker->peer);
     json_t *list = json_array();
     EACH (publication, &asker->server->publications, struct publication, link)
-        if (sees_all || publication_allows(publication, &asker->peer))
+        if (!publication->is_replaced &&
+            (sees_all || publication_allows(publication, &asker->peer)))
             list = json_extend(list, describe(publication));
     return answer_json(request, list, error);
 }

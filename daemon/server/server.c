@@ -1,6 +1,8 @@
 // The daemon's life: starting, accepting, reloading and stopping.
 #include "daemon/server/server.h"
 
+#include "daemon/config/paths.h"
+#include "daemon/engine/units.h"
 #include "daemon/log.h"
 #include "daemon/server/connection.h"
 #include "daemon/server/handoff.h"
@@ -17,7 +19,6 @@
 enum { ACCEPTS_AT_ONCE = 4 };
 // For the kernel to reset a lost device, before the next attempt to open it.
 enum { RESET_SECONDS = 2 };
-enum { STALL_NS = 1000 * 1000 * 1000 };
 
 bool server_is_admin(const struct server *server, const struct peer *peer) {
     return peer->uid == 0 || peer->uid == geteuid() ||
@@ -25,13 +26,16 @@ bool server_is_admin(const struct server *server, const struct peer *peer) {
 }
 
 const char *server_health(const struct server *server) {
-    return vyre_engine_overdue_ns(server->engine) > STALL_NS ? "stalled" : "ready";
+    return vyre_engine_overdue_ns(server->engine) > SECOND ? "stalled" : "ready";
 }
 
 // --- The config
 
-// It reads `copy` in place of the path, if that is not NULL.
-static struct config *load_config(const char *path, FILE *copy, struct vyre_error *error) {
+// It reads `copy` in place of the file, if that is not NULL.
+static struct config *load_config(const struct server_params *params, FILE *copy,
+                                  struct vyre_error *error) {
+    char found[PATH_MAX];
+    const char *path = params->looks_for_config ? default_config(found) : params->config_path;
     struct config *config = malloc(sizeof *config);
     vyre_status status = !config ? vyre_out_of_memory(error)
                          : copy  ? config_read(copy, config, error)
@@ -48,7 +52,7 @@ static struct config *load_config(const char *path, FILE *copy, struct vyre_erro
 static struct config *load_first_config(const struct server *server, struct vyre_error *error) {
     int fd = server->handover.config_fd;
     FILE *copy = fd >= 0 ? fdopen(fd, "re") : NULL;
-    struct config *config = load_config(server->params->config_path, copy, error);
+    struct config *config = load_config(server->params, copy, error);
     if (copy)
         fclose(copy);
     return config;
@@ -65,14 +69,18 @@ static struct vyre_engine_limits engine_limits(const struct config *config) {
     uint64_t cache = config->cache_bytes == CONFIG_UNSET ? 0 : VYRE_MAX(config->cache_bytes, 1);
     return (struct vyre_engine_limits){.cache_bytes = cache,
                                        .memory_bytes = config->memory.bytes,
-                                       .memory_percent = (unsigned)config->memory.percent,
+                                       .memory_percent = config->memory.percent,
                                        .lets_clocks_fall = config->hold_clocks == ANSWER_NO};
 }
 
 static void reload(struct server *server) {
     struct vyre_error error;
-    struct config *old = server->config,
-                  *config = load_config(server->params->config_path, NULL, &error);
+    struct config *old = server->config, *config = load_config(server->params, NULL, &error);
+    if (config && listener_set_access(&server->listener, &config->socket, &old->socket, &error)) {
+        log_error(&error, NULL);
+        destroy_config(config);
+        config = NULL;
+    }
     if (!config) {
         log_warning("keeping the old settings");
         return;
@@ -136,7 +144,7 @@ static void drain(struct server *server) {
     pthread_mutex_lock(&server->monitor.lock);
     listener_close(&server->listener);
     pthread_mutex_unlock(&server->monitor.lock);
-    uv_timer_start(&server->drain_timer, on_drain_timer, server->config->drain_ns / 1000000, 0);
+    uv_timer_start(&server->drain_timer, on_drain_timer, server->config->drain_ns / MILLISECOND, 0);
     vyre_engine_drain(server->engine, close_soon);
 }
 
@@ -296,7 +304,7 @@ static vyre_status prepare(struct server *server, struct vyre_error *error) {
     vyre_status status = server->listener.socket >= 0
                              ? VYRE_OK
                              : listener_open(&server->listener, server->params->socket,
-                                             (mode_t)server->config->socket_mode, error);
+                                             &server->config->socket, error);
     if (status)
         return status;
     int problem = uv_loop_init(&server->loop);

@@ -11,6 +11,7 @@
 struct server_params {
     const char *socket, *device;
     const char *cache_dir, *config_path, *testing; // Each may be NULL.
+    bool looks_for_config; // No path was named, so each load looks in the usual places.
     // For a restart. NULL if the process is not the daemon's own: a lost device then ends it.
     char *const *argv;
 };

@@ -1,6 +1,7 @@
 // Speaks systemd's protocols: activation, readiness, the watchdog, and exiting when idle.
 #include "daemon/server/service.h"
 
+#include "daemon/engine/units.h"
 #include "daemon/log.h"
 #include "daemon/server/server.h"
 #include "ir/base/fail.h"
@@ -43,7 +44,7 @@ void service_await_idleness(struct server *server) {
     uint64_t ns = server->config->idle_exit_ns;
     uv_timer_stop(&server->service.idle_timer);
     if (ns && server->listener.inherited && !server->ending.code && is_idle(server))
-        uv_timer_start(&server->service.idle_timer, exit_if_idle, vyre_div_up(ns, 1000000), 0);
+        uv_timer_start(&server->service.idle_timer, exit_if_idle, vyre_div_up(ns, MILLISECOND), 0);
 }
 
 void service_open(struct server *server) {
@@ -70,6 +71,10 @@ void service_ready(struct server *server) {
                        VYRE_MAX(patience_us / 1000 / 3, 1));
     if (server->config->idle_exit_ns && !server->listener.inherited)
         log_warning("idle_exit is ignored, since no socket unit would start the daemon again");
+    const struct socket_access *access = &server->config->socket;
+    if (server->listener.inherited && (access->mode != CONFIG_UNSET || access->group))
+        log_warning("socket_mode and socket_group are ignored, since the socket is its unit's. Set "
+                    "SocketMode and SocketGroup there");
     service_await_idleness(server);
 }
 

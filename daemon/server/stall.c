@@ -1,15 +1,15 @@
 // Decides from samples at regular intervals whether the device or the event loop has stalled.
 #include "daemon/server/stall.h"
 
+#include "daemon/engine/units.h"
 #include "daemon/server/processes.h"
 #include "ir/base/math.h"
 
 #include <stdio.h>
 #include <time.h>
 
-#define SECOND_NS UINT64_C(1000000000)
-#define SAMPLE_NS (STALL_SAMPLE_MS * UINT64_C(1000000))
-#define MOST_EXCUSED_NS (60 * SECOND_NS)
+#define SAMPLE_NS (STALL_SAMPLE_MS * MILLISECOND)
+#define MOST_EXCUSED_NS MINUTE
 
 // A CPU device works on the daemon's own threads, so it does nothing while they all sleep. The
 // states show a thread that waits for a core, and the CPU time one that ran between two looks.
@@ -17,7 +17,7 @@ static bool process_sleeps(struct stall_detector *detector) {
     struct timespec used;
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
     uint64_t before = detector->cpu_ns;
-    detector->cpu_ns = (uint64_t)used.tv_sec * SECOND_NS + (uint64_t)used.tv_nsec;
+    detector->cpu_ns = (uint64_t)used.tv_sec * SECOND + (uint64_t)used.tv_nsec;
     return detector->cpu_ns - before < SAMPLE_NS / 4 && other_threads_sleep();
 }
 
@@ -42,6 +42,6 @@ bool stall_detect(struct stall_detector *detector, const struct stall_sample *sa
         return false;
     snprintf(why, size, "%s for %.0f s",
              sample->answered ? "the device stalled" : "the daemon's event loop was blocked",
-             (double)(detector->waited_ns + detector->excused_ns) / SECOND_NS);
+             (double)(detector->waited_ns + detector->excused_ns) / SECOND);
     return true;
 }

@@ -24,7 +24,7 @@ static bool matches_user(const struct names *users, const struct peer *peer) {
 static bool matches_cgroup(const struct names *patterns, char *path) {
     for (size_t i = 0; i < patterns->count; i++) {
         const char *pattern = patterns->items[i];
-        if (fnmatch(pattern, path, FNM_PATHNAME | FNM_LEADING_DIR | FNM_NOESCAPE) != 0)
+        if (fnmatch(pattern, path, CGROUP_MATCHING) != 0)
             continue;
         char *end = path;
         for (const char *slash = pattern; slash; slash = strchr(slash + 1, '/'))
@@ -61,7 +61,7 @@ static struct vyre_account_limits limits_of(const struct server *server,
                                             const struct tenant_section *section) {
     struct vyre_engine_stats stats;
     vyre_engine_stats(server->engine, &stats);
-    uint64_t share = stats.memory_limit / 100 * section->memory.percent;
+    uint64_t share = (uint64_t)((double)stats.memory_limit * section->memory.percent / 100);
     return (struct vyre_account_limits){.weight = (uint32_t)section->weight,
                                         .priority = as_urgency(section->priority),
                                         .memory_bytes = share ? share : section->memory.bytes,

@@ -6,6 +6,8 @@ metadata:
   namespace: vyre
 spec:
   restartPolicy: OnFailure
+  securityContext:
+    supplementalGroups: [65532] # The socket's group.
   affinity:
     podAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:

@@ -14,6 +14,10 @@ metadata:
   namespace: vyre
 data:
   vyred.ini: |
+    # A client's pod lists this group in its supplementalGroups.
+    [daemon]
+    socket_group = 65532
+
     # Each container is a tenant, whichever user it runs as.
     [tenant default]
     split = cgroup
@@ -99,3 +103,22 @@ spec:
           hostPath: {path: /var/cache/vyre, type: DirectoryOrCreate}
         - name: config
           configMap: {name: vyred}
+---
+# The exporter has no authentication, so only Prometheus's namespace may reach it.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: vyred
+  namespace: vyre
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: vyred
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: monitoring
+      ports:
+        - port: metrics

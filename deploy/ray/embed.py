@@ -52,8 +52,11 @@ def main() -> None:
         help="a Hugging Face name, or a folder that every node has",
     )
     options = parser.parse_args()
-    with options.file.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = [line.rstrip("\n") for line in file]
+    try:
+        with options.file.open(encoding="utf-8-sig") as file:
+            lines = [line.rstrip("\n") for line in file]
+    except UnicodeDecodeError:
+        sys.exit(f"{str(options.file)!r} is not UTF-8 text\nFix: Save it as UTF-8.")
     if not lines:
         sys.exit(f"{str(options.file)!r} is empty\nFix: Give a file with text.")
 

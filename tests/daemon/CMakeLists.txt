@@ -1,7 +1,7 @@
 add_library(vyre_test_scene STATIC scene.c raw.c)
 target_link_libraries(vyre_test_scene PUBLIC vyre_test_daemon)
 
-foreach(subject jobs library protocol cache compiles handoff)
+foreach(subject jobs checks library protocol cache compiles handoff)
     vyre_test(daemon_${subject} SOURCES ${subject}.c USES vyre_test_scene)
 endforeach()
 foreach(subject death memory fairness faults publish lifecycle)

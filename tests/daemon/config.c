@@ -47,7 +47,7 @@ static const char *const spellings[] = {
 START_TEST(every_spelling_means_the_same) {
     struct config config = load(spellings[_i]);
     ck_assert_uint_eq(config.cache_bytes, GIB);
-    ck_assert_uint_eq(config.memory.percent, 90);
+    ck_assert_double_eq(config.memory.percent, 90);
     ck_assert_uint_eq(config.fallback.memory.bytes, 8 * GIB);
     ck_assert_uint_eq(config.tenants.count, 1);
     const struct tenant_section *search = &config.tenants.items[0];
@@ -98,6 +98,8 @@ static const struct mistake {
     {"[tenant a]\ncgroup = search.service", 2, "from the root"},
     {"[tenant default]\nuser = root", 2, "everyone else"},
     {"[daemon]\nsocket_mode = 0888", 2, "octal"},
+    {"[daemon]\nsocket_group = a, b", 2, "one group"},
+    {"[tenant a]\nmemory = 0%", 2, "cannot be"},
 };
 
 START_TEST(a_mistake_is_placed_and_explained) {

@@ -262,6 +262,32 @@ START_TEST(large_programs_from_several_connections_keep_their_place) {
 }
 END_TEST
 
+START_TEST(an_integer_is_not_taken_for_the_bits_of_a_float) {
+    start(NULL, NULL);
+    vyre_module *set =
+        load(client, "kernel set(x: out f32[1], a: f32, n: i32) { x[0] = a + f32(n) }");
+    vyre_buffer *x = new_buffer(client, 4);
+    struct vyre_arg args[] = {vyre_arg_buffer(x, 0), vyre_arg_cell(2), vyre_arg_cell(-3)};
+    ck_assert_refused(vyre_run(set, args, 3, NULL, &error), VYRE_E_ARGUMENT, "args[1]");
+    args[1] = vyre_arg_cell(-2);
+    ck_assert_refused(vyre_run(set, args, 3, NULL, &error), VYRE_E_ARGUMENT, "args[1]");
+
+    const struct vyre_arg twos[] = {vyre_arg_cell(vyre_cell_from_double(VYRE_F32, 2)),
+                                    vyre_arg_cell(0x40000000)};
+    for (size_t i = 0; i < VYRE_LEN(twos); i++) {
+        set_word(x, 0, 0);
+        args[1] = twos[i];
+        ck_assert_ok(vyre_run(set, args, 3, NULL, &error));
+        ck_assert_uint_eq(word_at(x, 0), vyre_cell_from_double(VYRE_F32, -1));
+    }
+
+    vyre_builder *b = vyre_builder_create(VYRE_TENSOR, "constants");
+    ck_assert(vyre_const(b, VYRE_F32, 0) && vyre_const(b, VYRE_I32, 1));
+    ck_assert(!vyre_const(b, VYRE_F32, 1) && vyre_builder_error(b)->code == VYRE_E_ARGUMENT);
+    vyre_builder_destroy(b);
+}
+END_TEST
+
 START_TEST(a_module_explains_itself) {
     start(NULL, NULL);
     char *text;
@@ -282,6 +308,7 @@ Suite *test_suite(void) {
         a_recording_replays_with_new_scalars,
         a_faulty_recording_fails_its_replays_and_what_follows,
         large_programs_from_several_connections_keep_their_place,
+        an_integer_is_not_taken_for_the_bits_of_a_float,
         a_module_explains_itself,
         NULL,
     };

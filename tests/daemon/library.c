@@ -206,6 +206,7 @@ START_TEST(the_socket_is_found_through_the_environment) {
     vyre_client *found;
     ck_assert_ok(vyre_connect(NULL, &found, &error));
     ck_assert_uint_eq(vyre_connection_id(found), vyre_connection_id(client) + 1);
+    ck_assert_str_eq(vyre_socket_path(found), link);
     vyre_disconnect(found);
     setenv("VYRE_SOCKET", vyred.log, 1);
     ck_assert_refused(vyre_connect(NULL, &found, &error), VYRE_E_NO_DAEMON, vyred.log);

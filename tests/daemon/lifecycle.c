@@ -1,7 +1,6 @@
 // vyred as an administrator meets it: flags, the socket file, reloading and stopping.
 #include "tests/daemon/scene.h"
 
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 static void assert_vyred(const char *const *argv, int status, const char *words) {
@@ -33,9 +32,7 @@ START_TEST(flags_are_checked) {
 END_TEST
 
 START_TEST(a_live_socket_is_refused_and_a_stale_one_replaced) {
-    start("[daemon]\nsocket_mode = 0660", NULL);
-    struct stat info;
-    ck_assert(stat(vyred.socket, &info) == 0 && (info.st_mode & 0777) == 0660);
+    start(NULL, NULL);
     ASSERT_VYRED(1, "another daemon", "--config", vyred.config, "--socket", vyred.socket);
     ASSERT_VYRED(1, "not a socket", "--config", vyred.config, "--socket", vyred.log);
     vyre_disconnect(test_daemon_connect(&vyred));

@@ -1,8 +1,8 @@
 // When a series of samples amounts to a stall, on a device that has a GPU's bound.
 #include "daemon/server/stall.h"
+#include "daemon/engine/units.h"
 #include "tests/support/suite.h"
 
-#define SECOND UINT64_C(1000000000)
 enum { EACH_SECOND = 1000 / STALL_SAMPLE_MS, HOUR = 3600 * EACH_SECOND };
 
 static const struct stall_sample busy = {

@@ -41,7 +41,7 @@ def test_the_services_are_confined(units, service):
 def manual(unpacked, name):
     page = next(unpacked.glob(f"usr/share/man/*/{name}.?.gz"))
     text = run("sh", "-c", 'zcat "$0" | groff -man -ww -Tascii -P-cbou -rHY=0', page)
-    assert "warning" not in text
+    assert "warning:" not in text
     return text
 
 
@@ -98,7 +98,17 @@ def test_completion(unpacked, line, offers):
 
 def test_the_manifests_fit_the_api_schemas():
     validate = [Path(sys.executable).with_name("kubernetes-validate"), "--strict"]
-    assert run(*validate, *DEPLOY.glob("kubernetes/*.yaml")).count(" passed ") == 4
+    assert run(*validate, *DEPLOY.glob("kubernetes/*.yaml")).count(" passed ") == 5
+
+
+def test_the_example_pod_is_in_the_sockets_group():
+    manifests = yaml.safe_load_all((DEPLOY / "kubernetes/daemonset.yaml").read_text())
+    found = {manifest["kind"]: manifest for manifest in manifests}
+    (group,) = re.findall(r"socket_group = (\d+)", found["ConfigMap"]["data"]["vyred.ini"])
+    daemon = found["DaemonSet"]["spec"]["template"]["spec"]["securityContext"]
+    client = yaml.safe_load((DEPLOY / "kubernetes/client.yaml").read_text())["spec"]
+    assert [int(group)] == [daemon["runAsGroup"]] == client["securityContext"]["supplementalGroups"]
+    assert f"groupadd --gid {group} vyre" in (DEPLOY / "kubernetes/Containerfile").read_text()
 
 
 def test_the_slurm_script_runs_by_itself(unpacked):

@@ -74,6 +74,11 @@ def test_the_wheel(daemon):
     assert (
         run("bin/python", "-c", "import vyre; print((vyre.arange(4) * 2).sum().item())") == "12\n"
     )
+    reader = library.with_name("libvyre-files.so.0")
+    assert re.search(r"=> \S*/vyre/libjansson", run("ldd", reader))
+    script = "import vyre; vyre.save_safetensors('a', {'x': [3]})\n"
+    script += "print(vyre.load_safetensors('a')['x'])"
+    assert run("bin/python", "-c", script) == "[3]\n"
 
 
 def test_the_libraries_export_the_public_api_and_nothing_else(unpacked):

@@ -14,6 +14,13 @@ APART = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 APART += ["--map-root-user"] if os.geteuid() else []
 
 
+def test_text_in_another_encoding_is_refused():
+    Path("lines.txt").write_text("café\n", encoding="utf-16")
+    command = [sys.executable, ROOT / "deploy/ray/embed.py", "lines.txt", "vectors.npy"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert "Fix: Save it as UTF-8." in done.stderr
+
+
 def test_two_nodes_share_the_work_and_outlive_a_worker():
     if subprocess.run([*APART, "true"], check=False).returncode:
         pytest.skip("this system does not allow namespaces")

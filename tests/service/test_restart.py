@@ -29,7 +29,6 @@ try:
     (x + 1).numpy()
 except vyre.Error as error:
     print(error)
-vyre.connect()
 print((vyre.array([1.0]) + 2).numpy())
 """
 # Uncut, and with no loop to be heard from, this holds a CPU device for minutes.
@@ -128,7 +127,7 @@ def test_an_idle_python_client_is_told_that_its_buffers_are_gone(manager):
     run_until_failure(manager)
     cause, fix, result = idle.communicate("\n", timeout=PATIENCE)[0].splitlines()
     assert cause.startswith("E_DEVICE_LOST: ") and "buffers are gone" in cause
-    assert fix.startswith("Fix: Connect again") and result == "[3.]"
+    assert fix.startswith("Fix: Make the array again") and result == "[3.]"
 
 
 def test_a_restart_keeps_its_program_and_settings_and_no_other_file(manager):

@@ -96,6 +96,7 @@ int test_daemon_try(struct test_daemon *daemon, const struct test_daemon_params 
         if (waitpid(pid, &status, WNOHANG) == pid)
             return status;
     daemon->pid = pid;
+    chmod(daemon->socket, 0666); // Some tests connect as other users.
     return 0;
 }
 

@@ -52,6 +52,8 @@ VYRE_API void vyre_disconnect(vyre_client *client);
 
 // The number that status shows for this connection.
 VYRE_API uint64_t vyre_connection_id(const vyre_client *client);
+// The socket that it was made to, for connecting to the same daemon after a restart.
+VYRE_API const char *vyre_socket_path(const vyre_client *client);
 
 // Waits for every request and job so far, and gives the first error among them that no call or
 // callback has reported yet.
@@ -102,6 +104,7 @@ typedef enum vyre_arg_kind {
     VYRE_ARG_BUFFER,      // `buffer`, from byte `value`: a multiple of the element size.
     VYRE_ARG_CELL,        // `value` is a vyre_cell of the scalar parameter's type.
     VYRE_ARG_SLOT,        // In a recording, the cell numbered `value` in each replay.
+    VYRE_ARG_INTEGER,     // As VYRE_ARG_CELL, but a float parameter refuses it.
 } vyre_arg_kind;
 
 struct vyre_arg {
@@ -115,10 +118,20 @@ static inline struct vyre_arg vyre_arg_buffer(vyre_buffer *buffer, uint64_t offs
     return arg;
 }
 
+// For a float parameter, make the cell with vyre_cell_from_double().
 static inline struct vyre_arg vyre_arg_cell(vyre_cell cell) {
     struct vyre_arg arg = {VYRE_ARG_CELL, NULL, cell};
     return arg;
 }
+
+#ifdef VYRE_CHECKS_ARGUMENTS
+static inline struct vyre_arg vyre_checked_arg(vyre_cell cell, bool is_signed) {
+    bool plain = vyre_is_plain_number(cell, is_signed);
+    struct vyre_arg arg = {plain ? VYRE_ARG_INTEGER : VYRE_ARG_CELL, NULL, cell};
+    return arg;
+}
+#define vyre_arg_cell(...) vyre_checked_arg(VYRE_INTEGER(__VA_ARGS__), VYRE_IS_SIGNED(__VA_ARGS__))
+#endif
 
 static inline struct vyre_arg vyre_arg_slot(uint32_t slot) {
     struct vyre_arg arg = {VYRE_ARG_SLOT, NULL, slot};
@@ -181,6 +194,24 @@ VYRE_API vyre_status vyre_wait(vyre_client *client, vyre_job job, int timeout_ms
 // Asks for a job to end with VYRE_E_CANCELLED, even if it is running. It may still finish first.
 VYRE_API vyre_status vyre_cancel(vyre_client *client, vyre_job job, struct vyre_error *error);
 
+// The next two calls take the place of vyre_wait() and vyre_sync() in a program that keeps its own
+// record of which jobs failed, as a language binding does. Once it has used them, the client
+// forgets no failure until it is taken. Other requests are numbered along with the jobs.
+struct vyre_job_progress {
+    vyre_job last_job;     // The latest to be submitted, which may be a part of a write.
+    uint64_t ended;        // Every request up to this one has ended.
+    uint64_t last_failure; // The latest request that is known to have failed.
+    uint64_t reserved[4];
+};
+// Waits for a job to end, or only looks if `job` is 0. It fills in `progress` whatever it gives,
+// and reports no job's failure: an error is a time-out, or the end of the connection.
+VYRE_API vyre_status vyre_job_progress(vyre_client *client, vyre_job job, int timeout_ms,
+                                       struct vyre_job_progress *progress,
+                                       struct vyre_error *error);
+// Reports and forgets the failure of one request that has ended. Gives VYRE_OK if there is none.
+VYRE_API vyre_status vyre_take_failure(vyre_client *client, uint64_t *request,
+                                       struct vyre_error *error);
+
 struct vyre_job_times {
     uint64_t queue_ns;   // Waiting for its turn.
     uint64_t compile_ns; // Waiting for plans and pipelines.
@@ -230,7 +261,10 @@ struct vyre_publish_params {
     uint32_t mode;  // As a file's, of which only the read bits matter. By default 0600.
     bool replace;   // Those who have attached the old one keep it.
     uint32_t group; // The id of one of the caller's groups. By default its primary group.
-    uint32_t reserved[7];
+    // Each is NULL, or text of up to VYRE_MAX_NAME bytes.
+    const char *version; // What the tensors were made from, for vyre_attach_version().
+    const char *digest;  // Of their content, for vyre_publication_digest().
+    uint32_t reserved[2];
 };
 
 // Waits for the jobs so far, then publishes all of the tensors at once, or none. Their buffers,
@@ -248,10 +282,17 @@ VYRE_API vyre_status vyre_attach(vyre_client *client, const char *name, vyre_pub
 // published, by vyre_unclaim() or by death, the next of them gets it.
 VYRE_API vyre_status vyre_attach_or_claim(vyre_client *client, const char *name, int timeout_ms,
                                           vyre_publication **out, struct vyre_error *error);
+// As vyre_attach_or_claim(), but any other version counts as not published, and is withdrawn if
+// nobody has it attached. A version that has been replaced is found for as long as anyone has it
+// attached. The claim outlasts vyre_publish(): call this again to attach, and then vyre_unclaim().
+VYRE_API vyre_status vyre_attach_version(vyre_client *client, const char *name, const char *version,
+                                         int timeout_ms, vyre_publication **out,
+                                         struct vyre_error *error);
 VYRE_API vyre_status vyre_unclaim(vyre_client *client, const char *name, struct vyre_error *error);
 VYRE_API void vyre_publication_close(vyre_publication *publication);
 
-// The tensors and their buffers belong to the publication, and last until it is closed.
+// The digest, tensors and buffers belong to the publication, and last until it is closed.
+VYRE_API const char *vyre_publication_digest(const vyre_publication *publication); // Or "".
 VYRE_API size_t vyre_publication_count(const vyre_publication *publication);
 // In the publisher's order; NULL past the last one.
 VYRE_API const struct vyre_tensor *vyre_publication_tensor(const vyre_publication *publication,

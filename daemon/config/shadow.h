@@ -1,0 +1,7 @@
+// Finds tenant sections that cannot apply, because an earlier one takes their clients first.
+#pragma once
+
+#include "daemon/config/config.h"
+
+// Logs a warning for each. False if memory ran out.
+bool warn_of_shadowed_sections(const struct config *config);
