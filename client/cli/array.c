@@ -36,6 +36,13 @@ static vyre_status open_published(struct cli *cli, struct array *array) {
     return VYRE_OK;
 }
 
+bool skip_raw_prefix(const char **text) {
+    static const char prefix[] = "raw:";
+    bool raw = strncmp(*text, prefix, strlen(prefix)) == 0;
+    *text += raw ? strlen(prefix) : 0;
+    return raw;
+}
+
 const char *split_tensor_path(struct vyre_arena *arena, const char *text, const char **path) {
     // Both a path and a tensor's name may hold colons.
     char *copy = vyre_arena_string(arena, text);
@@ -48,19 +55,31 @@ const char *split_tensor_path(struct vyre_arena *arena, const char *text, const 
     return NULL;
 }
 
-static vyre_status open_file(struct cli *cli, struct array *array) {
-    bool raw = strncmp(array->text, RAW_PREFIX, strlen(RAW_PREFIX)) == 0;
-    const char *path = array->text + (raw ? strlen(RAW_PREFIX) : 0);
-    const char *tensor = raw ? NULL : split_tensor_path(&array->arena, array->text, &path);
+// A second reader would find a pipe empty.
+static vyre_status take_stdin(struct cli *cli, const struct array *array) {
+    if (cli->stdin_reader)
+        return vyre_fail(&cli->error, VYRE_E_ARGUMENT, "Give one of them in a file.",
+                         "'%s' and '%s' cannot both read standard input", cli->stdin_reader,
+                         array->name);
+    cli->stdin_reader = array->name;
+    return VYRE_OK;
+}
+
+static vyre_status open_file(struct cli *cli, struct array *array, const char *text) {
+    const char *path = text;
+    bool raw = skip_raw_prefix(&path);
+    const char *tensor = raw ? NULL : split_tensor_path(&array->arena, text, &path);
     vyre_format format = raw ? VYRE_FORMAT_RAW : vyre_format_of(path);
-    vyre_status status = vyre_file_open(strcmp(path, "-") == 0 ? "/dev/stdin" : path, format,
-                                        &array->file, &cli->error);
+    path = strcmp(path, "-") == 0 ? "/dev/stdin" : path;
+    vyre_status status = strcmp(path, "/dev/stdin") == 0 ? take_stdin(cli, array) : VYRE_OK;
+    if (!status)
+        status = vyre_file_open(path, format, &array->file, &cli->error);
     if (!status)
         status = vyre_file_find(array->file, tensor, &array->stored, &cli->error);
     if (status)
         return status;
     array->source = raw ? ARRAY_RAW : format == VYRE_FORMAT_RAW ? ARRAY_BYTES : ARRAY_FILE;
-    array->own = raw ? VYRE_VOID : array->stored->type;
+    array->own = raw ? array->own : array->stored->type;
     array->doubles = strcmp(array->stored->stored, "f64") == 0;
     array->shape = array->stored->shape;
     return VYRE_OK;
@@ -109,25 +128,34 @@ vyre_status array_open(struct cli *cli, const char *name, const char *text, stru
     size_t length = strcspn(text, ":[");
     snprintf(prefix, sizeof prefix, "%.*s", (int)length, text);
     array->own = text[length] ? vyre_type_named(prefix) : VYRE_VOID;
-    if (array->own)
-        return text[length] == ':' ? open_brackets(cli, array, text + length + 1)
-                                   : open_shape(cli, array, text + length);
-    return is_written_out(array) ? open_brackets(cli, array, text) : open_file(cli, array);
+    if (!array->own)
+        return is_written_out(array) ? open_brackets(cli, array, text)
+                                     : open_file(cli, array, text);
+    if (text[length] == '[')
+        return open_shape(cli, array, text + length);
+    const char *value = text + length + 1, *path = value;
+    return skip_raw_prefix(&path) ? open_file(cli, array, value) : open_brackets(cli, array, value);
 }
 
-vyre_status array_set_type(struct cli *cli, struct array *array, vyre_type type) {
+vyre_status array_set_type(struct cli *cli, struct array *array, vyre_type type, bool only_type) {
     const char *name = vyre_type_name(type);
     array->type = type;
     if (array->doubles)
         note("'%s' holds float64, which is converted to %s", array->text, name);
-    if (array->source == ARRAY_BYTES && type != VYRE_U8)
+    if (array->source == ARRAY_BYTES && (type != VYRE_U8 || !only_type))
         return vyre_fail(&cli->error, VYRE_E_TYPE,
-                         "Give a .npy or .safetensors file; or, if the bytes are the elements as "
-                         "memory holds them, write raw:FILE.",
-                         "'%s' would be read as bytes, but '%s' is %s", array->text, array->name,
-                         name);
+                         "Save it as .npy, as numpy.save(\"x.npy\", numpy.loadtxt(FILE)) does for "
+                         "text. If its bytes are the elements as memory holds them, write "
+                         "raw:FILE, or f32:raw:FILE to name their type.",
+                         "'%s' is not a .npy or safetensors file, so it would be read as raw "
+                         "bytes, and '%s' takes numbers",
+                         array->text, array->name);
     if (array->source != ARRAY_RAW)
         return VYRE_OK;
+    if (array->own && array->own != type)
+        return vyre_fail(&cli->error, VYRE_E_TYPE, "Save it as .npy, which is converted.",
+                         "'%s' is %s, and the raw bytes of '%s' are not converted", array->name,
+                         name, array->text);
     int64_t bytes = array->stored->shape.dims[0], size = (int64_t)vyre_type_size(type);
     array->shape.dims[0] = bytes / size;
     if (bytes % size)
@@ -153,6 +181,30 @@ static vyre_status download(struct cli *cli, struct array *array) {
     return status;
 }
 
+static vyre_status store_brackets(struct cli *cli, struct array *array) {
+    const struct brackets *brackets = &array->brackets;
+    vyre_status status =
+        brackets_store(brackets, array->name, array->type, array->data, &cli->error);
+    for (uint32_t i = 0; !status && array->keeps_integers && i < brackets->items.count; i++) {
+        const struct number *x = &brackets->items.items[i];
+        double stored =
+            vyre_cell_to_double(array->type, vyre_cell_load(array->type, array->data, i));
+        if (x->kind == NUMBER_INTEGER && (__int128_t)stored != x->exact)
+            status = vyre_fail(&cli->error, VYRE_E_TYPE,
+                               "Name a type: i64:[...] keeps integers, and f32:[...] rounds them.",
+                               "element %u of '%s' is an integer that f32, the default type, "
+                               "would change to %.0f",
+                               i, array->name, stored);
+    }
+    return status;
+}
+
+static vyre_status read_file(struct cli *cli, struct array *array, vyre_type type, size_t count) {
+    vyre_status status =
+        vyre_file_read(array->file, array->stored, type, 0, count, array->data, &cli->error);
+    return status ? status : vyre_file_check_unchanged(array->file, &cli->error);
+}
+
 vyre_status array_load(struct cli *cli, struct array *array) {
     if (array->data)
         return VYRE_OK;
@@ -161,14 +213,12 @@ vyre_status array_load(struct cli *cli, struct array *array) {
         return vyre_out_of_memory(&cli->error);
     switch (array->source) {
     case ARRAY_BRACKETS:
-        return brackets_store(&array->brackets, array->name, array->type, array->data, &cli->error);
+        return store_brackets(cli, array);
     case ARRAY_FILE:
-        return vyre_file_read(array->file, array->stored, array->type, 0, array_count(array),
-                              array->data, &cli->error);
+        return read_file(cli, array, array->type, array_count(array));
     case ARRAY_BYTES:
     case ARRAY_RAW:
-        return vyre_file_read(array->file, array->stored, VYRE_U8, 0, array_size(array),
-                              array->data, &cli->error);
+        return read_file(cli, array, VYRE_U8, array_size(array));
     case ARRAY_PUBLISHED:
         return download(cli, array);
     default:

@@ -116,12 +116,15 @@ vyre_status brackets_read(struct vyre_arena *arena, const char *name, const char
                      r.at - text + 1, text);
 }
 
+uint32_t brackets_count(const struct brackets *brackets, enum number_kind kind) {
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < brackets->items.count; i++)
+        count += brackets->items.items[i].kind == kind;
+    return count;
+}
+
 bool brackets_are_bools(const struct brackets *brackets) {
-    for (uint32_t i = 0; i < brackets->items.count; i++) {
-        if (brackets->items.items[i].kind != NUMBER_BOOL)
-            return false;
-    }
-    return brackets->items.count;
+    return brackets->items.count && brackets_count(brackets, NUMBER_BOOL) == brackets->items.count;
 }
 
 vyre_status brackets_store(const struct brackets *brackets, const char *name, vyre_type type,

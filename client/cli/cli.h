@@ -13,13 +13,14 @@ struct cli {
     const char *command;
     word_list words;   // Those after the command that are not options.
     word_list outputs; // Of each -o.
-    const char *socket, *mode, *interval, *count;
+    const char *socket, *mode, *group, *interval, *count;
     bool json, reference, replace, times;
 
     vyre_client *client; // NULL until it is needed.
     struct vyre_error error;
     const char *program_path; // What the error's line and column are in.
     bool misused;
+    const char *stdin_reader; // The input that has taken standard input.
 };
 
 // Fails, as wrong usage.

@@ -1,6 +1,7 @@
 // The commands that ask after the daemon or change it: status, metrics, publish, unpublish, kill.
 #include "client/cli/show.h"
 
+#include <grp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -55,7 +56,7 @@ static bool draw_progress(void *user, uint64_t done, uint64_t total) {
     return true;
 }
 
-static vyre_status publish(struct cli *cli, vyre_file *file, uint32_t mode) {
+static vyre_status publish(struct cli *cli, vyre_file *file, uint32_t mode, uint32_t group) {
     size_t count = 0, doubles = 0;
     for (; vyre_file_tensor(file, count); count++)
         doubles += strcmp(vyre_file_tensor(file, count)->stored, "f64") == 0;
@@ -65,6 +66,7 @@ static vyre_status publish(struct cli *cli, vyre_file *file, uint32_t mode) {
     struct progress progress = {.on_terminal = isatty(STDERR_FILENO), .percent = -1};
     struct vyre_publish_file_params params = {.name = cli->words.items[0],
                                               .mode = mode,
+                                              .group = group,
                                               .replace = cli->replace,
                                               .progress = draw_progress,
                                               .user = &progress};
@@ -78,21 +80,40 @@ static vyre_status publish(struct cli *cli, vyre_file *file, uint32_t mode) {
     return status;
 }
 
+static vyre_status read_group(struct cli *cli, uint32_t *group) {
+    uint64_t number;
+    if (!read_unsigned(cli->group, 10, &number) || number > UINT32_MAX) {
+        const struct group *entry = getgrnam(cli->group);
+        if (!entry)
+            return vyre_fail(&cli->error, VYRE_E_NOT_FOUND, "Name one of those that `id` shows.",
+                             "there is no group '%s'", cli->group);
+        number = entry->gr_gid;
+    }
+    // To the daemon, 0 is the caller's primary group, which may be quite another audience.
+    if (!number && getegid())
+        return vyre_fail(&cli->error, VYRE_E_PERMISSION, "Name another of those that `id` shows.",
+                         "group 0 can be chosen only if it is your primary group");
+    *group = (uint32_t)number;
+    return VYRE_OK;
+}
+
 vyre_status command_publish(struct cli *cli) {
-    if (!cli->words.count && !cli->mode && !cli->replace)
+    if (!cli->words.count && !cli->mode && !cli->group && !cli->replace)
         return report(cli, vyre_list_published);
     if (cli->words.count != 2 || cli->json)
         return cli_misuse(cli, "publish takes a name and a file, or else lists what is published");
-    uint64_t mode = 0;
+    uint64_t mode = cli->group ? 0640 : 0600;
     if (cli->mode && (!read_unsigned(cli->mode, 8, &mode) || mode > 0777))
         return cli_misuse(cli, "the mode is octal, such as 0640, and not '%s'", cli->mode);
+    uint32_t group = 0;
+    if (cli->group && read_group(cli, &group))
+        return cli->error.code;
 
     const char *path = cli->words.items[1];
-    bool raw = strncmp(path, RAW_PREFIX, strlen(RAW_PREFIX)) == 0;
+    bool raw = skip_raw_prefix(&path);
     vyre_format format = raw ? VYRE_FORMAT_RAW : vyre_format_of(path);
     vyre_file *file = NULL;
-    vyre_status status =
-        vyre_file_open(path + (raw ? strlen(RAW_PREFIX) : 0), format, &file, &cli->error);
+    vyre_status status = vyre_file_open(path, format, &file, &cli->error);
     if (!status && !raw && format == VYRE_FORMAT_RAW)
         status = vyre_fail(&cli->error, VYRE_E_FILE,
                            "Convert it, or write raw:FILE to publish its bytes as they are.",
@@ -100,7 +121,7 @@ vyre_status command_publish(struct cli *cli) {
     if (!status)
         status = cli_connect(cli);
     if (!status)
-        status = publish(cli, file, (uint32_t)mode);
+        status = publish(cli, file, (uint32_t)mode, group);
     vyre_file_close(file);
     return status;
 }

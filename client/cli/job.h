@@ -17,6 +17,7 @@ struct job {
 
     vyre_file *source; // The program's file, if it has one.
     vyre_program *program;
+    bool gives_hashes;
 
     // For each of the program's parameters, once they are bound. A scalar has a cell and no array.
     struct array **arrays;

@@ -16,8 +16,9 @@ enum { EXIT_DONE, EXIT_FAILED, EXIT_MISUSED, EXIT_NO_DAEMON };
     "  FILE.npy                 in any order and of any type; float64 becomes f32\n"            \
     "  FILE.safetensors:TENSOR  also an index of shards, or a checkpoint's folder\n"            \
     "  @PUBLISHED/TENSOR        another user's is @USER:PUBLISHED/TENSOR\n"                     \
-    "  FILE                     any other file, as its bytes (u8)\n"                            \
-    "  raw:FILE                 a file's bytes, as elements of the input's type\n"
+    "  FILE                     any other file, for an input that takes only bytes (u8)\n"      \
+    "  raw:FILE                 a file's bytes, as elements of the input's type\n"              \
+    "  f32:raw:FILE             the same, with a type\n"
 #define SHAPE_HELP "  f32[4096,512]            only a type and a shape\n"
 
 static const struct command {
@@ -31,8 +32,9 @@ static const struct command {
      "Run a library op or a program", command_run, "ojrt", 1, UINT32_MAX,
      VALUES_HELP
      "\n"
-     "  -o, --output NAME=FILE   save an output as .npy, as .safetensors (which holds several),\n"
-     "                           or else as raw bytes; - is standard output\n"
+     "  -o, --output NAME=FILE   save an output as .npy or .safetensors (which holds several).\n"
+     "                           raw:FILE gets its raw bytes, as does -, which is standard\n"
+     "                           output. A row of u8 needs no raw:\n"
      "  --json                   print the other outputs whole, as JSON\n"
      "  --reference              run on the interpreter, with no daemon\n"
      "  --times                  note the job's queue, compile and device times\n"
@@ -58,14 +60,16 @@ static const struct command {
      "  --count N            print this many frames, one after another\n"},
     {"metrics", "", "Print the daemon's counters for Prometheus", command_metrics, "", 0, 0,
      "vyre-exporter serves the same over HTTP.\n"},
-    {"publish", "[NAME FILE.safetensors|FILE.npy] [--mode 0640] [--replace] [--json]",
-     "Put a file's tensors on the device for others to use", command_publish, "mRj", 0, 2,
+    {"publish",
+     "[NAME FILE.safetensors|FILE.npy] [--group GROUP] [--mode 0640] [--replace] [--json]",
+     "Put a file's tensors on the device for others to use", command_publish, "gmRj", 0, 2,
      "Alone, it lists what is published. FILE may also be an index of shards or a checkpoint's\n"
      "folder. The tensors stay until they are unpublished or the daemon stops.\n"
      "\n"
-     "  --mode MODE   who may read them, as for a file; by default 0600\n"
-     "  --replace     take the place of what has this name\n"
-     "  --json        list as JSON\n"},
+     "  --group GROUP   let one of your groups read them, by its name or number\n"
+     "  --mode MODE     who may read them, as for a file; by default 0600, or 0640 with --group\n"
+     "  --replace       take the place of what has this name\n"
+     "  --json          list as JSON\n"},
     {"unpublish", "NAME", "Remove what was published", command_unpublish, "", 1, 1,
      "Its memory is freed once nobody has it attached. Another user's is USER:NAME.\n"},
     {"kill", "CONNECTION", "End a connection, and its jobs", command_kill, "", 1, 1,
@@ -76,12 +80,19 @@ static const struct command {
 
 #define COMMON_OPTIONS "shV"
 static const struct option options[] = {
-    {"socket", required_argument, NULL, 's'}, {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},      {"output", required_argument, NULL, 'o'},
-    {"json", no_argument, NULL, 'j'},         {"reference", no_argument, NULL, 'r'},
-    {"mode", required_argument, NULL, 'm'},   {"replace", no_argument, NULL, 'R'},
-    {"times", no_argument, NULL, 't'},        {"interval", required_argument, NULL, 'i'},
-    {"count", required_argument, NULL, 'n'},  {0},
+    {"socket", required_argument, NULL, 's'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},
+    {"output", required_argument, NULL, 'o'},
+    {"json", no_argument, NULL, 'j'},
+    {"reference", no_argument, NULL, 'r'},
+    {"mode", required_argument, NULL, 'm'},
+    {"replace", no_argument, NULL, 'R'},
+    {"times", no_argument, NULL, 't'},
+    {"interval", required_argument, NULL, 'i'},
+    {"count", required_argument, NULL, 'n'},
+    {"group", required_argument, NULL, 'g'},
+    {0},
 };
 
 static void print_help(const struct command *command) {
@@ -114,6 +125,8 @@ static vyre_status read_arguments(struct cli *cli, int argc, char **argv, bool *
             cli->socket = optarg;
         else if (letter == 'm')
             cli->mode = optarg;
+        else if (letter == 'g')
+            cli->group = optarg;
         else if (letter == 'i')
             cli->interval = optarg;
         else if (letter == 'n')

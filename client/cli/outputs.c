@@ -5,6 +5,7 @@
 #include "client/files/file.h"
 #include "ir/base/string.h"
 #include "ir/program.h"
+#include "ir/shape.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -77,9 +78,48 @@ static vyre_status add_to_file(struct cli *cli, struct job *job, struct outputs 
     if (same && (same->format != VYRE_FORMAT_SAFETENSORS || file.format != same->format))
         return cli_misuse(cli, "two outputs go to '%s', but only safetensors holds several",
                           file.path);
+    if (same)
+        same->names_tensor |= file.names_tensor;
     bool added = VYRE_PUSH(&job->arena, same ? &same->arrays : &file.arrays, saved) &&
                  (same || VYRE_PUSH(&job->arena, &outputs->files, file));
     return added ? VYRE_OK : vyre_out_of_memory(&cli->error);
+}
+
+// One row of u8 is a file's content. The bytes of any other array mean nothing without its type and
+// shape, and are not the image or table that a name may promise.
+static vyre_status check_is_bytes(struct cli *cli, const struct array *array, const char *path) {
+    if (array->type == VYRE_U8 && array->shape.rank <= 1)
+        return VYRE_OK;
+    return vyre_fail(&cli->error, VYRE_E_FILE,
+                     "End the name with .npy or .safetensors, which are the formats that it can "
+                     "write; or, for the elements as memory holds them, write raw:FILE.",
+                     "'%s' would get only the raw bytes of '%s', which is %s", path, array->name,
+                     vyre_shape_phrase(array->type, &array->shape).text);
+}
+
+static bool saves_tensor(const struct destination *file, const char *name) {
+    for (uint32_t i = 0; i < file->arrays.count; i++) {
+        if (strcmp(file->arrays.items[i].name, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+// FILE:TENSOR reads as if it changed one tensor, but the file is written afresh.
+static vyre_status check_drops_nothing(struct cli *cli, const struct destination *file) {
+    vyre_file *old;
+    if (!file->real || vyre_file_open(file->path, file->format, &old, NULL))
+        return VYRE_OK;
+    const struct vyre_file_tensor *tensor;
+    for (size_t i = 0; (tensor = vyre_file_tensor(old, i)) && saves_tensor(file, tensor->name);)
+        i++;
+    vyre_status status = VYRE_OK;
+    if (tensor)
+        status = vyre_fail(
+            &cli->error, VYRE_E_EXISTS, "Write to another file, or delete that one first.",
+            "'%s' would be replaced whole, and lose its tensor '%s'", file->path, tensor->name);
+    vyre_file_close(old);
+    return status;
 }
 
 static vyre_status plan_file(struct cli *cli, struct job *job, struct outputs *outputs,
@@ -93,18 +133,18 @@ static vyre_status plan_file(struct cli *cli, struct job *job, struct outputs *o
     if (find_output(cli, job, saved.name, &saved.array))
         return cli->error.code;
 
-    bool raw = strncmp(text, RAW_PREFIX, strlen(RAW_PREFIX)) == 0;
-    struct destination file = {.path = text + (raw ? strlen(RAW_PREFIX) : 0)};
+    struct destination file = {.path = text};
+    bool raw = skip_raw_prefix(&file.path);
     const char *tensor = raw ? NULL : split_tensor_path(&job->arena, text, &file.path);
     saved.name = tensor ? tensor : saved.name;
+    file.names_tensor = tensor;
     file.format = raw ? VYRE_FORMAT_RAW : vyre_format_of(file.path);
     if (is_standard_output(&file) && cli->json)
         return cli_misuse(cli, "raw bytes and --json cannot share standard output");
     if (!is_standard_output(&file) && locate(cli, job, &file))
         return cli->error.code;
-    if (!raw && !file.format && file.real && saved.array->type != VYRE_U8)
-        note("'%s' is not .npy or .safetensors, so it gets the raw bytes of %s", file.path,
-             vyre_type_name(saved.array->type));
+    if (!raw && !file.format && file.real && check_is_bytes(cli, saved.array, file.path))
+        return cli->error.code;
     return add_to_file(cli, job, outputs, file, saved);
 }
 
@@ -122,6 +162,11 @@ static bool is_saved(const struct outputs *outputs, const struct array *array) {
 vyre_status outputs_plan(struct cli *cli, struct job *job, struct outputs *outputs) {
     for (uint32_t i = 0; i < cli->outputs.count; i++) {
         if (plan_file(cli, job, outputs, cli->outputs.items[i]))
+            return cli->error.code;
+    }
+    for (uint32_t i = 0; i < outputs->files.count; i++) {
+        const struct destination *file = &outputs->files.items[i];
+        if (file->names_tensor && check_drops_nothing(cli, file))
             return cli->error.code;
     }
     const struct vyre_param *param;
@@ -173,13 +218,13 @@ static vyre_status write_plain_files(struct cli *cli, struct job *job, struct ou
     return status;
 }
 
-static void print_arrays(const struct cli *cli, const struct outputs *outputs) {
-    fputs(cli->json ? "{" : "", stdout);
+static void print_json(const struct outputs *outputs) {
+    fputs("{", stdout);
     for (uint32_t i = 0; i < outputs->printed.count; i++) {
-        fputs(cli->json && i ? ", " : "", stdout);
-        (cli->json ? show_array_json : show_array)(outputs->printed.items[i]);
+        fputs(i ? ", " : "", stdout);
+        show_array_json(outputs->printed.items[i]);
     }
-    fputs(cli->json ? "}\n" : "", stdout);
+    puts("}");
 }
 
 vyre_status outputs_deliver(struct cli *cli, struct job *job, struct outputs *outputs) {
@@ -193,10 +238,9 @@ vyre_status outputs_deliver(struct cli *cli, struct job *job, struct outputs *ou
     }
     if (outputs->files.count && write_plain_files(cli, job, outputs))
         return cli->error.code;
-    if (!stdout_taken)
-        print_arrays(cli, outputs);
-    for (uint32_t i = 0; stdout_taken && i < outputs->printed.count; i++)
-        note("'%s' is not printed, since standard output has raw bytes",
-             outputs->printed.items[i]->name);
+    if (cli->json)
+        print_json(outputs);
+    for (uint32_t i = 0; !cli->json && i < outputs->printed.count; i++)
+        show_array(stdout_taken ? stderr : stdout, outputs->printed.items[i], job->gives_hashes);
     return VYRE_OK;
 }

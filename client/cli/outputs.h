@@ -8,6 +8,7 @@ struct destination {
     const char *path; // "-" is standard output.
     const char *real; // With its folder resolved, to tell when two name one file.
     vyre_format format;
+    bool names_tensor; // It was given as FILE:TENSOR.
     VYRE_LIST(struct saved_array) arrays;
     struct draft draft;
 };

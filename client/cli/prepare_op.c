@@ -1,6 +1,7 @@
 // Makes the program of a library op, choosing the types of its inputs.
 #include "client/cli/job.h"
 
+#include <string.h>
 #include <vyre/ops.h>
 
 static bool takes(const struct vyre_op_input *input, vyre_type type) {
@@ -8,7 +9,14 @@ static bool takes(const struct vyre_op_input *input, vyre_type type) {
 }
 
 // How much an array's type says about what its user meant. NumPy's defaults say little.
-enum intent { INTENT_NONE, INTENT_BOOLS, INTENT_INT64, INTENT_FLOAT64, INTENT_CHOSEN };
+enum intent {
+    INTENT_NONE,
+    INTENT_DECIMALS,
+    INTENT_BOOLS,
+    INTENT_INT64,
+    INTENT_FLOAT64,
+    INTENT_CHOSEN
+};
 
 static enum intent intent_of(const struct vyre_op_input *input, const struct array *array,
                              vyre_type *type) {
@@ -20,45 +28,67 @@ static enum intent intent_of(const struct vyre_op_input *input, const struct arr
                                                      : INTENT_CHOSEN;
     }
     bool bools = takes(input, VYRE_BOOL) && brackets_are_bools(&array->brackets);
-    bool bytes = takes(input, VYRE_U8) && array->source == ARRAY_RAW;
+    bool bytes = takes(input, VYRE_U8) && array->source == ARRAY_RAW && !array->own;
     *type = bools ? VYRE_BOOL : bytes ? VYRE_U8 : input->usual;
+    if (brackets_count(&array->brackets, NUMBER_DECIMAL))
+        return INTENT_DECIMALS;
     return bools ? INTENT_BOOLS : INTENT_NONE;
 }
 
 // The type of the input that says most, among those that must agree.
-static vyre_type shared_type(const struct job *job, const struct vyre_op *op) {
+static vyre_type shared_type(const struct job *job, const struct vyre_op *op,
+                             enum intent *strongest) {
     vyre_type shared = VYRE_VOID, type;
-    enum intent strongest = INTENT_NONE;
+    *strongest = INTENT_NONE;
     const struct vyre_op_input *input;
     for (size_t i = 0; (input = vyre_op_input(op, i)); i++) {
         const struct assignment *given = job_find(job, input->name);
         if (!given || !input->shares_type)
             continue;
         enum intent intent = intent_of(input, &given->array, &type);
-        if (!shared || intent > strongest) {
+        if (!shared || intent > *strongest) {
             shared = type;
-            strongest = intent;
+            *strongest = intent;
         }
     }
     return shared;
 }
 
+// The result would pass for the hash of the file, and be that of bytes that are nowhere in it.
+static vyre_status check_hashed(struct cli *cli, const struct array *array) {
+    if (array->source != ARRAY_FILE)
+        return VYRE_OK;
+    if (array->own != VYRE_U8)
+        return vyre_fail(&cli->error, VYRE_E_TYPE,
+                         "Write raw:FILE to hash the file, or save the array as u8.",
+                         "'%s' holds an array of %s, and a hash is of bytes", array->text,
+                         array->stored->stored);
+    note("this hashes the array in '%s'; raw:FILE hashes the file", array->text);
+    return VYRE_OK;
+}
+
 // Types that were chosen stay as they are, so that the op can refuse those that disagree.
 static vyre_status type_inputs(struct cli *cli, struct job *job, const struct vyre_op *op,
                                struct vyre_operand *operands) {
-    vyre_type shared = shared_type(job, op), type;
+    enum intent strongest;
+    vyre_type shared = shared_type(job, op, &strongest), type;
     const struct vyre_op_input *input;
     for (size_t i = 0; (input = vyre_op_input(op, i)); i++) {
         struct assignment *given = job_find(job, input->name);
         if (!given)
             continue;
-        if (intent_of(input, &given->array, &type) != INTENT_CHOSEN && input->shares_type)
+        enum intent intent = intent_of(input, &given->array, &type);
+        if (intent != INTENT_CHOSEN && input->shares_type) {
             type = shared;
-        vyre_status status = array_set_type(cli, &given->array, type);
+            intent = strongest;
+        }
+        given->array.keeps_integers = !intent && type == VYRE_F32 && takes(input, VYRE_I64);
+        vyre_status status =
+            array_set_type(cli, &given->array, type, input->types == VYRE_TYPE_BIT(type));
+        if (!status && job->gives_hashes)
+            status = check_hashed(cli, &given->array);
         if (status)
             return status;
-        if (given->array.source == ARRAY_BYTES && input->types != VYRE_TYPE_BIT(VYRE_U8))
-            note("'%s' is not .npy or safetensors, so it is read as bytes", given->value);
         operands[i] = (struct vyre_operand){type, &given->array.shape};
     }
     return VYRE_OK;
@@ -68,6 +98,7 @@ vyre_status job_prepare_op(struct cli *cli, struct job *job, const char *name) {
     const struct vyre_op *op = vyre_op_find(name, &cli->error);
     if (!op)
         return cli->error.code;
+    job->gives_hashes = strcmp(op->family, "hash") == 0;
     size_t input_count = 0, setting_count = 0;
     for (const struct vyre_op_input *input; (input = vyre_op_input(op, input_count));
          input_count++) {

@@ -65,7 +65,7 @@ static vyre_status add_given(struct cli *cli, struct job *job, struct text *text
     if (!param && read_single(cli, given, VYRE_I64, &cell))
         return refuse_name(cli, text->signature, given);
     if (param && (array_open(cli, given->name, given->value, &given->array) ||
-                  array_set_type(cli, &given->array, param->type)))
+                  array_set_type(cli, &given->array, param->type, true)))
         return cli->error.code;
     // Raw bytes have no shape of their own, so they take any that has as many elements.
     if (param && given->array.source == ARRAY_RAW && param->shape->rank != 1)

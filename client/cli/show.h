@@ -1,12 +1,13 @@
-// Prints arrays, and the daemon's JSON, on standard output.
+// Prints arrays, and the daemon's JSON.
 #pragma once
 
 #include "client/cli/array.h"
 
 #include <jansson.h>
+#include <stdio.h>
 
-// As NumPy does, shortened if it is long.
-void show_array(const struct array *array);
+// As NumPy does, shortened if it is long. Hashes are in hex, and a row of u8 is one hash.
+void show_array(FILE *stream, const struct array *array, bool hashes);
 // One member of a JSON object, with every element.
 void show_array_json(const struct array *array);
 

@@ -1,4 +1,4 @@
-// Converts elements between types, without letting an integer change.
+// Converts elements between types, without letting an integer change or a float overflow.
 #include "client/files/convert.h"
 
 #include "ir/base/fail.h"
@@ -43,7 +43,7 @@ static bool as_integer(struct element x, __int128_t *integer) {
 static bool encode(struct element x, vyre_type type, vyre_cell *cell) {
     if (x.is_float && vyre_type_is_float(type)) {
         *cell = vyre_cell_from_double(type, x.real);
-        return true;
+        return isinf(x.real) || !isinf(vyre_cell_to_double(type, vyre_as_stored(type, *cell)));
     }
     __int128_t before, after;
     if (!as_integer(x, &before))

@@ -113,6 +113,17 @@ bool vyre_file_uses(const vyre_file *file, const struct stat *status) {
     return false;
 }
 
+const char *vyre_file_path(const vyre_file *file, size_t index) {
+    return index < file->shards.count ? file->shards.items[index]->path : NULL;
+}
+
+vyre_status vyre_file_check_unchanged(const vyre_file *file, struct vyre_error *error) {
+    vyre_status status = VYRE_OK;
+    for (uint32_t i = 0; !status && i < file->shards.count; i++)
+        status = vyre_shard_check_unchanged(file->shards.items[i], error);
+    return status;
+}
+
 const struct vyre_file_tensor *vyre_file_tensor(const vyre_file *file, size_t index) {
     return index < file->entries.count ? &file->entries.items[index].tensor : NULL;
 }

@@ -40,6 +40,7 @@ vyre_status vyre_shard_open(vyre_file *file, const char *path, struct shard **ou
                             struct vyre_error *error);
 vyre_status vyre_shard_read(const struct shard *shard, uint64_t offset, void *data, size_t size,
                             struct vyre_error *error);
+vyre_status vyre_shard_check_unchanged(const struct shard *shard, struct vyre_error *error);
 // Fills in `bytes`.
 vyre_status vyre_shard_load(struct shard *shard, struct vyre_error *error);
 // Fails with a word on what the file is instead, where its first bytes tell.

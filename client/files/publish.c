@@ -82,10 +82,13 @@ static vyre_status upload_all(struct upload *upload, struct vyre_error *error) {
         status = report(upload, error);
     for (uint32_t i = 0; !status && i < upload->file->entries.count; i++)
         status = fill_buffer(upload, i, error);
+    if (!status)
+        status = vyre_file_check_unchanged(upload->file, error);
     struct vyre_publish_params params = {.name = upload->params->name,
                                          .tensors = upload->tensors,
                                          .tensor_count = upload->file->entries.count,
                                          .mode = upload->params->mode,
+                                         .group = upload->params->group,
                                          .replace = upload->params->replace};
     return status ? status : vyre_publish(upload->client, &params, error);
 }

@@ -79,6 +79,20 @@ vyre_status vyre_shard_read(const struct shard *shard, uint64_t offset, void *da
     return VYRE_OK;
 }
 
+// It looks at mtime, since ctime also changes when a new file is renamed over this one.
+vyre_status vyre_shard_check_unchanged(const struct shard *shard, struct vyre_error *error) {
+    const struct stat *then = &shard->status;
+    struct stat now;
+    if (fstat(shard->fd, &now) != 0)
+        return vyre_file_failure(error, "read", shard->path);
+    if (!S_ISREG(now.st_mode) ||
+        (now.st_size == then->st_size && now.st_mtim.tv_sec == then->st_mtim.tv_sec &&
+         now.st_mtim.tv_nsec == then->st_mtim.tv_nsec))
+        return VYRE_OK;
+    return vyre_fail(error, VYRE_E_FILE, "Try again once it has been written.",
+                     "'%s' changed while it was read", shard->path);
+}
+
 vyre_status vyre_shard_load(struct shard *shard, struct vyre_error *error) {
     if (shard->bytes)
         return VYRE_OK;

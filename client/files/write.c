@@ -62,14 +62,14 @@ static bool write_tensor(int fd, vyre_format format, const struct vyre_host_tens
 }
 
 // Creates a new file beside the draft's path, which is where a rename can reach. -1 and errno.
-static int create_temporary(struct draft *draft) {
+static int create_temporary(struct draft *draft, mode_t mode) {
     const char *slash = strrchr(draft->path, '/');
     for (unsigned attempt = 0;; attempt++) {
         char *name;
         if (asprintf(&name, "%.*s.vyre-%d-%u.part", slash ? (int)(slash + 1 - draft->path) : 0,
                      draft->path, getpid(), attempt) < 0)
             return -1;
-        int fd = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        int fd = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
         if (fd >= 0) {
             draft->temporary = name;
             return fd;
@@ -80,18 +80,26 @@ static int create_temporary(struct draft *draft) {
     }
 }
 
+// If the file cannot have the old group, the one that it has gets no more than everyone did.
+static void copy_access(int fd, const struct stat *old) {
+    mode_t mode = old->st_mode & ACCESSPERMS;
+    if (fchown(fd, old->st_uid, old->st_gid) != 0 && fchown(fd, (uid_t)-1, old->st_gid) != 0)
+        mode &= ~(mode_t)S_IRWXG | (mode & S_IRWXO) << 3;
+    fchmod(fd, mode);
+}
+
 static int open_draft(struct draft *draft, const char *path) {
     struct stat status;
     bool exists = stat(path, &status) == 0;
     if (exists && !S_ISREG(status.st_mode))
         return open(path, O_WRONLY | O_CLOEXEC);
-    // As in a plain overwrite, a link is followed, and the file's mode is heeded and kept.
+    // As in a plain overwrite, a link is followed, and who may use the file is heeded and kept.
     if (exists ? access(path, W_OK) != 0 : errno != ENOENT)
         return -1;
     draft->path = exists ? realpath(path, NULL) : strdup(path);
-    int fd = draft->path ? create_temporary(draft) : -1;
+    int fd = draft->path ? create_temporary(draft, exists ? 0600 : 0666) : -1;
     if (fd >= 0 && exists)
-        fchmod(fd, status.st_mode & ACCESSPERMS);
+        copy_access(fd, &status);
     return fd;
 }
 
@@ -104,6 +112,8 @@ vyre_status vyre_draft_write(struct draft *draft, const char *path, vyre_format 
     bool written = fd >= 0 && write_all(fd, header.text, header.length);
     for (size_t i = 0; written && i < count; i++)
         written = write_tensor(fd, format, &tensors[i]);
+    // Otherwise a crash soon after the rename could leave neither the old content nor the new.
+    written = written && (!draft->temporary || fsync(fd) == 0);
     if (!status && !written)
         status = vyre_file_failure(error, "write", path);
     if (fd >= 0 && close(fd) != 0 && !status)

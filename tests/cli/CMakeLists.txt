@@ -1,1 +1,1 @@
-vyre_pytest(cli ${CMAKE_CURRENT_SOURCE_DIR})
+vyre_pytest(cli ${CMAKE_CURRENT_SOURCE_DIR} ROOT)

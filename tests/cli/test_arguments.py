@@ -1,7 +1,9 @@
 """Usage, values on the command line, the choice of types, and what is printed."""
 
+import hashlib
 import json
 import shlex
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +38,7 @@ def test_help(command):
         "status now",
         "publish name",
         "publish name file.npy --mode rw",
+        "publish --group 0",
         "unpublish",
         "kill seven",
     ],
@@ -92,6 +95,9 @@ def test_brackets(text, wanted):
         ("[1,[2]]", "different depths"),
         ("[" * 5000, "limit of 8"),
         ("u8:[1,256]", "is 256, which u8 cannot hold"),
+        ("f16:[70000.0]", "which f16 cannot hold"),
+        ("[1e39]", "which f32 cannot hold"),
+        ("[1700000001]", "i64:[...] keeps integers"),
         ("i32:[1.5]", "is 1.5, which i32 cannot hold"),
         ("absent.npy", "No such file"),
     ],
@@ -107,6 +113,24 @@ def test_brackets_take_the_type_of_their_neighbours():
     assert_same(
         results("gather", "x=a.npy", "index=[0,0]", "--reference")["y"], np.int8([100, 100])
     )
+
+
+def test_large_integers_are_rounded_among_floats():
+    for b in ("b=0.5", "b=f32:[0]"):
+        assert results("add", "a=[16777217]", b, "--reference")["y"] == 2**24
+
+
+def test_hashes_are_printed_in_hex():
+    def printed(op, x, *flags):
+        return vyre("run", op, f"x={x}", "--reference", *flags).stdout
+
+    Path("x.txt").write_text("ae")  # Its CRC starts with zeros.
+    digest = hashlib.sha256(b"ae").hexdigest()
+    assert printed("sha256", "x.txt") == f"y: u8[32] = {digest}\n"
+    assert printed("crc32", "x.txt") == f"y: u32[] = 0x{zlib.crc32(b'ae'):08x}\n"
+    assert printed("fnv1a64", "[]") == "y: u64[] = 0xcbf29ce484222325\n"
+    assert printed("sha256", "[[97,101],[97,101]]") == f"y: u8[2, 32] =\n[{digest},\n {digest}]\n"
+    assert json.loads(printed("crc32", "x.txt", "--json"))["y"]["data"] == [zlib.crc32(b"ae")]
 
 
 def test_numpy_defaults_give_way():
@@ -131,6 +155,7 @@ def test_types_that_were_chosen_are_not_mixed():
     ("op", "array", "value"),
     [
         ("exp", np.int64([1, 2**24 + 1]), "16777217"),
+        ("exp", np.array([1, 1e300]), "1e+300"),
         ("popcount", np.array([1, 2.5]), "2.5"),
         ("popcount", np.array([1, 2.0**31 + 1]), "2147483649"),
         ("popcount", np.float32([1, np.nan]), "nan"),

@@ -1,6 +1,7 @@
 """The commands that need a daemon: status, explain, selftest, publish, unpublish and kill."""
 
 import getpass
+import grp
 import json
 import os
 import pty
@@ -8,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 from command import PROGRAMS, assert_same, echo, refusal, results, save_tensors, vyre
 
 
@@ -95,6 +97,30 @@ def test_publish_use_replace_and_unpublish(where):
     vyre("unpublish", "weights")
     assert "E_NOT_FOUND" in refusal("run", "exp", "x=@weights/new")
     assert "E_NOT_FOUND" in refusal("unpublish", "weights")
+
+
+def published_for(*flags, **options):
+    vyre("publish", "ours", "x.npy", *flags, **options)
+    (listed,) = (p for p in json.loads(vyre("publish", "--json").stdout) if p["name"] == "ours")
+    vyre("unpublish", "ours")
+    return listed["group"], listed["mode"]
+
+
+def test_publishing_for_a_group():
+    np.save("x", np.ones(4, "f4"))
+    own = os.getegid()
+    assert published_for("--group", grp.getgrgid(own).gr_name) == (own, "0640")
+    assert published_for("--group", own, "--mode", "0604") == (own, "0604")
+    assert "no group 'no such'" in refusal("publish", "ours", "x.npy", "--group", "no such")
+    assert "not in group" in refusal("publish", "ours", "x.npy", "--group", 61234)
+
+
+@pytest.mark.root
+def test_a_group_is_never_swapped_for_the_primary_one():
+    np.save("x", np.ones(4, "f4"))
+    member = {"group": 61001, "extra_groups": [0, 61100]}
+    assert published_for("--group", 61100, **member) == (61100, "0640")
+    assert "group 0" in refusal("publish", "ours", "x.npy", "--group", 0, **member)
 
 
 def test_a_bad_file_publishes_nothing():

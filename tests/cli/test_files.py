@@ -2,8 +2,12 @@
 
 import io
 import json
+import os
+import re
 import resource
 import struct
+import subprocess
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -185,9 +189,12 @@ def test_bf16_is_kept_by_safetensors_and_widened_for_npy():
 
 def test_raw_bytes_in_and_out():
     Path("in.txt").write_text("abc\n")
-    vyre("run", "xor", "a=in.txt", "b=[32,32,32,0]", "-o", "y=out.txt", "--reference")
+    vyre("run", "xor", "a=raw:in.txt", "b=[32,32,32,0]", "-o", "y=out.txt", "--reference")
     assert Path("out.txt").read_text() == "ABC\n"
-    assert vyre("run", "add", "a=-", "b=1", "-o", "y=-", "--reference", input="HAL").stdout == "IBM"
+    assert (
+        vyre("run", "add", "a=raw:-", "b=1", "-o", "y=-", "--reference", input="HAL").stdout
+        == "IBM"
+    )
     assert "raw:FILE" in refusal("run", "exp", "x=in.txt", "--reference")
 
     np.float32([1, 2]).tofile("x.bin")
@@ -198,6 +205,89 @@ def test_raw_bytes_in_and_out():
     assert_same(rows["y"], np.float32([[1], [1]]))
     Path("x.bin").write_bytes(bytes(5))
     assert "5 bytes" in refusal("run", "exp", "x=raw:x.bin", "--reference")
+
+
+def test_a_file_is_bytes_only_for_an_input_that_takes_nothing_else():
+    Path("column.txt").write_text("10.5\n20.25\n30\n")
+    for words in (["sum", "x=column.txt"], ["add", "a=u8:[1]", "b=column.txt"], ["max", "x=-"]):
+        message = refusal("run", *words, "--reference", input="1 2 3")
+        assert "raw bytes" in message
+        assert "raw:FILE" in message
+    np.save("x.npy", np.loadtxt("column.txt"))
+    assert results("sum", "x=x.npy", "--reference")["y"] == 60.75
+    assert results("line_index", "x=column.txt", "--reference")["y"][-1] == 2
+
+
+def test_raw_bytes_can_be_given_a_type():
+    np.float32([10.5, 20.25]).tofile("x.bin")
+    assert_same(results("sum", "x=f32:raw:x.bin", "--reference")["y"], np.float32(30.75))
+    assert results("sum", "x=raw:x.bin", "--reference")["y"].dtype == np.uint8
+    assert "not converted" in refusal("run", "exp", "x=i32:raw:x.bin", "--reference")
+
+
+def test_an_array_is_not_converted_to_be_hashed():
+    np.save("x", np.ones(3))
+    assert "raw:FILE" in refusal("run", "crc32", "x=x.npy", "--reference")
+    wanted = zlib.crc32(Path("x.npy").read_bytes())
+    assert results("crc32", "x=raw:x.npy", "--reference")["y"] == wanted
+    np.save("x", np.uint8([1, 2]))
+    assert results("crc32", "x=x.npy", "--reference")["y"] == zlib.crc32(b"\1\2")
+
+
+def test_a_file_that_is_written_while_it_is_read_is_refused():
+    np.save("x", np.ones(4, "f4"))
+    os.mkfifo("pipe")
+    # It opens its first input, and reads that only after its second has ended.
+    words = ["vyre-client", "run", "add", "a=x.npy", "b=raw:pipe", "--reference"]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as command:
+        with Path("pipe").open("wb") as pipe:
+            np.save("x", np.ones(8, "i4"))
+            pipe.write(bytes(16))
+        assert "changed while it was read" in command.communicate(timeout=120)[1]
+
+
+def test_standard_input_is_read_once():
+    words = ["run", "substring_search", "x=-", "needle=raw:-", "--reference"]
+    assert "both read standard input" in refusal(*words, input="abc")
+
+
+@pytest.mark.parametrize(
+    ("words", "raw"),
+    [
+        (["upsample_2x", "x=[[[1,2,3,4]]]"], bytes([1, 2, 3, 4]) * 4),
+        (["neg", "x=[1]"], struct.pack("<f", -1)),
+    ],
+)
+def test_an_array_is_saved_as_raw_bytes_only_when_asked(words, raw):
+    message = refusal("run", *words, "-o", "y=out.png", "--reference")
+    assert "only the raw bytes" in message
+    assert "raw:FILE" in message
+    assert names() == []
+    vyre("run", *words, "-o", "y=raw:out.png", "--reference")
+    assert Path("out.png").read_bytes() == raw
+
+
+def test_other_outputs_are_shown_beside_raw_ones():
+    done = vyre("run", "base64_decode", "x=-", "-o", "y=-", "--reference", input="TW!=")
+    assert re.fullmatch(r"count: i\d+\[\] = -1\n", done.stderr)
+
+
+def test_saving_a_tensor_by_name_loses_no_other():
+    save_tensors("w.safetensors", {"a": CUBE, "b": CUBE})
+    words = ["run", "topk", "x=[1]", "k=1", "--reference", "-o", "values=w.safetensors:a"]
+    assert "lose its tensor 'b'" in refusal(*words)
+    assert_same(echo("w.safetensors:a", "--reference"), CUBE)
+    vyre(*words, "-o", "indices=w.safetensors:b")
+    assert load_tensors("w.safetensors")["a"][1] == [1]
+
+
+@pytest.mark.root
+def test_a_replaced_file_keeps_its_owner_and_group():
+    old = Path("y.npy")
+    old.touch(0o640)
+    os.chown(old, 61001, 61100)
+    vyre("run", "neg", "x=[1]", "-o", "y=y.npy", "--reference")
+    assert (old.stat().st_uid, old.stat().st_gid, np.load(old)[0]) == (61001, 61100, -1)
 
 
 def test_an_input_is_never_changed(where):

@@ -37,6 +37,11 @@ VYRE_API vyre_status vyre_file_open(const char *path, vyre_format format, vyre_f
                                     struct vyre_error *error);
 VYRE_API void vyre_file_close(vyre_file *file); // Accepts NULL.
 
+// The files on disk that it reads: an index, if there is one, and each shard. NULL past the last.
+VYRE_API const char *vyre_file_path(const vyre_file *file, size_t index);
+// Fails if one of them has been written to since it was opened. Call it after the last read.
+VYRE_API vyre_status vyre_file_check_unchanged(const vyre_file *file, struct vyre_error *error);
+
 // Tensors last until their file is closed. NULL past the last one.
 VYRE_API const struct vyre_file_tensor *vyre_file_tensor(const vyre_file *file, size_t index);
 // Finds one that can be read. A NULL name asks for the file's only tensor.
@@ -44,7 +49,8 @@ VYRE_API vyre_status vyre_file_find(const vyre_file *file, const char *name,
                                     const struct vyre_file_tensor **out, struct vyre_error *error);
 
 // Reads `count` elements from the `first`, in row-major order, as `type`. Floats are rounded to a
-// narrower float; any other conversion that would change a value is refused, naming it.
+// narrower float, but not to infinity; any other conversion that would change a value is refused,
+// naming it.
 VYRE_API vyre_status vyre_file_read(vyre_file *file, const struct vyre_file_tensor *tensor,
                                     vyre_type type, uint64_t first, size_t count, void *data,
                                     struct vyre_error *error);
@@ -75,7 +81,8 @@ struct vyre_publish_file_params {
     bool replace;
     vyre_progress *progress; // Or NULL.
     void *user;
-    uint32_t reserved[8];
+    uint32_t group; // As in vyre_publish().
+    uint32_t reserved[7];
 };
 
 // Uploads every tensor of the file, a piece at a time, and publishes all of them or none.
