@@ -29,31 +29,62 @@ def listens(path):
         return probe.connect_ex(str(path)) == 0
 
 
-@pytest.fixture(scope="session")
-def daemon():
-    """Starts a daemon, connects vyre to it, and gives its socket. It must exit cleanly."""
+class Daemon:
+    def __init__(self, folder, tenant):
+        self.path, config = folder / "vyre.sock", folder / "vyred.ini"
+        # Lavapipe compiles a kernel in its first launch, which is slow under a sanitizer.
+        config.write_text(f"[tenant default]\ntime_limit = 2min\n{tenant}")
+        device = os.environ.get("VYRE_TEST_DEVICE", "cpu")
+        self.command = [BUILD / "bin/vyred", "--socket", self.path, "--config", config]
+        self.command += ["--cache-dir", folder / "cache", "--device", device]
+
+    def start(self):
+        self.process = subprocess.Popen(self.command)
+        deadline = time.monotonic() + START_SECONDS
+        while not listens(self.path):
+            assert self.process.poll() is None, "the daemon did not start"
+            assert time.monotonic() < deadline, "the daemon does not listen"
+            time.sleep(0.01)
+
+    def stop(self):
+        """It must exit cleanly."""
+        with self.process as process:
+            process.terminate()
+            try:
+                process.wait(STOP_SECONDS)
+            finally:
+                process.kill()
+        assert process.returncode == 0
+
+    def kill(self):
+        with self.process as process:
+            process.kill()
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+
+@pytest.fixture(scope="module")
+def vyred(request):
+    """A running Daemon, which a test may restart. vyre is connected to it.
+
+    A module's TENANT has more lines for the config's default tenant.
+    """
     import vyre
 
     with tempfile.TemporaryDirectory(prefix="vyre-") as name:
-        path, config = Path(name, "vyre.sock"), Path(name, "vyred.ini")
-        # Lavapipe compiles a kernel in its first launch, which is slow under a sanitizer.
-        config.write_text("[tenant default]\ntime_limit = 2min\n")
-        command = [BUILD / "bin/vyred", "--socket", path, "--config", config, "--cache-dir"]
-        command += [Path(name, "cache"), "--device", os.environ.get("VYRE_TEST_DEVICE", "cpu")]
-        with subprocess.Popen(command) as process:
-            try:
-                deadline = time.monotonic() + START_SECONDS
-                while not listens(path):
-                    assert process.poll() is None, "the daemon did not start"
-                    assert time.monotonic() < deadline, "the daemon does not listen"
-                    time.sleep(0.01)
-                os.environ["VYRE_SOCKET"] = str(path)
-                vyre.connect()
-                yield path
-            finally:
-                process.terminate()
-                try:
-                    process.wait(STOP_SECONDS)
-                finally:
-                    process.kill()
-        assert process.returncode == 0
+        running = Daemon(Path(name), getattr(request.module, "TENANT", ""))
+        try:
+            running.start()
+            os.environ["VYRE_SOCKET"] = str(running.path)
+            vyre.connect()
+            yield running
+        finally:
+            running.stop()
+
+
+@pytest.fixture(scope="module")
+def daemon(vyred):
+    """The socket of that daemon."""
+    return vyred.path

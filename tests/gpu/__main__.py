@@ -31,7 +31,7 @@ def check_arguments(arguments: argparse.Namespace) -> None:
             raise Refusal(f"there is no step '{name}'", f"name any of: {', '.join(STEPS)}")
     if not 0 <= arguments.seed < 1 << 63:
         raise Refusal(f"the seed {arguments.seed} is out of range", "give one from 0 to 2^63 - 1")
-    fault = re.search(r"[^,]*(lose|stall)[^,]*-after[^,]*", os.environ.get("VYRE_TESTING", ""))
+    fault = re.search(r"[^,]*-after[^,]*", os.environ.get("VYRE_TESTING", ""))
     if fault and arguments.device != "cpu":
         raise Refusal(
             f"VYRE_TESTING has '{fault[0]}', and this test injects no faults on a GPU",

@@ -71,14 +71,18 @@ def test_a_cpu_device_is_refused_unless_asked_for(bundle, device):
     assert "--device cpu" in run.stderr.split("Fix:")[-1]
 
 
-def test_a_lost_device_fails_the_step_and_is_not_injected_on_a_gpu(bundle):
+def test_a_lost_device_fails_the_step(bundle):
     run = dev(bundle, "--device", "cpu", "--short", "crowd", VYRE_TESTING="lose-device-after=5")
     assert run.returncode == 1
     assert run.stdout.startswith("FAIL  crowd")
     assert "lost" in run.stdout.partition("Its log:")[2]
-    run = dev(bundle, VYRE_TESTING="fallbacks,lose-device-after=5")
+
+
+@pytest.mark.parametrize("fault", ["lose-device-after=5", "stall-after=5", "block-after=5"])
+def test_no_fault_is_injected_on_a_gpu(bundle, fault):
+    run = dev(bundle, VYRE_TESTING=f"fallbacks,{fault}", VK_LOADER_DRIVERS_SELECT="*lvp*")
     assert run.returncode == 2
-    assert "'lose-device-after=5'" in run.stderr
+    assert f"'{fault}'" in run.stderr
 
 
 def test_a_wrong_answer_fails(bundle):
@@ -108,6 +112,19 @@ def test_a_daemon_that_ignores_sigterm_is_killed(bundle, monkeypatch):
     with pytest.raises(Failure, match="SIGTERM did not end"), on_cpu(bundle) as daemon:
         daemon.process.send_signal(signal.SIGSTOP)
     assert daemon.process.returncode == -signal.SIGKILL
+
+
+def test_a_daemon_that_hangs_as_it_stops_fails_though_its_status_is_0(bundle, monkeypatch):
+    monkeypatch.setenv("VYRE_TESTING", "block-after=0,stall-ms=600000")
+    monkeypatch.setattr(watched, "TERM_SECONDS", 60)
+    with pytest.raises(Failure, match="hung as it stopped"), on_cpu(bundle) as daemon:
+        command = [daemon.client, "selftest", "add"]
+        client = subprocess.Popen(command, env=daemon.environment, stderr=subprocess.DEVNULL)
+        with contextlib.suppress(Failure):  # The daemon falls silent once its loop has blocked.
+            while True:
+                daemon.read_status(1)
+    client.wait()
+    assert daemon.process.returncode == 0
 
 
 @pytest.mark.parametrize(

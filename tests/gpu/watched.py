@@ -64,7 +64,9 @@ class Daemon:
 
         # Debian 12's lavapipe compiles a kernel in its first launch.
         config = folder / "vyred.ini"
-        config.write_text("[tenant default]\ntime_limit = 2min\n" if setup.on_cpu else "")
+        limit = "[tenant default]\ntime_limit = 2min\n" if setup.on_cpu else ""
+        # Under root, some clients are other users.
+        config.write_text(f"[daemon]\nsocket_mode = {'0600' if os.geteuid() else '0666'}\n{limit}")
         command = [f"{setup.build}/bin/vyred", f"--socket={self.socket}", f"--config={config}"]
         command += [f"--cache-dir={folder}/cache", f"--device={setup.device}"]
         prctl = ctypes.CDLL(None).prctl
@@ -200,6 +202,9 @@ class Daemon:
             raise Failure(f"SIGTERM did not end the daemon in {TERM_SECONDS} s") from None
         if code:
             raise Failure(f"the daemon ended with status {code}")
+        # The daemon's monitor thread ends a stop that hangs, and the status is still 0.
+        if "without waiting for the driver" in self.log.read_text(errors="replace"):
+            raise Failure("the daemon hung as it stopped")
 
     def kill(self) -> None:
         if self._killed.is_set():

@@ -40,10 +40,17 @@ def refused(code: str, match: str = "") -> Iterator[Any]:
     assert f"\nFix: {caught.value.fix}" in str(caught.value)
 
 
+def settle() -> None:
+    """Waits for all work, and discards the errors that a test of failure has left."""
+    for _ in range(1000):
+        with contextlib.suppress(vyre.Error):
+            return vyre.synchronize()
+    raise AssertionError("synchronize() keeps failing")
+
+
 def counter(path: str) -> int:
     """A number from the daemon's status, such as "jobs.done", once all work has ended."""
-    with contextlib.suppress(vyre.Error):  # Left by a test of failure.
-        vyre.synchronize()
+    settle()
     section, name = path.split(".")
     return int(vyre.status()[section][name])
 

@@ -40,15 +40,15 @@ def test_bitwise_operators():
     assert_all_same([operator.add, operator.mul, lambda a, b: ~a | b], a > 0, b > 2)
 
 
-def test_operators_promote_and_functions_do_not():
+def test_operators_promote_and_ops_do_not():
     x = vyre.array([-1.0, 2.0], "f16")
     assert_same(x * (x > 0) + 0.5, np.array([0.5, 2.5], np.float16))
-    assert (x + vyre.zeros(2, "i64")).dtype == np.float16
+    assert (x + vyre.zeros(2, "i8")).dtype == np.float16
     assert (x + vyre.zeros(2, "bf16")).dtype == np.float32
     assert (vyre.zeros(2, "i8") + vyre.zeros(2, "u8")).dtype == np.int16
     assert_same(np.array([1, 2], np.int32) * vyre.array([3, 4], "i32") * 0.5, [1.5, 4.0])
     with refused("E_TYPE"):
-        vyre.add(x, vyre.zeros(2))
+        vyre.mul(x, vyre.zeros(2))
     with refused("E_TYPE", "300"):
         vyre.zeros(2, "u8") + 300
     with refused("E_TYPE", "u64"):
@@ -99,7 +99,7 @@ def test_ops_as_functions():
 def test_constructors():
     x = random(2, 3)
     assert_same(vyre.full((2, 1), 7, "u8"), np.full((2, 1), 7, np.uint8))
-    assert_same(vyre.arange(10, -3, -4), np.arange(10, -3, -4, np.int32))
+    assert_same(vyre.arange(10, -3, -4), np.arange(10, -3, -4))
     assert_same(vyre.arange(0, 1, 0.25), [0, 0.25, 0.5, 0.75])
     assert_same(vyre.concatenate([x, x + 1, x[:, :1]], 1), np.concatenate([x, x + 1, x[:, :1]], 1))
     for axis in (0, 1, -1, -3):
@@ -119,7 +119,7 @@ KEYS = [
 def test_indexing(key):
     host = random(3, 4, 5)
     x = vyre.array(host)
-    picked, want = x[key], host[key].copy()
+    picked, want = x[key].copy(), host[key].copy()
     host[key] = x[key] = random(*want.shape) + 9
     vyre.evaluate(picked, x)
     assert_same(picked, want)
@@ -130,11 +130,10 @@ def test_indexing_with_device_arrays():
     host = random(3, 4)
     x = vyre.array(host)
     assert_same(x[vyre.array([-1, 1], "i8"), vyre.array([0, -2])], host[[-1, 1], [0, -2]])
-    assert_same(x[vyre.array([0, 1]), vyre.array([4, 1])], [0, host[1, 1]])
     assert_same(x[x > 0], host[host > 0])
     x[x < 0], host[host < 0] = 0, 0
     x[vyre.array(-1), 1:3], host[-1, 1:3] = 5, 5
-    x[vyre.array([0, 7]), 0], host[0, 0] = 6, 6
+    x[vyre.array([0, -2]), 0], host[[0, -2], 0] = 6, 6
     assert_same(x, host)
 
 
@@ -144,9 +143,9 @@ def test_bad_indices(key):
         vyre.zeros((2, 3))[key]
 
 
-def test_no_array_is_a_view_of_another():
+def test_an_update_changes_no_copy_and_no_earlier_result():
     x = vyre.array([1.0, 2.0])
-    same, twice, clone, kept = x[:], x * 2, copy.deepcopy(x), x
+    same, twice, clone, kept = x[:].copy(), x * 2, copy.deepcopy(x), x
     x += 1
     x.wait()
     shifted = x + 1

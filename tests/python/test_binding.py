@@ -8,6 +8,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import vyre
@@ -15,13 +16,16 @@ from checks import refused, run_python
 from vyre import _c, _types
 
 ROOT = Path(__file__).parents[2]
-FOLDERS = [ROOT / layer / "include" for layer in ("ir", "ops", "client")]
-HEADERS = ["ir.h", "text.h", "ops.h", "client.h"]
+FOLDERS = [ROOT / layer / "include" for layer in ("ir", "ops", "client", "client/files")]
+HEADERS = ["ir.h", "text.h", "ops.h", "client.h", "files.h"]
 C_TYPES = {
     ctypes.c_int: "int",
     ctypes.c_uint32: "uint32_t",
     ctypes.c_uint64: "uint64_t",
     ctypes.c_double: "double",
+    ctypes.c_int64: "int64_t",
+    ctypes.c_bool: "bool",
+    _c.Label: "struct vyre_label",
 }
 
 
@@ -59,8 +63,8 @@ def test_constants_match_the_headers():
 def test_prototypes_match_the_headers():
     text = "".join(path.read_text() for folder in FOLDERS for path in folder.glob("vyre/*.h"))
     claims = []
-    for name, declared in _c.PROTOTYPES.items():
-        assert getattr(_c.lib, name)
+    for name, declared in (_c.PROTOTYPES | _c.FILE_PROTOTYPES).items():
+        assert getattr(_c.lib if name in _c.PROTOTYPES else _c.files, name)
         result, parameters = re.search(rf"VYRE_API ([^;(]*)\b{name}\(([^)]*)\)", text).groups()
         for spelled, ours in zip([f"{result} x", *parameters.split(",")], declared, strict=True):
             assert ("*" in spelled) == (ours is not None and ours not in C_TYPES), name
@@ -72,11 +76,11 @@ def test_prototypes_match_the_headers():
 
 
 def test_every_op_is_a_documented_function():
-    names = set(dir(vyre)) - set(vyre.__all__)
+    names = set(dir(vyre.ops))
     assert {"softmax", "and_", "attention", "adamw_step"} <= names
-    assert len(dir(vyre)) == len(set(dir(vyre))), "an op is hidden by a name of the package's"
     for name in names:
-        function = getattr(vyre, name)
+        function = getattr(vyre.ops, name)
+        assert function is getattr(vyre, name) or name in vars(np) or name in ("pow", "concat")
         assert function.__name__ == name
         assert f"{name.rstrip('_')}(" in function.__doc__
     assert str(inspect.signature(vyre.rms_norm)) == "(x, weight=None, eps=None)"
@@ -89,7 +93,7 @@ def test_mistakes_are_found_without_a_daemon():
         vyre.zeros((2, 3)) @ vyre.zeros((4, 5))
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (copy.code, str(copy)) == ("E_SHAPE", str(caught.value))
-    with pytest.raises(TypeError, match=r"softmax\(x, axis=None\).*'dim'"):
+    with pytest.raises(TypeError, match=r"softmax\(x, axis=-1\).*'dim'"):
         vyre.softmax(vyre.zeros(3), dim=0)
 
 

@@ -114,7 +114,10 @@ def test_unaligned_and_sharded_safetensors(tmp_path):
     index.write_text(json.dumps({"weight_map": places}))
     loaded = vyre.load_safetensors(index)
     assert {name: x.tolist() for name, x in loaded.items()} == {"a": 7, "b": [1.5], "c": [3]}
-    for shard, cause in (("2.safetensors", "'d' is not in"), ("../1.safetensors", "its folder")):
+    for shard, cause in (
+        ("2.safetensors", "'d' in '2.safetensors', which does not"),
+        ("../1.safetensors", "its folder"),
+    ):
         index.write_text(json.dumps({"weight_map": {"d": shard}}))
         with refused("E_FILE", cause):
             vyre.load_safetensors(index)
@@ -124,19 +127,46 @@ def test_unaligned_and_sharded_safetensors(tmp_path):
     ("header", "cause"),
     [
         (b"{", "JSON"),
-        (b"[" * 100_000, "JSON"),
-        (b'{"a": 1, "a": 2}', "twice"),
+        (b'{"a":' + b"[" * 100_000, "JSON"),
+        (b'{"a": 1, "a": 2}', "duplicate"),
         ({"a": entry("F32", [-1], 0, 4)}, "'a'"),
-        ({"a": entry("F8_E4M3", [4], 0, 4)}, "F8_E4M3"),
-        ({"a": entry("F32", [2], 0, 4)}, "has 4 bytes"),
-        ({"a": entry("F32", [2], 0, 8)}, "holds 4"),
-        ({"a": entry("U8", [3], 0, 3), "b": entry("U8", [2], 2, 4)}, "'b' starts"),
+        ({"a": entry("F32", [2], 0, 4)}, "disagree with its shape"),
+        ({"a": entry("F32", [2], 0, 8)}, "cut short"),
+        ({"a": entry("U8", [3], 0, 3), "b": entry("U8", [2], 2, 4)}, "'b'.*overlaps"),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_malformed_safetensors(tmp_path, header, cause):
-    with refused("E_FILE", f"bad.safetensors.*{cause}"):
+    with refused("E_FILE", cause) as caught:
         vyre.load_safetensors(write(tmp_path / "bad.safetensors", header, bytes(4)))
+    assert "bad.safetensors" in caught.value.cause
+
+
+@pytest.mark.parametrize("share", [False, "mixed"])
+def test_tensors_that_vyre_cannot_hold_are_left_aside(tmp_path, share):
+    header = {"w": entry("F8_E4M3", [4], 0, 4), "deep": entry("U8", [1] * 9, 4, 5)}
+    header["gain"] = entry("U8", [2], 5, 7)
+    write(tmp_path / "model.safetensors", header, bytes(range(7)))
+    tensors = vyre.load_safetensors(tmp_path, share=share)
+    if share:
+        vyre.unpublish(share)
+    assert {name: x.tolist() for name, x in tensors.items()} == {"gain": [5, 6]}
+    assert list(tensors.left_aside) == ["w", "deep"]
+    for ask in (tensors.__getitem__, tensors.get, tensors.pop):
+        with refused("E_TYPE", "'w'.*F8_E4M3"):
+            ask("w")
+    with refused("E_LIMIT", "'deep'"):
+        tensors["deep"]
+    with pytest.raises(KeyError):
+        tensors["absent"]
+    assert tensors.get("absent") is None
+    assert pickle.loads(pickle.dumps(tensors)).left_aside.keys() == {"w", "deep"}
+
+
+def test_a_tensor_of_several_pieces(tmp_path):
+    host = np.arange(5_000_001, dtype=np.int32)
+    vyre.save_safetensors(tmp_path / "a.safetensors", {"a": host})
+    assert_same(vyre.load_safetensors(tmp_path / "a.safetensors")["a"], host)
 
 
 def test_files_that_cannot_be_used(tmp_path):

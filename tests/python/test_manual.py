@@ -9,7 +9,8 @@ from checks import run_python
 MANUAL = Path(__file__).parents[2] / "docs/python.md"
 
 
-def test_the_examples_run(daemon):
+def test_the_examples_run(daemon, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
     result = run_python("\n".join([*examples, "print(z.tolist(), weights['w'].sum())"]))
     assert (result.returncode, result.stderr) == (0, "")

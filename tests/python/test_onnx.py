@@ -1,13 +1,12 @@
-"""What ONNX's node tests leave out: plans, rewrites, shared weights and bad input."""
+"""What ONNX's node tests leave out: plans, rewrites and bad input."""
 
-import gc
 import re
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from onnx import helper, numpy_helper
+from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
 import vyre
@@ -15,17 +14,11 @@ import vyre.onnx
 from berts import TINY, Bert
 from checks import counter, random, refused
 from embedder import Embedder
+from onnx_cases import LAYER, parse
 
 pytestmark = pytest.mark.usefixtures("daemon")
 
 MANUAL = Path(__file__).parents[2] / "docs/onnx.md"
-
-
-def parse(text, opset=18, **weights):
-    header = f'<ir_version: 9, opset_import: ["": {opset}, "acme": 1]>'
-    model = onnx.parser.parse_model(f"{header} model {text}")
-    model.graph.initializer.extend(numpy_helper.from_array(x, name) for name, x in weights.items())
-    return model
 
 
 def assert_agrees(model, *inputs, tolerance=1e-5, **options):
@@ -46,9 +39,6 @@ def problems(model):
     with refused("E_UNSUPPORTED") as caught:
         vyre.onnx.prepare(model)
     return [line.strip() for line in caught.value.cause.splitlines()[1:]]
-
-
-LAYER = "(float[N,20] x, float[N,1] b) => (float[N,20] y) { p = MatMul(x, w)  y = Add(p, b) }"
 
 
 def layer():
@@ -131,7 +121,7 @@ def test_an_encoder_layer_takes_seven_launches(products, tolerance):
     inputs = ids, (ids % 7 < [[7], [4]]).astype(np.int64), ids % 2
     model = assert_agrees(Bert(TINY).model, *inputs, products=products, tolerance=tolerance)
     found = steps(model, *inputs)
-    assert len(found) <= 1 + 7
+    assert len(found) <= 2 + 7  # The embeddings and the mask come once for all layers.
     assert sum("attention" in step for step in found) == 1
 
 
@@ -168,21 +158,6 @@ def test_narrow_products_halve_the_weights():
     vyre.unpublish("half")
 
 
-def test_weights_are_shared():
-    first = vyre.onnx.prepare(layer(), share="layer")
-    gc.collect()
-    held = counter("memory.buffer_bytes")
-    second = vyre.onnx.prepare(layer(), share="layer")
-    assert counter("memory.buffer_bytes") == held
-    inputs = random(3, 20), random(3, 1)
-    np.testing.assert_array_equal(first.run(inputs).y, second.run(inputs).y)
-    with refused("E_SHAPE", r"'w' is float32\[20, 30\], but .* it is float32\[20, 20\]"):
-        vyre.onnx.prepare(parse(LAYER, w=random(20, 30)), share="layer")
-    with refused("E_SHAPE", "'v' .* it is missing"):
-        vyre.onnx.prepare(parse(LAYER.replace("w", "v"), v=random(20, 20)), share="layer")
-    vyre.unpublish("layer")
-
-
 def test_a_dropped_model_frees_its_weights():
     model = vyre.onnx.prepare(parse(LAYER, w=random(20, 2**14)))
     model.run([random(1, 20), random(1, 1)])
@@ -195,12 +170,12 @@ def test_all_that_is_unsupported_is_listed_at_once():
     text = """(float[1,1,4,4] x, double[2] d, string s) => (float[N] y, double[2] e, string t) {
         a = Det(x)  b = Frobnicate(a)  c = acme.Widget(b)  m = Celu(c)  f = Relu<colour=3>(m)
         g = Resize<coordinate_transformation_mode="tf_crop_and_resize">(f, , x)
-        y = AveragePool<kernel_shape=[2,2], ceil_mode=1, count_include_pad=1>(g)
+        y = MaxPool<kernel_shape=[2,2], storage_order=1>(g)
         unused = Acos(x)  e = Neg(d)  t = Identity(s) }"""
     assert problems(parse(text)) == [
         "attribute 'colour' of Relu",
-        "attribute ceil_mode=1 with count_include_pad=1 of AveragePool",
         "attribute coordinate_transformation_mode='tf_crop_and_resize' of Resize",
+        "attribute storage_order=1 of MaxPool",
         "operator Celu, on a value of unknown type",
         "operator Det",
         "operator Frobnicate",

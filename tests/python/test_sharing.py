@@ -16,15 +16,9 @@ import pytest
 
 import vyre
 from checks import assert_same, random, refused
+from failing import SLOW
 
 pytestmark = pytest.mark.usefixtures("daemon")
-
-# Takes hours, in groups that are each short.
-SLOW = """kernel slow(y: out u32[1]) groups(30000000) {
-    var x = global_id.x
-    for i in 0..20000 { x = x * x + i }
-    if x == 12345 { y[0] = x }
-}"""
 
 
 def test_publish_and_attach():
@@ -106,7 +100,7 @@ def ctrl_c_during_a_wait():
     def interrupt():
         # It can see the main thread in the library's wait only if that has released the GIL.
         while not over.wait(0.01):
-            if sys._current_frames()[main].f_code.co_name == "<lambda>":
+            if sys._current_frames()[main].f_code.co_name == "poll":
                 signal.pthread_kill(main, signal.SIGINT)
                 return
 

@@ -1,4 +1,4 @@
-"""Finds libvyre-client, and declares its structs and calls as the C headers do."""
+"""Finds the C libraries, and declares their structs and calls as the headers do."""
 
 from __future__ import annotations
 
@@ -31,6 +31,7 @@ ARG_BUFFER, ARG_CELL, ARG_SLOT = range(1, 4)
 TASK_RUN, TASK_COPY = range(2)
 ATTRIBUTE_TYPE = 6
 E_TIMEOUT = 17
+FORMAT_SAFETENSORS = 2
 
 JobCallback = ctypes.CFUNCTYPE(None, c_void_p, c_uint64, c_void_p)
 
@@ -59,6 +60,10 @@ class Param(ctypes.Structure):
         ("has_default", c_bool),
         ("fallback", c_uint64),
     )
+
+
+class Label(ctypes.Structure):
+    _fields_ = (("op", c_char_p), ("line", c_uint), ("column", c_uint))
 
 
 class Operation(ctypes.Structure):
@@ -163,6 +168,15 @@ class JobParams(ctypes.Structure):
     )
 
 
+class JobProgress(ctypes.Structure):
+    _fields_ = (
+        ("last_job", c_uint64),
+        ("ended", c_uint64),
+        ("last_failure", c_uint64),
+        ("reserved", c_uint64 * 4),
+    )
+
+
 class Tensor(ctypes.Structure):
     _fields_ = (
         ("name", c_char_p),
@@ -182,8 +196,14 @@ class PublishParams(ctypes.Structure):
         ("mode", c_uint32),
         ("replace", c_bool),
         ("group", c_uint32),
-        ("reserved", c_uint32 * 7),
+        ("version", c_char_p),
+        ("digest", c_char_p),
+        ("reserved", c_uint32 * 2),
     )
+
+
+class FileTensor(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("stored", c_char_p), ("type", c_int), ("shape", Shape))
 
 
 _p, _text, _size, _u64, _value = c_void_p, c_char_p, c_size_t, c_uint64, c_uint32
@@ -209,6 +229,9 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "vyre_const": (_value, _p, c_int, _u64),
     "vyre_emit": (_value, _p, _p),
     "vyre_update_slice": (_value, _p, _value, _value, _p),
+    "vyre_set_label": (Label, _p, Label),
+    "vyre_check": (None, _p, _value),
+    "vyre_check_index": (_value, _p, _value, c_int64, c_bool),
     "vyre_detach": (_value, _p, _value),
     "vyre_call": (_value, _p, _p, _p),
     "vyre_result": (_value, _p, _value, _size),
@@ -232,7 +255,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     # <vyre/client.h>
     "vyre_connect": (c_int, _p, _p, _p),
     "vyre_disconnect": (None, _p),
-    "vyre_sync": (c_int, _p, c_int, _p),
+    "vyre_socket_path": (_text, _p),
     "vyre_buffer_create": (c_int, _p, _p, _p, _p),
     "vyre_buffer_destroy": (None, _p),
     "vyre_buffer_data": (_p, _p),
@@ -241,7 +264,8 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "vyre_module_destroy": (None, _p),
     "vyre_module_explain": (c_int, _p, _p, _p),
     "vyre_submit": (c_int, _p, _p, _size, _p, _p, _p),
-    "vyre_wait": (c_int, _p, _u64, c_int, _p),
+    "vyre_job_progress": (c_int, _p, _u64, c_int, _p, _p),
+    "vyre_take_failure": (c_int, _p, _p, _p),
     "vyre_cancel": (c_int, _p, _u64, _p),
     "vyre_fd": (c_int, _p),
     "vyre_dispatch": (c_int, _p, _p),
@@ -251,40 +275,67 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "vyre_publish": (c_int, _p, _p, _p),
     "vyre_unpublish": (c_int, _p, _text, _p),
     "vyre_attach": (c_int, _p, _text, _p, _p),
-    "vyre_attach_or_claim": (c_int, _p, _text, c_int, _p, _p),
+    "vyre_attach_version": (c_int, _p, _text, _text, c_int, _p, _p),
     "vyre_unclaim": (c_int, _p, _text, _p),
     "vyre_publication_close": (None, _p),
+    "vyre_publication_digest": (_text, _p),
     "vyre_publication_tensor": (POINTER(Tensor), _p, _size),
     "vyre_list_published": (c_int, _p, _p, _p),
     "vyre_daemon_status": (c_int, _p, _p, _p),
 }
 
+# <vyre/files.h>
+FILE_PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "vyre_file_open": (c_int, _text, c_int, _p, _p),
+    "vyre_file_close": (None, _p),
+    "vyre_file_path": (_text, _p, _size),
+    "vyre_file_check_unchanged": (c_int, _p, _p),
+    "vyre_file_tensor": (POINTER(FileTensor), _p, _size),
+    "vyre_file_find": (c_int, _p, _text, _p, _p),
+    "vyre_file_read": (c_int, _p, _p, c_int, _u64, _size, _p, _p),
+}
+
 
 class _Library:
-    """Has each call of PROTOTYPES as an attribute, bound on first use to keep the import short."""
+    """Has each of its calls as an attribute, bound on first use to keep the import short."""
 
-    def __init__(self) -> None:
-        bundled = Path(__file__).with_name("libvyre-client.so")
-        path = os.environ.get("VYRE_LIBRARY") or (bundled if bundled.exists() else bundled.name)
+    def __init__(self, path: str, prototypes: dict[str, tuple[Any, ...]], fix: str) -> None:
+        self._path, self._prototypes, self._fix = path, prototypes, fix
+        self._library: ctypes.CDLL | None = None
+
+    def load(self) -> ctypes.CDLL:
         try:
-            self._library = ctypes.CDLL(str(path))
+            self._library = self._library or ctypes.CDLL(self._path)
         except OSError as error:
-            fix = "Install the wheel, or set VYRE_LIBRARY to the path of libvyre-client.so."
-            raise ImportError(f"vyre cannot load its library: {error}\nFix: {fix}") from None
+            raise ImportError(f"vyre cannot load its library: {error}\nFix: {self._fix}") from None
+        return self._library
 
     def __getattr__(self, name: str) -> Any:
-        if name not in PROTOTYPES:
+        if name not in self._prototypes:
             raise AttributeError(name)
-        function = self._library[name]
-        function.restype, *parameters = PROTOTYPES[name]
+        function = self.load()[name]
+        function.restype, *parameters = self._prototypes[name]
         function.argtypes = parameters
         setattr(self, name, function)
         return function
 
     def unchecked(self, name: str) -> Any:
         """A call that is quicker, since it must be given ctypes objects, bytes or None."""
-        return self._library[name]
+        return self.load()[name]
 
 
-lib = _Library()
+_bundled = Path(__file__).with_name("libvyre-client.so")
+_path = os.environ.get("VYRE_LIBRARY") or str(_bundled if _bundled.exists() else _bundled.name)
+lib = _Library(
+    _path, PROTOTYPES, "Install the wheel, or set VYRE_LIBRARY to the path of libvyre-client.so."
+)
+lib.load()
+# A bare name is left to the system's search. Only those who read files need this one.
+files = _Library(
+    str(Path(_path).absolute().with_name("libvyre-files.so.0"))
+    if "/" in _path
+    else "libvyre-files.so.0",
+    FILE_PROTOTYPES,
+    "Install the wheel, or keep libvyre-files.so.0 beside libvyre-client.so.",
+)
 free = ctypes.CFUNCTYPE(None, c_void_p)(("free", ctypes.CDLL(None)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import itertools
 from collections.abc import Iterator, Sequence
@@ -73,3 +74,13 @@ def c_shape(shape: Shape) -> _c.Shape:
 
 def shape_from_c(shape: _c.Shape) -> Shape:
     return tuple(shape.dims[: shape.rank])
+
+
+@contextlib.contextmanager
+def labelled(builder: int, name: str) -> Iterator[None]:
+    """Errors and explanations call the instructions that are made meanwhile by this name."""
+    outer = _c.lib.vyre_set_label(builder, _c.Label(name.encode()))
+    try:
+        yield
+    finally:
+        _c.lib.vyre_set_label(builder, outer)

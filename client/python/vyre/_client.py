@@ -1,4 +1,4 @@
-"""The process's connection to the daemon: its buffers, and waiting for its jobs."""
+"""The process's connection to the daemon: its buffers, and connecting again."""
 
 from __future__ import annotations
 
@@ -9,18 +9,18 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from time import monotonic
 from typing import Any
 
 from . import _c
 from ._c import lib
 from ._calls import Handle, c_text, call, create, create_text
 from ._errors import Error, from_c
+from ._jobs import NO_JOB, WAIT_MS, Job, Jobs
 
-# Python runs signal handlers only between calls, so a wait is made of short ones.
-_WAIT_MS = 50
-_CANCEL_MS = 1000
-_CANCELLABLE_JOBS = 65536
+_MOST_BYTES_AHEAD = 1 << 24
 
 
 class Owned(Handle):
@@ -39,16 +39,17 @@ class Owned(Handle):
 
 
 class Region:
-    """Where an array's bytes begin in a buffer, and the job that last wrote them, or 0."""
+    """Where an array's bytes begin in a buffer, and the jobs that wrote them."""
 
     __slots__ = (
         "__weakref__",
         "buffer",
         "client",
-        "is_state",
         "job",
         "offset",
+        "origin",
         "owner",
+        "remake",
         "serial",
         "writable",
     )
@@ -57,98 +58,129 @@ class Region:
         self.owner, self.client = owner, owner.client
         self.buffer, self.offset, self.writable = buffer, offset, writable
         self.serial = next(self.client.serials)  # Unlike its id, never that of another.
-        self.job = 0
-        self.is_state = False  # It is updated in place, so it had a value before that job.
+        self.origin = NO_JOB  # It gave the array its first value...
+        self.job = NO_JOB  # ...and this its latest, which differ if it is updated in place.
+        # Gives the same bytes on a later connection, or raises.
+        self.remake: Callable[[], Region] | None = None
 
 
 class Client(Handle):
     __slots__ = (
-        "failures",
+        "allocated",
         "host_memory",
         "jobs",
         "lock",
+        "name",
+        "pid",
         "programs",
+        "retaining",
         "serials",
+        "socket",
         "staging",
         "watchers",
     )
 
-    def __init__(self, pointer: int) -> None:
-        super().__init__(pointer, lib.vyre_disconnect)
-        self.lock = threading.RLock()  # Held from deciding where values are until the job is sent.
-        self.jobs: collections.deque[int] = collections.deque(maxlen=_CANCELLABLE_JOBS)
+    def __init__(self, socket: bytes | None, name: bytes | None) -> None:
+        params = _c.ConnectParams(socket, name)
+        super().__init__(0, lib.vyre_disconnect)
+        self.pointer = create(lib.vyre_connect, ctypes.byref(params))
+        self.socket = bytes(Path(os.fsdecode(lib.vyre_socket_path(self.pointer))).absolute())
+        self.name, self.pid = name, os.getpid()
+        self.jobs = Jobs(self.pointer)
+        self.lock = self.jobs.lock  # Held from deciding where values are until the job is sent.
         self.serials = itertools.count()
-        self.failures = 0  # That waits have reported.
+        self.allocated = 0  # Bytes, ever.
+        # Jobs that keep their inputs alive until they end, each with `allocated` as it began.
+        self.retaining: collections.deque[tuple[Job, int]] = collections.deque()
         # What other modules keep for each connection.
         self.programs: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()
         self.staging: dict[int, Region] = {}
         self.host_memory: list[weakref.ref[Any]] = []
         self.watchers: collections.Counter[object] = collections.Counter()
 
+    def job_in_the_way(self, size: int) -> Job:
+        """The job that must end before this much more is allocated.
+
+        The daemon makes an allocation wait for memory that has been released. It cannot know that
+        retained inputs soon will be, so only a little is allocated ahead of them.
+        """
+        if not self.retaining:
+            return NO_JOB
+        with self.lock:
+            while self.retaining and self.retaining[0][0].number <= self.jobs.ended:
+                self.retaining.popleft()
+            limit = self.allocated + size - _MOST_BYTES_AHEAD
+            early = itertools.takewhile(lambda entry: entry[1] < limit, self.retaining)
+            return max((job for job, _ in early), key=lambda job: job.number, default=NO_JOB)
+
     def allocate(self, size: int, *, shared: bool = False) -> Region:
+        """The caller holds the lock until it has submitted the job that first writes it."""
+        if not shared:
+            self.jobs.wait(self.job_in_the_way(size))
+            self.allocated += size
         params = _c.BufferParams(size, shared)
         buffer = create(lib.vyre_buffer_create, self.pointer, ctypes.byref(params))
         return Region(Owned(self, buffer, lib.vyre_buffer_destroy), buffer, 0, writable=True)
 
     def buffer_of(self, region: Region) -> int:
         if region.client is not self:
-            cause = "an array belongs to a connection from before fork() or vyre.connect()"
-            fix = "Make the array again here, or share it with vyre.publish and vyre.attach."
-            raise Error("E_DISCONNECTED", cause, fix)
+            raise region.client.why_out_of_reach()
         return region.buffer
 
-    def submit(self, task: _c.Task, params: _c.JobParams | None = None) -> int:
-        job = ctypes.c_uint64()
-        arguments = ctypes.byref(task), 1, params and ctypes.byref(params), ctypes.byref(job)
-        call(lib.vyre_submit, self.pointer, *arguments)
-        self.jobs.append(job.value)
-        return job.value
+    def is_open(self) -> bool:
+        if self.pid == os.getpid():
+            self.jobs.poll()
+        return self.pid == os.getpid() and not self.jobs.lost
+
+    def why_out_of_reach(self) -> Error:
+        """The error for using an array of this connection once it has been replaced."""
+        if not self.is_open() and (lost := self.jobs.lost):
+            fix = (
+                "Make the array again, or restore all of it, and not a view, with x[...] = values."
+            )
+            return Error(lost.code, f"an array's data was lost: {lost.cause}", fix)
+        cause = "an array belongs to a connection from before fork() or vyre.connect()"
+        fix = "Make the array again here, or share it with vyre.publish and vyre.attach."
+        return Error("E_DISCONNECTED", cause, fix)
+
+    def submit(self, task: _c.Task | None, params: _c.JobParams | None = None) -> Job:
+        number = ctypes.c_uint64()
+        tasks = (ctypes.byref(task), 1) if task else (None, 0)
+        arguments = *tasks, params and ctypes.byref(params), ctypes.byref(number)
+        with self.lock:
+            call(lib.vyre_submit, self.pointer, *arguments)
+            return self.jobs.add(number.value)
 
     def copy(
         self, to: tuple[Region, int], from_: tuple[Region, int], size: int, params: Any = None
-    ) -> int:
+    ) -> Job:
         """Submits a copy between two places, each a region and a byte within it."""
         task = _c.Task(_c.TASK_COPY, size=size)
         task.to, task.to_offset = self.buffer_of(to[0]), to[0].offset + to[1]
         task.from_, task.from_offset = self.buffer_of(from_[0]), from_[0].offset + from_[1]
-        to[0].job = self.submit(task, params)
-        return to[0].job
+        job = to[0].job = self.submit(task, params)
+        job.is_copy = True
+        return job
+
+    def mark(self, params: _c.JobParams | None = None) -> Job:
+        """Submits a job that does nothing, and so ends when those before it have."""
+        job = self.submit(None, params)
+        job.is_copy = True
+        return job
 
     def patiently(self, attempt: Callable[[int, Any], int]) -> None:
-        """Repeats attempt(timeout_ms, error) for as long as it times out. Ctrl-C cancels."""
+        """Repeats the library's call attempt(timeout_ms, error) for as long as it times out."""
         error = _c.Error()
-        try:
-            while (status := attempt(_WAIT_MS, ctypes.byref(error))) == _c.E_TIMEOUT:
-                pass
-        except KeyboardInterrupt:
-            self.failures += 1
-            self._cancel_unfinished()
-            raise
+        while (status := attempt(WAIT_MS, ctypes.byref(error))) == _c.E_TIMEOUT:
+            pass
         if status:
-            self.failures += 1
             raise from_c(error)
 
-    def wait(self, job: int) -> None:
-        if job and lib.vyre_wait(self.pointer, job, 0, None):
-            self.patiently(lambda ms, error: lib.vyre_wait(self.pointer, job, ms, error))
-
-    def check(self, regions: Iterable[Region]) -> None:
-        """Refuses to read the result of a failed job, which the daemon does only until the failure
-        is reported. State stays readable, so that an interrupted training run can be saved."""
-        for region in regions if self.failures else ():
-            if region.job and not region.is_state and region.client is self:
-                error = _c.Error()
-                status = lib.vyre_wait(self.pointer, region.job, 0, ctypes.byref(error))
-                if status and status != _c.E_TIMEOUT:
-                    raise from_c(error)
-
-    def _cancel_unfinished(self) -> None:
-        # Jobs end in order. Newest first, so that none starts when the one before it stops.
-        for job in reversed(self.jobs.copy()):
-            if lib.vyre_wait(self.pointer, job, 0, None) != _c.E_TIMEOUT:
-                break
-            lib.vyre_cancel(self.pointer, job, None)
-        lib.vyre_sync(self.pointer, _CANCEL_MS, None)  # The interruption stands for their errors.
+    def wait(self, job: Job) -> None:
+        """Raises the job's error, if it fails."""
+        self.jobs.wait(job)
+        if job.error:
+            raise job.report()
 
 
 class _Process:
@@ -170,21 +202,31 @@ class _Process:
             old.programs.clear()
             old.staging.clear()
 
+    def open(self) -> Client:
+        """Connects for the first time, or to the same socket if the connection has ended."""
+        with self.lock:
+            old = self.client
+            if old and not old.jobs.lost:
+                return old
+            client = Client(old.socket, old.name) if old else Client(self.socket, _script_name())
+            client.jobs.unreported = old.jobs.unreported if old else []
+            self.replace(client)
+            return client
+
 
 _process = _Process()
 
 
-def _open(socket: bytes | None, name: str | None) -> Client:
+def _script_name() -> bytes | None:
     script = os.fsencode(sys.argv[0] if sys.argv else "").rpartition(b"/")[2]
-    label = c_text(name) if name else script if script.endswith(b".py") else None
-    return Client(create(lib.vyre_connect, ctypes.byref(_c.ConnectParams(socket, label))))
+    return script if script.endswith(b".py") else None
 
 
 def current() -> Client:
-    if _process.client is None:
-        with _process.lock:
-            _process.client = _process.client or _open(_process.socket, None)
-    return _process.client
+    client = _process.client
+    if client and monotonic() > client.jobs.poll_at:
+        client.jobs.poll()
+    return client if client and not client.jobs.lost else _process.open()
 
 
 def connect(socket: str | os.PathLike[str] | None = None, *, name: str | None = None) -> None:
@@ -195,14 +237,13 @@ def connect(socket: str | os.PathLike[str] | None = None, *, name: str | None = 
     """
     path = None if socket is None else c_text(os.fsdecode(socket))
     with _process.lock:
-        _process.replace(_open(path, name))
+        _process.replace(Client(path, c_text(name) if name else _script_name()))
         _process.socket = path
 
 
 def synchronize() -> None:
     """Waits for all work that has been started, and raises its first unreported error."""
-    client = current()
-    client.patiently(lambda ms, error: lib.vyre_sync(client.pointer, ms, error))
+    current().jobs.synchronize()
 
 
 def ask(function: Any) -> Any:

@@ -27,8 +27,9 @@ class BadIndexError(Error, IndexError):
 
 
 def from_c(error: _c.Error, file: str = "") -> Error:
-    return Error(
-        _c.lib.vyre_status_name(error.code).decode(),
+    code = _c.lib.vyre_status_name(error.code).decode()
+    return (BadIndexError if code == "E_INDEX" else Error)(
+        code,
         error.cause.decode(errors="replace"),
         error.fix.decode(errors="replace"),
         f"{file}:{error.line}:{error.column}" if file and error.line else "",

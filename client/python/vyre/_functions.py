@@ -1,24 +1,18 @@
-"""The package's functions on arrays: one for each op of the registry, and NumPy's constructors."""
+"""Makes a Python function of each op of the registry, with the library's own rules."""
 
 from __future__ import annotations
 
 import ctypes
+import functools
 import inspect
 import keyword
-import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from . import _evaluate, _graph, _indexing, _operators, _registry, _tree, _types
-from ._array import Array, array, assign, node_of, operand_of
+from . import _evaluate, _flow, _graph, _numbers, _random, _registry, _tree
+from ._array import Array, assign, node_of, operand_of
 from ._c import lib
 from ._errors import Error
-from ._graph import Node
-from ._registry import convert, op
-from ._transfer import as_shape
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, DTypeLike
 
 
 def python_name(name: str) -> str:
@@ -35,6 +29,12 @@ def _docstring(found: _registry.Op) -> str:
     return "\n\n".join(parts)
 
 
+def _default_axis(found: _registry.Op) -> int | None:
+    """None stands for every axis, as in NumPy."""
+    text = found.attributes["axis"].fallback
+    return None if text == b"all" else int(text)
+
+
 def _signature(found: _registry.Op) -> inspect.Signature:
     """Inputs, then attributes. None stands for a default, which is the library's to supply."""
     optional = {name: given.optional for name, given in found.inputs.items()}
@@ -44,11 +44,29 @@ def _signature(found: _registry.Op) -> inspect.Signature:
     for name, has_default in optional.items():
         if not has_default and parameters and parameters[-1].default is None:
             kind = inspect.Parameter.KEYWORD_ONLY
-        default = None if has_default else inspect.Parameter.empty
+        default: Any = None if has_default else inspect.Parameter.empty
+        if name == "axis" and has_default:
+            default = _default_axis(found)
         parameters.append(inspect.Parameter(python_name(name), kind, default=default))
     return inspect.Signature(parameters)
 
 
+def _settings(name: str, found: _registry.Op, given: dict[str, Any]) -> dict[str, Any]:
+    settings = {key: given.get(python_name(key)) for key in found.attributes}
+    if given.get("axis", 0) is None and _default_axis(found) is not None:
+        fix = "Give an axis. To take every element at once, flatten the array first."
+        raise Error("E_ARGUMENT", f"{name} works along one axis, so axis cannot be None", fix)
+    if settings.get("seed", 0) is None:
+        settings["seed"] = _numbers.each_call(_random.fresh_seed)
+    for key, value in settings.items():
+        if isinstance(value, Array):
+            settings[key] = node_of(value)
+        elif isinstance(value, float):
+            _flow.admit_host_floats()
+    return settings
+
+
+@functools.cache
 def op_function(spelling: str) -> Callable[..., Any]:
     name = spelling[:-1] if spelling == python_name(spelling[:-1]) else spelling
     found = _registry.find(name)
@@ -66,9 +84,7 @@ def op_function(spelling: str) -> Callable[..., Any]:
             cause = f"{name} updates {' and '.join(inouts)} in place, on the device"
             raise Error("E_ARGUMENT", cause, "Give arrays made with vyre.array.")
         operands = [None if (x := given.get(key)) is None else operand_of(x) for key in inputs]
-        settings = {key: given.get(python_name(key)) for key in found.attributes}
-        settings |= {key: node_of(x) for key, x in settings.items() if isinstance(x, Array)}
-        nodes = _registry.apply(name, operands, settings)
+        nodes = _registry.apply(name, operands, _settings(name, found, given))
         for x, node in zip(updated, nodes[len(found.outputs) :], strict=True):
             assign(x, node)
         return one_or_many([Array(node) for node in nodes[: len(found.outputs)]])
@@ -79,73 +95,22 @@ def op_function(spelling: str) -> Callable[..., Any]:
     return function
 
 
+def op_attribute(module: str, name: str) -> Callable[..., Any]:
+    """The same, for a module's __getattr__."""
+    try:
+        return op_function(name)
+    except Error as error:
+        raise AttributeError(
+            f"module {module!r} has no attribute {name!r}\nFix: {error.fix}"
+        ) from None
+
+
+def op_names() -> list[str]:
+    return list(map(python_name, _registry.names()))
+
+
 def one_or_many(outputs: Sequence[Array]) -> Any:
     return tuple(outputs) if len(outputs) > 1 else outputs[0] if outputs else None
-
-
-def from_dlpack(tensor: Any) -> Array:
-    """Copies a DLPack tensor in host memory, such as one of PyTorch's, to the device."""
-    return array(tensor)
-
-
-def full(shape: int | Sequence[int], value: Array | ArrayLike, dtype: DTypeLike = "f32") -> Array:
-    """An array filled with one value."""
-    node = convert(operand_of(value, dtype), _types.of(dtype))
-    filled = _indexing.spread(node, as_shape(shape))
-    filled.weak = False
-    return Array(filled)
-
-
-def zeros(shape: int | Sequence[int], dtype: DTypeLike = "f32") -> Array:
-    """An array of zeros."""
-    return full(shape, 0, dtype)
-
-
-def ones(shape: int | Sequence[int], dtype: DTypeLike = "f32") -> Array:
-    """An array of ones."""
-    return full(shape, 1, dtype)
-
-
-def arange(
-    start: float, stop: float | None = None, step: float = 1, dtype: DTypeLike | None = None
-) -> Array:
-    """As numpy.arange, but of int32 or float32 by default."""
-    given = (0, start, step) if stop is None else (start, stop, step)
-    start, stop, step = (x.item() if hasattr(x, "item") else x for x in given)
-    if not step:
-        raise Error("E_ARGUMENT", "arange has a step of 0", "Give another step.")
-    natural = "i32" if all(isinstance(x, int) for x in (start, stop, step)) else "f32"
-    working = "i64" if natural == "i32" and max(abs(start), abs(stop)) >= 2**30 else natural
-    counts = Array(op("iota", shape=[max(0, math.ceil((stop - start) / step))], dtype=working))
-    values = counts if (start, step) == (0, 1) else counts * step + start
-    return values.astype(working if dtype is None else dtype)
-
-
-def _joined(nodes: list[Node], axis: int) -> Array:
-    if not nodes:
-        raise Error("E_ARGUMENT", "there are no arrays to join", "Give at least one.")
-    type_ = _operators.common_type(nodes)
-    nodes = [convert(node, type_) for node in nodes]
-    while len(nodes) > 1:  # In pairs, so that no element passes through many steps.
-        pairs = [nodes[i : i + 2] for i in range(0, len(nodes), 2)]
-        nodes = [op("concat", *pair, axis=axis) if pair[1:] else pair[0] for pair in pairs]
-    return Array(_graph.alias(nodes[0]))
-
-
-def _on_device(x: Array | ArrayLike) -> Array:
-    return x if isinstance(x, Array) else array(x)
-
-
-def concatenate(arrays: Sequence[Array | ArrayLike], axis: int = 0) -> Array:
-    """Joins arrays along an axis that they have."""
-    return _joined([node_of(_on_device(x)) for x in arrays], axis)
-
-
-def stack(arrays: Sequence[Array | ArrayLike], axis: int = 0) -> Array:
-    """Joins arrays along a new axis."""
-    rest = (slice(None),) * abs(axis + (axis < 0))
-    key = (..., None, *rest) if axis < 0 else (*rest, None)
-    return _joined([node_of(_on_device(x)[key]) for x in arrays], axis)
 
 
 def evaluate(*arrays: Any) -> None:

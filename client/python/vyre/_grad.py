@@ -7,13 +7,13 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import _c, _graph, _tree
+from . import _c, _flow, _graph, _tree
 from ._array import Array, array, node_of
 from ._c import lib
 from ._calls import c_array
 from ._errors import Error
 from ._evaluate import bound_depth
-from ._graph import Recipe, Scope
+from ._graph import Node, Recipe, Scope
 
 
 def _distinct(builder: int, x: int) -> int:
@@ -33,17 +33,21 @@ def _emit_gradients(builder: int, values: list[int], recipe: Recipe, count: int)
     return [*results, *gradients]
 
 
-def _emit_detach(builder: int, values: list[int]) -> list[int]:
-    return [lib.vyre_detach(builder, values[0])]
-
-
 def detach(x: Array) -> Array:
     """The same values, through which no gradient flows."""
-    return Array(_graph.defer((_emit_detach,), [node_of(x)], is_view=True)[0])
+    return Array(_flow.detached(node_of(x)))
 
 
-def _variable(x: Any) -> Array:
-    return x.copy() if isinstance(x, Array) else array(x)
+def _require_use(sources: set[Node], originals: dict[Node, Node | None]) -> None:
+    """A function that reaches its argument's array by another name would have a gradient of 0."""
+    used = {original for variable, original in originals.items() if variable in sources}
+    if sources.intersection(originals.values()) - used:
+        cause = (
+            "the function to differentiate ignores an array of its argument, "
+            "and uses the same array from outside"
+        )
+        fix = "Compute the result from the argument, as in lambda w: loss(w), and not loss(self.w)."
+        raise Error("E_ARGUMENT", cause, fix)
 
 
 def _differentiate(
@@ -52,14 +56,21 @@ def _differentiate(
     if not all(-len(args) <= i < len(args) for i in chosen):
         cause = f"argnums is {list(chosen)}, but there are {len(args)} positional arguments"
         raise Error("E_ARGUMENT", cause, "Pass the arrays to differentiate by position.")
-    for i in chosen:
-        args[i] = _tree.map_leaves(_variable, args[i])
+    originals: dict[Node, Node | None] = {}  # For each variable.
+
+    def variable(x: Any) -> Array:
+        copy = x.copy() if isinstance(x, Array) else array(x)
+        originals[copy._node] = node_of(x) if isinstance(x, Array) else None
+        return copy
+
+    for i in dict.fromkeys(i % len(args) for i in chosen):
+        args[i] = _tree.map_leaves(variable, args[i])
     trees = [_tree.map_leaves(lambda x: x._node, args[i]) for i in chosen]
-    variables = list(dict.fromkeys(_tree.leaves(trees)))
+    variables = list(originals)
 
     outer = _graph.scope.get()
     scope = Scope(outer.proxies if outer else None)
-    with scope.entered():
+    with scope.entered(), _flow.Gradient(variables).under_way() as gradient:
         value = function(*args, **kwargs)
     found = _tree.leaves(value)
     if not found or not isinstance(found[0], Array) or found[0].shape:
@@ -67,6 +78,7 @@ def _differentiate(
         raise Error("E_SHAPE", "the function to differentiate does not return a single value", fix)
 
     results = [node_of(x) for x in found if isinstance(x, Array)]
+    _require_use(gradient.sources(results[0]), originals)
     steps = _graph.steps_behind(results, lambda x: bool(x.step and x.step.time <= scope.start))
     recipe, inputs = _graph.linearize(steps, results, variables)
     nodes = bound_depth(_graph.defer((_emit_gradients, recipe, len(variables)), inputs))

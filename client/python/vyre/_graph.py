@@ -21,6 +21,7 @@ from ._c import lib
 from ._calls import Handle, Shape, c_shape, create, shape_from_c
 from ._client import Region
 from ._errors import from_c
+from ._numbers import Traced
 
 # (emit, *settings), all hashable: emit(builder, values, *settings) gives the results' values.
 Action = tuple[Any, ...]
@@ -30,25 +31,19 @@ class Node:
     """One value. It is in a region, or a known number, or a result of a step; or else it stands
     for an argument of a function that is being traced."""
 
-    __slots__ = (
-        "__weakref__",
-        "cell",
-        "index",
-        "readers",
-        "region",
-        "shape",
-        "step",
-        "type",
-        "weak",
-    )
+    # Defaults of the class make a node quicker to create, which each replayed call does.
+    cell: int | None = None
+    step: Step | None = None
+    index = 0  # Among the step's results.
+    redo: Redo | None = None  # Until the job that computes it is known to have succeeded.
+    version = 0  # Grows when its region is about to be overwritten.
 
     def __init__(self, type_: int, shape: Shape, region: Region | None = None) -> None:
         self.type, self.shape, self.region = type_, shape, region
-        self.cell: int | None = None
-        self.step: Step | None = None
-        self.index = 0  # Among the step's results.
-        self.weak = False  # It came from a Python number, and takes the type of its context.
-        self.readers: set[weakref.ref[Step]] = set()
+
+    @functools.cached_property
+    def readers(self) -> set[weakref.ref[Step]]:
+        return set()
 
     @property
     def size(self) -> int:
@@ -61,6 +56,9 @@ class Node:
 
 def number(type_: int, value: _types.Number) -> Node:
     node = Node(type_, ())
+    if isinstance(value, Traced):
+        scalar: Node = value.as_scalar(type_, node)
+        return scalar
     node.cell = _types.cell(type_, value)
     return node
 
@@ -97,6 +95,14 @@ class Step:
         self.inputs = tuple(inputs)
         for node in inputs:
             node.readers.add(weakref.ref(self, node.readers.discard))
+
+
+class Redo(NamedTuple):
+    """How to compute a node again if its job fails, and whether that can be its own fault."""
+
+    step: Step
+    wanted: bool  # It was asked for, and not merely stored on the way to another.
+    alone: bool  # Nothing else was asked of the job.
 
 
 class Scope:

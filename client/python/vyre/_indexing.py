@@ -13,13 +13,14 @@ import numpy as np
 
 from . import _graph, _transfer, _types
 from ._c import lib
-from ._calls import Shape, c_array
+from ._calls import Shape, c_array, labelled
 from ._errors import BadIndexError, Error
 from ._evaluate import bound_depth, evaluate
 from ._graph import Node
-from ._registry import Operand, convert, kind_of, op
+from ._numbers import Traced
+from ._registry import Operand, kind_of, op
 
-# One entry of a key, once host arrays are checked and masks have become positions.
+# One entry of a key, once masks have become positions. A node is as `checked` gives it.
 _Entry = int | slice | Node | EllipsisType | None
 
 
@@ -34,13 +35,31 @@ def _in_range(index: Any, axis: int, length: int) -> Any:
     ):
         if not -length <= extreme < length and np.size(index):
             cause = f"index {extreme} is out of range for axis {axis}, of length {length}"
-            raise _refuse(cause, f"Give an index from {-length} to {length - 1}.")
+            raise BadIndexError("E_INDEX", cause, f"Give an index from {-length} to {length - 1}.")
     return index + (index < 0) * length
+
+
+def _emit_check(builder: int, values: list[int], length: int, name: str) -> list[int]:
+    with labelled(builder, name):
+        return [lib.vyre_check_index(builder, values[0], length, True)]
+
+
+def checked(index: Node, shape: Shape, axis: int, name: str) -> Node:
+    """In i32, counted from the start. One out of range becomes the axis's length, and fails the job
+    with an error that starts with `name`."""
+    action = (_emit_check, shape[axis], f"{name} on axis {axis}")
+    return bound_depth(_graph.defer(action, [index]))[0]
 
 
 def _from_user(entry: Any) -> Any:
     if entry is None or entry is ... or isinstance(entry, slice):
         return entry
+    if (
+        type(entry) is Traced
+        and isinstance(entry, int | np.integer)
+        and entry.__class__ is not bool
+    ):
+        return _graph.number(_types.I64, entry)
     if not isinstance(entry, Node):
         entry = np.asarray(entry, None if np.size(entry) else getattr(entry, "dtype", np.int64))
         if entry.dtype.kind in "iu":
@@ -69,7 +88,7 @@ def _positions(index: Any) -> Node:
     return _transfer.to_device(_types.I32, index.shape, np.ascontiguousarray(index, np.int32))
 
 
-def _normalize(key: Sequence[Any], shape: Shape) -> list[_Entry]:
+def _normalize(key: Sequence[Any], shape: Shape, name: str) -> list[_Entry]:
     """An entry for each axis and each None. An ellipsis that stands for no axis stays."""
     entries = [_from_user(entry) for entry in key]
     spare = len(shape) - sum(map(_rank, entries))
@@ -90,6 +109,8 @@ def _normalize(key: Sequence[Any], shape: Shape) -> list[_Entry]:
             result += map(_positions, entry.nonzero())
         elif isinstance(entry, np.ndarray):
             result.append(_positions(_in_range(entry, axis, shape[axis])))
+        elif isinstance(entry, Node):
+            result.append(checked(entry, shape, axis, name))
         else:
             result.append(_in_range(entry, axis, shape[axis]) if isinstance(entry, int) else entry)
         axis += _rank(entry)
@@ -123,21 +144,15 @@ def _slice(x: Node, ranges: Sequence[range]) -> Node:
     return op("slice", x, start=start, stop=stop, step=step)
 
 
-def _wrapped(index: Node, length: int) -> Node:
-    index = convert(index, _types.I32 if index.type < _types.U32 else _types.I64)
-    return op("where", op("lt", index, 0), op("add", index, length), index)
-
-
-def _flat_index(indices: Sequence[Node], lengths: Sequence[int]) -> Node:
-    """One index into merged axes, which is out of range if any of its parts is."""
-    if len(indices) == 1 and indices[0].type in (_types.I32, _types.U32, _types.I64):
+def flat_index(indices: Sequence[Node], lengths: Sequence[int]) -> Node:
+    """One index into merged axes, which is out of range if any of its checked parts is."""
+    if len(indices) == 1:
         return indices[0]
     flat: Operand = 0
     inside: Operand = True
     for index, length in zip(indices, lengths, strict=True):
-        part = _wrapped(index, length)
-        inside = op("and", inside, op("and", op("ge", part, 0), op("lt", part, length)))
-        flat = op("add", op("mul", flat, length), convert(part, _types.I32))
+        inside = op("and", inside, op("lt", index, length))
+        flat = op("add", op("mul", flat, length), index)
     return op("where", inside, flat, math.prod(lengths))
 
 
@@ -160,11 +175,11 @@ def _select(x: Node, entries: Sequence[_Entry]) -> Node:
     merged = x.shape[at : at + len(picked)]
     x = reshape(x, [*x.shape[:at], math.prod(merged), *x.shape[at + len(picked) :]])
     indices = [entry for entry, _ in axes if isinstance(entry, Node)]
-    return op("gather", x, _flat_index(indices, merged), axis=at)
+    return op("gather", x, flat_index(indices, merged), axis=at)
 
 
-def get(x: Node, key: Sequence[Any]) -> Node:
-    result = _select(x, _normalize(key, x.shape))
+def get(x: Node, key: Sequence[Any], name: str = "indexing") -> Node:
+    result = _select(x, _normalize(key, x.shape, name))
     return _graph.alias(x) if result is x else result
 
 
@@ -185,10 +200,9 @@ def _update_block(x: Node, entries: Sequence[_Entry], value: Node) -> Node:
     """Where the key picks one block, whose start may be computed."""
     starts, counts = [], []
     for entry, kept in zip(filter(_rank, entries), _ranges(entries, x.shape), strict=True):
-        computed = isinstance(entry, Node)
-        start = _wrapped(entry, len(kept)) if isinstance(entry, Node) else kept.start if kept else 0
-        starts.append(start if isinstance(start, Node) else _graph.number(_types.I32, start))
-        counts.append(1 if computed else len(kept))
+        first = kept.start if kept else 0
+        starts.append(entry if isinstance(entry, Node) else _graph.number(_types.I32, first))
+        counts.append(1 if isinstance(entry, Node) else len(kept))
     block = reshape(value, counts)
     if block.shape == x.shape and not any(isinstance(entry, Node) for entry in entries):
         return block
@@ -227,7 +241,7 @@ def _is_block(entry: _Entry) -> bool:
     return not (isinstance(entry, Node) and entry.shape)
 
 
-def updated(x: Node, key: Sequence[Any], value: Node) -> Node:
+def updated(x: Node, key: Sequence[Any], value: Node, name: str = "assignment") -> Node:
     """What x holds after `x[key] = value`."""
     mask = key[0] if len(key) == 1 and isinstance(key[0], Node) else None
     if mask and mask.type == _types.BOOL and value.size == 1:
@@ -237,7 +251,7 @@ def updated(x: Node, key: Sequence[Any], value: Node) -> Node:
         mask = reshape(mask, mask.shape + (1,) * (len(x.shape) - len(mask.shape)))
         return op("where", mask, reshape(value, ()), x)
 
-    entries = _normalize(key, x.shape)
+    entries = _normalize(key, x.shape, name)
     if all(map(_is_block, entries)):
         return _update_block(x, entries, spread(value, _select(x, entries).shape))
     return _update_elements(x, entries, value)

@@ -13,6 +13,7 @@ from ._c import lib
 from ._calls import Handle, c_array, create, create_text, each
 from ._client import Client, Owned, Region
 from ._errors import from_c
+from ._jobs import Job
 
 _MOST_PROGRAMS = 256  # For each connection.
 _MOST_RECORDINGS = 16  # For each program.
@@ -43,10 +44,10 @@ class Binding:
 
     __slots__ = (
         "__weakref__",
+        "_add_job",
         "_after",
         "_error",
         "_job",
-        "_jobs",
         "_pointer",
         "_watches",
         "recording",
@@ -60,16 +61,19 @@ class Binding:
         pointer = create(lib.vyre_record, client.pointer, ctypes.byref(task), 1)
         self.recording = Owned(client, pointer, lib.vyre_recording_destroy)
         # Made once, since that would take a good part of a replay's time.
-        self._job, self._error, self._jobs = ctypes.c_uint64(), _c.Error(), client.jobs
+        self._job, self._error = ctypes.c_uint64(), _c.Error()
+        self._add_job = client.jobs.unfinished.append
         self._pointer = ctypes.c_void_p.from_param(pointer)
         results = ctypes.byref(self._job), ctypes.byref(self._error)
         self._after = ctypes.c_size_t.from_param(slot_count), *results
 
-    def replay(self, cells: bytes) -> int:
+    def replay(self, cells: bytes) -> Job:
         count, job_out, error_out = self._after
         if _replay(self._pointer, cells, count, None, job_out, error_out):
             raise from_c(self._error)
-        self._jobs.append(job := self._job.value)
+        job = Job()  # As Jobs.add() does, without the cost of calling it.
+        job.number = self._job.value
+        self._add_job(job)
         return job
 
 
@@ -81,17 +85,23 @@ class Launcher:
     """
 
     def __init__(self, client: Client, program: Handle, fixed_at: int = 0) -> None:
-        self.client = client
-        module = create(lib.vyre_module_load, client.pointer, program.pointer)
-        self._module = Owned(client, module, lib.vyre_module_destroy)
+        self.client, self._program = client, program
+        self._load()
         params = each(lib.vyre_program_param, program.pointer)
         self._is_scalar = [param.contents.access == _c.BY_VALUE for param in params]
-        self._failures = client.failures
+        self._failures = client.jobs.failures
         self._fixed_at = fixed_at
         self._fixed: list[Region] = []
         self._bindings: dict[tuple[int, ...], Binding] = {}
 
+    def _load(self) -> None:
+        module = create(lib.vyre_module_load, self.client.pointer, self._program.pointer)
+        self._module = Owned(self.client, module, lib.vyre_module_destroy)
+        self._first_job: Job | None = None
+
     def explain(self) -> str:
+        if not self._first_job or self._first_job.error:
+            self._load()  # The daemon may have refused it before.
         return create_text(lib.vyre_module_explain, self._module.pointer)
 
     def fix(self, regions: list[Region]) -> None:
@@ -99,20 +109,26 @@ class Launcher:
             self._fixed = regions
             self._bindings.clear()
 
-    def run(self, regions: Sequence[Region], cells: bytes) -> int:
-        return self.client.submit(self._task(regions, _c.ARG_CELL, memoryview(cells).cast("Q")))
+    def run(self, regions: Sequence[Region], cells: bytes) -> Job:
+        if self._first_job and self._first_job.error:
+            self._load()  # The daemon may have refused it for lack of room.
+        job = self.client.submit(self._task(regions, _c.ARG_CELL, memoryview(cells).cast("Q")))
+        self._first_job = self._first_job or job
+        return job
 
-    def replay(self, regions: Sequence[Region], cells: bytes) -> tuple[int, Binding | None]:
+    def replay(self, regions: Sequence[Region], cells: bytes) -> tuple[Job, Binding | None]:
         """The job and, if that is a replay, what was replayed."""
         key = tuple(map(id, regions))
         binding = self._bindings.get(key)
         # The daemon may have refused a recording, so none outlasts a failure.
-        if binding is None or self._failures != self.client.failures:
+        if binding is None or self._failures != self.client.jobs.failures:
             self._remember(key, regions)
             return self.run(regions, cells), None
         if binding.recording is None:
             count = len(cells) // 8
             binding.record(self.client, self._task(regions, _c.ARG_SLOT, range(count)), count)
+        for region in regions:
+            region.job.is_needed = True
         return binding.replay(cells), binding
 
     def _remember(self, key: tuple[int, ...], regions: Sequence[Region]) -> None:
@@ -122,8 +138,8 @@ class Launcher:
             if launcher := this():
                 launcher._bindings.pop(key, None)
 
-        if self._failures != self.client.failures:
-            self._failures = self.client.failures
+        if self._failures != self.client.jobs.failures:
+            self._failures = self.client.jobs.failures
             self._bindings.clear()
         for oldest in list(self._bindings)[: 1 - _MOST_RECORDINGS]:
             self._bindings.pop(oldest, None)
@@ -131,6 +147,8 @@ class Launcher:
 
     def _task(self, regions: Sequence[Region], kind: int, values: Sequence[int]) -> _c.Task:
         every = [*regions[: self._fixed_at], *self._fixed, *regions[self._fixed_at :]]
+        for region in every:
+            region.job.is_needed = True
         buffers = ((_c.ARG_BUFFER, self.client.buffer_of(r), r.offset) for r in every)
         scalars = ((kind, None, value) for value in values)
         args = [next(scalars if is_scalar else buffers) for is_scalar in self._is_scalar]

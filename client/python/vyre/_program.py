@@ -59,6 +59,13 @@ def _emit_call(
     return [lib.vyre_result(builder, call, index) for index in written]
 
 
+def _needs_steps(param: _Param, x: Any) -> bool:
+    """Whether an argument is a scalar on the device, or a view that is written."""
+    if not isinstance(x, Array) or param.access == _c.IN:
+        return False
+    return param.access == _c.BY_VALUE or type(x) is not Array
+
+
 class Program:
     """A kernel, block or tensor program in the text form. Call it on arrays and numbers.
 
@@ -109,7 +116,7 @@ class Program:
                     return result
                 program, values = self._bind(args, kwargs)
                 pairs = zip(self._params, values, strict=True)
-                if not any(p.access == _c.BY_VALUE and isinstance(x, Array) for p, x in pairs):
+                if not any(_needs_steps(p, x) for p, x in pairs):
                     self._run(program, values, [*args, *kwargs.values()])
                     return one_or_many(self._having(values, _c.OUT))
         program, values = self._bind(args, kwargs)
@@ -174,8 +181,11 @@ class Program:
     def _run(self, program: Handle, values: list[Any], given: list[Any]) -> None:
         """Starts the program as it is, and fills in the `out` buffers that were not given."""
         client = current()
-        client.check(_evaluate.evaluate([x._node for x in values if isinstance(x, Array)]))
-        regions, scalars = [], []
+        nodes = {i: x._node for i, x in enumerate(values) if isinstance(x, Array)}
+        _evaluate.evaluate_inputs(list(nodes.values()))
+        updated = [x for x in self._having(values, _c.OUT, _c.INOUT) if x is not None]
+        state = [_evaluate.claim(x._node) for x in updated]
+        scalars, made = [], []
         for i, (param, x) in enumerate(zip(self._params, values, strict=True)):
             if param.access == _c.BY_VALUE:
                 scalars.append(
@@ -183,16 +193,17 @@ class Program:
                 )
             elif x is None:
                 entry = _entry(program, i)
-                regions.append(client.allocate(entry.size))
-                values[i] = Array(Node(param.type, shape_from_c(entry.shape.contents), regions[-1]))
-            else:
-                regions.append(
-                    x._node.region if param.access == _c.IN else _evaluate.claim(x._node)
-                )
+                made.append(client.allocate(entry.size))
+                nodes[i] = Node(param.type, shape_from_c(entry.shape.contents), made[-1])
+                values[i] = Array(nodes[i])
+        # Making room may have shown that an input failed.
+        regions = _evaluate.evaluate([nodes[i] for i in sorted(nodes)])
         cells = struct.pack(f"{len(scalars)}Q", *scalars)
         job, binding = self._launcher(program).replay(regions, cells)
-        written = self._having(values, _c.OUT, _c.INOUT)
-        for x in written:
+        job.is_needed = bool(state) or len(made) > 1
+        for region in made:
+            region.origin = region.job = job
+        for x in updated:
             x._node.region.job = job
 
         # Only a call that was given every buffer can have been a replay.
@@ -200,11 +211,11 @@ class Program:
             places = {id(x): i for i, x in enumerate(x for x in given if isinstance(x, Array))}
             outs = [places[id(x)] for x in self._having(values, _c.OUT)]
 
-            def assemble(arrays: list[Array], _: object) -> Any:
+            def assemble(arrays: list[Array], *_: object) -> Any:
                 return one_or_many([arrays[i] for i in outs])
 
-            updated = [places[id(x)] for x in written]
-            self._shortcuts.remember(Shortcut(binding, lambda *_: cells, updated, assemble))
+            written = [places[id(x)] for x in updated]
+            self._shortcuts.remember(Shortcut(binding, lambda _: cells, written, assemble))
 
     def _defer(self, program: Handle, values: list[Any]) -> None:
         """The same, as a step of a larger program."""

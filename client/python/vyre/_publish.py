@@ -1,10 +1,10 @@
-"""Shares arrays between processes, as one read-only copy on the device."""
+"""Publications: named sets of arrays that other processes read, as one copy on the device."""
 
 from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _c, _evaluate, _graph
 from ._array import Array, array
@@ -17,12 +17,61 @@ from ._graph import Node
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+# The values, and the digest that their publisher gave, or "".
+Contents = tuple[dict[str, Node], str]
+
+
+class Options(NamedTuple):
+    mode: int
+    group: int
+    replace: bool
+    version: str = ""
+    digest: str = ""
+
+
+def check_mode(mode: int) -> None:
+    if not 0 <= mode <= 0o777:
+        raise Error("E_ARGUMENT", f"{mode} is not a mode", "Give one in octal, such as 0o640.")
+
 
 def _own_node(x: Array | ArrayLike) -> Node:
     """What is published already is copied, since a buffer belongs to one publication."""
     if not isinstance(x, Array):
         return array(x)._node
     return x._node if not x._node.region or x._node.region.writable else _graph.alias(x._node)
+
+
+def stored_nodes(arrays: Mapping[str, Array | ArrayLike]) -> dict[str, Node]:
+    """The arrays' values, computed, in regions that can be published."""
+    if not isinstance(arrays, Mapping):
+        cause = f"the arrays to share are given as a {type(arrays).__name__}"
+        raise Error("E_ARGUMENT", cause, "Give a dict from names to arrays.")
+    nodes = [_own_node(x) for x in arrays.values()]
+    _evaluate.evaluate(nodes)
+    for node in nodes:
+        _evaluate.wait(node)
+    found = zip(arrays, nodes, _evaluate.evaluate(nodes), strict=True)
+    return {key: Node(node.type, node.shape, region) for key, node, region in found}
+
+
+def freeze(nodes: Mapping[str, Node]) -> None:
+    for node in nodes.values():
+        assert node.region
+        node.region.writable = False
+    _graph.clock.tick()  # Traced functions that update one of them must notice.
+
+
+def publish_nodes(name: str, nodes: Mapping[str, Node], how: Options) -> None:
+    client, tensors = current(), []
+    for key, node in nodes.items():
+        assert node.region
+        place = client.buffer_of(node.region), node.region.offset
+        tensors.append(_c.Tensor(c_text(key), node.type, c_shape(node.shape), *place))
+    table = c_array(_c.Tensor, tensors)
+    params = _c.PublishParams(c_text(name), table, len(table), how.mode, how.replace, how.group)
+    params.version, params.digest = how.version.encode(), how.digest.encode()
+    call(lib.vyre_publish, client.pointer, ctypes.byref(params))
+    freeze(nodes)
 
 
 def publish(
@@ -39,59 +88,53 @@ def publish(
     file's says who may read it; `group` is the id of one of the caller's groups, by default its
     primary one. Those who have attached what is replaced keep it.
     """
-    if not 0 <= mode <= 0o777:
-        raise Error("E_ARGUMENT", f"{mode} is not a mode", "Give one in octal, such as 0o640.")
-    client = current()
-    nodes = [_own_node(x) for x in arrays.values()]
-    regions = _evaluate.evaluate(nodes)
-    tensors = []
-    for key, node, region in zip(arrays, nodes, regions, strict=True):
-        place = client.buffer_of(region), region.offset
-        tensors.append(_c.Tensor(c_text(key), node.type, c_shape(node.shape), *place))
-        client.wait(0 if region.is_state else region.job)
-    table = c_array(_c.Tensor, tensors)
-    params = _c.PublishParams(c_text(name), table, len(table), mode, replace, group)
-    call(lib.vyre_publish, client.pointer, ctypes.byref(params))
-    for region in regions:
-        region.writable = False
-    _graph.clock.tick()  # Traced functions that update one of them must notice.
+    check_mode(mode)
+    publish_nodes(name, stored_nodes(arrays), Options(mode, group, replace))
 
 
-def _attach_or_claim(client: Client, name: bytes) -> int:
-    found = ctypes.c_void_p()
-    out = ctypes.byref(found)
-    client.patiently(lambda ms, e: lib.vyre_attach_or_claim(client.pointer, name, ms, out, e))
-    return found.value or 0
-
-
-def attach(
-    name: str,
-    or_publish: Callable[[], Mapping[str, Array | ArrayLike]] | None = None,
-    *,
-    mode: int = 0o600,
-    group: int = 0,
-) -> dict[str, Array]:
-    """The read-only arrays published as `name`, or as "USER:NAME" by another user.
-
-    If there are none, and `or_publish` is given, it is called and its arrays are published with
-    `mode` and `group`. Of the processes that ask at once, one does that and the others wait.
-    """
-    client, text = current(), c_text(name)
-    pointer = _attach_or_claim(client, text) if or_publish else 0
-    if or_publish and not pointer:
-        try:
-            publish(name, or_publish(), mode=mode, group=group)
-        except BaseException:
-            lib.vyre_unclaim(client.pointer, text, None)
-            raise
-    pointer = pointer or create(lib.vyre_attach, client.pointer, text)
-    owner = Owned(client, pointer, lib.vyre_publication_close)
-    arrays = {}
+def _contents(client: Client, pointer: int) -> Contents:
+    owner, nodes = Owned(client, pointer, lib.vyre_publication_close), {}
     for tensor in (found.contents for found in each(lib.vyre_publication_tensor, pointer)):
         region = Region(owner, tensor.buffer, tensor.offset, writable=False)
-        node = Node(tensor.type, shape_from_c(tensor.shape), region)
-        arrays[tensor.name.decode(errors="surrogateescape")] = Array(node)
-    return arrays
+        key = tensor.name.decode(errors="surrogateescape")
+        nodes[key] = Node(tensor.type, shape_from_c(tensor.shape), region)
+    return nodes, lib.vyre_publication_digest(pointer).decode(errors="replace")
+
+
+def attach(client: Client, name: str) -> Contents:
+    return _contents(client, create(lib.vyre_attach, client.pointer, c_text(name)))
+
+
+def attach_or_claim(
+    client: Client, name: str, version: str, check_wait: Callable[[Client], None]
+) -> Contents | None:
+    """None if the caller has the claim. An empty version stands for any.
+
+    `check_wait` is called now and then while another has the claim, and may raise to end the wait.
+    """
+    found, wanted = ctypes.c_void_p(), (client.pointer, c_text(name), version.encode())
+
+    def attempt(timeout_ms: int, error: Any) -> int:
+        status: int = lib.vyre_attach_version(*wanted, timeout_ms, ctypes.byref(found), error)
+        if status == _c.E_TIMEOUT:
+            check_wait(client)
+        return status
+
+    client.patiently(attempt)
+    return _contents(client, found.value) if found.value else None
+
+
+def attach_if_there(client: Client, name: str, version: str) -> Contents | None:
+    """It does not wait for another's claim, and may leave the caller with one."""
+    found = ctypes.c_void_p()
+    wanted = client.pointer, c_text(name), version.encode()
+    lib.vyre_attach_version(*wanted, 0, ctypes.byref(found), None)
+    return _contents(client, found.value) if found.value else None
+
+
+def unclaim(client: Client, name: str) -> None:
+    """Gives up the claim, if there is one."""
+    lib.vyre_unclaim(client.pointer, c_text(name), None)
 
 
 def unpublish(name: str) -> None:

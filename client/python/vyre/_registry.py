@@ -8,6 +8,8 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from . import _c, _graph, _types
 from ._c import lib
 from ._calls import c_array, c_text, each
@@ -15,7 +17,7 @@ from ._errors import Error, from_c
 from ._evaluate import bound_depth
 from ._graph import Node
 
-Operand = Node | _types.Number
+Operand = Node | _types.Scalar
 
 # Never stored for the sake of a later job, which can read their input just as well.
 _VIEWS = frozenset(("reshape", "transpose", "broadcast", "slice"))
@@ -66,10 +68,6 @@ def _emit(
     return [value for value in outputs if value != _c.NO_VALUE] or list(outputs)
 
 
-def is_weak(operand: Operand) -> bool:
-    return not isinstance(operand, Node) or operand.weak
-
-
 def kind_of(operand: Operand) -> int:
     return (
         _types.kind(operand.type) if isinstance(operand, Node) else _types.kind_of_number(operand)
@@ -79,28 +77,21 @@ def kind_of(operand: Operand) -> int:
 def convert(operand: Operand, type_: int) -> Node:
     """A number as one of this type, which must hold it, or a node cast to it."""
     if not isinstance(operand, Node):
-        return _graph.number(type_, operand)
-    if operand.type == type_:
-        return operand
-    node = op("cast", operand, dtype=_types.name(type_))
-    node.weak = operand.weak
-    return node
+        return _graph.number(type_, operand.item() if isinstance(operand, np.generic) else operand)
+    return operand if operand.type == type_ else op("cast", operand, dtype=_types.name(type_))
 
 
 def adapt(operand: Operand, type_: int) -> Node:
-    """The same, but it leaves alone an array, and a float where an integer is needed."""
-    if isinstance(operand, Node) and not (operand.weak and kind_of(operand) <= _types.kind(type_)):
-        return operand
-    return convert(operand, type_)
+    """The same, but it leaves an array alone."""
+    return operand if isinstance(operand, Node) else convert(operand, type_)
 
 
 def _type_for(entry: _c.OpInput, operands: Sequence[Operand]) -> int:
     """The type of operands that share one: an array's if there is one, or else the natural one."""
     for operand in operands:
-        if isinstance(operand, Node) and not operand.weak:
+        if isinstance(operand, Node):
             return operand.type
-    integer = _types.I64 if any(isinstance(x, Node) for x in operands) else _types.I32
-    natural = (_types.BOOL, integer, _types.F32)[max(map(kind_of, operands))]
+    natural = (_types.BOOL, _types.I32, _types.F32)[max(map(kind_of, operands))]
     return natural if entry.types >> natural & 1 else int(entry.usual)
 
 
@@ -108,7 +99,7 @@ def _setting(entry: _c.OpAttribute, value: Any) -> Node | bytes:
     if isinstance(value, Node):
         return value
     if entry.kind == _c.ATTRIBUTE_TYPE:
-        return _types.name(_types.of(value)).encode()
+        return _types.name(_types.asked_for(value)).encode()
     if isinstance(value, str):
         return c_text(value)
     if (number := _types.as_number(value)) is not None:
@@ -142,10 +133,6 @@ def apply(name: str, operands: Sequence[Operand | None], settings: Mapping[str, 
     count = len(found.outputs) + sum(entry.inout for entry in found.inputs.values())
     action = (_emit, found.entry.name, present, tuple(table), count)
     results = _graph.defer(action, list(nodes.values()), list(nodes), is_view=name in _VIEWS)
-    arrays = [x for x in given.values() if isinstance(x, Node) and x.cell is None]
-    if arrays and all(x.weak for x in arrays) and name != "cast":
-        for node in results:
-            node.weak = not node.shape
     return bound_depth(results)
 
 

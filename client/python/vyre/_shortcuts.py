@@ -6,18 +6,22 @@ as long as no step has been made and no job has failed. That halves what Python 
 
 from __future__ import annotations
 
-import struct
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from ._array import Array
 from ._calls import Shape
 from ._client import Client, Region
 from ._graph import Node, clock
+from ._jobs import Job
 from ._launch import Binding
+from ._numbers import is_number
 
 _MOST_CALLS = 64
+_NOT_BY_IDENTITY = (Array, np.ndarray, dict, list, tuple)
 
 MISSED = object()
 
@@ -31,9 +35,9 @@ class Result:
         self.type, self.shape, self.region = type_, shape, region
         self.holder: Callable[[], Node | None] = lambda: None
 
-    def give(self, job: int) -> Array:
+    def give(self, job: Job) -> Array:
         region = self.region
-        region.job, region.is_state = job, False
+        region.origin = region.job = job
         node = Node(self.type, self.shape, region)
         self.holder = weakref.ref(node)
         return Array(node)
@@ -49,19 +53,41 @@ _NO_RESULTS = Results()
 class Shortcut:
     """What a call did. It keeps none of the memory of its arguments and results alive."""
 
-    __slots__ = ("assemble", "binding", "pack", "results", "state", "written")
+    __slots__ = (
+        "assemble",
+        "binding",
+        "captured",
+        "holds",
+        "is_needed",
+        "objects",
+        "pack",
+        "results",
+        "state",
+        "written",
+    )
 
     def __init__(
         self,
         binding: Binding,
-        pack: Callable[..., bytes],  # From the numbers among the arguments, to cells.
-        written: Sequence[int],  # Of the arrays among them.
-        assemble: Callable[[list[Array], list[Array]], Any],  # From those and the results.
-        state: Sequence[Region] = (),
-        results: Results = _NO_RESULTS,
+        pack: Callable[[list[Any]], bytes | None],  # From the numbers, if they fit, to cells.
+        written: Sequence[int],  # Of the arrays among the arguments.
+        assemble: Callable[[list[Array], list[Array], list[Array]], Any],  # As a trace's.
     ) -> None:
-        self.binding, self.results = weakref.ref(binding), weakref.ref(results)
-        self.pack, self.written, self.assemble, self.state = pack, written, assemble, state
+        self.binding = weakref.ref(binding)
+        self.pack, self.written, self.assemble = pack, written, assemble
+        self.objects: list[Any] = []  # Its key has their ids.
+        self.add_trace(None, [], (), _NO_RESULTS)
+
+    def add_trace(
+        self,
+        holds: Callable[[], bool] | None,  # Whether the values from outside are the same.
+        captured: list[Array],
+        state: Sequence[Region],
+        results: Results,
+    ) -> None:
+        self.holds, self.captured, self.state = holds, captured, state
+        self.results = weakref.ref(results)
+        self.is_needed = bool(state or self.written) or len(results) > 1
 
 
 class Shortcuts:
@@ -76,6 +102,7 @@ class Shortcuts:
         self._client: Client | None = None
         self._epoch = -1
         self.missed: tuple[Any, ...] | None = None  # The latest call, if it can be remembered.
+        self._missed_objects: list[Any] = []
 
     def clear(self) -> None:
         self._calls.clear()
@@ -85,28 +112,33 @@ class Shortcuts:
         if self.missed is not None:
             if len(self._calls) >= _MOST_CALLS:
                 self.clear()
+            shortcut.objects, self._missed_objects = self._missed_objects, []
             alive = [s for s in self._calls.get(self.missed, ()) if s.binding()]
             self._calls[self.missed] = [*alive, shortcut]
 
     def repeat(self, client: Client, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Makes the call and gives its result, or else gives MISSED."""
         self.missed = None
-        if self._epoch != (epoch := clock.now + client.failures) or self._client is not client:
+        if self._epoch != (epoch := clock.now + client.jobs.failures) or self._client is not client:
             self._epoch, self._client = epoch, client
             self.clear()
             return MISSED
         key: list[Any] = [*kwargs]
-        arrays, numbers = [], []
+        arrays, numbers, objects = [], [], []
         for x in (*args, *kwargs.values()) if kwargs else args:
             kind = type(x)
             if kind is Array and (region := x._node.region) and region.client is client:
+                region.job.is_needed = True
                 key.append(region.serial)
                 arrays.append(x)
-            elif kind is float or kind is int:
+            elif kind is float or kind is int or is_number(x):
                 key.append(repr(x).encode() if self._by_value else kind)
                 numbers.append(x)
-            else:
+            elif self._by_value or isinstance(x, _NOT_BY_IDENTITY):
                 return MISSED
+            else:
+                key.append(-id(x))
+                objects.append(x)
 
         for shortcut in self._calls.get(call := tuple(key), ()):
             binding, results = shortcut.binding(), shortcut.results()
@@ -116,17 +148,20 @@ class Shortcuts:
                 if result.holder() is not None:
                     break
             else:
-                try:
-                    job = binding.replay(shortcut.pack(*numbers))
-                except (OverflowError, struct.error):  # The long way says which number, and why.
-                    return MISSED
-                for region in shortcut.state:
-                    region.job = job
-                for i in shortcut.written:
-                    arrays[i]._node.region.job = job
+                if shortcut.holds and not shortcut.holds():
+                    continue
+                if (cells := shortcut.pack(numbers)) is None:
+                    continue
+                job = binding.replay(cells)
+                if shortcut.is_needed:
+                    job.is_needed = True
+                    for region in shortcut.state:
+                        region.job = job
+                    for i in shortcut.written:
+                        arrays[i]._node.region.job = job
                 outputs = []
                 for result in results:
                     outputs.append(result.give(job))
-                return shortcut.assemble(arrays, outputs)
-        self.missed = call
+                return shortcut.assemble(arrays, shortcut.captured, outputs)
+        self.missed, self._missed_objects = call, objects
         return MISSED

@@ -1,37 +1,56 @@
-"""Turns one call of a Python function into a program, and runs that on other arguments."""
+"""Turns one call of a Python function into a program, and says what that program depends on."""
 
 from __future__ import annotations
 
-import dataclasses
+import gc
 import re
-import struct
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _c, _evaluate, _graph, _transfer, _tree, _types
+from . import _c, _evaluate, _graph, _results, _tree, _types
 from ._array import Array, node_of
-from ._client import Client, Region
+from ._calls import Handle, Shape
 from ._errors import Error
-from ._graph import Input, Node, Scope, clock
-from ._launch import Launcher
-from ._shortcuts import Result, Results, Shortcut, Shortcuts
-
-# Results are written over those of an earlier call that nobody holds any longer, so that a loop
-# binds the same few regions again and again, and each choice of them is recorded.
-_MOST_RESULT_SETS = 4
+from ._graph import Input, Node, Scope
+from ._numbers import Arithmetic, Tape, Traced
+from ._outside import Outside
+from ._places import Places
+from ._traced_views import Remake, laid_out, layout_of, remakes
 
 
-@dataclasses.dataclass(frozen=True)
-class _Slot:
-    """In what a function returns, stands for the array with this number."""
+class Call(NamedTuple):
+    """The arguments of a call, sorted by how they enter a trace."""
 
-    number: int
+    arrays: list[Any]  # On the device or in NumPy.
+    numbers: list[Any]
+    objects: list[Any]  # Any others that have an inside, such as a method's `self`.
+    # Gives the positional and named arguments, with other arrays and numbers.
+    rebuild: Callable[[Sequence[Any], Sequence[Any]], tuple[Any, Any]]
+
+
+class Trace(NamedTuple):
+    """The program's buffers are the arrays among the arguments, the captured arrays, the constants
+    and the outputs."""
+
+    program: Handle
+    written: list[int]  # Among the arguments' arrays.
+    captured: list[Array]
+    captured_written: list[int]
+    constants: list[Node]
+    outputs: list[tuple[int, Shape, int]]  # Each one's type, shape and bytes.
+    arithmetic: Arithmetic
+    outside: Places
+    # Gives the result from the arguments' arrays, the captured ones and the outputs.
+    assemble: Callable[[list[Array], list[Array], list[Array]], Any]
+    why_once: str  # If it is right only for the call that was traced, what the function does.
+    is_volatile: bool  # Tracing may have changed something that cannot be seen.
 
 
 class _Variable(NamedTuple):
-    """An array or number from outside the function, and what stands for it inside."""
+    """An array from outside the function, and what stands for it inside."""
 
     source: Any
     initial: Node
@@ -39,187 +58,175 @@ class _Variable(NamedTuple):
 
     @property
     def is_written(self) -> bool:
-        return self.proxy._node is not self.initial and not self.initial.weak
+        return self.proxy._node is not self.initial
 
 
 def _stand_in(source: Any) -> _Variable:
-    if isinstance(source, Array):
-        node = Node(source._node.type, source.shape)
-    elif isinstance(source, np.ndarray):
-        node = Node(_types.of(source.dtype), source.shape)
-    else:
-        node = Node(_types.F32 if isinstance(source, float) else _types.I64, ())
-        node.weak = True
-    return _Variable(source, node, Array(node))
+    type_ = source._node.type if isinstance(source, Array) else _types.of(source.dtype)
+    return _Variable(source, node := Node(type_, source.shape), Array(node))
 
 
-def _input(node: Node, written: set[Node]) -> Input:
-    if node.weak or node.cell is not None:
-        return Input(_c.BY_VALUE, node.type, (), node.cell)
-    return Input(_c.INOUT if node in written else _c.IN, node.type, node.shape)
+class _Slots:
+    """Numbers the arrays and numbers that a function returns."""
 
+    def __init__(self, tape: Tape) -> None:
+        self.tape = tape
+        self.arrays: dict[int, tuple[int, Array]] = {}  # Each one's slot, by its id.
+        self.places: list[tuple[int, int]] = []  # Each number's slot and its place on the tape.
+        self.views: dict[int, Remake] = {}  # By slot.
 
-class Trace:
-    """A function's program for one choice of types and shapes. Callers hold the client's lock.
-
-    `call` calls the function with stand-ins for `arrays` and for `numbers`.
-    """
-
-    def __init__(
-        self,
-        client: Client,
-        name: str,
-        call: Callable[[list[Array], list[Array]], Any],
-        arrays: Sequence[Any],
-        numbers: Sequence[Any],
-    ) -> None:
-        proxies: dict[int, Any] = {}
-        try:
-            with Scope(proxies).entered():
-                given, scalars = list(map(_stand_in, arrays)), list(map(_stand_in, numbers))
-                result = call([v.proxy for v in given], [v.proxy for v in scalars])
-                for x in _tree.leaves(result):
-                    if isinstance(x, Array):
-                        node_of(x)  # Captures one that is returned untouched.
-            captured = [_Variable(*entry) for entry in proxies.values()]
-        finally:
-            proxies.clear()
-
-        variables = given + captured
-        written = [v for v in variables if v.is_written]
-        if any(isinstance(v.source, np.ndarray) for v in written):
-            cause = f"{name} updates a NumPy array in place, but is given only a copy of it"
-            raise Error("E_ARGUMENT", cause, "Pass an array made with vyre.array.")
-        outputs = self._place_results(result, given, captured)
-        results = [v.proxy._node for v in written] + outputs
-        first = [v.initial for v in variables + scalars]
-        recipe, leaves = _graph.linearize(_graph.steps_behind(results), results, first)
-        constants = [node for node in leaves[len(first) :] if node.cell is None]
-        if not all(node.region for node in constants):
-            raise _evaluate.no_value()
-        updated = {v.initial for v in written}
-        label = re.sub(r"\W", "_", name, flags=re.ASCII)[:64]
-        program = _graph.build(label, recipe, [_input(node, updated) for node in leaves])
-
-        self.launcher = Launcher(client, program, fixed_at=len(given))
-        self._cells = struct.Struct(
-            "=" + "".join("f4x" if type(x) is float else "q" for x in numbers)
-        )
-        self._written = [i for i, v in enumerate(given) if v.is_written]
-        self._captured: list[Array] = [v.source for v in captured]
-        self._captured_written: list[Array] = [v.source for v in captured if v.is_written]
-        self._constants = [node.region for node in constants if node.region]
-        self._outputs = [(node.type, node.shape, node.nbytes) for node in outputs]
-        self._checked_at = -1
-        self._fixed: set[Region] = set()
-        self._state: list[Region] = []
-        self._uploads: dict[int, Region] = {}
-        self._result_sets: list[Results] = []
-        self.bytes_per_call = sum(node.nbytes for node in outputs) + sum(
-            v.initial.nbytes for v in given if isinstance(v.source, np.ndarray)
-        )
-
-    def _place_results(
-        self, result: Any, given: list[_Variable], captured: list[_Variable]
-    ) -> list[Node]:
-        """Numbers the returned arrays after the arguments and the captured ones, which are
-        returned as themselves, and gives the nodes of the rest."""
-        slots = {id(v.proxy): i for i, v in enumerate(given) if isinstance(v.source, Array)}
-        slots |= {id(v.source): i for i, v in enumerate(captured, len(given))}
-        outputs: list[Node] = []
-
-        def slot(x: Any) -> Any:
-            if not isinstance(x, Array):
-                return x
-            if id(x) not in slots:
-                slots[id(x)] = len(given) + len(captured) + len(outputs)
-                outputs.append(x._node)
-            return _Slot(slots[id(x)])
-
-        self._result = _tree.map_leaves(slot, result)
-        self._returns_one_output = isinstance(result, Array) and bool(outputs)
-        return outputs
-
-    def release(self) -> None:
-        """Frees the memory that is only kept for the next call."""
-        self._result_sets.clear()
-        self._uploads.clear()
-
-    def __call__(self, arrays: list[Any], numbers: list[Any], shortcuts: Shortcuts) -> Any:
-        try:
-            cells = self._cells.pack(*numbers)
-        except (OverflowError, struct.error):
-            types = (_types.F32 if type(x) is float else _types.I64 for x in numbers)
-            cells = struct.pack(f"{len(numbers)}Q", *map(_types.cell, types, numbers))
-        regions: list[Any] = [x._node.region if type(x) is Array else None for x in arrays]
-        if None in regions:
-            self._store_arguments(arrays, regions)
-        # No captured array can have changed, or gained a reader, unless some step was made.
-        client = self.launcher.client
-        if self._checked_at != (now := clock.now + client.failures):
-            self._bind_captured()
-            self._checked_at = now
-        if client.failures:
-            client.check(regions)
-        if self._written or self._state:
-            self._claim_arguments(arrays, regions)
-
-        results = self._free_results()
-        job, binding = self.launcher.replay(regions + [r.region for r in results], cells)
-        for region in self._state + [regions[i] for i in self._written]:
-            region.job = job
-        if binding and shortcuts.missed is not None:
-            did = self._cells.pack, self._written, self._assemble, self._state, results
-            shortcuts.remember(Shortcut(binding, *did))
-        return self._assemble(arrays, [result.give(job) for result in results])
-
-    def _assemble(self, arrays: list[Array], outputs: list[Array]) -> Any:
-        """What the function returns."""
-        if self._returns_one_output:
-            return outputs[0]
-        if self._result is None:
+    def of(self, x: Any) -> int | None:
+        slot = len(self.arrays) + len(self.places)
+        if type(x) is Traced:
+            self.places.append((slot, x.place_on(self.tape)))
+            return slot
+        if not isinstance(x, Array):
             return None
-        every = arrays + self._captured + outputs
-        return _tree.map_leaves(lambda x: every[x.number] if type(x) is _Slot else x, self._result)
+        node_of(x)  # Captures one that is returned untouched.
+        return self.arrays.setdefault(id(x), (slot, x))[0]
 
-    def _store_arguments(self, arrays: list[Any], regions: list[Any]) -> None:
-        _evaluate.evaluate([x._node for x in arrays if type(x) is Array])
-        for i, x in enumerate(arrays):
-            if type(x) is Array:
-                regions[i] = x._node.region
-                continue
-            host = _types.host_data(x)
-            if i not in self._uploads:
-                self._uploads[i] = self.launcher.client.allocate(host.nbytes)
-            regions[i] = self._uploads[i]
-            _transfer.upload(regions[i], host)
+    def sort(
+        self, given: list[_Variable], captured: list[_Variable]
+    ) -> tuple[list[int], list[Node]]:
+        """Where each slot's value is among the arguments, captured arrays, outputs and numbers,
+        and the outputs. The first two are returned as themselves."""
+        known = {id(v.proxy): i for i, v in enumerate(given) if isinstance(v.source, Array)}
+        known |= {id(v.source): i for i, v in enumerate(captured, len(given))}
+        self.views = remakes([x for _, x in self.arrays.values()], known, self.of)
+        order, outputs = {}, list[Node]()
+        for key, (slot, x) in self.arrays.items():
+            order[slot] = known.get(key, len(given) + len(captured) + len(outputs))
+            if key not in known:
+                outputs.append(node_of(x))
+        for i, (slot, _) in enumerate(self.places, len(given) + len(captured) + len(outputs)):
+            order[slot] = i
+        return [order[slot] for slot in range(len(order))], outputs
 
-    def _bind_captured(self) -> None:
-        regions = _evaluate.evaluate([x._node for x in self._captured]) + self._constants
-        self.launcher.client.check(regions)
-        self._state = [_evaluate.claim(x._node) for x in self._captured_written]
-        self.launcher.fix(regions)
-        self._fixed = set(regions)
 
-    def _claim_arguments(self, arrays: list[Any], regions: list[Any]) -> None:
-        if len(set(regions)) < len(regions) or not self._fixed.isdisjoint(regions):
-            for region in self._state + [regions[i] for i in self._written]:
-                if regions.count(region) + (region in self._fixed) > 1:
-                    cause = "an array that a traced function updates reaches it in two ways"
-                    raise Error("E_ARGUMENT", cause, "Pass it once, or pass a copy() of it.")
-        for i in self._written:
-            if arrays[i]._node.readers or not (regions[i].is_state and regions[i].writable):
-                _evaluate.claim(arrays[i]._node)
+def _assembler(
+    rebuild: _results.Rebuild, order: list[int], numbers: list[Any], views: dict[int, Remake]
+) -> Any:
+    def assemble(arrays: list[Array], captured: list[Array], outputs: list[Array]) -> Any:
+        every = arrays + captured + outputs + numbers
+        values = [every[i] for i in order]
+        for slot, remake in views.items():
+            values[slot] = remake(values, values[slot])
+        return rebuild(values)
 
-    def _free_results(self) -> Results:
-        for results in self._result_sets:
-            for result in results:
-                if result.holder() is not None or not result.region.writable:
-                    break
-            else:
-                return results
-        allocate = self.launcher.client.allocate
-        results = Results(Result(t, shape, allocate(size)) for t, shape, size in self._outputs)
-        self._result_sets.append(results)
-        del self._result_sets[:-_MOST_RESULT_SETS]
-        return results
+    return assemble
+
+
+def _only_output(_arrays: list[Array], _captured: list[Array], outputs: list[Array]) -> Array:
+    return outputs[0]
+
+
+def _refuse_rebinding(name: str, what: str) -> Error:
+    cause = f"{name} keeps a traced value in {what}, which later calls would not do again"
+    fix = (
+        "Make state before the first call, and update it in place, with x[...] = value or "
+        "x -= step; or return the value."
+    )
+    return Error("E_ARGUMENT", cause, fix)
+
+
+def _call(name: str, function: Callable[..., Any], arguments: Any, outside: Outside) -> Any:
+    before = list(_tree.parts(arguments))
+    with outside.watching():
+        result = function(*arguments[0], **arguments[1])
+    after = list(_tree.parts(arguments))
+    if list(map(id, before)) != list(map(id, after)):
+        cause = f"{name} changes a list or a dict among its arguments, but is given only a copy"
+        fix = (
+            'Update its arrays in place, with p["w"][...] = value or p["w"] -= step, or return it.'
+        )
+        raise Error("E_ARGUMENT", cause, fix)
+    return result
+
+
+def _record(
+    name: str, function: Callable[..., Any], call: Call, outside: Outside, stand_ins: list[Any]
+) -> Trace:
+    """Adds to `stand_ins` a weak reference to each thing that has no meaning after the trace."""
+    proxies: dict[int, Any] = {}
+    tape = Tape(call.numbers)
+    slots = _Slots(tape)
+    try:
+        with Scope(proxies).entered(), tape.recording() as numbers:
+            given = list(map(_stand_in, call.arrays))
+            # An array that is given twice is still one array to the function.
+            inside = {id(v.source): laid_out(v.proxy, layout_of(v.source)) for v in given}
+            arguments = call.rebuild([inside[id(x)] for x in call.arrays], numbers)
+            result = _call(name, function, arguments, outside)
+            rebuild = _results.template(result, slots.of, outside.pin)
+            captured = [_Variable(*entry) for entry in proxies.values()]
+            order, outputs = slots.sort(given, captured)
+    finally:
+        proxies.clear()
+
+    variables = given + captured
+    written = [v for v in variables if v.is_written]
+    if any(isinstance(v.source, np.ndarray) for v in written):
+        cause = f"{name} updates a NumPy array in place, but is given only a copy of it"
+        raise Error("E_ARGUMENT", cause, "Pass an array made with vyre.array.")
+    results = [v.proxy._node for v in written] + outputs
+    first = [v.initial for v in variables]
+    recipe, leaves = _graph.linearize(_graph.steps_behind(results), results, first)
+    scalars = {node: key for key, node in tape.scalars.items()}
+    constants = [x for x in leaves[len(first) :] if x.cell is None and x not in scalars]
+    if not all(node.region for node in constants):
+        raise _evaluate.no_value()
+    stand_ins += map(weakref.ref, [tape, *first, *scalars])
+
+    updated = {v.initial for v in written}
+    inputs = [
+        Input(_c.BY_VALUE, node.type, (), node.cell)
+        if node in scalars or node.cell is not None
+        else Input(_c.INOUT if node in updated else _c.IN, node.type, node.shape)
+        for node in leaves
+    ]
+    label = re.sub(r"\W", "_", name, flags=re.ASCII)[:64]
+    used = [scalars[node] for node in leaves if node in scalars]
+    arithmetic = tape.compile(used, [place for _, place in slots.places])
+    is_plain = isinstance(result, Array) and outputs and not slots.views
+    return Trace(
+        program=_graph.build(label, recipe, inputs),
+        written=[i for i, v in enumerate(given) if v.is_written],
+        captured=[v.source for v in captured],
+        captured_written=[i for i, v in enumerate(captured) if v.is_written],
+        constants=constants,
+        outputs=[(node.type, node.shape, node.nbytes) for node in outputs],
+        arithmetic=arithmetic,
+        outside=outside.found,
+        assemble=_only_output
+        if is_plain
+        else _assembler(rebuild, order, arithmetic.kept, slots.views),
+        why_once="",
+        is_volatile=bool(outside.volatile),
+    )
+
+
+def _any_alive(refs: list[Any]) -> bool:
+    if any(ref() for ref in refs):
+        gc.collect()
+    return any(ref() for ref in refs)
+
+
+def trace(name: str, function: Callable[..., Any], call: Call) -> Trace:
+    """If it fails, whatever the function rebound is put back, since that may be a stand-in."""
+    outside, stand_ins = Outside(function, call.objects), list[Any]()
+    places = outside.found
+    try:
+        made = _record(name, function, call, outside, stand_ins)
+    except BaseException:
+        places.restore(places.changed())
+        raise
+    changed = places.changed()
+    if _any_alive(stand_ins):
+        places.restore(changed)
+        raise _refuse_rebinding(name, places.describe(changed[-1]) if changed else "Python")
+    if changed:
+        return made._replace(why_once=f"changes {places.describe(changed[-1])}")
+    if outside.volatile:
+        return made._replace(why_once=f"uses {outside.volatile}")
+    places.compile()
+    return made

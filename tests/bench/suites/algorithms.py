@@ -59,7 +59,7 @@ def _histogram(host: NumPyHost, n: int) -> Problem:
     xp, x = host.xp, host.random(Random((n,), "u32", limit=BINS))
     return Problem(
         [(x, "i32")],
-        lambda x: vyre.cast(vyre.histogram(x, bins=BINS), dtype="i64"),
+        lambda x: vyre.cast(vyre.ops.histogram(x, bins=BINS), dtype="i64"),
         lambda: xp.histc(x, BINS, 0, BINS) if x.is_cuda else xp.bincount(x),  # The faster.
         [xp.bincount(x)],
     )

@@ -46,7 +46,7 @@ def run(bench: Bench) -> Iterator[Row]:
         c.append(bench.figures("bench-call", calls, daemon=bench.daemon)["call_us"])
     ours, theirs = statistics.median(python), statistics.median(c)
     yield Row("a replayed call and its wait", ours, "us", "C", theirs)
-    yield Row("more than from C", ours - theirs, "us", target=at_most(15))
+    yield Row("more than from C", ours - theirs, "us", target=at_most(5))
 
     with tempfile.TemporaryDirectory() as folder:  # With cached bytecode, as when it is installed.
         variables = {**os.environ, "PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}

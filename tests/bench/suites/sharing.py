@@ -249,8 +249,9 @@ class Sharing:
         if os.geteuid() != 0:
             print("The case of weighted tenants needs root, to act as two users.", file=sys.stderr)
             return
+        config = "[daemon]\nsocket_mode = 0666\n[tenant heavy]\nuser = nobody\nweight = 3\n"
         with (
-            self.bench.start_daemon("[tenant heavy]\nuser = nobody\nweight = 3\n") as daemon,
+            self.bench.start_daemon(config) as daemon,
             self.through(daemon, "-u", str(pwd.getpwnam("nobody").pw_uid)).worker() as heavy,
             self.through(daemon).worker() as light,
         ):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -9,10 +10,12 @@ import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto, helper
 
+from .. import _sharing
 from .._errors import Error
-from . import _load, _operators, _place, _rewrite  # noqa: F401 (_operators fills the table)
+from . import _load, _operators, _place, _rewrite, _weights  # noqa: F401 (_operators fills the table)
 from ._graph import Graph, Host
 from ._model import Model
+from ._source import Given, Source
 from ._table import OPERATORS
 
 _PRODUCT_TYPES = {"f16": TensorProto.FLOAT16, "bf16": TensorProto.BFLOAT16}
@@ -28,52 +31,79 @@ def operators() -> list[str]:
     return sorted(filter(onnx.defs.has, {*OPERATORS, *_place.MEASURES, "Constant", "If"}))
 
 
-def _checked(model: _load.Source, device: str) -> Graph:
+def _check_device(device: str) -> None:
     if not supports_device(device):
         fix = "Leave it out: a model runs on the daemon's device."
         raise Error("E_ARGUMENT", f"the device is given as {device!r}", fix)
-    graph = _load.load(model)
+
+
+def _checked(source: Source) -> Graph:
+    graph = _load.load(source)
     _place.refuse_unsupported(graph, _place.place(graph))
     return graph
 
 
-def is_compatible(model: _load.Source, device: str = "CPU", **_options: Any) -> bool:
+def _rewritten(source: Source, products: str) -> tuple[Graph, _place.Placement]:
+    graph = _checked(source)
+    _rewrite.match_patterns(graph)
+    _rewrite.merge_products(graph)
+    if products != "f32":
+        _rewrite.narrow_products(graph, _PRODUCT_TYPES[products])
+    return graph, _place.place(graph)
+
+
+def _name_to_share(share: str | bool, model: Given) -> str:
+    if isinstance(share, str):
+        return share
+    if share is True and isinstance(model, str | os.PathLike):
+        return _sharing.name_for(model)
+    raise Error("E_ARGUMENT", f"share is {share!r}", "Give a name, or True with a model's path.")
+
+
+def is_compatible(model: Given, device: str = "CPU", **_options: Any) -> bool:
     """Whether prepare() would accept the model. It needs no daemon."""
     try:
-        _checked(model, device)
+        _check_device(device)
+        _checked(Source(model))
     except Error:
         return False
     return True
 
 
 def prepare(
-    model: _load.Source,
+    model: Given,
     device: str = "CPU",
     *,
-    share: str | None = None,
+    share: str | bool | None = None,
+    mode: int = 0o600,
+    group: int = 0,
     products: Literal["f32", "f16", "bf16"] = "f32",
     cache_size: int = 64,
 ) -> Model:
     """Checks a model, which is a ModelProto, its bytes or a path, and uploads its weights.
 
-    All that it uses and is not supported is listed in one error. With `share`, the weights are
-    published under that name, or attached if they are there already. `products` rounds the
-    operands of f32 matrix products, convolutions and attention. The plans for the latest
-    `cache_size` shapes are kept.
+    All that it uses and is not supported is listed in one error. With `share`, which is a name or
+    True, the weights are attached if the same ones are published. Otherwise they are published with
+    `mode` and `group`, in place of any others of that name. `products` rounds the operands of f32
+    matrix products, convolutions and attention. The plans for the latest `cache_size` shapes are
+    kept.
     """
     if products != "f32" and products not in _PRODUCT_TYPES:
         raise Error("E_ARGUMENT", f"products is {products!r}", "Give f32, f16 or bf16.")
-    graph = _checked(model, device)
-    _rewrite.match_patterns(graph)
-    _rewrite.merge_products(graph)
-    if products != "f32":
-        _rewrite.narrow_products(graph, _PRODUCT_TYPES[products])
-    return Model(graph, _place.place(graph), share, cache_size)
+    _check_device(device)
+    source = Source(model)
+    sharing = _weights.Sharing(_name_to_share(share, model), mode, group) if share else None
+    graph, placement = _rewritten(source, products)
+    weights = _weights.upload(
+        _weights.weights_of(graph, placement),
+        source,
+        lambda: _weights.weights_of(*_rewritten(source, products)),
+        sharing,
+    )
+    return Model(graph, placement, weights, cache_size)
 
 
-def run_model(
-    model: _load.Source, inputs: Any, device: str = "CPU", **options: Any
-) -> tuple[Host, ...]:
+def run_model(model: Given, inputs: Any, device: str = "CPU", **options: Any) -> tuple[Host, ...]:
     """Prepares a model and runs it once."""
     return prepare(model, device, **options).run(inputs)
 

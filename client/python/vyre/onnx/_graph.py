@@ -37,16 +37,19 @@ class Constant(NamedTuple):
 class Input(NamedTuple):
     name: str
     type: int
-    shape: tuple[int | str, ...]  # A length that varies is its name, or "" if it has none.
+    # A length that varies is its name, or "" if it has none. None admits any number of axes.
+    shape: tuple[int | str, ...] | None
 
 
 @dataclass
 class Graph:
     opset: int
     inputs: list[Input] = field(default_factory=list)
+    optional: dict[str, Input] = field(default_factory=dict)  # Constants, unless they are given.
     outputs: list[str] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)  # Each comes after those that it reads.
     constants: dict[str, Constant] = field(default_factory=dict)
+    narrowed: dict[str, str] = field(default_factory=dict)  # The 16-bit copy of each constant.
     types: dict[str, str] = field(default_factory=dict)  # By ONNX's names, such as "float16".
     unsupported: set[str] = field(default_factory=set)
     _names: set[str] = field(default_factory=set)
@@ -57,6 +60,10 @@ class Graph:
             wanted += "'"
         self._names.add(wanted)
         return wanted
+
+    def fixed(self, name: str) -> Constant | None:
+        """A constant that no input can replace."""
+        return None if name in self.optional else self.constants.get(name)
 
     def makers(self) -> dict[str, Node]:
         return {name: node for node in self.nodes for name in node.outputs if name}

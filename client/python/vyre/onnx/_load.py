@@ -2,113 +2,76 @@
 
 from __future__ import annotations
 
-import collections
 import math
-import os
-from collections.abc import Iterator, MutableMapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import onnx
 import onnx.inliner
-from google.protobuf.message import DecodeError
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, helper
 
-from .._errors import Error
-from ._graph import Constant, Graph, Host, Input, Node
+from . import _repair
+from ._graph import Constant, Graph, Input, Node
+from ._source import DAMAGED, Source, external_tensors, invalid, is_external
 from ._table import OPERATORS
-
-Source = ModelProto | bytes | str | os.PathLike[str]
 
 # Larger constants are kept out of the copies that ONNX's checker, inliner and inference make.
 _MOST_COPIED = 256
 _MOST_NESTED_FUNCTIONS = 16
 _UNKNOWN_DOMAIN = "vyre.unknown"
-# What the onnx package raises for a damaged model. A name that is not UTF-8 gives a TypeError.
-_INVALID = (
-    onnx.checker.ValidationError,
-    onnx.shape_inference.InferenceError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-)
 
 
-def _invalid(what: str, error: Exception) -> Error:
-    # The message quotes the model's own names.
-    reason = repr(" ".join(str(error).split()))[1:-1]
-    return Error("E_ARGUMENT", f"{what}: {reason}", "Export it again, or upgrade the onnx package.")
-
-
-def _read(source: Source) -> tuple[ModelProto, str]:
-    """The model, and the folder of its external data."""
-    if isinstance(source, ModelProto):
-        return source, ""
-    try:
-        if isinstance(source, bytes):
-            return ModelProto.FromString(source), ""
-        return ModelProto.FromString(Path(source).read_bytes()), str(Path(source).parent)
-    except OSError as error:
-        cause = f"cannot read {error.filename!r}: {error.strerror}"
-        raise Error("E_IO", cause, "Give the path of an ONNX file.") from None
-    except DecodeError as error:
-        raise _invalid("the model is not in ONNX's format", error) from None
-
-
-def _constant(tensor: TensorProto, folder: str) -> Constant:
-    def load() -> Host:
-        try:
-            return onnx.numpy_helper.to_array(tensor, folder)
-        except (*_INVALID, OSError) as error:
-            raise _invalid(f"the model's tensor {tensor.name!r} cannot be read", error) from None
-
-    return Constant(tensor.data_type, tuple(tensor.dims), load)
-
-
-def _without_weights(model: ModelProto, folder: str) -> tuple[ModelProto, dict[str, Constant]]:
+def _without_weights(model: ModelProto, source: Source) -> tuple[ModelProto, dict[str, Constant]]:
     """A copy in which the large constants have become inputs, and those constants."""
-    kept, weights = [], {}
-    inputs = {value.name: value for value in model.graph.input}
-    for tensor in model.graph.initializer:
-        if math.prod(tensor.dims) <= _MOST_COPIED and not tensor.external_data:
+    # Of two initializers with one name, onnxruntime takes the later.
+    tensors = {x.name: x for x in model.graph.initializer}
+    weights = {x.values.name: source.dense(x) for x in model.graph.sparse_initializer}
+    kept = []
+    for name, tensor in tensors.items():
+        if math.prod(tensor.dims) <= _MOST_COPIED and not is_external(tensor):
             kept.append(tensor)
-            continue
-        weights[tensor.name] = _constant(tensor, folder)
-        inputs[tensor.name] = helper.make_tensor_value_info(
-            tensor.name, tensor.data_type, tensor.dims
-        )
-    graph = GraphProto(
-        name="model",
-        node=model.graph.node,
-        input=inputs.values(),
-        initializer=kept,
-        sparse_initializer=model.graph.sparse_initializer,
-    )
+        else:
+            weights[name] = source.constant(tensor)
+    inputs = {value.name: value for value in model.graph.input if value.name not in tensors}
+    for name, weight in weights.items():
+        inputs[name] = helper.make_tensor_value_info(name, weight.type, weight.shape)
     copy = ModelProto(
-        ir_version=model.ir_version,
         opset_import=[*model.opset_import, helper.make_opsetid(_UNKNOWN_DOMAIN, 1)],
-        graph=graph,
+        graph=GraphProto(node=model.graph.node, input=inputs.values(), initializer=kept),
         functions=model.functions,
     )
     return copy, weights
 
 
-def _every_graph(graph: GraphProto) -> Iterator[GraphProto]:
-    yield graph
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.type == AttributeProto.GRAPH:
-                yield from _every_graph(attribute.g)
+def _embed_tensors(model: ModelProto, source: Source) -> None:
+    """The checker would look in the working directory for those of branches and of attributes."""
+    for tensor in external_tensors(model):
+        tensor.CopyFrom(onnx.numpy_helper.from_array(source.constant(tensor).load(), tensor.name))
+
+
+def _check(model: ModelProto) -> None:
+    """The checker demands a shape of each input, where onnxruntime takes none to mean any."""
+    tensors = [x.type.tensor_type for x in model.graph.input if x.type.HasField("tensor_type")]
+    shapeless = [tensor for tensor in tensors if not tensor.HasField("shape")]
+    for tensor in shapeless:
+        tensor.shape.SetInParent()
+    onnx.checker.check_model(model)
+    for tensor in shapeless:
+        tensor.ClearField("shape")
+
+
+def _every_graph(model: ModelProto) -> list[GraphProto]:
+    return [model.graph, *_repair.graphs_within(model.graph)]
 
 
 def _standard_nodes(model: ModelProto) -> list[NodeProto]:
-    return [node for graph in _every_graph(model.graph) for node in graph.node if not node.domain]
+    return [node for graph in _every_graph(model) for node in graph.node if not node.domain]
 
 
 def _typed(model: ModelProto) -> set[str]:
     names = {""}
-    for graph in _every_graph(model.graph):
+    for graph in _every_graph(model):
         values = (*graph.input, *graph.value_info, *graph.output)
         names.update(value.name for value in values if value.type.WhichOneof("value"))
         names.update(tensor.name for tensor in graph.initializer)
@@ -163,67 +126,68 @@ def _type_name(element: int) -> str:
     return str(TensorProto.DataType.Name(element)).lower() if known else f"number {element}"
 
 
-def _attribute(attribute: AttributeProto, folder: str) -> Any:
+def _attribute(attribute: AttributeProto, source: Source) -> Any:
     value = helper.get_attribute_value(attribute)
     if attribute.type == AttributeProto.TENSOR:
-        return _constant(value, folder).load()
+        return source.constant(value).load()
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
-def _literal(node: NodeProto, folder: str) -> Constant | None:
-    """The value of a Constant node, unless it is sparse or text."""
+def _literal(node: NodeProto, source: Source) -> Constant | None:
+    """The value of a Constant node, unless it is text."""
     if node.op_type != "Constant" or node.domain or len(node.attribute) != 1:
         return None
     (attribute,) = node.attribute
     if attribute.name == "value":
-        return _constant(attribute.t, folder)
+        return source.constant(attribute.t)
+    if attribute.name == "sparse_value":
+        return source.dense(attribute.sparse_tensor)
     types = {"value_float": TensorProto.FLOAT, "value_int": TensorProto.INT64}
     if (element := types.get(attribute.name.removesuffix("s"))) is None:
         return None
-    value = np.array(_attribute(attribute, folder), helper.tensor_dtype_to_np_dtype(element))
+    value = np.array(_attribute(attribute, source), helper.tensor_dtype_to_np_dtype(element))
     return Constant(element, value.shape, value.copy)
 
 
-def _flatten(
-    source: GraphProto, graph: Graph, outer: MutableMapping[str, str], folder: str
-) -> list[str]:
+def _flatten(body: GraphProto, graph: Graph, outer: Mapping[str, str], source: Source) -> list[str]:
     """Adds a graph's nodes, and gives its outputs. `outer` renames the values that it can see.
 
     Both branches of an If are added, and the If then only chooses between their outputs.
     """
-    names = collections.ChainMap({}, outer)
+    own = [value.name for value in (*body.input, *body.initializer)]
+    own += [sparse.values.name for sparse in body.sparse_initializer]
+    own += [name for node in body.node for name in node.output if name]
+    # The main graph comes first, and so keeps the names that the caller knows.
+    names = {**outer, **{name: graph.new_name(name) for name in dict.fromkeys(own)}, "": ""}
 
-    def define(name: str) -> str:
-        if name and name not in names:
-            names[name] = graph.new_name(name)
-        return name and names[name]
-
-    for tensor in source.initializer:
-        graph.constants[define(tensor.name)] = _constant(tensor, folder)
-    for sparse in source.sparse_initializer:
-        graph.unsupported.add(f"sparse tensor {define(sparse.values.name)!r}")
-    for node in source.node:
-        inputs, outputs = [define(name) for name in node.input], list(map(define, node.output))
-        if constant := _literal(node, folder):
+    for tensor in body.initializer:
+        graph.constants[names[tensor.name]] = source.constant(tensor)
+    for sparse in body.sparse_initializer:
+        graph.constants[names[sparse.values.name]] = source.dense(sparse)
+    for node in body.node:
+        inputs, outputs = ([names[name] for name in side] for side in (node.input, node.output))
+        if constant := _literal(node, source):
             graph.constants[outputs[0]] = constant
             continue
-        attributes = {a.name: _attribute(a, folder) for a in node.attribute}
+        attributes = {a.name: _attribute(a, source) for a in node.attribute}
         if (node.domain, node.op_type) == ("", "If"):
             branches = attributes["then_branch"], attributes["else_branch"]
-            choices = [_flatten(branch, graph, names, folder) for branch in branches]
+            choices = [_flatten(branch, graph, names, source) for branch in branches]
             for output, *pair in zip(outputs, *choices, strict=False):
                 graph.nodes.append(Node("If", inputs + pair, [output]))
             continue
         prefix = "" if node.domain in ("", _UNKNOWN_DOMAIN) else f"{node.domain}."
         graph.nodes.append(Node(prefix + node.op_type, inputs, outputs, attributes))
 
-    for value in (*source.input, *source.value_info, *source.output):
+    if missing := [value.name for value in body.output if value.name not in names]:
+        raise ValueError(f"nothing makes the output {missing[0]}")
+    for value in (*body.input, *body.value_info, *body.output):
         kind = value.type.WhichOneof("value")
         if kind and kind != "tensor_type":
-            graph.types[define(value.name)] = kind.removesuffix("_type")
+            graph.types[names[value.name]] = kind.removesuffix("_type")
         elif element := value.type.tensor_type.elem_type:
-            graph.types[define(value.name)] = _type_name(element)
-    return [define(value.name) for value in source.output]
+            graph.types[names[value.name]] = _type_name(element)
+    return [names[value.name] for value in body.output]
 
 
 def _input(value: onnx.ValueInfoProto) -> Input:
@@ -232,33 +196,33 @@ def _input(value: onnx.ValueInfoProto) -> Input:
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param
         for dim in tensor.shape.dim
     )
-    return Input(value.name, tensor.elem_type, shape)
+    return Input(value.name, tensor.elem_type, shape if tensor.HasField("shape") else None)
 
 
-def _graph(whole: ModelProto, folder: str) -> Graph:
-    versions = [entry.version for entry in whole.opset_import if entry.domain in ("", "ai.onnx")]
-    graph = Graph(opset=max(versions, default=1))
-    model, graph.constants = _without_weights(whole, folder)
+def _graph(whole: ModelProto, source: Source) -> Graph:
+    if not whole.HasField("graph") or not whole.opset_import:
+        raise ValueError("it has no graph, or names no opset")
+    model, weights = _without_weights(whole, source)
+    _repair.repair(model)
+    _embed_tensors(model, source)
+    graph = Graph(_repair.opsets(model)[""], constants=weights)
     _hide_unknown(model, graph)
-    onnx.checker.check_model(model)
+    _check(model)
     # Added only now, since the checker would demand their shapes, which follow from the rest.
     model.graph.output.extend(onnx.ValueInfoProto(name=x.name) for x in whole.graph.output)
-    model = _expanded(model, graph.opset)
-
-    # The names that the caller sees are reserved first, so that no branch takes one.
-    public = dict.fromkeys(value.name for value in (*model.graph.input, *model.graph.output))
-    graph.outputs = _flatten(model.graph, graph, {n: graph.new_name(n) for n in public}, folder)
-    graph.inputs = [_input(x) for x in model.graph.input if x.name not in graph.constants]
+    graph.outputs = _flatten(_expanded(model, graph.opset).graph, graph, {}, source)
+    for declared in {value.name: _input(value) for value in whole.graph.input}.values():
+        if declared.name not in graph.constants:
+            graph.inputs.append(declared)
+        elif whole.ir_version > 3:  # Until then, every initializer had to be listed as an input.
+            graph.optional[declared.name] = declared
     graph.types.update((name, _type_name(c.type)) for name, c in graph.constants.items())
-    defined = {*graph.makers(), *graph.constants, *(declared.name for declared in graph.inputs)}
-    if not graph.unsupported and (missing := [n for n in graph.outputs if n not in defined]):
-        raise ValueError(f"nothing makes the output {missing[0]}")
     return graph
 
 
 def load(source: Source) -> Graph:
-    whole, folder = _read(source)
+    whole = source.read()
     try:
-        return _graph(whole, folder)
-    except _INVALID as error:
-        raise _invalid("the model is not valid", error) from None
+        return _graph(whole, source)
+    except DAMAGED as error:
+        raise invalid("the model is not valid", error) from None

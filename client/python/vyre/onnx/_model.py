@@ -12,8 +12,7 @@ from onnx.backend.base import BackendRep, namedtupledict
 from .._array import Array, array
 from .._errors import Error
 from .._jit import jit
-from .._publish import attach
-from ._graph import Constant, Graph, Host, Input
+from ._graph import Graph, Host, Input
 from ._place import MOST_KNOWN_ELEMENTS, Placement
 from ._plan import Planner, Value
 
@@ -25,71 +24,73 @@ def _describe(dtype: np.dtype[Any], shape: Sequence[int | str]) -> str:
     return f"{dtype.name}{[length if length != '' else '?' for length in shape]}"
 
 
-def _device_weights(constants: Mapping[str, Constant], share: str | None) -> dict[str, Array]:
-    def upload() -> dict[str, Array]:
-        return {name: array(constant.load()) for name, constant in constants.items()}
-
-    if share is None or not constants:
-        return upload()
-    weights = attach(share, upload)
-    for name, constant in constants.items():
-        wanted = _describe(helper.tensor_dtype_to_np_dtype(constant.type), constant.shape)
-        found = _describe(x.dtype, x.shape) if (x := weights.get(name)) is not None else "missing"
-        if found != wanted:
-            cause = (
-                f"the model's {name!r} is {wanted}, but in the published {share!r} it is {found}"
-            )
-            raise Error("E_SHAPE", cause, "Share it under another name, or unpublish that one.")
-    return {name: weights[name] for name in constants}
-
-
 def _check(declared: Input, value: Value) -> None:
     dtype = helper.tensor_dtype_to_np_dtype(declared.type)
-    fits = len(value.shape) == len(declared.shape) and all(
+    shape = value.shape if declared.shape is None else declared.shape
+    fits = len(value.shape) == len(shape) and all(
         wanted == length or isinstance(wanted, str)
-        for wanted, length in zip(declared.shape, value.shape, strict=True)
+        for wanted, length in zip(shape, value.shape, strict=True)
     )
     if not fits or value.dtype != dtype:
         cause = f"input {declared.name!r} is {_describe(value.dtype, value.shape)}"
-        fix = f"Give {_describe(dtype, declared.shape)}."
+        fix = f"Give {_describe(dtype, shape)}."
         raise Error("E_TYPE" if fits else "E_SHAPE", cause, fix)
 
 
+def _as_array(declared: Input, given: Any) -> Value:
+    """Python's numbers have no width of their own, so they take the input's if it holds them."""
+    if isinstance(given, Array | np.ndarray):
+        return given
+    host = np.asarray(given)
+    if hasattr(given, "dtype") or host.dtype.kind not in "bif":
+        return host
+    dtype = helper.tensor_dtype_to_np_dtype(declared.type)
+    with np.errstate(invalid="ignore"):
+        converted = host.astype(dtype)
+    return converted if dtype.kind not in "biu" or np.array_equal(converted, host) else host
+
+
 class Model(BackendRep):
-    """What prepare() gives. `input_names` and `output_names` are in the model's order."""
+    """What prepare() gives. `input_names` and `output_names` are in the model's order.
+
+    `optional_input_names` are the inputs with initializers, which a dict of inputs may replace.
+    """
 
     __module__ = "vyre.onnx"
 
     def __init__(
-        self, graph: Graph, placement: Placement, share: str | None, cache_size: int
+        self, graph: Graph, placement: Placement, weights: dict[str, Array], cache_size: int
     ) -> None:
         self.input_names = tuple(declared.name for declared in graph.inputs)
+        self.optional_input_names = tuple(graph.optional)
         self.output_names = tuple(graph.outputs)
-        self._known = [declared for declared in graph.inputs if declared.name in placement.known]
         self._outputs = namedtupledict("Outputs", self.output_names)
 
-        constants: dict[str, Value] = {}
-        weights = {}
-        for name, constant in graph.constants.items():
-            if name in placement.known or (name in placement.on_device and constant.size <= 1):
-                constants[name] = constant.load()
-            elif name in placement.on_device:
-                weights[name] = constant
-        planner, inputs = Planner(graph, placement), graph.inputs
+        used = placement.on_device.union(placement.known)
+        narrowed = {name: copy for name, copy in graph.narrowed.items() if name in graph.optional}
+        inputs = {declared.name: declared for declared in (*graph.inputs, *graph.optional.values())}
+        self._used = {name: inputs[name] for name in inputs if name in used or name in narrowed}
+        self._known = [name for name in inputs if name in placement.known]
+        constants: dict[str, Value] = {
+            name: weights[name] if name in weights else constant.load()
+            for name, constant in graph.constants.items()
+            if name in used
+        }
+        planner = Planner(graph, placement)
 
         # It does not refer to the model, whose memory is then freed as soon as it is dropped.
         def model(data: dict[str, Any], known: tuple[tuple[str, _Frozen], ...] = ()) -> list[Array]:
-            values = constants | {
-                name: array(x) if isinstance(x, np.ndarray) else x for name, x in data.items()
-            }
+            given = {name: array(x) if isinstance(x, np.ndarray) else x for name, x in data.items()}
             for name, (dtype, shape, content) in known:
-                values[name] = np.frombuffer(content, dtype).reshape(shape)
-            for declared in inputs:
-                _check(declared, values[declared.name])
+                given[name] = np.frombuffer(content, dtype).reshape(shape)
+            values = constants | given
+            for name, value in given.items():
+                _check(inputs[name], value)
+                if (copy := narrowed.get(name, "")) in constants:
+                    values[copy] = value.astype(constants[copy].dtype)
             return [output.copy() for output in planner.plan(values)]
 
         self._traced = jit(model, static="known" if self._known else (), cache_size=cache_size)
-        constants |= _device_weights(weights, share)
 
     def _by_name(self, inputs: Any) -> dict[str, Value]:
         if not isinstance(inputs, Mapping):
@@ -98,12 +99,12 @@ class Model(BackendRep):
                 cause = f"the model has {len(self.input_names)} inputs, and is given {len(given)}"
                 raise Error("E_ARGUMENT", cause, f"Give {list(self.input_names)}.")
             inputs = dict(zip(self.input_names, given, strict=True))
-        if wrong := inputs.keys() ^ self.input_names:
+        if wrong := (inputs.keys() ^ self.input_names).difference(self.optional_input_names):
             states = (f"{n!r} is {'unknown' if n in inputs else 'missing'}" for n in wrong)
             cause = f"of the model's inputs, {' and '.join(sorted(states))}"
             raise Error("E_ARGUMENT", cause, f"Give {list(self.input_names)}.")
-        values = ((name, inputs[name]) for name in self.input_names)
-        return {name: x if isinstance(x, Array) else np.asarray(x) for name, x in values}
+        used = filter(inputs.__contains__, self._used)
+        return {name: _as_array(self._used[name], inputs[name]) for name in used}
 
     def __call__(self, inputs: Any) -> tuple[Array, ...]:
         """As run, but it gives device arrays and does not wait. It can be part of a vyre.jit."""
@@ -114,9 +115,9 @@ class Model(BackendRep):
         if not self._known:
             return self._traced(data)
         known = []
-        for declared in self._known:
-            name, value = declared.name, np.asarray(data.pop(declared.name))
-            _check(declared, value)
+        for name in filter(data.__contains__, self._known):
+            value = np.asarray(data.pop(name))
+            _check(self._used[name], value)
             if value.size > MOST_KNOWN_ELEMENTS:
                 cause = f"input {name!r} decides a shape, and has {value.size} elements"
                 raise Error("E_LIMIT", cause, f"Give at most {MOST_KNOWN_ELEMENTS}.")

@@ -26,6 +26,8 @@ _SHAPE_ARITHMETIC = frozenset(
     Range Reciprocal ReduceMax ReduceMin ReduceProd ReduceSum Reshape Round ScatterElements
     ScatterND Slice Split Sqrt Squeeze Sub Tile Transpose Unsqueeze Where Xor""".split()  # noqa: SIM905
 )
+# onnxruntime defines these in ONNX's own domain, and its optimizer writes them into models.
+_IN_EVERY_OPSET = frozenset(("LayerNormalization", "SimplifiedLayerNormalization"))
 _INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
 _TYPES = frozenset(("bool", "float", "float16", "bfloat16", *_INTEGERS))
 
@@ -49,15 +51,12 @@ def _operands(graph: Graph, node: Node, entry: Operator) -> Iterator[str]:
         if (parameter := entry.input(position)) is None:
             yield f"input {position} of {node.operator}"
         elif parameter.choices:
-            constant = graph.constants.get(name)
+            constant = graph.fixed(name)
             if not constant or constant.load().ravel().tolist() not in [
                 [c] for c in parameter.choices
             ]:
                 allowed = f"the constant {parameter.choices[0]}"
                 yield f"input {parameter.name} of {node.operator}, unless it is {allowed}"
-    clash = entry.not_together.items()
-    if clash and all(node.attributes.get(name) == value for name, value in clash):
-        yield f"attribute {' with '.join(f'{k}={v}' for k, v in clash)} of {node.operator}"
     if entry.most_outputs and any(node.outputs[entry.most_outputs :]):
         yield f"output {entry.most_outputs} of {node.operator}"
 
@@ -73,6 +72,8 @@ def _unsupported(graph: Graph, node: Node) -> Iterator[str]:
         if (version := _version(name, graph.opset)) != _version(name, nearest):
             yield f"operator {name}, as of opset {version}"
         yield from _operands(graph, node, OPERATORS[name])
+    elif name in _IN_EVERY_OPSET:
+        yield from _operands(graph, node, OPERATORS[name])
     elif name != "If" and name not in MEASURES:
         yield f"operator {name if name.isprintable() else repr(name)}"
 
@@ -87,12 +88,27 @@ def _known_inputs(node: Node) -> Iterator[tuple[str, str]]:
                 yield name, parameter.name
 
 
+def _folded_doubles(graph: Graph) -> set[str]:
+    """The casts of doubles that come from constants and shapes, which only the host can do."""
+    fixed, casts = {"", *graph.constants}, set()
+    for node in graph.nodes:
+        values = node.inputs[:1] if node.operator == "CastLike" else node.inputs
+        foldable = node.operator in _SHAPE_ARITHMETIC and fixed.issuperset(values)
+        if foldable or node.operator in MEASURES:
+            fixed.update(node.outputs)
+        if foldable and node.operator.startswith("Cast") and graph.types.get(values[0]) == "double":
+            casts.update(node.outputs)
+    return casts
+
+
 def place(graph: Graph) -> Placement:
     """Works back from the outputs. It drops the nodes that they do not need."""
     known: dict[str, str] = {}
+    casts = _folded_doubles(graph)
     on_device = set(graph.outputs)
     needed = []
     for node in reversed(graph.nodes):
+        known.update(dict.fromkeys(casts.intersection(node.outputs) & on_device, "a cast"))
         user = next((known[name] for name in node.outputs if name in known), None)
         if not user and on_device.isdisjoint(node.outputs):
             continue
@@ -113,11 +129,11 @@ def place(graph: Graph) -> Placement:
     graph.nodes = needed[::-1]
 
     for name, _, shape in graph.inputs:
-        lengths = [length for length in shape if isinstance(length, int)]
-        is_small = len(lengths) == len(shape) or len(shape) == 1
+        lengths = [length for length in shape or () if isinstance(length, int)]
+        is_small = shape is None or len(lengths) == len(shape) or len(shape) == 1
         if name in known and not (is_small and math.prod(lengths) <= MOST_KNOWN_ELEMENTS):
             graph.unsupported.add(f"{known[name]} that depends on the values in {name!r}")
-        if name not in known:
+        if name not in known and graph.types.get(name) in _TYPES:
             on_device.add(name)
     return Placement(known, on_device)
 

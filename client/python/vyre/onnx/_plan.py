@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from onnx import GraphProto, helper, numpy_helper
 
 from .._array import Array, array
+from .._creation import full, zeros
 from .._errors import Error
-from .._functions import full, zeros
 from ._graph import Graph, Host, Node
 from ._place import MEASURES, Placement
 from ._table import OPERATORS
@@ -72,7 +72,9 @@ class Planner:
             if node.operator in MEASURES:
                 return [_measure(node, inputs[0].shape)]
             if self._known.isdisjoint(node.outputs):
-                results = self._emit(node, inputs)
+                results = self._emit(node, inputs, _on_device)
+            elif OPERATORS[node.operator].on_host:
+                results = self._emit(node, inputs, np.asarray)
             else:
                 results = self._fold(node, inputs)
             if any(node.outputs[len(results) :]):
@@ -86,17 +88,17 @@ class Planner:
             raise Error("E_SHAPE", f"in {place}: {error}", fix) from error
         return results
 
-    def _emit(self, node: Node, inputs: list[Any]) -> Sequence[Value]:
+    def _emit(self, node: Node, inputs: list[Any], data: Callable[[Any], Value]) -> Sequence[Value]:
         entry = OPERATORS[node.operator]
         context = {"opset": self._opset, "outputs": len(node.outputs)}
         named = node.attributes | {k: v for k, v in context.items() if k in entry.parameters}
         operands = []
         for position, value in enumerate(inputs):
             if parameter := entry.input(position):
-                convert = _on_device if parameter.on_device else parameter.from_host
+                convert = data if parameter.on_device else parameter.from_host
                 operands.append(None if value is None else convert(value))
         results = entry.function(*operands, **named)
-        return [results] if isinstance(results, Array) else results
+        return [results] if isinstance(results, Array | np.ndarray) else results
 
     def _fold(self, node: Node, inputs: list[Any]) -> Sequence[Value]:
         from onnx.reference import ReferenceEvaluator  # Slow to import, and not always needed.

@@ -21,14 +21,14 @@ _VIEWS = frozenset(("Flatten", "Reshape", "Slice", "Split", "Squeeze", "Transpos
 
 class _Finder:
     def __init__(self, graph: Graph) -> None:
-        self._makers, self._constants = graph.makers(), graph.constants
+        self._makers, self._fixed = graph.makers(), graph.fixed
 
     def maker(self, name: str, *operators: str) -> Node | None:
         node = self._makers.get(name)
         return node if node and node.operator in operators else None
 
     def number(self, name: str) -> float | None:
-        constant = self._constants.get(name)
+        constant = self._fixed(name)
         return float(constant.load().item()) if constant and constant.shape in ((), (1,)) else None
 
     def unscaled(self, name: str) -> tuple[str, float]:
@@ -112,14 +112,14 @@ def _layers(graph: Graph) -> dict[tuple[str, int, bool], list[_Layer]]:
         if node.operator != "MatMul":
             continue
         (x, weight), (product,) = node.inputs, node.outputs
-        matrix = graph.constants.get(weight)
+        matrix = graph.fixed(weight)
         if not matrix or len(matrix.shape) != 2 or len(readers[weight]) > 1:
             continue
         layer = _Layer(weight, "", node)
         if [reader.operator for reader in readers[product]] == ["Add"]:
             (addition,) = readers[product]
             bias = addition.inputs[addition.inputs[0] == product]
-            if bias in graph.constants and graph.constants[bias].shape == matrix.shape[1:]:
+            if (vector := graph.fixed(bias)) and vector.shape == matrix.shape[1:]:
                 layer = _Layer(weight, bias, addition)
         found[x, matrix.shape[0], bool(layer.bias)].append(layer)
     return found
@@ -174,7 +174,7 @@ def narrow_products(graph: Graph, element: int) -> None:
         if name in narrowed:
             return narrowed[name]
         if wide := graph.constants.get(name):
-            narrowed[name] = graph.new_name(f"{name}:{dtype.name}")
+            narrowed[name] = graph.narrowed[name] = graph.new_name(f"{name}:{dtype.name}")
             constant = Constant(element, wide.shape, lambda: wide.load().astype(dtype))
             graph.constants[narrowed[name]] = constant
         elif name in makers and makers[name].operator in _VIEWS:

@@ -15,7 +15,7 @@ from __future__ import annotations
 import functools
 import inspect
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -53,7 +53,7 @@ def _parameter(name: str, hint: Any) -> Parameter:
 class Operator:
     function: Callable[..., Any]
     most_outputs: int | None
-    not_together: Mapping[str, Any]  # Values of attributes that are supported only apart.
+    on_host: bool  # It takes NumPy's arrays too, and so folds shape arithmetic itself.
 
     @functools.cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -77,12 +77,12 @@ OPERATORS: dict[str, Operator] = {}
 
 
 def operator(
-    *names: str, most_outputs: int | None = None, not_together: Mapping[str, Any] | None = None
+    *names: str, most_outputs: int | None = None, on_host: bool = False
 ) -> Callable[[_Function], _Function]:
     """Enters a function in the table."""
 
     def enter(function: _Function) -> _Function:
-        OPERATORS.update(dict.fromkeys(names, Operator(function, most_outputs, not_together or {})))
+        OPERATORS.update(dict.fromkeys(names, Operator(function, most_outputs, on_host)))
         return function
 
     return enter

@@ -8,15 +8,22 @@ from typing import Any
 
 import numpy as np
 
-import vyre
+from ... import _registry
+from ..._array import Array, operand_of
 
-from ..._array import Array
+
+def results_of(name: str, *operands: Any, **attributes: Any) -> list[Array]:
+    """An op of the library, without the NumPy rules of the package's function of its name."""
+    nodes = [None if x is None else operand_of(x) for x in operands]
+    return [Array(node) for node in _registry.apply(name, nodes, attributes)]
 
 
 def op(name: str, *operands: Any, **attributes: Any) -> Array:
-    """An op of the library that has one output."""
-    result: Array = getattr(vyre, name)(*operands, **attributes)
-    return result
+    return results_of(name, *operands, **attributes)[0]
+
+
+def iota(length: int, dtype: str = "i32") -> Array:
+    return op("iota", shape=[length], dtype=dtype)
 
 
 def is_float(x: Array) -> bool:
@@ -54,7 +61,7 @@ def along(values: Array, axis: int, rank: int) -> Array:
 
 
 def positions(length: int, axis: int, rank: int) -> Array:
-    return along(vyre.arange(length), axis, rank)
+    return along(iota(length), axis, rank)
 
 
 def as_matrix(x: Array, axis: int) -> Array:

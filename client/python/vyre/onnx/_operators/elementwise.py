@@ -8,24 +8,28 @@ from typing import Literal
 
 from onnx import helper
 
-from ..._array import Array
-from ..._functions import ones
+from ..._array import Array, node_of
+from ..._c import lib
+from ..._calls import labelled
+from ..._creation import ones
+from ..._graph import defer
 from .._table import operator
 from .common import is_float, op, widened
 
 _UNARY = {
-    "Abs": "abs", "BitwiseNot": "not_", "Ceil": "ceil", "Cos": "cos", "Erf": "erf", "Exp": "exp",
-    "Floor": "floor", "Log": "log", "Neg": "neg", "Not": "not_", "Reciprocal": "recip",
+    "Abs": "abs", "BitwiseNot": "not", "Ceil": "ceil", "Cos": "cos", "Erf": "erf", "Exp": "exp",
+    "Floor": "floor", "Log": "log", "Neg": "neg", "Not": "not", "Reciprocal": "recip",
     "Round": "round", "Sigmoid": "sigmoid", "Sign": "sign", "Sin": "sin", "Sqrt": "sqrt",
     "Tanh": "tanh",
 }  # fmt: skip
 # Each of these joins any number of operands, from the left.
 _JOINING = {
-    "Add": "add", "And": "and_", "BitwiseAnd": "and_", "BitwiseOr": "or_", "BitwiseXor": "xor",
-    "Div": "div", "Equal": "eq", "Greater": "gt", "GreaterOrEqual": "ge", "Less": "lt",
-    "LessOrEqual": "le", "Max": "maximum", "Min": "minimum", "Mul": "mul", "Or": "or_",
+    "Add": "add", "And": "and", "BitwiseAnd": "and", "BitwiseOr": "or", "BitwiseXor": "xor",
+    "Equal": "eq", "Greater": "gt", "GreaterOrEqual": "ge", "Less": "lt",
+    "LessOrEqual": "le", "Max": "maximum", "Min": "minimum", "Mul": "mul", "Or": "or",
     "Sub": "sub", "Sum": "add", "Xor": "xor",
 }  # fmt: skip
+_MOST_FINITE = {"float16": 65504.0, "bfloat16": 2.0**128 - 2**120, "float32": 2.0**128 - 2**104}
 
 
 def _enter(name: str, library_name: str) -> None:
@@ -61,12 +65,12 @@ def dropout(
 # saturate and round_mode concern only the 8-bit floats, which are refused as types.
 @operator("Cast")
 def cast(x: Array, *, to: int, saturate: int = 1, round_mode: str = "up") -> Array:
-    return x.astype(helper.tensor_dtype_to_np_dtype(to))
+    return op("cast", x, dtype=helper.tensor_dtype_to_np_dtype(to))
 
 
 @operator("CastLike")
 def cast_like(x: Array, like: Array, *, saturate: int = 1, round_mode: str = "up") -> Array:
-    return x.astype(like.dtype)
+    return op("cast", x, dtype=like.dtype)
 
 
 @operator("Where")
@@ -79,17 +83,53 @@ def mean(*operands: Array) -> Array:
     return functools.reduce(Array.__add__, operands) / len(operands)
 
 
+def _integer_power(x: Array, exponent: Array) -> Array:
+    """An integer to a float's power, truncated. f32 alone can fall just short of a whole result."""
+    x, estimate = x.astype("i64"), op("pow", widened(x), exponent)
+    nearest = op("round", estimate)
+    is_whole = abs(estimate - nearest) <= abs(estimate) * 2**-20
+    y = op("cast", op("where", is_whole, nearest, estimate), dtype="i64")
+    # A step of Newton's method leaves a square root exact, or one too high.
+    root = op("div", y + op("div", x, op("maximum", y, 1)), 2)
+    root = op("where", root > op("div", x, op("maximum", root, 1)), root - 1, root)
+    y = op("where", (exponent == 0.5) & (x > 0), root, y)
+    repeated = op("pow", x, op("cast", exponent, dtype="i64"))
+    return op("where", (exponent == op("floor", exponent)) & (exponent >= 0), repeated, y)
+
+
 @operator("Pow")
 def power(x: Array, exponent: Array) -> Array:
     if is_float(x) == is_float(exponent) and exponent.dtype.itemsize <= x.dtype.itemsize:
         return op("pow", x, exponent.astype(x.dtype))
-    common = "f32" if is_float(x) or is_float(exponent) else "i64"
+    if is_float(exponent) and not is_float(x):
+        return _integer_power(x, widened(exponent)).astype(x.dtype)
+    common = "f32" if is_float(x) else "i64"
     return op("pow", x.astype(common), exponent.astype(common)).astype(x.dtype)
+
+
+def _emit_divisor(builder: int, values: list[int], name: str) -> list[int]:
+    with labelled(builder, f"{name}, whose integer divisor must not be 0"):
+        lib.vyre_check(builder, values[1])
+    return values[:1]
+
+
+def _divisor(name: str, b: Array) -> Array:
+    """An integer of 0 fails the run, as it does in onnxruntime."""
+    if is_float(b):
+        return b
+    return Array(defer((_emit_divisor, name), [node_of(b), node_of(op("ne", b, 0))])[0])
+
+
+@operator("Div")
+def divide(a: Array, b: Array) -> Array:
+    return op("div", a, _divisor("Div", b))
 
 
 @operator("Mod")
 def mod(a: Array, b: Array, *, fmod: int = 0) -> Array:
-    return op("rem", a, b) if fmod else a % b
+    b = _divisor("Mod", b)
+    rest = op("rem", a, b)
+    return rest if fmod else op("where", (rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
 
 
 @operator("BitShift")
@@ -102,6 +142,10 @@ def bit_shift(x: Array, count: Array, *, direction: Literal["LEFT", "RIGHT"]) ->
 
 @operator("Clip")
 def clip(x: Array, min: Array | float | None = None, max: Array | float | None = None) -> Array:
+    """An absent bound is the type's greatest finite value, or its least, so inf is clipped."""
+    if is_float(x):
+        most = _MOST_FINITE[x.dtype.name]
+        min, max = -most if min is None else min, most if max is None else max
     x = x if min is None else op("maximum", x, min)
     return x if max is None else op("minimum", x, max)
 
@@ -141,12 +185,17 @@ def expm1(x: Array) -> Array:
 
 @operator("Sinh")
 def sinh(x: Array) -> Array:
-    return (expm1(x) - expm1(-x)) / 2
+    wide = widened(x)
+    near_zero = (expm1(wide) - expm1(-wide)) / 2
+    return op("where", abs(wide) < 10, near_zero, op("sign", wide) * cosh(wide)).astype(x.dtype)
 
 
 @operator("Cosh")
 def cosh(x: Array) -> Array:
-    return (op("exp", x) + op("exp", -x)) / 2
+    """exp(x) overflows before cosh does, so the half is taken inside it."""
+    wide = abs(widened(x))
+    rising = op("where", wide < 64, op("exp", wide) / 2, op("exp", wide - 1) * (math.e / 2))
+    return (rising + op("exp", -wide) / 2).astype(x.dtype)
 
 
 @operator("Relu")

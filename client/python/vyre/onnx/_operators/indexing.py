@@ -3,40 +3,33 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
-import vyre
-
-from ..._array import Array
+from ... import _indexing
+from ..._array import Array, node_of
 from .._table import operator
 from .common import axis_of, op, positions
 
 _Reduction = Literal["none", "add"]
 
 
-def _flat(coordinates: list[Array], shape: tuple[int, ...]) -> Array:
-    """One index into the merged leading axes, which is out of range if any coordinate is."""
-    flat, inside = vyre.zeros((), "i32"), vyre.ones((), "bool")
-    for at, length in zip(coordinates, shape[: len(coordinates)], strict=True):
-        inside = inside & (at >= -length) & (at < length)
-        flat = flat * length + op("where", at < 0, at + length, at).astype("i32")
-    return op("where", inside, flat, math.prod(shape[: len(coordinates)]))
+def _read(name: str, x: Array, key: Sequence[Array | slice]) -> Array:
+    """x[key], with the operator's name in the error for an index out of range."""
+    entries = [node_of(entry) if isinstance(entry, Array) else entry for entry in key]
+    return Array(_indexing.get(node_of(x), entries, name))
 
 
-def _merged(x: Array, count: int) -> Array:
-    return x.reshape(math.prod(x.shape[:count]), *x.shape[count:])
-
-
-def _read(x: Array, coordinates: list[Array]) -> Array:
-    return op("gather", _merged(x, len(coordinates)), _flat(coordinates, x.shape))
-
-
-def _write(x: Array, coordinates: list[Array], updates: Array, reduction: _Reduction) -> Array:
-    rows, at = _merged(x, len(coordinates)), _flat(coordinates, x.shape)
-    if reduction == "add":
-        return op("scatter_add", rows, at, updates).reshape(x.shape)
-    rows[at] = updates
-    return rows.reshape(x.shape)
+def _write(
+    name: str, x: Array, coordinates: list[Array], updates: Array, reduction: _Reduction
+) -> Array:
+    key, lengths = list(map(node_of, coordinates)), x.shape[: len(coordinates)]
+    if reduction == "none":
+        return Array(_indexing.updated(node_of(x), key, node_of(updates), name))
+    key = [_indexing.checked(at, x.shape, axis, name) for axis, at in enumerate(key)]
+    rows = x.reshape(math.prod(lengths), *x.shape[len(key) :])
+    at = Array(_indexing.flat_index(key, lengths))
+    return op("scatter_add", rows, at, updates).reshape(x.shape)
 
 
 def _beside(x: Array, indices: Array, axis: int) -> list[Array]:
@@ -52,32 +45,32 @@ def _columns(indices: Array) -> list[Array]:
 
 @operator("Gather")
 def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
-    return op("gather", x, indices, axis=axis)
+    return _read("Gather", x, [*[slice(None)] * axis_of(axis, x.ndim), indices])
 
 
 @operator("GatherElements")
 def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
-    return _read(x, _beside(x, indices, axis))
+    return _read("GatherElements", x, _beside(x, indices, axis))
 
 
 @operator("GatherND")
 def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
     batch = [positions(x.shape[axis], axis, indices.ndim - 1) for axis in range(batch_dims)]
-    return _read(x, batch + _columns(indices))
+    return _read("GatherND", x, batch + _columns(indices))
 
 
 @operator("ScatterElements", "Scatter")
 def scatter_elements(
     x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: _Reduction = "none"
 ) -> Array:
-    return _write(x, _beside(x, indices, axis), updates, reduction)
+    return _write("ScatterElements", x, _beside(x, indices, axis), updates, reduction)
 
 
 @operator("ScatterND")
 def scatter_nd(
     x: Array, indices: Array, updates: Array, *, reduction: _Reduction = "none"
 ) -> Array:
-    return _write(x, _columns(indices), updates, reduction)
+    return _write("ScatterND", x, _columns(indices), updates, reduction)
 
 
 @operator("OneHot")

@@ -14,12 +14,17 @@ import vyre
 from ..._array import Array
 from .._graph import Host
 from .._table import operator
-from .common import along, as_matrix, axes_of, axis_of, op, positions
+from .common import along, as_matrix, axes_of, axis_of, iota, op, positions
+
+# As the end of a Slice, onnxruntime takes these for "all the rest" in either direction.
+_TO_THE_END = (2**31 - 1, 2**63 - 1)
 
 
 @operator("ConstantOfShape")
 def constant_of_shape(shape: list[int], *, value: Host | None = None) -> Array:
-    return vyre.zeros(shape) if value is None else vyre.full(shape, value.item(), value.dtype)
+    return (
+        vyre.zeros(shape, "f32") if value is None else vyre.full(shape, value.item(), value.dtype)
+    )
 
 
 @operator("EyeLike")
@@ -32,27 +37,29 @@ def eye_like(x: Array, *, dtype: int = 0, k: int = 0) -> Array:
 @operator("Range")
 def count_up(start: Host, limit: Host, delta: Host, *, stash_type: int = 1) -> Array:
     first, step = start.item(), delta.item()
-    count = max(math.ceil((limit.item() - first) / step), 0)
-    steps = vyre.arange(count, dtype="i64" if isinstance(first, int) else "f32")
-    return op("cast", steps * step + first, start.dtype)
+    if isinstance(first, int):
+        steps = iota(len(range(first, limit.item(), step)), "i64")
+    else:  # The difference is rounded to the operands' type, as onnxruntime rounds it.
+        steps = iota(max(math.ceil((limit - start).item() / step), 0), "f32")
+    return op("cast", steps * step + first, dtype=start.dtype)
 
 
-@operator("Reshape")
+@operator("Reshape", on_host=True)
 def reshape(x: Array, shape: list[int], *, allowzero: int = 0) -> Array:
     return x.reshape([n if n or allowzero else x.shape[axis] for axis, n in enumerate(shape)])
 
 
-@operator("Flatten")
+@operator("Flatten", on_host=True)
 def flatten(x: Array, *, axis: int = 1) -> Array:
     return as_matrix(x, axis)
 
 
-@operator("Squeeze")
+@operator("Squeeze", on_host=True)
 def squeeze(x: Array, axes: list[int] | None = None) -> Array:
-    return x.squeeze(axes)
+    return x.squeeze(tuple(axes) if axes else None)
 
 
-@operator("Unsqueeze")
+@operator("Unsqueeze", on_host=True)
 def unsqueeze(x: Array, axes: list[int]) -> Array:
     shape = list(x.shape)
     for axis in sorted(axes_of(axes, x.ndim + len(axes))):
@@ -89,7 +96,7 @@ def _cut(x: Array, slices: dict[int, slice]) -> Array:
     return x[tuple(slices.get(axis, slice(None)) for axis in range(x.ndim))]
 
 
-@operator("Slice")
+@operator("Slice", on_host=True)
 def slice_of(
     x: Array,
     starts: list[int],
@@ -103,7 +110,9 @@ def slice_of(
         chosen, starts, ends, steps or [1] * len(starts), strict=True
     ):
         # Going backwards from before the start, Python takes nothing and ONNX the first element.
-        slices[axis] = slice(max(start, -x.shape[axis]), end, step)
+        first, most = max(start, -x.shape[axis]), x.shape[axis] + 1
+        stop = None if end in _TO_THE_END else end
+        slices[axis] = slice(first, stop, max(-most, min(step, most)))
     return _cut(x, slices)
 
 
@@ -142,9 +151,13 @@ def pad(
         if not before and not after:
             continue
         length = x.shape[axis]
-        at = vyre.arange(-before, length + after)
+        first, kept = max(-before, 0), length + min(before, 0) + min(after, 0)
+        if before + length + after < 0:
+            raise ValueError(f"pads of {before} and {after} remove more than {length} elements")
+        at = iota(before + length + after) - before
         if mode != "constant":  # What negative pads remove is not there to be repeated.
-            first, kept = max(-before, 0), length + min(before, 0) + min(after, 0)
+            if kept <= 0 and (at.size or x.size):
+                raise ValueError(f"axis {axis} has no elements left for mode {mode} to repeat")
             x = op("gather", x, first + _source(at - first, kept, mode), axis=axis)
             continue
         # Past the end a gather reads 0, but before the start it counts from the end.

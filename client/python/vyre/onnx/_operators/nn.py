@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
-
-import vyre
 
 from ..._array import Array
 from .._rewrite import ATTENTION
@@ -17,6 +16,7 @@ from .common import along, as_matrix, axis_of, op, positions, widened
 from .reductions import log_sum_exp
 
 _Stash = Literal[1, 10, 16]  # The statistics are always in f32, which is as good as any of these.
+_MOST_HEAD_WIDTH = 1024  # VYRE_MAX_HEAD_WIDTH
 
 
 @operator("MatMul")
@@ -60,10 +60,16 @@ def _softmax_axis(axis: int | None, rank: int, opset: int) -> int:
 def softmax(x: Array, *, axis: int | None = None, opset: int) -> Array:
     def stepwise(x: Array, axis: int) -> Array:
         """ONNX defines it by these steps, and in f16 their rounding shows in the result."""
-        e = op("exp", (x - x.max(axis, keepdims=True)).astype("f16")).astype("f16")
-        return e / op("sum", e, axis=axis, keepdims=True).astype("f16")
+        rounded = functools.partial(op, "cast", dtype="f16")
+        e = widened(rounded(op("exp", rounded(x - x.max(axis, keepdims=True)))))
+        # Over a long axis, the sum can be past f16's range.
+        total = op("sum", e, axis=axis, keepdims=True)
+        return rounded(e / op("where", total < 65504, widened(rounded(total)), total))
 
-    return _over_axis(stepwise if x.dtype == np.float16 else vyre.softmax, x, axis, opset)
+    def fused(x: Array, axis: int) -> Array:
+        return op("softmax", x, axis=axis)
+
+    return _over_axis(stepwise if x.dtype == np.float16 else fused, x, axis, opset)
 
 
 @operator("LogSoftmax")
@@ -103,10 +109,17 @@ def attention(
         mask = op("where", mask > -math.inf, op("maximum", mask, -65504), mask).astype(q.dtype)
     if (
         2 <= q.ndim == k.ndim == v.ndim <= 4
+        and 0 not in (*q.shape, *k.shape, *v.shape)
+        and max(q.shape[-1], v.shape[-1]) <= _MOST_HEAD_WIDTH
         and q.shape[:-2] == k.shape[:-2] == v.shape[:-2]
         and _softmax_axis(axis, q.ndim, opset) == q.ndim - 1
         and (mask is None or np.broadcast_shapes(mask.shape, scores) == scores)
     ):
+        if mask is not None and not guarded:
+            # The op gives 0 for a query that sees no key, where a softmax gives NaN.
+            rows = mask if mask.ndim else mask.reshape(1)
+            sees = op("any", rows > -math.inf, axis=[-1], keepdims=True)
+            mask = op("where", sees, rows, math.nan)
         heads = [x[(None,) * (4 - x.ndim)] for x in (q, k.mT, v)]
         return op("attention", *heads, mask, scale=scale).reshape(*q.shape[:-1], v.shape[-1])
     x = scale * op("matmul", q, k)
@@ -135,7 +148,7 @@ def layer_normalization(
     return y, wide.mean(axes, keepdims=True), op("rsqrt", wide.var(axes, keepdims=True) + epsilon)
 
 
-@operator("RMSNormalization")
+@operator("RMSNormalization", "SimplifiedLayerNormalization", most_outputs=1)
 def rms_normalization(
     x: Array, scale: Array, *, axis: int = -1, epsilon: float = 1e-5, stash_type: _Stash = 1
 ) -> Array:

@@ -42,9 +42,10 @@ def quantize(
     steps = op(
         "round", steps if precision or not is_float(scale) else widened(steps.astype(scale.dtype))
     )
-    if zero is not None:
-        return (steps + _spread(zero, x, axis, block_size)).astype(zero.dtype)
-    return steps.astype(helper.tensor_dtype_to_np_dtype(output_dtype) if output_dtype else "u8")
+    if zero is not None:  # The library's cast saturates.
+        return op("cast", steps + widened(_spread(zero, x, axis, block_size)), dtype=zero.dtype)
+    dtype = helper.tensor_dtype_to_np_dtype(output_dtype) if output_dtype else "u8"
+    return op("cast", steps, dtype=dtype)
 
 
 @operator("DequantizeLinear")
@@ -58,7 +59,7 @@ def dequantize(
     output_dtype: int = 0,
 ) -> Array:
     steps = _centred(q, None if zero is None else _spread(zero, q, axis, block_size))
-    y = steps * widened(_spread(scale, q, axis, block_size))
+    y = widened(steps) * widened(_spread(scale, q, axis, block_size))
     return y.astype(helper.tensor_dtype_to_np_dtype(output_dtype) if output_dtype else scale.dtype)
 
 

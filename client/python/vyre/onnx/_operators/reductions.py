@@ -9,7 +9,7 @@ import vyre
 
 from ..._array import Array
 from .._table import operator
-from .common import axes_of, extreme, is_float, op, widened
+from .common import axes_of, extreme, is_float, op, results_of, widened
 from .elementwise import log1p
 
 _Reduce = Callable[[Array, list[int]], Array]  # It keeps the axes, with a length of 1.
@@ -37,7 +37,7 @@ def _mean(x: Array, axes: list[int]) -> Array:
     if is_float(x):
         return _library("mean", x, axes)
     sums = total(x.astype("i64"), axes)
-    return op("div", sums, x.size // max(sums.size, 1))
+    return op("div", sums, max(x.size // max(sums.size, 1), 1))
 
 
 def log_sum_exp(x: Array, axes: list[int]) -> tuple[Array, Array]:
@@ -93,9 +93,14 @@ def cumulative_sum(x: Array, axis: int, *, exclusive: int = 0, reverse: int = 0)
     return op("cumsum", x, axis=axis, exclusive=bool(exclusive), reverse=bool(reverse))
 
 
+@operator("Einsum")
+def einsum(*operands: Array, equation: str) -> Array:
+    return vyre.einsum(equation, *operands)
+
+
 @operator("TopK")
 def top_k(
     x: Array, k: int, *, axis: int = -1, largest: int = 1, sorted: int = 1
 ) -> tuple[Array, Array]:
-    values, indices = vyre.topk(x, k=k, axis=axis, largest=bool(largest))
+    values, indices = results_of("topk", x, k=k, axis=axis, largest=bool(largest))
     return values, indices.astype("i64")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -10,7 +11,7 @@ import vyre
 
 from ..._array import Array
 from .._table import operator
-from .common import along, extreme, is_float, op, positions, widened
+from .common import along, extreme, iota, is_float, op, positions, widened
 
 AutoPad = Literal["NOTSET", "SAME_LOWER", "SAME_UPPER", "VALID"]
 Ints = list[int] | None
@@ -31,16 +32,23 @@ class _Sweep(NamedTuple):
         return self.dilation * (self.size - 1) + 1
 
     def padded(self, total: int, auto_pad: AutoPad) -> _Sweep:
-        before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+        before = math.trunc((total if auto_pad == "SAME_UPPER" else total + 1) / 2)
         return self._replace(before=before, after=total - before)
 
+    @property
+    def room(self) -> int:
+        return self.before + self.length + self.after - self.reach
+
     def stops(self, ceil_mode: int = 0) -> int:
-        room = self.before + self.length + self.after - self.reach
-        count = (room + (self.stride - 1 if ceil_mode else 0)) // self.stride + 1
-        if count < 1:
-            raise ValueError(f"a window that spans {self.reach} does not fit {self.length}")
+        """As in onnxruntime, a first window that overhangs by less than a stride still counts."""
+        count = (math.ceil if ceil_mode else math.trunc)(self.room / self.stride) + 1
+        if count < 0:
+            raise self.misfit()
         # Rounding up adds no window that starts in the padding at the end.
         return count - bool(ceil_mode and (count - 1) * self.stride >= self.before + self.length)
+
+    def misfit(self) -> ValueError:
+        return ValueError(f"a window that spans {self.reach} does not fit {self.length}")
 
 
 def _given_sweeps(
@@ -58,10 +66,7 @@ def _sweeps(
     sweeps = _given_sweeps(x, sizes, strides, dilations, pads if auto_pad == "NOTSET" else None)
     if auto_pad.startswith("SAME"):
         spans = [(s.length - 1) // s.stride * s.stride + s.reach for s in sweeps]
-        return [
-            s.padded(max(span - s.length, 0), auto_pad)
-            for s, span in zip(sweeps, spans, strict=True)
-        ]
+        return [s.padded(span - s.length, auto_pad) for s, span in zip(sweeps, spans, strict=True)]
     return sweeps
 
 
@@ -124,9 +129,15 @@ def convolution(
     strides: Ints = None,
 ) -> Array:
     sweeps = _sweeps(x, weight.shape[2:], strides, dilations, pads, auto_pad)
+    # Where the strides leave elements over, pooling crops them evenly and a convolution does not.
+    if auto_pad != "NOTSET":
+        sweeps = [s._replace(before=max(s.before, 0), after=max(s.after, 0)) for s in sweeps]
+    if (tightest := min(sweeps, key=lambda s: s.room)).room < 0:
+        raise tightest.misfit()
     if len(sweeps) == 2 and is_float(x) and all(s.before == s.after for s in sweeps):
         _, _, stride, dilation, padding, _ = zip(*sweeps, strict=True)
-        return op("conv2d", x, weight, bias, stride, padding, dilation, group)
+        window = {"stride": stride, "padding": padding, "dilation": dilation}
+        return op("conv2d", x, weight, bias, groups=group, **window)
     return _filtered(_windows(x, sweeps), weight, bias, group)
 
 
@@ -149,11 +160,13 @@ def transposed_convolution(
     sweeps = _given_sweeps(x, weight.shape[2:], strides, dilations, pads)
     extras = output_padding or [0] * len(sweeps)
     whole = [s.stride * (s.length - 1) + s.reach + n for s, n in zip(sweeps, extras, strict=True)]
-    if output_shape or auto_pad.startswith("SAME"):
-        shape = output_shape or [s.length * s.stride for s in sweeps]
-        excess = (n - wanted for n, wanted in zip(whole, shape[-len(sweeps) :], strict=True))
+    wanted = (output_shape or [s.length * s.stride for s in sweeps])[-len(sweeps) :]
+    if output_shape or auto_pad.startswith("SAME"):  # What is lacking is added at the end.
+        excess = (max(n - length, 0) for n, length in zip(whole, wanted, strict=True))
         sweeps = [s.padded(n, auto_pad) for s, n in zip(sweeps, excess, strict=True)]
     shape = [n - s.before - s.after for s, n in zip(sweeps, whole, strict=True)]
+    if min(shape := wanted if output_shape else shape) < 1:
+        raise ValueError(f"its result would have the lengths {shape}")
     coordinates = []
     for s, tap, stop in zip(sweeps, _digits(weight.shape[2:], 0), _digits(shape, 1), strict=True):
         spread = stop + s.before - tap * s.dilation
@@ -185,14 +198,14 @@ def max_pool(
     values = op("where", windows.inside, windows.values, extreme(x, -1))
     results = [values.max(2)]
     if outputs > 1:
-        places = _windows(vyre.arange(x.size).reshape(x.shape), sweeps, ceil_mode).values
+        places = _windows(iota(x.size).reshape(x.shape), sweeps, ceil_mode).values
         is_best = windows.inside & ((values == results[0][:, :, None]) | (values != values))
-        results.append(op("where", is_best, places, x.size).min(2).astype("i64"))
+        first = op("where", is_best, places, x.size).min(2)
+        results.append(op("where", first < x.size, first, -1).astype("i64"))
     return [windows.result(y) for y in results]
 
 
-# ONNX's tests count as padding what ceil_mode adds, and onnxruntime does not.
-@operator("AveragePool", not_together={"ceil_mode": 1, "count_include_pad": 1})
+@operator("AveragePool")
 def average_pool(
     x: Array,
     *,
@@ -206,10 +219,13 @@ def average_pool(
 ) -> Array:
     sweeps = _sweeps(x, kernel_shape, strides, dilations, pads, auto_pad)
     windows = _windows(widened(x), sweeps, ceil_mode)
-    counted = windows.inside | bool(count_include_pad)
+    counted = windows.inside
+    if count_include_pad:  # What ceil_mode adds beyond the padding is never counted.
+        places = zip(_coordinates(sweeps, windows.shape), sweeps, strict=True)
+        counted = functools.reduce(Array.__and__, (at < s.length + s.after for at, s in places))
     # Counted over the same shape as the values, so that one pass makes both sums.
     counts = op("broadcast", widened(counted), shape=windows.values.shape).sum(2)
-    return windows.result(windows.values.sum(2) / counts).astype(x.dtype)
+    return windows.result(windows.values.sum(2) / op("maximum", counts, 1)).astype(x.dtype)
 
 
 @operator("GlobalAveragePool")

@@ -1,0 +1,281 @@
+"""Watches a function while it is traced, and finds the Python values that it can have read.
+
+It starts from the function and its arguments, and follows only the names that the code which runs
+has in it. Each name is followed before that code begins, so the values are those from before.
+"""
+
+from __future__ import annotations
+
+import builtins
+import collections
+import contextlib
+import enum
+import functools
+import operator
+import re
+import struct
+import sys
+import types
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ._array import Array
+from ._places import ABSENT, ATOMS, MEMOIZER, Kind, Places, memoized
+from ._reads import reads_of
+
+# Past these, checking in each call would take longer than not tracing.
+_MOST_PLACES = 1 << 15
+_MOST_BYTES = 1 << 24
+
+# Their own state has no part in what their functions give.
+_STATELESS = frozenset(("vyre", "numpy", "math", "operator", "builtins", "typing", "ml_dtypes"))
+_NOT_WATCHED = _STATELESS | {"importlib", "_frozen_importlib", "_frozen_importlib_external"}
+# What gives something else each time.
+_VOLATILE_MODULES = re.compile(r"(numpy\.random|_?(random|datetime|io|socket)|time|os|posix)\b")
+_VOLATILE_IN_NUMPY = frozenset(("random", "load", "loadtxt", "genfromtxt", "fromfile", "memmap"))
+_VOLATILE_BUILTINS = frozenset(("open", "input", "eval", "exec", "globals"))
+
+_CONSTANTS = (enum.Enum, re.Pattern, types.EllipsisType, types.UnionType)
+# Where callables and descriptors that are written in C keep what they wrap.
+_WRAPPED = ("__self__", "__func__", "fget", "fset", "func", "args", "keywords")
+_GETTERS = (operator.attrgetter, operator.methodcaller)
+
+
+def _package(module: object) -> str:
+    return module.partition(".")[0] if isinstance(module, str) else ""
+
+
+def _slots(kind: type) -> list[str]:
+    members = (item for base in kind.__mro__ for item in vars(base).items())
+    return [name for name, x in members if type(x) is types.MemberDescriptorType]
+
+
+def _has_hidden_state(kind: type) -> bool:
+    """Whether its objects are larger than their attributes need, as iterators and tensors are."""
+    fields = len(_slots(kind)) + (kind.__dictoffset__ > 0) + (kind.__weakrefoffset__ > 0)
+    return kind.__basicsize__ > object.__basicsize__ + fields * struct.calcsize("P")
+
+
+class Outside:
+    """`volatile` names something that the function uses, and whose changes cannot be seen."""
+
+    def __init__(self, function: Callable[..., Any], arguments: Sequence[Any]) -> None:
+        self.found = Places()
+        self.volatile = ""
+        self._attributes = {"__wrapped__"}
+        self._is_reflective = self._uses_numpy = False
+        # Each namespace's place, the names followed in it, and whether it is an instance's.
+        self._namespaces: list[tuple[int, set[str], bool]] = []
+        self._instances: list[tuple[int, set[str]]] = []  # With the slots still to follow.
+        self._globals: dict[int, tuple[int, set[str]]] = {}
+        self._functions: dict[types.CodeType, list[int]] = collections.defaultdict(list)
+        self._nested: set[types.CodeType] = set()
+        self._entered: set[types.CodeType] = set()
+        self._waiting = [self.found.add_root(x, is_argument=True) for x in arguments]
+        self._waiting.append(self.found.add_root(function))
+        self._follow()
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        previous: Any = sys.getprofile()
+        sys.setprofile(self._on_event)
+        try:
+            yield
+        finally:
+            sys.setprofile(previous if callable(previous) else None)
+            if hasattr(previous, "enable"):  # Before Python 3.12, cProfile uses the same hook.
+                previous.enable()
+
+    def pin(self, x: object) -> bool:
+        """Whether an object is from outside. If so, no other may take its place any more."""
+        self.found.replaceable.discard(place := self.found.first.get(id(x), -1))
+        return place >= 0
+
+    def _on_event(self, frame: types.FrameType, event: str, _: object) -> None:
+        if event != "call" or _package(frame.f_globals.get("__name__")) in _NOT_WATCHED:
+            return
+        code, caller = frame.f_code, frame.f_back
+        # The libraries that vyre itself calls do not count.
+        is_known = code in self._functions or code in self._nested
+        if code not in self._entered and (is_known or (caller and caller.f_code in self._entered)):
+            self._enter(code, frame.f_globals)
+
+    def _enter(self, code: types.CodeType, globals_: dict[str, Any]) -> None:
+        reads = reads_of(code)
+        self._entered.add(code)
+        self._nested |= reads.codes
+        self._attributes |= reads.attributes
+        self._is_reflective |= reads.is_reflective
+        if id(globals_) not in self._globals:
+            self._globals[id(globals_)] = self.found.add_root(globals_), set()
+        place, followed = self._globals[id(globals_)]
+        for name in sorted(reads.globals - followed):
+            if name in globals_ or not hasattr(builtins, name):
+                followed.add(name)
+                self._add(Kind.NAME, place, name)
+            elif name in _VOLATILE_BUILTINS:
+                self.volatile = f"{name}()"
+        for name in sorted(reads.imports):
+            self._visit_module(name)
+            if name in sys.modules:
+                self._waiting.append(self.found.add_root(sys.modules[name]))
+        for i in self._functions.get(code, ()):
+            self._follow_closure(i)
+        self._follow()
+
+    def _add(self, kind: Kind, parent: int, key: Any = None, *, can_change: bool = True) -> int:
+        self._waiting.append(i := self.found.add(kind, parent, key, can_change=can_change))
+        return i
+
+    def _follow(self) -> None:
+        while not self.volatile:
+            self._follow_names()
+            if not self._waiting:
+                break
+            while self._waiting and not self.volatile:
+                self._visit(self._waiting.pop())
+        if self._uses_numpy and (names := _VOLATILE_IN_NUMPY & self._attributes):
+            self.volatile = f"numpy.{min(names)}"
+
+    def _follow_names(self) -> None:
+        for place, followed, is_instance in self._namespaces:
+            names = self.found.values[place].keys() - followed
+            for name in names if self._is_reflective else names & self._attributes:
+                if is_instance or name in self._attributes or self._is_setting(place, name):
+                    followed.add(name)
+                    self._add(Kind.NAME, place, name)
+        for place, slots in self._instances:
+            for name in slots.copy() if self._is_reflective else slots & self._attributes:
+                slots.remove(name)
+                self._add(Kind.ATTRIBUTE, place, name)
+
+    def _is_setting(self, place: int, name: str) -> bool:
+        """Whether a name in a class or a module is plain data, which getattr() may be after."""
+        value = self.found.values[place][name]
+        return not name.startswith("_") and isinstance(value, (*ATOMS, Array))
+
+    def _follow_closure(self, i: int) -> None:
+        function = self.found.values[i]
+        variables = reads_of(function.__code__).cells
+        for name in ("__defaults__", "__kwdefaults__"):
+            self._add(Kind.ATTRIBUTE, i, name, can_change=False)
+        cells = self.found.add(Kind.ATTRIBUTE, i, "__closure__", can_change=False)
+        for k, name in enumerate(function.__code__.co_freevars):
+            if name in variables:
+                cell = self.found.add(Kind.ITEM, cells, k, can_change=False)
+                self.found.labels[cell] = name
+                with contextlib.suppress(ValueError):  # The variable has no value yet.
+                    self._add(Kind.ATTRIBUTE, cell, "cell_contents")
+
+    def _visit(self, i: int) -> None:
+        x = self.found.values[i]
+        if x is ABSENT or isinstance(x, ATOMS + _CONSTANTS) or id(x) in self.found.first:
+            return
+        self.found.first[id(x)] = i
+        if type(x) is Array:
+            self.found.replaceable.add(i)
+        elif isinstance(x, Array):
+            self._add(Kind.ATTRIBUTE, i, "_base", can_change=False)
+        elif isinstance(x, types.ModuleType):
+            if self._visit_module(x.__name__):
+                self._add_namespace(i)
+        elif isinstance(x, type):
+            self._visit_class(i, x)
+        elif isinstance(x, types.FunctionType):
+            self._visit_function(i, x)
+        elif isinstance(x, np.ndarray | bytearray):
+            self._visit_data(i, x)
+        elif isinstance(x, MEMOIZER):
+            self._visit_memoizer(i, x)
+        elif _is_container(x) or _package(type(x).__module__) != "vyre":
+            self._visit_object(i, x)
+
+    def _visit_module(self, name: object) -> bool:
+        """Whether what is in it has to be followed."""
+        if isinstance(name, str) and _VOLATILE_MODULES.match(name):
+            self.volatile = name
+        self._uses_numpy |= name == "numpy"
+        return _package(name) not in _STATELESS
+
+    def _add_namespace(self, i: int, *, is_instance: bool = False) -> int:
+        place = self.found.add(Kind.NAMESPACE, i, can_change=is_instance)
+        self._namespaces.append((place, set(), is_instance))
+        if is_instance:
+            self.found.add(Kind.CONTENTS, place)
+        return place
+
+    def _visit_class(self, i: int, kind: type) -> None:
+        if self._visit_module(kind.__module__):
+            self._add(Kind.ATTRIBUTE, i, "__bases__", can_change=False)
+            place = self._add_namespace(i)
+            for name, x in vars(kind).items():  # Operators and calls do not name their methods.
+                if name.startswith("__") and isinstance(x, types.FunctionType):
+                    self._add(Kind.NAME, place, name)
+
+    def _visit_function(self, i: int, function: types.FunctionType) -> None:
+        self._add_namespace(i)
+        if self._visit_module(function.__globals__.get("__name__")):
+            self._functions[function.__code__].append(i)
+            if function.__code__ in self._entered:
+                self._follow_closure(i)
+
+    def _visit_data(self, i: int, x: Any) -> None:
+        owner = x
+        while isinstance(owner, np.ndarray) and not owner.flags.writeable:
+            owner = owner.base
+        if owner is None or isinstance(owner, bytes):
+            return
+        if isinstance(x, np.ndarray) and (x.nbytes > _MOST_BYTES or x.dtype.hasobject):
+            self.volatile = f"the large NumPy array {self.found.describe(i)}"
+        else:
+            self.found.replaceable.add(i)
+            self.found.add(Kind.CONTENTS, i)
+
+    def _visit_memoizer(self, i: int, x: Any) -> None:
+        """What functools.cache keeps, such as a model, is state like any other."""
+        self._add_namespace(i)
+        if _package(x.__module__) not in _STATELESS:
+            self.found.add(Kind.CONTENTS, i)
+            parts = (part for part in memoized(x) if not isinstance(part, type))
+            self._waiting += map(self.found.add_root, parts)
+
+    def _visit_object(self, i: int, x: Any) -> None:
+        kind = type(x)
+        self._is_reflective |= isinstance(x, _GETTERS)
+        is_opaque = kind.__module__ == "builtins" or _has_hidden_state(kind)
+        if _is_container(x) or not (is_opaque or isinstance(x, functools.partial)):
+            self.found.replaceable.add(i)
+            self._visit_items(i, x)
+            self._instances.append((i, set(_slots(kind)) - {"__dict__", "__weakref__"}))
+            self._waiting.append(self.found.add_root(kind))
+        elif isinstance(x, weakref.ref) or not (callable(x) or hasattr(kind, "__get__")):
+            if kind is not object:
+                self.volatile = f"{self.found.describe(i)}, which is a {kind.__name__}"
+            return
+        else:
+            self._visit_module(getattr(x, "__module__", None))
+            for name in filter(lambda name: hasattr(kind, name), _WRAPPED):
+                self._add(Kind.ATTRIBUTE, i, name, can_change=False)
+        if kind.__dictoffset__:
+            self._add_namespace(i, is_instance=i in self.found.replaceable)
+
+    def _visit_items(self, i: int, x: Any) -> None:
+        if not _is_container(x):
+            return
+        if len(self.found.places) + len(x) > _MOST_PLACES:
+            self.volatile = f"the large {type(x).__name__} {self.found.describe(i)}"
+            return
+        can_change = not isinstance(x, tuple)
+        self.found.add(Kind.CONTENTS, i, can_change=can_change)
+        if isinstance(x, dict | set):
+            self._waiting += (self.found.add_root(key) for key in x if not isinstance(key, ATOMS))
+        if not isinstance(x, set):
+            for key in list(x) if isinstance(x, dict) else range(len(x)):
+                self._add(Kind.ITEM, i, key, can_change=can_change)
+
+
+def _is_container(x: object) -> bool:
+    return isinstance(x, dict | list | tuple | set | collections.deque)

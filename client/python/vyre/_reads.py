@@ -1,0 +1,58 @@
+"""Finds in a function's bytecode the names by which it can reach values from outside."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import itertools
+import types
+from typing import NamedTuple
+
+# With one of these, code can read attributes that it does not name.
+_REFLECTIVE = frozenset(("getattr", "vars", "dir", "__dict__", "__reduce_ex__", "__getattribute__"))
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
+
+
+class Reads(NamedTuple):
+    globals: frozenset[str]
+    cells: frozenset[str]  # Variables that a function shares with one within it.
+    attributes: frozenset[str]
+    imports: frozenset[str]
+    codes: frozenset[types.CodeType]  # Its own, and that of the functions within it.
+
+    @property
+    def is_reflective(self) -> bool:
+        return not _REFLECTIVE.isdisjoint(self.globals | self.attributes)
+
+
+@functools.lru_cache(maxsize=4096)
+def reads_of(code: types.CodeType) -> Reads:
+    """Like printing, appending to a list reads nothing, so that use of a name does not count."""
+    globals_, cells, attributes, imports = (set[str]() for _ in range(4))
+    codes = {code}
+    instructions = [i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG"]
+    for this, following in itertools.pairwise(instructions):
+        kind, name = this.opname, this.argval
+        if following.opname in _ATTRIBUTE_LOADS and following.argval == "append":
+            continue
+        if kind == "IMPORT_NAME":
+            imports.add(name)
+        elif kind.endswith(("_GLOBAL", "_NAME")):
+            globals_.add(name)
+        elif kind.endswith("DEREF"):
+            cells.add(name)
+        elif this.opcode in dis.hasname:
+            attributes.add(name)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            inner = reads_of(constant)
+            globals_ |= inner.globals
+            cells |= inner.cells
+            attributes |= inner.attributes
+            imports |= inner.imports
+            codes |= inner.codes
+        else:  # A string may name an attribute.
+            items = constant if isinstance(constant, tuple) else (constant,)
+            attributes |= {item for item in items if isinstance(item, str)}
+    names = frozenset(globals_), frozenset(cells), frozenset(attributes), frozenset(imports)
+    return Reads(*names, frozenset(codes))
