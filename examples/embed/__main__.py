@@ -33,7 +33,7 @@ def _options() -> argparse.Namespace:
 
 
 def main(options: argparse.Namespace) -> None:
-    with options.file.open(encoding="utf-8", errors="replace") as file:
+    with options.file.open(encoding="utf-8-sig", errors="replace") as file:
         lines = [line.rstrip("\n") for line in file]
     if not lines:
         raise vyre.Error("E_ARGUMENT", f"{str(options.file)!r} is empty", "Give a file with text.")

@@ -14,9 +14,17 @@ from pathlib import Path
 
 import checkpoint
 import vyre
+from config import Generation, read_generation
 from llama import Llama, Sampling
 
 DTYPES = ("bf16", "f16", "f32")
+GENERATION_FLAGS = (
+    ("--tokens", "max_new_tokens", "the most to make"),
+    ("--temperature", "temperature", "0 always picks the likeliest token"),
+    ("--top-k", "top_k", "0 for no limit"),
+    ("--top-p", "top_p", "1 for no limit"),
+    ("--repetition-penalty", "repetition_penalty", "1 for none"),
+)
 CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -28,20 +36,24 @@ def parse_arguments() -> argparse.Namespace:
     add("prompt", nargs="?", default="Why is the sky blue?", help="- reads standard input")
     add("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="or a folder")
     add("--raw", action="store_true", help="continue the prompt, without the chat template")
-    add("--tokens", type=int, default=256, help="the most to make")
-    add("--temperature", type=float, default=0.6, help="0 always picks the likeliest token")
-    add("--top-k", type=int, default=50, help="0 for no limit")
-    add("--top-p", type=float, default=0.9, help="1 for no limit")
+    for flag, key, meaning in GENERATION_FLAGS:
+        usual = getattr(Generation, key)
+        meaning += f" (default: the checkpoint's, or {usual})"
+        add(flag, dest=key, type=type(usual), default=argparse.SUPPRESS, help=meaning, metavar="N")
+    add("--no-generation-config", action="store_true", help="ignore the checkpoint's defaults")
     add("--seed", type=int, default=random.getrandbits(31), help="new in each run")
     add("--dtype", choices=DTYPES, default="bf16", help="of the weights and the cache")
     add("--context", type=int, default=2048, help="the tokens that the cache holds")
     add("--unload", action="store_true", help="free the model's shared weights, and exit")
     given = parser.parse_args()
+    given.chosen = {key: vars(given)[key] for _, key, _ in GENERATION_FLAGS if key in given}
+    chosen = Generation(**given.chosen)
     for flag, valid, wanted in (
-        ("--tokens", given.tokens >= 1, "1 or more"),
-        ("--temperature", 0 <= given.temperature < math.inf, "0 or more"),
-        ("--top-k", 0 <= given.top_k < 2**31, "from 0 to 2^31 - 1"),
-        ("--top-p", 0 < given.top_p <= 1, "above 0, and at most 1"),
+        ("--tokens", 1 <= chosen.max_new_tokens < 2**31, "from 1 to 2^31 - 1"),
+        ("--temperature", 0 <= chosen.temperature < math.inf, "0 or more"),
+        ("--top-k", 0 <= chosen.top_k < 2**31, "from 0 to 2^31 - 1"),
+        ("--top-p", 0 < chosen.top_p <= 1, "above 0, and at most 1"),
+        ("--repetition-penalty", 0 < chosen.repetition_penalty < math.inf, "above 0"),
         ("--seed", 0 <= given.seed < 2**63, "from 0 to 2^63 - 1"),
         ("--context", given.context >= 2, "2 or more"),
     ):
@@ -81,10 +93,16 @@ def main() -> None:
     text = given.prompt
     if text == "-":
         text = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
-    prompt = tokenizer.encode(text, chat=not given.raw)
-    model = Llama(folder, given.dtype, given.context)
-    how = Sampling(given.temperature, given.top_k, given.top_p, given.seed)
-    show(tokenizer.stream(model.generate(prompt, given.tokens, how)), began)
+    is_chat = tokenizer.can_chat and not given.raw
+    prompt = tokenizer.encode(text, chat=is_chat)
+    if given.no_generation_config:
+        wanted = Generation(**given.chosen)
+    else:
+        wanted = read_generation(folder, given.chosen)
+    model = Llama(folder, given.dtype, given.context, wanted.repetition_penalty)
+    how = Sampling(wanted.temperature, wanted.top_k, wanted.top_p, given.seed)
+    made = model.generate(prompt, wanted.max_new_tokens, how)
+    show(tokenizer.stream(made, after=() if is_chat else prompt), began)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import numpy as np
 
 import checkpoint
 import vyre
+from config import read_config
 from vyre import Array
 
 # A prompt is cut into chunks, each padded to one of these lengths, so no other needs compiling.
@@ -22,8 +23,8 @@ BURST_SECONDS = 0.01
 
 @vyre.jit
 def row(x: Array, number: int) -> Array:
-    """With a run-time index, since a constant one would compile again for each value."""
-    return x[number][None]
+    """With a run-time index, since a constant one, or a view, would compile for each value."""
+    return x[number][None].copy()
 
 
 class Sampling(NamedTuple):
@@ -47,12 +48,17 @@ class Layer(NamedTuple):
 
 
 class Llama:
-    """One stream of at most `context` tokens. The weights are shared, and the rest is its own."""
+    """One stream of at most `context` tokens. The weights are shared, and the rest is its own.
 
-    def __init__(self, folder: Path, dtype: str = "bf16", context: int = 2048) -> None:
-        self.config = c = checkpoint.read_config(folder)
+    `penalty` is transformers' repetition_penalty. It is fixed, so that 1 costs no launches.
+    """
+
+    def __init__(
+        self, folder: Path, dtype: str = "bf16", context: int = 2048, penalty: float = 1.0
+    ) -> None:
+        self.config = c = read_config(folder)
         self.context = min(context, c.longest)
-        self._dtype = dtype
+        self._dtype, self._penalty = dtype, penalty
         self._weights = w = checkpoint.attach_weights(folder, c, dtype)
         room = self.context + -self.context % CHUNKS[-1]  # A padded chunk must fit too.
         angles = np.outer(np.arange(room), c.frequencies).astype(np.float32)
@@ -68,7 +74,7 @@ class Llama:
 
     @vyre.jit(static="count")
     def _embed(self, start: int, count: int) -> Array:
-        tokens = self._tokens[vyre.arange(count) + start]
+        tokens = self._tokens[vyre.arange(count, dtype="i32") + start]
         return vyre.embedding(self._weights["embedding"], tokens).astype("f32")
 
     def _project(self, x: Array, weight: Array) -> Array:
@@ -111,11 +117,21 @@ class Llama:
             x = self._transform(layer, x, start)
         return x
 
+    def _penalised(self, logits: Array, position: int) -> Array:
+        """Makes each token before `position` less likely."""
+        tokens = self._tokens
+        seen = vyre.zeros(len(logits), "i32")
+        seen[vyre.where(vyre.arange(len(tokens)) < position, tokens, tokens[0])] = 1
+        lowered = vyre.where(logits < 0, logits * self._penalty, logits / self._penalty)
+        return vyre.where(seen == 1, lowered, logits)
+
     @vyre.jit
     def _predict(self, x: Array, position: int, how: Sampling) -> Array:
         """Picks the token at `position` from the row for the one before, and gives its logits."""
         w = self._weights
         logits = self._project_normed(x, w["gain"], w.get("head", w["embedding"]))[0]
+        if self._penalty != 1:
+            logits = self._penalised(logits, position)
         u = vyre.random_uniform(shape=[], seed=how.seed, offset=position)
         token = vyre.sample(logits, u, how.temperature, how.top_k, how.top_p)
         self._tokens[position] = token.astype("i32")

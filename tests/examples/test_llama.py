@@ -1,6 +1,5 @@
 """The Llama example, on a tiny random model, against NumPy."""
 
-import json
 import shutil
 import subprocess
 
@@ -11,8 +10,10 @@ import checkpoint
 import llamas
 import vyre
 from checks import counter, example, refused, run_example
+from config import read_config
 from llama import CHUNKS, Llama, Sampling
 from tokenizer import Tokenizer
+from tokenizer_cases import edit
 
 GREEDY = Sampling()
 CONTEXT = llamas.TINY["max_position_embeddings"]
@@ -117,19 +118,51 @@ def test_a_missing_or_misshapen_tensor_is_named(copy, tensors):
     assert f"{name}' is (32, 16), but config.json needs (16, 32)\nFix:" in result.stderr
 
 
-@pytest.mark.parametrize(
-    ("change", "code", "words"),
-    [
-        ({"model_type": "gpt2"}, "E_UNSUPPORTED", "model_type is 'gpt2'"),
-        ({"rope_scaling": {"type": "yarn"}}, "E_UNSUPPORTED", "rope_type is 'yarn'"),
-        ({"rope_scaling": {"type": "linear"}}, "E_FILE", "'factor' is missing"),
-        ({"hidden_size": "wide"}, "E_FILE", "hidden_size is 'wide'"),
-    ],
-)
-def test_a_bad_configuration_is_named(tmp_path, change, code, words):
-    (tmp_path / "config.json").write_text(json.dumps(llamas.TINY | change))
-    with refused(code, words):
-        checkpoint.read_config(tmp_path)
+def shared_weights(folder):
+    return checkpoint.attach_weights(folder, read_config(folder), "f32")
+
+
+def test_the_output_matrix_is_tied_as_the_file_really_is(copy, tensors):
+    embedding, head, path = checkpoint.EMBEDDING, checkpoint.HEAD, copy / checkpoint.WHOLE
+    x, y = tensors[embedding], tensors[head]
+    rest = {name: x for name, x in tensors.items() if name not in (embedding, head)}
+    vyre.save_safetensors(path, rest | {embedding: x})
+    with refused("E_FILE", "lm_head.weight' is missing, and tie_word_embeddings"):
+        shared_weights(copy)
+    edit(copy / "config.json", {"tie_word_embeddings": True})
+    before = len(vyre.published())
+    for saved, wanted in (
+        ({head: y}, {"embedding": y}),
+        ({"embed_tokens.weight": x}, {"embedding": x}),
+        ({embedding: x, head: y}, {"embedding": x, "head": y}),
+        ({embedding: y, head: y}, {"embedding": y}),
+    ):
+        vyre.save_safetensors(path, rest | saved)
+        weights = shared_weights(copy)
+        got = {name: weights[name].numpy() for name in weights.keys() & {"embedding", "head"}}
+        np.testing.assert_equal(got, wanted)
+        assert len(vyre.published()) == before + 1
+
+
+def test_an_index_left_from_an_earlier_save_is_ignored(copy, tensors):
+    vyre.save_safetensors(copy / "old.safetensors", {k: x * 0 for k, x in tensors.items()})
+    edit(copy / checkpoint.INDEX, {"weight_map": dict.fromkeys(tensors, "old.safetensors")})
+    np.testing.assert_equal(shared_weights(copy)["gain"].numpy(), tensors["model.norm.weight"])
+
+
+def test_quantised_weights_are_refused(copy, tensors):
+    bytes_ = {checkpoint.EMBEDDING: tensors[checkpoint.EMBEDDING].astype(np.int8)}
+    vyre.save_safetensors(copy / checkpoint.WHOLE, tensors | bytes_)
+    with refused("E_FILE", "quantised"):
+        shared_weights(copy)
+
+
+def test_the_repetition_penalty_lowers_what_came_before(folder, tensors):
+    wanted = llamas.logits(llamas.TINY, tensors, TOKENS[:9])[-1]
+    seen = wanted[TOKENS[:9]]
+    wanted[TOKENS[:9]] = np.minimum(seen * 2, seen / 2)
+    got = Llama(folder, "f32", penalty=2.0).prefill(TOKENS[:9], GREEDY).numpy()
+    np.testing.assert_allclose(got, wanted, atol=2e-4)
 
 
 def test_a_bad_prompt_is_refused(model):

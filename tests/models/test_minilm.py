@@ -1,14 +1,21 @@
 """The embedding example, with all-MiniLM-L6-v2's own weights, beside onnxruntime."""
 
+import shutil
+
 import numpy as np
 import onnxruntime
 import pytest
+from huggingface_hub import snapshot_download
+from sentence_transformers import SentenceTransformer
 from tokenizers import Tokenizer
 
 import vyre
 from checks import counter, run_example
-from embedder import DEFAULT_MODEL, MOST_TOKENS, Embedder, find_file, padded_length
+from embedder import DEFAULT_MODEL, Embedder, find_folder, padded_length
+from pipeline import POOLING
+from tokenizer_cases import edit
 
+MOST_TOKENS = 512
 TEXTS = [
     "",
     "The cat slept on the windowsill all afternoon.",
@@ -20,7 +27,7 @@ TEXTS = [
 @pytest.fixture(scope="module")
 def peer():
     """A function from token ids to the unit vector that onnxruntime gives."""
-    session = onnxruntime.InferenceSession(find_file(DEFAULT_MODEL, "onnx/model.onnx"))
+    session = onnxruntime.InferenceSession(find_folder(DEFAULT_MODEL) / "onnx/model.onnx")
 
     def embed(tokens):
         ids = np.array([tokens], np.int64)
@@ -33,7 +40,7 @@ def peer():
 
 @pytest.fixture(scope="module")
 def wanted(peer):
-    tokenizer = Tokenizer.from_file(str(find_file(DEFAULT_MODEL, "tokenizer.json")))
+    tokenizer = Tokenizer.from_file(str(find_folder(DEFAULT_MODEL) / "tokenizer.json"))
     tokenizer.no_padding()
     return np.stack([peer(tokenizer.encode(text).ids) for text in TEXTS])
 
@@ -65,3 +72,32 @@ def test_a_pool_agrees_with_onnxruntime(daemon, wanted, tmp_path, products):
     assert cosines.min() >= 0.9999
     (name,) = (found["name"] for found in vyre.published() if found["name"].startswith("embed-"))
     vyre.unpublish(name)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"sentence_bert_config.json": {"max_seq_length": 12}},
+        {"1_Pooling/config.json": {f"pooling_mode_{end}": True for end in POOLING.values()}},
+        {
+            "1_Pooling/config.json": {"include_prompt": False},
+            "config_sentence_transformers.json": {
+                "prompts": {"query": "query: "},
+                "default_prompt_name": "query",
+                "truncate_dim": 64,
+            },
+        },
+    ],
+    ids=["length", "pooling", "prompt"],
+)
+def test_settings_agree_with_sentence_transformers(daemon, tmp_path, changes):
+    files = ["*config*.json", "modules.json", "tokenizer.json", "model.safetensors"]
+    original = snapshot_download("sentence-transformers/all-MiniLM-L6-v2", allow_patterns=files)
+    shutil.copytree(original, tmp_path, dirs_exist_ok=True)
+    shutil.copy(find_folder(DEFAULT_MODEL) / "onnx/model.onnx", tmp_path)
+    for name, change in changes.items():
+        edit(tmp_path / name, change)
+    wanted = SentenceTransformer(str(tmp_path)).encode(TEXTS, normalize_embeddings=True)
+    embedder = Embedder(str(tmp_path), "f32")
+    np.testing.assert_allclose([embedder(text) for text in TEXTS], wanted, atol=1e-4)
+    vyre.unpublish(embedder.publication)

@@ -1,5 +1,7 @@
 """The Llama example against transformers: SmolLM2's real weights, and other kinds at random."""
 
+import subprocess
+
 import numpy as np
 import pytest
 import torch
@@ -7,9 +9,10 @@ import transformers
 
 import checkpoint
 import llamas
-from checks import counter, run_example
+from checks import counter, example, run_example
 from llama import Llama, Sampling
 from tokenizer import Tokenizer
+from tokenizer_cases import CASES, edit, write
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTION = "Why is the sky blue?"
@@ -80,9 +83,10 @@ def test_the_command_answers(folder):
     [
         {"rope_scaling": LLAMA3},
         {"rope_scaling": {"rope_type": "linear", "factor": 2.0}},
+        {"rope_scaling": {"rope_type": "dynamic", "factor": 2.0}},
         {"model_type": "mistral", "head_dim": 16, "num_key_value_heads": 1},
     ],
-    ids=["llama3", "linear", "mistral"],
+    ids=["llama3", "linear", "dynamic", "mistral"],
 )
 def test_other_kinds_saved_in_shards_agree(daemon, tmp_path, change):
     llamas.write(tmp_path, llamas.TINY | change)
@@ -91,6 +95,28 @@ def test_other_kinds_saved_in_shards_agree(daemon, tmp_path, change):
     assert (tmp_path / "shards" / checkpoint.INDEX).exists()
     got = Llama(tmp_path / "shards", "f32").prefill(tokens, GREEDY).numpy()
     np.testing.assert_allclose(got, logits_of(peer, tokens)[-1], atol=2e-4)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_tokenizer_cases_have_the_ids_of_transformers(tmp_path, name):
+    changes, text, ids = CASES[name]
+    write(tmp_path, changes)
+    peer = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    if peer.chat_template:
+        text = peer.apply_chat_template([{"role": "user", "content": text}], tokenize=False)
+    assert peer(text).input_ids == ids
+
+
+def test_the_checkpoints_own_settings_of_generation_agree(daemon, tmp_path):
+    llamas.write(tmp_path, llamas.TINY)
+    settings = {"do_sample": False, "repetition_penalty": 1.5, "max_new_tokens": 60}
+    edit(tmp_path / "generation_config.json", settings)
+    tokenizer = Tokenizer(tmp_path)
+    prompt = tokenizer.encode(QUESTION, chat=False)
+    made = load(tmp_path).generate(torch.tensor([prompt]))[0, len(prompt) :].tolist()
+    wanted = "".join(tokenizer.stream(made, after=prompt))
+    command = example("llama", QUESTION, "--model", tmp_path, "--raw", "--dtype=f32")
+    assert subprocess.check_output(command).decode() == f"{wanted}\n"
 
 
 def test_every_length_to_512_makes_at_most_100_pipelines(daemon, tmp_path):

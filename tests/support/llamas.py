@@ -13,6 +13,7 @@ import tokenizers
 
 import checkpoint
 import vyre
+from config import read_config
 
 Tensors = dict[str, np.ndarray]
 
@@ -60,7 +61,7 @@ def write(folder: Path, config: dict[str, Any]) -> Tensors:
     (folder / "config.json").write_text(json.dumps(config))
     _write_tokenizer(folder, config["vocab_size"])
     random, tensors = np.random.default_rng(0), {}
-    for parts in checkpoint.layout(checkpoint.read_config(folder)).values():
+    for parts in checkpoint.layout(read_config(folder)).values():
         for name, shape in parts.items():
             x = random.random(shape, np.float32) - 0.5
             x = x * (12 / shape[1]) ** 0.5 if len(shape) == 2 else x + 1
