@@ -119,6 +119,28 @@ def test_python_values_that_change_between_calls(monkeypatch):
     assert_gives(10, 14)
 
 
+def test_a_dict_whose_keys_change_between_calls():
+    digits, x = {"a": 1, "b": 2}, pair(0, 1)
+
+    @vyre.jit
+    def f(x):
+        for digit in digits.values():
+            x = x * 10 + digit
+        return x
+
+    def assert_gives(*values):
+        for _ in range(3):
+            assert f(x).tolist() == list(values)
+
+    assert_gives(12, 112)
+    digits["a"] = digits.pop("a")
+    assert_gives(21, 121)
+    digits["c"] = 3
+    assert_gives(213, 1213)
+    del digits["b"]
+    assert_gives(13, 113)
+
+
 class Module(dict):
     def __init__(self):
         self.w = pair()

@@ -114,6 +114,8 @@ class Places:
                 tests.append(f"len(v{parent}) == {value}")
             elif self.places[parent].kind is Kind.NAMESPACE:
                 tests.append(f"len(v{parent}) == {len(value)}")
+            elif isinstance(self.values[parent], dict):
+                tests.append(f"tuple(v{parent}) == v{i}")
             else:
                 tests.append(f"{read} == v{i}")
         self._names |= {"ABSENT": ABSENT, "contents": contents}

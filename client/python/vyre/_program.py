@@ -210,9 +210,10 @@ class Program:
         if binding and self._shortcuts.missed is not None:
             places = {id(x): i for i, x in enumerate(x for x in given if isinstance(x, Array))}
             outs = [places[id(x)] for x in self._having(values, _c.OUT)]
+            pick = operator.itemgetter(*outs) if outs else None
 
             def assemble(arrays: list[Array], *_: object) -> Any:
-                return one_or_many([arrays[i] for i in outs])
+                return pick(arrays) if pick else None
 
             written = [places[id(x)] for x in updated]
             self._shortcuts.remember(Shortcut(binding, lambda _: cells, written, assemble))

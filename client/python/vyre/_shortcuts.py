@@ -24,6 +24,7 @@ _MOST_CALLS = 64
 _NOT_BY_IDENTITY = (Array, np.ndarray, dict, list, tuple)
 
 MISSED = object()
+_new = object.__new__
 
 
 class Result:
@@ -38,9 +39,12 @@ class Result:
     def give(self, job: Job) -> Array:
         region = self.region
         region.origin = region.job = job
-        node = Node(self.type, self.shape, region)
+        # Calling the two constructors would add a tenth to Python's part of a replay.
+        node, array = _new(Node), _new(Array)
+        node.type, node.shape, node.region = self.type, self.shape, region
+        array._node, array._trace = node, None
         self.holder = weakref.ref(node)
-        return Array(node)
+        return array
 
 
 class Results(list[Result]):
