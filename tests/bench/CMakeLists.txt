@@ -33,8 +33,8 @@ add_test(NAME bench COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR} --
                             sharing startup replay planning)
 add_test(NAME bench_python COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR} --device cpu
                                    --build ${PROJECT_BINARY_DIR} --json bench_python.json
-                                   kernels fusion products layers python clocks
-                                   --only=muon --only=transfer
+                                   kernels fusion products layers gradients python clocks
+                                   --only=muon --only=transfer --only=MLP
                                    "--only=gradient, bf16" "--only=64 x 256" "--only=matvec 1 "
                                    "--only=one query" --only=adamw)
 add_test(NAME bench_models COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR} --device cpu

@@ -43,10 +43,13 @@ def residual_rms_norm(xp: Any, x: Any, residual: Any, weight: Any) -> tuple[Any,
     return h, h * (1 / xp.sqrt(mean(h * h) + EPS)) * weight
 
 
+def erf(xp: Any, x: Any) -> Any:
+    return np.vectorize(math.erf, [np.float32])(x) if xp is np else xp.erf(x)
+
+
 def bias_gelu(xp: Any, x: Any, bias: Any) -> Any:
-    erf = np.vectorize(math.erf, [np.float32]) if xp is np else xp.erf
     z = x + bias
-    return 0.5 * z * (1 + erf(z * math.sqrt(0.5)))
+    return 0.5 * z * (1 + erf(xp, z * math.sqrt(0.5)))
 
 
 def softmax_gradient(xp: Any, x: Any, g: Any) -> Any:
