@@ -11,6 +11,7 @@ import pytest
 import vyre
 import vyre.onnx
 from checks import random, refused, run_python
+from failing import time_out
 from onnx_cases import LAYER, parse
 
 X, B, OLD = random(3, 20), random(3, 1), random(20, 20)
@@ -118,6 +119,14 @@ def test_other_weights_never_stand_in(vyred, tmp_path):
     save(OLD)  # A rollback.
     assert_use(functions, OLD)
     np.testing.assert_array_equal(vyre.attach("outright")["w"].numpy(), NEW)
+
+
+@pytest.mark.parametrize("use", [lambda w: w, lambda w: w + 0], ids=["read", "computed"])
+def test_a_wait_for_lost_weights_can_time_out_behind_a_long_job(vyred, use):
+    x = use(vyre.attach("by name", or_publish=lambda: {"w": OLD})["w"])
+    vyred.restart()
+    time_out(x)
+    np.testing.assert_array_equal(x.numpy(), OLD)
 
 
 def test_a_copy_that_is_there_already_is_attached(vyred):

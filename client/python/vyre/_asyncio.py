@@ -13,6 +13,7 @@ from ._client import Client, current
 from ._errors import Error
 from ._graph import Node
 from ._jobs import Job
+from ._stored import needs_remaking
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -61,13 +62,20 @@ async def _ended(client: Client, job: Job, event: asyncio.Event) -> None:
             event.clear()
 
 
+def _would_block(node: Node, client: Client) -> bool:
+    """Whether starting to compute the node has to wait for earlier jobs."""
+    if not node.region and client.job_in_the_way(node.nbytes).number:
+        return True
+    return bool(client.jobs.unfinished) and needs_remaking(node, client)
+
+
 async def download(node: Node, host: NDArray[Any]) -> None:
     event = asyncio.Event()
     params = _c.JobParams(_ON_END, id(event))
     _waiting[id(event)] = asyncio.get_running_loop(), event
     try:
         client = current()
-        if not node.region and client.job_in_the_way(node.nbytes).number:
+        if _would_block(node, client):
             await _ended(client, client.mark(params), event)
         for client, copy, writer in _transfer.download_jobs(node, host, params):
             try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 
 from ._client import Client, Region
-from ._graph import Node, clock
+from ._graph import Node, clock, steps_behind
 
 
 def is_usable(node: Node, client: Client) -> bool:
@@ -40,6 +40,13 @@ def is_usable(node: Node, client: Client) -> bool:
     redo.step.ran = False
     clock.tick()
     return False
+
+
+def needs_remaking(node: Node, client: Client) -> bool:
+    """Whether weights must be made again for the node, which waits for all the client's jobs."""
+    inputs = (x for step in steps_behind([node]) for x in step.inputs)
+    regions = (x.region for x in (node, *inputs) if x.region)
+    return any(region.remake and region.client is not client for region in regions)
 
 
 def _remade(region: Region) -> Region:
