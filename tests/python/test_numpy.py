@@ -160,6 +160,21 @@ def test_what_people_reach_for_first():
 
 
 @both_ways
+@pytest.mark.parametrize("subscripts", ["iij->ij", "iji->ij", "iii->i"])
+def test_a_diagonal_from_einsum_is_a_view(wrap, subscripts):
+    def diagonal(xp, x):
+        return xp.einsum(subscripts, x.T[1:])
+
+    x = vyre.array(host := random(3, 3, 4))
+    got, want = wrap(diagonal)(vyre, x), diagonal(np, host)
+    for view in (got, want):
+        view[1:] = 7
+        view.reshape(-1)[0] = 8  # It copies unless the elements are evenly spaced.
+    assert_same(x, host)
+    assert_same(got, want)
+
+
+@both_ways
 def test_writes_through_views(wrap):
     def formulas(_, m, i):
         column, flat, copied, single = m.T[1], m.reshape(-1), m.T.reshape(-1), m[0, 0]

@@ -6,9 +6,10 @@ import math
 import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from . import _operators, _types
+from . import _operators, _types, _views
 from ._array import Array, asarray, node_of
 from ._errors import Error
+from ._traced_views import laid_out
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -47,6 +48,15 @@ def _labels(text: str, spare: int) -> list[str]:
     return [*before, *(str(i) for i in range(spare if ellipsis else 0, 0, -1)), *after]
 
 
+def _diagonal(x: Array) -> Array:
+    """A view of the last two axes' diagonal. Laid out as a new array, x reshapes without a copy."""
+    *rest, n, _ = x.shape
+    *outer, down, across = _views.strides_of(x._path, x.shape)
+    as_new = _views.Layout(tuple(_views.strides_of(None, x.shape)), is_writable=True)
+    diagonal = laid_out(x, as_new).reshape(*rest, n * n)[..., :: n + 1]
+    return laid_out(diagonal, _views.Layout((*outer, down + across), is_writable=True))
+
+
 def _operand(x: Array, text: str) -> _Term:
     """With each label once: a repeated one takes the diagonal."""
     labels = _labels(text, x.ndim - len(text.replace("...", "")))
@@ -55,10 +65,10 @@ def _operand(x: Array, text: str) -> _Term:
     while repeated := [label for label in labels if labels.count(label) > 1]:
         pair = [axis for axis, label in enumerate(labels) if label == repeated[0]][:2]
         others = [axis for axis in range(x.ndim) if axis not in pair]
-        *rest, rows, columns = (x := x.transpose(others + pair)).shape
+        rows, columns = (x := x.transpose(others + pair)).shape[-2:]
         if rows != columns:
             raise _refuse(f"{repeated[0]!r} labels axes of lengths {rows} and {columns}")
-        x = x.reshape(*rest, rows * rows)[..., :: rows + 1]
+        x = _diagonal(x)
         labels = [*(labels[axis] for axis in others), repeated[0]]
     return _Term(x, labels)
 

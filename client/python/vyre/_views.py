@@ -91,13 +91,13 @@ def layout(path: Path, shape: Shape) -> Layout | None:
     """None if it is that of a new array."""
     used, natural = (
         tuple(stride * (length > 1) for length, stride in zip(shape, strides, strict=True))
-        for strides in (path.strides, _strides(None, shape))
+        for strides in (path.strides, strides_of(None, shape))
     )
     found = Layout(used, _is_writable(path))
     return None if found == (natural, True) else found
 
 
-def _strides(path: Path | None, shape: Shape) -> Sequence[int]:
+def strides_of(path: Path | None, shape: Shape) -> Sequence[int]:
     return path.strides if path else [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
@@ -128,7 +128,7 @@ def indexed(
     if positions + slices + others < len(key) or positions == len(key) == len(shape):
         return None
     key = tuple(_fixed(entry, wrap) for entry in key)
-    old, new = list(_strides(path, shape)), []
+    old, new = list(strides_of(path, shape)), []
     for entry in key:
         if entry is None:
             new.append(0)
@@ -142,7 +142,7 @@ def indexed(
 
 
 def transposed(path: Path | None, shape: Shape, axes: Sequence[int]) -> Path:
-    strides = _strides(path, shape)
+    strides = strides_of(path, shape)
     return Path(path, "transpose", axes, [strides[axis] for axis in axes])
 
 
@@ -165,11 +165,11 @@ def _reshaped_strides(strides: Sequence[int], old: Shape, new: Shape) -> list[in
 
 def reshaped(path: Path | None, old: Shape, new: Shape) -> Path | None:
     """There is no view if a new axis would have unevenly spaced elements."""
-    strides = [0] * len(new) if 0 in old else _reshaped_strides(_strides(path, old), old, new)
+    strides = [0] * len(new) if 0 in old else _reshaped_strides(strides_of(path, old), old, new)
     return None if strides is None else Path(path, "reshape", new, strides)
 
 
 def broadcast(path: Path | None, old: Shape, new: Shape) -> Path:
-    kept = [0 if n == 1 else stride for n, stride in zip(old, _strides(path, old), strict=True)]
+    kept = [0 if n == 1 else stride for n, stride in zip(old, strides_of(path, old), strict=True)]
     strides = [0] * (len(new) - len(old)) + kept
     return Path(path, "broadcast", new, strides)
