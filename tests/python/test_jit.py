@@ -181,6 +181,39 @@ def test_state_is_seen_however_it_is_reached(kind, reach):
             assert f(x, *arguments).tolist() == [n, 2 * n]
 
 
+class Cache:
+    def __init__(self):
+        self.keys, self.length = vyre.zeros(3), 0
+
+    def append(self, x):
+        self.keys[self.length] = x[0]
+        self.length += 1
+
+
+def test_an_object_with_an_append_method_is_state():
+    cache, owner = Cache(), Layer()
+    owner.cache = Cache()
+    f, g = vyre.jit(lambda x: cache.append(x)), vyre.jit(lambda self, x: self.cache.append(x))
+    for n in (1, 2, 3):
+        f(pair(n))
+        g(owner, pair(n))
+    assert cache.keys.tolist() == owner.cache.keys.tolist() == [1, 2, 3]
+
+
+def test_a_list_that_is_appended_to_may_be_read_elsewhere():
+    log = []
+
+    def count():
+        return len(log)
+
+    @vyre.jit
+    def f(x):
+        log.append(0)
+        return x * count()
+
+    assert [f(pair())[0].item() for _ in range(3)] == [1, 2, 3]
+
+
 def test_loaded_weights_can_be_replaced(tmp_path):
     vyre.save_safetensors(tmp_path / "w.safetensors", {"w": np.ones(2)})
     weights = vyre.load_safetensors(tmp_path / "w.safetensors")
@@ -278,6 +311,12 @@ def test_a_number_may_decide_a_branch_or_raise(wrap):
     assert got == [[-1, -2], [0.5, 1], [1, 2], [1, 2], [0.5, 1], [-1, -2]]
     with pytest.raises(ZeroDivisionError):
         warm_up(pair(), 1, 0)
+
+
+@BOTH_WAYS
+def test_a_comparison_of_numbers_is_a_bool(wrap):
+    f = wrap(lambda x, step: x * 2 if (step < 10) is True else x)
+    assert [f(pair(), step).tolist() for step in (3, 30, 4)] == [[2, 4], [1, 2], [2, 4]]
 
 
 @BOTH_WAYS

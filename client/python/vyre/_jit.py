@@ -19,7 +19,7 @@ from ._client import Client, current
 from ._errors import Error
 from ._launch import cached
 from ._numbers import is_number
-from ._places import ATOMS
+from ._places import is_atom
 from ._replay import Replayer
 from ._shortcuts import MISSED, Shortcuts
 from ._trace import Call, Trace, trace
@@ -70,7 +70,7 @@ def _flatten(items: Iterable[Any], key: list[Any], call: Call) -> None:
 
 
 def _add_static(x: Any, key: list[Any], call: Call) -> None:
-    if isinstance(x, ATOMS):
+    if is_atom(x):
         key.append((type(x), repr(x) if isinstance(x, float | np.floating | slice) else x))
         return
     # The trace also checks whatever the function reads inside it.

@@ -189,7 +189,9 @@ def _apply(function: Callable[..., Any], *operands: Any) -> Any:
     place = tape.record(function, *operands)
     if not isinstance(tape.values[place], _NUMBERS):
         _refuse(f"to make a {type(tape.values[place]).__name__}")
-    return Traced(tape, place)
+    # No stand-in can pass `is True`, so a bool decides which trace fits, as a bool argument does.
+    result = Traced(tape, place)
+    return bool(result) if type(tape.values[place]) is bool else result
 
 
 def _method(function: Callable[..., Any]) -> Any:

@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 
 from ._array import Array
-from ._places import ABSENT, ATOMS, MEMOIZER, Kind, Places, memoized
+from ._places import ABSENT, ATOMS, MEMOIZER, Kind, Places, is_atom, memoized
 from ._reads import reads_of
 
 # Past these, checking in each call would take longer than not tracing.
@@ -32,13 +32,14 @@ _MOST_BYTES = 1 << 24
 
 # Their own state has no part in what their functions give.
 _STATELESS = frozenset(("vyre", "numpy", "math", "operator", "builtins", "typing", "ml_dtypes"))
+_STATELESS |= {"enum"}
 _NOT_WATCHED = _STATELESS | {"importlib", "_frozen_importlib", "_frozen_importlib_external"}
 # What gives something else each time.
 _VOLATILE_MODULES = re.compile(r"(numpy\.random|_?(random|datetime|io|socket)|time|os|posix)\b")
 _VOLATILE_IN_NUMPY = frozenset(("random", "load", "loadtxt", "genfromtxt", "fromfile", "memmap"))
 _VOLATILE_BUILTINS = frozenset(("open", "input", "eval", "exec", "globals"))
 
-_CONSTANTS = (enum.Enum, re.Pattern, types.EllipsisType, types.UnionType)
+_CONSTANTS = (re.Pattern, types.EllipsisType, types.UnionType)
 # Where callables and descriptors that are written in C keep what they wrap.
 _WRAPPED = ("__self__", "__func__", "fget", "fset", "func", "args", "keywords")
 _GETTERS = (operator.attrgetter, operator.methodcaller)
@@ -59,13 +60,23 @@ def _has_hidden_state(kind: type) -> bool:
     return kind.__basicsize__ > object.__basicsize__ + fields * struct.calcsize("P")
 
 
+def _reads_itself_unseen(kind: type) -> bool:
+    """Whether it has methods that are not watched, as `==` of a SimpleNamespace is not."""
+    is_numpys = any(_package(base.__module__) == "numpy" for base in kind.__mro__)
+    return is_numpys or issubclass(kind, types.SimpleNamespace)
+
+
 class Outside:
     """`volatile` names something that the function uses, and whose changes cannot be seen."""
 
     def __init__(self, function: Callable[..., Any], arguments: Sequence[Any]) -> None:
         self.found = Places()
         self.volatile = ""
-        self._attributes = {"__wrapped__"}
+        self._attributes = {"__wrapped__", "_value_"}  # For decorators and enums.
+        self._appended: set[str] = set()
+        self._used: set[str] = set()
+        self._logs: list[int] = []  # The places of lists that have only been appended to.
+        self._log_lengths: dict[int, int] = {}  # When each was found, by its id.
         self._is_reflective = self._uses_numpy = False
         # Each namespace's place, the names followed in it, and whether it is an instance's.
         self._namespaces: list[tuple[int, set[str], bool]] = []
@@ -101,6 +112,8 @@ class Outside:
         # The libraries that vyre itself calls do not count.
         is_known = code in self._functions or code in self._nested
         if code not in self._entered and (is_known or (caller and caller.f_code in self._entered)):
+            if code.co_freevars and not is_known:
+                self.volatile = f"{code.co_name}, whose variables cannot be seen"
             self._enter(code, frame.f_globals)
 
     def _enter(self, code: types.CodeType, globals_: dict[str, Any]) -> None:
@@ -109,6 +122,10 @@ class Outside:
         self._nested |= reads.codes
         self._attributes |= reads.attributes
         self._is_reflective |= reads.is_reflective
+        self._appended |= reads.appended
+        self._used |= reads.used
+        self._waiting += self._logs
+        self._logs.clear()
         if id(globals_) not in self._globals:
             self._globals[id(globals_)] = self.found.add_root(globals_), set()
         place, followed = self._globals[id(globals_)]
@@ -160,8 +177,10 @@ class Outside:
     def _follow_closure(self, i: int) -> None:
         function = self.found.values[i]
         variables = reads_of(function.__code__).cells
+        self.found.add(Kind.ATTRIBUTE, i, "__code__")  # Reloading in a notebook replaces it.
         for name in ("__defaults__", "__kwdefaults__"):
-            self._add(Kind.ATTRIBUTE, i, name, can_change=False)
+            if getattr(function, name):
+                self._add(Kind.ATTRIBUTE, i, name)
         cells = self.found.add(Kind.ATTRIBUTE, i, "__closure__", can_change=False)
         for k, name in enumerate(function.__code__.co_freevars):
             if name in variables:
@@ -172,7 +191,12 @@ class Outside:
 
     def _visit(self, i: int) -> None:
         x = self.found.values[i]
-        if x is ABSENT or isinstance(x, ATOMS + _CONSTANTS) or id(x) in self.found.first:
+        if isinstance(x, frozenset):
+            self._waiting += (self.found.add_root(item) for item in x if not is_atom(item))
+        if x is ABSENT or is_atom(x) or isinstance(x, _CONSTANTS) or id(x) in self.found.first:
+            return
+        if type(x) is list and self._is_log(i, x):
+            self._logs.append(i)
             return
         self.found.first[id(x)] = i
         if type(x) is Array:
@@ -190,8 +214,21 @@ class Outside:
             self._visit_data(i, x)
         elif isinstance(x, MEMOIZER):
             self._visit_memoizer(i, x)
+        elif isinstance(x, (*ATOMS, enum.Enum)):
+            self._add_type(i)
+            self._add_namespace(i, is_instance=True)
         elif _is_container(x) or _package(type(x).__module__) != "vyre":
             self._visit_object(i, x)
+
+    def _is_log(self, i: int, x: list[Any]) -> bool:
+        """Whether a list has only been appended to so far. Like printing, that reads nothing."""
+        length, name = self._log_lengths.setdefault(id(x), len(x)), self.found.name_of(i)
+        may_be_read = name in self._used or (self._is_reflective and name in self._attributes)
+        if name in self._appended and not may_be_read:
+            return True
+        if len(x) != length:
+            self.volatile = f"{self.found.describe(i)}, which it appends to"
+        return False
 
     def _visit_module(self, name: object) -> bool:
         """Whether what is in it has to be followed."""
@@ -203,9 +240,13 @@ class Outside:
     def _add_namespace(self, i: int, *, is_instance: bool = False) -> int:
         place = self.found.add(Kind.NAMESPACE, i, can_change=is_instance)
         self._namespaces.append((place, set(), is_instance))
-        if is_instance:
-            self.found.add(Kind.CONTENTS, place)
+        self.found.add(Kind.CONTENTS if is_instance else Kind.SIZE, place)
+        if is_instance and _reads_itself_unseen(type(self.found.values[i])):
+            self._attributes |= self.found.values[place].keys()
         return place
+
+    def _add_type(self, i: int) -> None:
+        self._add(Kind.TYPE, i, can_change=type(self.found.values[i]).__module__ != "builtins")
 
     def _visit_class(self, i: int, kind: type) -> None:
         if self._visit_module(kind.__module__):
@@ -223,16 +264,11 @@ class Outside:
                 self._follow_closure(i)
 
     def _visit_data(self, i: int, x: Any) -> None:
-        owner = x
-        while isinstance(owner, np.ndarray) and not owner.flags.writeable:
-            owner = owner.base
-        if owner is None or isinstance(owner, bytes):
-            return
-        if isinstance(x, np.ndarray) and (x.nbytes > _MOST_BYTES or x.dtype.hasobject):
-            self.volatile = f"the large NumPy array {self.found.describe(i)}"
-        else:
+        if isinstance(x, bytearray) or (x.nbytes <= _MOST_BYTES and not x.dtype.hasobject):
             self.found.replaceable.add(i)
             self.found.add(Kind.CONTENTS, i)
+        elif x.dtype.hasobject or not _is_read_only(x):
+            self.volatile = f"the large NumPy array {self.found.describe(i)}"
 
     def _visit_memoizer(self, i: int, x: Any) -> None:
         """What functools.cache keeps, such as a model, is state like any other."""
@@ -250,7 +286,7 @@ class Outside:
             self.found.replaceable.add(i)
             self._visit_items(i, x)
             self._instances.append((i, set(_slots(kind)) - {"__dict__", "__weakref__"}))
-            self._waiting.append(self.found.add_root(kind))
+            self._add_type(i)
         elif isinstance(x, weakref.ref) or not (callable(x) or hasattr(kind, "__get__")):
             if kind is not object:
                 self.volatile = f"{self.found.describe(i)}, which is a {kind.__name__}"
@@ -271,10 +307,17 @@ class Outside:
         can_change = not isinstance(x, tuple)
         self.found.add(Kind.CONTENTS, i, can_change=can_change)
         if isinstance(x, dict | set):
-            self._waiting += (self.found.add_root(key) for key in x if not isinstance(key, ATOMS))
+            self._waiting += (self.found.add_root(key) for key in x if not is_atom(key))
         if not isinstance(x, set):
             for key in list(x) if isinstance(x, dict) else range(len(x)):
                 self._add(Kind.ITEM, i, key, can_change=can_change)
+
+
+def _is_read_only(x: Any) -> bool:
+    """Whether it is, and so is whatever owns its memory."""
+    while isinstance(x, np.ndarray) and not x.flags.writeable:
+        x = x.base
+    return x is None or isinstance(x, bytes)
 
 
 def _is_container(x: object) -> bool:

@@ -7,6 +7,7 @@ import contextlib
 import enum
 import functools
 import gc
+import keyword
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -30,6 +31,13 @@ class Kind(enum.Enum):
     ATTRIBUTE = "getattr({parent}, {key}, ABSENT)"
     NAMESPACE = "vars({parent})"
     CONTENTS = "contents({parent})"
+    SIZE = "len({parent})"  # Of a namespace, which shows that a name was added.
+    TYPE = "type({parent})"
+
+
+def is_atom(x: object) -> bool:
+    """Whether it is its value and no more. An object of a subclass may also have attributes."""
+    return isinstance(x, ATOMS) and not type(x).__dictoffset__
 
 
 def memoized(function: Any) -> list[Any]:
@@ -54,7 +62,7 @@ def contents(x: Any) -> Any:
         return len(x)
     if isinstance(x, MEMOIZER):
         return frozenset(map(id, memoized(x)))
-    return tuple(x)
+    return tuple(key if type(key) is str else (key, type(key)) for key in x)  # 1 is not 1.0.
 
 
 _READERS: dict[Kind, Callable[[Any, Any], Any]] = {
@@ -63,6 +71,8 @@ _READERS: dict[Kind, Callable[[Any, Any], Any]] = {
     Kind.ATTRIBUTE: lambda parent, key: getattr(parent, key, ABSENT),
     Kind.NAMESPACE: lambda parent, _: vars(parent),
     Kind.CONTENTS: lambda parent, _: contents(parent),
+    Kind.SIZE: lambda parent, _: len(parent),
+    Kind.TYPE: lambda parent, _: type(parent),
 }
 
 
@@ -101,29 +111,32 @@ class Places:
 
     def compile(self) -> None:
         """Makes `hold`, which is true if every place has the very object that it had."""
-        tests = ["True"]
-        for i, (kind, parent, key, can_change) in enumerate(self.places):
-            if not can_change:
-                continue
-            self._names[f"k{i}"], value = key, self.values[i]
-            read = (Kind.ITEM if kind is Kind.NAME and value is not ABSENT else kind).value
-            read = read.format(parent=f"v{parent}", key=f"k{i}")
-            if kind is not Kind.CONTENTS:
-                tests.append(f"{read} is v{i}")
-            elif isinstance(value, int):
-                tests.append(f"len(v{parent}) == {value}")
-            elif self.places[parent].kind is Kind.NAMESPACE:
-                tests.append(f"len(v{parent}) == {len(value)}")
-            elif isinstance(self.values[parent], dict):
-                tests.append(f"tuple(v{parent}) == v{i}")
-            else:
-                tests.append(f"{read} == v{i}")
+        tests = [self._test(i) for i, place in enumerate(self.places) if place.can_change]
+        self._names |= {f"k{i}": place.key for i, place in enumerate(self.places)}
         self._names |= {"ABSENT": ABSENT, "contents": contents}
         self._set(self.values)
         body = "".join(f"  if not {test}: return False\n" for test in tests)
-        source = f"def hold():\n try:\n{body} except Exception: return False\n return True"
+        source = f"def hold():\n try:\n{body}  return True\n except Exception: return False"
         exec(source, self._names)
         self.hold = self._names.pop("hold")
+
+    def _test(self, i: int) -> str:
+        """The quickest expression that is true if a place is unchanged. Otherwise it may raise."""
+        (kind, parent, key, _), value = self.places[i], self.values[i]
+        if kind is Kind.NAME and value is not ABSENT:
+            return f"v{parent}[k{i}] is v{i}"
+        if kind is Kind.ATTRIBUTE and value is not ABSENT and not keyword.iskeyword(key):
+            return f"v{parent}.{key} is v{i}"
+        read = kind.value.format(parent=f"v{parent}", key=f"k{i}")
+        if kind not in (Kind.CONTENTS, Kind.SIZE):
+            return f"{read} is v{i}"
+        if isinstance(value, int):
+            return f"len(v{parent}) == {value}"
+        if self.places[parent].kind is Kind.NAMESPACE:
+            return f"len(v{parent}) == {len(value)}"
+        if isinstance(self.values[parent], dict) and all(type(key) is str for key in value):
+            return f"tuple(v{parent}) == v{i}"
+        return f"{read} == v{i}"
 
     def _set(self, values: list[Any]) -> None:
         self.values = values
@@ -187,6 +200,8 @@ class Places:
         for i in changed:
             (kind, parent, key, _), value = self.places[i], self.values[i]
             owner = self.values[parent]
+            if kind in (Kind.SIZE, Kind.TYPE):
+                continue
             if isinstance(owner, dict | list) and kind is Kind.CONTENTS:
                 self._restore_contents(parent, value)
             elif isinstance(owner, dict | list | collections.deque) and value is not ABSENT:
@@ -210,8 +225,13 @@ class Places:
             owner[:] = items.values()
         else:
             owner.update(items)
-            for key in owner.keys() - keys:
+            for key in owner.keys() - keys - items.keys():
                 del owner[key]
+
+    def name_of(self, i: int) -> str | None:
+        """The variable or attribute that is the place, if it is one."""
+        kind, parent, key, _ = self.places[i]
+        return self.labels.get(parent, key) if kind in (Kind.NAME, Kind.ATTRIBUTE) else None
 
     def describe(self, i: int) -> str:
         """Roughly as the program spells the place, such as "self.layers[0].w"."""
