@@ -94,6 +94,16 @@ def test_the_same_weights_are_made_again(vyred):
         weights["w"][0] = 0
 
 
+def test_their_views_are_made_again(vyred):
+    w = vyre.attach("by name", or_publish={"w": OLD}.copy)["w"]
+    head, row, product = w.T, w[1], vyre.jit(lambda x, m: x @ m)
+    for _ in range(3):
+        np.testing.assert_allclose((X @ head).numpy(), X @ OLD.T, 1e-4, 1e-4)
+        np.testing.assert_allclose(product(X, head).numpy(), X @ OLD.T, 1e-4, 1e-4)
+        np.testing.assert_array_equal(row.numpy(), OLD[1])
+        vyred.restart()
+
+
 def test_other_weights_never_stand_in(vyred, tmp_path):
     save(OLD)
     functions, model = from_files(), parse(LAYER, w=OLD)

@@ -450,17 +450,22 @@ class View(Array):
     _path: _views.Path
 
     def __init__(self, base: Array, path: _views.Path, node: Node) -> None:
-        source = node_of(base)
         self._base, self._path, self._trace = base, path, _current_trace()
+        self._keep(node_of(base), node)
+
+    def _keep(self, source: Node, node: Node) -> None:
         self._value = weakref.ref(source), source.version, node
+        region, path = source.region, self._path
+        if region and region.remake and not region.writable and node is not source:
+            node.remake = lambda: _evaluate.evaluate([_views.read(path, source, _key)])[0]
 
     @property
     def _node(self) -> Node:  # type: ignore[override]
         source, (read_from, version, node) = node_of(self._base), self._value
         if read_from() is not source or version != source.version:
-            version, node = source.version, _views.read(self._path, source, _key)
+            node = _views.read(self._path, source, _key)
             if self._trace is _current_trace():  # Nothing of a trace may outlive it.
-                self._value = weakref.ref(source), version, node
+                self._keep(source, node)
         return node
 
 

@@ -37,6 +37,7 @@ class Node:
     index = 0  # Among the step's results.
     redo: Redo | None = None  # Until the job that computes it is known to have succeeded.
     version = 0  # Grows when its region is about to be overwritten.
+    remake: Callable[[], Region] | None = None  # For a view of weights, as their region has.
 
     def __init__(self, type_: int, shape: Shape, region: Region | None = None) -> None:
         self.type, self.shape, self.region = type_, shape, region

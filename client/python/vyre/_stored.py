@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+from collections.abc import Callable
 
 from ._client import Client, Region
 from ._graph import Node, clock, steps_behind
@@ -18,7 +19,7 @@ def is_usable(node: Node, client: Client) -> bool:
     if region is None:
         return False
     if region.client is not client:
-        region = node.region = _remade(region)
+        region = node.region = _remade(region, node.remake)
         clock.tick()
     latest, origin, redo = region.job, region.origin, node.redo
     if origin.error and latest is not origin:
@@ -45,13 +46,15 @@ def is_usable(node: Node, client: Client) -> bool:
 def needs_remaking(node: Node, client: Client) -> bool:
     """Whether weights must be made again for the node, which waits for all the client's jobs."""
     inputs = (x for step in steps_behind([node]) for x in step.inputs)
-    regions = (x.region for x in (node, *inputs) if x.region)
-    return any(region.remake and region.client is not client for region in regions)
+    return any(
+        x.region and x.region.client is not client and (x.region.remake or x.remake)
+        for x in (node, *inputs)
+    )
 
 
-def _remade(region: Region) -> Region:
-    if region.remake is None:
+def _remade(region: Region, otherwise: Callable[[], Region] | None) -> Region:
+    if (remake := region.remake or otherwise) is None:
         raise region.client.why_out_of_reach()
-    remade = contextvars.Context().run(region.remake)  # Outside any trace or gradient.
+    remade = contextvars.Context().run(remake)  # Outside any trace or gradient.
     remade.remake = remade.remake or region.remake
     return remade
