@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import decimal
 import functools
 import math
 import operator
@@ -10,6 +11,7 @@ import random
 import threading
 import time
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -229,18 +231,55 @@ def test_an_array_that_is_given_twice_is_one_array():
         assert (f(x, x).tolist(), f(x, pair()).tolist()) == ([2, 4], [-1, -2])
 
 
-def test_a_function_that_updates_a_view_runs_once_a_call():
-    @vyre.jit
-    def put(self, row, x):
-        row[self.t] = x
-        self.t += 1
+def test_a_function_that_updates_a_view_never_has_its_effects_twice():
+    fill, cache = vyre.jit(lambda row, items: row.fill(next(items))), vyre.zeros((2, 2))
+    items = iter(range(1, 9))
+    for _ in range(6):
+        with refused("E_ARGUMENT", "updates a view"):
+            fill(cache[0], items)
+    vyre.jit(lambda whole, items: whole[0].fill(next(items)))(cache, items)
+    vyre.jit(lambda row, n: row.fill(n))(cache[1], next(items))
+    assert cache.tolist() == [[7, 7], [8, 8]]
 
-    layer, cache = Layer(), vyre.zeros((2, 4))
-    for n in range(1, 4):
-        put(layer, cache[0], n)
-    assert (layer.t, cache[0].tolist()) == (3, [1, 2, 3, 0])
-    with refused("E_ARGUMENT", "updates a view"):
-        vyre.jit(lambda row, items: row.fill(next(items)))(cache[0], iter(range(9)))
+
+@BOTH_WAYS
+def test_a_failed_call_keeps_its_own_and_other_threads_writes(wrap):
+    layer = Layer()
+    reload = threading.Thread(target=setattr, args=(layer, "w", pair(5, 5)))
+
+    @wrap
+    def predict(x):
+        layer.t += 1
+        reload.start()
+        reload.join()
+        return x @ layer.w
+
+    with refused("E_SHAPE"):
+        predict(vyre.ones(3))
+    assert (layer.t, layer.w.tolist()) == (1, [5, 5])
+
+
+def test_a_failed_call_leaves_no_traced_value_behind():
+    layer, table, window = Layer(), {}, collections.deque([1, 2], 2)
+
+    @vyre.jit
+    def f(x, n):
+        layer.w, table["plain"], table[0] = [x + 1], 1, types.SimpleNamespace(n=n)
+        window.append(x)
+        raise ValueError
+
+    with pytest.raises(ValueError):
+        f(pair(), 1)
+    assert (layer.w.tolist(), table, list(window)) == ([1, 2], {"plain": 1}, [1, 2])
+
+
+def test_a_replaced_model_is_let_go():
+    forward, x, weights = vyre.jit(Layer.forward), pair(), []
+    for _ in range(3):
+        layer = Layer()
+        weights.append(weakref.ref(layer.w._node))
+        assert [forward(layer, x).tolist() for _ in range(3)] == [[1, 4]] * 3
+    assert [ref() is not None for ref in weights] == [False, False, True]
 
 
 def test_a_function_may_wait_for_a_thread_that_uses_vyre():
@@ -317,6 +356,9 @@ def test_a_number_may_decide_a_branch_or_raise(wrap):
 def test_a_comparison_of_numbers_is_a_bool(wrap):
     f = wrap(lambda x, step: x * 2 if (step < 10) is True else x)
     assert [f(pair(), step).tolist() for step in (3, 30, 4)] == [[2, 4], [1, 2], [2, 4]]
+    half = decimal.Decimal("0.5")
+    g = wrap(lambda p: (np.isclose(p, 1.0), p == half))
+    assert [g(p) for p in (1.0, 0.5, 1.0)] == [(True, False), (False, True), (True, False)]
 
 
 @BOTH_WAYS

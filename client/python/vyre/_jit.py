@@ -8,6 +8,7 @@ import functools
 import inspect
 import threading
 import warnings
+import weakref
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar, cast, overload
 
@@ -19,10 +20,10 @@ from ._client import Client, current
 from ._errors import Error
 from ._launch import cached
 from ._numbers import is_number
-from ._places import is_atom
+from ._places import is_atom, is_held_weakly
 from ._replay import Replayer
 from ._shortcuts import MISSED, Shortcuts
-from ._trace import Call, Trace, trace
+from ._trace import Call, trace
 from ._traced_views import layout_of
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -60,6 +61,8 @@ def _flatten(items: Iterable[Any], key: list[Any], call: Call) -> None:
         elif isinstance(x, dict | list | tuple) and not _has_attributes(x):
             if kind not in (dict, list, tuple):
                 call.objects.append(kind)
+            if isinstance(x, dict):
+                call.objects.extend(k for k in x if type(k) is not str and not is_atom(k))
             key.append((kind, *x, *map(type, x)) if isinstance(x, dict) else (kind, len(x)))
             _flatten(x.values() if isinstance(x, dict) else x, key, call)
         elif isinstance(x, np.ndarray):
@@ -70,7 +73,7 @@ def _flatten(items: Iterable[Any], key: list[Any], call: Call) -> None:
 
 
 def _add_static(x: Any, key: list[Any], call: Call) -> None:
-    if is_atom(x):
+    if is_atom(x) and not isinstance(x, frozenset):
         key.append((type(x), repr(x) if isinstance(x, float | np.floating | slice) else x))
         return
     # The trace also checks whatever the function reads inside it.
@@ -100,6 +103,14 @@ class _Variants:
         self.misses = 0
         self.why_missed = ""
         self.has_effects = False  # The latest trace was right for one call only.
+        self._owners: list[weakref.ref[Any]] = []
+
+    def add(self, replayer: Replayer, objects: Sequence[Any], limit: int) -> None:
+        """The traces go when one of the objects does, so that a replaced model's weights do too."""
+        replayers = self.replayers
+        replayers[:] = [replayer, *(other for other in replayers if not other.is_broken)][:limit]
+        owners = filter(is_held_weakly, objects)
+        self._owners = [weakref.ref(x, lambda _: replayers.clear()) for x in owners]
 
 
 class _Traces:
@@ -147,7 +158,13 @@ class _Traces:
             self._warn(variants.why_missed)
             return MISSED
         if replayer.writes_through_a_view(call.arrays):
-            self._undo(replayer.trace)
+            if why := replayer.trace.why_once:  # Calling it as it is would do that twice.
+                variants.misses = 0
+                cause = f"{self._name} updates a view among its arguments, and {why}"
+                fix = (
+                    "Pass the whole array and index it inside, or pass what changes as an argument."
+                )
+                raise Error("E_ARGUMENT", cause, fix)
             return MISSED
         if replayer is not self._latest:
             self.shortcuts.clear()  # They would hide from the cache that a trace is still in use.
@@ -197,16 +214,8 @@ class _Traces:
             variants.has_effects = bool(made.why_once)
             variants.why_missed = made.why_once or _difference(variants)
             if not made.why_once:
-                sound = [other for other in variants.replayers if not other.is_broken]
-                variants.replayers = [replayer, *sound][: min(_MOST_VARIANTS, self._limit)]
+                variants.add(replayer, call.objects, min(_MOST_VARIANTS, self._limit))
         return replayer
-
-    def _undo(self, made: Trace) -> None:
-        """Takes back what tracing did, before the function is called again as it is."""
-        if made.why_once and (made.is_volatile or not made.outside.undo()):
-            cause = f"{self._name} updates a view among its arguments, and {made.why_once}"
-            fix = "Pass the whole array and index it inside, or pass what changes as an argument."
-            raise Error("E_ARGUMENT", cause, fix)
 
     def _warn(self, why: str) -> None:
         if not self._has_warned:

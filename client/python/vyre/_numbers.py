@@ -13,6 +13,7 @@ import math
 import operator
 import struct
 from collections.abc import Callable, Iterator, Sequence
+from numbers import Number
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -179,7 +180,7 @@ def _open_tape() -> Tape:
 
 
 def _apply(function: Callable[..., Any], *operands: Any) -> Any:
-    if not all(isinstance(x, _NUMBERS) for x in operands):
+    if not all(isinstance(x, Number | np.bool_) for x in operands):
         if not any(isinstance(x, np.ndarray) for x in operands):
             return NotImplemented
         from ._array import array
@@ -190,8 +191,8 @@ def _apply(function: Callable[..., Any], *operands: Any) -> Any:
     if not isinstance(tape.values[place], _NUMBERS):
         _refuse(f"to make a {type(tape.values[place]).__name__}")
     # No stand-in can pass `is True`, so a bool decides which trace fits, as a bool argument does.
-    result = Traced(tape, place)
-    return bool(result) if type(tape.values[place]) is bool else result
+    result, kind = Traced(tape, place), type(tape.values[place])
+    return kind(bool(result)) if kind in (bool, np.bool_) else result
 
 
 def _method(function: Callable[..., Any]) -> Any:

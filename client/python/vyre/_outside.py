@@ -9,15 +9,17 @@ from __future__ import annotations
 import builtins
 import collections
 import contextlib
+import dataclasses
 import enum
 import functools
+import importlib.util
 import operator
 import re
 import struct
 import sys
 import types
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,12 +34,17 @@ _MOST_BYTES = 1 << 24
 
 # Their own state has no part in what their functions give.
 _STATELESS = frozenset(("vyre", "numpy", "math", "operator", "builtins", "typing", "ml_dtypes"))
-_STATELESS |= {"enum"}
+_STATELESS |= {"abc", "enum"}
 _NOT_WATCHED = _STATELESS | {"importlib", "_frozen_importlib", "_frozen_importlib_external"}
 # What gives something else each time.
 _VOLATILE_MODULES = re.compile(r"(numpy\.random|_?(random|datetime|io|socket)|time|os|posix)\b")
 _VOLATILE_IN_NUMPY = frozenset(("random", "load", "loadtxt", "genfromtxt", "fromfile", "memmap"))
-_VOLATILE_BUILTINS = frozenset(("open", "input", "eval", "exec", "globals"))
+_VOLATILE_BUILTINS = frozenset(("open", "input", "eval", "exec", "globals", "__import__"))
+_VOLATILE_CALLS = {
+    "importlib": {"import_module", "reload"},
+    "vyre": {"attach", "load_safetensors", "load_shared", "prepare", "from_file", "status"}
+    | {"publish", "published", "save_safetensors", "unpublish"},
+}
 
 _CONSTANTS = (re.Pattern, types.EllipsisType, types.UnionType)
 # Where callables and descriptors that are written in C keep what they wrap.
@@ -72,9 +79,10 @@ class Outside:
     def __init__(self, function: Callable[..., Any], arguments: Sequence[Any]) -> None:
         self.found = Places()
         self.volatile = ""
-        self._attributes = {"__wrapped__", "_value_"}  # For decorators and enums.
+        self._attributes = {"__wrapped__", "_value_", "_member_map_"}  # For decorators and enums.
         self._appended: set[str] = set()
         self._used: set[str] = set()
+        self._unimported: set[str] = set()
         self._logs: list[int] = []  # The places of lists that have only been appended to.
         self._log_lengths: dict[int, int] = {}  # When each was found, by its id.
         self._is_reflective = self._uses_numpy = False
@@ -99,6 +107,8 @@ class Outside:
             sys.setprofile(previous if callable(previous) else None)
             if hasattr(previous, "enable"):  # Before Python 3.12, cProfile uses the same hook.
                 previous.enable()
+        if names := self._unimported & sys.modules.keys():  # The next trace finds it in time.
+            self.volatile = f"{min(names)}, which it imports"
 
     def pin(self, x: object) -> bool:
         """Whether an object is from outside. If so, no other may take its place any more."""
@@ -106,15 +116,22 @@ class Outside:
         return place >= 0
 
     def _on_event(self, frame: types.FrameType, event: str, _: object) -> None:
-        if event != "call" or _package(frame.f_globals.get("__name__")) in _NOT_WATCHED:
+        if event != "call":
             return
-        code, caller = frame.f_code, frame.f_back
-        # The libraries that vyre itself calls do not count.
+        code, package = frame.f_code, _package(frame.f_globals.get("__name__"))
+        if package in _NOT_WATCHED:
+            if code.co_name in _VOLATILE_CALLS.get(package, ()) and self._is_called_inside(frame):
+                self.volatile = f"{code.co_name}()"
+            return
         is_known = code in self._functions or code in self._nested
-        if code not in self._entered and (is_known or (caller and caller.f_code in self._entered)):
+        if code not in self._entered and (is_known or self._is_called_inside(frame)):
             if code.co_freevars and not is_known:
                 self.volatile = f"{code.co_name}, whose variables cannot be seen"
             self._enter(code, frame.f_globals)
+
+    def _is_called_inside(self, frame: types.FrameType) -> bool:
+        """Whether its caller is watched. What vyre itself calls does not count."""
+        return frame.f_back is not None and frame.f_back.f_code in self._entered
 
     def _enter(self, code: types.CodeType, globals_: dict[str, Any]) -> None:
         reads = reads_of(code)
@@ -136,12 +153,20 @@ class Outside:
             elif name in _VOLATILE_BUILTINS:
                 self.volatile = f"{name}()"
         for name in sorted(reads.imports):
-            self._visit_module(name)
-            if name in sys.modules:
-                self._waiting.append(self.found.add_root(sys.modules[name]))
+            with contextlib.suppress(ImportError):  # The function meets that itself.
+                self._add_import(importlib.util.resolve_name(name, globals_.get("__package__")))
         for i in self._functions.get(code, ()):
             self._follow_closure(i)
         self._follow()
+
+    def _add_import(self, name: str) -> None:
+        while name:  # `import a.b` gives the name `a`.
+            self._visit_module(name)
+            if name in sys.modules:
+                self._waiting.append(self.found.add_root(sys.modules[name]))
+            else:
+                self._unimported.add(name)
+            name = name.rpartition(".")[0]
 
     def _add(self, kind: Kind, parent: int, key: Any = None, *, can_change: bool = True) -> int:
         self._waiting.append(i := self.found.add(kind, parent, key, can_change=can_change))
@@ -159,20 +184,16 @@ class Outside:
 
     def _follow_names(self) -> None:
         for place, followed, is_instance in self._namespaces:
-            names = self.found.values[place].keys() - followed
+            namespace = self.found.values[place]
+            names = namespace.keys() - followed
             for name in names if self._is_reflective else names & self._attributes:
-                if is_instance or name in self._attributes or self._is_setting(place, name):
+                if is_instance or name in self._attributes or _is_setting(namespace, name):
                     followed.add(name)
                     self._add(Kind.NAME, place, name)
         for place, slots in self._instances:
             for name in slots.copy() if self._is_reflective else slots & self._attributes:
                 slots.remove(name)
                 self._add(Kind.ATTRIBUTE, place, name)
-
-    def _is_setting(self, place: int, name: str) -> bool:
-        """Whether a name in a class or a module is plain data, which getattr() may be after."""
-        value = self.found.values[place][name]
-        return not name.startswith("_") and isinstance(value, (*ATOMS, Array))
 
     def _follow_closure(self, i: int) -> None:
         function = self.found.values[i]
@@ -199,6 +220,9 @@ class Outside:
             self._logs.append(i)
             return
         self.found.first[id(x)] = i
+        if callable(x) and _package(getattr(x, "__module__", None)) == "numpy":
+            self._uses_numpy = True  # It may have been imported by its name.
+            self._attributes.add(getattr(x, "__name__", ""))
         if type(x) is Array:
             self.found.replaceable.add(i)
         elif isinstance(x, Array):
@@ -240,7 +264,7 @@ class Outside:
     def _add_namespace(self, i: int, *, is_instance: bool = False) -> int:
         place = self.found.add(Kind.NAMESPACE, i, can_change=is_instance)
         self._namespaces.append((place, set(), is_instance))
-        self.found.add(Kind.CONTENTS if is_instance else Kind.SIZE, place)
+        self.found.add(Kind.CONTENTS if is_instance else Kind.NEWEST, place)
         if is_instance and _reads_itself_unseen(type(self.found.values[i])):
             self._attributes |= self.found.values[place].keys()
         return place
@@ -251,6 +275,7 @@ class Outside:
     def _visit_class(self, i: int, kind: type) -> None:
         if self._visit_module(kind.__module__):
             self._add(Kind.ATTRIBUTE, i, "__bases__", can_change=False)
+            self._add(Kind.TYPE, i, can_change=False)
             place = self._add_namespace(i)
             for name, x in vars(kind).items():  # Operators and calls do not name their methods.
                 if name.startswith("__") and isinstance(x, types.FunctionType):
@@ -311,6 +336,15 @@ class Outside:
         if not isinstance(x, set):
             for key in list(x) if isinstance(x, dict) else range(len(x)):
                 self._add(Kind.ITEM, i, key, can_change=can_change)
+
+
+def _is_setting(namespace: Mapping[str, Any], name: str) -> bool:
+    """Whether a name in a class or a module is its own data, which getattr() may be after."""
+    x, home = namespace[name], namespace.get("__module__", namespace.get("__name__"))
+    kind = x if isinstance(x, type) else type(x)
+    is_data = isinstance(x, (*ATOMS, Array, np.ndarray, types.SimpleNamespace)) or _is_container(x)
+    is_own = kind.__module__ == home or dataclasses.is_dataclass(kind)
+    return not name.startswith("_") and (is_data or is_own)
 
 
 def _is_read_only(x: Any) -> bool:

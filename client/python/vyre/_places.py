@@ -8,6 +8,7 @@ import enum
 import functools
 import gc
 import keyword
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -31,13 +32,23 @@ class Kind(enum.Enum):
     ATTRIBUTE = "getattr({parent}, {key}, ABSENT)"
     NAMESPACE = "vars({parent})"
     CONTENTS = "contents({parent})"
-    SIZE = "len({parent})"  # Of a namespace, which shows that a name was added.
+    # Of a namespace that may be large. They show that a name was added, since it comes last.
+    NEWEST = "len({parent}), next(reversed({parent}), None)"
     TYPE = "type({parent})"
 
 
 def is_atom(x: object) -> bool:
     """Whether it is its value and no more. An object of a subclass may also have attributes."""
     return isinstance(x, ATOMS) and not type(x).__dictoffset__
+
+
+def is_held_weakly(x: object) -> bool:
+    """Whether an argument is known by its identity, so that its traces are useless once it dies."""
+    return type(x).__hash__ is object.__hash__ and type(x).__weakrefoffset__ != 0
+
+
+class _Weak(weakref.ref[Any]):
+    """Stands among the values for such an argument."""
 
 
 def memoized(function: Any) -> list[Any]:
@@ -71,7 +82,7 @@ _READERS: dict[Kind, Callable[[Any, Any], Any]] = {
     Kind.ATTRIBUTE: lambda parent, key: getattr(parent, key, ABSENT),
     Kind.NAMESPACE: lambda parent, _: vars(parent),
     Kind.CONTENTS: lambda parent, _: contents(parent),
-    Kind.SIZE: lambda parent, _: len(parent),
+    Kind.NEWEST: lambda parent, _: (len(parent), next(reversed(parent), None)),
     Kind.TYPE: lambda parent, _: type(parent),
 }
 
@@ -109,12 +120,16 @@ class Places:
         self.places.append(Place(kind, parent, key, can_change))
         return len(self.places) - 1
 
+    def value(self, i: int) -> Any:
+        x = self.values[i]
+        return x() if type(x) is _Weak else x
+
     def compile(self) -> None:
         """Makes `hold`, which is true if every place has the very object that it had."""
+        self._set(self.values)
         tests = [self._test(i) for i, place in enumerate(self.places) if place.can_change]
         self._names |= {f"k{i}": place.key for i, place in enumerate(self.places)}
         self._names |= {"ABSENT": ABSENT, "contents": contents}
-        self._set(self.values)
         body = "".join(f"  if not {test}: return False\n" for test in tests)
         source = f"def hold():\n try:\n{body}  return True\n except Exception: return False"
         exec(source, self._names)
@@ -123,27 +138,30 @@ class Places:
     def _test(self, i: int) -> str:
         """The quickest expression that is true if a place is unchanged. Otherwise it may raise."""
         (kind, parent, key, _), value = self.places[i], self.values[i]
+        owner = f"v{parent}()" if type(self.values[parent]) is _Weak else f"v{parent}"
         if kind is Kind.NAME and value is not ABSENT:
-            return f"v{parent}[k{i}] is v{i}"
+            return f"{owner}[k{i}] is v{i}"
         if kind is Kind.ATTRIBUTE and value is not ABSENT and not keyword.iskeyword(key):
-            return f"v{parent}.{key} is v{i}"
-        read = kind.value.format(parent=f"v{parent}", key=f"k{i}")
-        if kind not in (Kind.CONTENTS, Kind.SIZE):
+            return f"{owner}.{key} is v{i}"
+        read = kind.value.format(parent=owner, key=f"k{i}")
+        if kind is Kind.NEWEST:
+            return f"({read}) == v{i}" if value[0] else f"not {owner}"
+        if kind is not Kind.CONTENTS:
             return f"{read} is v{i}"
         if isinstance(value, int):
-            return f"len(v{parent}) == {value}"
-        if self.places[parent].kind is Kind.NAMESPACE:
-            return f"len(v{parent}) == {len(value)}"
+            return f"len({owner}) == {value}"
         if isinstance(self.values[parent], dict) and all(type(key) is str for key in value):
-            return f"tuple(v{parent}) == v{i}"
+            return f"tuple({owner}) == v{i}"
         return f"{read} == v{i}"
 
     def _set(self, values: list[Any]) -> None:
+        for i, x in enumerate(values[: self._root_count]):
+            values[i] = _Weak(x) if is_held_weakly(x) else x
         self.values = values
         self._names.update((f"v{i}", value) for i, value in enumerate(values))
 
     def has_arguments(self, arguments: Sequence[Any]) -> bool:
-        return all(x is y for x, y in zip(arguments, self.values, strict=False))
+        return all(x is self.value(i) for i, x in enumerate(arguments))
 
     def refresh(self, arguments: Sequence[Any]) -> bool:
         """Reads every place again. If tracing would give the same program, it keeps the new values
@@ -151,9 +169,8 @@ class Places:
         values: list[Any] = []
         new_of: dict[int, Any] = {}
         old_of: dict[int, Any] = {}
-        for i, ((kind, parent, key, _), old) in enumerate(
-            zip(self.places, self.values, strict=True)
-        ):
+        for i, (kind, parent, key, _) in enumerate(self.places):
+            old = self.value(i)
             if kind is Kind.ROOT:
                 new = arguments[i] if i < self._root_count else old
             else:
@@ -164,7 +181,7 @@ class Places:
             values.append(new)
             if kind is Kind.NAMESPACE:
                 continue
-            if kind is Kind.CONTENTS or isinstance(old, ATOMS):
+            if _is_by_value(kind, old):
                 fits = new is old or _equal(old, new)
             else:  # Two places hold one object now if, and only if, they did before.
                 fits = new_of.setdefault(id(old), new) is new
@@ -189,44 +206,44 @@ class Places:
         for i, (kind, parent, key, can_change) in enumerate(self.places):
             with contextlib.suppress(LookupError):  # The parent's contents then differ.
                 if can_change:
-                    old, new = self.values[i], _READERS[kind](self.values[parent], key)
-                    by_value = kind is Kind.CONTENTS or isinstance(old, ATOMS)
-                    if not (new is old or (by_value and _equal(old, new))):
+                    old, new = self.values[i], _READERS[kind](self.value(parent), key)
+                    if not (new is old or (_is_by_value(kind, old) and _equal(old, new))):
                         found.append(i)
         return found
 
-    def restore(self, changed: Sequence[int]) -> None:
-        """Puts back what was rebound, added to a dict or a list, or taken from one."""
-        for i in changed:
-            (kind, parent, key, _), value = self.places[i], self.values[i]
-            owner = self.values[parent]
-            if kind in (Kind.SIZE, Kind.TYPE):
-                continue
-            if isinstance(owner, dict | list) and kind is Kind.CONTENTS:
-                self._restore_contents(parent, value)
-            elif isinstance(owner, dict | list | collections.deque) and value is not ABSENT:
-                owner[key] = value
-            elif isinstance(owner, dict):
-                del owner[key]
-            elif kind is Kind.ATTRIBUTE and value is not ABSENT:
-                object.__setattr__(owner, key, value)
-            elif kind is Kind.NAME:  # Of a class.
-                setattr(self.values[self.places[parent].parent], key, value)
+    def restore(self, is_spoilt: Callable[[Any], bool]) -> list[int]:
+        """Takes spoilt values out of the places that gained one, and gives those places.
 
-    def undo(self) -> bool:
-        """Whether all that has changed could be put back."""
-        self.restore(self.changed())
-        return not self.changed()
+        Any other change stays, since another thread may have made it.
+        """
+        return [i for i in self.changed() if self._restore(i, is_spoilt)]
 
-    def _restore_contents(self, parent: int, keys: Any) -> None:
-        owner, pairs = self.values[parent], zip(self.places, self.values, strict=True)
-        items = {p.key: x for p, x in pairs if p.parent == parent and p.kind is Kind.ITEM}
-        if isinstance(owner, list):
-            owner[:] = items.values()
-        else:
-            owner.update(items)
-            for key in owner.keys() - keys - items.keys():
-                del owner[key]
+    def _restore(self, i: int, is_spoilt: Callable[[Any], bool]) -> bool:
+        (kind, parent, key, _), value = self.places[i], self.values[i]
+        owner = self.value(parent)
+        if isinstance(owner, list | collections.deque) and kind in (Kind.ITEM, Kind.CONTENTS):
+            if is_restored := any(map(is_spoilt, owner)):
+                pairs = zip(self.places, self.values, strict=True)
+                owner.clear()
+                owner.extend(x for p, x in pairs if p.parent == parent and p.kind is Kind.ITEM)
+            return is_restored
+        if isinstance(owner, dict) and kind is Kind.CONTENTS:
+            added = [k for k in list(owner) if k not in value and (k, type(k)) not in value]
+            spoilt = [k for k in added if is_spoilt(owner[k])]
+            for k in spoilt:
+                del owner[k]
+            return bool(spoilt)
+        if not is_spoilt(_READERS[kind](owner, key)):
+            return False
+        if isinstance(owner, dict) and value is ABSENT:
+            del owner[key]
+        elif isinstance(owner, dict):
+            owner[key] = value
+        elif kind is Kind.ATTRIBUTE and value is not ABSENT:
+            object.__setattr__(owner, key, value)
+        elif kind is Kind.NAME:  # Of a class.
+            setattr(self.value(self.places[parent].parent), key, value)
+        return True
 
     def name_of(self, i: int) -> str | None:
         """The variable or attribute that is the place, if it is one."""
@@ -244,8 +261,12 @@ class Places:
             i = place.parent
             if i in self.labels:
                 return self.labels[i] + path.removeprefix(".cell_contents")
-        root = self.values[i]
+        root = self.value(i)
         return path[1:] if isinstance(root, dict) else type(root).__name__ + path
+
+
+def _is_by_value(kind: Kind, x: Any) -> bool:
+    return kind in (Kind.CONTENTS, Kind.NEWEST) or isinstance(x, ATOMS)
 
 
 def _equal(old: Any, new: Any) -> bool:

@@ -18,7 +18,7 @@ class Reads(NamedTuple):
     globals: frozenset[str]
     cells: frozenset[str]  # Variables that a function shares with one within it.
     attributes: frozenset[str]
-    imports: frozenset[str]
+    imports: frozenset[str]  # A relative one begins with its dots.
     appended: frozenset[str]  # Those of its names that it calls `append` on...
     used: frozenset[str]  # ...and those that it uses in any other way.
     codes: frozenset[types.CodeType]  # Its own, and that of the functions within it.
@@ -33,10 +33,10 @@ def reads_of(code: types.CodeType) -> Reads:
     globals_, cells, attributes, imports, appended, used = (set[str]() for _ in range(6))
     codes = {code}
     instructions = [i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG"]
-    for this, following in itertools.pairwise(instructions):
+    for i, (this, following) in enumerate(itertools.pairwise(instructions)):
         kind, name = this.opname, this.argval
         if kind == "IMPORT_NAME":
-            imports.add(name)
+            imports.add("." * instructions[i - 2].argval + name)
         elif kind.endswith(("_GLOBAL", "_NAME")):
             globals_.add(name)
         elif kind.endswith("DEREF"):

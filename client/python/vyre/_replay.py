@@ -52,7 +52,7 @@ class Replayer:
         if not outside.refresh(call.objects):
             return False
         pairs = zip(captured, self._places, strict=True)
-        captured[:] = [x if place is None else outside.values[place] for x, place in pairs]
+        captured[:] = [x if place is None else outside.value(place) for x, place in pairs]
         self._checked_at = -1
         return True
 

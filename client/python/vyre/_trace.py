@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import re
+import types
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -46,7 +48,6 @@ class Trace(NamedTuple):
     # Gives the result from the arguments' arrays, the captured ones and the outputs.
     assemble: Callable[[list[Array], list[Array], list[Array]], Any]
     why_once: str  # If it is right only for the call that was traced, what the function does.
-    is_volatile: bool  # Tracing may have changed something that cannot be seen.
 
 
 class _Variable(NamedTuple):
@@ -201,7 +202,6 @@ def _record(
         if is_plain
         else _assembler(rebuild, order, arithmetic.kept, slots.views),
         why_once="",
-        is_volatile=bool(outside.volatile),
     )
 
 
@@ -211,20 +211,34 @@ def _any_alive(refs: list[Any]) -> bool:
     return any(ref() for ref in refs)
 
 
+def _holds_stand_in(places: Places, value: Any) -> bool:
+    """Whether it has one in it. Objects from outside are not searched, being places themselves."""
+    waiting, seen = [value], set(places.first)
+    while waiting:
+        x = waiting.pop()
+        if type(x) is Traced or (isinstance(x, Array) and x._trace is not None):
+            return True
+        if id(x) not in seen and not isinstance(x, Array | type | types.ModuleType):
+            seen.add(id(x))
+            is_function = isinstance(x, types.FunctionType)
+            waiting += (x.__closure__, x.__defaults__) if is_function else gc.get_referents(x)
+    return False
+
+
 def trace(name: str, function: Callable[..., Any], call: Call) -> Trace:
-    """If it fails, whatever the function rebound is put back, since that may be a stand-in."""
+    """If it fails, whatever the function rebound to a stand-in is put back."""
     outside, stand_ins = Outside(function, call.objects), list[Any]()
     places = outside.found
+    is_spoilt = functools.partial(_holds_stand_in, places)
     try:
         made = _record(name, function, call, outside, stand_ins)
     except BaseException:
-        places.restore(places.changed())
+        places.restore(is_spoilt)
         raise
-    changed = places.changed()
     if _any_alive(stand_ins):
-        places.restore(changed)
-        raise _refuse_rebinding(name, places.describe(changed[-1]) if changed else "Python")
-    if changed:
+        spoilt = places.restore(is_spoilt)
+        raise _refuse_rebinding(name, places.describe(spoilt[-1]) if spoilt else "Python")
+    if changed := places.changed():
         return made._replace(why_once=f"changes {places.describe(changed[-1])}")
     if outside.volatile:
         return made._replace(why_once=f"uses {outside.volatile}")
