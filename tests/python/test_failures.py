@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import vyre
-from checks import refused
+from checks import refused, settle
 from failing import CONFIG, QUOTA, SLOW, bad_index, time_out, too_large
 
 TENANT = CONFIG
@@ -72,6 +72,18 @@ def test_an_upload_past_the_quota_says_so():
     for use in (vyre.Array.wait, vyre.Array.numpy, lambda x: (x[:2] + 1).numpy()):
         with refused("E_QUOTA"):
             use(too_large())
+
+
+@pytest.mark.parametrize("count", [1, 576])
+def test_a_file_past_the_quota_says_so(tmp_path, count):
+    part = np.zeros(QUOTA * 9 // 8 // count, np.uint8)
+    vyre.save_safetensors(tmp_path / "w.safetensors", {f"w{i}": part for i in range(count)})
+    with refused("E_QUOTA", f"^E_QUOTA: {part.nbytes} more bytes"):
+        for x in vyre.load_safetensors(tmp_path / "w.safetensors").values():
+            x.wait()
+    settle()
+    with refused("E_INDEX"):  # No refusal is left over, to be blamed on a later job.
+        bad_index().item()
 
 
 def test_each_failure_that_nobody_reads_is_raised_once():

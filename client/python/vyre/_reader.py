@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from . import _c, _types
-from ._c import files, lib
+from . import _c, _transfer, _types
+from ._c import files
 from ._calls import Handle, c_text, call, create, each, shape_from_c
 from ._client import current
 from ._errors import Error
@@ -40,17 +40,16 @@ class Reader:
 
     def upload(self) -> dict[str, Node]:
         client, piece, nodes = current(), np.empty(_PIECE_BYTES, np.uint8), {}
-        address = piece.ctypes.data
         for name, tensor in self._usable.items():
             shape, size = shape_from_c(tensor.shape), _types.size(tensor.type)
             total, step = math.prod(shape), _PIECE_BYTES // size
-            region = client.allocate(total * size)
             source = self._file.pointer, ctypes.byref(tensor), tensor.type
-            for first in range(0, total, step):
-                count = min(step, total - first)
-                call(files.vyre_file_read, *source, first, count, address)
-                place = region.buffer, region.offset + first * size
-                call(lib.vyre_buffer_write, *place, address, count * size)
+            with client.lock:
+                region = client.allocate(total * size)
+                for first in range(0, total, step):
+                    count = min(step, total - first)
+                    call(files.vyre_file_read, *source, first, count, piece.ctypes.data)
+                    _transfer.fill(region, piece[: count * size], first * size)
             nodes[name] = Node(tensor.type, shape, region)
         call(files.vyre_file_check_unchanged, self._file.pointer)
         return nodes

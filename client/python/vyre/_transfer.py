@@ -67,14 +67,14 @@ def _shared_place(client: Client, address: int, size: int) -> tuple[Region, int]
     return None
 
 
-def _upload(region: Region, host: NDArray[Any]) -> None:
+def _upload(region: Region, host: NDArray[Any], at: int = 0) -> None:
     """Writes a contiguous array after the jobs so far. It is free again on return."""
     client, address = region.client, host.ctypes.data
     if place := _shared_place(client, address, host.nbytes):
-        client.wait(client.copy((region, 0), place, host.nbytes))
+        client.wait(client.copy((region, at), place, host.nbytes))
     elif host.nbytes:
         try:
-            call(lib.vyre_buffer_write, region.buffer, region.offset, address, host.nbytes)
+            call(lib.vyre_buffer_write, region.buffer, region.offset + at, address, host.nbytes)
         except Error:
             region.job = client.jobs.add_write()
             client.wait(region.job)
@@ -82,10 +82,10 @@ def _upload(region: Region, host: NDArray[Any]) -> None:
         region.job = client.jobs.add_write()
 
 
-def fill(region: Region, host: NDArray[Any]) -> None:
-    """Gives a region a new array's first value. Callers hold the client's lock."""
+def fill(region: Region, host: NDArray[Any], at: int = 0) -> None:
+    """Writes a new array's first value, from byte `at` on. Callers hold the client's lock."""
     try:
-        _upload(region, host)
+        _upload(region, host, at)
     finally:
         region.origin = region.job
 
