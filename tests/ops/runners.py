@@ -15,7 +15,7 @@ DTYPES = {_types.name(type_): _types.to_numpy(type_) for type_ in _types.ALL}
 NAMES = _registry.names()
 find = _registry.find
 
-# The package has no use for vyre_op_program() or vyreinterpret(), and so does not declare them.
+# The package has no use for vyre_op_program(), and so does not declare it.
 _library = _c.lib._library
 
 

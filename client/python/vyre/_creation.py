@@ -98,6 +98,10 @@ def empty_like(
     return zeros_like(x, dtype, shape=shape)
 
 
+def _is_real(dtype: DTypeLike | None) -> bool:
+    return dtype is None or _types.kind(_types.asked_for(dtype)) == _types.REAL
+
+
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: DTypeLike | None = None) -> Array:
     """As numpy.arange: of i64 for integers, and otherwise of f32."""
     given = (0, start, step) if stop is None else (start, stop, step)
@@ -106,9 +110,10 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: DTypeLike | None 
         raise Error("E_ARGUMENT", "arange has a step of 0", "Give another step.")
     if not all(isinstance(x, int) for x in (start, stop, step)):
         # On the host, so that each value is rounded to f32 only once.
-        is_real = dtype is None or _types.kind(_types.asked_for(dtype)) == _types.REAL
         start, stop, step = map(float, (start, stop, step))
-        return array(np.arange(start, stop, step, dtype=float if is_real else np.int64), dtype)
+        return array(
+            np.arange(start, stop, step, dtype=float if _is_real(dtype) else np.int64), dtype
+        )
     values = range(start, stop, step)
     # A GPU counts faster in 32 bits.
     working = "i32" if max(abs(start), abs(stop), abs(step)) < 2**30 else "i64"
@@ -129,7 +134,7 @@ def linspace(
     """As numpy.linspace: `num` evenly spaced values, of f32 by default."""
     if (num := operator.index(num)) < 0:
         raise Error("E_ARGUMENT", f"linspace cannot make {num} values", "Ask for 0 or more.")
-    is_real = dtype is None or _types.kind(_types.asked_for(dtype)) == _types.REAL
+    is_real = _is_real(dtype)
     if not isinstance(start, Array | Traced) and not isinstance(stop, Array | Traced):
         host = np.linspace(start, stop, num, endpoint)  # type: ignore[arg-type]
         return array(host if is_real else np.floor(host), dtype)

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from . import _c, _flow, _graph, _types
+from . import _flow, _graph, _types
 from ._c import lib
+from ._calls import labelled
 from ._errors import Error
 from ._graph import Node
 from ._registry import Operand, convert, kind_of, op
@@ -166,12 +167,15 @@ def _emit_constant(builder: int, _values: list[int], type_: int, cell: int) -> l
     return [lib.vyre_const(builder, type_, cell)]
 
 
-def _emit_exponent_check(builder: int, values: list[int]) -> list[int]:
-    exponent, is_allowed = values
-    outer = lib.vyre_set_label(builder, _c.Label(b"an integer's exponent must not be negative"))
-    lib.vyre_check(builder, is_allowed)
-    lib.vyre_set_label(builder, outer)
-    return [exponent]
+def _emit_check(builder: int, values: list[int], label: str) -> list[int]:
+    with labelled(builder, label):
+        lib.vyre_check(builder, values[1])
+    return values[:1]
+
+
+def requiring(x: Node, condition: Node, label: str) -> Node:
+    """The same values, whose job fails with this label unless the condition holds throughout."""
+    return _graph.defer((_emit_check, label), [x, condition])[0]
 
 
 def _power(a: Node, b: Node, exponent: Operand) -> Node:
@@ -180,7 +184,7 @@ def _power(a: Node, b: Node, exponent: Operand) -> Node:
             fix = 'Write the exponent as a float, or convert the base with astype("f32").'
             raise Error("E_ARGUMENT", "an integer cannot be raised to a negative power", fix)
         if isinstance(exponent, Node) and not _types.is_unsigned(b.type):
-            b = _graph.defer((_emit_exponent_check,), [b, op("ge", b, 0)])[0]
+            b = requiring(b, op("ge", b, 0), "an integer's exponent must not be negative")
     if b.cell is not None:
         # Never a run-time scalar, so that the compiler can turn x ** 2 into a product.
         b = _graph.defer((_emit_constant, b.type, b.cell), [], is_view=True)[0]

@@ -9,10 +9,8 @@ from typing import Literal
 from onnx import helper
 
 from ..._array import Array, node_of
-from ..._c import lib
-from ..._calls import labelled
 from ..._creation import ones
-from ..._graph import defer
+from ..._operators import requiring
 from .._table import operator
 from .common import is_float, op, widened
 
@@ -107,17 +105,12 @@ def power(x: Array, exponent: Array) -> Array:
     return op("pow", x.astype(common), exponent.astype(common)).astype(x.dtype)
 
 
-def _emit_divisor(builder: int, values: list[int], name: str) -> list[int]:
-    with labelled(builder, f"{name}, whose integer divisor must not be 0"):
-        lib.vyre_check(builder, values[1])
-    return values[:1]
-
-
 def _divisor(name: str, b: Array) -> Array:
     """An integer of 0 fails the run, as it does in onnxruntime."""
     if is_float(b):
         return b
-    return Array(defer((_emit_divisor, name), [node_of(b), node_of(op("ne", b, 0))])[0])
+    label = f"{name}, whose integer divisor must not be 0"
+    return Array(requiring(node_of(b), node_of(op("ne", b, 0)), label))
 
 
 @operator("Div")
