@@ -130,7 +130,7 @@ static void give_work(struct worker *worker) {
         start_child(worker);
 }
 
-// How long the reserved worker's compile may run before it gives way. An interrupted compile starts
+// How long the reserved worker's chore may run before it gives way. An interrupted chore starts
 // again from the beginning, so the turns of slow ones must grow for any of them to finish.
 static uint64_t turn_ns(const struct crew *crew, const struct chore *running) {
     uint64_t least = NEVER;
@@ -143,7 +143,7 @@ static uint64_t turn_ns(const struct crew *crew, const struct chore *running) {
     return least == NEVER ? NEVER : quantum_ns(crew) + 2 * least;
 }
 
-// Called when a compile leaves the reserved worker, whether or not it has finished.
+// Called when a chore leaves the reserved worker, whether or not it has finished.
 static void record_attempt(const struct crew *crew, struct chore *chore, uint64_t ns) {
     if (ns < quantum_ns(crew))
         return;
@@ -169,7 +169,7 @@ void crew_dispatch(struct crew *crew) {
             give_work(worker);
     pthread_mutex_unlock(&crew->lock);
     struct worker *reserved = crew->workers;
-    if (reserved->chore && reserved->chore->needs_child && !reserved->chore->abandoned)
+    if (reserved->chore && !reserved->chore->abandoned)
         reserved->child.yield_after_ns = turn_ns(crew, reserved->chore);
 }
 
@@ -212,10 +212,10 @@ static void take_back(struct worker *worker) {
     crew->running--;
     worker->chore = NULL;
     chore->worker = NULL;
-    if (worker == crew->workers && chore->needs_child)
+    if (worker == crew->workers)
         record_attempt(crew, chore, uv_hrtime() - worker->began_at);
     if (chore->unfinished && !chore->abandoned && !worker->child.must_stop) {
-        chore->needs_child = true;
+        chore->needs_child = chore->compiles;
         enqueue(crew, chore, true);
         return;
     }

@@ -1,7 +1,7 @@
 // The threads that plan and compile, shared fairly between accounts. Each has a compile child.
 //
 // The first worker is reserved for small chores, so that no amount of large ones can keep a small
-// one waiting. Compiles take turns on it. The others take any chore, and run it to its end.
+// one waiting. They take turns on it. The others take any chore, and run it to its end.
 #pragma once
 
 #include "daemon/engine/child.h"
@@ -17,8 +17,10 @@ struct chore {
     void (*run)(struct chore *chore, struct child *child); // On one of the threads.
     void (*done)(struct chore *chore);                     // Then on the loop.
     uint64_t size;                                         // Its input, as bytes of GLSL.
-    // The first `run` may not use the child. It sets this if it has to, and a later one sets it if
-    // the child was told to give up. The chore then runs again, unless nobody wants it any more.
+    bool compiles; // Each `run` but the first may use the child.
+    // Set by a `run` that needs the child and may not use it, or whose child was told to give up.
+    // The meter sets it too, when it refuses memory in order to interrupt `run`. The chore then
+    // runs again from the beginning, unless nobody wants it any more.
     bool unfinished;
 
     struct vyre_account *account; // From crew_submit() until it is done or withdrawn.
@@ -37,7 +39,7 @@ struct docket {
     uint32_t queued, queued_compiles; // The second counts those that need a child.
     uint32_t running;                 // On workers other than the reserved one.
 
-    // Compiles that have held the reserved worker for a quantum. It halves every minute.
+    // Chores that have held the reserved worker for a quantum. It halves every minute.
     uint32_t slow_attempts;
     uint64_t minute; // Up to which it has been halved.
 };
@@ -60,7 +62,7 @@ struct worker {
     // Under the crew's lock.
     enum worker_state state;
     enum child_state child_state;
-    size_t wanted; // Bytes that the thread waits to be granted.
+    size_t granted, wanted; // Bytes that the chore may use, and that its thread waits for.
     struct vyre_error refusal;
     pthread_cond_t wake;
 };

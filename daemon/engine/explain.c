@@ -51,6 +51,7 @@ static void explain(struct chore *chore, struct child *child) {
 static void explained(struct chore *chore) {
     struct explanation *e = OWNER(chore, struct explanation, chore);
     struct job *job = e->job;
+    job->explainer = NULL;
     job->text = vyre_string_take(&e->text);
     if (e->status != VYRE_OK || !job->text)
         job_fail(job, e->status != VYRE_OK ? &e->error : &job->stream->engine->out_of_memory);
@@ -79,6 +80,12 @@ bool job_explain(struct job *job) {
         .program = executable->program,
         .with_code = job->with_code};
     job->holds++;
+    job->explainer = &e->chore;
     crew_submit(&engine->crew, &e->chore, job->stream->account);
     return false;
+}
+
+void job_abandon_explanation(struct job *job) {
+    if (job->explainer && crew_abandon(&job->stream->engine->crew, job->explainer))
+        explained(job->explainer);
 }

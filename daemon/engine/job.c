@@ -31,6 +31,7 @@ void job_fail(struct job *job, const struct vyre_error *error) {
     // Nobody would poll them now.
     if (job == job->stream->next && job->kind != JOB_CREATE && !recording_is_ready(job->recording))
         recording_drop_plans(job->recording);
+    job_abandon_explanation(job);
     if (job->started && job->script->loops)
         script_set_cancel(job->script, true);
     stream_stir(job->stream);

@@ -158,7 +158,8 @@ struct job {
 
     struct vyre_recording *recording;
     struct vyre_buffer *buffer; // That it creates.
-    char *text;                 // Its explanation.
+    char *text;                 // Its explanation...
+    struct chore *explainer;    // ...or the chore that is writing it.
     bool with_code;
 
     // Parts on the device, errands and chores. It ends only when there are none.
@@ -197,6 +198,7 @@ void job_finish(struct job *job);
 // Gathers what it needs for the device. False if it must wait, or has failed.
 bool job_prepare(struct job *job);
 bool job_explain(struct job *job);
+void job_abandon_explanation(struct job *job);
 
 // Copy what the job uses of staged buffers. Each is false until that is done.
 bool job_stage_in(struct job *job);

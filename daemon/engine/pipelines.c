@@ -132,10 +132,10 @@ struct pipeline *pipeline_acquire(struct vyre_account *account, const struct has
         free(glsl);
         return pipeline;
     }
-    *pipeline =
-        (struct pipeline){.product.chore = {.run = make, .done = made, .size = strlen(glsl)},
-                          .shape = vyre_layout_of(kernel),
-                          .glsl = glsl};
+    *pipeline = (struct pipeline){
+        .product.chore = {.run = make, .done = made, .size = strlen(glsl), .compiles = true},
+        .shape = vyre_layout_of(kernel),
+        .glsl = glsl};
     product_start(&pipeline->product, cache, key, account);
     return pipeline;
 }

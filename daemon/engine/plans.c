@@ -11,15 +11,22 @@ static struct plan *plan_of(struct chore *chore) {
     return OWNER(chore, struct plan, product.chore);
 }
 
-static void destroy(struct cached *entry) {
-    struct plan *plan = OWNER(entry, struct plan, product.cached);
+// Frees what make() has made, which may be only a part.
+static void clear(struct plan *plan) {
     for (uint32_t i = 0; i < plan->shader_count; i++) {
         free(plan->shaders[i].glsl);
         if (plan->shaders[i].pipeline)
             product_release(&plan->shaders[i].pipeline->product);
     }
-    engine_note_litter(plan->product.engine);
+    plan->shader_count = 0;
     vyre_plan_destroy(plan->ir);
+    plan->ir = NULL;
+}
+
+static void destroy(struct cached *entry) {
+    struct plan *plan = OWNER(entry, struct plan, product.cached);
+    clear(plan);
+    engine_note_litter(plan->product.engine);
     vyre_executable_unref(plan->author);
     free(plan->product.error);
     free(plan->skews);
@@ -113,14 +120,19 @@ static void make(struct chore *chore, struct child *child) {
     target.meter = &chore->meter;
     plan->maker = chore->account;
     struct vyre_error error = engine->out_of_memory;
-    if (vyre_plan_create(plan->author->program, &target, plan->skews, &plan->ir, &error) ||
-        !furnish(plan))
+    bool ok = !vyre_plan_create(plan->author->program, &target, plan->skews, &plan->ir, &error) &&
+              furnish(plan);
+    if (chore->unfinished)
+        clear(plan);
+    else if (!ok)
         product_fail(&plan->product, chore_failure(chore, &error));
 }
 
 static void made(struct chore *chore) {
     struct plan *plan = plan_of(chore);
     struct product *product = &plan->product;
+    if (chore->unfinished)
+        product_fail(product, &product->engine->cancelled);
     if (!product->failed) {
         product->engine->stats.plans_made++;
         product->cached.weight = plan->ir->arena.total;

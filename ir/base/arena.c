@@ -17,7 +17,7 @@ struct vyre_arena_chunk {
 bool vyre_meter_take(struct vyre_meter *meter, size_t bytes) {
     if (!meter)
         return true;
-    if (meter->used + bytes > meter->granted && !meter->ask(meter, meter->used + bytes))
+    if (!meter->ask(meter, meter->used + bytes))
         return false;
     meter->used += bytes;
     return true;

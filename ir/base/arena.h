@@ -7,8 +7,9 @@
 
 // Counts what several arenas on one thread hold, for someone who pays for it.
 struct vyre_meter {
-    size_t used, granted;
-    bool (*ask)(struct vyre_meter *meter, size_t needed); // Raises `granted` that far, or refuses.
+    size_t used;
+    // Whether `used` may grow to `needed`. Long work asks often, so a refusal can interrupt it.
+    bool (*ask)(struct vyre_meter *meter, size_t needed);
 };
 
 // False if it is refused. Without a meter, anything goes.

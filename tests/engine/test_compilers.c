@@ -209,6 +209,92 @@ START_TEST(a_child_compiles_for_no_other_device_or_driver) {
 }
 END_TEST
 
+// --- Plans
+
+// A tensor program that is small enough for the reserved worker, but slow to plan.
+static struct vyre_executable *slow_to_plan(struct rig *rig, int matmuls) {
+    struct vyre_string text = {0};
+    vyre_append(&text, "tensor chain(x: in f32[256, 256], y: out f32[256, 256]) {\n");
+    for (int i = 0; i < matmuls; i++)
+        vyre_append(&text, "let x = ir.matmul(x, x)\n");
+    vyre_append(&text, "y = x }");
+    struct vyre_executable *program = rig_program(rig, text.text, -1);
+    vyre_string_free(&text);
+    return program;
+}
+
+static uint64_t plan(struct user *user, struct vyre_executable *program, bool explains) {
+    if (!explains)
+        return compile(user, program);
+    ck_assert_ok(vyre_stream_explain(user->stream, ++user->sent, program, false, &error));
+    return user->sent;
+}
+
+// Until the loop turns again, a planner that needs more memory waits for it.
+static struct chore *await_planner(struct rig *rig) {
+    const struct worker *reserved = rig->engine->crew.workers;
+    rig_run_until(rig, reserved->chore);
+    return reserved->chore;
+}
+
+START_TEST(planning_ends_when_nobody_waits_for_it) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "quick-compile-ms=0"});
+    uint32_t size = keep_one_worker(&rig);
+    struct user *user = rig_user(&rig, NULL);
+    uint64_t tag = plan(user, slow_to_plan(&rig, 6000), _i);
+    struct chore *chore = await_planner(&rig);
+    vyre_stream_cancel(user->stream, tag, tag);
+    ck_assert(chore->abandoned);
+    user_expect(user, tag, VYRE_E_CANCELLED);
+    rig_run_until(&rig, !rig.engine->crew.running);
+    ck_assert_uint_eq(rig_stats(&rig).plans_made, 0);
+    ck_assert_uint_eq(user_usage(user).host_bytes, 0);
+    rig.engine->crew.size = size;
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(a_cancelled_explanation_leaves_the_queue) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "quick-compile-ms=600000"});
+    struct user *unlucky = rig_user(&rig, NULL), *user = rig_user(&rig, NULL);
+    uint64_t stuck;
+    pid_t child = get_stuck(unlucky, &stuck);
+    uint32_t size = keep_one_worker(&rig);
+    uint64_t tag = plan(user, rig_variant(&rig, 2, "x"), true);
+    rig_run_until(&rig, user->account->docket.queued);
+    vyre_stream_cancel(user->stream, tag, tag);
+    user_expect(user, tag, VYRE_E_CANCELLED);
+    ck_assert_int_eq(kill(child, SIGCONT), 0);
+    user_expect(unlucky, stuck, VYRE_OK);
+    rig.engine->crew.size = size;
+    rig_stop(&rig);
+}
+END_TEST
+
+START_TEST(slow_planning_gives_way_on_the_reserved_worker_and_is_done_later) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "quick-compile-ms=0"});
+    uint32_t size = keep_one_worker(&rig);
+    rig.engine->crew.child_start_ns = 0;
+    struct user *slow = rig_user(&rig, NULL), *other = rig_user(&rig, NULL);
+    uint64_t tag = plan(slow, slow_to_plan(&rig, 200), _i);
+    await_planner(&rig);
+    uint64_t quick = plan(other, rig_variant(&rig, 1, "x"), true);
+    rig_run_until(&rig, other->account->docket.queued);
+    rig_run_until(&rig, !other->account->docket.queued);
+    ck_assert_uint_eq(slow->account->docket.queued, 1);
+    ck_assert_uint_eq(rig_stats(&rig).plans_made, 0);
+    rig.engine->crew.size = size;
+    user_expect(other, quick, VYRE_OK);
+    const struct outcome *outcome = user_expect(slow, tag, VYRE_OK);
+    ck_assert_uint_eq(rig_stats(&rig).plans_made, !_i);
+    ck_assert(!_i || outcome->size > 200);
+    rig_stop(&rig);
+}
+END_TEST
+
 // --- Turns on the reserved worker
 
 #define QUICK_NS (20 * MILLISECOND)
@@ -239,9 +325,12 @@ static void finish_mock(struct chore *chore) {
 }
 
 static void submit_mock(struct user *user, struct mock *mock, uint64_t size, uint64_t ns) {
-    *mock = (struct mock){
-        .chore = {.run = run_mock, .done = finish_mock, .size = size, .needs_child = true},
-        .ns = ns};
+    *mock = (struct mock){.chore = {.run = run_mock,
+                                    .done = finish_mock,
+                                    .size = size,
+                                    .compiles = true,
+                                    .needs_child = true},
+                          .ns = ns};
     crew_submit(&user->rig->engine->crew, &mock->chore, user->account);
 }
 
@@ -364,6 +453,10 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_driver_that_compiles_on_launch_does_so_in_the_child_after_a_disk_hit);
     tcase_add_test(tests, an_idle_child_ends_and_another_starts_when_it_is_needed);
     tcase_add_loop_test(tests, a_child_compiles_for_no_other_device_or_driver, 0, 2);
+    tcase_add_loop_test(tests, planning_ends_when_nobody_waits_for_it, 0, 2);
+    tcase_add_test(tests, a_cancelled_explanation_leaves_the_queue);
+    tcase_add_loop_test(tests, slow_planning_gives_way_on_the_reserved_worker_and_is_done_later, 0,
+                        2);
     TCase *turns = tcase_create("turns");
     tcase_add_loop_test(turns, slow_compiles_keep_no_ordinary_one_waiting_whatever_its_size, 0, 4);
     tcase_add_loop_test(turns, two_slow_compiles_take_turns_that_double, 0, 4);

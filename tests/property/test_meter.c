@@ -35,7 +35,6 @@ struct miser {
     uint64_t asked, refuses_at;
 };
 
-// It grants nothing ahead, so that it is asked every time.
 static bool ask(struct vyre_meter *meter, size_t needed) {
     (void)needed;
     struct miser *miser = (struct miser *)meter;
