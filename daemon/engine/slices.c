@@ -72,8 +72,11 @@ static void encode_piece(struct slicer *s, struct script *script, struct positio
 }
 
 // A second submission keeps the device busy while the first is replaced; more would only make
-// others wait, unless they are small.
+// others wait, unless they are small. Even a second is left out behind one that is long against the
+// time limit, or others could wait for two limits.
 static bool has_room(const struct vyre_engine *engine, const struct lane *lane) {
+    if (lane->pending_ns > (double)engine->tuning.time_limit_ns / 4)
+        return false;
     bool own_queue = engine->device->adapter.can & VYRE_CAN_SECOND_QUEUE;
     return lane_depth(lane) < 2 || (own_queue && lane_depth(lane) < VYRE_QUEUE_DEPTH &&
                                     lane->pending_ns < (double)engine->tuning.ahead_ns);

@@ -66,6 +66,26 @@ START_TEST(a_launch_that_becomes_costly_holds_a_neighbour_for_one_limit) {
 }
 END_TEST
 
+// The account's own limit is long, so that only the scheduler sees these waves as slow.
+START_TEST(no_submission_is_queued_behind_one_that_takes_much_of_the_limit) {
+    struct rig rig;
+    rig_start(&rig, &(struct vyre_engine_params){.testing = "time-limit-ms=1"});
+    struct user *user = rig_user(&rig, &(struct vyre_account_limits){.time_limit_ns = MINUTE});
+    struct vyre_buffer *flag = user_buffer(user, 4), *x = user_buffer(user, 256);
+    struct vyre_executable *slow = rig_program(&rig, HEAD TURNS(2000) TAIL, 64000000);
+    user_expect(user, user->sent, VYRE_OK);
+    uint64_t tag = user_run(user, slow, BINDINGS(ON(flag), ON(x)));
+    const struct lane *lane = &rig.engine->lanes[LANE_LONG];
+    for (uint64_t last = lane->retired + 6; lane->retired < last;) {
+        uv_run(&rig.loop, UV_RUN_ONCE);
+        ck_assert_uint_le(lane_depth(lane), 1);
+    }
+    vyre_stream_cancel(user->stream, tag, tag);
+    user_expect(user, tag, VYRE_E_CANCELLED);
+    rig_stop(&rig);
+}
+END_TEST
+
 START_TEST(a_loop_of_few_but_costly_instructions_meets_its_limit) {
     const char *text = "kernel zeroes(n: in u32[2], x: out f32[1]) groups(4) group(256) {\n"
                        "    var a = 1.0\n"
@@ -186,6 +206,7 @@ Suite *test_suite(void) {
     TCase *tests = tcase_create("stopping");
     tcase_add_loop_test(tests, a_launch_that_becomes_costly_holds_a_neighbour_for_one_limit, 0,
                         VYRE_LEN(surprises));
+    tcase_add_test(tests, no_submission_is_queued_behind_one_that_takes_much_of_the_limit);
     tcase_add_test(tests, a_loop_of_few_but_costly_instructions_meets_its_limit);
     tcase_add_test(tests, a_poll_in_the_kernels_own_shared_memory_leaves_no_trace);
     tcase_add_loop_test(tests, a_gpu_polls_where_cost_can_vary_or_a_thread_is_long, 0,
