@@ -44,12 +44,19 @@ static uint64_t spent_ns(const struct crew *crew, const struct chore *chore,
     return chore->attempted_ns + quanta * quantum_ns(crew);
 }
 
+// Nothing tells which of two untried chores is quick: a short kernel can take long to compile. So
+// ties go by size for a quantum, and then to the account that sent a job last for a quantum. The
+// smallest chore and a newcomer's thus wait for one other, however many there are.
 static bool goes_before(const struct crew *crew, const struct chore *a, const struct chore *b) {
     uint64_t a_ns = spent_ns(crew, a, b), b_ns = spent_ns(crew, b, a);
-    return a_ns == b_ns ? a->size < b->size : a_ns < b_ns;
+    if (a_ns != b_ns)
+        return a_ns < b_ns;
+    if (crew->prefers_latest && a->account != b->account)
+        return a->account->docket.last_job_at > b->account->docket.last_job_at;
+    return a->size < b->size;
 }
 
-// For the reserved worker. Size says little of how long a compile takes, so it only breaks ties.
+// For the reserved worker.
 static struct chore *least_served_chore(const struct crew *crew) {
     struct chore *best = NULL;
     EACH (docket, &crew->dockets, struct docket, link) {
@@ -144,7 +151,12 @@ static uint64_t turn_ns(const struct crew *crew, const struct chore *running) {
 }
 
 // Called when a chore leaves the reserved worker, whether or not it has finished.
-static void record_attempt(const struct crew *crew, struct chore *chore, uint64_t ns) {
+static void record_attempt(struct crew *crew, struct chore *chore, uint64_t ns) {
+    crew->preferred_ns += ns;
+    if (crew->preferred_ns >= quantum_ns(crew)) {
+        crew->prefers_latest = !crew->prefers_latest;
+        crew->preferred_ns = 0;
+    }
     if (ns < quantum_ns(crew))
         return;
     struct docket *docket = &chore->account->docket;

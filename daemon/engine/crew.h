@@ -38,6 +38,7 @@ struct docket {
     struct list queue;
     uint32_t queued, queued_compiles; // The second counts those that need a child.
     uint32_t running;                 // On workers other than the reserved one.
+    uint64_t last_job_at;             // When the account last sent a job.
 
     // Chores that have held the reserved worker for a quantum. It halves every minute.
     uint32_t slow_attempts;
@@ -73,6 +74,8 @@ struct crew {
     uint32_t size;
     uint32_t running, starting; // Workers that have a chore, and those that start their child.
     uint64_t child_start_ns;    // How long the reserved worker's latest child took to start.
+    bool prefers_latest;        // How that worker breaks ties...
+    uint64_t preferred_ns;      // ...and for how long it has worked that way.
     struct list dockets;
     pthread_mutex_t lock;
     bool stopping;

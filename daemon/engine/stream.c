@@ -77,6 +77,7 @@ void stream_enqueue(struct job *job, uint64_t tag) {
     } else {
         list_append(&stream->jobs, &job->link);
         stream->next = stream->next ? stream->next : job;
+        stream->account->docket.last_job_at = job->queued_at;
         stream->usage.jobs_queued++;
         stream->account->usage.jobs_queued++;
         stream->account->tally->jobs_queued++;

@@ -367,6 +367,29 @@ START_TEST(slow_compiles_keep_no_ordinary_one_waiting_whatever_its_size) {
 }
 END_TEST
 
+// The ordinary one is either the smallest, or from the tenant that sent a job last.
+START_TEST(an_ordinary_compile_does_not_wait_for_each_slow_one_to_be_tried) {
+    struct rig rig;
+    uint32_t size = start_with_one_worker(&rig);
+    struct mock slow[RIG_MAX_USERS - 1], ordinary;
+    struct user *users[RIG_MAX_USERS];
+    for (size_t i = 0; i < RIG_MAX_USERS; i++) {
+        users[i] = rig_user(&rig, NULL);
+        user_buffer(users[i], 4);
+        user_expect(users[i], users[i]->sent, VYRE_OK);
+    }
+    for (size_t i = 0; i < VYRE_LEN(slow); i++)
+        submit_mock(users[_i ? i : i + 1], &slow[i], 1000, SLOW_NS);
+    submit_mock(users[_i ? VYRE_LEN(slow) : 0], &ordinary, _i ? 1001 : 999, 0);
+    rig_run_until(&rig, !ordinary.chore.account || ordinary.chore.worker);
+    size_t tried = 0;
+    for (size_t i = 0; i < VYRE_LEN(slow); i++)
+        tried += slow[i].chore.attempted_ns > 0;
+    ck_assert_uint_le(tried, 2); // The one that was running, and one more.
+    stop_with_mocks(&rig, size, slow, VYRE_LEN(slow));
+}
+END_TEST
+
 START_TEST(two_slow_compiles_take_turns_that_double) {
     struct rig rig;
     uint32_t size = start_with_one_worker(&rig);
@@ -459,6 +482,8 @@ Suite *test_suite(void) {
                         2);
     TCase *turns = tcase_create("turns");
     tcase_add_loop_test(turns, slow_compiles_keep_no_ordinary_one_waiting_whatever_its_size, 0, 4);
+    tcase_add_loop_test(turns, an_ordinary_compile_does_not_wait_for_each_slow_one_to_be_tried, 0,
+                        2);
     tcase_add_loop_test(turns, two_slow_compiles_take_turns_that_double, 0, 4);
     tcase_add_test(turns, a_tenant_gains_nothing_by_sending_ever_new_slow_compiles);
     tcase_add_test(turns, a_tenant_that_holds_another_worker_is_slower_to_interrupt);
