@@ -27,11 +27,27 @@ if(VYRE_SANITIZE)
     add_link_options(-fsanitize=${VYRE_SANITIZE})
 endif()
 
+# vyre_headers(TARGET glob...)
+#
+# Lets a target, and those that link it, include these private headers by their path from the root,
+# as "ir/program.h". The root itself is not on the include path, so no other header can be reached.
+function(vyre_headers target)
+    set(view ${PROJECT_BINARY_DIR}/layers/${target})
+    file(REMOVE_RECURSE ${view})
+    file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${ARGN})
+    foreach(header ${headers})
+        cmake_path(GET header PARENT_PATH folder)
+        file(MAKE_DIRECTORY ${view}/${folder})
+        file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${header} ${view}/${header} SYMBOLIC)
+    endforeach()
+    target_include_directories(${target} PUBLIC ${view})
+endfunction()
+
 # vyre_layer(NAME SOURCES glob... [USES target...])
 #
-# Makes the static library vyre_NAME. Private headers are included by their path from the root, as
-# "ir/program.h", but a layer's include path holds only its own folder and those of the layers that
-# it USES, so an include against the direction of the dependencies does not compile.
+# Makes the static library vyre_NAME, from the sources and the headers that the same globs match with
+# ".h" for ".c". It sees only its own headers and those of the layers that it USES, so an include
+# against the direction of the dependencies does not compile.
 function(vyre_layer name)
     cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
     file(GLOB sources CONFIGURE_DEPENDS ${arg_SOURCES})
@@ -40,11 +56,8 @@ function(vyre_layer name)
     # The layers define the calls that <vyre/arguments.h> would make macros.
     target_compile_definitions(vyre_${name} PRIVATE VYRE_UNCHECKED)
 
-    cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
-    set(view ${PROJECT_BINARY_DIR}/layers/${folder})
-    file(MAKE_DIRECTORY ${view})
-    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${view}/${folder} SYMBOLIC)
-    target_include_directories(vyre_${name} PUBLIC ${view})
+    list(TRANSFORM arg_SOURCES REPLACE "\\.c$" ".h" OUTPUT_VARIABLE headers)
+    vyre_headers(vyre_${name} ${headers})
     if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/include)
         target_include_directories(vyre_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/include)
     endif()
