@@ -5,14 +5,6 @@
 
 #include <stdlib.h>
 
-const char *vyre_opcode_name(unsigned op) {
-#define AS_NAME(id, number, text, levels, least, most, rule) [number] = (text),
-    static const char *const names[VYRE_OP_LIMIT] = {VYRE_OPCODES(AS_NAME)
-                                                         VYRE_INTERNAL_OPCODES(AS_NAME)};
-#undef AS_NAME
-    return op < VYRE_OP_LIMIT ? names[op] : NULL;
-}
-
 void vyre_program_destroy(vyre_program *program) {
     if (program)
         vyre_arena_free(&program->arena);
@@ -36,10 +28,6 @@ const struct vyre_param *vyre_program_param(const vyre_program *program, size_t 
     return index < body->param_count ? &body->params[index] : NULL;
 }
 
-static bool is_param(const struct vyre_instr *instr) {
-    return instr->op == VYRE_OP_BUFFER || instr->op == VYRE_OP_SCALAR;
-}
-
 static struct vyre_param describe_param(const struct vyre_instr *instr) {
     struct vyre_param param = {.name = instr->name, .type = instr->type, .shape = instr->shape};
     if (instr->op == VYRE_OP_BUFFER) {
@@ -55,12 +43,12 @@ static struct vyre_param describe_param(const struct vyre_instr *instr) {
 bool vyre_body_list_params(struct vyre_arena *arena, struct vyre_body *body) {
     uint32_t count = 0;
     for (vyre_value x = 1; x < body->count; x++)
-        count += is_param(&body->instrs[x]);
+        count += vyre_op_has(body->instrs[x].op, VYRE_TRAIT_PARAMETER);
     body->params = VYRE_NEW(arena, struct vyre_param, count);
     body->param_values = VYRE_NEW(arena, vyre_value, count);
     body->param_count = 0;
     for (vyre_value x = 1; !arena->failed && x < body->count; x++) {
-        if (is_param(&body->instrs[x])) {
+        if (vyre_op_has(body->instrs[x].op, VYRE_TRAIT_PARAMETER)) {
             body->params[body->param_count] = describe_param(&body->instrs[x]);
             body->param_values[body->param_count++] = x;
         }

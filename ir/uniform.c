@@ -27,13 +27,9 @@ static bool is_source(const struct vyre_body *body, const struct vyre_instr *ins
     case VYRE_OP_BUFFER: // A race could give two threads different values from one address.
         return vyre_is_written(instr->attrs[0]);
     case VYRE_OP_SHARED:
-    case VYRE_OP_SUBGROUP_LANE:
-    case VYRE_OP_SUBGROUP_REDUCE:
-    case VYRE_OP_SUBGROUP_BALLOT:
-    case VYRE_OP_SUBGROUP_SHUFFLE:
         return true;
     default:
-        return false;
+        return vyre_op_has(instr->op, VYRE_TRAIT_SUBGROUP);
     }
 }
 

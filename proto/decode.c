@@ -29,7 +29,7 @@ static vyre_status check_entries(const Vyre__Body *body, size_t label_count,
     const uint32_t *operand = body->operands;
     for (size_t i = 0; i < body->n_ops; i++) {
         uint32_t op = body->ops[i];
-        if (op >= VYRE_OP_FIRST_INTERNAL || !vyre_opcode_name(op))
+        if (!vyre_is_public(op))
             return MALFORMED(error, "Body.ops[%zu] is %u, which is no operation", i, op);
         if (body->types[i] >= VYRE_TYPE_COUNT)
             return MALFORMED(error, "Body.types[%zu] is %u, which is no element type", i,

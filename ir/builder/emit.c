@@ -5,32 +5,16 @@
 #include <string.h>
 
 enum {
-    K = 1 << VYRE_KERNEL,
-    B = 1 << VYRE_BLOCK,
-    T = 1 << VYRE_TENSOR,
-    KB = K | B,
-    KT = K | T,
-    BT = B | T,
-    KBT = K | B | T,
     MOST_ATTRIBUTES = 3 * VYRE_MAX_RANK,
     // How many times the limit the compiler's own expansions may grow to.
     COMPILER_ALLOWANCE = 8,
 };
 
-static const struct op_info {
-    unsigned levels;
-    size_t least, most;
-    bool (*rule)(struct vyre_draft *d);
-} op_info[VYRE_OP_LIMIT] = {
-#define AS_INFO(id, number, text, levels, least, most, rule) \
-    [number] = {levels, least, most, vyre_rule_##rule},
-    VYRE_OPCODES(AS_INFO) VYRE_INTERNAL_OPCODES(AS_INFO)
-#undef AS_INFO
+static bool (*const rules[VYRE_OP_LIMIT])(struct vyre_draft *d) = {
+#define AS_RULE(id, number, text, levels, least, most, rule) [number] = vyre_rule_##rule,
+    VYRE_OPCODES(AS_RULE) VYRE_INTERNAL_OPCODES(AS_RULE)
+#undef AS_RULE
 };
-
-bool vyre_needs_float(vyre_opcode op) {
-    return op_info[op].rule == vyre_rule_real;
-}
 
 static const char *const level_names[] = {
     [VYRE_KERNEL] = "kernel", [VYRE_BLOCK] = "block", [VYRE_TENSOR] = "tensor program"};
@@ -51,11 +35,12 @@ static bool check_room(vyre_builder *b) {
 }
 
 static bool check_operands(struct vyre_draft *d) {
-    const struct op_info *info = &op_info[d->op];
+    const struct vyre_opcode_info *info = &vyre_op_table[d->op];
     if (!(info->levels >> d->b->body.level & 1))
         return vyre_reject(d, VYRE_E_PROGRAM, "Use the operations of the program's level.",
                            "it cannot be used in a %s", level_names[d->b->body.level]);
-    if (d->arg_count < info->least || d->arg_count > info->most || d->attr_count > MOST_ATTRIBUTES)
+    if (d->arg_count < info->least_operands || d->arg_count > info->most_operands ||
+        d->attr_count > MOST_ATTRIBUTES)
         return vyre_reject(d, VYRE_E_PROGRAM, "Give it what <vyre/opcodes.h> lists.",
                            "it does not take %zu operands and %zu attributes", d->arg_count,
                            d->attr_count);
@@ -118,7 +103,7 @@ static bool nest(struct vyre_draft *d, vyre_value x) {
 }
 
 static bool check_param_name(struct vyre_draft *d, const char *name) {
-    if ((d->op != VYRE_OP_BUFFER && d->op != VYRE_OP_SCALAR) || d->b->is_compiler)
+    if (!vyre_op_has(d->op, VYRE_TRAIT_PARAMETER) || d->b->is_compiler)
         return true;
     size_t length = name ? strnlen(name, VYRE_MAX_NAME + 1) : 0;
     if (length == 0 || length > VYRE_MAX_NAME)
@@ -184,7 +169,7 @@ vyre_value vyre_emit_plain(vyre_builder *b, const struct vyre_operation *operati
     if (vyre_failed(b))
         return VYRE_NO_VALUE;
     unsigned op = operation->op;
-    if (!vyre_opcode_name(op) || (op >= VYRE_OP_FIRST_INTERNAL && !b->is_compiler))
+    if (!vyre_opcode_name(op) || (!vyre_is_public(op) && !b->is_compiler))
         return vyre_refuse(b, VYRE_E_PROGRAM, "Use an operation of this version of vyre.",
                            "operation %u does not exist", op);
     struct vyre_draft d = {.b = b,
@@ -195,7 +180,7 @@ vyre_value vyre_emit_plain(vyre_builder *b, const struct vyre_operation *operati
                            .arg_count = operation->operand_count,
                            .attr_count = operation->attribute_count,
                            .type = operation->type};
-    if (!check_room(b) || !check_operands(&d) || !op_info[op].rule(&d) || !check_shape(&d) ||
+    if (!check_room(b) || !check_operands(&d) || !rules[op](&d) || !check_shape(&d) ||
         !check_param_name(&d, operation->name) || !nest(&d, b->instrs.count))
         return VYRE_NO_VALUE;
     return vyre_name(b, append(&d), operation->name);

@@ -70,8 +70,7 @@ bool vyre_rule_array(struct vyre_draft *d) {
 }
 
 static bool need_memory(struct vyre_draft *d) {
-    unsigned op = vyre_operand(d, 0)->op;
-    if (op != VYRE_OP_BUFFER && op != VYRE_OP_SHARED && op != VYRE_OP_ARRAY)
+    if (!vyre_op_has(vyre_operand(d, 0)->op, VYRE_TRAIT_MEMORY))
         return vyre_reject(d, VYRE_E_PROGRAM, "Index a buffer, shared memory or an array.",
                            "%s cannot be indexed", VYRE_OPERAND_TEXT(d, 0));
     return vyre_need_single(d, 1, VYRE_INTS);
@@ -160,7 +159,8 @@ bool vyre_rule_internal(struct vyre_draft *d) {
     case VYRE_OP_PACK:
         return gives(d, VYRE_U32);
     default:
-        return gives(d, vyre_is_matrix_op(d->op) ? VYRE_VOID : vyre_operand(d, 0)->type);
+        return gives(d,
+                     vyre_op_has(d->op, VYRE_TRAIT_MATRIX) ? VYRE_VOID : vyre_operand(d, 0)->type);
     }
 }
 

@@ -24,9 +24,6 @@ VYRE_OPCODES(VYRE_AS_RULE)          // NOLINT(readability-redundant-declaration)
 VYRE_INTERNAL_OPCODES(VYRE_AS_RULE) // NOLINT(readability-redundant-declaration)
 #undef VYRE_AS_RULE
 
-// Whether its rule takes only floats, so that the literal in sqrt(2) is an f32.
-bool vyre_needs_float(vyre_opcode op);
-
 static inline const struct vyre_instr *vyre_operand(const struct vyre_draft *d, size_t i) {
     return &d->b->instrs.items[d->args[i]];
 }

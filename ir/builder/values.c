@@ -63,8 +63,9 @@ static vyre_value elementwise(vyre_builder *b, vyre_opcode op, vyre_value *xs, s
         return vyre_refuse(b, VYRE_E_ARGUMENT, "Use vyre_emit().",
                            "operation %u is not elementwise", (unsigned)op);
     size_t first = op == VYRE_OP_WHERE && count > 1;
-    vyre_type type =
-        vyre_needs_float(op) ? VYRE_F32 : vyre_common_type(b, xs + first, count - first);
+    vyre_type type = vyre_op_has(op, VYRE_TRAIT_FLOAT_ONLY)
+                         ? VYRE_F32
+                         : vyre_common_type(b, xs + first, count - first);
     for (size_t i = 0; i < count; i++)
         xs[i] = vyre_settle(b, xs[i], i < first ? VYRE_BOOL : type);
     if (vyre_level_of(b) != VYRE_KERNEL)

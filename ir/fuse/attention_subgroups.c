@@ -85,7 +85,7 @@ static vyre_value spread(const struct bands *s, vyre_value x) {
         vyre_store(b, s->w.pool, on_desk(s, s->row, vyre_u32(b, j)), vyre_bitcast(b, VYRE_U32, x));
     vyre_subgroup_barrier(&s->w);
     vyre_value matrix = EMIT(s, MATRIX_LOAD, VYRE_VALUES(s->w.pool, s->desk),
-                             VYRE_ATTRS(s->desk_pitch, false, VYRE_F32, VYRE_SUMS));
+                             VYRE_ATTRS(s->desk_pitch, false, VYRE_F32, VYRE_MATRIX_ACCUMULATOR));
     vyre_subgroup_barrier(&s->w);
     return matrix;
 }
@@ -100,7 +100,7 @@ static struct vyre_sums multiply_keys(const struct bands *s) {
     for (uint32_t deep = 0; deep < s->features; deep++)
         for (uint32_t j = 0; j < s->step; j++)
             vyre_add_product(&s->w, products.matrices[j], s->q[deep],
-                             load_at(s, s->keys_panel, j, deep, VYRE_RIGHT_FACTOR, true));
+                             load_at(s, s->keys_panel, j, deep, VYRE_MATRIX_B, true));
     return products;
 }
 
@@ -176,7 +176,7 @@ static void weigh_in_place(const struct bands *s, const struct vyre_sums *produc
     vyre_end(b);
 
     for (uint32_t j = 0; j < s->step; j++) {
-        EMIT(s, MATRIX_WEIGH, VYRE_VALUES(products->matrices[j], factor, s->peaks));
+        EMIT(s, MATRIX_EXP2, VYRE_VALUES(products->matrices[j], factor, s->peaks));
         EMIT(s, MATRIX_COMBINE, VYRE_VALUES(s->totals.matrices[0], products->matrices[j]),
              VYRE_ATTRS(VYRE_OP_ADD));
     }
@@ -196,10 +196,10 @@ static void deal_totals(const struct bands *s) {
 
 static void multiply_values(const struct bands *s) {
     for (uint32_t deep = 0; deep < s->step; deep++) {
-        vyre_value weights = load_at(s, s->weights, 0, deep, VYRE_LEFT_FACTOR, false);
+        vyre_value weights = load_at(s, s->weights, 0, deep, VYRE_MATRIX_A, false);
         for (uint32_t j = 0; j < s->values; j++)
             vyre_add_product(&s->w, s->sums.matrices[j], weights,
-                             load_at(s, s->values_panel, deep, j, VYRE_RIGHT_FACTOR, false));
+                             load_at(s, s->values_panel, deep, j, VYRE_MATRIX_B, false));
     }
 }
 
@@ -239,7 +239,7 @@ static void load_queries(struct bands *s, vyre_value first) {
     vyre_shared_barrier(b);
     panel.place = vyre_mul(b, s->w.subgroup, vyre_u32(b, band * vyre_panel_pitch(panel.length)));
     for (uint32_t j = 0; j < s->features; j++)
-        s->q[j] = load_at(s, panel, 0, j, VYRE_LEFT_FACTOR, false);
+        s->q[j] = load_at(s, panel, 0, j, VYRE_MATRIX_A, false);
     vyre_shared_barrier(b);
 }
 

@@ -47,7 +47,7 @@ static struct vyre_crossing crossing_of(const struct vyre_instr *transpose) {
 static uint32_t effort_of(unsigned op) {
     if (op == VYRE_OP_POW || op == VYRE_OP_SIN || op == VYRE_OP_COS)
         return 32;
-    if ((op >= VYRE_OP_SQRT && op <= VYRE_OP_ERF) || op == VYRE_OP_DIV || op == VYRE_OP_REM)
+    if (vyre_op_has(op, VYRE_TRAIT_COSTLY))
         return 8;
     return vyre_is_elementwise(op);
 }
@@ -60,10 +60,6 @@ static uint32_t bulk_of(const struct vyre_instr *instr) {
     return loops ? LOOP : 0;
 }
 
-static bool is_update(unsigned op) {
-    return op == VYRE_OP_UPDATE_SLICE || op == VYRE_OP_SCATTER_ADD;
-}
-
 static void visit_operands(struct vyre_graph *g, struct vyre_visit from) {
     const struct vyre_instr *instr = &g->instrs[from.node];
     unsigned op = instr->op;
@@ -73,7 +69,7 @@ static void visit_operands(struct vyre_graph *g, struct vyre_visit from) {
         g->cone.crossing = crossing_of(instr);
     bool keeps_index = vyre_is_elementwise(op) || op == VYRE_OP_RESHAPE || op == VYRE_OP_DETACH ||
                        op == VYRE_OP_REDUCE || op == VYRE_OP_CHECK;
-    for (unsigned i = is_update(op); i < instr->arg_count; i++) {
+    for (unsigned i = vyre_op_has(op, VYRE_TRAIT_UPDATE); i < instr->arg_count; i++) {
         struct vyre_visit next = {instr->args[i], from.route, from.path};
         if (!keeps_index) {
             bool spreads = op == VYRE_OP_BROADCAST && from.route.kind == VYRE_SAME;
@@ -108,5 +104,6 @@ vyre_value vyre_base_of(const struct vyre_graph *g, vyre_value x) {
     const struct vyre_instr *instr = &g->instrs[x];
     if (instr->op == VYRE_OP_RESULT)
         return vyre_unshaped(g->instrs, g->instrs[instr->args[0]].args[instr->attrs[0]]);
-    return is_update(instr->op) ? vyre_unshaped(g->instrs, instr->args[0]) : VYRE_NO_VALUE;
+    return vyre_op_has(instr->op, VYRE_TRAIT_UPDATE) ? vyre_unshaped(g->instrs, instr->args[0])
+                                                     : VYRE_NO_VALUE;
 }

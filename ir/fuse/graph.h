@@ -116,11 +116,6 @@ static inline uint32_t vyre_count_of(const struct vyre_instr *instr) {
     return (uint32_t)vyre_shape_count(instr->shape);
 }
 
-static inline bool vyre_is_view(unsigned op) {
-    return op == VYRE_OP_RESHAPE || op == VYRE_OP_TRANSPOSE || op == VYRE_OP_BROADCAST ||
-           op == VYRE_OP_SLICE;
-}
-
 static inline bool vyre_has_matrices(const struct vyre_target *target, vyre_type type) {
     return type == VYRE_F16 ? target->f16_matrices : type == VYRE_BF16 && target->bf16_matrices;
 }

@@ -110,7 +110,7 @@ struct vyre_sums vyre_start_sums(const struct vyre_workshop *w, uint32_t rows, u
 
 void vyre_add_product(const struct vyre_workshop *w, vyre_value sums, vyre_value left,
                       vyre_value right) {
-    EMIT(w, MATRIX_ADD_PRODUCT, VYRE_VALUES(sums, left, right));
+    EMIT(w, MATRIX_MUL_ADD, VYRE_VALUES(sums, left, right));
 }
 
 void vyre_store_sums(const struct vyre_workshop *w, vyre_value sums, vyre_type type,

@@ -78,9 +78,9 @@ static void join_transposes(const vyre_builder *b, struct vyre_operation *operat
 static vyre_value tidy(vyre_builder *b, const struct vyre_operation *given) {
     struct vyre_operation operation = *given;
     vyre_opcode op = operation.op;
-    if (op == VYRE_OP_BUFFER || op == VYRE_OP_SCALAR || op == VYRE_OP_CALL)
+    if (vyre_op_has(op, VYRE_TRAIT_PARAMETER) || op == VYRE_OP_CALL)
         return vyre_emit_plain(b, &operation);
-    if (op != VYRE_OP_CONST && op != VYRE_OP_CAST && op != VYRE_OP_BITCAST && op != VYRE_OP_IOTA)
+    if (!vyre_op_has(op, VYRE_TRAIT_TYPED))
         operation.type = VYRE_VOID;
     if (!vyre_is_view(op))
         return reuse(b, &operation);
@@ -249,8 +249,8 @@ static bool *find_live(struct preparer *p) {
     bool *assigned = VYRE_NEW(p->g->arena, bool, p->from->count);
     for (vyre_value x = p->from->count - 1; live && assigned && x; x--) {
         const struct vyre_instr *instr = &p->from->instrs[x];
-        live[x] |= instr->op == VYRE_OP_BUFFER || instr->op == VYRE_OP_SCALAR ||
-                   instr->op == VYRE_OP_REPEAT_IF || vyre_can_fail(p->g->p->program->bodies, instr);
+        live[x] |= vyre_op_has(instr->op, VYRE_TRAIT_PARAMETER) || instr->op == VYRE_OP_REPEAT_IF ||
+                   vyre_can_fail(p->g->p->program->bodies, instr);
         if (instr->op == VYRE_OP_ASSIGN) {
             live[x] = !assigned[instr->args[0]];
             assigned[instr->args[0]] = true;

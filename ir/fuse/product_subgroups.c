@@ -112,7 +112,7 @@ static vyre_value load_factor(const struct multiplier *m, int s, vyre_value deep
     vyre_value unit =
         vyre_mul(b, runs_deep ? down : broad, vyre_u32(b, m->w.side / VYRE_HALVES_IN_UNIT));
     return vyre_load_factor(&m->w, panel_at(m, s, deep), line, unit,
-                            s ? VYRE_RIGHT_FACTOR : VYRE_LEFT_FACTOR, runs_deep == (s == 1));
+                            s ? VYRE_MATRIX_B : VYRE_MATRIX_A, runs_deep == (s == 1));
 }
 
 static void multiply_panels(const struct multiplier *m, vyre_value deep) {

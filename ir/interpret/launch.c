@@ -166,13 +166,13 @@ static vyre_status run_group(struct vyre_group *group) {
     const struct vyre_body *body = group->body;
     start_group(group);
     for (vyre_value at; (at = gather_laggards(group)) < body->count;) {
-        if (vyre_is_branch(body->instrs[at].op)) {
+        if (vyre_op_has(body->instrs[at].op, VYRE_TRAITS_BRANCH)) {
             vyre_status status = branch(group, at);
             if (status != VYRE_OK)
                 return locate_failure(group, at, status);
             continue;
         }
-        for (; at < body->count && !vyre_is_branch(body->instrs[at].op); at++) {
+        for (; at < body->count && !vyre_op_has(body->instrs[at].op, VYRE_TRAITS_BRANCH); at++) {
             vyre_status status = vyre_execute(group, at);
             if (status != VYRE_OK)
                 return locate_failure(group, at, status);

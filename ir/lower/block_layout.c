@@ -74,8 +74,9 @@ static void cut_stretches(struct vyre_block_layout *layout) {
     for (vyre_value x = 1; x < block->count; x++) {
         unsigned op = block->instrs[x].op, previous = block->instrs[x - 1].op;
         uint32_t length = vyre_work_length(block, &block->instrs[x]);
-        if (layout->fenced[x] || vyre_is_branch(op) || vyre_is_branch(previous) ||
-            previous == VYRE_OP_REDUCE || (length != 1 && current != 1 && length != current)) {
+        if (layout->fenced[x] || vyre_op_has(op, VYRE_TRAITS_BRANCH) ||
+            vyre_op_has(previous, VYRE_TRAITS_BRANCH) || previous == VYRE_OP_REDUCE ||
+            (length != 1 && current != 1 && length != current)) {
             first = x;
             current = 1;
         }

@@ -13,14 +13,6 @@ struct pending {
     pattern reads[VYRE_MAX_KERNEL_BUFFERS], writes[VYRE_MAX_KERNEL_BUFFERS];
 };
 
-static bool is_store(unsigned op) {
-    return op == VYRE_OP_STORE || op == VYRE_OP_BLOCK_STORE;
-}
-
-static bool is_access(unsigned op) {
-    return is_store(op) || op == VYRE_OP_LOAD || op == VYRE_OP_BLOCK_LOAD;
-}
-
 uint32_t vyre_moved_length(const struct vyre_body *block, const struct vyre_instr *instr) {
     if (instr->op == VYRE_OP_BLOCK_STORE)
         instr = &block->instrs[instr->args[3]];
@@ -82,7 +74,7 @@ static unsigned buffer_number(const struct vyre_body *block, const struct vyre_i
 
 static void note(const struct vyre_body *block, struct pending *pending,
                  const struct vyre_instr *access, pattern how) {
-    pattern *list = is_store(access->op) ? pending->writes : pending->reads;
+    pattern *list = vyre_op_has(access->op, VYRE_TRAIT_STORE) ? pending->writes : pending->reads;
     pattern *entry = &list[buffer_number(block, access)];
     *entry = join(block, *entry, how);
 }
@@ -94,7 +86,7 @@ static void note_earlier_turns(const struct vyre_body *block, struct pending *pe
         const struct vyre_instr *instr = &block->instrs[x];
         depth += vyre_is_opener(instr->op);
         depth -= instr->op == VYRE_OP_END;
-        if (!is_access(instr->op))
+        if (!vyre_op_has(instr->op, VYRE_TRAITS_ACCESS))
             continue;
         bool steady = vyre_moved_length(block, instr) <= 1 || instr->args[1] < loop ||
                       block->instrs[instr->args[1]].op == VYRE_OP_CONST;
@@ -116,10 +108,11 @@ void vyre_find_fences(const struct vyre_body *block, bool *fenced) {
             join_all(block, &now, &outside[depth]);
             outside[depth] = now;
             depth -= instr->op == VYRE_OP_END && depth;
-        } else if (is_access(instr->op)) {
+        } else if (vyre_op_has(instr->op, VYRE_TRAITS_ACCESS)) {
             unsigned buffer = buffer_number(block, instr);
             fenced[x] = conflicts(block, now.writes[buffer], x) ||
-                        (is_store(instr->op) && conflicts(block, now.reads[buffer], x));
+                        (vyre_op_has(instr->op, VYRE_TRAIT_STORE) &&
+                         conflicts(block, now.reads[buffer], x));
             if (fenced[x])
                 now = (struct pending){0};
             note(block, &now, instr, x);

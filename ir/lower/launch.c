@@ -17,14 +17,6 @@ struct launch {
     uint32_t *constants; // Those of the extents come first, and every piece shares them.
 };
 
-static bool is_load(unsigned op) {
-    return op == VYRE_OP_LOAD || op == VYRE_OP_LOAD_WIDE;
-}
-
-static bool is_store(unsigned op) {
-    return op == VYRE_OP_STORE || op == VYRE_OP_STORE_WIDE;
-}
-
 static struct vyre_word add_word(const struct launch *l, struct vyre_kernel *kernel,
                                  uint32_t *constants, uint64_t value) {
     struct vyre_word word = {.value = (uint32_t)value};
@@ -45,9 +37,9 @@ static bool may_loop(const struct vyre_instr *instr) {
 static void note_instr(struct launch *l, vyre_value x) {
     const struct vyre_instr *instrs = l->kernel.body->instrs, *instr = &instrs[x];
     unsigned op = instr->op;
-    if (is_load(op) || is_store(op) || vyre_is_atomic(op)) {
-        l->notes[instr->args[0]].read |= !is_store(op);
-        l->notes[instr->args[0]].written |= !is_load(op);
+    if (vyre_op_has(op, VYRE_TRAITS_ACCESS)) {
+        l->notes[instr->args[0]].read |= !vyre_op_has(op, VYRE_TRAIT_STORE);
+        l->notes[instr->args[0]].written |= !vyre_op_has(op, VYRE_TRAIT_LOAD);
     }
     for (unsigned i = 0; i < instr->arg_count; i++) {
         if (instrs[instr->args[i]].op == VYRE_OP_SCALAR)
@@ -56,8 +48,8 @@ static void note_instr(struct launch *l, vyre_value x) {
     for (size_t i = 0; op == VYRE_OP_EXTENT && i < vyre_slot_size(instr->type) / 4; i++)
         l->notes[x].words[i] =
             add_word(l, &l->kernel, l->constants, (uint64_t)instr->attrs[0] >> 32 * i);
-    l->kernel.pins_subgroups |= op == VYRE_OP_SHUFFLE_XOR || vyre_is_matrix_op(op) ||
-                                (op >= VYRE_OP_SUBGROUP_LANE && op <= VYRE_OP_SUBGROUP_SHUFFLE);
+    l->kernel.pins_subgroups |=
+        op == VYRE_OP_SHUFFLE_XOR || vyre_op_has(op, VYRE_TRAIT_MATRIX | VYRE_TRAIT_SUBGROUP);
     l->checks_for_cuts |= l->p->target->cuts_loops && may_loop(instr);
     l->kernel.can_stop |= l->checks_for_cuts || l->notes[x].poll;
 }

@@ -36,8 +36,7 @@ static void deduce(const struct analysis *a, vyre_value x) {
     if (instr->op == VYRE_OP_GROUP_ID)
         range->high = a->body->groups[0] - 1;
 
-    a->from_data[x] = instr->op == VYRE_OP_BUFFER || instr->op == VYRE_OP_SCALAR ||
-                      instr->op == VYRE_OP_SHARED || instr->op == VYRE_OP_ARRAY ||
+    a->from_data[x] = vyre_op_has(instr->op, VYRE_TRAIT_PARAMETER | VYRE_TRAIT_MEMORY) ||
                       instr->op == VYRE_OP_VAR;
     for (unsigned i = 0; i < instr->arg_count; i++)
         a->from_data[x] |= a->from_data[instr->args[i]];
@@ -83,7 +82,7 @@ static struct cost thread_cost(struct analysis *a) {
         // What an atomic costs depends on who else is there.
         cost.variable = a->may_have_left || vyre_is_atomic(op) ? cost.worst : 0;
         // A return that depends only on the position is usually that of the threads past the end.
-        for (uint32_t i = 1; op >= VYRE_OP_BREAK && op <= VYRE_OP_RETURN && i <= depth; i++)
+        for (uint32_t i = 1; vyre_op_has(op, VYRE_TRAIT_JUMP) && i <= depth; i++)
             a->may_have_left |=
                 a->from_data[open[i].opener] || vyre_is_loop(a->body->instrs[open[i].opener].op);
         if (vyre_is_opener(op)) {

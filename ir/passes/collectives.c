@@ -138,13 +138,12 @@ void vyre_expand_collectives(struct vyre_pass *pass) {
     for (vyre_value x = 1; x < from->count; x++) {
         const struct vyre_instr *instr = &from->instrs[x];
         r.depth += vyre_is_opener(instr->op) - (instr->op == VYRE_OP_END);
-        r.in_step &= instr->op < VYRE_OP_IF || instr->op > VYRE_OP_END;
+        r.in_step &= !vyre_op_has(instr->op, VYRE_TRAIT_NESTING);
         if (instr->op == VYRE_OP_GROUP_REDUCE)
             pass->moved[x] = reduce(&r, cluster_of(&r, instr), vyre_moved_arg(pass, x, 0));
         else if (instr->op == VYRE_OP_SUBGROUP_SIZE)
             pass->moved[x] = vyre_u32(pass->b, subgroup);
-        else if (subgroup == 1 && instr->op >= VYRE_OP_SUBGROUP_LANE &&
-                 instr->op <= VYRE_OP_SUBGROUP_SHUFFLE)
+        else if (subgroup == 1 && vyre_op_has(instr->op, VYRE_TRAIT_SUBGROUP))
             pass->moved[x] = alone(pass, x);
         else
             vyre_copy_instr(pass, x);

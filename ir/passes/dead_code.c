@@ -8,7 +8,7 @@ void vyre_drop_dead_code(struct vyre_pass *pass) {
         return;
     for (vyre_value x = from->count - 1; x; x--) {
         const struct vyre_instr *instr = &from->instrs[x];
-        live[x] |= vyre_has_effect(instr->op);
+        live[x] |= vyre_op_has(instr->op, VYRE_TRAIT_EFFECT);
         for (unsigned i = 0; live[x] && i < instr->arg_count; i++)
             live[instr->args[i]] = true;
     }

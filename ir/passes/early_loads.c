@@ -6,7 +6,7 @@ enum { MOST_IN_FLIGHT = 16 };
 
 static bool reads_buffer(const struct vyre_body *body, vyre_value x) {
     const struct vyre_instr *instr = &body->instrs[x];
-    return (instr->op == VYRE_OP_LOAD || instr->op == VYRE_OP_LOAD_WIDE) &&
+    return vyre_op_has(instr->op, VYRE_TRAIT_LOAD) &&
            body->instrs[instr->args[0]].op == VYRE_OP_BUFFER;
 }
 
@@ -29,7 +29,8 @@ void vyre_hoist_loads(struct vyre_pass *pass) {
     bool *early = VYRE_NEW(pass->arena, bool, from->count);
     unsigned loads = 0;
     for (vyre_value x = 1, first = 1; early && x <= from->count; x++) {
-        if (x < from->count && !vyre_has_effect(from->instrs[x].op) && loads < MOST_IN_FLIGHT) {
+        if (x < from->count && !vyre_op_has(from->instrs[x].op, VYRE_TRAIT_EFFECT) &&
+            loads < MOST_IN_FLIGHT) {
             loads += reads_buffer(from, x);
             continue;
         }

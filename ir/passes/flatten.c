@@ -33,7 +33,7 @@ void vyre_flatten(struct vyre_pass *pass) {
     vyre_set_groups(pass->b, vyre_volume(from->groups), 1, 1);
     for (vyre_value x = 1; x < from->count; x++) {
         const struct vyre_instr *instr = &from->instrs[x];
-        if (instr->op >= VYRE_OP_GLOBAL_ID && instr->op <= VYRE_OP_GROUP_COUNT)
+        if (vyre_op_has(instr->op, VYRE_TRAIT_POSITION))
             pass->moved[x] = position(pass, instr->op, (int)instr->attrs[0]);
         else
             vyre_copy_instr(pass, x);

@@ -139,11 +139,6 @@ static vyre_value combine_words(vyre_builder *b, vyre_opcode op, vyre_value x, v
     }
 }
 
-static bool is_commutative(vyre_opcode op) {
-    return op == VYRE_OP_ADD || op == VYRE_OP_MUL || op == VYRE_OP_AND || op == VYRE_OP_OR ||
-           op == VYRE_OP_XOR || op == VYRE_OP_EQ || op == VYRE_OP_NE;
-}
-
 // Only a sum is fused. In a difference the two sides are often equal, and must then cancel.
 static vyre_value fuse_product(vyre_builder *b, vyre_value x, vyre_value y) {
     bool second = vyre_instr_of(b, y)->op == VYRE_OP_MUL;
@@ -156,7 +151,7 @@ static vyre_value fuse_product(vyre_builder *b, vyre_value x, vyre_value y) {
 static vyre_value combine(vyre_builder *b, vyre_opcode op, vyre_value x, vyre_value y) {
     vyre_cell cell;
     bool x_known = vyre_const_value(b, x, &cell), y_known = vyre_const_value(b, y, &cell);
-    if (is_commutative(op) && !y_known && (x_known || x > y))
+    if (vyre_op_has(op, VYRE_TRAIT_COMMUTATIVE) && !y_known && (x_known || x > y))
         return vyre_binary(b, op, y, x);
     vyre_type type = vyre_type_of(b, x);
     if (type == VYRE_BOOL && (op == VYRE_OP_AND || op == VYRE_OP_OR) && (y_known || x == y))

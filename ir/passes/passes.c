@@ -6,8 +6,7 @@
 
 static bool has_collectives(const struct vyre_body *body) {
     for (vyre_value x = 1; x < body->count; x++)
-        if (body->instrs[x].op >= VYRE_OP_GROUP_REDUCE &&
-            body->instrs[x].op <= VYRE_OP_SUBGROUP_SHUFFLE)
+        if (vyre_op_has(body->instrs[x].op, VYRE_TRAIT_COLLECTIVE))
             return true;
     return false;
 }
@@ -43,13 +42,6 @@ vyre_value vyre_moved_condition(struct vyre_pass *pass, vyre_value x) {
     const struct vyre_instr *instr = &pass->from->instrs[x];
     unsigned usual = instr->op == VYRE_OP_LOAD ? 2 : 3;
     return instr->arg_count > usual ? vyre_moved_arg(pass, x, usual) : vyre_true(pass->b);
-}
-
-bool vyre_has_effect(unsigned op) {
-    return (op >= VYRE_OP_SET && op <= VYRE_OP_RETURN) || op == VYRE_OP_BUFFER ||
-           op == VYRE_OP_SCALAR || op == VYRE_OP_STORE || op == VYRE_OP_STORE_WIDE ||
-           op == VYRE_OP_BARRIER || op == VYRE_OP_FAIL_IF || vyre_is_atomic(op) ||
-           vyre_is_matrix_op(op);
 }
 
 struct vyre_range *vyre_deduce_ranges(struct vyre_arena *arena, const struct vyre_body *body) {

@@ -35,9 +35,6 @@ static inline vyre_value vyre_moved_arg(const struct vyre_pass *pass, vyre_value
 // The condition of a LOAD or STORE, which holds if it has none.
 vyre_value vyre_moved_condition(struct vyre_pass *pass, vyre_value x);
 
-// Whether an operation must stay, and stay in its place, even if nothing uses its value.
-bool vyre_has_effect(unsigned op);
-
 // The ranges of a body's instructions, or NULL if memory ran out.
 struct vyre_range *vyre_deduce_ranges(struct vyre_arena *arena, const struct vyre_body *body);
 

@@ -35,9 +35,8 @@ static uint64_t thread_count(const struct vyre_body *body) {
 bool vyre_can_regroup(const struct vyre_body *body) {
     for (vyre_value x = 1; x < body->count; x++) {
         unsigned op = body->instrs[x].op;
-        if (vyre_is_loop(op) || (op >= VYRE_OP_LOCAL_ID && op <= VYRE_OP_SHARED) ||
-            op == VYRE_OP_ARRAY || op == VYRE_OP_FAIL_IF ||
-            (op >= VYRE_OP_BARRIER && op <= VYRE_OP_SUBGROUP_SHUFFLE))
+        if (vyre_op_has(op, VYRE_TRAIT_LOOP | VYRE_TRAIT_SEES_GROUP) || op == VYRE_OP_ARRAY ||
+            op == VYRE_OP_FAIL_IF)
             return false;
     }
     return body->count <= MOST_INSTRUCTIONS && thread_count(body) <= INT32_MAX;

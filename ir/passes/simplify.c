@@ -10,30 +10,10 @@ struct simplifier {
 
 // Whether equal operands always give an equal result, and nothing else happens.
 static bool is_pure(const vyre_builder *b, const struct vyre_operation *operation) {
-    switch ((unsigned)operation->op) {
-    case VYRE_OP_CONST:
-    case VYRE_OP_EXTENT:
-    case VYRE_OP_LOCAL_ID:
-    case VYRE_OP_GROUP_ID:
-    case VYRE_OP_SUBGROUP_LANE:
-    case VYRE_OP_LANE:
-    case VYRE_OP_WIDEN:
-    case VYRE_OP_NARROW:
-    case VYRE_OP_PACK:
-        return true;
-    case VYRE_OP_LOAD:
-    case VYRE_OP_LOAD_WIDE: {
-        const struct vyre_instr *memory = vyre_instr_of(b, operation->operands[0]);
-        return memory->op == VYRE_OP_BUFFER && memory->attrs[0] == VYRE_IN;
-    }
-    default:
-        return vyre_is_elementwise(operation->op);
-    }
-}
-
-static bool is_typed(unsigned op) {
-    return op == VYRE_OP_CONST || op == VYRE_OP_EXTENT || op == VYRE_OP_CAST ||
-           op == VYRE_OP_BITCAST;
+    if (!vyre_op_has(operation->op, VYRE_TRAIT_LOAD))
+        return vyre_op_has(operation->op, VYRE_TRAIT_PURE);
+    const struct vyre_instr *memory = vyre_instr_of(b, operation->operands[0]);
+    return memory->op == VYRE_OP_BUFFER && memory->attrs[0] == VYRE_IN;
 }
 
 static vyre_value fold(vyre_builder *b, const struct vyre_operation *operation) {
@@ -45,8 +25,8 @@ static vyre_value fold(vyre_builder *b, const struct vyre_operation *operation) 
         if (!vyre_const_value(b, operation->operands[i], &cells[i]))
             return VYRE_NO_VALUE;
     vyre_type from = vyre_type_of(b, operation->operands[operation->operand_count - 1]);
-    vyre_type type = op >= VYRE_OP_EQ && op <= VYRE_OP_GE ? VYRE_BOOL : from;
-    type = is_typed(op) ? operation->type : type;
+    vyre_type type = vyre_op_has(op, VYRE_TRAIT_COMPARISON) ? VYRE_BOOL : from;
+    type = vyre_op_has(op, VYRE_TRAIT_TYPED) ? operation->type : type;
     return vyre_const(b, type, vyre_evaluate(op, type, from, cells));
 }
 
@@ -59,7 +39,7 @@ static vyre_value reuse(vyre_builder *b, const struct vyre_operation *operation)
         vyre_value operands[3];
         int64_t attribute;
     } key = {(uint16_t)operation->op,
-             (uint16_t)(is_typed(operation->op) ? operation->type : VYRE_VOID),
+             (uint16_t)(vyre_op_has(operation->op, VYRE_TRAIT_TYPED) ? operation->type : VYRE_VOID),
              {0},
              operation->attribute_count ? operation->attributes[0] : 0};
     for (size_t i = 0; i < operation->operand_count; i++)

@@ -150,8 +150,8 @@ static void rewrite_access(struct vyre_pass *pass, struct bundle *bundle, vyre_v
 }
 
 static bool ends_stretch(unsigned op) {
-    return (op >= VYRE_OP_IF && op <= VYRE_OP_RETURN) || op == VYRE_OP_BARRIER ||
-           vyre_is_atomic(op) || vyre_is_matrix_access(op);
+    return op == VYRE_OP_BARRIER ||
+           vyre_op_has(op, VYRE_TRAITS_BRANCH | VYRE_TRAIT_ATOMIC | VYRE_TRAIT_MATRIX_ACCESS);
 }
 
 void vyre_vectorize(struct vyre_pass *pass) {

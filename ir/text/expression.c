@@ -63,7 +63,7 @@ static struct operand read_number(struct parser *p) {
 // global_id.x and its kin.
 static struct operand read_member(struct parser *p, const struct token *name) {
     vyre_opcode op = vyre_opcode_named(vyre_token_name(name).text);
-    if (!vyre_is_position(op))
+    if (!vyre_op_has(op, VYRE_TRAIT_POSITION))
         vyre_parser_fail(p, name, VYRE_E_PROGRAM,
                          "Only global_id, local_id, group_id and group_count have members.",
                          "'%s' has no members", vyre_token_name(name).text);

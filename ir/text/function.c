@@ -1,5 +1,4 @@
 // Turns operators and calls into instructions.
-#include "ir/builder/rules.h"
 #include "ir/text/parser.h"
 #include "ir/text/spelling.h"
 
@@ -48,7 +47,7 @@ struct operand vyre_parse_elementwise(struct parser *p, const struct token *at, 
             return folded;
     }
     vyre_type type = vyre_operands_type(p, operands, count);
-    if (!type && vyre_needs_float(op))
+    if (!type && vyre_op_has(op, VYRE_TRAIT_FLOAT_ONLY))
         type = VYRE_F32;
     vyre_value x[3] = {0};
     for (size_t i = 0; i < count; i++)

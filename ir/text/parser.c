@@ -190,7 +190,7 @@ void vyre_parser_forget(struct parser *p, uint32_t count) {
 
 void vyre_parser_undefined(struct parser *p, const struct token *name) {
     struct name wanted = vyre_token_name(name);
-    if (vyre_is_position(vyre_opcode_named(wanted.text)))
+    if (vyre_op_has(vyre_opcode_named(wanted.text), VYRE_TRAIT_POSITION))
         vyre_parser_fail(p, name, VYRE_E_PROGRAM, "Name an axis, as in global_id.x.",
                          "'%s' needs .x, .y or .z", wanted.text);
     struct vyre_nearest nearest = {.wanted = wanted.text};

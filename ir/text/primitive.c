@@ -4,19 +4,15 @@
 
 enum { MAX_ATTRIBUTES = 4 * VYRE_MAX_RANK };
 
-static bool is_typed(vyre_opcode op) {
-    return op == VYRE_OP_CONST || op == VYRE_OP_IOTA;
-}
-
 static bool has_primitive_form(vyre_opcode op) {
-    return op == VYRE_OP_CONST || op >= VYRE_OP_IOTA;
+    return op == VYRE_OP_CONST || vyre_op_has(op, VYRE_TRAIT_PRIMITIVE);
 }
 
 // Reads the word that comes first, if this operation has one: its type, or its first attribute.
 static size_t read_word(struct parser *p, const struct operand *word,
                         struct vyre_operation *operation, int64_t *attributes) {
     struct name name = vyre_token_name(&word->at);
-    if (is_typed(operation->op))
+    if (vyre_op_has(operation->op, VYRE_TRAIT_TYPED))
         operation->type = vyre_type_named(name.text);
     else if (operation->op == VYRE_OP_REDUCE)
         attributes[operation->attribute_count++] = vyre_opcode_named(name.text);

@@ -173,7 +173,7 @@ static bool print_function(struct printer *p, const struct vyre_instr *instr) {
 
 static void print_expression(struct printer *p, const struct vyre_instr *instr) {
     const char *type = vyre_type_name(instr->type);
-    if (vyre_is_position(instr->op))
+    if (vyre_op_has(instr->op, VYRE_TRAIT_POSITION))
         vyre_append(p->out, "%s.%c", vyre_opcode_name(instr->op), "xyz"[instr->attrs[0]]);
     else if (instr->op == VYRE_OP_CAST)
         vyre_append(p->out, "%s(%s)", type, operand(p, instr, 0));

@@ -67,10 +67,8 @@ const struct function vyre_functions[] = {
 };
 
 vyre_opcode vyre_opcode_named(const char *name) {
-    for (unsigned op = 1; op < VYRE_OP_FIRST_INTERNAL; op++) {
-        const char *known = vyre_opcode_name(op);
-        if (known && strcmp(known, name) == 0)
+    for (unsigned op = 1; op < VYRE_OP_LIMIT; op++)
+        if (vyre_is_public(op) && strcmp(vyre_opcode_name(op), name) == 0)
             return (vyre_opcode)op;
-    }
     return VYRE_OP_NONE;
 }

@@ -26,8 +26,3 @@ extern const struct function vyre_functions[];
 
 // VYRE_OP_NONE if the table of opcodes has no such name.
 vyre_opcode vyre_opcode_named(const char *name);
-
-// Whether it is written with a member, as global_id.x is.
-static inline bool vyre_is_position(unsigned op) {
-    return op >= VYRE_OP_GLOBAL_ID && op <= VYRE_OP_GROUP_COUNT;
-}

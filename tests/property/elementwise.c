@@ -1,4 +1,5 @@
 // Adds random elementwise operations to a program.
+#include "ir/op_table.h"
 #include "tests/property/maker.h"
 
 static struct item partner(struct maker *m, struct item x) {
@@ -25,7 +26,7 @@ static void add_integer(struct maker *m, struct item x) {
                         VYRE_OP_ADD, VYRE_OP_ADD, VYRE_OP_SUB, VYRE_OP_SUB, VYRE_OP_MUL,
                         VYRE_OP_MUL, VYRE_OP_DIV, VYRE_OP_DIV, VYRE_OP_REM, VYRE_OP_REM,
                         VYRE_OP_POW, VYRE_OP_SHL, VYRE_OP_SHR, VYRE_OP_MUL_HIGH, VYRE_OP_FMA);
-    if (op < VYRE_OP_ADD) {
+    if (vyre_op_table[op].most_operands == 1) {
         keep(m, vyre_unary(m->b, (vyre_opcode)op, x.value), x.fact);
         return;
     }
@@ -99,7 +100,7 @@ static void add_choice(struct maker *m, struct item x) {
     if (isinf(either(x.fact, y.fact).bound) && either(x.fact, y.fact).error > 0)
         y = x;
     int64_t op = ONE_OF(m->r, VYRE_OP_MINIMUM, VYRE_OP_MAXIMUM, VYRE_OP_FMIN, VYRE_OP_FMAX);
-    if (vyre_type_of(m->b, x.value) == VYRE_BOOL && op >= VYRE_OP_FMIN)
+    if (vyre_type_of(m->b, x.value) == VYRE_BOOL && (op == VYRE_OP_FMIN || op == VYRE_OP_FMAX))
         op = VYRE_OP_MINIMUM;
     if (one_in(m->r, 2)) {
         keep(m, in_any_order(m, op, x, y), either(x.fact, y.fact));

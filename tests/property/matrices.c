@@ -51,11 +51,11 @@ static void load(const struct matrices *m, const struct vyre_instr *instr, vyre_
     vyre_builder *b = m->b;
     uint32_t side = m->target->matrix_size, run = run_length(m);
     vyre_value row = run_start(m, VYRE_OP_DIV), column = run_start(m, VYRE_OP_REM);
-    for (uint32_t i = 0; instr->attrs[3] == VYRE_SUMS && i < run; i++)
+    for (uint32_t i = 0; instr->attrs[3] == VYRE_MATRIX_ACCUMULATOR && i < run; i++)
         elements[i] = vyre_var(b, load_element(m, instr, row, plus(b, column, i)));
-    for (uint32_t i = 0; instr->attrs[3] == VYRE_LEFT_FACTOR && i < side; i++)
+    for (uint32_t i = 0; instr->attrs[3] == VYRE_MATRIX_A && i < side; i++)
         elements[i] = load_element(m, instr, row, vyre_uint(b, i));
-    for (uint32_t i = 0; instr->attrs[3] == VYRE_RIGHT_FACTOR && i < side * run; i++)
+    for (uint32_t i = 0; instr->attrs[3] == VYRE_MATRIX_B && i < side * run; i++)
         elements[i] = load_element(m, instr, vyre_uint(b, i / run), plus(b, column, i % run));
 }
 
@@ -85,7 +85,7 @@ static vyre_value updated(const struct matrices *m, const struct vyre_instr *ins
     vyre_builder *b = m->b;
     const vyre_value *args = instr->args;
     vyre_value x = vyre_get(b, m->elements[args[0]][i]);
-    if (instr->op == VYRE_OP_MATRIX_ADD_PRODUCT) {
+    if (instr->op == VYRE_OP_MATRIX_MUL_ADD) {
         for (uint32_t deep = 0; deep < m->target->matrix_size; deep++)
             x = vyre_fma(b, m->elements[args[1]][deep],
                          m->elements[args[2]][deep * run_length(m) + i], x);
@@ -95,7 +95,7 @@ static vyre_value updated(const struct matrices *m, const struct vyre_instr *ins
     if (instr->op == VYRE_OP_MATRIX_COMBINE)
         return instr->attr_count ? vyre_binary(b, (vyre_opcode)instr->attrs[0], x, y) : y;
     x = vyre_fma(b, x, m->moved[args[1]], vyre_neg(b, y));
-    return instr->op == VYRE_OP_MATRIX_WEIGH ? vyre_unary(b, VYRE_OP_EXP2, x) : x;
+    return instr->op == VYRE_OP_MATRIX_EXP2 ? vyre_unary(b, VYRE_OP_EXP2, x) : x;
 }
 
 vyre_value spell_matrix(const struct matrices *m, const struct vyre_instr *instr, vyre_value x) {

@@ -112,7 +112,7 @@ static vyre_value translate(struct translation *t, vyre_value x) {
     const struct vyre_instr *instr = &t->instrs[x];
     vyre_value first = instr->arg_count ? t->moved[instr->args[0]] : VYRE_NO_VALUE;
     int64_t attribute = instr->attr_count ? instr->attrs[0] : 0;
-    if (vyre_is_matrix_op(instr->op))
+    if (vyre_op_has(instr->op, VYRE_TRAIT_MATRIX))
         return spell_matrix(&(struct matrices){b, t->stage->target, t->moved, t->lanes}, instr, x);
     switch (instr->op) {
     case VYRE_OP_SHARED:
@@ -190,7 +190,7 @@ static vyre_status launch(struct stage *stage, const struct vyre_step *step,
         t.arguments[t.argument_count++].data = stage->failure;
     }
     for (vyre_value x = 1; x < body->count; x++)
-        t.has_matrices |= vyre_is_matrix_op(body->instrs[x].op);
+        t.has_matrices |= vyre_op_has(body->instrs[x].op, VYRE_TRAIT_MATRIX);
     for (vyre_value x = 1; x < body->count; x++)
         t.moved[x] = translate(&t, x);
 

@@ -12,7 +12,7 @@ static bool writes(unsigned op) {
 }
 
 static bool always_stays(unsigned op) {
-    return vyre_is_branch(op) || op == VYRE_OP_SET || op == VYRE_OP_BARRIER ||
+    return vyre_op_has(op, VYRE_TRAITS_BRANCH) || op == VYRE_OP_SET || op == VYRE_OP_BARRIER ||
            op == VYRE_OP_BUFFER || op == VYRE_OP_SCALAR;
 }
 

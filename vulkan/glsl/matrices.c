@@ -3,7 +3,7 @@
 
 static struct vyre_phrase matrix_type(struct vyre_writer *w, vyre_type type, int64_t use) {
     static const char *const uses[] = {
-        [VYRE_LEFT_FACTOR] = "A", [VYRE_RIGHT_FACTOR] = "B", [VYRE_SUMS] = "Accumulator"};
+        [VYRE_MATRIX_A] = "A", [VYRE_MATRIX_B] = "B", [VYRE_MATRIX_ACCUMULATOR] = "Accumulator"};
     w->uses_bf16_matrices |= type == VYRE_BF16;
     const char *element = type == VYRE_F32   ? "float"
                           : type == VYRE_F16 ? "float16_t"
@@ -34,7 +34,7 @@ void vyre_write_matrix(struct vyre_writer *w, vyre_value x) {
     w->libraries |= VYRE_GLSL_SUBGROUPS;
     switch (instr->op) {
     case VYRE_OP_MATRIX: {
-        struct vyre_phrase type = matrix_type(w, VYRE_F32, VYRE_SUMS);
+        struct vyre_phrase type = matrix_type(w, VYRE_F32, VYRE_MATRIX_ACCUMULATOR);
         vyre_write(w, "%s v%u = %s(0.0);", type.text, x, type.text);
         break;
     }
@@ -44,20 +44,21 @@ void vyre_write_matrix(struct vyre_writer *w, vyre_value x) {
         write_access(w, x, "Load", vyre_spell("v%u", x), instr->attrs[1]);
         break;
     case VYRE_OP_MATRIX_STORE:
-        write_access(w, x, "Store",
-                     vyre_spell("%s(v%u)",
-                                matrix_type(w, (vyre_type)instr->attrs[1], VYRE_SUMS).text,
-                                args[2]),
-                     false);
+        write_access(
+            w, x, "Store",
+            vyre_spell("%s(v%u)",
+                       matrix_type(w, (vyre_type)instr->attrs[1], VYRE_MATRIX_ACCUMULATOR).text,
+                       args[2]),
+            false);
         break;
-    case VYRE_OP_MATRIX_ADD_PRODUCT:
+    case VYRE_OP_MATRIX_MUL_ADD:
         vyre_write(w, "v%u = coopMatMulAdd(v%u, v%u, v%u);", args[0], args[1], args[2], args[0]);
         break;
     case VYRE_OP_MATRIX_EXCESS:
         vyre_write(w, "float v%u = 0.0;", x);
         vyre_write(w, "    v%u = max(v%u, %s);", x, x, each_difference(w, x).text);
         break;
-    case VYRE_OP_MATRIX_WEIGH:
+    case VYRE_OP_MATRIX_EXP2:
         vyre_write(w, "    v%u[i] = exp2(%s);", args[0], each_difference(w, x).text);
         break;
     default:

@@ -241,15 +241,16 @@ static void write_swap_loop(const struct access *a) {
 }
 
 static void write_atomic(const struct access *a) {
-    static const char *const names[VYRE_OP_COMPARE_EXCHANGE + 1] = {[VYRE_OP_ADD] = "Add",
-                                                                    [VYRE_OP_MINIMUM] = "Min",
-                                                                    [VYRE_OP_MAXIMUM] = "Max",
-                                                                    [VYRE_OP_AND] = "And",
-                                                                    [VYRE_OP_OR] = "Or",
-                                                                    [VYRE_OP_XOR] = "Xor",
-                                                                    [VYRE_OP_EXCHANGE] = "Exchange",
-                                                                    [VYRE_OP_COMPARE_EXCHANGE] =
-                                                                        "CompSwap"};
+    static const char *const names[] = {
+        [VYRE_OP_ADD] = "Add",
+        [VYRE_OP_MINIMUM] = "Min",
+        [VYRE_OP_MAXIMUM] = "Max",
+        [VYRE_OP_AND] = "And",
+        [VYRE_OP_OR] = "Or",
+        [VYRE_OP_XOR] = "Xor",
+        [VYRE_OP_EXCHANGE] = "Exchange",
+        [VYRE_OP_COMPARE_EXCHANGE] = "CompSwap",
+    };
     struct vyre_writer *w = a->w;
     bool is_float = a->declared->type == VYRE_F32;
     if (vyre_atomics_loop(a->declared, w->target)) {
@@ -282,7 +283,8 @@ static void declare_array(struct vyre_writer *w, vyre_value x) {
 // Shared memory that has any wide access is declared in units of four, for all its accesses.
 static void choose_shared_view(struct vyre_writer *w, vyre_value x) {
     for (vyre_value use = x + 1; use < w->kernel->body->count; use++)
-        if ((lanes_of(&w->instrs[use]) > 1 || vyre_is_matrix_access(w->instrs[use].op)) &&
+        if ((lanes_of(&w->instrs[use]) > 1 ||
+             vyre_op_has(w->instrs[use].op, VYRE_TRAIT_MATRIX_ACCESS)) &&
             w->instrs[use].args[0] == x)
             w->views[x] = 1U << QUADS;
 }

@@ -63,11 +63,6 @@ static void write_control(struct vyre_writer *w, vyre_value x) {
     write_poll(w, &w->notes[x]);
 }
 
-static bool touches_memory(unsigned op) {
-    return op == VYRE_OP_BUFFER || (op >= VYRE_OP_SHARED && op <= VYRE_OP_COMPARE_EXCHANGE) ||
-           op == VYRE_OP_LOAD_WIDE || op == VYRE_OP_STORE_WIDE;
-}
-
 // The first place at which a barrier may follow an access to a written buffer. A loop comes round
 // again.
 static vyre_value first_after_write(const struct vyre_writer *w) {
@@ -76,7 +71,7 @@ static vyre_value first_after_write(const struct vyre_writer *w) {
         const struct vyre_instr *instr = &w->instrs[x];
         outermost = depth ? outermost : x;
         depth += vyre_is_opener(instr->op) - (instr->op == VYRE_OP_END);
-        if (touches_memory(instr->op) && instr->arg_count &&
+        if (vyre_op_has(instr->op, VYRE_TRAITS_ACCESS) &&
             w->instrs[instr->args[0]].op == VYRE_OP_BUFFER && w->notes[instr->args[0]].written)
             return outermost;
     }
@@ -107,15 +102,15 @@ void vyre_write_statements(struct vyre_writer *w) {
     for (vyre_value x = 1; x < w->kernel->body->count; x++) {
         unsigned op = w->instrs[x].op;
         w->orders_buffers |= vyre_is_atomic(op);
-        if (op >= VYRE_OP_SET && op <= VYRE_OP_RETURN)
+        if (op == VYRE_OP_SET || vyre_op_has(op, VYRE_TRAITS_BRANCH))
             write_control(w, x);
         else if (op == VYRE_OP_BARRIER)
             write_barrier(w, x, x > after_write);
         else if (op == VYRE_OP_FAIL_IF)
             write_failure(w, x);
-        else if (touches_memory(op))
+        else if (vyre_op_has(op, VYRE_TRAIT_MEMORY | VYRE_TRAITS_ACCESS))
             vyre_write_memory(w, x);
-        else if (vyre_is_matrix_op(op))
+        else if (vyre_op_has(op, VYRE_TRAIT_MATRIX))
             vyre_write_matrix(w, x);
         else
             vyre_write_value(w, x);

@@ -19,7 +19,7 @@ struct form {
 // A missing form is the one for integers.
 static const struct forms {
     struct form integer, real, boolean;
-} forms[VYRE_OP_CONST] = {
+} forms[] = {
     [VYRE_OP_NEG] = {{"$T(0) - $0"}, {"-$0"}},
     [VYRE_OP_ABS] = {{"$0 < $T(0) ? $T(0) - $0 : $0"}, {"absolute($0)", FLOATS}},
     [VYRE_OP_SIGN] = {{"$T($0 > $T(0)) - $T($0 < $T(0))"},
@@ -95,8 +95,8 @@ struct vyre_phrase vyre_glsl_apply(struct vyre_writer *w, unsigned op, vyre_type
         form = forms[op].boolean;
     w->libraries |= form.libraries;
     struct vyre_phrase result = fill_in(form.text, type, operands);
-    bool keeps_range = (op >= VYRE_OP_MINIMUM && op <= VYRE_OP_XOR) || op == VYRE_OP_WHERE;
-    bool wraps = vyre_type_is_int(type) && vyre_type_size(type) < 4 && !keeps_range;
+    bool wraps = vyre_type_is_int(type) && vyre_type_size(type) < 4 &&
+                 !vyre_op_has(op, VYRE_TRAIT_NO_OVERFLOW);
     return wraps ? vyre_glsl_from_bits(type, result.text) : result;
 }
 
@@ -313,7 +313,9 @@ void vyre_write_value(struct vyre_writer *w, vyre_value x) {
     struct vyre_phrase value = expression(w, x);
     // Or a driver may reorder sums and products, and take a NaN times 0 to be 0. Multiply-adds have
     // been formed already.
-    bool precise = instr->type == VYRE_F32 && instr->op >= VYRE_OP_ADD && instr->op <= VYRE_OP_MUL;
+    bool precise =
+        instr->type == VYRE_F32 &&
+        (instr->op == VYRE_OP_ADD || instr->op == VYRE_OP_SUB || instr->op == VYRE_OP_MUL);
     vyre_write(w, "%s%s v%u = %s;", precise ? "precise " : "", vyre_glsl_type(instr->type), x,
                value.text);
 }
