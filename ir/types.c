@@ -5,12 +5,12 @@
 #include <stdio.h>
 #include <string.h>
 
-enum kind { OTHER, SIGNED, UNSIGNED, FLOAT };
+enum type_kind { OTHER, SIGNED, UNSIGNED, FLOAT };
 
 static const struct type_info {
     const char *name;
     size_t size;
-    enum kind kind;
+    enum type_kind kind;
 } types[VYRE_TYPE_COUNT] = {
     [VYRE_VOID] = {"void", 0, OTHER}, [VYRE_BOOL] = {"bool", 1, OTHER},
     [VYRE_I8] = {"i8", 1, SIGNED},    [VYRE_U8] = {"u8", 1, UNSIGNED},

@@ -6,7 +6,7 @@ struct edge {
     uint32_t next; // The same source's next edge, counted from 1.
 };
 
-struct graph {
+struct dependencies {
     struct vyre_arena *arena;
     const struct vyre_body *body;
     uint32_t *first_edge;
@@ -14,7 +14,7 @@ struct graph {
     vyre_value *enclosing; // The construct around each instruction.
 };
 
-static void depend(struct graph *g, vyre_value to, vyre_value from) {
+static void depend(struct dependencies *g, vyre_value to, vyre_value from) {
     if (to && from && VYRE_PUSH(g->arena, &g->edges, (struct edge){to, g->first_edge[from]}))
         g->first_edge[from] = g->edges.count;
 }
@@ -34,7 +34,7 @@ static bool is_source(const struct vyre_body *body, const struct vyre_instr *ins
 }
 
 // The loop that a jump leaves part of: the innermost, or for a return the outermost.
-static vyre_value loop_left(const struct graph *g, vyre_value jump) {
+static vyre_value loop_left(const struct dependencies *g, vyre_value jump) {
     bool returns = g->body->instrs[jump].op == VYRE_OP_RETURN;
     vyre_value loop = VYRE_NO_VALUE;
     for (vyre_value at = g->enclosing[jump]; at && (returns || !loop); at = g->enclosing[at])
@@ -43,7 +43,7 @@ static vyre_value loop_left(const struct graph *g, vyre_value jump) {
     return loop;
 }
 
-static void connect_instr(struct graph *g, vyre_value x) {
+static void connect_instr(struct dependencies *g, vyre_value x) {
     const struct vyre_instr *instr = &g->body->instrs[x];
     if (instr->op != VYRE_OP_GROUP_REDUCE || instr->attr_count > 1)
         for (unsigned i = 0; i < instr->arg_count; i++)
@@ -65,7 +65,7 @@ static void connect_instr(struct graph *g, vyre_value x) {
     }
 }
 
-static vyre_value find_stray_barrier(const struct graph *g, const bool *varies) {
+static vyre_value find_stray_barrier(const struct dependencies *g, const bool *varies) {
     bool some_returned = false;
     for (vyre_value x = 1; x < g->body->count; x++) {
         unsigned op = g->body->instrs[x].op;
@@ -79,10 +79,10 @@ static vyre_value find_stray_barrier(const struct graph *g, const bool *varies) 
 
 bool vyre_find_uniformity(struct vyre_arena *arena, const struct vyre_body *body,
                           struct vyre_uniformity *out) {
-    struct graph g = {.arena = arena,
-                      .body = body,
-                      .first_edge = VYRE_NEW(arena, uint32_t, body->count),
-                      .enclosing = VYRE_NEW(arena, vyre_value, body->count)};
+    struct dependencies g = {.arena = arena,
+                             .body = body,
+                             .first_edge = VYRE_NEW(arena, uint32_t, body->count),
+                             .enclosing = VYRE_NEW(arena, vyre_value, body->count)};
     bool *varies = VYRE_NEW(arena, bool, body->count);
     vyre_value *pending = VYRE_NEW(arena, vyre_value, body->count);
     if (arena->failed)

@@ -37,7 +37,7 @@ static vyre_value bitset_test(vyre_builder *b, struct vyre_args *a) {
 }
 
 static vyre_value bitset_set(vyre_builder *outer, struct vyre_args *a) {
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "bitset_set");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "bitset_set");
     vyre_builder *b = kernel.body;
     vyre_value bits = vyre_kernel_buffer(&kernel, "bits", VYRE_INOUT, a->in[0]);
     vyre_value indices = vyre_kernel_buffer(&kernel, "index", VYRE_IN, a->in[1]);
@@ -77,7 +77,7 @@ static vyre_value select_in_word(vyre_builder *b, vyre_value word, vyre_value ra
 }
 
 static vyre_value bitset_select(vyre_builder *outer, struct vyre_args *a) {
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "bitset_select");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "bitset_select");
     vyre_builder *b = kernel.body;
     vyre_value y = vyre_kernel_output(&kernel, "y", VYRE_I32, VYRE_SHAPE(vyre_size(a, 'N')));
     vyre_value bits = vyre_kernel_buffer(&kernel, "bits", VYRE_IN, a->in[0]);

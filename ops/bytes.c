@@ -52,7 +52,7 @@ vyre_value vyre_where_flagged(vyre_builder *b, vyre_value flags, int number) {
 // The marks are packed into words first, so that the running sum is 32 times shorter.
 vyre_value vyre_count_before(vyre_builder *b, vyre_value marks) {
     int64_t length = vyre_length(b, marks, 0), count = vyre_parts(length, 32);
-    struct vyre_kernel kernel = vyre_kernel_begin(b, "pack_marks");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(b, "pack_marks");
     vyre_builder *k = kernel.body;
     vyre_value packed = vyre_kernel_output(&kernel, "packed", VYRE_U32, VYRE_SHAPE(count));
     vyre_value from = vyre_kernel_buffer(&kernel, "marks", VYRE_IN, vyre_cast(b, VYRE_U8, marks));

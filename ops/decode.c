@@ -6,17 +6,17 @@ struct digits {
     int first, last, value;
 };
 
-struct encoding {
+struct alphabet {
     int bits; // In a digit.
     struct digits ranges[6];
 };
 
-static const struct encoding base64 = {
+static const struct alphabet base64 = {
     6, {{'A', 'Z', 0}, {'a', 'z', 26}, {'0', '9', 52}, {'+', '+', 62}, {'/', '/', 63}}};
-static const struct encoding hex = {4, {{'0', '9', 0}, {'A', 'F', 10}, {'a', 'f', 10}}};
+static const struct alphabet hex = {4, {{'0', '9', 0}, {'A', 'F', 10}, {'a', 'f', 10}}};
 
 // The bits of a word's four digits, the first highest. Flags the bytes that are no digit.
-static vyre_value read_digits(vyre_builder *b, const struct encoding *encoding, vyre_value word,
+static vyre_value read_digits(vyre_builder *b, const struct alphabet *encoding, vyre_value word,
                               vyre_value *strays) {
     int bits = encoding->bits, largest = (1 << bits) - 1;
     vyre_value ascii = vyre_mask(b, word, ~VYRE_FLAGS), values = ascii, known = vyre_int(b, 0);
@@ -36,10 +36,10 @@ static vyre_value read_digits(vyre_builder *b, const struct encoding *encoding, 
 }
 
 // Decodes all of x. Only its first `digits` characters, a u32, are checked.
-static vyre_value decode_text(vyre_builder *outer, const struct encoding *encoding, vyre_value x,
+static vyre_value decode_text(vyre_builder *outer, const struct alphabet *encoding, vyre_value x,
                               vyre_value digits, vyre_value *invalid) {
     int64_t length = vyre_length(outer, x, 0), per_word = encoding->bits / 2;
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "decode_digits");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "decode_digits");
     vyre_builder *b = kernel.body;
     vyre_value y = vyre_kernel_output(&kernel, "y", VYRE_U8, VYRE_SHAPE(length * per_word / 4));
     vyre_value verdict = vyre_kernel_zeros(&kernel, "invalid", VYRE_U32, NULL);
@@ -77,7 +77,7 @@ static vyre_value clear_from(vyre_builder *outer, vyre_value bytes, vyre_value c
     enum { MOST_TURNS = 4096 };
     int64_t size = vyre_length(outer, bytes, 0);
     int64_t threads = vyre_parts(size, (int64_t)MOST_TURNS * VYRE_KERNEL_GROUP) * VYRE_KERNEL_GROUP;
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "clear_from");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "clear_from");
     vyre_builder *b = kernel.body;
     vyre_value y = vyre_kernel_buffer(&kernel, "y", VYRE_INOUT, bytes);
     vyre_value kept = vyre_maximum(b, vyre_kernel_scalar(&kernel, "count", count), vyre_int(b, 0));
@@ -91,7 +91,7 @@ static vyre_value clear_from(vyre_builder *outer, vyre_value bytes, vyre_value c
 }
 
 // `padding` is how many characters at the end are no digits, and so how many bytes are missing.
-static vyre_value decode(vyre_builder *b, struct vyre_args *a, const struct encoding *encoding,
+static vyre_value decode(vyre_builder *b, struct vyre_args *a, const struct alphabet *encoding,
                          vyre_value padding) {
     vyre_value digits = vyre_sub(b, vyre_int(b, vyre_length(b, a->in[0], 0)), padding), invalid;
     vyre_value y = decode_text(b, encoding, a->in[0], vyre_cast(b, VYRE_U32, digits), &invalid);

@@ -137,7 +137,7 @@ static vyre_value in_buffer(vyre_builder *b, vyre_value start, struct place plac
 // x is rows of at most a tile. The inverse is the transform with the two parts of each point
 // swapped, before and after.
 static vyre_value transform_short(vyre_builder *outer, vyre_value x, int length, bool inverse) {
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "fft");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "fft");
     vyre_builder *b = kernel.body;
     vyre_value y = vyre_kernel_buffer(&kernel, "y", VYRE_OUT, x);
     vyre_value source = vyre_kernel_buffer(&kernel, "x", VYRE_IN, x);

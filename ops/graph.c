@@ -42,21 +42,21 @@ enum { DISTANCES, STAMPS, QUEUES, STATE, OFFSETS, TARGETS, WEIGHTS, ARRAY_COUNT 
 // reverse.
 enum { STEP, FIRST_LENGTH, STATE_WORDS = FIRST_LENGTH + 2 };
 
-struct search {
+struct graph_search {
     vyre_builder *b;
     vyre_value arrays[ARRAY_COUNT]; // There may be no weights.
     vyre_value nodes, capacity;     // In a kernel.
 };
 
-static int64_t capacity_of(const struct search *s) {
+static int64_t capacity_of(const struct graph_search *s) {
     return vyre_length(s->b, s->arrays[STAMPS], 0);
 }
 
 // The search as a callee sees it.
-static struct search enter(struct vyre_kernel *callee, const struct search *outer) {
+static struct graph_search enter(struct vyre_op_kernel *callee, const struct graph_search *outer) {
     static const char *const names[] = {"distances", "stamps",  "queues", "state",
                                         "offsets",   "targets", "weights"};
-    struct search s = {.b = callee->body};
+    struct graph_search s = {.b = callee->body};
     for (int i = 0; i < ARRAY_COUNT && outer->arrays[i]; i++)
         s.arrays[i] = vyre_kernel_buffer(callee, names[i], i < OFFSETS ? VYRE_INOUT : VYRE_IN,
                                          outer->arrays[i]);
@@ -68,7 +68,7 @@ static struct search enter(struct vyre_kernel *callee, const struct search *oute
     return s;
 }
 
-static void leave(struct vyre_kernel *callee, struct search *outer) {
+static void leave(struct vyre_op_kernel *callee, struct graph_search *outer) {
     vyre_value call = vyre_kernel_end(callee);
     for (size_t i = 0; i < OFFSETS; i++)
         outer->arrays[i] = vyre_result(outer->b, call, i);
@@ -79,14 +79,14 @@ static vyre_value length_word(vyre_builder *b, vyre_value step) {
 }
 
 // An item is two words: a node and the number of its chunk.
-static vyre_value item_word(const struct search *s, vyre_value step, vyre_value item) {
+static vyre_value item_word(const struct graph_search *s, vyre_value step, vyre_value item) {
     vyre_builder *b = s->b;
     return vyre_times(b, vyre_fma(b, vyre_and(b, step, vyre_int(b, 1)), s->capacity, item), 2);
 }
 
 // Each chunk has a stamp, which keeps it from being queued twice for one step.
-static void enqueue(const struct search *s, vyre_value step, vyre_value node, vyre_value chunk,
-                    vyre_value stamp) {
+static void enqueue(const struct graph_search *s, vyre_value step, vyre_value node,
+                    vyre_value chunk, vyre_value stamp) {
     vyre_builder *b = s->b;
     vyre_value mark = vyre_plus(b, step, 1);
     vyre_if(b, vyre_ne(b, vyre_atomic_exchange(b, s->arrays[STAMPS], stamp, mark), mark));
@@ -98,7 +98,7 @@ static void enqueue(const struct search *s, vyre_value step, vyre_value node, vy
     vyre_end(b);
 }
 
-static vyre_value distance_along(const struct search *s, vyre_value from, vyre_value edge) {
+static vyre_value distance_along(const struct graph_search *s, vyre_value from, vyre_value edge) {
     vyre_builder *b = s->b;
     if (!s->arrays[WEIGHTS])
         return vyre_plus(b, from, 1);
@@ -108,7 +108,8 @@ static vyre_value distance_along(const struct search *s, vyre_value from, vyre_v
 }
 
 // A target out of range reads 0, which nothing is less than.
-static void relax(const struct search *s, vyre_value next_step, vyre_value from, vyre_value edge) {
+static void relax(const struct graph_search *s, vyre_value next_step, vyre_value from,
+                  vyre_value edge) {
     vyre_builder *b = s->b;
     vyre_value distances = s->arrays[DISTANCES], target = vyre_load(b, s->arrays[TARGETS], edge);
     vyre_value distance = distance_along(s, from, edge);
@@ -120,7 +121,7 @@ static void relax(const struct search *s, vyre_value next_step, vyre_value from,
     vyre_end(b);
 }
 
-static void visit(const struct search *s, vyre_value step, vyre_value item) {
+static void visit(const struct graph_search *s, vyre_value step, vyre_value item) {
     vyre_builder *b = s->b;
     vyre_value word = item_word(s, step, item), next_step = vyre_plus(b, step, 1);
     vyre_value node = vyre_load(b, s->arrays[QUEUES], word), one = vyre_int(b, 1);
@@ -144,9 +145,9 @@ static void visit(const struct search *s, vyre_value step, vyre_value item) {
     vyre_end(b);
 }
 
-static void queue_sources(struct search *outer) {
-    struct vyre_kernel kernel = vyre_kernel_begin(outer->b, "search_start");
-    struct search s = enter(&kernel, outer);
+static void queue_sources(struct graph_search *outer) {
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer->b, "search_start");
+    struct graph_search s = enter(&kernel, outer);
     vyre_builder *b = s.b;
     vyre_value node =
         vyre_kernel_thread(&kernel, vyre_length(outer->b, outer->arrays[DISTANCES], 0));
@@ -157,9 +158,9 @@ static void queue_sources(struct search *outer) {
     leave(&kernel, outer);
 }
 
-static void step_together(struct search *outer) {
-    struct vyre_kernel kernel = vyre_kernel_begin(outer->b, "search_step");
-    struct search s = enter(&kernel, outer);
+static void step_together(struct graph_search *outer) {
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer->b, "search_step");
+    struct graph_search s = enter(&kernel, outer);
     vyre_builder *b = s.b;
     vyre_kernel_tiles(&kernel, THREADS, VYRE_MIN(capacity_of(outer) / 4 + 1, MOST_THREADS),
                       THREADS);
@@ -173,9 +174,9 @@ static void step_together(struct search *outer) {
 
 // Moves the state on to the next step. A barrier costs far less than a turn, so while the queue is
 // short, as along a road, this group takes the steps too.
-static void step_alone(struct search *outer) {
-    struct vyre_kernel kernel = vyre_kernel_begin(outer->b, "search_advance");
-    struct search s = enter(&kernel, outer);
+static void step_alone(struct graph_search *outer) {
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer->b, "search_advance");
+    struct graph_search s = enter(&kernel, outer);
     vyre_builder *b = s.b;
     vyre_kernel_tiles(&kernel, THREADS, 1, 1);
     vyre_value state = s.arrays[STATE], thread = vyre_local_id(b, 0), zero = vyre_int(b, 0);
@@ -201,9 +202,9 @@ static void step_alone(struct search *outer) {
     leave(&kernel, outer);
 }
 
-static void step_until_done(struct search *outer) {
-    struct vyre_kernel turn = vyre_subprogram_begin(outer->b, "search");
-    struct search before = enter(&turn, outer), s = before;
+static void step_until_done(struct graph_search *outer) {
+    struct vyre_op_kernel turn = vyre_subprogram_begin(outer->b, "search");
+    struct graph_search before = enter(&turn, outer), s = before;
     step_together(&s);
     step_alone(&s);
     for (int i = 0; i < OFFSETS; i++)
@@ -218,7 +219,7 @@ static void step_until_done(struct search *outer) {
 static vyre_value search(vyre_builder *b, const struct vyre_args *a, vyre_value weights,
                          vyre_value sources, uint32_t unreached) {
     int64_t capacity = vyre_size(a, 'N') + vyre_size(a, 'E') / CHUNK + 1;
-    struct search s = {.b = b};
+    struct graph_search s = {.b = b};
     s.arrays[OFFSETS] = edge_offsets(b, a);
     s.arrays[TARGETS] = a->in[1];
     s.arrays[WEIGHTS] = weights;
@@ -249,7 +250,7 @@ enum { MOST_JUMPS = 32 };
 
 // Its results are the labels, and whether any edge had two.
 static vyre_value hook(vyre_builder *outer, vyre_value old, vyre_value from, vyre_value to) {
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "components_hook");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "components_hook");
     vyre_builder *b = kernel.body;
     vyre_value labels = vyre_kernel_buffer(&kernel, "labels", VYRE_INOUT, old);
     vyre_value changed = vyre_kernel_zeros(&kernel, "changed", VYRE_U32, NULL);
@@ -273,7 +274,7 @@ static vyre_value hook(vyre_builder *outer, vyre_value old, vyre_value from, vyr
 }
 
 static vyre_value jump(vyre_builder *outer, vyre_value old) {
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "components_jump");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "components_jump");
     vyre_builder *b = kernel.body;
     vyre_value labels = vyre_kernel_buffer(&kernel, "labels", VYRE_INOUT, old);
     vyre_value node = vyre_kernel_thread(&kernel, vyre_length(outer, old, 0));
@@ -288,7 +289,7 @@ static vyre_value jump(vyre_builder *outer, vyre_value old) {
 static vyre_value connected_components(vyre_builder *outer, struct vyre_args *a) {
     vyre_value from = edge_owners(outer, a);
     vyre_value own = vyre_iota(outer, VYRE_I32, VYRE_SHAPE(vyre_size(a, 'N')), 0);
-    struct vyre_kernel turn = vyre_subprogram_begin(outer, "components");
+    struct vyre_op_kernel turn = vyre_subprogram_begin(outer, "components");
     vyre_builder *b = turn.body;
     vyre_value labels =
         vyre_kernel_buffer(&turn, "labels", VYRE_INOUT, vyre_cast(outer, VYRE_U32, own));

@@ -61,7 +61,7 @@ static vyre_value multiply_in_parts(vyre_builder *outer, const struct vyre_args 
     length = VYRE_MIN(VYRE_MAX(length, SHORTEST_PART), LONGEST_PART);
     int64_t parts = (int64_t)VYRE_MAX(vyre_div_up(k, length), 1);
 
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "semiring_matmul");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "semiring_matmul");
     vyre_builder *b = kernel.body;
     vyre_value out =
         vyre_kernel_output(&kernel, "parts", a->type, VYRE_SHAPE(parts, (int64_t)m, (int64_t)n));

@@ -47,7 +47,7 @@ enum { UNIFORM, NORMAL };
 // A thread makes all four numbers of one counter; an elementwise formula would keep one of them.
 static vyre_value draw(vyre_builder *outer, struct vyre_args *a) {
     struct vyre_shape shape = vyre_attr_shape(a);
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, a->definition->op.name);
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, a->definition->op.name);
     vyre_builder *b = kernel.body;
     vyre_value y = vyre_kernel_output(&kernel, "y", VYRE_F32, &shape);
     vyre_value seed = vyre_kernel_scalar(&kernel, "seed", vyre_attr(a, "seed")->value);

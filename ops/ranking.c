@@ -76,7 +76,7 @@ static struct batch each_batch(const struct vyre_ranking *r) {
     return batch;
 }
 
-static struct batch own_batch(vyre_builder *b, const struct vyre_pool *pool) {
+static struct batch own_batch(vyre_builder *b, const struct vyre_candidates *pool) {
     return (struct batch){1, {vyre_get(b, pool->own)}};
 }
 
@@ -85,7 +85,7 @@ int vyre_ranking_threads(int64_t length) {
     return (int)VYRE_MIN(VYRE_MAX(threads, FEWEST_THREADS), MOST_THREADS);
 }
 
-struct vyre_ranking vyre_kernel_ranking(struct vyre_kernel *k, vyre_value x, bool largest) {
+struct vyre_ranking vyre_kernel_ranking(struct vyre_op_kernel *k, vyre_value x, bool largest) {
     vyre_builder *b = k->body;
     int64_t length = vyre_length(k->outer, x, 1);
     struct vyre_ranking r = {.b = b, .largest = largest, .threads = vyre_ranking_threads(length)};
@@ -110,16 +110,16 @@ struct vyre_ranking vyre_kernel_ranking(struct vyre_kernel *k, vyre_value x, boo
 
 // --- Pools
 
-static struct vyre_pool make_pool(vyre_builder *b, vyre_value low, vyre_value high,
-                                  vyre_value listed, vyre_value own) {
-    struct vyre_pool pool = {.low = vyre_var(b, low)};
+static struct vyre_candidates make_pool(vyre_builder *b, vyre_value low, vyre_value high,
+                                        vyre_value listed, vyre_value own) {
+    struct vyre_candidates pool = {.low = vyre_var(b, low)};
     pool.high = vyre_var(b, high);
     pool.listed = vyre_var(b, listed);
     pool.own = vyre_var(b, own);
     return pool;
 }
 
-static vyre_value holds(vyre_builder *b, const struct vyre_pool *pool, vyre_value rank) {
+static vyre_value holds(vyre_builder *b, const struct vyre_candidates *pool, vyre_value rank) {
     vyre_value low = vyre_get(b, pool->low);
     return vyre_le(b, vyre_sub(b, rank, low), vyre_sub(b, vyre_get(b, pool->high), low));
 }
@@ -129,7 +129,7 @@ static vyre_value measure_of(vyre_builder *b, const struct vyre_measure *measure
 }
 
 // Lists a pool if it fits. A thread gives up once it sees that it does not.
-static void try_listing(const struct vyre_ranking *r, const struct vyre_pool *pool) {
+static void try_listing(const struct vyre_ranking *r, const struct vyre_candidates *pool) {
     vyre_builder *b = r->b;
     vyre_value thread = vyre_local_id(b, 0), zero = vyre_number(b, VYRE_U32, 0);
     vyre_value seen = vyre_var(b, zero), most = vyre_int(b, r->threads), held[BATCH], count = zero;
@@ -158,7 +158,7 @@ static void try_listing(const struct vyre_ranking *r, const struct vyre_pool *po
     vyre_barrier(b);
 }
 
-static void add_measures(vyre_builder *b, const struct vyre_pool *pool,
+static void add_measures(vyre_builder *b, const struct vyre_candidates *pool,
                          const struct vyre_measure *measure, struct batch batch, vyre_value total) {
     for (int i = 0; i < batch.count; i++) {
         vyre_value rank = batch.ranks[i];
@@ -167,7 +167,7 @@ static void add_measures(vyre_builder *b, const struct vyre_pool *pool,
     }
 }
 
-vyre_value vyre_pool_total(const struct vyre_ranking *r, const struct vyre_pool *pool,
+vyre_value vyre_pool_total(const struct vyre_ranking *r, const struct vyre_candidates *pool,
                            const struct vyre_measure *measure) {
     vyre_builder *b = r->b;
     vyre_value total = vyre_var(b, vyre_number(b, VYRE_U64, 0));
@@ -182,22 +182,22 @@ vyre_value vyre_pool_total(const struct vyre_ranking *r, const struct vyre_pool 
 
 // --- Selection
 
-struct search {
+struct radix_select {
     const struct vyre_ranking *r;
     const struct vyre_measure *measure;
-    struct vyre_pool pool; // Where the element is.
-    vyre_value goal;       // A variable: what is left of it, past the elements before the pool.
+    struct vyre_candidates pool; // Where the element is.
+    vyre_value goal; // A variable: what is left of it, past the elements before the pool.
 };
 
 // The ranks in one bin differ in this many of their lowest bits.
-static vyre_value bin_bits(const struct search *s) {
+static vyre_value bin_bits(const struct radix_select *s) {
     vyre_builder *b = s->r->b;
     vyre_value span = vyre_sub(b, vyre_get(b, s->pool.high), vyre_get(b, s->pool.low));
     vyre_value most = vyre_int(b, 64 - (int)vyre_log2_up((uint64_t)QUAD * s->r->threads));
     return vyre_sub(b, most, vyre_minimum(b, vyre_clz(b, span), most));
 }
 
-static void fill_bins(const struct search *s, struct batch batch) {
+static void fill_bins(const struct radix_select *s, struct batch batch) {
     vyre_builder *b = s->r->b;
     vyre_value bits = bin_bits(s);
     for (int i = 0; i < batch.count; i++) {
@@ -211,7 +211,7 @@ static void fill_bins(const struct search *s, struct batch batch) {
 }
 
 // Narrows the pool to the last bin that holds anything and starts within the goal. Empties all.
-static void keep_bin(const struct search *s) {
+static void keep_bin(const struct radix_select *s) {
     const struct vyre_ranking *r = s->r;
     vyre_builder *b = r->b;
     vyre_barrier(b);
@@ -242,26 +242,26 @@ static void keep_bin(const struct search *s) {
     vyre_set(b, s->pool.high, vyre_add(b, low, span));
 }
 
-void vyre_list_pool(const struct vyre_ranking *r, const struct vyre_pool *pool) {
+void vyre_list_pool(const struct vyre_ranking *r, const struct vyre_candidates *pool) {
     vyre_if(r->b, vyre_not(r->b, vyre_get(r->b, pool->listed)));
     try_listing(r, pool);
     vyre_end(r->b);
 }
 
 // Draws a listed pool's bounds in to the ranks that it holds, which saves most rounds.
-static void tighten(vyre_builder *b, const struct vyre_pool *pool) {
+static void tighten(vyre_builder *b, const struct vyre_candidates *pool) {
     vyre_value own = vyre_get(b, pool->own), held = holds(b, pool, own);
     vyre_set(b, pool->low,
              vyre_group_reduce(b, VYRE_OP_MINIMUM, vyre_where(b, held, own, no_rank(b))));
     vyre_set(b, pool->high, vyre_group_reduce(b, VYRE_OP_MAXIMUM, vyre_or_zero(b, held, own)));
 }
 
-vyre_value vyre_cut_pool(const struct vyre_ranking *r, const struct vyre_pool *pool,
+vyre_value vyre_cut_pool(const struct vyre_ranking *r, const struct vyre_candidates *pool,
                          const struct vyre_measure *measure, vyre_value goal) {
     vyre_builder *b = r->b;
     vyre_value low = vyre_get(b, pool->low), high = vyre_get(b, pool->high);
     vyre_value listed = vyre_get(b, pool->listed), own = vyre_get(b, pool->own);
-    struct search s = {r, measure, make_pool(b, low, high, listed, own)};
+    struct radix_select s = {r, measure, make_pool(b, low, high, listed, own)};
     s.goal = vyre_var(b, goal);
 
     vyre_loop(b);
@@ -283,11 +283,13 @@ vyre_value vyre_cut_pool(const struct vyre_ranking *r, const struct vyre_pool *p
 
 // The k-th of the threads' own first elements is seldom far past the row's k-th. So a first turn
 // cuts a pool of just those, and what is left of the row for the second is nearly always listed.
-struct vyre_pool vyre_first_elements(const struct vyre_ranking *r, vyre_value k, vyre_value high) {
+struct vyre_candidates vyre_first_elements(const struct vyre_ranking *r, vyre_value k,
+                                           vyre_value high) {
     vyre_builder *b = r->b;
     vyre_value zero = vyre_int(b, 0), one = vyre_int(b, 1), last = vyre_sub(b, k, one);
     high = vyre_maximum(b, high, r->first);
-    struct vyre_pool pool = make_pool(b, r->first, high, vyre_const(b, VYRE_BOOL, 1), r->own_first);
+    struct vyre_candidates pool =
+        make_pool(b, r->first, high, vyre_const(b, VYRE_BOOL, 1), r->own_first);
     vyre_value firsts = vyre_cast(b, VYRE_U32, holds(b, &pool, r->own_first));
     firsts = vyre_group_reduce(b, VYRE_OP_ADD, firsts);
 

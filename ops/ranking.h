@@ -25,11 +25,11 @@ struct vyre_ranking {
 
 int vyre_ranking_threads(int64_t length);
 // Declares x, which is [rows, length], and a group for each row.
-struct vyre_ranking vyre_kernel_ranking(struct vyre_kernel *k, vyre_value x, bool largest);
+struct vyre_ranking vyre_kernel_ranking(struct vyre_op_kernel *k, vyre_value x, bool largest);
 
 // The elements with ranks from `low` to `high`. Once they are `listed`, each is some thread's
 // `own`, and the row is not read again. All four are variables.
-struct vyre_pool {
+struct vyre_candidates {
     vyre_value low, high, listed, own;
 };
 
@@ -40,13 +40,14 @@ struct vyre_measure {
 
 // The first k elements, or all if the u32 k is 0, less those whose rank is over `high`. The very
 // first always stays. The pool is listed if k is from 1 to the number of threads.
-struct vyre_pool vyre_first_elements(const struct vyre_ranking *r, vyre_value k, vyre_value high);
+struct vyre_candidates vyre_first_elements(const struct vyre_ranking *r, vyre_value k,
+                                           vyre_value high);
 // Lists a pool, unless it has more elements than the group has threads.
-void vyre_list_pool(const struct vyre_ranking *r, const struct vyre_pool *pool);
+void vyre_list_pool(const struct vyre_ranking *r, const struct vyre_candidates *pool);
 // As a u64, so this total need not fit.
-vyre_value vyre_pool_total(const struct vyre_ranking *r, const struct vyre_pool *pool,
+vyre_value vyre_pool_total(const struct vyre_ranking *r, const struct vyre_candidates *pool,
                            const struct vyre_measure *measure);
 // Ends the pool at the first element that takes the running total past `goal`, if there is one.
 // Gives the total before the pool's last element.
-vyre_value vyre_cut_pool(const struct vyre_ranking *r, const struct vyre_pool *pool,
+vyre_value vyre_cut_pool(const struct vyre_ranking *r, const struct vyre_candidates *pool,
                          const struct vyre_measure *measure, vyre_value goal);

@@ -38,7 +38,7 @@ static vyre_value count_in_groups(vyre_builder *outer, vyre_value values, int64_
     int64_t count = vyre_shape_count(vyre_shape_of(outer, values));
     int64_t size = VYRE_MAX((int64_t)vyre_power_of_2_up((uint64_t)bins), FEWEST_COUNTERS);
     int64_t span = VYRE_MAX(SPAN_FOR_EACH_COUNTER * size, LEAST_SPAN);
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "histogram");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "histogram");
     vyre_builder *b = kernel.body;
     vyre_value y = vyre_kernel_zeros(&kernel, "y", VYRE_U32, VYRE_SHAPE(bins));
     vyre_value x = vyre_kernel_buffer(&kernel, "x", VYRE_IN, values);
@@ -113,7 +113,7 @@ static vyre_value segment_sum(vyre_builder *outer, struct vyre_args *a) {
         return VYRE_NO_VALUE;
     shape.dims[0] = vyre_size(a, 'G');
 
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "segment_sum");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "segment_sum");
     vyre_builder *b = kernel.body;
     vyre_value y = vyre_kernel_output(&kernel, "y", a->type, &shape);
     vyre_value offsets = vyre_kernel_buffer(&kernel, "offsets", VYRE_IN, bounds);
@@ -142,7 +142,7 @@ static vyre_value segment_sum(vyre_builder *outer, struct vyre_args *a) {
 
 // For each place, where the last index that names it is, counted from 1; or 0.
 static vyre_value last_writers(vyre_builder *outer, vyre_value index, int64_t places) {
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "scatter");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "scatter");
     vyre_builder *b = kernel.body;
     vyre_value writers = vyre_kernel_zeros(&kernel, "writers", VYRE_U32, VYRE_SHAPE(places));
     vyre_value indices = vyre_kernel_buffer(&kernel, "index", VYRE_IN, index);
@@ -175,7 +175,7 @@ struct marks {
     vyre_value start, flags[RUN], count;
 };
 
-static struct marks load_marks(struct vyre_kernel *kernel, const struct vyre_args *a) {
+static struct marks load_marks(struct vyre_op_kernel *kernel, const struct vyre_args *a) {
     vyre_builder *b = kernel->body;
     vyre_value mask = vyre_kernel_buffer(kernel, "mask", VYRE_IN, a->in[1]);
     struct marks m = {.start = vyre_kernel_tiles(kernel, THREADS, vyre_size(a, 'N'), TILE)};
@@ -189,7 +189,7 @@ static struct marks load_marks(struct vyre_kernel *kernel, const struct vyre_arg
 }
 
 static vyre_value count_marks(vyre_builder *outer, const struct vyre_args *a) {
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "compact_count");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "compact_count");
     vyre_builder *b = kernel.body;
     int64_t tiles = (int64_t)vyre_div_up((uint64_t)vyre_size(a, 'N'), TILE);
     vyre_value counts = vyre_kernel_output(&kernel, "counts", VYRE_U32, VYRE_SHAPE(tiles));
@@ -206,7 +206,7 @@ static vyre_value compact(vyre_builder *outer, struct vyre_args *a) {
     vyre_value last = vyre_number(outer, VYRE_I32, (double)(vyre_length(outer, sums, 0) - 1));
     a->out[1] = vyre_cast(outer, VYRE_I32, vyre_take(outer, sums, last, 0));
 
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "compact");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "compact");
     vyre_builder *b = kernel.body;
     vyre_value y = vyre_kernel_buffer(&kernel, "y", VYRE_OUT, a->in[0]);
     vyre_value x = vyre_kernel_buffer(&kernel, "x", VYRE_IN, a->in[0]);

@@ -39,7 +39,7 @@ struct draw {
 
 // Scales the weights so that those of the pool come to about ONE, and gives their exact total. The
 // first of two turns finds the scale.
-static vyre_value normalize(const struct vyre_ranking *r, const struct vyre_pool *pool,
+static vyre_value normalize(const struct vyre_ranking *r, const struct vyre_candidates *pool,
                             struct weights *w) {
     vyre_builder *b = r->b;
     vyre_value scale = vyre_var(b, vyre_float(b, ONE)), zero = vyre_int(b, 0);
@@ -59,7 +59,7 @@ static vyre_value normalize(const struct vyre_ranking *r, const struct vyre_pool
 static vyre_value draw_token(const struct vyre_ranking *r, const struct draw *d, vyre_value peak) {
     vyre_builder *b = r->b;
     vyre_value floor = vyre_sub(b, peak, vyre_times(b, d->temperature, DEPTH));
-    struct vyre_pool pool = vyre_first_elements(
+    struct vyre_candidates pool = vyre_first_elements(
         r, d->top_k, vyre_rank_of(b, floor, vyre_number(b, VYRE_U32, INT32_MAX), true));
     struct weights w = {{weight_of}, peak, vyre_div(b, vyre_float(b, M_LOG2E), d->temperature)};
     w.rate = vyre_minimum(b, w.rate, vyre_float(b, FLT_MAX));
@@ -89,7 +89,7 @@ static vyre_value sample(vyre_builder *outer, struct vyre_args *a) {
         return vyre_refuse(outer, VYRE_E_SHAPE, "Give at least one logit in each row.",
                            "%s has no token to pick", vyre_describe_input(outer, a, 0).text);
 
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "sample");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "sample");
     vyre_builder *b = kernel.body;
     vyre_value tokens = vyre_kernel_output(&kernel, "token", VYRE_I64, &a->leading);
     vyre_value numbers = vyre_kernel_buffer(&kernel, "u", VYRE_IN, a->in[1]);

@@ -61,7 +61,7 @@ static vyre_value classify(vyre_builder *b, vyre_value word, const struct starts
 
 // A byte's class depends only on the three bytes on each side of it.
 static vyre_value utf8_validate(vyre_builder *outer, struct vyre_args *a) {
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "utf8_validate");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "utf8_validate");
     vyre_builder *b = kernel.body;
     vyre_value y = vyre_kernel_buffer(&kernel, "y", VYRE_OUT, a->in[0]);
     vyre_value x = vyre_kernel_buffer(&kernel, "x", VYRE_IN, a->in[0]);

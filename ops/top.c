@@ -40,13 +40,14 @@ static bool can_select(vyre_builder *b, vyre_value x, struct wish wish) {
 
 // A group finds the first k of its row, and each then counts those that come before it.
 static vyre_value select_in_groups(vyre_builder *outer, vyre_value x, struct wish wish) {
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "topk");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "topk");
     vyre_builder *b = kernel.body;
     vyre_value columns = vyre_kernel_output(&kernel, "columns", VYRE_I32,
                                             VYRE_SHAPE(vyre_length(outer, x, 0), wish.k));
     vyre_value k = vyre_kernel_length(&kernel, "k", wish.k);
     struct vyre_ranking r = vyre_kernel_ranking(&kernel, x, wish.largest);
-    struct vyre_pool pool = vyre_first_elements(&r, k, vyre_const(b, VYRE_U64, UINT64_MAX - 1));
+    struct vyre_candidates pool =
+        vyre_first_elements(&r, k, vyre_const(b, VYRE_U64, UINT64_MAX - 1));
 
     vyre_value own = vyre_get(b, pool.own), chosen = vyre_le(b, own, vyre_get(b, pool.high));
     vyre_barrier(b);

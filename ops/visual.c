@@ -18,7 +18,7 @@ static vyre_value blur_weights(vyre_builder *outer, int64_t radius, double sigma
     double total = 0;
     for (int64_t j = -radius; j <= radius; j++)
         total += exp(-pow((double)j / sigma, 2) / 2);
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "blur_weights");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "blur_weights");
     vyre_builder *b = kernel.body;
     vyre_value weights = vyre_kernel_output(&kernel, "weights", VYRE_U32, VYRE_SHAPE(radius + 1));
     vyre_if(b, vyre_is(b, vyre_kernel_spread(&kernel, 1), 0));
@@ -38,7 +38,7 @@ static vyre_value load_pixel(vyre_builder *b, vyre_value image, vyre_value pixel
 
 static vyre_value blur_along(vyre_builder *outer, vyre_value image, vyre_value weights, int axis) {
     int64_t height = vyre_length(outer, image, 0), width = vyre_length(outer, image, 1);
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "gaussian_blur");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "gaussian_blur");
     vyre_builder *b = kernel.body;
     vyre_value y = vyre_kernel_buffer(&kernel, "y", VYRE_OUT, image);
     vyre_value x = vyre_kernel_buffer(&kernel, "x", VYRE_IN, image);

@@ -11,7 +11,7 @@
 #define SPACES " \t\r\n"
 #define FIX "Write an array as '[[1,2],[3,4]]', with rows of one length, or name a file."
 
-struct reader {
+struct bracket_reader {
     struct vyre_arena *arena;
     struct brackets *out;
     const char *at;
@@ -46,7 +46,7 @@ static bool read_number(const char *text, size_t length, struct number *out) {
 }
 
 // The first number or empty list sets the rank. False if this one is at another depth.
-static bool reach_bottom(struct reader *r) {
+static bool reach_bottom(struct bracket_reader *r) {
     if (!r->has_rank)
         r->out->shape.rank = r->depth;
     r->has_rank = true;
@@ -55,7 +55,7 @@ static bool reach_bottom(struct reader *r) {
 
 // These return what is wrong, or NULL.
 
-static const char *open_list(struct reader *r) {
+static const char *open_list(struct bracket_reader *r) {
     if (r->depth == VYRE_MAX_RANK)
         return "it passes the limit of 8 dimensions";
     r->counts[r->depth++]++;
@@ -64,7 +64,7 @@ static const char *open_list(struct reader *r) {
     return NULL;
 }
 
-static const char *close_list(struct reader *r) {
+static const char *close_list(struct bracket_reader *r) {
     int64_t count = r->counts[r->depth], *dimension = &r->out->shape.dims[r->depth - 1];
     if ((!count && !reach_bottom(r)) || (*dimension >= 0 && *dimension != count))
         return "its rows differ in length";
@@ -74,7 +74,7 @@ static const char *close_list(struct reader *r) {
     return NULL;
 }
 
-static const char *read_item(struct reader *r) {
+static const char *read_item(struct bracket_reader *r) {
     size_t length = strcspn(r->at, "[]," SPACES);
     struct number number;
     if (!read_number(r->at, length, &number))
@@ -86,7 +86,7 @@ static const char *read_item(struct reader *r) {
     return VYRE_PUSH(r->arena, &r->out->items, number) ? NULL : "memory ran out";
 }
 
-static const char *read_all(struct reader *r) {
+static const char *read_all(struct bracket_reader *r) {
     do {
         r->at += strspn(r->at, SPACES);
         bool opens = *r->at == '[';
@@ -107,7 +107,7 @@ vyre_status brackets_read(struct vyre_arena *arena, const char *name, const char
     *out = (struct brackets){0};
     for (int i = 0; i < VYRE_MAX_RANK; i++)
         out->shape.dims[i] = -1;
-    struct reader r = {.arena = arena, .out = out, .at = text};
+    struct bracket_reader r = {.arena = arena, .out = out, .at = text};
     const char *problem = read_all(&r);
     if (!problem)
         return VYRE_OK;

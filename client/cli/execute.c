@@ -4,11 +4,11 @@
 
 #include <vyre/interpret.h>
 
-static bool is_written(const struct job *job, size_t index) {
+static bool is_written(const struct cli_job *job, size_t index) {
     return vyre_is_written(vyre_program_param(job->program, index)->access);
 }
 
-static vyre_status interpret(struct cli *cli, struct job *job, size_t count) {
+static vyre_status interpret(struct cli *cli, struct cli_job *job, size_t count) {
     struct vyre_host_argument *arguments = VYRE_NEW(&job->arena, struct vyre_host_argument, count);
     if (!arguments)
         return vyre_out_of_memory(&cli->error);
@@ -23,12 +23,13 @@ static vyre_status interpret(struct cli *cli, struct job *job, size_t count) {
 }
 
 // A published tensor is used where it lies, unless it must change.
-static bool is_borrowed(const struct job *job, size_t index) {
+static bool is_borrowed(const struct cli_job *job, size_t index) {
     const struct array *array = job->arrays[index];
     return array->source == ARRAY_PUBLISHED && array->own == array->type && !is_written(job, index);
 }
 
-static vyre_status upload(struct cli *cli, struct job *job, size_t index, struct vyre_arg *arg) {
+static vyre_status upload(struct cli *cli, struct cli_job *job, size_t index,
+                          struct vyre_arg *arg) {
     struct array *array = job->arrays[index];
     if (!array || is_borrowed(job, index)) {
         *arg = array ? vyre_arg_buffer(array->published->buffer, array->published->offset)
@@ -59,7 +60,8 @@ static vyre_status run_and_wait(struct cli *cli, const struct vyre_task *task) {
     return VYRE_OK;
 }
 
-static vyre_status submit(struct cli *cli, struct job *job, struct vyre_arg *args, size_t count) {
+static vyre_status submit(struct cli *cli, struct cli_job *job, struct vyre_arg *args,
+                          size_t count) {
     vyre_module *module = NULL;
     vyre_status status = vyre_module_load(cli->client, job->program, &module, &cli->error);
     for (size_t i = 0; !status && i < count; i++)
@@ -76,7 +78,7 @@ static vyre_status submit(struct cli *cli, struct job *job, struct vyre_arg *arg
     return status;
 }
 
-static vyre_status run_on_daemon(struct cli *cli, struct job *job, size_t count) {
+static vyre_status run_on_daemon(struct cli *cli, struct cli_job *job, size_t count) {
     struct vyre_arg *args = VYRE_NEW(&job->arena, struct vyre_arg, count);
     if (!args)
         return vyre_out_of_memory(&cli->error);
@@ -96,7 +98,7 @@ static vyre_status run_on_daemon(struct cli *cli, struct job *job, size_t count)
     return status;
 }
 
-vyre_status job_execute(struct cli *cli, struct job *job) {
+vyre_status job_execute(struct cli *cli, struct cli_job *job) {
     size_t count = vyre_program_param_count(job->program);
     return cli->reference ? interpret(cli, job, count) : run_on_daemon(cli, job, count);
 }

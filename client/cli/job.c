@@ -16,7 +16,7 @@ vyre_status split_assignment(struct cli *cli, struct vyre_arena *arena, const ch
     return copy ? VYRE_OK : vyre_out_of_memory(&cli->error);
 }
 
-struct assignment *job_find(const struct job *job, const char *name) {
+struct assignment *job_find(const struct cli_job *job, const char *name) {
     for (size_t i = 0; i < job->given_count; i++) {
         if (strcmp(job->given[i].name, name) == 0)
             return &job->given[i];
@@ -24,7 +24,8 @@ struct assignment *job_find(const struct job *job, const char *name) {
     return NULL;
 }
 
-vyre_status job_prepare(struct cli *cli, struct job *job, const char *const *words, size_t count) {
+vyre_status job_prepare(struct cli *cli, struct cli_job *job, const char *const *words,
+                        size_t count) {
     job->given = VYRE_NEW(&job->arena, struct assignment, count);
     if (!job->given)
         return vyre_out_of_memory(&cli->error);
@@ -62,7 +63,7 @@ vyre_status read_single(struct cli *cli, const struct assignment *given, vyre_ty
                             given->value);
 }
 
-static vyre_status refuse_missing(struct cli *cli, const struct job *job,
+static vyre_status refuse_missing(struct cli *cli, const struct cli_job *job,
                                   const struct vyre_param *param) {
     char fix[sizeof cli->error.fix];
     snprintf(fix, sizeof fix,
@@ -73,7 +74,7 @@ static vyre_status refuse_missing(struct cli *cli, const struct job *job,
                      vyre_program_name(job->program), param->name);
 }
 
-static vyre_status bind(struct cli *cli, struct job *job, size_t index) {
+static vyre_status bind(struct cli *cli, struct cli_job *job, size_t index) {
     const struct vyre_param *param = vyre_program_param(job->program, index);
     struct assignment *given = job_find(job, param->name);
     if (!given && !param->has_default && param->access != VYRE_OUT)
@@ -96,7 +97,7 @@ static vyre_status bind(struct cli *cli, struct job *job, size_t index) {
     return array ? VYRE_OK : vyre_out_of_memory(&cli->error);
 }
 
-vyre_status job_bind(struct cli *cli, struct job *job) {
+vyre_status job_bind(struct cli *cli, struct cli_job *job) {
     size_t count = vyre_program_param_count(job->program);
     job->arrays = VYRE_NEW(&job->arena, struct array *, count);
     job->cells = VYRE_NEW(&job->arena, vyre_cell, count);
@@ -108,7 +109,7 @@ vyre_status job_bind(struct cli *cli, struct job *job) {
     return status;
 }
 
-void job_free(struct job *job) {
+void job_free(struct cli_job *job) {
     for (size_t i = 0; job->arrays && i < vyre_program_param_count(job->program); i++) {
         if (job->arrays[i] && !job->arrays[i]->text)
             array_close(job->arrays[i]);

@@ -9,7 +9,7 @@ struct assignment {
 };
 
 // Starts zeroed.
-struct job {
+struct cli_job {
     struct vyre_arena arena;
     struct assignment *given;
     size_t given_count;
@@ -28,18 +28,19 @@ struct job {
 vyre_status split_assignment(struct cli *cli, struct vyre_arena *arena, const char *word,
                              const char **name, const char **value);
 // NULL if it is not given.
-struct assignment *job_find(const struct job *job, const char *name);
+struct assignment *job_find(const struct cli_job *job, const char *name);
 
 // Makes the program. The words are an op or a file, and then NAME=VALUE.
-vyre_status job_prepare(struct cli *cli, struct job *job, const char *const *words, size_t count);
-vyre_status job_prepare_op(struct cli *cli, struct job *job, const char *name);
-vyre_status job_prepare_text(struct cli *cli, struct job *job, const char *path);
+vyre_status job_prepare(struct cli *cli, struct cli_job *job, const char *const *words,
+                        size_t count);
+vyre_status job_prepare_op(struct cli *cli, struct cli_job *job, const char *name);
+vyre_status job_prepare_text(struct cli *cli, struct cli_job *job, const char *path);
 
 // Finds an argument for each parameter.
-vyre_status job_bind(struct cli *cli, struct job *job);
+vyre_status job_bind(struct cli *cli, struct cli_job *job);
 // Leaves the results in the arrays of the written parameters.
-vyre_status job_execute(struct cli *cli, struct job *job);
-void job_free(struct job *job);
+vyre_status job_execute(struct cli *cli, struct cli_job *job);
+void job_free(struct cli_job *job);
 
 // Reads one number, such as a scalar or a size.
 vyre_status read_single(struct cli *cli, const struct assignment *given, vyre_type type,

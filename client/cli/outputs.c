@@ -19,7 +19,7 @@ static bool is_standard_output(const struct destination *file) {
     return strcmp(file->path, "-") == 0;
 }
 
-static vyre_status find_output(struct cli *cli, const struct job *job, const char *name,
+static vyre_status find_output(struct cli *cli, const struct cli_job *job, const char *name,
                                const struct array **out) {
     struct vyre_string fix = {0};
     const struct vyre_param *param;
@@ -38,7 +38,7 @@ static vyre_status find_output(struct cli *cli, const struct job *job, const cha
     return *out ? VYRE_OK : VYRE_E_NOT_FOUND;
 }
 
-static bool is_input(const struct job *job, const struct stat *status) {
+static bool is_input(const struct cli_job *job, const struct stat *status) {
     for (size_t i = 0; i < job->given_count; i++) {
         const vyre_file *file = job->given[i].array.file;
         if (file && vyre_file_uses(file, status))
@@ -48,7 +48,7 @@ static bool is_input(const struct job *job, const struct stat *status) {
 }
 
 // Checks that the file may be written, and fills in its real path.
-static vyre_status locate(struct cli *cli, struct job *job, struct destination *file) {
+static vyre_status locate(struct cli *cli, struct cli_job *job, struct destination *file) {
     struct stat status;
     bool exists = stat(file->path, &status) == 0;
     if (exists && S_ISREG(status.st_mode) && is_input(job, &status))
@@ -68,7 +68,7 @@ static vyre_status locate(struct cli *cli, struct job *job, struct destination *
     return job->arena.failed ? vyre_out_of_memory(&cli->error) : VYRE_OK;
 }
 
-static vyre_status add_to_file(struct cli *cli, struct job *job, struct outputs *outputs,
+static vyre_status add_to_file(struct cli *cli, struct cli_job *job, struct outputs *outputs,
                                struct destination file, struct saved_array saved) {
     struct destination *same = NULL;
     for (uint32_t i = 0; file.real && i < outputs->files.count; i++) {
@@ -122,7 +122,7 @@ static vyre_status check_drops_nothing(struct cli *cli, const struct destination
     return status;
 }
 
-static vyre_status plan_file(struct cli *cli, struct job *job, struct outputs *outputs,
+static vyre_status plan_file(struct cli *cli, struct cli_job *job, struct outputs *outputs,
                              const char *word) {
     struct saved_array saved = {0};
     const char *text;
@@ -159,7 +159,7 @@ static bool is_saved(const struct outputs *outputs, const struct array *array) {
     return false;
 }
 
-vyre_status outputs_plan(struct cli *cli, struct job *job, struct outputs *outputs) {
+vyre_status outputs_plan(struct cli *cli, struct cli_job *job, struct outputs *outputs) {
     for (uint32_t i = 0; i < cli->outputs.count; i++) {
         if (plan_file(cli, job, outputs, cli->outputs.items[i]))
             return cli->error.code;
@@ -180,7 +180,7 @@ vyre_status outputs_plan(struct cli *cli, struct job *job, struct outputs *outpu
     return VYRE_OK;
 }
 
-static vyre_status write_file(struct cli *cli, struct job *job, struct destination *file) {
+static vyre_status write_file(struct cli *cli, struct cli_job *job, struct destination *file) {
     struct vyre_host_tensor *tensors =
         VYRE_NEW(&job->arena, struct vyre_host_tensor, file->arrays.count);
     if (!tensors)
@@ -201,7 +201,8 @@ static vyre_status write_file(struct cli *cli, struct job *job, struct destinati
 }
 
 // Signals wait meanwhile, so that Ctrl-C or a limit on file size leaves no draft behind.
-static vyre_status write_plain_files(struct cli *cli, struct job *job, struct outputs *outputs) {
+static vyre_status write_plain_files(struct cli *cli, struct cli_job *job,
+                                     struct outputs *outputs) {
     sigset_t all, before;
     sigfillset(&all);
     signal(SIGXFSZ, SIG_IGN);
@@ -227,7 +228,7 @@ static void print_json(const struct outputs *outputs) {
     puts("}");
 }
 
-vyre_status outputs_deliver(struct cli *cli, struct job *job, struct outputs *outputs) {
+vyre_status outputs_deliver(struct cli *cli, struct cli_job *job, struct outputs *outputs) {
     // Streams go first: they cannot be taken back, and they may block for ever.
     bool stdout_taken = false;
     for (uint32_t i = 0; i < outputs->files.count; i++) {

@@ -25,6 +25,6 @@ struct outputs {
 };
 
 // Reads each -o, before a bound job runs, so that a slip costs no work.
-vyre_status outputs_plan(struct cli *cli, struct job *job, struct outputs *outputs);
+vyre_status outputs_plan(struct cli *cli, struct cli_job *job, struct outputs *outputs);
 // Either all of the files appear or none does.
-vyre_status outputs_deliver(struct cli *cli, struct job *job, struct outputs *outputs);
+vyre_status outputs_deliver(struct cli *cli, struct cli_job *job, struct outputs *outputs);

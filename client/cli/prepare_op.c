@@ -36,7 +36,7 @@ static enum intent intent_of(const struct vyre_op_input *input, const struct arr
 }
 
 // The type of the input that says most, among those that must agree.
-static vyre_type shared_type(const struct job *job, const struct vyre_op *op,
+static vyre_type shared_type(const struct cli_job *job, const struct vyre_op *op,
                              enum intent *strongest) {
     vyre_type shared = VYRE_VOID, type;
     *strongest = INTENT_NONE;
@@ -68,7 +68,7 @@ static vyre_status check_hashed(struct cli *cli, const struct array *array) {
 }
 
 // Types that were chosen stay as they are, so that the op can refuse those that disagree.
-static vyre_status type_inputs(struct cli *cli, struct job *job, const struct vyre_op *op,
+static vyre_status type_inputs(struct cli *cli, struct cli_job *job, const struct vyre_op *op,
                                struct vyre_operand *operands) {
     enum intent strongest;
     vyre_type shared = shared_type(job, op, &strongest), type;
@@ -94,7 +94,7 @@ static vyre_status type_inputs(struct cli *cli, struct job *job, const struct vy
     return VYRE_OK;
 }
 
-vyre_status job_prepare_op(struct cli *cli, struct job *job, const char *name) {
+vyre_status job_prepare_op(struct cli *cli, struct cli_job *job, const char *name) {
     const struct vyre_op *op = vyre_op_find(name, &cli->error);
     if (!op)
         return cli->error.code;

@@ -14,7 +14,7 @@ struct text {
     VYRE_LIST(struct vyre_given) given;
 };
 
-static vyre_status read_text(struct cli *cli, struct job *job, const char *path,
+static vyre_status read_text(struct cli *cli, struct cli_job *job, const char *path,
                              struct text *text) {
     vyre_status status = vyre_file_open(path, VYRE_FORMAT_RAW, &job->source, &cli->error);
     if (status)
@@ -56,7 +56,7 @@ static vyre_status refuse_name(struct cli *cli, const vyre_signature *signature,
     return VYRE_E_ARGUMENT;
 }
 
-static vyre_status add_given(struct cli *cli, struct job *job, struct text *text,
+static vyre_status add_given(struct cli *cli, struct cli_job *job, struct text *text,
                              struct assignment *given) {
     const struct vyre_param *param = find_param(text->signature, given->name);
     vyre_cell cell = 0;
@@ -75,7 +75,7 @@ static vyre_status add_given(struct cli *cli, struct job *job, struct text *text
                                                          : vyre_out_of_memory(&cli->error);
 }
 
-static vyre_status shape_raw_arrays(struct cli *cli, struct job *job) {
+static vyre_status shape_raw_arrays(struct cli *cli, struct cli_job *job) {
     const struct vyre_param *param;
     for (size_t i = 0; (param = vyre_program_param(job->program, i)); i++) {
         struct assignment *given = job_find(job, param->name);
@@ -90,7 +90,7 @@ static vyre_status shape_raw_arrays(struct cli *cli, struct job *job) {
     return VYRE_OK;
 }
 
-static vyre_status parse(struct cli *cli, struct job *job, const struct text *text) {
+static vyre_status parse(struct cli *cli, struct cli_job *job, const struct text *text) {
     return vyre_parse(text->bytes, text->length, text->given.items, text->given.count,
                       &job->program, &cli->error);
 }
@@ -106,7 +106,7 @@ static bool is_settled(const struct text *text, const char *size) {
 }
 
 // A program may be right only for some sizes, so this tries a few, the same for all that are open.
-static vyre_status parse_with_trials(struct cli *cli, struct job *job, struct text *text) {
+static vyre_status parse_with_trials(struct cli *cli, struct cli_job *job, struct text *text) {
     static const int64_t trials[] = {16, 256, 1024, 2};
     uint32_t first = text->given.count;
     const char *size;
@@ -138,7 +138,7 @@ static vyre_status parse_with_trials(struct cli *cli, struct job *job, struct te
     return VYRE_OK;
 }
 
-vyre_status job_prepare_text(struct cli *cli, struct job *job, const char *path) {
+vyre_status job_prepare_text(struct cli *cli, struct cli_job *job, const char *path) {
     struct text text = {0};
     cli->program_path = path;
     vyre_status status = read_text(cli, job, path, &text);

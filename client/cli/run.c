@@ -8,7 +8,7 @@
 vyre_status command_run(struct cli *cli) {
     if (cli->times && cli->reference)
         return cli_misuse(cli, "--times are the daemon's, so they do not go with --reference");
-    struct job job = {0};
+    struct cli_job job = {0};
     struct outputs outputs = {0};
     vyre_status status = job_prepare(cli, &job, cli->words.items, cli->words.count);
     if (!status)
@@ -36,7 +36,7 @@ static void show_signature(const vyre_program *program) {
 }
 
 vyre_status command_check(struct cli *cli) {
-    struct job job = {.tries_sizes = true};
+    struct cli_job job = {.tries_sizes = true};
     vyre_status status = job_prepare(cli, &job, cli->words.items, cli->words.count);
     if (!status)
         show_signature(job.program);
@@ -55,7 +55,7 @@ static void show_lines(const char *text) {
 }
 
 vyre_status command_explain(struct cli *cli) {
-    struct job job = {0};
+    struct cli_job job = {0};
     vyre_module *module = NULL;
     char *text = NULL;
     vyre_status status = job_prepare(cli, &job, cli->words.items, cli->words.count);

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <vyre/ops.h>
 
-static vyre_status split_words(struct cli *cli, struct job *job, const char *text,
+static vyre_status split_words(struct cli *cli, struct cli_job *job, const char *text,
                                word_list *words) {
     char *rest = vyre_arena_string(&job->arena, text);
     for (const char *word; (word = strsep(&rest, " "));) {
@@ -39,7 +39,7 @@ static vyre_status compare(struct cli *cli, const struct array *got, const struc
     return VYRE_OK;
 }
 
-static vyre_status check_output(struct cli *cli, struct job *job, const char *word) {
+static vyre_status check_output(struct cli *cli, struct cli_job *job, const char *word) {
     const char *name, *text;
     if (split_assignment(cli, &job->arena, word, &name, &text))
         return cli->error.code;
@@ -58,7 +58,7 @@ static vyre_status check_output(struct cli *cli, struct job *job, const char *wo
 }
 
 static vyre_status test_op(struct cli *cli, const struct vyre_op *op) {
-    struct job job = {0};
+    struct cli_job job = {0};
     word_list words = {0}, expected = {0};
     bool failed = split_words(cli, &job, op->name, &words) ||
                   split_words(cli, &job, op->example, &words) ||

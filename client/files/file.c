@@ -24,7 +24,7 @@ vyre_format vyre_format_of(const char *path) {
     return VYRE_FORMAT_RAW;
 }
 
-void vyre_entry_extend(struct entry *entry, uint64_t dimension) {
+void vyre_entry_extend(struct file_entry *entry, uint64_t dimension) {
     struct vyre_shape *shape = &entry->tensor.shape;
     if (__builtin_mul_overflow(entry->size, dimension, &entry->size))
         entry->size = UINT64_MAX;
@@ -43,7 +43,7 @@ static const char *stem_of(vyre_file *file) {
     return stem;
 }
 
-vyre_status vyre_file_add(vyre_file *file, struct entry entry, struct vyre_error *error) {
+vyre_status vyre_file_add(vyre_file *file, struct file_entry entry, struct vyre_error *error) {
     struct vyre_file_tensor *tensor = &entry.tensor;
     tensor->name = tensor->name ? vyre_arena_string(&file->arena, tensor->name) : stem_of(file);
     if (entry.encoding.type)
@@ -64,7 +64,7 @@ vyre_status vyre_file_add(vyre_file *file, struct entry entry, struct vyre_error
 }
 
 static vyre_status open_raw(vyre_file *file, struct vyre_error *error) {
-    struct entry entry = {.encoding.type = VYRE_U8, .size = 1};
+    struct file_entry entry = {.encoding.type = VYRE_U8, .size = 1};
     vyre_status status = vyre_shard_open(file, file->path, &entry.shard, error);
     if (status)
         return status;
@@ -128,7 +128,7 @@ const struct vyre_file_tensor *vyre_file_tensor(const vyre_file *file, size_t in
     return index < file->entries.count ? &file->entries.items[index].tensor : NULL;
 }
 
-static vyre_status check_usable(const struct entry *entry, struct vyre_error *error) {
+static vyre_status check_usable(const struct file_entry *entry, struct vyre_error *error) {
     if (entry->too_large)
         return vyre_fail(error, VYRE_E_LIMIT, "Split or reshape the array.",
                          "'%s' in '%s' passes the limit of %d dimensions or %" PRId64 " elements",
@@ -183,8 +183,8 @@ static uint64_t column_major_place(const struct vyre_shape *shape, uint64_t inde
 }
 
 // Elements in row-major order, still in the file's encoding.
-static vyre_status read_encoded(const struct entry *entry, uint64_t first, size_t count, char *data,
-                                struct vyre_error *error) {
+static vyre_status read_encoded(const struct file_entry *entry, uint64_t first, size_t count,
+                                char *data, struct vyre_error *error) {
     size_t size = encoded_size(entry->encoding);
     if (!entry->column_major)
         return vyre_shard_read(entry->shard, entry->offset + first * size, data, count * size,
@@ -199,7 +199,7 @@ static vyre_status read_encoded(const struct entry *entry, uint64_t first, size_
 
 vyre_status vyre_file_read(vyre_file *file, const struct vyre_file_tensor *tensor, vyre_type type,
                            uint64_t first, size_t count, void *data, struct vyre_error *error) {
-    const struct entry *entry = (const struct entry *)tensor;
+    const struct file_entry *entry = (const struct file_entry *)tensor;
     vyre_status status = check_usable(entry, error);
     if (status)
         return status;

@@ -19,7 +19,7 @@ struct shard {
     char *bytes; // All of it, once that has been needed, as it always is of a pipe.
 };
 
-struct entry {
+struct file_entry {
     struct vyre_file_tensor tensor; // First, so that a pointer to it is one to the entry.
     struct encoding encoding;
     bool column_major;
@@ -32,7 +32,7 @@ struct vyre_file {
     struct vyre_arena arena;
     const char *path;
     VYRE_LIST(struct shard *) shards;
-    VYRE_LIST(struct entry) entries;
+    VYRE_LIST(struct file_entry) entries;
     struct vyre_map numbers; // Of entries, by name, from 1.
 };
 
@@ -51,9 +51,9 @@ vyre_status vyre_shard_refuse(const struct shard *shard, const char *format,
 bool vyre_file_uses(const vyre_file *file, const struct stat *status);
 
 // Appends a dimension to the entry's shape, and multiplies its size by it, saturating.
-void vyre_entry_extend(struct entry *entry, uint64_t dimension);
+void vyre_entry_extend(struct file_entry *entry, uint64_t dimension);
 // Copies its texts. A NULL name stands for the file's own.
-vyre_status vyre_file_add(vyre_file *file, struct entry entry, struct vyre_error *error);
+vyre_status vyre_file_add(vyre_file *file, struct file_entry entry, struct vyre_error *error);
 
 // Fails with the reason that errno gives.
 vyre_status vyre_file_failure(struct vyre_error *error, const char *verb, const char *path);

@@ -15,14 +15,14 @@ static const char *const codes[VYRE_TYPE_COUNT] = {
     [VYRE_U16] = "u2",  [VYRE_I32] = "i4", [VYRE_U32] = "u4", [VYRE_I64] = "i8",
     [VYRE_U64] = "u8",  [VYRE_F16] = "f2", [VYRE_F32] = "f4"};
 
-struct header {
+struct npy_header {
     char *at;
     const char *descr; // Or NULL.
     bool has_order, has_shape;
-    struct entry entry; // Its size counts elements.
+    struct file_entry entry; // Its size counts elements.
 };
 
-static bool take(struct header *h, const char *text) {
+static bool take(struct npy_header *h, const char *text) {
     h->at += strspn(h->at, " \t\r\n");
     bool found = strncmp(h->at, text, strlen(text)) == 0;
     h->at += found ? strlen(text) : 0;
@@ -30,7 +30,7 @@ static bool take(struct header *h, const char *text) {
 }
 
 // Ends it in place. NULL if there is none.
-static const char *take_string(struct header *h) {
+static const char *take_string(struct npy_header *h) {
     if (!take(h, "'") && !take(h, "\""))
         return NULL;
     char *start = h->at, *end = strchr(start, start[-1]);
@@ -41,7 +41,7 @@ static const char *take_string(struct header *h) {
     return start;
 }
 
-static bool take_shape(struct header *h) {
+static bool take_shape(struct npy_header *h) {
     if (h->has_shape || !take(h, "("))
         return false;
     h->has_shape = true;
@@ -56,7 +56,7 @@ static bool take_shape(struct header *h) {
     return true;
 }
 
-static bool take_item(struct header *h) {
+static bool take_item(struct npy_header *h) {
     const char *key = take_string(h);
     if (!key || !take(h, ":"))
         return false;
@@ -71,7 +71,7 @@ static bool take_item(struct header *h) {
     return strcmp(key, "fortran_order") == 0 && (h->entry.column_major || take(h, "False"));
 }
 
-static bool take_dict(struct header *h) {
+static bool take_dict(struct npy_header *h) {
     if (!take(h, "{"))
         return false;
     bool more = true;
@@ -137,8 +137,8 @@ static vyre_status read_text(const struct shard *shard, char *text, uint64_t *en
 
 vyre_status vyre_npy_open(vyre_file *file, struct vyre_error *error) {
     char text[MAX_HEADER + 1] = "";
-    struct header h = {.at = text, .entry.size = 1};
-    struct entry *entry = &h.entry;
+    struct npy_header h = {.at = text, .entry.size = 1};
+    struct file_entry *entry = &h.entry;
     vyre_status status = vyre_shard_open(file, file->path, &entry->shard, error);
     if (!status)
         status = read_text(entry->shard, text, &entry->offset, error);

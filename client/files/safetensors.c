@@ -53,7 +53,7 @@ static vyre_status read_object(const struct shard *shard, uint64_t offset, uint6
 // --- One file
 
 // Returns what is wrong, or NULL. The entry's offset starts as that of the data.
-static const char *describe(json_t *description, struct entry *entry) {
+static const char *describe(json_t *description, struct file_entry *entry) {
     json_t *shape, *dimension;
     json_int_t begin, end;
     if (json_unpack(description, "{s:s, s:o, s:[II!]}", "dtype", &entry->tensor.stored, "shape",
@@ -80,7 +80,7 @@ static const char *describe(json_t *description, struct entry *entry) {
 }
 
 static int by_place(const void *a, const void *b) {
-    const struct entry *x = a, *y = b;
+    const struct file_entry *x = a, *y = b;
     if (x->offset != y->offset)
         return x->offset < y->offset ? -1 : 1;
     return x->size != y->size ? (x->size < y->size ? -1 : 1)
@@ -89,12 +89,12 @@ static int by_place(const void *a, const void *b) {
 
 // Fills in `entries`, in the order of their data, which must have no holes and no overlaps.
 static vyre_status list_entries(struct shard *shard, json_t *header, uint64_t start,
-                                struct entry *entries, struct vyre_error *error) {
+                                struct file_entry *entries, struct vyre_error *error) {
     size_t count = 0;
     const char *name;
     json_t *description;
     json_object_foreach(header, name, description) {
-        entries[count] = (struct entry){.tensor.name = name, .shard = shard, .offset = start};
+        entries[count] = (struct file_entry){.tensor.name = name, .shard = shard, .offset = start};
         const char *problem = describe(description, &entries[count++]);
         if (problem)
             return vyre_fail(error, VYRE_E_FILE, FIX_AGAIN, "tensor '%s' in '%s' %s", name,
@@ -121,7 +121,7 @@ static vyre_status add_tensors(vyre_file *file, struct shard *shard, json_t *hea
                                struct vyre_error *error) {
     json_object_del(header, METADATA);
     size_t count = json_object_size(header);
-    struct entry *entries = calloc(count + 1, sizeof *entries);
+    struct file_entry *entries = calloc(count + 1, sizeof *entries);
     if (!entries)
         return vyre_out_of_memory(error);
     vyre_status status = list_entries(shard, header, start, entries, error);

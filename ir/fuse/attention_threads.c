@@ -14,23 +14,23 @@ enum {
 };
 
 // A thread's share of a row of features or values.
-struct share {
+struct fragment {
     uint32_t width, lanes, count;
 };
 
-struct reader {
+struct thread_attention {
     struct vyre_attender *a;
     vyre_builder *b;
     uint32_t team_size, rivals; // Threads in a team, and teams with one query.
     uint32_t keys;              // That a team takes in one turn.
-    struct share features, values;
+    struct fragment features, values;
     vyre_value member, rival, query, seen;
     vyre_value q[MOST_HELD], sums[MOST_HELD], peak, total;
 };
 
 // Element i of a thread's share of one row. Past the end of the row it is not needed.
-static struct vyre_index index_in_row(const struct reader *r, struct vyre_index at,
-                                      struct share share, uint32_t i) {
+static struct vyre_index index_in_row(const struct thread_attention *r, struct vyre_index at,
+                                      struct fragment share, uint32_t i) {
     vyre_builder *b = r->b;
     uint32_t stride = r->team_size * share.lanes;
     vyre_value place = vyre_scaled(b, r->member, share.lanes,
@@ -42,17 +42,19 @@ static struct vyre_index index_in_row(const struct reader *r, struct vyre_index 
     return at;
 }
 
-static vyre_value element_or_zero(const struct reader *r, int operand, struct vyre_index at) {
+static vyre_value element_or_zero(const struct thread_attention *r, int operand,
+                                  struct vyre_index at) {
     vyre_value x = vyre_element(r->a->k, r->a->instr->args[operand], at);
     return at.needed ? vyre_where(r->b, at.needed, x, vyre_float(r->b, 0)) : x;
 }
 
-static vyre_value combine(const struct reader *r, vyre_opcode op, vyre_value x, bool rivals) {
+static vyre_value combine(const struct thread_attention *r, vyre_opcode op, vyre_value x,
+                          bool rivals) {
     return VYRE_EMIT(r->b, .op = VYRE_OP_GROUP_REDUCE, VYRE_VALUES(x),
                      VYRE_ATTRS(op, rivals ? r->rivals : r->team_size, rivals ? r->team_size : 1));
 }
 
-static void take_keys(struct reader *r, vyre_value first) {
+static void take_keys(struct thread_attention *r, vyre_value first) {
     vyre_builder *b = r->b;
     vyre_value scores[MOST_KEYS], peak = vyre_get(b, r->peak), old_peak = peak;
     struct vyre_index rows[MOST_KEYS];
@@ -89,7 +91,7 @@ static void take_keys(struct reader *r, vyre_value first) {
 }
 
 // `row` is the index of the query's result, or of this part of it.
-static void store_result(struct reader *r, struct vyre_index row, bool in_parts) {
+static void store_result(struct thread_attention *r, struct vyre_index row, bool in_parts) {
     struct vyre_fused *k = r->a->k;
     vyre_builder *b = r->b;
     vyre_value own_peak = vyre_get(b, r->peak), peak = combine(r, VYRE_OP_MAXIMUM, own_peak, true);
@@ -121,14 +123,14 @@ static void store_result(struct reader *r, struct vyre_index row, bool in_parts)
 }
 
 // Returns the number of queries in a group.
-static uint32_t form_teams(struct reader *r, uint32_t parts) {
+static uint32_t form_teams(struct thread_attention *r, uint32_t parts) {
     const struct vyre_attender *a = r->a;
     uint32_t lanes = 16 / (uint32_t)vyre_type_size(a->k->g->instrs[a->instr->args[VYRE_KEYS]].type);
-    r->features = (struct share){a->features, vyre_aligned_lanes(lanes, a->features)};
-    r->values = (struct share){a->values, vyre_aligned_lanes(lanes, a->values)};
+    r->features = (struct fragment){a->features, vyre_aligned_lanes(lanes, a->features)};
+    r->values = (struct fragment){a->values, vyre_aligned_lanes(lanes, a->values)};
     uint32_t runs = VYRE_MAX(a->features / r->features.lanes, a->values / r->values.lanes);
     r->team_size = (uint32_t)VYRE_MIN(vyre_power_of_2_up(runs), WIDEST_TEAM);
-    for (struct share *s = &r->features; s; s = s == &r->features ? &r->values : NULL)
+    for (struct fragment *s = &r->features; s; s = s == &r->features ? &r->values : NULL)
         s->count = (uint32_t)vyre_div_up(s->width, r->team_size * s->lanes) * s->lanes;
     bool light = r->features.count + r->values.count <= 16 && !a->k->g->p->target->is_cpu;
     r->keys = light ? MOST_KEYS : 1;
@@ -147,7 +149,7 @@ void vyre_attend_by_threads(struct vyre_attender *a) {
     bool in_parts = a->instr->attr_count > 1;
     uint32_t chunk = in_parts ? (uint32_t)a->instr->attrs[1] : a->keys;
     uint32_t parts = (uint32_t)vyre_div_up(a->keys, chunk);
-    struct reader r = {.a = a};
+    struct thread_attention r = {.a = a};
     uint32_t queries = form_teams(&r, parts);
     uint64_t blocks = vyre_div_up(a->queries, queries);
     vyre_begin_kernel(a->k, vyre_usual_group(a->k),

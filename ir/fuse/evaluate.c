@@ -4,7 +4,7 @@
 #include <math.h>
 
 // An element whose operands are being computed.
-struct vyre_frame {
+struct vyre_eval_frame {
     vyre_value node;
     uint32_t index; // Its number among the kernel's.
     unsigned done;  // How many operands are ready.
@@ -57,7 +57,7 @@ static vyre_value leaf(struct vyre_fused *k, vyre_value x, struct vyre_index at)
     }
 }
 
-static vyre_value combine(struct vyre_fused *k, const struct vyre_frame *frame) {
+static vyre_value combine(struct vyre_fused *k, const struct vyre_eval_frame *frame) {
     vyre_builder *b = k->b;
     const struct vyre_instr *instr = &k->g->instrs[frame->node];
     const vyre_value *xs = frame->operands;
@@ -81,19 +81,19 @@ static vyre_value combine(struct vyre_fused *k, const struct vyre_frame *frame) 
 }
 
 // A gather needs its index before its table.
-static unsigned next_operand(const struct vyre_fused *k, const struct vyre_frame *frame) {
+static unsigned next_operand(const struct vyre_fused *k, const struct vyre_eval_frame *frame) {
     return k->g->instrs[frame->node].op == VYRE_OP_GATHER ? 1 - frame->done : frame->done;
 }
 
 static void push(struct vyre_fused *k, vyre_value x, struct vyre_index at) {
-    struct vyre_frame frame = {.node = x, .index = number_index(k, at)};
+    struct vyre_eval_frame frame = {.node = x, .index = number_index(k, at)};
     if (!VYRE_PUSH(&k->arena, &k->frames, frame))
         vyre_exhausted(k->b);
 }
 
 // Takes the newest frame one step on, and gives its value if that finishes it.
 static vyre_value advance(struct vyre_fused *k) {
-    struct vyre_frame *frame = &k->frames.items[k->frames.count - 1];
+    struct vyre_eval_frame *frame = &k->frames.items[k->frames.count - 1];
     const struct vyre_instr *instr = &k->g->instrs[frame->node];
     struct vyre_index at = k->indices.items[frame->index];
     uint32_t key[] = {frame->node, frame->index};
@@ -124,7 +124,7 @@ vyre_value vyre_element(struct vyre_fused *k, vyre_value x, struct vyre_index at
             continue;
         if (--k->frames.count == 0)
             return value;
-        struct vyre_frame *user = &k->frames.items[k->frames.count - 1];
+        struct vyre_eval_frame *user = &k->frames.items[k->frames.count - 1];
         user->operands[next_operand(k, user)] = value;
         user->done++;
     }

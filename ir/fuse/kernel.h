@@ -25,7 +25,7 @@ struct vyre_fused {
     vyre_value *anchors;
     struct vyre_map index_numbers, values;
     VYRE_LIST(struct vyre_index) indices;
-    VYRE_LIST(struct vyre_frame) frames;
+    VYRE_LIST(struct vyre_eval_frame) frames;
 
     // The layout sets these.
     const char *layout;

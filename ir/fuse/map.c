@@ -32,16 +32,16 @@ static void lay_out_line(struct vyre_fused *k) {
 }
 
 // One side of a square tile, which each thread takes `run` places of.
-struct side {
+struct tile_axis {
     uint32_t length, lanes, run, threads;
     vyre_value tile, thread;
 };
 
-static uint64_t tiles_on(const struct side *side) {
+static uint64_t tiles_on(const struct tile_axis *side) {
     return vyre_div_up(side->length, (uint64_t)side->threads * side->run);
 }
 
-static vyre_value place_on(vyre_builder *b, const struct side *side, uint32_t i) {
+static vyre_value place_on(vyre_builder *b, const struct tile_axis *side, uint32_t i) {
     uint32_t offset = i / side->lanes * side->threads * side->lanes + i % side->lanes;
     vyre_value in_tile = vyre_scaled(b, side->thread, side->lanes, vyre_u32(b, offset));
     return vyre_scaled(b, side->tile, (uint64_t)side->threads * side->run, in_tile);
@@ -54,9 +54,10 @@ static void lay_out_tiles(struct vyre_fused *k) {
     struct vyre_crossing crossing = k->group->crossing;
     uint32_t threads = vyre_usual_group(k);
     uint32_t lanes = VYRE_MIN(vyre_group_lanes(k), k->group->size <= LIGHT ? 8 : 4);
-    struct side along = {crossing.along, vyre_aligned_lanes(lanes, crossing.along), lanes, SIDE};
-    struct side across = {crossing.across, vyre_aligned_lanes(lanes, crossing.across), lanes,
-                          threads / SIDE};
+    struct tile_axis along = {crossing.along, vyre_aligned_lanes(lanes, crossing.along), lanes,
+                              SIDE};
+    struct tile_axis across = {crossing.across, vyre_aligned_lanes(lanes, crossing.across), lanes,
+                               threads / SIDE};
     uint32_t planes = k->group->count / crossing.along / crossing.across;
     vyre_begin_kernel(k, threads, planes * tiles_on(&along) * tiles_on(&across));
     k->layout = "in transposed tiles";

@@ -23,7 +23,7 @@ struct vyre_workshop vyre_open_workshop(struct vyre_fused *k, vyre_type type, ui
 }
 
 // The unit of a panel that a thread moves in one turn, and whether there is one.
-struct errand {
+struct copy_slot {
     vyre_value line, unit, exists;
 };
 
@@ -31,12 +31,13 @@ static uint32_t turns(const struct vyre_workshop *w, struct vyre_panel panel) {
     return (uint32_t)vyre_div_up(panel.lines * panel.length / RUN, w->threads);
 }
 
-static struct errand errand(const struct vyre_workshop *w, struct vyre_panel panel, uint32_t turn) {
+static struct copy_slot errand(const struct vyre_workshop *w, struct vyre_panel panel,
+                               uint32_t turn) {
     vyre_builder *b = w->b;
     uint32_t units = panel.length / RUN;
     // Where it can, a thread keeps its unit and moves down by a constant, which costs no register.
     bool regular = w->threads % units == 0;
-    struct errand e = {
+    struct copy_slot e = {
         .line = vyre_add(b, vyre_local_id(b, 0), vyre_u32(b, regular ? 0 : turn * w->threads))};
     e.unit = vyre_take_fixed_digit(b, &e.line, units);
     e.line = vyre_add(b, e.line, vyre_u32(b, regular ? turn * w->threads / units : 0));
@@ -53,7 +54,7 @@ vyre_cargo vyre_fetch_panel(const struct vyre_workshop *w, struct vyre_panel pan
     vyre_builder *b = w->b;
     vyre_cargo cargo = {0};
     for (uint32_t i = 0; i < turns(w, panel) * RUN; i++) {
-        struct errand e = errand(w, panel, i / RUN);
+        struct copy_slot e = errand(w, panel, i / RUN);
         struct vyre_digit digits[] = {
             {vyre_add(b, patch->lines.first, e.line), patch->lines.extent},
             {vyre_add(b, patch->along.first, vyre_scaled(b, e.unit, RUN, vyre_u32(b, i % RUN))),
@@ -90,7 +91,7 @@ static vyre_value place_in(vyre_builder *b, struct vyre_panel panel, vyre_value 
 
 void vyre_put_panel(const struct vyre_workshop *w, struct vyre_panel panel, vyre_cargo cargo) {
     for (uint32_t turn = 0; turn < cargo.count / RUN; turn++) {
-        struct errand e = errand(w, panel, turn);
+        struct copy_slot e = errand(w, panel, turn);
         vyre_put_unit(w, place_in(w->b, panel, e.line, e.unit), &cargo.items[turn * RUN], e.exists);
     }
 }

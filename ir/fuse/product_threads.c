@@ -5,7 +5,7 @@
 enum { SIDE = 16, RUN = 4, MOST_PLACES = 8, ENOUGH_GROUPS = 128 };
 
 // The rows of the left operand, or the columns of the right one.
-struct side {
+struct operand_tile {
     vyre_value operand;
     uint32_t length;
     bool is_left, runs_deep;  // Neighbours in memory lie along the inner dimension.
@@ -13,13 +13,13 @@ struct side {
     vyre_value first, thread, tile;
 };
 
-struct product {
+struct thread_matmul {
     struct vyre_fused *k;
     vyre_type type;
     uint32_t batches, depth, step; // The inner dimension, and how much of it a tile holds.
     uint32_t turns; // Steps in the loop's body. With two, the tiles' addresses are constants.
     vyre_value batch;
-    struct side sides[2];
+    struct operand_tile sides[2];
     vyre_value sums[MOST_PLACES][MOST_PLACES];
 };
 
@@ -28,20 +28,21 @@ struct fetch {
     vyre_value value, inside, slot;
 };
 
-static uint32_t breadth(const struct side *side) {
+static uint32_t breadth(const struct operand_tile *side) {
     return side->threads * side->places;
 }
 
 // A tile is [step, pitch]. The padding keeps transposing stores from meeting in one bank.
-static uint32_t pitch(const struct side *side) {
+static uint32_t pitch(const struct operand_tile *side) {
     return breadth(side) + RUN;
 }
 
-static uint32_t fetches(const struct product *p, const struct side *side) {
+static uint32_t fetches(const struct thread_matmul *p, const struct operand_tile *side) {
     return breadth(side) * p->step / vyre_usual_group(p->k);
 }
 
-static struct fetch fetch(struct product *p, const struct side *side, vyre_value deep, uint32_t i) {
+static struct fetch fetch(struct thread_matmul *p, const struct operand_tile *side, vyre_value deep,
+                          uint32_t i) {
     vyre_builder *b = p->k->b;
     uint32_t run = VYRE_MIN(RUN, fetches(p, side)),
              line = side->runs_deep ? p->step : breadth(side);
@@ -61,24 +62,25 @@ static struct fetch fetch(struct product *p, const struct side *side, vyre_value
 }
 
 // The start, in a side's shared memory, of the one of its two tiles that holds this depth.
-static vyre_value tile_at(const struct product *p, const struct side *side, vyre_value deep) {
+static vyre_value tile_at(const struct thread_matmul *p, const struct operand_tile *side,
+                          vyre_value deep) {
     vyre_builder *b = p->k->b;
     vyre_value half = vyre_rem(b, vyre_div(b, deep, vyre_u32(b, p->step)), vyre_u32(b, 2));
     return vyre_mul(b, half, vyre_u32(b, (uint64_t)p->step * pitch(side)));
 }
 
 // A thread's places come in runs, with the other threads' between them.
-static vyre_value place_in_tile(vyre_builder *b, const struct side *side, uint32_t i) {
+static vyre_value place_in_tile(vyre_builder *b, const struct operand_tile *side, uint32_t i) {
     uint32_t run = VYRE_MIN(RUN, side->places);
     return vyre_scaled(b, side->thread, run, vyre_u32(b, i / run * run * side->threads + i % run));
 }
 
-static void multiply_tiles(struct product *p, vyre_value deep) {
+static void multiply_tiles(struct thread_matmul *p, vyre_value deep) {
     vyre_builder *b = p->k->b;
-    const struct side *left = &p->sides[0], *right = &p->sides[1];
+    const struct operand_tile *left = &p->sides[0], *right = &p->sides[1];
     for (uint32_t down = 0; down < p->step; down++) {
         vyre_value factors[2][MOST_PLACES];
-        for (const struct side *side = left; side <= right; side++) {
+        for (const struct operand_tile *side = left; side <= right; side++) {
             vyre_value row = vyre_add(b, tile_at(p, side, deep), vyre_u32(b, down * pitch(side)));
             for (uint32_t i = 0; i < side->places; i++)
                 factors[side - left][i] =
@@ -93,7 +95,7 @@ static void multiply_tiles(struct product *p, vyre_value deep) {
 
 // Fills the tiles for depth `next`. While their loads are under way, it multiplies those for
 // `current`, if that is set.
-static void advance(struct product *p, vyre_value current, vyre_value next) {
+static void advance(struct thread_matmul *p, vyre_value current, vyre_value next) {
     enum { MOST_FETCHES = 32 };
     vyre_builder *b = p->k->b;
     struct fetch fetched[2][MOST_FETCHES] = {0};
@@ -103,7 +105,7 @@ static void advance(struct product *p, vyre_value current, vyre_value next) {
     if (current)
         multiply_tiles(p, current);
     for (int s = 0; s < 2; s++) {
-        const struct side *side = &p->sides[s];
+        const struct operand_tile *side = &p->sides[s];
         for (const struct fetch *f = fetched[s]; f < fetched[s] + fetches(p, side); f++)
             vyre_store(b, side->tile, vyre_add(b, tile_at(p, side, next), f->slot),
                        vyre_where(b, f->inside, f->value, vyre_const(b, p->type, 0)));
@@ -111,7 +113,7 @@ static void advance(struct product *p, vyre_value current, vyre_value next) {
     vyre_shared_barrier(b);
 }
 
-static void store_results(struct product *p) {
+static void store_results(struct thread_matmul *p) {
     struct vyre_fused *k = p->k;
     vyre_builder *b = k->b;
     vyre_writes writes = {0};
@@ -119,7 +121,7 @@ static void store_results(struct product *p) {
         for (uint32_t j = 0; j < p->sides[1].places; j++) {
             struct vyre_index at = {0};
             vyre_push_digit(b, &at, p->batch, p->batches);
-            for (const struct side *side = p->sides; side < p->sides + 2; side++) {
+            for (const struct operand_tile *side = p->sides; side < p->sides + 2; side++) {
                 vyre_value place =
                     vyre_add(b, side->first, place_in_tile(b, side, side->is_left ? i : j));
                 vyre_push_bounded(b, &at, place, side->length);
@@ -131,30 +133,30 @@ static void store_results(struct product *p) {
     }
 }
 
-static void halve_block(struct product *p) {
-    struct side *larger = &p->sides[p->sides[0].places < p->sides[1].places];
+static void halve_block(struct thread_matmul *p) {
+    struct operand_tile *larger = &p->sides[p->sides[0].places < p->sides[1].places];
     larger->places = VYRE_MAX(larger->places / 2, 1);
 }
 
 // Whether both sides' two tiles fit in shared memory, beside the word that polls for a cancel.
-static bool fits(const struct product *p, uint32_t step) {
+static bool fits(const struct thread_matmul *p, uint32_t step) {
     size_t elements = 2 * (size_t)step * (pitch(&p->sides[0]) + pitch(&p->sides[1]));
     return elements * vyre_slot_size(p->type) + sizeof(uint32_t) <=
            p->k->g->p->target->max_shared_bytes;
 }
 
-static uint32_t least_step(const struct product *p) {
+static uint32_t least_step(const struct thread_matmul *p) {
     return VYRE_MIN(p->sides[0].places, p->sides[1].places) == MOST_PLACES ? 8 : 16;
 }
 
 // The largest blocks that still leave enough groups to fill the device; tuning may try smaller
 // ones.
-static void choose_tiles(struct product *p, const struct vyre_product *whole) {
+static void choose_tiles(struct thread_matmul *p, const struct vyre_product *whole) {
     enum { TILINGS = 3 };
     const struct vyre_target *target = p->k->g->p->target;
-    struct side *left = &p->sides[0], *right = &p->sides[1];
+    struct operand_tile *left = &p->sides[0], *right = &p->sides[1];
     uint32_t most = target->is_cpu || vyre_type_size(p->type) == 8 ? 2 : MOST_PLACES;
-    for (struct side *side = left; side <= right; side++)
+    for (struct operand_tile *side = left; side <= right; side++)
         side->places =
             (uint32_t)VYRE_MIN(most, vyre_power_of_2_up(vyre_div_up(side->length, side->threads)));
     while (!target->is_cpu && left->places * right->places > 1 &&
@@ -174,16 +176,16 @@ static void choose_tiles(struct product *p, const struct vyre_product *whole) {
 }
 
 void vyre_multiply_by_threads(struct vyre_fused *k, const struct vyre_product *whole) {
-    struct product p = {.k = k,
-                        .type = vyre_register_type(whole->type),
-                        .batches = whole->batches,
-                        .depth = whole->depth};
+    struct thread_matmul p = {.k = k,
+                              .type = vyre_register_type(whole->type),
+                              .batches = whole->batches,
+                              .depth = whole->depth};
     for (int s = 0; s < 2; s++)
-        p.sides[s] = (struct side){.operand = whole->factors[s].operand,
-                                   .length = whole->factors[s].length,
-                                   .is_left = s == 0,
-                                   .runs_deep = whole->factors[s].runs_deep,
-                                   .threads = s ? SIDE : vyre_usual_group(k) / SIDE};
+        p.sides[s] = (struct operand_tile){.operand = whole->factors[s].operand,
+                                           .length = whole->factors[s].length,
+                                           .is_left = s == 0,
+                                           .runs_deep = whole->factors[s].runs_deep,
+                                           .threads = s ? SIDE : vyre_usual_group(k) / SIDE};
     choose_tiles(&p, whole);
     uint32_t breadths[] = {breadth(&p.sides[0]), breadth(&p.sides[1])};
     vyre_begin_kernel(k, vyre_usual_group(k), vyre_product_groups(whole, breadths[0], breadths[1]));

@@ -46,13 +46,13 @@ static void copy(vyre_cell *out, const struct vyre_cells *x) {
 
 // Where each element of one array lies in another. The arithmetic wraps, so a stride may be
 // negative, or huge along an axis that has one element.
-struct view {
+struct strided_view {
     uint64_t offset;
     uint64_t strides[VYRE_MAX_RANK];
 };
 
-static struct view row_major(const struct vyre_shape *shape) {
-    struct view view = {0};
+static struct strided_view row_major(const struct vyre_shape *shape) {
+    struct strided_view view = {0};
     uint64_t stride = 1;
     for (int axis = shape->rank - 1; axis >= 0; axis--) {
         view.strides[axis] = stride;
@@ -61,12 +61,13 @@ static struct view row_major(const struct vyre_shape *shape) {
     return view;
 }
 
-static void narrow(struct view *view, int axis, int64_t start, int64_t step) {
+static void narrow(struct strided_view *view, int axis, int64_t start, int64_t step) {
     view->offset += (uint64_t)start * view->strides[axis];
     view->strides[axis] *= (uint64_t)step;
 }
 
-static uint64_t locate(const struct view *view, const struct vyre_shape *shape, int64_t element) {
+static uint64_t locate(const struct strided_view *view, const struct vyre_shape *shape,
+                       int64_t element) {
     uint64_t place = view->offset;
     for (int axis = shape->rank - 1; axis >= 0; axis--) {
         place += (uint64_t)(element % shape->dims[axis]) * view->strides[axis];
@@ -75,19 +76,20 @@ static uint64_t locate(const struct view *view, const struct vyre_shape *shape, 
     return place;
 }
 
-static void read_through(const struct view *view, const struct vyre_cells *x,
+static void read_through(const struct strided_view *view, const struct vyre_cells *x,
                          const struct vyre_shape *shape, vyre_cell *out) {
     for (int64_t i = 0, count = vyre_shape_count(shape); i < count; i++)
         out[i] = x->items[locate(view, shape, i)];
 }
 
-static void write_through(const struct view *view, const struct vyre_cells *x, vyre_cell *out) {
+static void write_through(const struct strided_view *view, const struct vyre_cells *x,
+                          vyre_cell *out) {
     for (int64_t i = 0, count = vyre_shape_count(x->shape); i < count; i++)
         out[locate(view, x->shape, i)] = x->items[i];
 }
 
 static void broadcast(const struct vyre_instr *instr, const struct vyre_cells *x, vyre_cell *out) {
-    struct view plain = row_major(x->shape), view = {0};
+    struct strided_view plain = row_major(x->shape), view = {0};
     int added = instr->shape->rank - x->shape->rank;
     for (int axis = 0; axis < x->shape->rank; axis++)
         view.strides[added + axis] = x->shape->dims[axis] == 1 ? 0 : plain.strides[axis];
@@ -95,14 +97,14 @@ static void broadcast(const struct vyre_instr *instr, const struct vyre_cells *x
 }
 
 static void transpose(const struct vyre_instr *instr, const struct vyre_cells *x, vyre_cell *out) {
-    struct view plain = row_major(x->shape), view = {0};
+    struct strided_view plain = row_major(x->shape), view = {0};
     for (int axis = 0; axis < x->shape->rank; axis++)
         view.strides[axis] = plain.strides[instr->attrs[axis]];
     read_through(&view, x, instr->shape, out);
 }
 
 static void slice(const struct vyre_instr *instr, const struct vyre_cells *x, vyre_cell *out) {
-    struct view view = row_major(x->shape);
+    struct strided_view view = row_major(x->shape);
     const int64_t *range = instr->attrs;
     for (int axis = 0; axis < x->shape->rank; axis++, range += 3)
         narrow(&view, axis, range[0], range[1]);
@@ -110,7 +112,7 @@ static void slice(const struct vyre_instr *instr, const struct vyre_cells *x, vy
 }
 
 static void pad(const struct vyre_instr *instr, const struct vyre_cells *in, vyre_cell *out) {
-    struct view view = row_major(instr->shape);
+    struct strided_view view = row_major(instr->shape);
     const int64_t *padding = instr->attrs;
     for (int axis = 0; axis < instr->shape->rank; axis++, padding += 3)
         narrow(&view, axis, padding[0], padding[2] + 1);
@@ -120,7 +122,7 @@ static void pad(const struct vyre_instr *instr, const struct vyre_cells *in, vyr
 
 static void concat(const struct vyre_instr *instr, const struct vyre_cells *in, vyre_cell *out) {
     int axis = (int)instr->attrs[0];
-    struct view view = row_major(instr->shape);
+    struct strided_view view = row_major(instr->shape);
     write_through(&view, &in[0], out);
     narrow(&view, axis, in[0].shape->dims[axis], 1);
     write_through(&view, &in[1], out);
@@ -129,7 +131,7 @@ static void concat(const struct vyre_instr *instr, const struct vyre_cells *in, 
 static void update_slice(const struct vyre_instr *instr, const struct vyre_cells *in,
                          vyre_cell *out) {
     const struct vyre_cells *update = &in[1], *starts = &in[2];
-    struct view view = row_major(instr->shape);
+    struct strided_view view = row_major(instr->shape);
     copy(out, &in[0]);
     for (int64_t i = 0, count = vyre_shape_count(update->shape); i < count; i++) {
         bool inside = true;
@@ -297,7 +299,7 @@ void vyre_compute_array(const struct vyre_instr *instr, const struct vyre_cells 
 
 // --- Sorting
 
-struct entry {
+struct sort_entry {
     vyre_cell value;
     int64_t index;
 };
@@ -314,7 +316,7 @@ static bool sorts_below(vyre_type type, vyre_cell x, vyre_cell y) {
 }
 
 static int compare_entries(const void *left, const void *right, void *context) {
-    const struct entry *x = left, *y = right;
+    const struct sort_entry *x = left, *y = right;
     const struct order *order = context;
     int sign =
         sorts_below(order->type, y->value, x->value) - sorts_below(order->type, x->value, y->value);
@@ -328,13 +330,13 @@ bool vyre_compute_sort(const struct vyre_instr *instr, const struct vyre_cells *
     if (vyre_shape_count(x->shape) == 0)
         return true;
     struct rows rows = rows_along(x->shape, instr->attrs[0], instr->attrs[0] + 1);
-    struct entry *entries = calloc((size_t)rows.length, sizeof *entries);
+    struct sort_entry *entries = calloc((size_t)rows.length, sizeof *entries);
     if (!entries)
         return false;
     for (int64_t row = 0; row < rows.count; row++) {
         for (int64_t i = 0; i < rows.length; i++)
             entries[i] =
-                (struct entry){vyre_as_stored(x->type, x->items[place_in(&rows, row, i)]), i};
+                (struct sort_entry){vyre_as_stored(x->type, x->items[place_in(&rows, row, i)]), i};
         qsort_r(entries, (size_t)rows.length, sizeof *entries, compare_entries,
                 &(struct order){x->type, instr->attrs[1]});
         for (int64_t i = 0; i < rows.length; i++) {

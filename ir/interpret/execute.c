@@ -5,7 +5,8 @@
 
 #include <string.h>
 
-static vyre_cell *operand(const struct vyre_group *group, const struct vyre_instr *instr, int k) {
+static vyre_cell *operand(const struct vyre_workgroup *group, const struct vyre_instr *instr,
+                          int k) {
     return group->slots[instr->args[k]].cells;
 }
 
@@ -17,7 +18,7 @@ static uint32_t local_id(const struct vyre_body *body, uint32_t thread, int64_t 
     return thread % body->group[axis];
 }
 
-static vyre_cell compute(const struct vyre_group *group, const struct vyre_instr *instr,
+static vyre_cell compute(const struct vyre_workgroup *group, const struct vyre_instr *instr,
                          uint32_t thread) {
     const struct vyre_body *body = group->body;
     int64_t axis = instr->attr_count ? instr->attrs[0] : 0;
@@ -46,7 +47,7 @@ static vyre_cell compute(const struct vyre_group *group, const struct vyre_instr
     }
 }
 
-static void copy_value(struct vyre_group *group, vyre_value to, vyre_value from) {
+static void copy_value(struct vyre_workgroup *group, vyre_value to, vyre_value from) {
     uint64_t length = group->slots[to].length;
     for (uint32_t i = 0; i < group->active_count; i++)
         memcpy(&group->slots[to].cells[group->active[i] * length],
@@ -55,14 +56,14 @@ static void copy_value(struct vyre_group *group, vyre_value to, vyre_value from)
 
 // --- Memory
 
-static void clear_array(struct vyre_group *group, vyre_value at) {
+static void clear_array(struct vyre_workgroup *group, vyre_value at) {
     size_t size = group->slots[at].length * vyre_type_size(group->body->instrs[at].type);
     for (uint32_t i = 0; i < group->active_count; i++)
         memset((char *)group->slots[at].bytes + group->active[i] * size, 0, size);
 }
 
 // What a store or an atomic leaves in an element that held `old`.
-static vyre_cell replacement(const struct vyre_group *group, const struct vyre_instr *instr,
+static vyre_cell replacement(const struct vyre_workgroup *group, const struct vyre_instr *instr,
                              uint32_t thread, vyre_cell old) {
     vyre_cell x = operand(group, instr, 2)[thread];
     switch (instr->op) {
@@ -76,7 +77,7 @@ static vyre_cell replacement(const struct vyre_group *group, const struct vyre_i
     }
 }
 
-static vyre_status touch_memory(struct vyre_group *group, vyre_value at, uint32_t thread) {
+static vyre_status touch_memory(struct vyre_workgroup *group, vyre_value at, uint32_t thread) {
     const struct vyre_instr *instr = &group->body->instrs[at];
     const struct vyre_instr *declaration = &group->body->instrs[instr->args[0]];
     const struct vyre_slot *memory = &group->slots[instr->args[0]];
@@ -106,7 +107,7 @@ static vyre_status touch_memory(struct vyre_group *group, vyre_value at, uint32_
     return VYRE_OK;
 }
 
-static void move_vector(struct vyre_group *group, vyre_value at) {
+static void move_vector(struct vyre_workgroup *group, vyre_value at) {
     const struct vyre_instr *instrs = group->body->instrs, *instr = &instrs[at];
     const struct vyre_slot *buffer = &group->slots[instr->args[0]];
     bool loads = instr->op == VYRE_OP_BLOCK_LOAD;
@@ -131,7 +132,7 @@ struct team {
     uint32_t count;
 };
 
-static vyre_cell combine(const struct vyre_group *group, const struct vyre_instr *instr,
+static vyre_cell combine(const struct vyre_workgroup *group, const struct vyre_instr *instr,
                          struct team team) {
     const vyre_cell *x = operand(group, instr, 0);
     if (instr->op == VYRE_OP_SUBGROUP_BALLOT) {
@@ -146,7 +147,7 @@ static vyre_cell combine(const struct vyre_group *group, const struct vyre_instr
     return total.cell;
 }
 
-static vyre_cell shuffle(const struct vyre_group *group, const struct vyre_instr *instr,
+static vyre_cell shuffle(const struct vyre_workgroup *group, const struct vyre_instr *instr,
                          struct team team, uint32_t thread) {
     unsigned size = group->interpreter->subgroup_size;
     for (uint32_t i = 0; i < team.count; i++)
@@ -156,7 +157,7 @@ static vyre_cell shuffle(const struct vyre_group *group, const struct vyre_instr
 }
 
 // Runs the instruction for each run of `span` threads.
-static void cooperate(struct vyre_group *group, vyre_value at, uint32_t span) {
+static void cooperate(struct vyre_workgroup *group, vyre_value at, uint32_t span) {
     const struct vyre_instr *instr = &group->body->instrs[at];
     bool shuffles = instr->op == VYRE_OP_SUBGROUP_SHUFFLE;
     for (uint32_t first = 0; first < group->active_count;) {
@@ -174,7 +175,7 @@ static void cooperate(struct vyre_group *group, vyre_value at, uint32_t span) {
 
 // --- Dispatch
 
-static void compute_vector(struct vyre_group *group, vyre_value at) {
+static void compute_vector(struct vyre_workgroup *group, vyre_value at) {
     const struct vyre_instr *instr = &group->body->instrs[at];
     struct vyre_cells in[VYRE_MOST_ARRAY_OPERANDS];
     for (int k = 0; k < instr->arg_count; k++) {
@@ -184,7 +185,7 @@ static void compute_vector(struct vyre_group *group, vyre_value at) {
     vyre_compute_array(instr, in, group->slots[at].cells);
 }
 
-vyre_status vyre_execute(struct vyre_group *group, vyre_value at) {
+vyre_status vyre_execute(struct vyre_workgroup *group, vyre_value at) {
     const struct vyre_instr *instr = &group->body->instrs[at];
     vyre_status status = VYRE_OK;
     switch (instr->op) {

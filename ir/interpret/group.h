@@ -24,7 +24,7 @@ struct vyre_thread {
     uint64_t turns;
 };
 
-struct vyre_group {
+struct vyre_workgroup {
     const struct vyre_interpreter *interpreter;
     const struct vyre_body *body;
     uint32_t id[3];
@@ -37,4 +37,4 @@ struct vyre_group {
 };
 
 // Runs an instruction that does not branch, on the active threads.
-vyre_status vyre_execute(struct vyre_group *group, vyre_value at);
+vyre_status vyre_execute(struct vyre_workgroup *group, vyre_value at);

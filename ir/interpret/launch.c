@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-static void pair_markers(struct vyre_group *group) {
+static void pair_markers(struct vyre_workgroup *group) {
     const struct vyre_instr *instrs = group->body->instrs;
     struct vyre_slot *slots = group->slots;
     vyre_value open[VYRE_MAX_NESTING + 1] = {0};
@@ -28,7 +28,7 @@ static void pair_markers(struct vyre_group *group) {
     }
 }
 
-static void allocate_slot(struct vyre_group *group, struct vyre_arena *arena, vyre_value at) {
+static void allocate_slot(struct vyre_workgroup *group, struct vyre_arena *arena, vyre_value at) {
     const struct vyre_instr *instr = &group->body->instrs[at];
     struct vyre_slot *slot = &group->slots[at];
     size_t size = vyre_type_size(instr->type);
@@ -43,7 +43,7 @@ static void allocate_slot(struct vyre_group *group, struct vyre_arena *arena, vy
     }
 }
 
-static bool prepare(struct vyre_group *group, struct vyre_arena *arena,
+static bool prepare(struct vyre_workgroup *group, struct vyre_arena *arena,
                     const struct vyre_host_argument *arguments) {
     const struct vyre_body *body = group->body;
     group->slots = VYRE_NEW(arena, struct vyre_slot, body->count);
@@ -68,7 +68,7 @@ static bool prepare(struct vyre_group *group, struct vyre_arena *arena,
 
 // Makes the threads that are furthest behind the active ones, and gives their instruction. Jumps go
 // backward only from the END of a loop, so the threads that part at a branch meet again after it.
-static vyre_value gather_laggards(struct vyre_group *group) {
+static vyre_value gather_laggards(struct vyre_workgroup *group) {
     vyre_value at = group->body->count;
     for (uint32_t thread = 0; thread < group->size; thread++)
         at = VYRE_MIN(at, group->threads[thread].next);
@@ -79,12 +79,13 @@ static vyre_value gather_laggards(struct vyre_group *group) {
     return at;
 }
 
-static vyre_cell operand(const struct vyre_group *group, vyre_value at, int k, uint32_t thread) {
+static vyre_cell operand(const struct vyre_workgroup *group, vyre_value at, int k,
+                         uint32_t thread) {
     return group->slots[group->body->instrs[at].args[k]].cells[thread];
 }
 
 // A FOR keeps its index in its own slot, and the number of turns left in that of its END.
-static bool start_counting(struct vyre_group *group, vyre_value loop, uint32_t thread) {
+static bool start_counting(struct vyre_workgroup *group, vyre_value loop, uint32_t thread) {
     vyre_cell start = operand(group, loop, 0, thread);
     uint64_t *left = &group->slots[group->slots[loop].partner].cells[thread];
     group->slots[loop].cells[thread] = start;
@@ -93,13 +94,13 @@ static bool start_counting(struct vyre_group *group, vyre_value loop, uint32_t t
     return *left > 0;
 }
 
-static bool count_on(struct vyre_group *group, vyre_value loop, uint32_t thread) {
+static bool count_on(struct vyre_workgroup *group, vyre_value loop, uint32_t thread) {
     group->slots[loop].cells[thread] += operand(group, loop, 2, thread);
     return --group->slots[group->slots[loop].partner].cells[thread] > 0;
 }
 
 // The instruction that a thread goes to from one that branches.
-static vyre_value follow(struct vyre_group *group, vyre_value at, uint32_t thread) {
+static vyre_value follow(struct vyre_workgroup *group, vyre_value at, uint32_t thread) {
     const struct vyre_instr *instrs = group->body->instrs;
     vyre_value partner = group->slots[at].partner;
     switch (instrs[at].op) {
@@ -124,7 +125,7 @@ static vyre_value follow(struct vyre_group *group, vyre_value at, uint32_t threa
     }
 }
 
-static vyre_status branch(struct vyre_group *group, vyre_value at) {
+static vyre_status branch(struct vyre_workgroup *group, vyre_value at) {
     const struct vyre_interpreter *interpreter = group->interpreter;
     for (uint32_t i = 0; i < group->active_count; i++) {
         struct vyre_thread *thread = &group->threads[group->active[i]];
@@ -138,7 +139,7 @@ static vyre_status branch(struct vyre_group *group, vyre_value at) {
     return VYRE_OK;
 }
 
-static void start_group(struct vyre_group *group) {
+static void start_group(struct vyre_workgroup *group) {
     for (vyre_value at = 1; at < group->body->count; at++) {
         const struct vyre_instr *instr = &group->body->instrs[at];
         if (instr->op == VYRE_OP_SHARED)
@@ -150,7 +151,7 @@ static void start_group(struct vyre_group *group) {
     group->epoch++;
 }
 
-static vyre_status locate_failure(const struct vyre_group *group, vyre_value at,
+static vyre_status locate_failure(const struct vyre_workgroup *group, vyre_value at,
                                   vyre_status status) {
     struct vyre_error *error = group->interpreter->error;
     if (error) {
@@ -162,7 +163,7 @@ static vyre_status locate_failure(const struct vyre_group *group, vyre_value at,
     return status;
 }
 
-static vyre_status run_group(struct vyre_group *group) {
+static vyre_status run_group(struct vyre_workgroup *group) {
     const struct vyre_body *body = group->body;
     start_group(group);
     for (vyre_value at; (at = gather_laggards(group)) < body->count;) {
@@ -187,7 +188,7 @@ vyre_status vyre_run_launch(const struct vyre_interpreter *interpreter,
                             const struct vyre_body *body,
                             const struct vyre_host_argument *arguments) {
     struct vyre_arena arena = {0};
-    struct vyre_group group = {
+    struct vyre_workgroup group = {
         .interpreter = interpreter,
         .body = body,
         .size = vyre_volume(body->group),

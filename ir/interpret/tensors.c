@@ -18,7 +18,7 @@ struct tensor {
     vyre_cell **results; // Of a SORT or a CALL.
 };
 
-struct graph {
+struct tensor_run {
     const struct vyre_interpreter *interpreter;
     const struct vyre_body *body;
     const struct vyre_host_argument *arguments;
@@ -51,7 +51,7 @@ static uint32_t param_number(const struct vyre_body *body, vyre_value value) {
     return i;
 }
 
-static void read_parameter(struct graph *graph, vyre_value at) {
+static void read_parameter(struct tensor_run *graph, vyre_value at) {
     struct tensor *tensor = &graph->tensors[at];
     uint32_t i = param_number(graph->body, at);
     const struct vyre_param *param = &graph->body->params[i];
@@ -78,7 +78,7 @@ static struct vyre_host_argument pass(struct vyre_arena *arena, const struct vyr
 }
 
 // NOLINTBEGIN(misc-no-recursion): the builder limits how deep calls go.
-static vyre_status call(struct graph *graph, vyre_value at) {
+static vyre_status call(struct tensor_run *graph, vyre_value at) {
     const struct vyre_instr *instr = &graph->body->instrs[at];
     const struct vyre_body *callee = &graph->interpreter->program->bodies[instr->attrs[0]];
     struct tensor *tensor = &graph->tensors[at];
@@ -101,12 +101,13 @@ static vyre_status call(struct graph *graph, vyre_value at) {
     return status;
 }
 
-static struct vyre_cells operand(const struct graph *graph, const struct vyre_instr *instr, int k) {
+static struct vyre_cells operand(const struct tensor_run *graph, const struct vyre_instr *instr,
+                                 int k) {
     const struct vyre_instr *source = &graph->body->instrs[instr->args[k]];
     return (struct vyre_cells){source->type, source->shape, graph->tensors[instr->args[k]].cells};
 }
 
-static vyre_status sort(struct graph *graph, vyre_value at) {
+static vyre_status sort(struct tensor_run *graph, vyre_value at) {
     const struct vyre_instr *instr = &graph->body->instrs[at];
     struct tensor *tensor = &graph->tensors[at];
     struct vyre_cells x = operand(graph, instr, 0);
@@ -119,7 +120,7 @@ static vyre_status sort(struct graph *graph, vyre_value at) {
     return VYRE_OK;
 }
 
-static void take_result(struct graph *graph, vyre_value at) {
+static void take_result(struct tensor_run *graph, vyre_value at) {
     const struct vyre_instr *instr = &graph->body->instrs[at];
     struct tensor *tensor = &graph->tensors[at];
     vyre_cell *const *results = graph->tensors[instr->args[0]].results;
@@ -128,7 +129,7 @@ static void take_result(struct graph *graph, vyre_value at) {
                                     count_of(instr->shape), sizeof(vyre_cell));
 }
 
-static void compute(struct graph *graph, vyre_value at) {
+static void compute(struct tensor_run *graph, vyre_value at) {
     const struct vyre_instr *instr = &graph->body->instrs[at];
     struct tensor *tensor = &graph->tensors[at];
     struct vyre_cells in[VYRE_MOST_ARRAY_OPERANDS];
@@ -139,7 +140,7 @@ static void compute(struct graph *graph, vyre_value at) {
         vyre_compute_array(instr, in, tensor->cells);
 }
 
-static vyre_status check(const struct graph *graph, vyre_value at) {
+static vyre_status check(const struct tensor_run *graph, vyre_value at) {
     const struct vyre_instr *instr = &graph->body->instrs[at];
     const vyre_program *program = graph->interpreter->program;
     struct vyre_cells holds = operand(graph, instr, 0);
@@ -152,7 +153,7 @@ static vyre_status check(const struct graph *graph, vyre_value at) {
     return VYRE_OK;
 }
 
-static vyre_status execute(struct graph *graph, vyre_value at) {
+static vyre_status execute(struct tensor_run *graph, vyre_value at) {
     const struct vyre_instr *instr = &graph->body->instrs[at];
     struct tensor *tensor = &graph->tensors[at];
     vyre_status status = VYRE_OK;
@@ -188,7 +189,7 @@ static vyre_status execute(struct graph *graph, vyre_value at) {
     return tensor->arena.failed ? vyre_out_of_memory(graph->interpreter->error) : status;
 }
 
-static void find_last_uses(struct graph *graph) {
+static void find_last_uses(struct tensor_run *graph) {
     const struct vyre_body *body = graph->body;
     for (vyre_value at = body->count - 1; at > 0; at--) {
         const struct vyre_instr *instr = &body->instrs[at];
@@ -200,12 +201,12 @@ static void find_last_uses(struct graph *graph) {
     }
 }
 
-static void free_if_dead(struct graph *graph, vyre_value value, vyre_value now) {
+static void free_if_dead(struct tensor_run *graph, vyre_value value, vyre_value now) {
     if (graph->tensors[value].last_use <= now)
         vyre_arena_free(&graph->tensors[value].arena);
 }
 
-static void carry_out_assignments(const struct graph *graph) {
+static void carry_out_assignments(const struct tensor_run *graph) {
     const struct vyre_body *body = graph->body;
     for (vyre_value at = 1; at < body->count; at++) {
         const struct vyre_instr *instr = &body->instrs[at];
@@ -219,7 +220,8 @@ static void carry_out_assignments(const struct graph *graph) {
 static vyre_status run_once(const struct vyre_interpreter *interpreter,
                             const struct vyre_body *body,
                             const struct vyre_host_argument *arguments, bool *repeats) {
-    struct graph graph = {interpreter, body, arguments, calloc(body->count, sizeof(struct tensor))};
+    struct tensor_run graph = {interpreter, body, arguments,
+                               calloc(body->count, sizeof(struct tensor))};
     if (!graph.tensors)
         return vyre_out_of_memory(interpreter->error);
     find_last_uses(&graph);

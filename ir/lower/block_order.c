@@ -9,7 +9,7 @@ typedef vyre_value pattern;
 #define MIXED UINT32_MAX
 
 // What may have been done since the last barrier.
-struct pending {
+struct unfenced_accesses {
     pattern reads[VYRE_MAX_KERNEL_BUFFERS], writes[VYRE_MAX_KERNEL_BUFFERS];
 };
 
@@ -57,8 +57,8 @@ static pattern join(const struct vyre_body *block, pattern x, pattern y) {
     return same_threads(block, x, y) ? x : MIXED;
 }
 
-static void join_all(const struct vyre_body *block, struct pending *into,
-                     const struct pending *from) {
+static void join_all(const struct vyre_body *block, struct unfenced_accesses *into,
+                     const struct unfenced_accesses *from) {
     for (int i = 0; i < VYRE_MAX_KERNEL_BUFFERS; i++) {
         into->reads[i] = join(block, into->reads[i], from->reads[i]);
         into->writes[i] = join(block, into->writes[i], from->writes[i]);
@@ -72,7 +72,7 @@ static unsigned buffer_number(const struct vyre_body *block, const struct vyre_i
     return number;
 }
 
-static void note(const struct vyre_body *block, struct pending *pending,
+static void note(const struct vyre_body *block, struct unfenced_accesses *pending,
                  const struct vyre_instr *access, pattern how) {
     pattern *list = vyre_op_has(access->op, VYRE_TRAIT_STORE) ? pending->writes : pending->reads;
     pattern *entry = &list[buffer_number(block, access)];
@@ -80,7 +80,7 @@ static void note(const struct vyre_body *block, struct pending *pending,
 }
 
 // Any turn of a loop may follow all that an earlier one did, with other offsets.
-static void note_earlier_turns(const struct vyre_body *block, struct pending *pending,
+static void note_earlier_turns(const struct vyre_body *block, struct unfenced_accesses *pending,
                                vyre_value loop) {
     for (vyre_value x = loop + 1, depth = 1; depth; x++) {
         const struct vyre_instr *instr = &block->instrs[x];
@@ -95,8 +95,9 @@ static void note_earlier_turns(const struct vyre_body *block, struct pending *pe
 }
 
 void vyre_find_fences(const struct vyre_body *block, bool *fenced) {
-    struct pending now = {0};
-    struct pending outside[VYRE_MAX_NESTING + 1] = {0}; // On the other paths around a construct.
+    struct unfenced_accesses now = {0};
+    struct unfenced_accesses outside[VYRE_MAX_NESTING + 1] = {
+        0}; // On the other paths around a construct.
     unsigned depth = 0;
     for (vyre_value x = 1; x < block->count; x++) {
         const struct vyre_instr *instr = &block->instrs[x];
@@ -114,7 +115,7 @@ void vyre_find_fences(const struct vyre_body *block, bool *fenced) {
                         (vyre_op_has(instr->op, VYRE_TRAIT_STORE) &&
                          conflicts(block, now.reads[buffer], x));
             if (fenced[x])
-                now = (struct pending){0};
+                now = (struct unfenced_accesses){0};
             note(block, &now, instr, x);
         }
     }

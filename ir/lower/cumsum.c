@@ -23,7 +23,7 @@ enum {
 };
 
 // An array as [outer, length, inner], and how its scan is shared out.
-struct level {
+struct scan_level {
     vyre_value x;
     int64_t outer, length, inner;
     bool exclusive, reverse;
@@ -42,7 +42,7 @@ static vyre_type sum_type(vyre_type type) {
     return vyre_type_size(type) == sizeof(uint64_t) ? VYRE_U64 : VYRE_U32;
 }
 
-static void share_out(struct level *level, const struct vyre_target *target, vyre_type type) {
+static void share_out(struct scan_level *level, const struct vyre_target *target, vyre_type type) {
     level->group_size = vyre_tile_threads(target);
     level->tiled = level->inner == 1 && level->length > BATCH;
     level->run = BATCH;
@@ -63,16 +63,16 @@ static void share_out(struct level *level, const struct vyre_target *target, vyr
 }
 
 // A kernel that visits each element of each piece. Pieces are numbered as [outer, pieces, inner].
-struct walk {
+struct scan_kernel {
     struct vyre_routine routine;
-    const struct level *level;
+    const struct scan_level *level;
     vyre_type sum_type;
     vyre_value x, length, inner, row_bits;
     vyre_value piece, outer, column;
     vyre_value start, stop; // Positions in the line, in the order of summing.
 };
 
-static int64_t count_groups(const struct level *level) {
+static int64_t count_groups(const struct scan_level *level) {
     uint64_t pieces = (uint64_t)(level->outer * level->pieces * level->inner);
     uint32_t each = level->group_size;
     if (level->tiled)
@@ -81,8 +81,8 @@ static int64_t count_groups(const struct level *level) {
 }
 
 // Threads past the last piece find only indices past the end of the arrays.
-static void start_walk(struct walk *walk, vyre_builder *caller, const struct level *level,
-                       const char *name) {
+static void start_walk(struct scan_kernel *walk, vyre_builder *caller,
+                       const struct scan_level *level, const char *name) {
     struct vyre_routine *routine = &walk->routine;
     *routine = vyre_routine_start(caller, name, level->group_size, count_groups(level));
     vyre_builder *b = routine->b;
@@ -113,7 +113,7 @@ static void start_walk(struct walk *walk, vyre_builder *caller, const struct lev
 }
 
 // The place in a tile of the i-th element that a thread moves. Neighbours move neighbours.
-static vyre_value place_of(const struct walk *walk, uint32_t i) {
+static vyre_value place_of(const struct scan_kernel *walk, uint32_t i) {
     vyre_builder *b = walk->routine.b;
     uint32_t lanes = walk->level->lanes, ahead = i / lanes * lanes * walk->level->group_size;
     return vyre_affine(b, vyre_local_id(b, 0), lanes, ahead + i % lanes);
@@ -121,7 +121,7 @@ static vyre_value place_of(const struct walk *walk, uint32_t i) {
 
 // Where that element is in memory, on the turn that starts at `position`, if it is `inside` its
 // line.
-static vyre_value index_of(const struct walk *walk, vyre_value position, uint32_t i,
+static vyre_value index_of(const struct scan_kernel *walk, vyre_value position, uint32_t i,
                            vyre_value *inside) {
     vyre_builder *b = walk->routine.b;
     vyre_value outer = walk->outer, ahead = vyre_int(b, i);
@@ -144,9 +144,9 @@ struct turn {
 };
 
 // Opens that loop.
-static struct turn each_turn(const struct walk *walk) {
+static struct turn each_turn(const struct scan_kernel *walk) {
     vyre_builder *b = walk->routine.b;
-    const struct level *level = walk->level;
+    const struct scan_level *level = walk->level;
     uint32_t step = level->tiled ? level->run * level->group_size : level->run;
     vyre_value position = vyre_for(b, walk->start, walk->stop, vyre_int(b, step));
     struct turn turn = {0};
@@ -160,8 +160,8 @@ static struct turn each_turn(const struct walk *walk) {
     return turn;
 }
 
-static vyre_value sum_pieces(vyre_builder *caller, const struct level *level) {
-    struct walk walk = {0};
+static vyre_value sum_pieces(vyre_builder *caller, const struct scan_level *level) {
+    struct scan_kernel walk = {0};
     start_walk(&walk, caller, level, "cumsum_totals");
     vyre_builder *b = walk.routine.b;
     vyre_value result,
@@ -189,7 +189,7 @@ static vyre_value sum_pieces(vyre_builder *caller, const struct level *level) {
 }
 
 // These replace a turn's terms with running sums, and give the carry for the next turn.
-static vyre_value scan_alone(const struct walk *walk, struct turn *turn, vyre_value carry) {
+static vyre_value scan_alone(const struct scan_kernel *walk, struct turn *turn, vyre_value carry) {
     vyre_builder *b = walk->routine.b;
     for (uint32_t i = 0; i < walk->level->run; i++) {
         vyre_value before = carry;
@@ -205,9 +205,10 @@ static vyre_value with_gaps(vyre_builder *b, vyre_value place) {
 }
 
 // Each thread scans a run of the tile, and starts from the sum of the runs before it in its line.
-static vyre_value scan_together(const struct walk *walk, struct turn *turn, vyre_value carry) {
+static vyre_value scan_together(const struct scan_kernel *walk, struct turn *turn,
+                                vyre_value carry) {
     vyre_builder *b = walk->routine.b;
-    const struct level *level = walk->level;
+    const struct scan_level *level = walk->level;
     uint32_t size = level->run * level->group_size;
     vyre_value tile = vyre_shared_raw(b, walk->sum_type, size + size / BANKS);
     vyre_value total = vyre_shared_raw(b, walk->sum_type, 1), thread = vyre_local_id(b, 0);
@@ -240,8 +241,9 @@ static vyre_value scan_together(const struct walk *walk, struct turn *turn, vyre
 }
 
 // `carries` has the sum before each piece, or is VYRE_NO_VALUE if lines are not cut.
-static vyre_value scan_pieces(vyre_builder *caller, const struct level *level, vyre_value carries) {
-    struct walk walk = {0};
+static vyre_value scan_pieces(vyre_builder *caller, const struct scan_level *level,
+                              vyre_value carries) {
+    struct scan_kernel walk = {0};
     start_walk(&walk, caller, level, "cumsum");
     vyre_builder *b = walk.routine.b;
     vyre_type type = vyre_type_of(caller, level->x);
@@ -272,19 +274,19 @@ vyre_value vyre_expand_cumsum(vyre_builder *b, const struct vyre_target *target,
     int64_t outer = vyre_shape_span(shape, 0, axis);
     int64_t inner = vyre_shape_span(shape, axis + 1, shape->rank);
 
-    struct level levels[MOST_LEVELS] = {{.x = x,
-                                         .outer = outer,
-                                         .length = shape->dims[axis],
-                                         .inner = inner,
-                                         .exclusive = exclusive,
-                                         .reverse = reverse}};
+    struct scan_level levels[MOST_LEVELS] = {{.x = x,
+                                              .outer = outer,
+                                              .length = shape->dims[axis],
+                                              .inner = inner,
+                                              .exclusive = exclusive,
+                                              .reverse = reverse}};
     int top = 0;
     for (share_out(levels, target, type); levels[top].pieces > 1; top++) {
-        levels[top + 1] = (struct level){.x = sum_pieces(b, &levels[top]),
-                                         .outer = outer,
-                                         .length = levels[top].pieces,
-                                         .inner = inner,
-                                         .exclusive = true};
+        levels[top + 1] = (struct scan_level){.x = sum_pieces(b, &levels[top]),
+                                              .outer = outer,
+                                              .length = levels[top].pieces,
+                                              .inner = inner,
+                                              .exclusive = true};
         share_out(&levels[top + 1], target, type);
     }
     vyre_value sums = VYRE_NO_VALUE;

@@ -70,12 +70,12 @@ static vyre_value low_bits(vyre_builder *b, vyre_value x, unsigned count) {
 }
 
 // The buffers that a kernel leaves its rows in.
-struct outputs {
+struct sort_outputs {
     vyre_value values, indices;
 };
 
-static struct outputs declare_outputs(struct vyre_routine *routine, struct sort *sort) {
-    struct outputs outputs = {
+static struct sort_outputs declare_outputs(struct vyre_routine *routine, struct sort *sort) {
+    struct sort_outputs outputs = {
         .values = vyre_routine_output(routine, "values", sort->type, sort->shape, &sort->values)};
     if (sort->wants_indices)
         outputs.indices =
@@ -163,7 +163,7 @@ static void sort_short_rows(struct sort *sort) {
         vyre_routine_start(sort->caller, "sort", sort->group_size, groups);
     vyre_builder *b = routine.b;
     vyre_value x = vyre_routine_input(&routine, "x", sort->values);
-    struct outputs outputs = declare_outputs(&routine, sort);
+    struct sort_outputs outputs = declare_outputs(&routine, sort);
     struct network network = {.b = b, .sort = sort, .size = size};
     network.length = vyre_routine_number(&routine, "length", sort->length);
     network.row_bits = vyre_routine_number(&routine, "row_bits", row_bits);
@@ -395,7 +395,7 @@ static struct tile sort_tile(const struct pass *pass, vyre_value offsets, vyre_v
     return tile;
 }
 
-static void write_tile(const struct pass *pass, struct tile tile, struct outputs outputs) {
+static void write_tile(const struct pass *pass, struct tile tile, struct sort_outputs outputs) {
     vyre_builder *b = pass->routine.b;
     vyre_type type = pass->sort->type;
     for (uint32_t i = 0; i < pass->sort->run; i++) {
@@ -418,7 +418,7 @@ static void sort_by_digit(struct sort *sort, unsigned shift) {
     vyre_value offsets = vyre_routine_input(&pass.routine, "offsets", sums);
     vyre_value order =
         sort->indices ? vyre_routine_input(&pass.routine, "order", sort->indices) : VYRE_NO_VALUE;
-    struct outputs outputs = declare_outputs(&pass.routine, sort);
+    struct sort_outputs outputs = declare_outputs(&pass.routine, sort);
     write_tile(&pass, sort_tile(&pass, offsets, order), outputs);
     vyre_routine_call(&pass.routine);
 }

@@ -15,22 +15,22 @@ struct vyre_sum vyre_as_sum(const struct vyre_instr *instrs, vyre_value x) {
 }
 
 // A binary operation on 32-bit integers.
-struct pair {
+struct word_operands {
     vyre_builder *b;
     vyre_type type;
     vyre_value x, y;
     struct vyre_sum left, right;
 };
 
-static vyre_value word(const struct pair *p, uint32_t value) {
+static vyre_value word(const struct word_operands *p, uint32_t value) {
     return vyre_const(p->b, p->type, vyre_cell_from_int(p->type, value));
 }
 
-static vyre_value plus(const struct pair *p, vyre_value x, uint32_t offset) {
+static vyre_value plus(const struct word_operands *p, vyre_value x, uint32_t offset) {
     return offset ? vyre_add(p->b, x, word(p, offset)) : x;
 }
 
-static vyre_value add_words(const struct pair *p) {
+static vyre_value add_words(const struct word_operands *p) {
     uint32_t offset = p->left.offset + p->right.offset;
     if (!p->right.base)
         return p->left.offset || !offset ? plus(p, p->left.base, offset) : VYRE_NO_VALUE;
@@ -39,7 +39,7 @@ static vyre_value add_words(const struct pair *p) {
     return plus(p, vyre_add(p->b, p->left.base, p->right.base), offset);
 }
 
-static vyre_value subtract_words(const struct pair *p) {
+static vyre_value subtract_words(const struct word_operands *p) {
     uint32_t offset = p->left.offset - p->right.offset;
     if (p->left.base == p->right.base)
         return word(p, offset);
@@ -50,7 +50,7 @@ static vyre_value subtract_words(const struct pair *p) {
     return plus(p, vyre_sub(p->b, p->left.base, p->right.base), offset);
 }
 
-static vyre_value multiply_words(const struct pair *p) {
+static vyre_value multiply_words(const struct word_operands *p) {
     uint32_t factor = p->right.offset;
     if (p->right.base)
         return VYRE_NO_VALUE;
@@ -66,7 +66,7 @@ static vyre_value multiply_words(const struct pair *p) {
 }
 
 // The part of x's offset that cannot carry x past a multiple of y, as both are aligned above it.
-static uint32_t spare_offset(const struct pair *p) {
+static uint32_t spare_offset(const struct word_operands *p) {
     if (!p->left.base)
         return 0;
     unsigned zeros =
@@ -75,7 +75,7 @@ static uint32_t spare_offset(const struct pair *p) {
 }
 
 // DIV, REM, LT or GE.
-static vyre_value measure_words(const struct pair *p, vyre_opcode op) {
+static vyre_value measure_words(const struct word_operands *p, vyre_opcode op) {
     struct vyre_range x = vyre_range_of(p->b, p->x), y = vyre_range_of(p->b, p->y);
     bool compares = op == VYRE_OP_LT || op == VYRE_OP_GE;
     bool is_unsigned = p->type == VYRE_U32 || (x.high | y.high) <= INT32_MAX;
@@ -97,7 +97,7 @@ static vyre_value measure_words(const struct pair *p, vyre_opcode op) {
 }
 
 // Shifts and masks by constants become products, quotients and remainders.
-static vyre_value spell_as_arithmetic(const struct pair *p, vyre_opcode op) {
+static vyre_value spell_as_arithmetic(const struct word_operands *p, vyre_opcode op) {
     uint32_t k = p->right.offset;
     if (p->right.base || (op != VYRE_OP_SHL && p->type != VYRE_U32))
         return VYRE_NO_VALUE;
@@ -108,12 +108,12 @@ static vyre_value spell_as_arithmetic(const struct pair *p, vyre_opcode op) {
 }
 
 static vyre_value combine_words(vyre_builder *b, vyre_opcode op, vyre_value x, vyre_value y) {
-    struct pair p = {b,
-                     vyre_type_of(b, x),
-                     x,
-                     y,
-                     vyre_as_sum(b->instrs.items, x),
-                     vyre_as_sum(b->instrs.items, y)};
+    struct word_operands p = {b,
+                              vyre_type_of(b, x),
+                              x,
+                              y,
+                              vyre_as_sum(b->instrs.items, x),
+                              vyre_as_sum(b->instrs.items, y)};
     switch (op) {
     case VYRE_OP_ADD:
         return add_words(&p);
@@ -174,7 +174,8 @@ static vyre_value convert(vyre_builder *b, vyre_type type, vyre_value x) {
     struct vyre_sum sum = vyre_as_sum(b->instrs.items, x);
     if (!sum.offset)
         return VYRE_NO_VALUE;
-    return plus(&(struct pair){.b = b, .type = type}, vyre_cast(b, type, sum.base), sum.offset);
+    return plus(&(struct word_operands){.b = b, .type = type}, vyre_cast(b, type, sum.base),
+                sum.offset);
 }
 
 // The bits of x as a 16-bit float, if it is one already or is a constant that is exactly one.

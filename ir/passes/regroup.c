@@ -13,7 +13,7 @@ enum {
     MOST_INSTRUCTIONS = 1024,
 };
 
-struct lane {
+struct merged_thread {
     vyre_value *moved;
     vyre_value thread;
     vyre_value alive;                     // It was launched, and has not returned.
@@ -25,7 +25,7 @@ struct merge {
     struct vyre_pass *pass;
     uint64_t threads[3];
     uint32_t lane_count, depth;
-    struct lane *lanes;
+    struct merged_thread *lanes;
 };
 
 static uint64_t thread_count(const struct vyre_body *body) {
@@ -59,11 +59,11 @@ static uint32_t choose_lanes(const struct vyre_body *body) {
     return vyre_lanes_for(narrowest, widest);
 }
 
-static vyre_value mask(const struct merge *m, const struct lane *lane) {
+static vyre_value mask(const struct merge *m, const struct merged_thread *lane) {
     return vyre_and(m->pass->b, lane->alive, lane->paths[m->depth]);
 }
 
-static vyre_value global_id(const struct merge *m, const struct lane *lane, int64_t axis) {
+static vyre_value global_id(const struct merge *m, const struct merged_thread *lane, int64_t axis) {
     vyre_builder *b = m->pass->b;
     vyre_value rest = lane->thread;
     uint64_t above = 1;
@@ -81,7 +81,8 @@ static vyre_value load_mask(const struct merge *m) {
     return mask(m, &m->lanes[m->lane_count - 1]) == first ? first : vyre_true(m->pass->b);
 }
 
-static vyre_value masked_atomic(const struct merge *m, const struct lane *lane, vyre_value x) {
+static vyre_value masked_atomic(const struct merge *m, const struct merged_thread *lane,
+                                vyre_value x) {
     vyre_builder *b = m->pass->b;
     vyre_value old = vyre_var(b, vyre_const(b, m->pass->from->instrs[x].type, 0));
     vyre_if(b, mask(m, lane));
@@ -90,12 +91,12 @@ static vyre_value masked_atomic(const struct merge *m, const struct lane *lane, 
     return vyre_get(b, old);
 }
 
-static void enter_branch(const struct merge *m, struct lane *lane, vyre_value condition) {
+static void enter_branch(const struct merge *m, struct merged_thread *lane, vyre_value condition) {
     lane->conditions[m->depth] = condition;
     lane->paths[m->depth] = vyre_and(m->pass->b, lane->paths[m->depth - 1], condition);
 }
 
-static vyre_value run_lane(struct merge *m, struct lane *lane, vyre_value x) {
+static vyre_value run_lane(struct merge *m, struct merged_thread *lane, vyre_value x) {
     struct vyre_pass *pass = m->pass;
     vyre_builder *b = pass->b;
     const struct vyre_instr *instr = &pass->from->instrs[x];
@@ -146,7 +147,7 @@ static bool launch_lanes(struct merge *m) {
 
     vyre_value thread = vyre_scaled(b, vyre_group_id(b, 0), group_size, vyre_local_id(b, 0));
     for (uint32_t i = 0; m->lanes && i < m->lane_count; i++) {
-        struct lane *lane = &m->lanes[i];
+        struct merged_thread *lane = &m->lanes[i];
         lane->moved = VYRE_NEW(pass->arena, vyre_value, pass->from->count);
         lane->thread = vyre_scaled(b, thread, m->lane_count, vyre_u32(b, i));
         lane->alive = vyre_lt(b, lane->thread, vyre_extent(b, total));
@@ -159,14 +160,14 @@ void vyre_regroup(struct vyre_pass *pass) {
     const struct vyre_body *from = pass->from;
     struct merge m = {.pass = pass,
                       .lane_count = choose_lanes(from),
-                      .lanes = VYRE_NEW(pass->arena, struct lane, MOST_LANES)};
+                      .lanes = VYRE_NEW(pass->arena, struct merged_thread, MOST_LANES)};
     for (int axis = 0; axis < 3; axis++)
         m.threads[axis] = (uint64_t)from->group[axis] * from->groups[axis];
     if (!launch_lanes(&m))
         return;
     for (vyre_value x = 1; x < from->count; x++) {
         m.depth += from->instrs[x].op == VYRE_OP_IF;
-        for (struct lane *lane = m.lanes; lane < m.lanes + m.lane_count; lane++) {
+        for (struct merged_thread *lane = m.lanes; lane < m.lanes + m.lane_count; lane++) {
             pass->moved = lane->moved;
             lane->moved[x] = run_lane(&m, lane, x);
         }

@@ -18,12 +18,12 @@ struct open {
 };
 
 struct expression {
-    struct parser *p;
+    struct vyre_parser *p;
     struct open open[VYRE_MAX_TEXT_DEPTH];
     unsigned depth;
 };
 
-static void push(struct parser *p, struct operand operand) {
+static void push(struct vyre_parser *p, struct operand operand) {
     if (p->operands.count >= 2 * VYRE_MAX_PARAMETERS)
         vyre_parser_fail(p, &operand.at, VYRE_E_LIMIT, "Split the expression with let.",
                          "an expression has more than the limit of %d arguments open at once",
@@ -44,13 +44,13 @@ static struct open *innermost(struct expression *e) {
     return e->depth ? &e->open[e->depth - 1] : NULL;
 }
 
-static struct operand *last_operand(struct parser *p) {
+static struct operand *last_operand(struct vyre_parser *p) {
     return &p->operands.items[p->operands.count - 1];
 }
 
 // --- Operands
 
-static struct operand read_number(struct parser *p) {
+static struct operand read_number(struct vyre_parser *p) {
     struct operand x = {.kind = OPERAND_NUMBER, .at = vyre_parser_take(p)};
     if (!vyre_number_read(x.at.text, x.at.length, &x.number))
         vyre_parser_fail(p, &x.at, VYRE_E_SYNTAX,
@@ -61,7 +61,7 @@ static struct operand read_number(struct parser *p) {
 }
 
 // global_id.x and its kin.
-static struct operand read_member(struct parser *p, const struct token *name) {
+static struct operand read_member(struct vyre_parser *p, const struct token *name) {
     vyre_opcode op = vyre_opcode_named(vyre_token_name(name).text);
     if (!vyre_op_has(op, VYRE_TRAIT_POSITION))
         vyre_parser_fail(p, name, VYRE_E_PROGRAM,
@@ -76,7 +76,7 @@ static struct operand read_member(struct parser *p, const struct token *name) {
     return (struct operand){.at = *name, .value = vyre_emit(p->b, &position)};
 }
 
-static struct operand read_word(struct parser *p, const struct token *word) {
+static struct operand read_word(struct vyre_parser *p, const struct token *word) {
     struct operand x = {.kind = OPERAND_NUMBER, .at = *word, .is_word = true};
     struct symbol *symbol = is_name(word) ? vyre_parser_find(p, vyre_token_name(word).text) : NULL;
     if (symbol && symbol->kind == SYMBOL_SIZE) {
@@ -98,7 +98,7 @@ static struct operand read_word(struct parser *p, const struct token *word) {
     return x;
 }
 
-static bool starts_with_word(const struct parser *p) {
+static bool starts_with_word(const struct vyre_parser *p) {
     const struct token *token = &p->lexer.token;
     if (token_is(token, "var")) { // A keyword, but also an op.
         struct token after = vyre_parser_peek(p);
@@ -110,7 +110,7 @@ static bool starts_with_word(const struct parser *p) {
 
 // True if it has read a whole operand, and false if it has only opened a bracket.
 static bool read_from_word(struct expression *e) {
-    struct parser *p = e->p;
+    struct vyre_parser *p = e->p;
     struct open open = {.at = vyre_parser_take(p), .first = p->operands.count};
     blame(p, &open.at);
     if (token_is(&open.at, "ir") && skip(p, ".")) {
@@ -131,7 +131,7 @@ static bool read_from_word(struct expression *e) {
 
 // Likewise; or it has read a unary operator.
 static bool read_operand(struct expression *e) {
-    struct parser *p = e->p;
+    struct vyre_parser *p = e->p;
     struct open open = {.at = p->lexer.token, .first = p->operands.count};
     if (open.at.kind == TOKEN_NUMBER) {
         push(p, read_number(p));
@@ -167,7 +167,7 @@ static const struct infix *infix_of(const struct token *token) {
 
 // Whether the right side of the operator just read holds an atomic. Nothing else in an expression
 // can tell that it was not skipped, and a branch would stand in the optimiser's way.
-static bool atomic_ahead(const struct parser *p, int precedence) {
+static bool atomic_ahead(const struct vyre_parser *p, int precedence) {
     for (struct lexer ahead = p->lexer;; vyre_lex_next(&ahead)) {
         const struct token *token = &ahead.token;
         if (token->kind == TOKEN_END || token->kind == TOKEN_LINE_END || token_is(token, "{") ||
@@ -184,12 +184,12 @@ static bool atomic_ahead(const struct parser *p, int precedence) {
     }
 }
 
-static void need_bool(struct parser *p, struct operand *x) {
+static void need_bool(struct vyre_parser *p, struct operand *x) {
     *x = (struct operand){.at = x->at, .value = vyre_operand_as(p, x, VYRE_BOOL)};
 }
 
 static void open_infix(struct expression *e, const struct infix *infix) {
-    struct parser *p = e->p;
+    struct vyre_parser *p = e->p;
     struct open open = {.first = p->operands.count - 1,
                         .op = infix->op,
                         .precedence = infix->precedence,
@@ -206,7 +206,7 @@ static void open_infix(struct expression *e, const struct infix *infix) {
     push_open(e, open);
 }
 
-static struct operand apply_operator(struct parser *p, const struct open *open,
+static struct operand apply_operator(struct vyre_parser *p, const struct open *open,
                                      struct operand *operands, size_t count) {
     struct operand *last = &operands[count > 1];
     if (open->precedence <= PRECEDENCE_BOTH || token_is(&open->at, "!"))
@@ -225,7 +225,7 @@ static struct operand apply_operator(struct parser *p, const struct open *open,
 
 // --- Brackets
 
-static struct operand make_list(struct parser *p, const struct open *open,
+static struct operand make_list(struct vyre_parser *p, const struct open *open,
                                 const struct operand *items, size_t count) {
     int64_t *list = VYRE_NEW(&p->arena, int64_t, count);
     vyre_parser_allocated(p, list);
@@ -234,7 +234,7 @@ static struct operand make_list(struct parser *p, const struct open *open,
     return (struct operand){.kind = OPERAND_LIST, .at = open->at, .list = list, .count = count};
 }
 
-static struct operand make_load(struct parser *p, const struct open *open,
+static struct operand make_load(struct vyre_parser *p, const struct open *open,
                                 const struct operand *operands) {
     if (p->level == VYRE_TENSOR)
         vyre_parser_fail(p, &open->at, VYRE_E_PROGRAM, "Use slice() or gather().",
@@ -246,7 +246,7 @@ static struct operand make_load(struct parser *p, const struct open *open,
 
 // Replaces the innermost open thing and its operands with their result.
 static void reduce(struct expression *e) {
-    struct parser *p = e->p;
+    struct vyre_parser *p = e->p;
     const struct open *open = &e->open[--e->depth];
     struct operand none = {0}, result;
     size_t count = p->operands.count - open->first;
@@ -291,7 +291,7 @@ static bool takes_several(const struct open *open) {
 
 // Where an operand is wanted. True if one has been completed.
 static bool before_operand(struct expression *e) {
-    struct parser *p = e->p;
+    struct vyre_parser *p = e->p;
     struct open *open = innermost(e);
     if (open && takes_several(open) && open->label.kind == TOKEN_END) {
         if (skip(p, closer(open))) {
@@ -308,7 +308,7 @@ static bool before_operand(struct expression *e) {
     return read_operand(e);
 }
 
-static void refuse_unclosed(struct parser *p, const struct open *open) {
+static void refuse_unclosed(struct vyre_parser *p, const struct open *open) {
     const struct token *found = &p->lexer.token;
     if (open->kind == OPEN_INDEX && token_is(found, ","))
         vyre_parser_fail(p, found, VYRE_E_SYNTAX, "Index it flat, as in x[row * columns + column].",
@@ -322,7 +322,7 @@ static void refuse_unclosed(struct parser *p, const struct open *open) {
 
 // After an operand that ends an item of the innermost bracket. True if that closes the bracket.
 static bool after_item(struct expression *e) {
-    struct parser *p = e->p;
+    struct vyre_parser *p = e->p;
     struct open *open = innermost(e);
     last_operand(p)->label = open->label;
     open->label = (struct token){0};
@@ -335,7 +335,7 @@ static bool after_item(struct expression *e) {
     return true;
 }
 
-struct operand vyre_parse_expression(struct parser *p) {
+struct operand vyre_parse_expression(struct vyre_parser *p) {
     // Only the first `depth` entries are read, and clearing the rest would cost more than parsing.
     struct expression e;
     e.p = p;
@@ -360,7 +360,7 @@ struct operand vyre_parse_expression(struct parser *p) {
     return (struct operand){0};
 }
 
-int64_t vyre_parse_integer(struct parser *p) {
+int64_t vyre_parse_integer(struct vyre_parser *p) {
     struct operand x = vyre_parse_expression(p);
     return vyre_operand_integer(p, &x);
 }

@@ -8,7 +8,7 @@ static struct operand value_at(const struct token *at, vyre_value value) {
     return (struct operand){.at = *at, .value = value};
 }
 
-struct operand vyre_operand_of_results(struct parser *p, const struct token *at,
+struct operand vyre_operand_of_results(struct vyre_parser *p, const struct token *at,
                                        const vyre_value *results, size_t count) {
     if (count == 1)
         return value_at(at, results[0]);
@@ -20,7 +20,7 @@ struct operand vyre_operand_of_results(struct parser *p, const struct token *at,
 
 // --- Elementwise operations
 
-static struct operand choose(struct parser *p, const struct token *at,
+static struct operand choose(struct vyre_parser *p, const struct token *at,
                              const struct operand *operands) {
     struct operand result = value_at(at, vyre_operand_as(p, &operands[0], VYRE_BOOL));
     if (operands[1].kind == OPERAND_NUMBER && operands[2].kind == OPERAND_NUMBER) {
@@ -36,7 +36,7 @@ static struct operand choose(struct parser *p, const struct token *at,
     return value_at(at, vyre_where(p->b, result.value, x, y));
 }
 
-struct operand vyre_parse_elementwise(struct parser *p, const struct token *at, vyre_opcode op,
+struct operand vyre_parse_elementwise(struct vyre_parser *p, const struct token *at, vyre_opcode op,
                                       const struct operand *operands, size_t count) {
     if (op == VYRE_OP_WHERE)
         return choose(p, at, operands);
@@ -62,7 +62,7 @@ struct operand vyre_parse_elementwise(struct parser *p, const struct token *at, 
 
 // --- The language's own functions
 
-static bool check_arguments(struct parser *p, const struct token *at,
+static bool check_arguments(struct vyre_parser *p, const struct token *at,
                             const struct operand *arguments, size_t count, size_t arity) {
     struct name name = vyre_token_name(at);
     for (size_t i = 0; i < count; i++) {
@@ -80,7 +80,7 @@ static bool check_arguments(struct parser *p, const struct token *at,
     return !vyre_parser_failed(p);
 }
 
-static vyre_value call_atomic(struct parser *p, const struct function *f,
+static vyre_value call_atomic(struct vyre_parser *p, const struct function *f,
                               const struct operand *arguments) {
     vyre_value x[4] = {0};
     for (unsigned i = 0; i < f->arity; i++)
@@ -92,7 +92,7 @@ static vyre_value call_atomic(struct parser *p, const struct function *f,
     return vyre_atomic_compare_exchange(p->b, x[0], x[1], x[2], x[3]);
 }
 
-static vyre_value call_block_access(struct parser *p, const struct function *f,
+static vyre_value call_block_access(struct vyre_parser *p, const struct function *f,
                                     const struct operand *arguments) {
     vyre_type index = vyre_operands_type(p, (struct operand[]){arguments[1], arguments[3]}, 2);
     vyre_value buffer = vyre_operand_value(p, &arguments[0], VYRE_VOID);
@@ -106,7 +106,7 @@ static vyre_value call_block_access(struct parser *p, const struct function *f,
     return VYRE_NO_VALUE;
 }
 
-static vyre_value call_bitcast(struct parser *p, const struct operand *arguments) {
+static vyre_value call_bitcast(struct vyre_parser *p, const struct operand *arguments) {
     vyre_type type = vyre_type_named(vyre_token_name(&arguments[0].at).text);
     if (!type || !arguments[0].is_word)
         vyre_parser_fail(p, &arguments[0].at, VYRE_E_TYPE, "Write it as bitcast(u32, x).",
@@ -115,7 +115,7 @@ static vyre_value call_bitcast(struct parser *p, const struct operand *arguments
 }
 
 // For the functions whose arguments are plain values, with no context.
-static vyre_value call_plain(struct parser *p, const struct function *f,
+static vyre_value call_plain(struct vyre_parser *p, const struct function *f,
                              const struct operand *arguments) {
     vyre_value x[2] = {0};
     for (unsigned i = 0; i < f->arity; i++)
@@ -135,7 +135,7 @@ static vyre_value call_plain(struct parser *p, const struct function *f,
     return vyre_type_of(p->b, result) ? result : VYRE_NO_VALUE;
 }
 
-static struct operand call_function(struct parser *p, const struct token *at,
+static struct operand call_function(struct vyre_parser *p, const struct token *at,
                                     const struct function *f, const struct operand *arguments) {
     vyre_value result;
     switch (f->op) {
@@ -163,7 +163,7 @@ static struct operand call_function(struct parser *p, const struct token *at,
 }
 
 // NULL if the name is left to the library, whose iota, sum and cast take attributes.
-static const struct function *find_function(const struct parser *p, const char *name) {
+static const struct function *find_function(const struct vyre_parser *p, const char *name) {
     for (const struct function *f = vyre_functions; f->name; f++) {
         if (f->name[0] != name[0] || strcmp(f->name, name) != 0)
             continue;
@@ -174,7 +174,7 @@ static const struct function *find_function(const struct parser *p, const char *
 }
 
 // grad(loss, w), or grad(loss, w, b, ...) for several gradients from one backward pass.
-static struct operand call_grad(struct parser *p, const struct token *at,
+static struct operand call_grad(struct vyre_parser *p, const struct token *at,
                                 const struct operand *arguments, size_t count) {
     vyre_value *values = VYRE_NEW(&p->arena, vyre_value, 2 * count);
     if (!vyre_parser_allocated(p, values) ||
@@ -188,13 +188,13 @@ static struct operand call_grad(struct parser *p, const struct token *at,
 
 // --- The library
 
-static const char *keep_name(struct parser *p, const struct token *token) {
+static const char *keep_name(struct vyre_parser *p, const struct token *token) {
     const char *name = vyre_arena_string(&p->arena, vyre_token_name(token).text);
     vyre_parser_allocated(p, name);
     return name;
 }
 
-static struct vyre_text_argument library_argument(struct parser *p, const struct operand *x,
+static struct vyre_text_argument library_argument(struct vyre_parser *p, const struct operand *x,
                                                   vyre_type context) {
     bool named = x->label.kind != TOKEN_END;
     struct vyre_text_argument argument = {.name = named ? keep_name(p, &x->label) : NULL,
@@ -214,7 +214,7 @@ static struct vyre_text_argument library_argument(struct parser *p, const struct
     return argument;
 }
 
-static struct operand call_library(struct parser *p, const struct token *at,
+static struct operand call_library(struct vyre_parser *p, const struct token *at,
                                    const struct operand *arguments, size_t count) {
     struct name name = vyre_token_name(at);
     struct vyre_text_argument *given = VYRE_NEW(&p->arena, struct vyre_text_argument, count);
@@ -232,12 +232,12 @@ static struct operand call_library(struct parser *p, const struct token *at,
     return vyre_operand_of_results(p, at, results, result_count);
 }
 
-struct operand vyre_parse_call(struct parser *p, const struct token *at,
+struct operand vyre_parse_call(struct vyre_parser *p, const struct token *at,
                                const struct operand *arguments, size_t count) {
     struct name name = vyre_token_name(at);
     const struct definition *callee = vyre_find_callee(p, name.text);
     if (callee)
-        return vyre_parse_launch(p, at, callee, arguments, count);
+        return vyre_parse_program_call(p, at, callee, arguments, count);
     if (token_is(at, "grad"))
         return call_grad(p, at, arguments, count);
 

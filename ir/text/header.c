@@ -2,13 +2,14 @@
 #include "ir/base/fail.h"
 #include "ir/text/parser.h"
 
-static const char *keep_name(struct parser *p, const struct token *token) {
+static const char *keep_name(struct vyre_parser *p, const struct token *token) {
     const char *name = vyre_arena_string(&p->source->arena, vyre_token_name(token).text);
     return vyre_parser_allocated(p, name) ? name : "";
 }
 
 // False if the name has a number already.
-static bool give_number(struct parser *p, struct vyre_map *map, const char *name, uint32_t number) {
+static bool give_number(struct vyre_parser *p, struct vyre_map *map, const char *name,
+                        uint32_t number) {
     uint32_t *slot = vyre_map_at(map, &p->source->arena, name, strlen(name));
     if (!vyre_parser_allocated(p, slot) || *slot)
         return false;
@@ -16,7 +17,7 @@ static bool give_number(struct parser *p, struct vyre_map *map, const char *name
     return true;
 }
 
-static void note_size(struct parser *p, struct definition *d, const struct token *token) {
+static void note_size(struct vyre_parser *p, struct definition *d, const struct token *token) {
     if (number_of(&d->size_numbers, vyre_token_name(token).text))
         return;
     struct size size = {keep_name(p, token), *token};
@@ -28,7 +29,7 @@ static void note_size(struct parser *p, struct definition *d, const struct token
 }
 
 // Passes over an expression, noting its sizes. Returns how many tokens it has.
-static size_t skim_expression(struct parser *p, struct definition *d) {
+static size_t skim_expression(struct vyre_parser *p, struct definition *d) {
     size_t count = 0;
     for (unsigned depth = 0;; count++) {
         bool closes = looking_at(p, ")") || looking_at(p, "]");
@@ -47,8 +48,8 @@ static size_t skim_expression(struct parser *p, struct definition *d) {
     return count;
 }
 
-static void read_dimensions(struct parser *p, struct definition *d, struct parameter *parameter,
-                            struct vyre_shape *shape) {
+static void read_dimensions(struct vyre_parser *p, struct definition *d,
+                            struct parameter *parameter, struct vyre_shape *shape) {
     const char *fix = "Give a buffer its shape, as in f32[R, C], or [] for a single value.";
     struct dimension dims[VYRE_MAX_RANK];
     vyre_parser_expect(p, "[", fix);
@@ -72,7 +73,7 @@ static void read_dimensions(struct parser *p, struct definition *d, struct param
     vyre_parser_allocated(p, parameter->dims);
 }
 
-static void read_parameter(struct parser *p, struct definition *d) {
+static void read_parameter(struct vyre_parser *p, struct definition *d) {
     const char *fix = "Write a buffer as x: in f32[N] (or out, or inout), and a scalar as k: f32.";
     struct vyre_shape *shape = VYRE_NEW(&p->source->arena, struct vyre_shape, 1);
     if (!shape) {
@@ -107,7 +108,7 @@ static void read_parameter(struct parser *p, struct definition *d) {
                          "two parameters are named '%s'", param->name);
 }
 
-static void skim_launch(struct parser *p, struct definition *d) {
+static void skim_launch(struct vyre_parser *p, struct definition *d) {
     const char *fix = "After the parameters come group(...), groups(...) or threads(...), and then "
                       "the body in braces.";
     vyre_parser_skip_lines(p);
@@ -124,7 +125,7 @@ static void skim_launch(struct parser *p, struct definition *d) {
         vyre_parser_unexpected(p, "'{'", fix);
 }
 
-static void skim_body(struct parser *p) {
+static void skim_body(struct vyre_parser *p) {
     struct token brace = p->lexer.token;
     if (!vyre_lex_skip_braces(&p->lexer))
         vyre_parser_fail(p, &brace, VYRE_E_SYNTAX, "Add the missing }.",
@@ -132,7 +133,7 @@ static void skim_body(struct parser *p) {
     vyre_parser_take(p);
 }
 
-static void check_sizes(struct parser *p, const struct definition *d) {
+static void check_sizes(struct vyre_parser *p, const struct definition *d) {
     for (uint32_t i = 0; i < d->sizes.count; i++) {
         const struct size *size = &d->sizes.items[i];
         if (number_of(&d->parameter_numbers, size->name))
@@ -144,7 +145,7 @@ static void check_sizes(struct parser *p, const struct definition *d) {
     }
 }
 
-static struct definition read_definition(struct parser *p) {
+static struct definition read_definition(struct vyre_parser *p) {
     const char *fix = "Start a program like this: kernel name(x: in f32[N], y: out f32[N]) {";
     const char *start = p->lexer.token.text;
     struct definition d = {.level = skip(p, "kernel")   ? VYRE_KERNEL
@@ -172,7 +173,7 @@ static struct definition read_definition(struct parser *p) {
 }
 
 // Every program but the last is there for the last to call.
-static void offer_callees(struct parser *p) {
+static void offer_callees(struct vyre_parser *p) {
     struct source *source = p->source;
     const struct definition *last = &source->definitions.items[source->definitions.count - 1];
     for (uint32_t i = 0; i + 1 < source->definitions.count; i++) {
@@ -194,7 +195,7 @@ void vyre_parse_headers(struct source *source, const char *text, size_t length) 
                   "the text has %zu bytes, more than the limit of %d", length, VYRE_MAX_TEXT_BYTES);
         return;
     }
-    struct parser p = {.source = source};
+    struct vyre_parser p = {.source = source};
     struct lexer start;
     vyre_lex_start(&start, length ? text : "", length);
     vyre_parser_seek(&p, &start);

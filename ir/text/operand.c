@@ -9,7 +9,7 @@ static vyre_type literal_type(const struct number *x, vyre_type so_far) {
     return x->kind == NUMBER_DECIMAL ? VYRE_F32 : so_far;
 }
 
-vyre_type vyre_operands_type(struct parser *p, const struct operand *operands, size_t count) {
+vyre_type vyre_operands_type(struct vyre_parser *p, const struct operand *operands, size_t count) {
     vyre_type type = VYRE_VOID;
     for (const struct operand *x = operands; x < operands + count; x++) {
         if (x->kind == OPERAND_VALUE)
@@ -22,7 +22,7 @@ vyre_type vyre_operands_type(struct parser *p, const struct operand *operands, s
     return type;
 }
 
-static void refuse_number(struct parser *p, const struct token *at, const struct number *x,
+static void refuse_number(struct vyre_parser *p, const struct token *at, const struct number *x,
                           vyre_type type) {
     const char *name = vyre_type_name(type);
     if (!type)
@@ -39,8 +39,8 @@ static void refuse_number(struct parser *p, const struct token *at, const struct
                          x->kind == NUMBER_DECIMAL ? x->real : (double)x->exact, name);
 }
 
-static vyre_value typed_number(struct parser *p, const struct token *at, const struct number *x,
-                               vyre_type type) {
+static vyre_value typed_number(struct vyre_parser *p, const struct token *at,
+                               const struct number *x, vyre_type type) {
     vyre_cell cell;
     if (!type)
         type = vyre_number_type(x);
@@ -50,8 +50,8 @@ static vyre_value typed_number(struct parser *p, const struct token *at, const s
     return VYRE_NO_VALUE;
 }
 
-static vyre_value number_value(struct parser *p, const struct token *at, const struct number *x,
-                               vyre_type context) {
+static vyre_value number_value(struct vyre_parser *p, const struct token *at,
+                               const struct number *x, vyre_type context) {
     if (x->kind == NUMBER_DECIMAL ||
         (vyre_type_is_float(context) && (x->undefined || x->real != (double)x->exact) &&
          x->kind == NUMBER_INTEGER))
@@ -69,7 +69,7 @@ static vyre_value number_value(struct parser *p, const struct token *at, const s
     return x->exact < 0 ? vyre_int(p->b, (int64_t)x->exact) : vyre_uint(p->b, (uint64_t)x->exact);
 }
 
-static vyre_value choice_value(struct parser *p, const struct operand *x, vyre_type context) {
+static vyre_value choice_value(struct vyre_parser *p, const struct operand *x, vyre_type context) {
     vyre_value values[2];
     if (!context)
         context = vyre_operands_type(p, x, 1);
@@ -79,7 +79,7 @@ static vyre_value choice_value(struct parser *p, const struct operand *x, vyre_t
     return vyre_where(p->b, x->value, values[0], values[1]);
 }
 
-vyre_value vyre_operand_value(struct parser *p, const struct operand *x, vyre_type context) {
+vyre_value vyre_operand_value(struct vyre_parser *p, const struct operand *x, vyre_type context) {
     switch (x->kind) {
     case OPERAND_VALUE:
         return x->value;
@@ -105,7 +105,7 @@ vyre_value vyre_operand_value(struct parser *p, const struct operand *x, vyre_ty
     return VYRE_NO_VALUE;
 }
 
-vyre_value vyre_operand_as(struct parser *p, const struct operand *x, vyre_type type) {
+vyre_value vyre_operand_as(struct vyre_parser *p, const struct operand *x, vyre_type type) {
     if (x->kind == OPERAND_NUMBER)
         return typed_number(p, &x->at, &x->number, type);
     vyre_value value = vyre_operand_value(p, x, type);
@@ -121,7 +121,7 @@ vyre_value vyre_operand_as(struct parser *p, const struct operand *x, vyre_type 
     return value;
 }
 
-static struct known evaluate(const struct parser *p, const struct vyre_instr *instr) {
+static struct known evaluate(const struct vyre_parser *p, const struct vyre_instr *instr) {
     if (instr->op == VYRE_OP_CONST)
         return (struct known){true, (vyre_cell)instr->attrs[0]};
     if (!vyre_is_elementwise(instr->op))
@@ -137,7 +137,7 @@ static struct known evaluate(const struct parser *p, const struct vyre_instr *in
     return (struct known){true, vyre_evaluate((vyre_opcode)instr->op, instr->type, last, operands)};
 }
 
-bool vyre_operand_constant(struct parser *p, const struct operand *x, struct number *out) {
+bool vyre_operand_constant(struct vyre_parser *p, const struct operand *x, struct number *out) {
     if (x->kind == OPERAND_NUMBER) {
         *out = x->number;
         return true;
@@ -162,7 +162,7 @@ bool vyre_operand_constant(struct parser *p, const struct operand *x, struct num
     return true;
 }
 
-static bool need_constant(struct parser *p, const struct operand *x, struct number *out) {
+static bool need_constant(struct vyre_parser *p, const struct operand *x, struct number *out) {
     if (vyre_operand_constant(p, x, out))
         return true;
     vyre_parser_fail(p, &x->at, VYRE_E_PROGRAM, "Compute it from numbers and sizes alone.",
@@ -170,7 +170,7 @@ static bool need_constant(struct parser *p, const struct operand *x, struct numb
     return false;
 }
 
-vyre_cell vyre_operand_cell(struct parser *p, const struct operand *x, vyre_type type) {
+vyre_cell vyre_operand_cell(struct vyre_parser *p, const struct operand *x, vyre_type type) {
     struct number number;
     vyre_cell cell = 0;
     if (need_constant(p, x, &number) && !vyre_number_cell(&number, type, &cell))
@@ -178,7 +178,7 @@ vyre_cell vyre_operand_cell(struct parser *p, const struct operand *x, vyre_type
     return cell;
 }
 
-int64_t vyre_operand_integer(struct parser *p, const struct operand *x) {
+int64_t vyre_operand_integer(struct vyre_parser *p, const struct operand *x) {
     struct number number;
     if (!need_constant(p, x, &number))
         return 0;

@@ -10,7 +10,7 @@
 // Callees are parsed once for each set of sizes, and that work needs a bound of its own.
 #define MAX_PARSED_BYTES (2 * (size_t)VYRE_MAX_TEXT_BYTES)
 
-struct request {
+struct instantiation {
     const struct definition *definition;
     const struct token *call; // Or NULL.
     const struct vyre_given *given;
@@ -18,14 +18,14 @@ struct request {
 };
 
 // Where to report a fault in what was given for something that is declared at `own`.
-static const struct token *culprit(const struct request *request, const struct token *own) {
+static const struct token *culprit(const struct instantiation *request, const struct token *own) {
     return request->call ? request->call : own;
 }
 
 // --- Sizes, which are the first symbols
 
-static void settle_size(struct parser *p, const struct token *at, const char *name, int64_t value,
-                        const char *from) {
+static void settle_size(struct vyre_parser *p, const struct token *at, const char *name,
+                        int64_t value, const char *from) {
     const struct symbol *size = vyre_parser_find(p, name);
     if (value < 0)
         vyre_parser_fail(p, at, VYRE_E_ARGUMENT, "Give a size of 0 or more.",
@@ -39,7 +39,7 @@ static void settle_size(struct parser *p, const struct token *at, const char *na
             p, (struct symbol){.kind = SYMBOL_SIZE, .name = name, .size = value, .from = from});
 }
 
-static void settle_shape(struct parser *p, const struct request *request,
+static void settle_shape(struct vyre_parser *p, const struct instantiation *request,
                          const struct parameter *parameter, const struct vyre_shape *shape) {
     const struct vyre_param *param = &parameter->param;
     const struct token *at = culprit(request, &parameter->at);
@@ -58,7 +58,7 @@ static void settle_shape(struct parser *p, const struct request *request,
     }
 }
 
-static void settle_sizes(struct parser *p, const struct request *request) {
+static void settle_sizes(struct vyre_parser *p, const struct instantiation *request) {
     const struct definition *d = request->definition;
     for (size_t i = 0; i < request->given_count; i++) {
         const struct vyre_given *given = &request->given[i];
@@ -84,7 +84,7 @@ static void settle_sizes(struct parser *p, const struct request *request) {
 }
 
 // A size may be one that only the body names. One that nothing names is a slip.
-static void check_sizes_used(struct parser *p, const struct request *request) {
+static void check_sizes_used(struct vyre_parser *p, const struct instantiation *request) {
     for (uint32_t i = 0; i < p->symbols.count; i++) {
         const struct symbol *symbol = &p->symbols.items[i];
         if (symbol->kind == SYMBOL_SIZE && !symbol->used)
@@ -95,7 +95,7 @@ static void check_sizes_used(struct parser *p, const struct request *request) {
 }
 
 // Dimensions that are not lone sizes are known only once the program is built.
-static void check_shapes(struct parser *p, const struct request *request,
+static void check_shapes(struct vyre_parser *p, const struct instantiation *request,
                          const vyre_program *program) {
     const struct definition *d = request->definition;
     for (size_t i = 0; i < request->given_count; i++) {
@@ -113,7 +113,7 @@ static void check_shapes(struct parser *p, const struct request *request,
 
 // --- The header, now that sizes are known
 
-static void build_parameter(struct parser *p, const struct parameter *parameter) {
+static void build_parameter(struct vyre_parser *p, const struct parameter *parameter) {
     const struct vyre_param *param = &parameter->param;
     struct vyre_shape shape = *param->shape;
     vyre_cell fallback = 0;
@@ -140,7 +140,7 @@ static void build_parameter(struct parser *p, const struct parameter *parameter)
     vyre_parser_declare(p, symbol);
 }
 
-static void build_launch(struct parser *p) {
+static void build_launch(struct vyre_parser *p) {
     bool seen[2] = {false, false}; // The group's size; the launch's.
     while (p->lexer.token.kind == TOKEN_WORD) {
         struct token clause = vyre_parser_take(p);
@@ -169,7 +169,7 @@ static void build_launch(struct parser *p) {
     }
 }
 
-static vyre_program *build(struct parser *p, const struct request *request) {
+static vyre_program *build(struct vyre_parser *p, const struct instantiation *request) {
     const struct definition *d = request->definition;
     p->serial = p->source->parsed += d->length;
     if (d->level == VYRE_TENSOR && p->depth > VYRE_MAX_CALL_DEPTH + 1)
@@ -204,7 +204,7 @@ static vyre_program *build(struct parser *p, const struct request *request) {
 // --- Instances
 
 // Where the number of the instance with these sizes is kept.
-static uint32_t *instance_slot(struct parser *p, const struct definition *d) {
+static uint32_t *instance_slot(struct vyre_parser *p, const struct definition *d) {
     struct vyre_string key = {0};
     vyre_append(&key, "%td", d - p->source->definitions.items);
     for (uint32_t i = 0; i < p->symbols.count; i++)
@@ -217,7 +217,7 @@ static uint32_t *instance_slot(struct parser *p, const struct definition *d) {
 }
 
 // Builds an instance and returns its number, or 0.
-static uint32_t add_instance(struct parser *p, const struct request *request) {
+static uint32_t add_instance(struct vyre_parser *p, const struct instantiation *request) {
     struct source *source = p->source;
     struct instance instance = {.program = build(p, request)};
     if (instance.program && PARSER_PUSH(p, &source->arena, &source->instances, instance))
@@ -227,17 +227,17 @@ static uint32_t add_instance(struct parser *p, const struct request *request) {
 }
 
 // build() bounds the depth of this recursion.
-struct instance *vyre_instantiate(struct parser *caller, const struct token *at,
+struct instance *vyre_instantiate(struct vyre_parser *caller, const struct token *at,
                                   const struct definition *definition,
                                   const struct vyre_given *given, size_t count) {
     if (vyre_parser_failed(caller))
         return NULL;
     struct source *source = caller->source;
-    struct request request = {definition, at, given, count};
-    struct parser p = {.source = source,
-                       .level = definition->level,
-                       .definition = definition,
-                       .depth = caller->depth + 1};
+    struct instantiation request = {definition, at, given, count};
+    struct vyre_parser p = {.source = source,
+                            .level = definition->level,
+                            .definition = definition,
+                            .depth = caller->depth + 1};
     settle_sizes(&p, &request);
 
     uint32_t *slot = at && !vyre_parser_failed(&p) ? instance_slot(&p, definition) : NULL;
@@ -259,7 +259,7 @@ vyre_status vyre_parse_with(vyre_text_library *library, const char *text, size_t
     struct instance *instance = NULL;
     vyre_parse_headers(&source, text, length);
     if (!source.error.code)
-        instance = vyre_instantiate(&(struct parser){.source = &source}, NULL,
+        instance = vyre_instantiate(&(struct vyre_parser){.source = &source}, NULL,
                                     &source.definitions.items[source.definitions.count - 1], given,
                                     given_count);
     *out = instance ? instance->program : NULL;

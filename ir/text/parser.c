@@ -8,13 +8,13 @@
 
 #include <stdio.h>
 
-static void stop(struct parser *p) {
+static void stop(struct vyre_parser *p) {
     p->lexer.at = p->lexer.end;
     p->lexer.token.kind = TOKEN_END;
     p->lexer.token.length = 0;
 }
 
-bool vyre_parser_failed(struct parser *p) {
+bool vyre_parser_failed(struct vyre_parser *p) {
     struct vyre_error *error = &p->source->error;
     if (!error->code && p->b && vyre_builder_error(p->b))
         *error = *vyre_builder_error(p->b);
@@ -23,8 +23,8 @@ bool vyre_parser_failed(struct parser *p) {
     return error->code;
 }
 
-void vyre_parser_fail(struct parser *p, const struct token *at, vyre_status code, const char *fix,
-                      const char *cause, ...) {
+void vyre_parser_fail(struct vyre_parser *p, const struct token *at, vyre_status code,
+                      const char *fix, const char *cause, ...) {
     if (vyre_parser_failed(p))
         return;
     struct vyre_error *error = &p->source->error;
@@ -39,7 +39,7 @@ void vyre_parser_fail(struct parser *p, const struct token *at, vyre_status code
     stop(p);
 }
 
-void vyre_parser_unexpected(struct parser *p, const char *wanted, const char *fix) {
+void vyre_parser_unexpected(struct vyre_parser *p, const char *wanted, const char *fix) {
     const struct token *found = &p->lexer.token;
     if (found->kind == TOKEN_END || found->kind == TOKEN_LINE_END)
         vyre_parser_fail(p, found, VYRE_E_SYNTAX, fix, "expected %s, but the %s ends", wanted,
@@ -49,7 +49,7 @@ void vyre_parser_unexpected(struct parser *p, const char *wanted, const char *fi
                          vyre_token_name(found).text);
 }
 
-bool vyre_parser_allocated(struct parser *p, bool succeeded) {
+bool vyre_parser_allocated(struct vyre_parser *p, bool succeeded) {
     if (!succeeded && !vyre_parser_failed(p)) {
         vyre_out_of_memory(&p->source->error);
         stop(p);
@@ -82,7 +82,7 @@ struct name vyre_token_name(const struct token *token) {
     return name;
 }
 
-static void refuse_stray(struct parser *p, const struct token *token) {
+static void refuse_stray(struct vyre_parser *p, const struct token *token) {
     unsigned first = (unsigned char)token->text[0];
     size_t length = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : first >= 0xc2 ? 2 : 1;
     if (first == '`')
@@ -98,7 +98,7 @@ static void refuse_stray(struct parser *p, const struct token *token) {
                          "the character '%s' has no meaning here", vyre_token_name(token).text);
 }
 
-static void check_token(struct parser *p) {
+static void check_token(struct vyre_parser *p) {
     const struct token *token = &p->lexer.token;
     struct name name;
     if (vyre_parser_failed(p))
@@ -111,25 +111,25 @@ static void check_token(struct parser *p) {
                          VYRE_MAX_NAME);
 }
 
-struct token vyre_parser_take(struct parser *p) {
+struct token vyre_parser_take(struct vyre_parser *p) {
     struct token token = p->lexer.token;
     vyre_lex_next(&p->lexer);
     check_token(p);
     return token;
 }
 
-struct token vyre_parser_peek(const struct parser *p) {
+struct token vyre_parser_peek(const struct vyre_parser *p) {
     struct lexer ahead = p->lexer;
     vyre_lex_next(&ahead);
     return ahead.token;
 }
 
-void vyre_parser_seek(struct parser *p, const struct lexer *place) {
+void vyre_parser_seek(struct vyre_parser *p, const struct lexer *place) {
     p->lexer = *place;
     check_token(p);
 }
 
-bool vyre_parser_expect(struct parser *p, const char *text, const char *fix) {
+bool vyre_parser_expect(struct vyre_parser *p, const char *text, const char *fix) {
     if (skip(p, text))
         return true;
     char wanted[16];
@@ -138,18 +138,18 @@ bool vyre_parser_expect(struct parser *p, const char *text, const char *fix) {
     return false;
 }
 
-void vyre_parser_skip_lines(struct parser *p) {
+void vyre_parser_skip_lines(struct vyre_parser *p) {
     while (p->lexer.token.kind == TOKEN_LINE_END)
         vyre_parser_take(p);
 }
 
-struct token vyre_parser_take_name(struct parser *p, const char *fix) {
+struct token vyre_parser_take_name(struct vyre_parser *p, const char *fix) {
     if (!is_name(&p->lexer.token))
         vyre_parser_unexpected(p, "a name", fix);
     return vyre_parser_take(p);
 }
 
-vyre_type vyre_parser_take_type(struct parser *p) {
+vyre_type vyre_parser_take_type(struct vyre_parser *p) {
     vyre_type type = vyre_type_named(vyre_token_name(&p->lexer.token).text);
     if (!type)
         vyre_parser_unexpected(
@@ -159,17 +159,17 @@ vyre_type vyre_parser_take_type(struct parser *p) {
     return type;
 }
 
-struct symbol *vyre_parser_find(struct parser *p, const char *name) {
+struct symbol *vyre_parser_find(struct vyre_parser *p, const char *name) {
     uint32_t number = number_of(&p->symbol_numbers, name);
     return number ? &p->symbols.items[number - 1] : NULL;
 }
 
-static uint32_t *slot_of(struct parser *p, const char *name) {
+static uint32_t *slot_of(struct vyre_parser *p, const char *name) {
     uint32_t *slot = vyre_map_at(&p->symbol_numbers, &p->arena, name, strlen(name));
     return vyre_parser_allocated(p, slot) ? slot : NULL;
 }
 
-void vyre_parser_declare(struct parser *p, struct symbol symbol) {
+void vyre_parser_declare(struct vyre_parser *p, struct symbol symbol) {
     symbol.name = vyre_arena_string(&p->arena, symbol.name);
     uint32_t *slot = vyre_parser_allocated(p, symbol.name) ? slot_of(p, symbol.name) : NULL;
     if (!slot)
@@ -179,7 +179,7 @@ void vyre_parser_declare(struct parser *p, struct symbol symbol) {
         *slot = p->symbols.count;
 }
 
-void vyre_parser_forget(struct parser *p, uint32_t count) {
+void vyre_parser_forget(struct vyre_parser *p, uint32_t count) {
     while (p->symbols.count > count) {
         const struct symbol *symbol = &p->symbols.items[--p->symbols.count];
         uint32_t *slot = slot_of(p, symbol->name);
@@ -188,7 +188,7 @@ void vyre_parser_forget(struct parser *p, uint32_t count) {
     }
 }
 
-void vyre_parser_undefined(struct parser *p, const struct token *name) {
+void vyre_parser_undefined(struct vyre_parser *p, const struct token *name) {
     struct name wanted = vyre_token_name(name);
     if (vyre_op_has(vyre_opcode_named(wanted.text), VYRE_TRAIT_POSITION))
         vyre_parser_fail(p, name, VYRE_E_PROGRAM, "Name an axis, as in global_id.x.",

@@ -100,7 +100,7 @@ struct known {
     vyre_cell cell;
 };
 
-struct parser {
+struct vyre_parser {
     struct source *source;
     struct lexer lexer;
     struct vyre_arena arena;
@@ -121,31 +121,32 @@ struct name {
 
 // --- parser.c: tokens, errors and names
 
-bool vyre_parser_failed(struct parser *p);
+bool vyre_parser_failed(struct vyre_parser *p);
 // `at` is NULL if the fault is not in the text.
-void vyre_parser_fail(struct parser *p, const struct token *at, vyre_status code, const char *fix,
-                      const char *cause, ...) __attribute__((format(printf, 5, 6)));
+void vyre_parser_fail(struct vyre_parser *p, const struct token *at, vyre_status code,
+                      const char *fix, const char *cause, ...)
+    __attribute__((format(printf, 5, 6)));
 // Fails with "expected WANTED, but found" the current token.
-void vyre_parser_unexpected(struct parser *p, const char *wanted, const char *fix);
+void vyre_parser_unexpected(struct vyre_parser *p, const char *wanted, const char *fix);
 // Passes on whether an allocation succeeded, having failed if not.
-bool vyre_parser_allocated(struct parser *p, bool succeeded);
+bool vyre_parser_allocated(struct vyre_parser *p, bool succeeded);
 #define PARSER_PUSH(p, arena, list, ...) \
     vyre_parser_allocated(p, VYRE_PUSH(arena, list, __VA_ARGS__))
 
 // Moves on, and returns the token that it leaves.
-struct token vyre_parser_take(struct parser *p);
-struct token vyre_parser_peek(const struct parser *p); // The token after the current one.
-void vyre_parser_seek(struct parser *p, const struct lexer *place);
-bool vyre_parser_expect(struct parser *p, const char *text, const char *fix);
-void vyre_parser_skip_lines(struct parser *p);
-struct token vyre_parser_take_name(struct parser *p, const char *fix);
-vyre_type vyre_parser_take_type(struct parser *p);
+struct token vyre_parser_take(struct vyre_parser *p);
+struct token vyre_parser_peek(const struct vyre_parser *p); // The token after the current one.
+void vyre_parser_seek(struct vyre_parser *p, const struct lexer *place);
+bool vyre_parser_expect(struct vyre_parser *p, const char *text, const char *fix);
+void vyre_parser_skip_lines(struct vyre_parser *p);
+struct token vyre_parser_take_name(struct vyre_parser *p, const char *fix);
+vyre_type vyre_parser_take_type(struct vyre_parser *p);
 
-static inline bool looking_at(const struct parser *p, const char *text) {
+static inline bool looking_at(const struct vyre_parser *p, const char *text) {
     return token_is(&p->lexer.token, text);
 }
 
-static inline bool skip(struct parser *p, const char *text) {
+static inline bool skip(struct vyre_parser *p, const char *text) {
     bool found = looking_at(p, text);
     if (found)
         vyre_parser_take(p);
@@ -157,7 +158,7 @@ static inline bool is_name(const struct token *token) {
 }
 
 // The instructions that follow, and their errors, belong to this token.
-static inline void blame(struct parser *p, const struct token *token) {
+static inline void blame(struct vyre_parser *p, const struct token *token) {
     vyre_set_label(p->b, (struct vyre_label){.line = token->line, .column = token->column});
 }
 
@@ -169,25 +170,25 @@ static inline uint32_t number_of(const struct vyre_map *map, const char *name) {
 struct name vyre_token_name(const struct token *token);
 
 // The symbol lasts until the next is declared. NULL if there is none.
-struct symbol *vyre_parser_find(struct parser *p, const char *name);
-void vyre_parser_declare(struct parser *p, struct symbol symbol);
+struct symbol *vyre_parser_find(struct vyre_parser *p, const char *name);
+void vyre_parser_declare(struct vyre_parser *p, struct symbol symbol);
 // Forgets all but the first `count` symbols.
-void vyre_parser_forget(struct parser *p, uint32_t count);
-void vyre_parser_undefined(struct parser *p, const struct token *name);
+void vyre_parser_forget(struct vyre_parser *p, uint32_t count);
+void vyre_parser_undefined(struct vyre_parser *p, const struct token *name);
 
 // --- operand.c: operands as the things that their context needs
 
 // The type that literals among these should take, or VYRE_VOID.
-vyre_type vyre_operands_type(struct parser *p, const struct operand *operands, size_t count);
+vyre_type vyre_operands_type(struct vyre_parser *p, const struct operand *operands, size_t count);
 // Leaves a literal as one for the builder, unless `context` changes its value.
-vyre_value vyre_operand_value(struct parser *p, const struct operand *x, vyre_type context);
+vyre_value vyre_operand_value(struct vyre_parser *p, const struct operand *x, vyre_type context);
 // A value of exactly this type or, for VYRE_VOID, of its own.
-vyre_value vyre_operand_as(struct parser *p, const struct operand *x, vyre_type type);
+vyre_value vyre_operand_as(struct vyre_parser *p, const struct operand *x, vyre_type type);
 // Whether it is known without running the program, and if so what it is.
-bool vyre_operand_constant(struct parser *p, const struct operand *x, struct number *out);
+bool vyre_operand_constant(struct vyre_parser *p, const struct operand *x, struct number *out);
 // These fail unless it is known.
-vyre_cell vyre_operand_cell(struct parser *p, const struct operand *x, vyre_type type);
-int64_t vyre_operand_integer(struct parser *p, const struct operand *x);
+vyre_cell vyre_operand_cell(struct vyre_parser *p, const struct operand *x, vyre_type type);
+int64_t vyre_operand_integer(struct vyre_parser *p, const struct operand *x);
 
 // --- The grammar
 
@@ -196,35 +197,35 @@ void vyre_parse_headers(struct source *source, const char *text, size_t length);
 void vyre_source_free(struct source *source);
 
 // expression.c
-struct operand vyre_parse_expression(struct parser *p);
-int64_t vyre_parse_integer(struct parser *p);
+struct operand vyre_parse_expression(struct vyre_parser *p);
+int64_t vyre_parse_integer(struct vyre_parser *p);
 
 // function.c. `at` is the operator or the function's name.
-struct operand vyre_parse_elementwise(struct parser *p, const struct token *at, vyre_opcode op,
+struct operand vyre_parse_elementwise(struct vyre_parser *p, const struct token *at, vyre_opcode op,
                                       const struct operand *operands, size_t count);
-struct operand vyre_parse_call(struct parser *p, const struct token *at,
+struct operand vyre_parse_call(struct vyre_parser *p, const struct token *at,
                                const struct operand *arguments, size_t count);
-struct operand vyre_operand_of_results(struct parser *p, const struct token *at,
+struct operand vyre_operand_of_results(struct vyre_parser *p, const struct token *at,
                                        const vyre_value *results, size_t count);
 
 // callee.c: a call of a kernel or block of the same text.
 // NULL if there is none. A program cannot call itself, so it may have the name of an op that it
 // uses.
-const struct definition *vyre_find_callee(const struct parser *p, const char *name);
-struct operand vyre_parse_launch(struct parser *p, const struct token *at,
-                                 const struct definition *callee, const struct operand *arguments,
-                                 size_t count);
+const struct definition *vyre_find_callee(const struct vyre_parser *p, const char *name);
+struct operand vyre_parse_program_call(struct vyre_parser *p, const struct token *at,
+                                       const struct definition *callee,
+                                       const struct operand *arguments, size_t count);
 // The callee's number in the builder's table of bodies.
-uint32_t vyre_parse_body_number(struct parser *p, const struct operand *name);
+uint32_t vyre_parse_body_number(struct vyre_parser *p, const struct operand *name);
 
 // primitive.c: ir.NAME(...).
-struct operand vyre_parse_primitive(struct parser *p, const struct token *at,
+struct operand vyre_parse_primitive(struct vyre_parser *p, const struct token *at,
                                     const struct operand *arguments, size_t count);
 
 // statement.c: from "{" to "}".
-void vyre_parse_body(struct parser *p);
+void vyre_parse_body(struct vyre_parser *p);
 
 // parse.c: a definition as a program that belongs to the source, or NULL. `at` is the call, if any.
-struct instance *vyre_instantiate(struct parser *caller, const struct token *at,
+struct instance *vyre_instantiate(struct vyre_parser *caller, const struct token *at,
                                   const struct definition *definition,
                                   const struct vyre_given *given, size_t count);

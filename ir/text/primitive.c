@@ -9,7 +9,7 @@ static bool has_primitive_form(vyre_opcode op) {
 }
 
 // Reads the word that comes first, if this operation has one: its type, or its first attribute.
-static size_t read_word(struct parser *p, const struct operand *word,
+static size_t read_word(struct vyre_parser *p, const struct operand *word,
                         struct vyre_operation *operation, int64_t *attributes) {
     struct name name = vyre_token_name(&word->at);
     if (vyre_op_has(operation->op, VYRE_TRAIT_TYPED))
@@ -23,7 +23,7 @@ static size_t read_word(struct parser *p, const struct operand *word,
     return 1;
 }
 
-struct operand vyre_parse_primitive(struct parser *p, const struct token *at,
+struct operand vyre_parse_primitive(struct vyre_parser *p, const struct token *at,
                                     const struct operand *arguments, size_t count) {
     int64_t attributes[MAX_ATTRIBUTES];
     vyre_value *operands = VYRE_NEW(&p->arena, vyre_value, count);

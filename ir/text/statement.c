@@ -2,28 +2,28 @@
 #include "ir/text/parser.h"
 #include "ir/text/spelling.h"
 
-struct block {
+struct open_block {
     uint32_t symbols; // How many there were before it.
     unsigned ends;    // The constructs that its "}" closes: one more for each `else if`.
     bool is_then;     // An `else` may follow.
 };
 
-typedef VYRE_LIST(struct block) block_stack;
+typedef VYRE_LIST(struct open_block) block_stack;
 typedef VYRE_LIST(struct token) name_list;
 
-static vyre_value parse_value(struct parser *p, vyre_type type) {
+static vyre_value parse_value(struct vyre_parser *p, vyre_type type) {
     struct operand x = vyre_parse_expression(p);
     blame(p, &x.at);
     return vyre_operand_as(p, &x, type);
 }
 
-static bool is_written_buffer(const struct parser *p, const struct symbol *symbol) {
+static bool is_written_buffer(const struct vyre_parser *p, const struct symbol *symbol) {
     const struct vyre_instr *instr =
         symbol->kind == SYMBOL_PARAMETER ? vyre_instr_of(p->b, symbol->value) : NULL;
     return instr && instr->op == VYRE_OP_BUFFER && vyre_is_written(instr->attrs[0]);
 }
 
-static void declare(struct parser *p, const struct token *at, enum symbol_kind kind,
+static void declare(struct vyre_parser *p, const struct token *at, enum symbol_kind kind,
                     vyre_value value) {
     struct name name = vyre_token_name(at);
     const struct symbol *hidden = vyre_parser_find(p, name.text);
@@ -40,7 +40,7 @@ static void declare(struct parser *p, const struct token *at, enum symbol_kind k
 // --- Declarations and assignments
 
 // "a, b = f(...)", whose first name has been read. Stores the names and returns their values.
-static const vyre_value *parse_several(struct parser *p, const struct token *first,
+static const vyre_value *parse_several(struct vyre_parser *p, const struct token *first,
                                        name_list *names) {
     const char *fix = "Write it as: let values, indices = topk(x, k=5)";
     PARSER_PUSH(p, &p->arena, names, *first);
@@ -59,7 +59,7 @@ static const vyre_value *parse_several(struct parser *p, const struct token *fir
     return vyre_parser_failed(p) ? NULL : x.results;
 }
 
-static void parse_let(struct parser *p) {
+static void parse_let(struct vyre_parser *p) {
     const char *fix = "Write it as: let name = value";
     struct token name = vyre_parser_take_name(p, fix);
     if (looking_at(p, ",")) {
@@ -75,14 +75,14 @@ static void parse_let(struct parser *p) {
 }
 
 // What follows "[".
-static int64_t parse_length(struct parser *p, const struct token *name) {
+static int64_t parse_length(struct vyre_parser *p, const struct token *name) {
     int64_t length = vyre_parse_integer(p);
     vyre_parser_expect(p, "]", "Give an array one length, as in f32[16 * 16], and index it flat.");
     blame(p, name);
     return length;
 }
 
-static void parse_shared(struct parser *p) {
+static void parse_shared(struct vyre_parser *p) {
     const char *fix = "Write it as: shared tile: f32[256]";
     struct token name = vyre_parser_take_name(p, fix);
     vyre_parser_expect(p, ":", fix);
@@ -92,7 +92,7 @@ static void parse_shared(struct parser *p) {
     declare(p, &name, SYMBOL_LET, vyre_shared(p->b, type, length));
 }
 
-static void parse_var(struct parser *p) {
+static void parse_var(struct vyre_parser *p) {
     const char *fix = "Write it as: var name = value, or var name: f32";
     struct token name = vyre_parser_take_name(p, fix);
     vyre_type type = skip(p, ":") ? vyre_parser_take_type(p) : VYRE_VOID;
@@ -126,7 +126,7 @@ static vyre_opcode compound_op(const struct token *token) {
 }
 
 // Reads "= value" or "+= value", for a target that holds `old` if it is the second.
-static vyre_value parse_new_value(struct parser *p, vyre_type type, vyre_value old) {
+static vyre_value parse_new_value(struct vyre_parser *p, vyre_type type, vyre_value old) {
     struct token at = p->lexer.token;
     vyre_opcode op = compound_op(&at);
     if (!op) {
@@ -140,7 +140,7 @@ static vyre_value parse_new_value(struct parser *p, vyre_type type, vyre_value o
 }
 
 // A copy of the symbol that an assignment names, having failed if it cannot be assigned so.
-static struct symbol find_target(struct parser *p, const struct token *at, bool indexed) {
+static struct symbol find_target(struct vyre_parser *p, const struct token *at, bool indexed) {
     struct name name = vyre_token_name(at);
     const struct symbol *symbol = vyre_parser_find(p, name.text);
     if (!symbol)
@@ -165,7 +165,7 @@ static struct symbol find_target(struct parser *p, const struct token *at, bool 
     return *symbol;
 }
 
-static void assign(struct parser *p, const struct token *name, vyre_value value) {
+static void assign(struct vyre_parser *p, const struct token *name, vyre_value value) {
     struct symbol target = find_target(p, name, false);
     blame(p, name);
     if (vyre_parser_failed(p))
@@ -178,7 +178,7 @@ static void assign(struct parser *p, const struct token *name, vyre_value value)
         vyre_set(p->b, target.value, value);
 }
 
-static void parse_store(struct parser *p, const struct token *name) {
+static void parse_store(struct vyre_parser *p, const struct token *name) {
     vyre_value memory = find_target(p, name, true).value;
     vyre_value index = parse_value(p, VYRE_VOID);
     vyre_parser_expect(p, "]", "Give one index, as in y[row * columns + column].");
@@ -189,7 +189,7 @@ static void parse_store(struct parser *p, const struct token *name) {
     vyre_store(p->b, memory, index, value);
 }
 
-static void parse_assignment(struct parser *p) {
+static void parse_assignment(struct vyre_parser *p) {
     struct token name = vyre_parser_take(p);
     if (skip(p, "[")) {
         parse_store(p, &name);
@@ -212,7 +212,7 @@ static void parse_assignment(struct parser *p) {
     }
 }
 
-static void parse_call_statement(struct parser *p) {
+static void parse_call_statement(struct vyre_parser *p) {
     struct operand x = vyre_parse_expression(p);
     if (vyre_parser_failed(p) || (x.kind == OPERAND_RESULTS && !x.count))
         return;
@@ -225,18 +225,18 @@ static void parse_call_statement(struct parser *p) {
 
 // --- Control flow
 
-static void open_block(struct parser *p, block_stack *blocks, unsigned ends, bool is_then) {
+static void open_block(struct vyre_parser *p, block_stack *blocks, unsigned ends, bool is_then) {
     vyre_parser_skip_lines(p);
     vyre_parser_expect(p, "{", "Put the body in braces, even if it is one statement.");
-    PARSER_PUSH(p, &p->arena, blocks, (struct block){p->symbols.count, ends, is_then});
+    PARSER_PUSH(p, &p->arena, blocks, (struct open_block){p->symbols.count, ends, is_then});
 }
 
-static void parse_if(struct parser *p, block_stack *blocks, unsigned ends) {
+static void parse_if(struct vyre_parser *p, block_stack *blocks, unsigned ends) {
     vyre_if(p->b, parse_value(p, VYRE_BOOL));
     open_block(p, blocks, ends, true);
 }
 
-static void parse_for(struct parser *p, block_stack *blocks) {
+static void parse_for(struct vyre_parser *p, block_stack *blocks) {
     const char *fix =
         "Write it as: for i in start..stop { }, with step k before the brace if needed.";
     struct token name = vyre_parser_take_name(p, fix);
@@ -258,7 +258,7 @@ static void parse_for(struct parser *p, block_stack *blocks) {
 }
 
 // False if the statement is of another kind.
-static bool parse_opening(struct parser *p, block_stack *blocks, const struct token *after) {
+static bool parse_opening(struct vyre_parser *p, block_stack *blocks, const struct token *after) {
     bool endless = looking_at(p, "loop") && token_is(after, "{");
     if (!endless && !looking_at(p, "if") && !looking_at(p, "for") && !looking_at(p, "while"))
         return false;
@@ -281,8 +281,8 @@ static bool parse_opening(struct parser *p, block_stack *blocks, const struct to
 }
 
 // What follows "}".
-static void close_block(struct parser *p, block_stack *blocks) {
-    struct block block = blocks->items[--blocks->count];
+static void close_block(struct vyre_parser *p, block_stack *blocks) {
+    struct open_block block = blocks->items[--blocks->count];
     vyre_parser_forget(p, block.symbols);
     struct lexer after = p->lexer;
     vyre_parser_skip_lines(p);
@@ -299,7 +299,7 @@ static void close_block(struct parser *p, block_stack *blocks) {
         vyre_end(p->b);
 }
 
-static void parse_simple(struct parser *p, const struct token *after) {
+static void parse_simple(struct vyre_parser *p, const struct token *after) {
     if (skip(p, "let"))
         parse_let(p);
     else if (skip(p, "var"))
@@ -326,7 +326,7 @@ static void parse_simple(struct parser *p, const struct token *after) {
                                "Start the next statement on a new line, or after a semicolon.");
 }
 
-void vyre_parse_body(struct parser *p) {
+void vyre_parse_body(struct vyre_parser *p) {
     block_stack blocks = {0};
     open_block(p, &blocks, 0, false);
     while (blocks.count && !vyre_parser_failed(p)) {

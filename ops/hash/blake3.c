@@ -59,7 +59,7 @@ static vyre_value flag_if(vyre_builder *b, vyre_value condition, int flag) {
 
 // The chaining value of each chunk, as [rows,chunks,32].
 static vyre_value hash_chunks(vyre_builder *outer, vyre_value x, int64_t chunks) {
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "blake3_chunks");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "blake3_chunks");
     vyre_builder *b = kernel.body;
     vyre_value y = vyre_kernel_output(&kernel, "y", VYRE_U8,
                                       VYRE_SHAPE(vyre_length(outer, x, 0), chunks, NODE_BYTES));
@@ -130,7 +130,7 @@ static vyre_value merge_nodes(vyre_builder *outer, vyre_value nodes) {
     int64_t rows = vyre_length(outer, nodes, 0), count = vyre_length(outer, nodes, 1);
     int64_t height = vyre_log2_up((uint64_t)VYRE_MIN(count, VYRE_KERNEL_GROUP));
     int64_t merged = vyre_parts(count, 1 << height);
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "blake3_merge");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "blake3_merge");
     vyre_builder *b = kernel.body;
     vyre_value y = vyre_kernel_output(&kernel, "y", VYRE_U8, VYRE_SHAPE(rows, merged, NODE_BYTES));
     vyre_value x = vyre_kernel_buffer(&kernel, "x", VYRE_IN, nodes);

@@ -70,7 +70,7 @@ static vyre_value multiply_add(vyre_builder *b, vyre_value table, vyre_value wor
 
 // Folds each message of x, with zeros after it up to a whole number of stripes, into one stripe.
 static vyre_value fold(vyre_builder *outer, vyre_value x, int64_t stripes, int64_t runs) {
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "crc32_fold");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "crc32_fold");
     vyre_builder *b = kernel.body;
     int64_t width = runs * VYRE_RUN_BYTES;
     vyre_value y =
@@ -97,7 +97,7 @@ static vyre_value fold(vyre_builder *outer, vyre_value x, int64_t stripes, int64
 
 // The CRCs of messages of `length` bytes that were folded into one run, with `zeros` appended.
 static vyre_value finish(vyre_builder *outer, vyre_value x, int64_t length, int64_t zeros) {
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "crc32_finish");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "crc32_finish");
     vyre_builder *b = kernel.body;
     vyre_value y = vyre_kernel_output(&kernel, "y", VYRE_U32, VYRE_SHAPE(vyre_length(outer, x, 0)));
     // The register starts as all ones, and is inverted at the end.

@@ -19,7 +19,7 @@ struct vyre_message {
 };
 
 // Gives a kernel the messages x [rows,L], and `parts` threads for each. There must be no barrier.
-struct vyre_message vyre_kernel_message(struct vyre_kernel *k, vyre_value x, int64_t parts);
+struct vyre_message vyre_kernel_message(struct vyre_op_kernel *k, vyre_value x, int64_t parts);
 // As vyre_load_words(), with zeros past the end of the message.
 void vyre_read_message(vyre_builder *b, const struct vyre_message *m, vyre_value at,
                        vyre_value *words, int count);

@@ -8,7 +8,7 @@ vyre_value vyre_messages(vyre_builder *b, const struct vyre_args *a) {
     return vyre_reshape(b, a->in[0], VYRE_SHAPE(vyre_rows(a), vyre_size(a, 'L')));
 }
 
-struct vyre_message vyre_kernel_message(struct vyre_kernel *k, vyre_value x, int64_t parts) {
+struct vyre_message vyre_kernel_message(struct vyre_op_kernel *k, vyre_value x, int64_t parts) {
     vyre_builder *b = k->body;
     int64_t rows = vyre_length(k->outer, x, 0);
     struct vyre_message m = {.alone = rows == 1};
@@ -35,7 +35,7 @@ void vyre_read_message(vyre_builder *b, const struct vyre_message *m, vyre_value
 
 static vyre_value absorb_blocks(vyre_builder *outer, const struct vyre_serial_hash *hash,
                                 vyre_value x, vyre_value states, int64_t first, int64_t end) {
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, hash->name);
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, hash->name);
     vyre_builder *b = kernel.body;
     int width = (int)vyre_length(outer, states, 1);
     vyre_value kept = vyre_kernel_buffer(&kernel, "state", VYRE_INOUT, states);

@@ -14,7 +14,7 @@ struct automaton {
 
 // The same, in a kernel.
 struct runner {
-    struct vyre_kernel kernel;
+    struct vyre_op_kernel kernel;
     vyre_value y, x, transitions, outside, chunk_runs, runs;
 };
 
@@ -93,7 +93,7 @@ static vyre_value map_chunks(vyre_builder *outer, const struct automaton *m) {
 static vyre_value follow_maps(vyre_builder *outer, vyre_value maps, vyre_value starts) {
     int64_t count = vyre_length(outer, maps, 0), width = vyre_length(outer, maps, 1);
     int64_t groups = vyre_parts(count, FAN);
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, starts ? "dfa_enter" : "dfa_compose");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, starts ? "dfa_enter" : "dfa_compose");
     vyre_builder *b = kernel.body;
     vyre_value y = vyre_kernel_output(&kernel, "y", VYRE_U32,
                                       starts ? VYRE_SHAPE(count) : VYRE_SHAPE(groups, width));

@@ -17,7 +17,7 @@ static vyre_value size_in_kernel(vyre_builder *b, vyre_value last, vyre_value le
 
 // Fills in the level that follows the one of `size` nodes from `first` on.
 static vyre_value add_level(vyre_builder *outer, vyre_value so_far, int64_t first, int64_t size) {
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "least_depths");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "least_depths");
     vyre_builder *b = kernel.body;
     vyre_value tree = vyre_kernel_buffer(&kernel, "tree", VYRE_INOUT, so_far);
     vyre_value families = vyre_kernel_length(&kernel, "first_family", first / FAN);
@@ -80,7 +80,7 @@ static vyre_value find_lower(vyre_builder *b, vyre_value tree, vyre_value last, 
 static vyre_value pair_up(vyre_builder *outer, vyre_value text, int64_t open, vyre_value depths) {
     int64_t length = vyre_length(outer, text, 0);
     vyre_value none = vyre_broadcast(outer, vyre_number(outer, VYRE_I32, -1), VYRE_SHAPE(length));
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "bracket_match");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "bracket_match");
     vyre_builder *b = kernel.body;
     vyre_value y = vyre_kernel_buffer(&kernel, "y", VYRE_INOUT, none);
     vyre_value x = vyre_kernel_buffer(&kernel, "x", VYRE_IN, text);

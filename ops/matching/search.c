@@ -37,7 +37,7 @@ static vyre_value narrow_down(vyre_builder *b, const struct attempt *t, vyre_val
 // A thread tries a run of places at once, and stops when none of them can match.
 static vyre_value substring_search(vyre_builder *outer, struct vyre_args *a) {
     int64_t length = vyre_size(a, 'L'), size = vyre_size(a, 'M');
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "substring_search");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "substring_search");
     vyre_builder *b = kernel.body;
     vyre_value y = vyre_kernel_output(&kernel, "y", VYRE_BOOL, VYRE_SHAPE(length));
     struct attempt t = {.x = vyre_kernel_buffer(&kernel, "x", VYRE_IN, a->in[0])};
@@ -79,14 +79,14 @@ static vyre_type key_type(const struct trie *trie) {
 }
 
 // A thread's walk down from the root, which has no slot, through the bytes before `end`.
-struct walk {
+struct trie_walk {
     vyre_value bytes, end;
     vyre_value node, depth, probes; // Variables.
     vyre_value key, slot;           // What this turn looks for, and where.
 };
 
 // Opens a loop that tries one slot a turn, until the walk is `most` bytes deep.
-static void start_walk(struct vyre_kernel *k, const struct trie *trie, struct walk *w,
+static void start_walk(struct vyre_op_kernel *k, const struct trie *trie, struct trie_walk *w,
                        vyre_value most) {
     vyre_builder *b = k->body;
     vyre_value spare = vyre_kernel_length(k, "spare_bits", 32 - trie->bits);
@@ -107,7 +107,7 @@ static void start_walk(struct vyre_kernel *k, const struct trie *trie, struct wa
 }
 
 // Closes the loop: goes down if the slot was the right one, and otherwise on to the next slot.
-static void end_walk(vyre_builder *b, const struct walk *w, vyre_value found) {
+static void end_walk(vyre_builder *b, const struct trie_walk *w, vyre_value found) {
     vyre_set(b, w->node, vyre_where(b, found, w->slot, vyre_get(b, w->node)));
     vyre_set(b, w->depth, vyre_add(b, vyre_get(b, w->depth), vyre_cast(b, VYRE_U32, found)));
     vyre_set(b, w->probes,
@@ -122,11 +122,11 @@ static struct trie build_trie(vyre_builder *outer, const struct vyre_args *a) {
     struct trie trie = {.bits = VYRE_MAX(vyre_log2_up((uint64_t)(2 * count * width)), SMALLEST)};
     const struct vyre_shape *slots = VYRE_SHAPE(INT64_C(1) << trie.bits);
 
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "build_trie");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "build_trie");
     vyre_builder *b = kernel.body;
     vyre_value keys = vyre_kernel_zeros(&kernel, "keys", key_type(&trie), slots);
     vyre_value firsts = vyre_kernel_zeros(&kernel, "firsts", VYRE_U32, slots);
-    struct walk w = {.bytes = vyre_kernel_buffer(&kernel, "patterns", VYRE_IN, a->in[1])};
+    struct trie_walk w = {.bytes = vyre_kernel_buffer(&kernel, "patterns", VYRE_IN, a->in[1])};
     vyre_value lengths = vyre_kernel_buffer(&kernel, "lengths", VYRE_IN, a->in[2]);
     vyre_value most = vyre_kernel_length(&kernel, "width", width);
     vyre_value pattern = vyre_kernel_thread(&kernel, count);
@@ -146,12 +146,12 @@ static struct trie build_trie(vyre_builder *outer, const struct vyre_args *a) {
 // A byte costs as many steps as the longest end of a pattern that matches there.
 static vyre_value multi_search(vyre_builder *outer, struct vyre_args *a) {
     struct trie trie = build_trie(outer, a);
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "multi_search");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "multi_search");
     vyre_builder *b = kernel.body;
     vyre_value y = vyre_kernel_output(&kernel, "y", VYRE_I32, vyre_shape_of(outer, a->in[0]));
     vyre_value keys = vyre_kernel_buffer(&kernel, "keys", VYRE_IN, trie.keys);
     vyre_value firsts = vyre_kernel_buffer(&kernel, "firsts", VYRE_IN, trie.firsts);
-    struct walk w = {.bytes = vyre_kernel_buffer(&kernel, "x", VYRE_IN, a->in[0])};
+    struct trie_walk w = {.bytes = vyre_kernel_buffer(&kernel, "x", VYRE_IN, a->in[0])};
     vyre_value at = vyre_kernel_spread(&kernel, vyre_size(a, 'L'));
     vyre_value best = vyre_var(b, vyre_int(b, 0));
     w.end = vyre_plus(b, at, 1);

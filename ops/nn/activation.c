@@ -92,9 +92,9 @@ static vyre_value logit_softcap_slope(vyre_builder *b, vyre_value x, void *args)
     return vyre_one_minus(b, vyre_square(b, capped_tanh(b, x, args)));
 }
 
-enum function { NONE, RELU, SILU, GELU, SIGMOID, LEAKY_RELU, LEAKY_RELU_SQ, LOGIT_SOFTCAP };
+enum activation { NONE, RELU, SILU, GELU, SIGMOID, LEAKY_RELU, LEAKY_RELU_SQ, LOGIT_SOFTCAP };
 
-static vyre_value evaluate(vyre_builder *b, const struct vyre_args *a, enum function f,
+static vyre_value evaluate(vyre_builder *b, const struct vyre_args *a, enum activation f,
                            vyre_value x) {
     switch (f) {
     case RELU:
@@ -118,11 +118,11 @@ static vyre_value evaluate(vyre_builder *b, const struct vyre_args *a, enum func
 
 // The attribute's choices are the first few functions, in order.
 vyre_value vyre_activate(vyre_builder *b, const struct vyre_args *a, vyre_value x) {
-    return evaluate(b, a, (enum function)vyre_attr(a, "activation")->integer, x);
+    return evaluate(b, a, (enum activation)vyre_attr(a, "activation")->integer, x);
 }
 
 static vyre_value forward(vyre_builder *b, struct vyre_args *a) {
-    return evaluate(b, a, (enum function)a->definition->variant, a->in[0]);
+    return evaluate(b, a, (enum activation)a->definition->variant, a->in[0]);
 }
 
 static vyre_value backward(vyre_builder *b, struct vyre_args *a) {

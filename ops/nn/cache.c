@@ -4,7 +4,7 @@
 
 // An update_slice for each sequence would be a launch for each.
 static vyre_value append_each(vyre_builder *outer, const struct vyre_args *a, vyre_value starts) {
-    struct vyre_kernel kernel = vyre_kernel_begin(outer, "kv_cache_append");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "kv_cache_append");
     vyre_builder *b = kernel.body;
     vyre_value cache = vyre_kernel_buffer(&kernel, "cache", VYRE_INOUT, a->in[0]);
     vyre_value chunk = vyre_kernel_buffer(&kernel, "chunk", VYRE_IN, a->in[1]);

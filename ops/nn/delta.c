@@ -53,7 +53,7 @@ static void copy_column(const struct column *c, vyre_value state, vyre_value top
     vyre_end(b);
 }
 
-static void scan_tokens(struct vyre_kernel *kernel, const struct vyre_args *a,
+static void scan_tokens(struct vyre_op_kernel *kernel, const struct vyre_args *a,
                         const struct column *c, vyre_value state, int64_t threads) {
     vyre_builder *b = c->b;
     vyre_value length = vyre_kernel_length(kernel, "length", vyre_size(a, 'S'));
@@ -87,7 +87,7 @@ static vyre_value gated_delta(vyre_builder *b, struct vyre_args *a) {
     vyre_value decay = vyre_exp(b, vyre_widen(b, a->in[3])),
                beta = vyre_sigmoid(b, vyre_widen(b, a->in[4]));
 
-    struct vyre_kernel kernel = vyre_kernel_begin(b, "gated_delta");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(b, "gated_delta");
     struct column c = {.b = kernel.body};
     c.y = vyre_kernel_buffer(&kernel, "y", VYRE_OUT, a->in[2]);
     vyre_value state = vyre_kernel_buffer(&kernel, "state", VYRE_INOUT, a->in[5]);

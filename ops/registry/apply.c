@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-struct request {
+struct op_call {
     const char *op;
     const vyre_value *inputs;
     size_t input_count;
@@ -28,7 +28,7 @@ void vyre_refuse_usage(vyre_builder *b, const struct vyre_args *a, const char *c
     vyre_refuse(b, error.code, error.fix, "%s", error.cause);
 }
 
-static void take_inputs(vyre_builder *b, struct vyre_args *a, const struct request *request) {
+static void take_inputs(vyre_builder *b, struct vyre_args *a, const struct op_call *request) {
     const struct vyre_op_input *spec;
     size_t i = 0;
     for (; (spec = vyre_op_input(&a->definition->op, i)); i++) {
@@ -86,7 +86,7 @@ static void check_types(vyre_builder *b, struct vyre_args *a) {
     }
 }
 
-static void expand(vyre_builder *b, struct vyre_args *a, const struct request *request) {
+static void expand(vyre_builder *b, struct vyre_args *a, const struct op_call *request) {
     if (vyre_builder_error(b))
         return;
     struct vyre_error error;
@@ -114,7 +114,7 @@ vyre_value vyre_apply(vyre_builder *b, const char *op, const vyre_value *inputs,
                       const struct vyre_setting *settings, size_t setting_count,
                       vyre_value *outputs, size_t output_count) {
     struct vyre_args a = {0};
-    expand(b, &a, &(struct request){op, inputs, input_count, settings, setting_count, false});
+    expand(b, &a, &(struct op_call){op, inputs, input_count, settings, setting_count, false});
     if (vyre_builder_error(b))
         memset(a.out, 0, sizeof a.out);
     for (size_t i = 0; i < output_count; i++)
@@ -151,7 +151,7 @@ vyre_status vyre_op_program(const char *op, const struct vyre_operand *inputs, s
                                            inputs[i].type, inputs[i].shape);
 
     struct vyre_args a = {0};
-    expand(b, &a, &(struct request){op, buffers, input_count, settings, setting_count, true});
+    expand(b, &a, &(struct op_call){op, buffers, input_count, settings, setting_count, true});
     for (size_t i = 0; i < VYRE_OP_MAX_OUTPUTS; i++)
         if (a.out[i])
             store_output(b, &a, vyre_op_output(found, i), a.out[i]);

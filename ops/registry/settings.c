@@ -11,7 +11,7 @@
 // Past every length, yet small enough that a formula can multiply two without overflow.
 #define INTEGER_LIMIT (VYRE_MAX_ELEMENTS + 1)
 
-struct number {
+struct setting_number {
     double real;
     bool whole; // It is an integer that fits 64 bits, and `bits` is its two's complement.
     uint64_t bits;
@@ -25,16 +25,17 @@ struct reading {
     struct vyre_attribute *out;
 };
 
-static struct number number_from_double(double real) {
-    struct number n = {real, real == trunc(real) && real >= -0x1p63 && real < 0x1p64, 0};
+static struct setting_number number_from_double(double real) {
+    struct setting_number n = {real, real == trunc(real) && real >= -0x1p63 && real < 0x1p64, 0};
     if (n.whole)
         n.bits = real < 0 ? (uint64_t)(int64_t)real : (uint64_t)real;
     return n;
 }
 
-static struct number number_from_cell(vyre_type type, vyre_cell cell) {
+static struct setting_number number_from_cell(vyre_type type, vyre_cell cell) {
     double real = vyre_cell_to_double(type, cell);
-    return vyre_type_is_float(type) ? number_from_double(real) : (struct number){real, true, cell};
+    return vyre_type_is_float(type) ? number_from_double(real)
+                                    : (struct setting_number){real, true, cell};
 }
 
 static const char *skip_spaces(const char *text) {
@@ -42,7 +43,7 @@ static const char *skip_spaces(const char *text) {
 }
 
 // Gives where the number ends, or NULL if `text` does not start with one.
-static const char *scan_number(const char *text, struct number *n) {
+static const char *scan_number(const char *text, struct setting_number *n) {
     // The host's locale may write its decimals with a comma.
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!plain)
@@ -58,15 +59,15 @@ static const char *scan_number(const char *text, struct number *n) {
     uint64_t bits = n->real < 0 ? (uint64_t)strtoll(text, &integer_end, base)
                                 : strtoull(text, &integer_end, base);
     if (integer_end == end)
-        *n = (struct number){n->real, errno == 0, bits};
+        *n = (struct setting_number){n->real, errno == 0, bits};
     return end == text ? NULL : skip_spaces(end);
 }
 
-static int64_t saturated(struct number n) {
+static int64_t saturated(struct setting_number n) {
     return (int64_t)fmax(-(double)INTEGER_LIMIT, fmin(n.real, (double)INTEGER_LIMIT));
 }
 
-static bool fits(struct number n, vyre_type type) {
+static bool fits(struct setting_number n, vyre_type type) {
     if (vyre_type_is_float(type))
         return true;
     bool sign_kept = (n.real < 0) == (vyre_type_is_signed(type) && (int64_t)n.bits < 0);
@@ -78,14 +79,14 @@ static vyre_type value_type(const struct reading *r) {
     return r->spec->kind == VYRE_ATTRIBUTE_ELEMENT ? r->a->type : r->spec->scalar;
 }
 
-static bool push_item(struct vyre_integers *list, struct number n) {
+static bool push_item(struct vyre_integers *list, struct setting_number n) {
     if (!n.whole || list->count == VYRE_MAX_RANK)
         return false;
     list->items[list->count++] = saturated(n);
     return true;
 }
 
-static bool take_number(const struct reading *r, struct number n) {
+static bool take_number(const struct reading *r, struct setting_number n) {
     vyre_type type = value_type(r);
     if (type && !fits(n, type))
         return false;
@@ -115,7 +116,7 @@ static bool parse_list(const char *text, struct vyre_integers *list) {
     bool bracketed = *text == '[';
     const char *closing = bracketed ? "]" : "";
     for (const char *at = skip_spaces(text + bracketed); strcmp(at, closing) != 0;) {
-        struct number n;
+        struct setting_number n;
         at = scan_number(at, &n);
         if (!at || !push_item(list, n) || (*at != ',' && strcmp(at, closing) != 0))
             return false;
@@ -152,7 +153,7 @@ static bool take_text(const struct reading *r, const char *text) {
     if (truth || !strcasecmp(text, "false"))
         return (r->spec->kind == VYRE_ATTRIBUTE_BOOL || value_type(r) == VYRE_BOOL) &&
                take_number(r, number_from_double(truth));
-    struct number n;
+    struct setting_number n;
     const char *end = scan_number(text, &n);
     return end && !*end && take_number(r, n);
 }
@@ -183,7 +184,7 @@ static void read_text(const struct reading *r, const char *text) {
     refuse_setting(r, quoted.text);
 }
 
-static void read_number(const struct reading *r, struct number n) {
+static void read_number(const struct reading *r, struct setting_number n) {
     struct vyre_phrase written;
     if (take_number(r, n))
         return;
