@@ -32,7 +32,7 @@ struct vyre_note {
     uint32_t binding_count;    // A BUFFER's. Their windows follow each other, and do not overlap.
     struct vyre_word words[2]; // An EXTENT's low and high halves.
     enum vyre_poll poll;       // Of a loop or an atomic, with the cost of one turn.
-    uint32_t turn_cost;
+    uint32_t iteration_cost;
     bool read, written; // Of memory.
 };
 

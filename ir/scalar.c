@@ -279,7 +279,7 @@ vyre_cell vyre_identity(vyre_opcode op, vyre_type type) {
     }
 }
 
-uint64_t vyre_turn_count(vyre_type type, vyre_cell start, vyre_cell stop, vyre_cell step) {
+uint64_t vyre_trip_count(vyre_type type, vyre_cell start, vyre_cell stop, vyre_cell step) {
     bool downward = is_negative(type, step);
     vyre_cell low = downward ? stop : start, high = downward ? start : stop;
     if (step == 0 || !is_less(type, low, high))

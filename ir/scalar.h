@@ -15,4 +15,4 @@ vyre_cell vyre_as_stored(vyre_type type, vyre_cell x);
 vyre_cell vyre_identity(vyre_opcode op, vyre_type type);
 
 // How many turns a FOR makes.
-uint64_t vyre_turn_count(vyre_type type, vyre_cell start, vyre_cell stop, vyre_cell step);
+uint64_t vyre_trip_count(vyre_type type, vyre_cell start, vyre_cell stop, vyre_cell step);

@@ -65,7 +65,7 @@ static void connect_instr(struct dependencies *g, vyre_value x) {
     }
 }
 
-static vyre_value find_stray_barrier(const struct dependencies *g, const bool *varies) {
+static vyre_value find_divergent_barrier(const struct dependencies *g, const bool *varies) {
     bool some_returned = false;
     for (vyre_value x = 1; x < g->body->count; x++) {
         unsigned op = g->body->instrs[x].op;
@@ -111,6 +111,6 @@ bool vyre_find_uniformity(struct vyre_arena *arena, const struct vyre_body *body
             varies[to] = true;
         }
     }
-    *out = (struct vyre_uniformity){varies, find_stray_barrier(&g, varies)};
+    *out = (struct vyre_uniformity){varies, find_divergent_barrier(&g, varies)};
     return !arena->failed;
 }

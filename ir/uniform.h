@@ -7,7 +7,7 @@ struct vyre_uniformity {
     // For each instruction. For an IF, FOR or LOOP: whether threads may take different paths in it.
     bool *varies;
     // The first barrier or group reduction that some of a group's threads may not reach, if any.
-    vyre_value stray_barrier;
+    vyre_value divergent_barrier;
 };
 
 // For a kernel, in linear time. False if memory ran out.

@@ -100,7 +100,7 @@ vyre_value vyre_sum_rows(vyre_builder *b, vyre_value x) {
     return vyre_squeeze(b, vyre_reduce(b, VYRE_OP_ADD, x, leading), leading);
 }
 
-vyre_value vyre_peak(vyre_builder *b, vyre_value x, int axis) {
+vyre_value vyre_detached_max(vyre_builder *b, vyre_value x, int axis) {
     return vyre_detach(b, vyre_length(b, x, axis) ? vyre_max(b, x, axis) : vyre_sum(b, x, axis));
 }
 

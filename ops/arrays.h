@@ -64,7 +64,7 @@ vyre_value vyre_positions(vyre_builder *b, vyre_value x, int axis);
 // The sum over every axis but the last, as a vector.
 vyre_value vyre_sum_rows(vyre_builder *b, vyre_value x);
 // The maximum with no gradient, to keep exp() from overflowing. It is 0 for an empty axis.
-vyre_value vyre_peak(vyre_builder *b, vyre_value x, int axis);
+vyre_value vyre_detached_max(vyre_builder *b, vyre_value x, int axis);
 // Over the axes whose bits are set, which stay with a length of 1.
 vyre_value vyre_mean_over(vyre_builder *b, vyre_value x, unsigned axes);
 vyre_value vyre_variance_over(vyre_builder *b, vyre_value x, unsigned axes);

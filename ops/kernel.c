@@ -64,15 +64,15 @@ vyre_value vyre_kernel_tiles(struct vyre_op_kernel *k, int threads, int64_t leng
 
 // Each round makes a sum cover four times as many threads. Rounds take turns with the halves of the
 // room, so that each needs only one barrier.
-vyre_value vyre_sum_before(vyre_builder *b, vyre_value room, int threads, vyre_value x) {
+vyre_value vyre_sum_before(vyre_builder *b, vyre_value scratch, int threads, vyre_value x) {
     vyre_value thread = vyre_local_id(b, 0), sum = x;
     for (int covered = 1, half = 0; covered < threads; covered *= 4, half = threads - half) {
-        vyre_store(b, room, vyre_plus(b, thread, half), sum);
+        vyre_store(b, scratch, vyre_plus(b, thread, half), sum);
         vyre_barrier(b);
         for (int back = covered; back < 4 * covered && back < threads; back += covered) {
             vyre_value from = vyre_sub(b, vyre_plus(b, thread, half), vyre_int(b, back));
             from = vyre_only_if(b, vyre_ge(b, thread, vyre_int(b, back)), from);
-            sum = vyre_add(b, sum, vyre_load(b, room, from));
+            sum = vyre_add(b, sum, vyre_load(b, scratch, from));
         }
     }
     return vyre_sub(b, sum, x);

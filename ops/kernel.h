@@ -43,9 +43,9 @@ static inline vyre_value vyre_only_if(vyre_builder *b, vyre_value condition, vyr
     return vyre_where(b, condition, index, vyre_int(b, UINT32_MAX));
 }
 
-// The sum of a u32 over the threads before this one. `room` is shared memory of two words a thread,
-// and a barrier must come before it is used again.
-vyre_value vyre_sum_before(vyre_builder *b, vyre_value room, int threads, vyre_value x);
+// The sum of a u32 over the threads before this one. `scratch` is shared memory of two words a
+// thread, and a barrier must come before it is used again.
+vyre_value vyre_sum_before(vyre_builder *b, vyre_value scratch, int threads, vyre_value x);
 
 // Finishes the body and calls it. Gives the call, for vyre_result().
 vyre_value vyre_kernel_end(struct vyre_op_kernel *k);

@@ -7,7 +7,7 @@ static vyre_value as_column(vyre_builder *b, vyre_value x) {
 
 static vyre_value quantize_int8(vyre_builder *b, struct vyre_args *a) {
     vyre_value x = vyre_widen(b, a->in[0]);
-    vyre_value scale = vyre_div(b, vyre_peak(b, vyre_abs(b, x), -1), vyre_int(b, 127));
+    vyre_value scale = vyre_div(b, vyre_detached_max(b, vyre_abs(b, x), -1), vyre_int(b, 127));
     vyre_value q =
         vyre_or_zero(b, vyre_ne(b, scale, vyre_int(b, 0)), vyre_round(b, vyre_div(b, x, scale)));
     a->out[1] = vyre_reshape_tail(b, scale, 1, NULL);

@@ -76,8 +76,8 @@ static struct batch each_batch(const struct vyre_ranking *r) {
     return batch;
 }
 
-static struct batch own_batch(vyre_builder *b, const struct vyre_candidates *pool) {
-    return (struct batch){1, {vyre_get(b, pool->own)}};
+static struct batch own_batch(vyre_builder *b, const struct vyre_candidates *candidates) {
+    return (struct batch){1, {vyre_get(b, candidates->own)}};
 }
 
 int vyre_ranking_threads(int64_t length) {
@@ -94,7 +94,7 @@ struct vyre_ranking vyre_kernel_ranking(struct vyre_op_kernel *k, vyre_value x, 
     r.start =
         vyre_mul(b, vyre_kernel_tiles(k, r.threads, vyre_length(k->outer, x, 0), 1), r.length);
     r.bins = vyre_shared(b, VYRE_U32, (int64_t)QUAD * r.threads);
-    r.room = vyre_shared(b, VYRE_U32, 2L * r.threads);
+    r.scratch = vyre_shared(b, VYRE_U32, 2L * r.threads);
     r.list = vyre_shared(b, VYRE_U64, r.threads);
     r.length_of_list = vyre_shared(b, VYRE_U32, 1);
 
@@ -110,18 +110,19 @@ struct vyre_ranking vyre_kernel_ranking(struct vyre_op_kernel *k, vyre_value x, 
 
 // --- Pools
 
-static struct vyre_candidates make_pool(vyre_builder *b, vyre_value low, vyre_value high,
-                                        vyre_value listed, vyre_value own) {
-    struct vyre_candidates pool = {.low = vyre_var(b, low)};
-    pool.high = vyre_var(b, high);
-    pool.listed = vyre_var(b, listed);
-    pool.own = vyre_var(b, own);
-    return pool;
+static struct vyre_candidates make_candidates(vyre_builder *b, vyre_value low, vyre_value high,
+                                              vyre_value listed, vyre_value own) {
+    struct vyre_candidates candidates = {.low = vyre_var(b, low)};
+    candidates.high = vyre_var(b, high);
+    candidates.listed = vyre_var(b, listed);
+    candidates.own = vyre_var(b, own);
+    return candidates;
 }
 
-static vyre_value holds(vyre_builder *b, const struct vyre_candidates *pool, vyre_value rank) {
-    vyre_value low = vyre_get(b, pool->low);
-    return vyre_le(b, vyre_sub(b, rank, low), vyre_sub(b, vyre_get(b, pool->high), low));
+static vyre_value holds(vyre_builder *b, const struct vyre_candidates *candidates,
+                        vyre_value rank) {
+    vyre_value low = vyre_get(b, candidates->low);
+    return vyre_le(b, vyre_sub(b, rank, low), vyre_sub(b, vyre_get(b, candidates->high), low));
 }
 
 static vyre_value measure_of(vyre_builder *b, const struct vyre_measure *measure, vyre_value rank) {
@@ -129,13 +130,13 @@ static vyre_value measure_of(vyre_builder *b, const struct vyre_measure *measure
 }
 
 // Lists a pool if it fits. A thread gives up once it sees that it does not.
-static void try_listing(const struct vyre_ranking *r, const struct vyre_candidates *pool) {
+static void try_listing(const struct vyre_ranking *r, const struct vyre_candidates *candidates) {
     vyre_builder *b = r->b;
     vyre_value thread = vyre_local_id(b, 0), zero = vyre_number(b, VYRE_U32, 0);
     vyre_value seen = vyre_var(b, zero), most = vyre_int(b, r->threads), held[BATCH], count = zero;
     struct batch batch = each_batch(r);
     for (int i = 0; i < batch.count; i++) {
-        held[i] = holds(b, pool, batch.ranks[i]);
+        held[i] = holds(b, candidates, batch.ranks[i]);
         count = vyre_add(b, count, vyre_cast(b, VYRE_U32, held[i]));
     }
     vyre_if(b, vyre_gt(b, count, zero));
@@ -151,30 +152,31 @@ static void try_listing(const struct vyre_ranking *r, const struct vyre_candidat
     vyre_barrier(b);
 
     count = vyre_group_reduce(b, VYRE_OP_MAXIMUM, vyre_get(b, seen));
-    vyre_set(b, pool->listed, vyre_le(b, count, most));
-    vyre_set(b, pool->own,
+    vyre_set(b, candidates->listed, vyre_le(b, count, most));
+    vyre_set(b, candidates->own,
              vyre_where(b, vyre_lt(b, thread, count), vyre_load(b, r->list, thread), no_rank(b)));
     vyre_store(b, r->length_of_list, thread, zero); // In range only for the first thread.
     vyre_barrier(b);
 }
 
-static void add_measures(vyre_builder *b, const struct vyre_candidates *pool,
+static void add_measures(vyre_builder *b, const struct vyre_candidates *candidates,
                          const struct vyre_measure *measure, struct batch batch, vyre_value total) {
     for (int i = 0; i < batch.count; i++) {
         vyre_value rank = batch.ranks[i];
-        vyre_value term = vyre_or_zero(b, holds(b, pool, rank), measure_of(b, measure, rank));
+        vyre_value term = vyre_or_zero(b, holds(b, candidates, rank), measure_of(b, measure, rank));
         vyre_set(b, total, vyre_add(b, vyre_get(b, total), vyre_cast(b, VYRE_U64, term)));
     }
 }
 
-vyre_value vyre_pool_total(const struct vyre_ranking *r, const struct vyre_candidates *pool,
-                           const struct vyre_measure *measure) {
+vyre_value vyre_total_measure(const struct vyre_ranking *r,
+                              const struct vyre_candidates *candidates,
+                              const struct vyre_measure *measure) {
     vyre_builder *b = r->b;
     vyre_value total = vyre_var(b, vyre_number(b, VYRE_U64, 0));
-    vyre_if(b, vyre_get(b, pool->listed));
-    add_measures(b, pool, measure, own_batch(b, pool), total);
+    vyre_if(b, vyre_get(b, candidates->listed));
+    add_measures(b, candidates, measure, own_batch(b, candidates), total);
     vyre_else(b);
-    add_measures(b, pool, measure, each_batch(r), total);
+    add_measures(b, candidates, measure, each_batch(r), total);
     vyre_end(b);
     vyre_end(b);
     return vyre_group_reduce(b, VYRE_OP_ADD, vyre_get(b, total));
@@ -185,14 +187,14 @@ vyre_value vyre_pool_total(const struct vyre_ranking *r, const struct vyre_candi
 struct radix_select {
     const struct vyre_ranking *r;
     const struct vyre_measure *measure;
-    struct vyre_candidates pool; // Where the element is.
+    struct vyre_candidates candidates; // Where the element is.
     vyre_value goal; // A variable: what is left of it, past the elements before the pool.
 };
 
 // The ranks in one bin differ in this many of their lowest bits.
 static vyre_value bin_bits(const struct radix_select *s) {
     vyre_builder *b = s->r->b;
-    vyre_value span = vyre_sub(b, vyre_get(b, s->pool.high), vyre_get(b, s->pool.low));
+    vyre_value span = vyre_sub(b, vyre_get(b, s->candidates.high), vyre_get(b, s->candidates.low));
     vyre_value most = vyre_int(b, 64 - (int)vyre_log2_up((uint64_t)QUAD * s->r->threads));
     return vyre_sub(b, most, vyre_minimum(b, vyre_clz(b, span), most));
 }
@@ -202,8 +204,8 @@ static void fill_bins(const struct radix_select *s, struct batch batch) {
     vyre_value bits = bin_bits(s);
     for (int i = 0; i < batch.count; i++) {
         vyre_value rank = batch.ranks[i];
-        vyre_if(b, holds(b, &s->pool, rank));
-        vyre_value bin = vyre_shr(b, vyre_sub(b, rank, vyre_get(b, s->pool.low)), bits);
+        vyre_if(b, holds(b, &s->candidates, rank));
+        vyre_value bin = vyre_shr(b, vyre_sub(b, rank, vyre_get(b, s->candidates.low)), bits);
         vyre_atomic(b, VYRE_OP_ADD, s->r->bins, vyre_cast(b, VYRE_U32, bin),
                     measure_of(b, s->measure, rank));
         vyre_end(b);
@@ -224,7 +226,8 @@ static void keep_bin(const struct radix_select *s) {
     for (int i = 0; i < QUAD; i++)
         vyre_store(b, r->bins, vyre_plus(b, first, i), zero);
 
-    vyre_value before = vyre_sum_before(b, r->room, r->threads, sum), found = join(b, zero, zero);
+    vyre_value before = vyre_sum_before(b, r->scratch, r->threads, sum),
+               found = join(b, zero, zero);
     for (int i = 0; i < QUAD; i++) {
         vyre_value fits = vyre_and(b, vyre_gt(b, totals[i], zero), vyre_le(b, before, goal));
         found = vyre_where(b, fits, join(b, vyre_plus(b, first, i), before), found);
@@ -235,49 +238,51 @@ static void keep_bin(const struct radix_select *s) {
 
     vyre_value size = vyre_shl(b, vyre_number(b, VYRE_U64, 1), bin_bits(s));
     vyre_value low =
-        vyre_fma(b, vyre_shr(b, found, vyre_int(b, 32)), size, vyre_get(b, s->pool.low));
-    vyre_value span = vyre_minimum(b, vyre_sub(b, vyre_get(b, s->pool.high), low),
+        vyre_fma(b, vyre_shr(b, found, vyre_int(b, 32)), size, vyre_get(b, s->candidates.low));
+    vyre_value span = vyre_minimum(b, vyre_sub(b, vyre_get(b, s->candidates.high), low),
                                    vyre_sub(b, size, vyre_int(b, 1)));
-    vyre_set(b, s->pool.low, low);
-    vyre_set(b, s->pool.high, vyre_add(b, low, span));
+    vyre_set(b, s->candidates.low, low);
+    vyre_set(b, s->candidates.high, vyre_add(b, low, span));
 }
 
-void vyre_list_pool(const struct vyre_ranking *r, const struct vyre_candidates *pool) {
-    vyre_if(r->b, vyre_not(r->b, vyre_get(r->b, pool->listed)));
-    try_listing(r, pool);
+void vyre_list_candidates(const struct vyre_ranking *r, const struct vyre_candidates *candidates) {
+    vyre_if(r->b, vyre_not(r->b, vyre_get(r->b, candidates->listed)));
+    try_listing(r, candidates);
     vyre_end(r->b);
 }
 
 // Draws a listed pool's bounds in to the ranks that it holds, which saves most rounds.
-static void tighten(vyre_builder *b, const struct vyre_candidates *pool) {
-    vyre_value own = vyre_get(b, pool->own), held = holds(b, pool, own);
-    vyre_set(b, pool->low,
+static void tighten(vyre_builder *b, const struct vyre_candidates *candidates) {
+    vyre_value own = vyre_get(b, candidates->own), held = holds(b, candidates, own);
+    vyre_set(b, candidates->low,
              vyre_group_reduce(b, VYRE_OP_MINIMUM, vyre_where(b, held, own, no_rank(b))));
-    vyre_set(b, pool->high, vyre_group_reduce(b, VYRE_OP_MAXIMUM, vyre_or_zero(b, held, own)));
+    vyre_set(b, candidates->high,
+             vyre_group_reduce(b, VYRE_OP_MAXIMUM, vyre_or_zero(b, held, own)));
 }
 
-vyre_value vyre_cut_pool(const struct vyre_ranking *r, const struct vyre_candidates *pool,
-                         const struct vyre_measure *measure, vyre_value goal) {
+vyre_value vyre_cut_candidates(const struct vyre_ranking *r,
+                               const struct vyre_candidates *candidates,
+                               const struct vyre_measure *measure, vyre_value goal) {
     vyre_builder *b = r->b;
-    vyre_value low = vyre_get(b, pool->low), high = vyre_get(b, pool->high);
-    vyre_value listed = vyre_get(b, pool->listed), own = vyre_get(b, pool->own);
-    struct radix_select s = {r, measure, make_pool(b, low, high, listed, own)};
+    vyre_value low = vyre_get(b, candidates->low), high = vyre_get(b, candidates->high);
+    vyre_value listed = vyre_get(b, candidates->listed), own = vyre_get(b, candidates->own);
+    struct radix_select s = {r, measure, make_candidates(b, low, high, listed, own)};
     s.goal = vyre_var(b, goal);
 
     vyre_loop(b);
-    vyre_if(b, vyre_get(b, s.pool.listed));
-    tighten(b, &s.pool);
-    vyre_break_unless(b, vyre_lt(b, vyre_get(b, s.pool.low), vyre_get(b, s.pool.high)));
-    fill_bins(&s, own_batch(b, &s.pool));
+    vyre_if(b, vyre_get(b, s.candidates.listed));
+    tighten(b, &s.candidates);
+    vyre_break_unless(b, vyre_lt(b, vyre_get(b, s.candidates.low), vyre_get(b, s.candidates.high)));
+    fill_bins(&s, own_batch(b, &s.candidates));
     vyre_else(b);
     fill_bins(&s, each_batch(r));
     vyre_end(b);
     vyre_end(b);
     keep_bin(&s);
-    vyre_list_pool(r, &s.pool);
+    vyre_list_candidates(r, &s.candidates);
     vyre_end(b);
 
-    vyre_set(b, pool->high, vyre_maximum(b, vyre_get(b, s.pool.high), low));
+    vyre_set(b, candidates->high, vyre_maximum(b, vyre_get(b, s.candidates.high), low));
     return vyre_sub(b, goal, vyre_get(b, s.goal));
 }
 
@@ -288,21 +293,21 @@ struct vyre_candidates vyre_first_elements(const struct vyre_ranking *r, vyre_va
     vyre_builder *b = r->b;
     vyre_value zero = vyre_int(b, 0), one = vyre_int(b, 1), last = vyre_sub(b, k, one);
     high = vyre_maximum(b, high, r->first);
-    struct vyre_candidates pool =
-        make_pool(b, r->first, high, vyre_const(b, VYRE_BOOL, 1), r->own_first);
-    vyre_value firsts = vyre_cast(b, VYRE_U32, holds(b, &pool, r->own_first));
+    struct vyre_candidates candidates =
+        make_candidates(b, r->first, high, vyre_const(b, VYRE_BOOL, 1), r->own_first);
+    vyre_value firsts = vyre_cast(b, VYRE_U32, holds(b, &candidates, r->own_first));
     firsts = vyre_group_reduce(b, VYRE_OP_ADD, firsts);
 
     vyre_value is_first = vyre_eq(b, vyre_for(b, zero, vyre_int(b, 2), one), zero);
     vyre_if(b, vyre_lt(b, last, vyre_where(b, is_first, firsts, r->length)));
-    vyre_cut_pool(r, &pool, NULL, last);
+    vyre_cut_candidates(r, &candidates, NULL, last);
     vyre_end(b);
     vyre_if(b, is_first);
-    vyre_set(b, pool.listed, vyre_const(b, VYRE_BOOL, 0));
+    vyre_set(b, candidates.listed, vyre_const(b, VYRE_BOOL, 0));
     vyre_else(b);
     vyre_break_unless(b, vyre_lt(b, last, vyre_int(b, r->threads)));
     vyre_end(b);
-    vyre_list_pool(r, &pool);
+    vyre_list_candidates(r, &candidates);
     vyre_end(b);
-    return pool;
+    return candidates;
 }

@@ -20,7 +20,7 @@ struct vyre_ranking {
     int threads;
     vyre_value x, start, length;
     vyre_value first, own_first; // The lowest rank of the row, and of this thread's share.
-    vyre_value bins, room, list, length_of_list; // Shared memory.
+    vyre_value bins, scratch, list, length_of_list; // Shared memory.
 };
 
 int vyre_ranking_threads(int64_t length);
@@ -43,11 +43,13 @@ struct vyre_measure {
 struct vyre_candidates vyre_first_elements(const struct vyre_ranking *r, vyre_value k,
                                            vyre_value high);
 // Lists a pool, unless it has more elements than the group has threads.
-void vyre_list_pool(const struct vyre_ranking *r, const struct vyre_candidates *pool);
+void vyre_list_candidates(const struct vyre_ranking *r, const struct vyre_candidates *candidates);
 // As a u64, so this total need not fit.
-vyre_value vyre_pool_total(const struct vyre_ranking *r, const struct vyre_candidates *pool,
-                           const struct vyre_measure *measure);
+vyre_value vyre_total_measure(const struct vyre_ranking *r,
+                              const struct vyre_candidates *candidates,
+                              const struct vyre_measure *measure);
 // Ends the pool at the first element that takes the running total past `goal`, if there is one.
 // Gives the total before the pool's last element.
-vyre_value vyre_cut_pool(const struct vyre_ranking *r, const struct vyre_candidates *pool,
-                         const struct vyre_measure *measure, vyre_value goal);
+vyre_value vyre_cut_candidates(const struct vyre_ranking *r,
+                               const struct vyre_candidates *candidates,
+                               const struct vyre_measure *measure, vyre_value goal);

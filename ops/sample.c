@@ -13,12 +13,12 @@
 
 struct weights {
     struct vyre_measure measure;
-    vyre_value peak, rate, scale;
+    vyre_value maximum, rate, scale;
 };
 
 static vyre_value weight_of(vyre_builder *b, const struct vyre_measure *measure, vyre_value rank) {
     const struct weights *w = (const struct weights *)measure;
-    vyre_value below = vyre_sub(b, vyre_float_of_rank(b, rank), w->peak);
+    vyre_value below = vyre_sub(b, vyre_float_of_rank(b, rank), w->maximum);
     vyre_value weight = vyre_exp2(b, vyre_mul(b, below, w->rate));
     return vyre_cast(b, VYRE_U32, vyre_fma(b, weight, w->scale, vyre_float(b, 0.5)));
 }
@@ -39,14 +39,14 @@ struct draw {
 
 // Scales the weights so that those of the pool come to about ONE, and gives their exact total. The
 // first of two turns finds the scale.
-static vyre_value normalize(const struct vyre_ranking *r, const struct vyre_candidates *pool,
+static vyre_value normalize(const struct vyre_ranking *r, const struct vyre_candidates *candidates,
                             struct weights *w) {
     vyre_builder *b = r->b;
     vyre_value scale = vyre_var(b, vyre_float(b, ONE)), zero = vyre_int(b, 0);
     vyre_value total = vyre_var(b, vyre_number(b, VYRE_U64, 0));
     vyre_value turn = vyre_for(b, zero, vyre_int(b, 2), vyre_int(b, 1));
     w->scale = vyre_get(b, scale);
-    vyre_set(b, total, vyre_pool_total(r, pool, &w->measure));
+    vyre_set(b, total, vyre_total_measure(r, candidates, &w->measure));
     vyre_break_unless(b, vyre_eq(b, turn, zero));
     vyre_set(b, scale,
              vyre_div(b, vyre_float(b, ONE * ONE), vyre_cast(b, VYRE_F32, vyre_get(b, total))));
@@ -55,15 +55,16 @@ static vyre_value normalize(const struct vyre_ranking *r, const struct vyre_cand
     return vyre_cast(b, VYRE_U32, vyre_get(b, total));
 }
 
-// Gives the token's rank. The largest logit, `peak`, is finite.
-static vyre_value draw_token(const struct vyre_ranking *r, const struct draw *d, vyre_value peak) {
+// Gives the token's rank. The largest logit, `maximum`, is finite.
+static vyre_value draw_token(const struct vyre_ranking *r, const struct draw *d,
+                             vyre_value maximum) {
     vyre_builder *b = r->b;
-    vyre_value floor = vyre_sub(b, peak, vyre_times(b, d->temperature, DEPTH));
-    struct vyre_candidates pool = vyre_first_elements(
+    vyre_value floor = vyre_sub(b, maximum, vyre_times(b, d->temperature, DEPTH));
+    struct vyre_candidates candidates = vyre_first_elements(
         r, d->top_k, vyre_rank_of(b, floor, vyre_number(b, VYRE_U32, INT32_MAX), true));
-    struct weights w = {{weight_of}, peak, vyre_div(b, vyre_float(b, M_LOG2E), d->temperature)};
+    struct weights w = {{weight_of}, maximum, vyre_div(b, vyre_float(b, M_LOG2E), d->temperature)};
     w.rate = vyre_minimum(b, w.rate, vyre_float(b, FLT_MAX));
-    vyre_value total = vyre_var(b, normalize(r, &pool, &w)), one = vyre_int(b, 1);
+    vyre_value total = vyre_var(b, normalize(r, &candidates, &w)), one = vyre_int(b, 1);
 
     // One turn cuts the pool at top_p, if that is under 1, and the last cuts it at u.
     vyre_value first = vyre_cast(b, VYRE_U32, vyre_not(b, vyre_lt(b, d->top_p, one)));
@@ -71,12 +72,12 @@ static vyre_value draw_token(const struct vyre_ranking *r, const struct draw *d,
     vyre_value goal = share_of(b, vyre_get(b, total), vyre_where(b, is_last, d->u, d->top_p));
     // To reach a sum is to pass what lies just below it.
     goal = vyre_where(b, is_last, goal, vyre_sub(b, vyre_maximum(b, goal, one), one));
-    vyre_value before = vyre_cut_pool(r, &pool, &w.measure, whole_part(b, goal));
+    vyre_value before = vyre_cut_candidates(r, &candidates, &w.measure, whole_part(b, goal));
     vyre_break_unless(b, vyre_not(b, is_last));
-    vyre_set(b, total, vyre_add(b, before, weight_of(b, &w.measure, vyre_get(b, pool.high))));
-    vyre_list_pool(r, &pool);
+    vyre_set(b, total, vyre_add(b, before, weight_of(b, &w.measure, vyre_get(b, candidates.high))));
+    vyre_list_candidates(r, &candidates);
     vyre_end(b);
-    return vyre_get(b, pool.high);
+    return vyre_get(b, candidates.high);
 }
 
 static vyre_value sample(vyre_builder *outer, struct vyre_args *a) {
@@ -101,10 +102,10 @@ static vyre_value sample(vyre_builder *outer, struct vyre_args *a) {
     vyre_value row = vyre_group_id(b, 0), zero = vyre_int(b, 0);
     d.u = vyre_load(b, numbers, row);
 
-    vyre_value pick = vyre_var(b, r.first), peak = vyre_float_of_rank(b, r.first);
-    vyre_value is_finite = vyre_lt(b, vyre_abs(b, peak), vyre_float(b, INFINITY));
+    vyre_value pick = vyre_var(b, r.first), maximum = vyre_float_of_rank(b, r.first);
+    vyre_value is_finite = vyre_lt(b, vyre_abs(b, maximum), vyre_float(b, INFINITY));
     vyre_if(b, vyre_and(b, is_finite, vyre_gt(b, d.temperature, zero)));
-    vyre_set(b, pick, draw_token(&r, &d, peak));
+    vyre_set(b, pick, draw_token(&r, &d, maximum));
     vyre_end(b);
     vyre_store(b, tokens, vyre_only_if(b, vyre_eq(b, vyre_local_id(b, 0), zero), row),
                vyre_cast(b, VYRE_I64, vyre_cast(b, VYRE_U32, vyre_get(b, pick))));

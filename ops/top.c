@@ -46,12 +46,13 @@ static vyre_value select_in_groups(vyre_builder *outer, vyre_value x, struct wis
                                             VYRE_SHAPE(vyre_length(outer, x, 0), wish.k));
     vyre_value k = vyre_kernel_length(&kernel, "k", wish.k);
     struct vyre_ranking r = vyre_kernel_ranking(&kernel, x, wish.largest);
-    struct vyre_candidates pool =
+    struct vyre_candidates candidates =
         vyre_first_elements(&r, k, vyre_const(b, VYRE_U64, UINT64_MAX - 1));
 
-    vyre_value own = vyre_get(b, pool.own), chosen = vyre_le(b, own, vyre_get(b, pool.high));
+    vyre_value own = vyre_get(b, candidates.own),
+               chosen = vyre_le(b, own, vyre_get(b, candidates.high));
     vyre_barrier(b);
-    vyre_value entry = vyre_sum_before(b, r.room, r.threads, vyre_cast(b, VYRE_U32, chosen));
+    vyre_value entry = vyre_sum_before(b, r.scratch, r.threads, vyre_cast(b, VYRE_U32, chosen));
     vyre_store(b, r.list, vyre_only_if(b, chosen, entry), own);
     vyre_barrier(b);
 

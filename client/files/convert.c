@@ -45,7 +45,7 @@ static bool encode(struct element x, vyre_type type, vyre_cell *cell) {
         *cell = vyre_cell_from_double(type, x.real);
         return isinf(x.real) || !isinf(vyre_cell_to_double(type, vyre_as_stored(type, *cell)));
     }
-    __int128_t before, after;
+    __int128_t before = 0, after = 0;
     if (!as_integer(x, &before))
         return false;
     *cell = vyre_type_is_float(type)

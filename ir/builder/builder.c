@@ -229,14 +229,14 @@ static bool check_whole(vyre_builder *b) {
     struct vyre_uniformity uniformity;
     if (!vyre_find_uniformity(&b->scratch, &b->body, &uniformity))
         return vyre_exhausted(b);
-    if (!uniformity.stray_barrier)
+    if (!uniformity.divergent_barrier)
         return true;
-    b->label = vyre_label_of(b, uniformity.stray_barrier);
+    b->label = vyre_label_of(b, uniformity.divergent_barrier);
     return vyre_refuse(b, VYRE_E_PROGRAM,
                        "Move it out of conditions, loops and returns that depend on the thread or "
                        "on written memory; group_max() makes a value the same for all threads.",
                        "a %s is under control flow that may differ within a group",
-                       vyre_instr_of(b, uniformity.stray_barrier)->op == VYRE_OP_BARRIER
+                       vyre_instr_of(b, uniformity.divergent_barrier)->op == VYRE_OP_BARRIER
                            ? "barrier"
                            : "group reduction");
 }

@@ -3,28 +3,28 @@
 
 struct vyre_visit {
     vyre_value node;
-    struct vyre_route route;
+    struct vyre_index_map map;
     uint64_t path; // Visits with one path have one index.
 };
 
-static const struct vyre_route same = {VYRE_SAME}, elsewhere = {VYRE_ELSEWHERE};
+static const struct vyre_index_map same = {VYRE_INDEX_SAME}, other = {VYRE_INDEX_OTHER};
 
-struct vyre_route vyre_broadcast_route(const struct vyre_instr *instrs, vyre_value x) {
+struct vyre_index_map vyre_broadcast_map(const struct vyre_instr *instrs, vyre_value x) {
     const struct vyre_shape *to = instrs[x].shape, *from = instrs[instrs[x].args[0]].shape;
-    struct vyre_route route = {VYRE_SPREAD, 1, 1};
+    struct vyre_index_map map = {VYRE_INDEX_BROADCAST, 1, 1};
     for (int axis = 0, lacking = to->rank - from->rank; axis < to->rank; axis++) {
         bool spreads = to->dims[axis] > 1 && (axis < lacking || from->dims[axis - lacking] == 1);
-        if (spreads && route.inner > 1)
-            return elsewhere;
+        if (spreads && map.inner > 1)
+            return other;
         if (spreads)
-            route.length *= (uint32_t)to->dims[axis];
-        else if (route.length > 1)
-            route.inner *= (uint32_t)to->dims[axis];
+            map.length *= (uint32_t)to->dims[axis];
+        else if (map.length > 1)
+            map.inner *= (uint32_t)to->dims[axis];
     }
-    return route;
+    return map;
 }
 
-static struct vyre_crossing crossing_of(const struct vyre_instr *transpose) {
+static struct vyre_transposition transposition_of(const struct vyre_instr *transpose) {
     const struct vyre_shape *shape = transpose->shape;
     const int64_t *axes = transpose->attrs;
     // Axes that stay neighbours count as one.
@@ -37,14 +37,14 @@ static struct vyre_crossing crossing_of(const struct vyre_instr *transpose) {
     while (across > 0 && axes[across - 1] == axes[across] - 1)
         across--;
     if (end > along)
-        return (struct vyre_crossing){0};
-    return (struct vyre_crossing){(uint32_t)vyre_shape_span(shape, across, end),
-                                  (uint32_t)vyre_shape_span(shape, end, along),
-                                  (uint32_t)vyre_shape_span(shape, along, shape->rank)};
+        return (struct vyre_transposition){0};
+    return (struct vyre_transposition){(uint32_t)vyre_shape_span(shape, across, end),
+                                       (uint32_t)vyre_shape_span(shape, end, along),
+                                       (uint32_t)vyre_shape_span(shape, along, shape->rank)};
 }
 
 // About how many instructions an element costs.
-static uint32_t effort_of(unsigned op) {
+static uint32_t cost_of(unsigned op) {
     if (op == VYRE_OP_POW || op == VYRE_OP_SIN || op == VYRE_OP_COS)
         return 32;
     if (vyre_op_has(op, VYRE_TRAIT_COSTLY))
@@ -54,7 +54,7 @@ static uint32_t effort_of(unsigned op) {
 
 // How many operations an element's code counts as, beyond one. Some drivers take time to compile
 // that grows far faster than the number of loops in a kernel, and each lane has its own.
-static uint32_t bulk_of(const struct vyre_instr *instr) {
+static uint32_t extra_size_of(const struct vyre_instr *instr) {
     enum { LOOP = 100 };
     bool loops = instr->op == (vyre_type_is_float(instr->type) ? VYRE_OP_REM : VYRE_OP_POW);
     return loops ? LOOP : 0;
@@ -63,17 +63,18 @@ static uint32_t bulk_of(const struct vyre_instr *instr) {
 static void visit_operands(struct vyre_graph *g, struct vyre_visit from) {
     const struct vyre_instr *instr = &g->instrs[from.node];
     unsigned op = instr->op;
-    g->cone.effort += effort_of(op);
-    g->cone.size += bulk_of(instr);
-    if (op == VYRE_OP_TRANSPOSE && from.route.kind == VYRE_SAME && !g->cone.crossing.across)
-        g->cone.crossing = crossing_of(instr);
+    g->expr.cost += cost_of(op);
+    g->expr.size += extra_size_of(instr);
+    if (op == VYRE_OP_TRANSPOSE && from.map.kind == VYRE_INDEX_SAME &&
+        !g->expr.transposition.across)
+        g->expr.transposition = transposition_of(instr);
     bool keeps_index = vyre_is_elementwise(op) || op == VYRE_OP_RESHAPE || op == VYRE_OP_DETACH ||
                        op == VYRE_OP_REDUCE || op == VYRE_OP_CHECK;
     for (unsigned i = vyre_op_has(op, VYRE_TRAIT_UPDATE); i < instr->arg_count; i++) {
-        struct vyre_visit next = {instr->args[i], from.route, from.path};
+        struct vyre_visit next = {instr->args[i], from.map, from.path};
         if (!keeps_index) {
-            bool spreads = op == VYRE_OP_BROADCAST && from.route.kind == VYRE_SAME;
-            next.route = spreads ? vyre_broadcast_route(g->instrs, from.node) : elsewhere;
+            bool spreads = op == VYRE_OP_BROADCAST && from.map.kind == VYRE_INDEX_SAME;
+            next.map = spreads ? vyre_broadcast_map(g->instrs, from.node) : other;
             next.path = ++g->visit_count;
         }
         if (next.node && g->visits[next.node] != next.path) {
@@ -83,18 +84,18 @@ static void visit_operands(struct vyre_graph *g, struct vyre_visit from) {
     }
 }
 
-void vyre_walk_cone(struct vyre_graph *g, vyre_value x) {
-    struct vyre_cone *cone = &g->cone;
-    *cone = (struct vyre_cone){.reads = cone->reads, .scalars = cone->scalars, .size = 1};
-    cone->reads.count = cone->scalars.count = 0;
+void vyre_walk_expression(struct vyre_graph *g, vyre_value x) {
+    struct vyre_expression *expr = &g->expr;
+    *expr = (struct vyre_expression){.reads = expr->reads, .scalars = expr->scalars, .size = 1};
+    expr->reads.count = expr->scalars.count = 0;
     visit_operands(g, (struct vyre_visit){x, same, ++g->visit_count});
     while (g->pending.count) {
         struct vyre_visit visit = g->pending.items[--g->pending.count];
-        cone->size++;
+        expr->size++;
         if (g->nodes[visit.node].root)
-            (void)VYRE_PUSH(g->arena, &cone->reads, (struct vyre_read){visit.node, visit.route});
+            (void)VYRE_PUSH(g->arena, &expr->reads, (struct vyre_read){visit.node, visit.map});
         else if (g->instrs[visit.node].op == VYRE_OP_SCALAR)
-            (void)VYRE_PUSH(g->arena, &cone->scalars, visit.node);
+            (void)VYRE_PUSH(g->arena, &expr->scalars, visit.node);
         else
             visit_operands(g, visit);
     }

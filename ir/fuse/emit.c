@@ -29,14 +29,14 @@ static void copy(struct vyre_graph *g, vyre_value from, vyre_value to) {
 }
 
 // Clears the memory of a group that only makes zeros, if that is whole words.
-static bool clear(struct vyre_graph *g, const struct vyre_group *group) {
-    if (group->checks.count)
+static bool clear(struct vyre_graph *g, const struct vyre_fusion *fusion) {
+    if (fusion->checks.count)
         return false;
-    vyre_value x = group->members.items[0], source = x;
+    vyre_value x = fusion->members.items[0], source = x;
     while (vyre_is_view(g->instrs[source].op) || g->instrs[source].op == VYRE_OP_DETACH)
         source = g->instrs[source].args[0];
     struct vyre_region region = region_of(g, x, true);
-    if (group->members.count > 1 || g->instrs[source].op != VYRE_OP_CONST ||
+    if (fusion->members.count > 1 || g->instrs[source].op != VYRE_OP_CONST ||
         g->instrs[source].attrs[0] || (region.offset | region.size) % 4)
         return false;
     add_transfer(g->p, VYRE_STEP_CLEAR, &region, 1);
@@ -50,15 +50,15 @@ static int compare_values(const void *a, const void *b) {
 
 // Lists the program's own instructions that a group computes, but for those that cost nothing.
 static struct vyre_step describe(struct vyre_graph *g, uint32_t number, const char *layout) {
-    const struct vyre_group *group = &g->groups.items[number];
+    const struct vyre_fusion *fusion = &g->fusions.items[number];
     const struct vyre_instr *original = vyre_entry(g->p->program)->instrs;
     struct vyre_arena arena = {.meter = g->arena->meter};
     VYRE_LIST(vyre_value) found = {0};
     uint64_t seen = ++g->visit_count;
-    for (uint32_t i = 0; i < group->members.count; i++)
-        (void)VYRE_PUSH(&arena, &found, group->members.items[i]);
-    for (uint32_t i = 0; i < group->checks.count; i++)
-        (void)VYRE_PUSH(&arena, &found, group->checks.items[i]);
+    for (uint32_t i = 0; i < fusion->members.count; i++)
+        (void)VYRE_PUSH(&arena, &found, fusion->members.items[i]);
+    for (uint32_t i = 0; i < fusion->checks.count; i++)
+        (void)VYRE_PUSH(&arena, &found, fusion->checks.items[i]);
     for (uint32_t i = 0; i < found.count; i++) {
         const struct vyre_instr *instr = &g->instrs[found.items[i]];
         for (unsigned j = 0; j < instr->arg_count; j++) {
@@ -106,8 +106,8 @@ static void emit_tensor_call(struct vyre_planner *p, int64_t body, const struct 
 }
 
 static void emit_call(struct vyre_graph *g, uint32_t number) {
-    const struct vyre_group *group = &g->groups.items[number];
-    const struct vyre_instr *call = &g->instrs[group->members.items[0]];
+    const struct vyre_fusion *fusion = &g->fusions.items[number];
+    const struct vyre_instr *call = &g->instrs[fusion->members.items[0]];
     const struct vyre_body *callee = &g->b->callees.items[call->attrs[0]];
     struct vyre_feed *feeds = VYRE_NEW(g->arena, struct vyre_feed, call->arg_count);
     if (!feeds)
@@ -119,8 +119,8 @@ static void emit_call(struct vyre_graph *g, uint32_t number) {
             feeds[i] =
                 (struct vyre_feed){VYRE_FROM_CONSTANT, .cell = (vyre_cell)g->instrs[x].attrs[0]};
     }
-    for (uint32_t i = 1; i < group->members.count; i++) {
-        vyre_value result = group->members.items[i];
+    for (uint32_t i = 1; i < fusion->members.count; i++) {
+        vyre_value result = fusion->members.items[i];
         feeds[g->instrs[result].attrs[0]] = g->nodes[result].feed;
     }
     struct vyre_step about = describe(g, number, NULL);
@@ -136,7 +136,7 @@ static bool same_place(const struct vyre_graph *g, vyre_value x, vyre_value y) {
     return g->nodes[x].feed.place == g->nodes[y].feed.place;
 }
 
-vyre_value vyre_param_for(struct vyre_fused *k, vyre_value x) {
+vyre_value vyre_param_for(struct vyre_emitter *k, vyre_value x) {
     const struct vyre_graph *g = k->g;
     for (uint32_t i = 0; i < k->params.count; i++)
         if (same_place(g, k->params.items[i].node, x))
@@ -145,35 +145,35 @@ vyre_value vyre_param_for(struct vyre_fused *k, vyre_value x) {
     vyre_value value =
         instr->op == VYRE_OP_SCALAR
             ? vyre_param_scalar(k->b, NULL, instr->type, NULL)
-            : vyre_param_buffer(k->b, NULL, g->nodes[x].group == k->number ? VYRE_INOUT : VYRE_IN,
+            : vyre_param_buffer(k->b, NULL, g->nodes[x].fusion == k->number ? VYRE_INOUT : VYRE_IN,
                                 vyre_stored_type(g, x), instr->shape);
-    return VYRE_PUSH(&k->arena, &k->params, (struct vyre_fused_param){x, value})
+    return VYRE_PUSH(&k->arena, &k->params, (struct vyre_emitter_param){x, value})
                ? value
                : vyre_exhausted(k->b);
 }
 
-void vyre_begin_kernel(struct vyre_fused *k, uint32_t group_size, uint64_t groups) {
-    const struct vyre_group *group = k->group;
+void vyre_begin_kernel(struct vyre_emitter *k, uint32_t group_size, uint64_t groups) {
+    const struct vyre_fusion *fusion = k->fusion;
     k->b = vyre_simplifier_create(k->arena.meter, group_size);
     vyre_set_groups(k->b, (int64_t)groups, 1, 1);
     // A member that is written over an input shares its parameter, which must be writable.
-    for (uint32_t i = 0; i < group->members.count; i++)
-        if (k->g->nodes[group->members.items[i]].stored)
-            vyre_param_for(k, group->members.items[i]);
-    for (uint32_t i = 0; i < group->inputs.count; i++)
-        vyre_param_for(k, group->inputs.items[i].root);
-    for (uint32_t i = 0; i < group->scalars.count; i++)
-        vyre_param_for(k, group->scalars.items[i]);
+    for (uint32_t i = 0; i < fusion->members.count; i++)
+        if (k->g->nodes[fusion->members.items[i]].stored)
+            vyre_param_for(k, fusion->members.items[i]);
+    for (uint32_t i = 0; i < fusion->inputs.count; i++)
+        vyre_param_for(k, fusion->inputs.items[i].root);
+    for (uint32_t i = 0; i < fusion->scalars.count; i++)
+        vyre_param_for(k, fusion->scalars.items[i]);
     vyre_write_checks(k, group_size, groups);
 }
 
-uint32_t vyre_group_lanes(const struct vyre_fused *k) {
-    const struct vyre_group *group = k->group;
+uint32_t vyre_preferred_lanes(const struct vyre_emitter *k) {
+    const struct vyre_fusion *fusion = k->fusion;
     size_t narrowest = 8, widest = 1;
-    for (uint32_t i = 0; i < group->inputs.count + group->members.count; i++) {
-        vyre_value x = i < group->inputs.count ? group->inputs.items[i].root
-                                               : group->members.items[i - group->inputs.count];
-        if (k->g->nodes[x].stored && vyre_count_of(&k->g->instrs[x]) > group->count / 4) {
+    for (uint32_t i = 0; i < fusion->inputs.count + fusion->members.count; i++) {
+        vyre_value x = i < fusion->inputs.count ? fusion->inputs.items[i].root
+                                                : fusion->members.items[i - fusion->inputs.count];
+        if (k->g->nodes[x].stored && vyre_count_of(&k->g->instrs[x]) > fusion->count / 4) {
             narrowest = VYRE_MIN(narrowest, vyre_type_size(vyre_stored_type(k->g, x)));
             widest = VYRE_MAX(widest, vyre_type_size(vyre_stored_type(k->g, x)));
         }
@@ -187,12 +187,12 @@ uint32_t vyre_aligned_lanes(uint32_t lanes, uint32_t length) {
     return lanes < 4 ? 1 : lanes;
 }
 
-static void launch(struct vyre_graph *g, struct vyre_fused *k) {
+static void launch(struct vyre_graph *g, struct vyre_emitter *k) {
     struct vyre_feed *feeds = VYRE_NEW(&k->arena, struct vyre_feed, k->params.count);
     for (uint32_t i = 0; feeds && i < k->params.count; i++) {
         vyre_value x = k->params.items[i].node;
-        const struct vyre_input *input = vyre_input_of(k->group, x);
-        bool member = g->nodes[x].group == k->number;
+        const struct vyre_input *input = vyre_input_of(k->fusion, x);
+        bool member = g->nodes[x].fusion == k->number;
         feeds[i] = g->nodes[x].feed;
         if (member ? g->nodes[x].role == VYRE_EACH_ELEMENT : input && input->aligned)
             feeds[i].per_group = k->per_group;
@@ -208,28 +208,28 @@ static void launch(struct vyre_graph *g, struct vyre_fused *k) {
     vyre_program_destroy(kernel);
 }
 
-static void emit_group(struct vyre_graph *g, uint32_t number, vyre_value *anchors) {
-    static void (*const layouts[])(struct vyre_fused *) = {
-        [VYRE_MAP] = vyre_lay_out_map,
-        [VYRE_REDUCTION] = vyre_lay_out_reduction,
-        [VYRE_PRODUCT] = vyre_lay_out_product,
-        [VYRE_ATTENTION] = vyre_lay_out_attention,
-        [VYRE_UPDATE] = vyre_lay_out_update};
-    const struct vyre_group *group = &g->groups.items[number];
-    for (uint32_t i = 0; i < group->members.count; i++) {
-        vyre_value x = group->members.items[i], base = vyre_base_of(g, x);
+static void emit_fusion(struct vyre_graph *g, uint32_t number, vyre_value *results) {
+    static void (*const layouts[])(struct vyre_emitter *) = {
+        [VYRE_FUSION_MAP] = vyre_emit_map,
+        [VYRE_FUSION_REDUCTION] = vyre_emit_reduction,
+        [VYRE_FUSION_MATMUL] = vyre_lay_out_product,
+        [VYRE_FUSION_ATTENTION] = vyre_lay_out_attention,
+        [VYRE_FUSION_UPDATE] = vyre_emit_update};
+    const struct vyre_fusion *fusion = &g->fusions.items[number];
+    for (uint32_t i = 0; i < fusion->members.count; i++) {
+        vyre_value x = fusion->members.items[i], base = vyre_base_of(g, x);
         if (base)
             copy(g, base, x);
     }
-    if (group->kind == VYRE_CALL) {
+    if (fusion->kind == VYRE_FUSION_CALL) {
         emit_call(g, number);
-    } else if (!clear(g, group)) {
-        struct vyre_fused k = {.g = g,
-                               .group = group,
-                               .number = number,
-                               .arena.meter = g->arena->meter,
-                               .anchors = anchors};
-        layouts[group->kind](&k);
+    } else if (!clear(g, fusion)) {
+        struct vyre_emitter k = {.g = g,
+                                 .fusion = fusion,
+                                 .number = number,
+                                 .arena.meter = g->arena->meter,
+                                 .results = results};
+        layouts[fusion->kind](&k);
         launch(g, &k);
         vyre_arena_free(&k.arena);
     }
@@ -237,12 +237,12 @@ static void emit_group(struct vyre_graph *g, uint32_t number, vyre_value *anchor
 
 void vyre_emit_steps(struct vyre_graph *g) {
     uint32_t first = g->p->steps.count;
-    vyre_value *anchors = VYRE_NEW(g->arena, vyre_value, g->count);
-    for (uint32_t number = 1; number < g->groups.count && vyre_planner_ok(g->p); number++)
-        emit_group(g, number, anchors);
+    vyre_value *results = VYRE_NEW(g->arena, vyre_value, g->count);
+    for (uint32_t number = 1; number < g->fusions.count && vyre_planner_ok(g->p); number++)
+        emit_fusion(g, number, results);
     for (vyre_value x = 1; x < g->count; x++)
-        if (g->nodes[x].wish)
-            copy(g, x, g->nodes[x].wish);
+        if (g->nodes[x].output_alias)
+            copy(g, x, g->nodes[x].output_alias);
     if (!g->repeat_flag)
         return;
     struct vyre_region flag = region_of(g, g->repeat_flag, false);

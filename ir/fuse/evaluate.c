@@ -11,7 +11,7 @@ struct vyre_eval_frame {
     vyre_value operands[3], condition;
 };
 
-static uint32_t number_index(struct vyre_fused *k, struct vyre_index index) {
+static uint32_t number_index(struct vyre_emitter *k, struct vyre_index index) {
     uint32_t *number = vyre_map_at(&k->index_numbers, &k->arena, &index, sizeof index);
     if (number && !*number && VYRE_PUSH(&k->arena, &k->indices, index))
         *number = k->indices.count;
@@ -32,11 +32,11 @@ static vyre_value in_register(vyre_builder *b, vyre_value x) {
 }
 
 // An element that has no operands to compute, or VYRE_NO_VALUE.
-static vyre_value leaf(struct vyre_fused *k, vyre_value x, struct vyre_index at) {
+static vyre_value leaf(struct vyre_emitter *k, vyre_value x, struct vyre_index at) {
     vyre_builder *b = k->b;
     const struct vyre_instr *instr = &k->g->instrs[x];
     const struct vyre_node *node = &k->g->nodes[x];
-    if (node->root && node->group != k->number)
+    if (node->root && node->fusion != k->number)
         return in_register(b, vyre_load_if(b, vyre_param_for(k, x), vyre_flat_index(b, at),
                                            at.needed ? at.needed : vyre_true(b)));
     switch (instr->op) {
@@ -51,13 +51,13 @@ static vyre_value leaf(struct vyre_fused *k, vyre_value x, struct vyre_index at)
     case VYRE_OP_REDUCE:
     case VYRE_OP_MATMUL:
     case VYRE_OP_ATTENTION:
-        return k->anchors[x];
+        return k->results[x];
     default:
         return VYRE_NO_VALUE;
     }
 }
 
-static vyre_value combine(struct vyre_fused *k, const struct vyre_eval_frame *frame) {
+static vyre_value combine(struct vyre_emitter *k, const struct vyre_eval_frame *frame) {
     vyre_builder *b = k->b;
     const struct vyre_instr *instr = &k->g->instrs[frame->node];
     const vyre_value *xs = frame->operands;
@@ -81,18 +81,18 @@ static vyre_value combine(struct vyre_fused *k, const struct vyre_eval_frame *fr
 }
 
 // A gather needs its index before its table.
-static unsigned next_operand(const struct vyre_fused *k, const struct vyre_eval_frame *frame) {
+static unsigned next_operand(const struct vyre_emitter *k, const struct vyre_eval_frame *frame) {
     return k->g->instrs[frame->node].op == VYRE_OP_GATHER ? 1 - frame->done : frame->done;
 }
 
-static void push(struct vyre_fused *k, vyre_value x, struct vyre_index at) {
+static void push(struct vyre_emitter *k, vyre_value x, struct vyre_index at) {
     struct vyre_eval_frame frame = {.node = x, .index = number_index(k, at)};
     if (!VYRE_PUSH(&k->arena, &k->frames, frame))
         vyre_exhausted(k->b);
 }
 
 // Takes the newest frame one step on, and gives its value if that finishes it.
-static vyre_value advance(struct vyre_fused *k) {
+static vyre_value advance(struct vyre_emitter *k) {
     struct vyre_eval_frame *frame = &k->frames.items[k->frames.count - 1];
     const struct vyre_instr *instr = &k->g->instrs[frame->node];
     struct vyre_index at = k->indices.items[frame->index];
@@ -115,7 +115,7 @@ static vyre_value advance(struct vyre_fused *k) {
     return VYRE_NO_VALUE;
 }
 
-vyre_value vyre_element(struct vyre_fused *k, vyre_value x, struct vyre_index at) {
+vyre_value vyre_element(struct vyre_emitter *k, vyre_value x, struct vyre_index at) {
     k->frames.count = 0;
     push(k, x, at);
     while (!vyre_failed(k->b)) {
@@ -131,10 +131,10 @@ vyre_value vyre_element(struct vyre_fused *k, vyre_value x, struct vyre_index at
     return VYRE_NO_VALUE;
 }
 
-void vyre_compute_members(struct vyre_fused *k, enum vyre_role role, struct vyre_index at,
+void vyre_compute_members(struct vyre_emitter *k, enum vyre_role role, struct vyre_index at,
                           vyre_writes *writes) {
-    for (uint32_t i = 0; i < k->group->members.count; i++) {
-        vyre_value x = k->group->members.items[i];
+    for (uint32_t i = 0; i < k->fusion->members.count; i++) {
+        vyre_value x = k->fusion->members.items[i];
         if (!k->g->nodes[x].stored || k->g->nodes[x].role != role)
             continue;
         struct vyre_write write = {x, vyre_element(k, x, at), at};
@@ -143,7 +143,7 @@ void vyre_compute_members(struct vyre_fused *k, enum vyre_role role, struct vyre
     }
 }
 
-void vyre_store_all(struct vyre_fused *k, vyre_writes *writes) {
+void vyre_store_all(struct vyre_emitter *k, vyre_writes *writes) {
     vyre_builder *b = k->b;
     for (uint32_t i = 0; i < writes->count; i++) {
         const struct vyre_write *write = &writes->items[i];

@@ -28,13 +28,13 @@ struct vyre_node {
     vyre_value origin; // In the program as it came.
     uint32_t uses;
     bool live, root;
-    bool exact;            // It is a 16-bit float that needs no rounding.
-    bool keeps_type;       // It is stored in its own type even so.
-    struct vyre_feed feed; // A parameter's, or where a stored root is.
-    vyre_value wish;       // The buffer that it is assigned to.
+    bool exact;              // It is a 16-bit float that needs no rounding.
+    bool keeps_type;         // It is stored in its own type even so.
+    struct vyre_feed feed;   // A parameter's, or where a stored root is.
+    vyre_value output_alias; // The buffer that it is assigned to.
 
     // Of a root. Groups count from 1, and parameters are in group 0.
-    uint32_t group, last_use;
+    uint32_t fusion, last_use;
     uint32_t first_unaligned_use; // By a group that the compiler writes a kernel for.
     enum vyre_role role;
     uint32_t level; // How many reductions of its group come before it.
@@ -42,36 +42,36 @@ struct vyre_node {
 };
 
 // How the index of an element leads to the element of a root that it is computed from.
-struct vyre_route {
-    enum { VYRE_SAME, VYRE_SPREAD, VYRE_ELSEWHERE } kind;
+struct vyre_index_map {
+    enum { VYRE_INDEX_SAME, VYRE_INDEX_BROADCAST, VYRE_INDEX_OTHER } kind;
     uint32_t length, inner; // SPREAD: from [outer, length, inner] to [outer, inner].
 };
 
 struct vyre_read {
     vyre_value root;
-    struct vyre_route route;
+    struct vyre_index_map map;
 };
 
 // The array as [outer, across, middle, along], where some input is contiguous `across`.
-struct vyre_crossing {
+struct vyre_transposition {
     uint32_t across, middle, along;
 };
 
 // What is computed afresh for one value, down to the roots.
-struct vyre_cone {
+struct vyre_expression {
     VYRE_LIST(struct vyre_read) reads;
     VYRE_LIST(vyre_value) scalars;
-    uint32_t size, effort;
-    struct vyre_crossing crossing;
+    uint32_t size, cost;
+    struct vyre_transposition transposition;
 };
 
-enum vyre_group_kind {
-    VYRE_MAP,
-    VYRE_REDUCTION,
-    VYRE_PRODUCT,
-    VYRE_ATTENTION,
-    VYRE_UPDATE, // One UPDATE_SLICE or SCATTER_ADD.
-    VYRE_CALL,   // One CALL, and then its results.
+enum vyre_fusion_kind {
+    VYRE_FUSION_MAP,
+    VYRE_FUSION_REDUCTION,
+    VYRE_FUSION_MATMUL,
+    VYRE_FUSION_ATTENTION,
+    VYRE_FUSION_UPDATE, // One UPDATE_SLICE or SCATTER_ADD.
+    VYRE_FUSION_CALL,   // One CALL, and then its results.
 };
 
 struct vyre_input {
@@ -79,12 +79,12 @@ struct vyre_input {
     bool aligned; // Each thread reads only the elements that it also computes.
 };
 
-struct vyre_group {
-    enum vyre_group_kind kind;
+struct vyre_fusion {
+    enum vyre_fusion_kind kind;
     uint32_t count; // Of elements.
     struct vyre_domain domain;
     uint32_t column_chunk; // The rows in a part of its VYRE_EACH_COLUMN members, if it has any.
-    struct vyre_crossing crossing;
+    struct vyre_transposition transposition;
     uint32_t size;
     uint64_t bindings;             // For its members and inputs.
     VYRE_LIST(vyre_value) members; // In the order of the program.
@@ -100,11 +100,11 @@ struct vyre_graph {
     const struct vyre_instr *instrs;
     uint32_t count;
     struct vyre_node *nodes;
-    VYRE_LIST(struct vyre_group) groups;
+    VYRE_LIST(struct vyre_fusion) fusions;
     vyre_value repeat_flag; // A buffer in scratch, or VYRE_NO_VALUE if the program runs once.
 
-    // For vyre_walk_cone().
-    struct vyre_cone cone;
+    // For vyre_walk_expression().
+    struct vyre_expression expr;
     uint64_t *visits, visit_count;
     VYRE_LIST(struct vyre_visit) pending;
 };
@@ -141,23 +141,23 @@ struct vyre_domain vyre_domain_of(const struct vyre_shape *operand, const int64_
                                   size_t attr_count);
 
 // The route through a BROADCAST.
-struct vyre_route vyre_broadcast_route(const struct vyre_instr *instrs, vyre_value x);
+struct vyre_index_map vyre_broadcast_map(const struct vyre_instr *instrs, vyre_value x);
 
 // Whether a matrix is, behind any casts and other views, the transpose of one in memory.
 bool vyre_is_transposed(const struct vyre_instr *instrs, vyre_value x);
 
 // Fills in g->cone for x: through its operands even if it is a root. The cone of a reduction or an
 // update is indexed as its operand or update is, and leaves out the array that is updated.
-void vyre_walk_cone(struct vyre_graph *g, vyre_value x);
+void vyre_walk_expression(struct vyre_graph *g, vyre_value x);
 
 // The root whose contents x starts from and then changes, or VYRE_NO_VALUE.
 vyre_value vyre_base_of(const struct vyre_graph *g, vyre_value x);
 
 // NULL if the group does not read that root from memory.
-struct vyre_input *vyre_input_of(const struct vyre_group *group, vyre_value root);
+struct vyre_input *vyre_input_of(const struct vyre_fusion *fusion, vyre_value root);
 
 void vyre_prepare(struct vyre_graph *g);
 void vyre_pick_roots(struct vyre_graph *g);
-void vyre_form_groups(struct vyre_graph *g);
-void vyre_find_homes(struct vyre_graph *g);
+void vyre_form_fusions(struct vyre_graph *g);
+void vyre_assign_buffers(struct vyre_graph *g);
 void vyre_emit_steps(struct vyre_graph *g);

@@ -1,29 +1,29 @@
 // Layouts in which elements are independent: in a line, in tiles for a transpose, or as an update.
 #include "ir/fuse/kernel.h"
 
-static struct vyre_index line_index(struct vyre_fused *k, uint32_t lanes, uint32_t lane) {
+static struct vyre_index linear_index(struct vyre_emitter *k, uint32_t lanes, uint32_t lane) {
     vyre_builder *b = k->b;
     vyre_value thread =
-        vyre_scaled(b, vyre_group_id(b, 0), vyre_usual_group(k), vyre_local_id(b, 0));
+        vyre_scaled(b, vyre_group_id(b, 0), vyre_usual_group_size(k), vyre_local_id(b, 0));
     vyre_value element = vyre_scaled(b, thread, lanes, vyre_u32(b, lane));
-    struct vyre_index at = {.needed = vyre_lt(b, element, vyre_extent(b, k->group->count))};
-    vyre_push_digit(b, &at, element, k->group->count);
+    struct vyre_index at = {.needed = vyre_lt(b, element, vyre_extent(b, k->fusion->count))};
+    vyre_push_digit(b, &at, element, k->fusion->count);
     return at;
 }
 
-static void begin_line(struct vyre_fused *k, uint32_t lanes) {
-    uint32_t threads = vyre_usual_group(k);
-    vyre_begin_kernel(k, threads, vyre_div_up(k->group->count, (uint64_t)threads * lanes));
+static void begin_linear(struct vyre_emitter *k, uint32_t lanes) {
+    uint32_t threads = vyre_usual_group_size(k);
+    vyre_begin_kernel(k, threads, vyre_div_up(k->fusion->count, (uint64_t)threads * lanes));
 }
 
-static void lay_out_line(struct vyre_fused *k) {
-    uint32_t lanes = k->group->count > 1 ? vyre_group_lanes(k) : 1;
-    begin_line(k, lanes);
+static void emit_linear(struct vyre_emitter *k) {
+    uint32_t lanes = k->fusion->count > 1 ? vyre_preferred_lanes(k) : 1;
+    begin_linear(k, lanes);
     k->layout = "element by element";
-    k->per_group = (uint64_t)vyre_usual_group(k) * lanes;
+    k->per_group = (uint64_t)vyre_usual_group_size(k) * lanes;
     vyre_writes writes = {0};
     for (uint32_t lane = 0; lane < lanes; lane++) {
-        struct vyre_index at = line_index(k, lanes, lane);
+        struct vyre_index at = linear_index(k, lanes, lane);
         // Past the last element, the guards on the buffers do all that is needed.
         at.needed = at.count ? VYRE_NO_VALUE : at.needed;
         vyre_compute_members(k, VYRE_EACH_ELEMENT, at, &writes);
@@ -49,16 +49,17 @@ static vyre_value place_on(vyre_builder *b, const struct tile_axis *side, uint32
 
 // Each thread transposes a small square in its registers, so both its loads and its stores are
 // wide, and a subgroup's squares lie in a block, so that both fill whole cache sectors.
-static void lay_out_tiles(struct vyre_fused *k) {
+static void emit_transposed(struct vyre_emitter *k) {
     enum { SIDE = 16, NEIGHBOURS = 8, LIGHT = 24 };
-    struct vyre_crossing crossing = k->group->crossing;
-    uint32_t threads = vyre_usual_group(k);
-    uint32_t lanes = VYRE_MIN(vyre_group_lanes(k), k->group->size <= LIGHT ? 8 : 4);
-    struct tile_axis along = {crossing.along, vyre_aligned_lanes(lanes, crossing.along), lanes,
-                              SIDE};
-    struct tile_axis across = {crossing.across, vyre_aligned_lanes(lanes, crossing.across), lanes,
+    struct vyre_transposition transposition = k->fusion->transposition;
+    uint32_t threads = vyre_usual_group_size(k);
+    uint32_t lanes = VYRE_MIN(vyre_preferred_lanes(k), k->fusion->size <= LIGHT ? 8 : 4);
+    struct tile_axis along = {transposition.along, vyre_aligned_lanes(lanes, transposition.along),
+                              lanes, SIDE};
+    struct tile_axis across = {transposition.across,
+                               vyre_aligned_lanes(lanes, transposition.across), lanes,
                                threads / SIDE};
-    uint32_t planes = k->group->count / crossing.along / crossing.across;
+    uint32_t planes = k->fusion->count / transposition.along / transposition.across;
     vyre_begin_kernel(k, threads, planes * tiles_on(&along) * tiles_on(&across));
     k->layout = "in transposed tiles";
 
@@ -70,7 +71,7 @@ static void lay_out_tiles(struct vyre_fused *k) {
     across.thread = vyre_rem(b, block, vyre_u32(b, across.threads));
     along.tile = vyre_take_digit(b, &group, tiles_on(&along));
     across.tile = vyre_take_digit(b, &group, tiles_on(&across));
-    vyre_value middle = vyre_take_digit(b, &group, crossing.middle);
+    vyre_value middle = vyre_take_digit(b, &group, transposition.middle);
 
     vyre_writes writes = {0};
     for (uint32_t i = 0; i < lanes * lanes; i++) {
@@ -78,20 +79,20 @@ static void lay_out_tiles(struct vyre_fused *k) {
         struct vyre_index at = {.needed =
                                     vyre_and(b, vyre_lt(b, row, vyre_extent(b, across.length)),
                                              vyre_lt(b, column, vyre_extent(b, along.length)))};
-        vyre_push_digit(b, &at, group, planes / crossing.middle);
+        vyre_push_digit(b, &at, group, planes / transposition.middle);
         vyre_push_digit(b, &at, row, across.length);
-        vyre_push_digit(b, &at, middle, crossing.middle);
+        vyre_push_digit(b, &at, middle, transposition.middle);
         vyre_push_digit(b, &at, column, along.length);
         vyre_compute_members(k, VYRE_EACH_ELEMENT, at, &writes);
     }
     vyre_store_all(k, &writes);
 }
 
-void vyre_lay_out_map(struct vyre_fused *k) {
-    if (k->group->crossing.across)
-        lay_out_tiles(k);
+void vyre_emit_map(struct vyre_emitter *k) {
+    if (k->fusion->transposition.across)
+        emit_transposed(k);
     else
-        lay_out_line(k);
+        emit_linear(k);
 }
 
 // A start as a u32 that, added to any coordinate, wraps into range only as the true sum would.
@@ -104,7 +105,7 @@ static vyre_value bounded_start(vyre_builder *b, vyre_value start) {
     return vyre_cast(b, VYRE_U32, start);
 }
 
-static struct vyre_index place_in_slice(struct vyre_fused *k, const struct vyre_instr *update,
+static struct vyre_index place_in_slice(struct vyre_emitter *k, const struct vyre_instr *update,
                                         struct vyre_index at) {
     vyre_builder *b = k->b;
     struct vyre_shape shape = *k->g->instrs[update->args[1]].shape;
@@ -122,13 +123,13 @@ static struct vyre_index place_in_slice(struct vyre_fused *k, const struct vyre_
     return at;
 }
 
-static void write_slice(struct vyre_fused *k, vyre_value x) {
+static void write_slice(struct vyre_emitter *k, vyre_value x) {
     const struct vyre_instr *update = &k->g->instrs[x];
-    uint32_t lanes = vyre_aligned_lanes(vyre_group_lanes(k), k->group->count);
-    begin_line(k, lanes);
+    uint32_t lanes = vyre_aligned_lanes(vyre_preferred_lanes(k), k->fusion->count);
+    begin_linear(k, lanes);
     vyre_writes writes = {0};
     for (uint32_t lane = 0; lane < lanes; lane++) {
-        struct vyre_index at = line_index(k, lanes, lane);
+        struct vyre_index at = linear_index(k, lanes, lane);
         struct vyre_write write = {x, vyre_element(k, update->args[1], at)};
         write.at = place_in_slice(k, update, at);
         (void)VYRE_PUSH(&k->arena, &writes, write);
@@ -136,25 +137,25 @@ static void write_slice(struct vyre_fused *k, vyre_value x) {
     vyre_store_all(k, &writes);
 }
 
-static void add_scattered(struct vyre_fused *k, vyre_value x) {
+static void add_scattered(struct vyre_emitter *k, vyre_value x) {
     const struct vyre_instr *scatter = &k->g->instrs[x];
     const struct vyre_shape *taken = k->g->instrs[scatter->args[2]].shape;
     int axis = (int)scatter->attrs[0];
-    begin_line(k, 1);
+    begin_linear(k, 1);
     vyre_builder *b = k->b;
-    struct vyre_index at = line_index(k, 1, 0);
+    struct vyre_index at = linear_index(k, 1, 0);
     vyre_value inside,
         choice = vyre_element(k, scatter->args[1],
-                              vyre_index_of_chooser(b, taken, scatter->shape, axis, at));
+                              vyre_index_in_indices(b, taken, scatter->shape, axis, at));
     vyre_value term = vyre_element(k, scatter->args[2], at);
-    at = vyre_index_of_chosen(b, taken, scatter->shape, axis, at, choice, &inside);
+    at = vyre_index_in_table(b, taken, scatter->shape, axis, at, choice, &inside);
     vyre_if(b, at.needed);
     vyre_atomic(b, VYRE_OP_ADD, vyre_param_for(k, x), vyre_flat_index(b, at), term);
     vyre_end(b);
 }
 
-void vyre_lay_out_update(struct vyre_fused *k) {
-    vyre_value x = k->group->members.items[0];
+void vyre_emit_update(struct vyre_emitter *k) {
+    vyre_value x = k->fusion->members.items[0];
     k->layout = "in place";
     if (k->g->instrs[x].op == VYRE_OP_UPDATE_SLICE)
         write_slice(k, x);

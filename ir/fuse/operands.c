@@ -85,8 +85,8 @@ bool vyre_is_transposed(const struct vyre_instr *instrs, vyre_value x) {
 
 // The vector meets one of the matrix's last two axes. The sum runs along or across the rows as they
 // lie in memory, so that the matrix is read once and in order.
-static vyre_value times_vector(struct vyre_rewriter *r, vyre_value matrix, vyre_value vector,
-                               bool meets_last) {
+static vyre_value matrix_vector(struct vyre_rewriter *r, vyre_value matrix, vyre_value vector,
+                                bool meets_last) {
     vyre_builder *b = r->b;
     int last = vyre_shape_of(b, matrix)->rank - 1;
     if (vyre_is_transposed(b->instrs.items, matrix)) {
@@ -105,14 +105,14 @@ static vyre_value times_vector(struct vyre_rewriter *r, vyre_value matrix, vyre_
 }
 
 // Adds zeros to the end of one axis.
-static vyre_value lengthened(vyre_builder *b, vyre_value x, int axis, int64_t length) {
+static vyre_value padded_to(vyre_builder *b, vyre_value x, int axis, int64_t length) {
     struct vyre_padding padding[VYRE_MAX_RANK] = {{0}};
     padding[axis].after = length - vyre_shape_of(b, x)->dims[axis];
     return padding[axis].after ? vyre_pad(b, x, padding, vyre_int(b, 0)) : x;
 }
 
 // The elements of one axis from `start` on.
-static vyre_value narrowed(vyre_builder *b, vyre_value x, int axis, int64_t start, int64_t count) {
+static vyre_value sliced(vyre_builder *b, vyre_value x, int axis, int64_t start, int64_t count) {
     struct vyre_stride runs[VYRE_MAX_RANK];
     for (int i = 0; i < vyre_shape_of(b, x)->rank; i++)
         runs[i] = (struct vyre_stride){0, 1, vyre_shape_of(b, x)->dims[i]};
@@ -124,13 +124,13 @@ static vyre_value narrowed(vyre_builder *b, vyre_value x, int axis, int64_t star
 // on 16 bytes and it is `reused`, it is a view of a copy in which they do.
 static vyre_value aligned(vyre_builder *b, vyre_value x, int inner, int64_t depth, bool reused) {
     int line = vyre_is_transposed(b->instrs.items, x) ? 1 : 2, outer = 3 - inner;
-    int64_t breadth = vyre_shape_of(b, x)->dims[outer];
+    int64_t outer_length = vyre_shape_of(b, x)->dims[outer];
     bool copies = reused && vyre_shape_of(b, x)->dims[line] % ALIGNMENT;
-    x = lengthened(b, x, inner, depth);
+    x = padded_to(b, x, inner, depth);
     if (!copies)
         return x;
-    x = lengthened(b, x, outer, (int64_t)vyre_round_up((uint64_t)breadth, ALIGNMENT));
-    return narrowed(b, vyre_fresh(b, x), outer, 0, breadth);
+    x = padded_to(b, x, outer, (int64_t)vyre_round_up((uint64_t)outer_length, ALIGNMENT));
+    return sliced(b, vyre_private_copy(b, x), outer, 0, outer_length);
 }
 
 // A product with few tiles and a long inner dimension is the sum of several shallower ones.
@@ -145,8 +145,8 @@ static int64_t count_parts(int64_t batches, int64_t rows, int64_t depth, int64_t
     return tiles < FEW_GROUPS && most >= 4 ? VYRE_MIN(most, (int64_t)(ENOUGH_TILES / tiles)) : 1;
 }
 
-static vyre_value times_matrix(struct vyre_rewriter *r, vyre_value x, vyre_value y, int64_t batches,
-                               int64_t rows, int64_t depth, int64_t columns) {
+static vyre_value matrix_matrix(struct vyre_rewriter *r, vyre_value x, vyre_value y,
+                                int64_t batches, int64_t rows, int64_t depth, int64_t columns) {
     vyre_builder *b = r->b;
     int64_t parts = count_parts(batches, rows, depth, columns);
     bool reused = VYRE_MIN(rows, columns) >= MUCH_REUSED && !r->target->is_cpu;
@@ -163,7 +163,7 @@ static vyre_value times_matrix(struct vyre_rewriter *r, vyre_value x, vyre_value
                                   VYRE_EMIT(b, .op = VYRE_OP_MATMUL, VYRE_VALUES(x, y)), domain);
 }
 
-vyre_value vyre_rewrite_product(struct vyre_rewriter *r, vyre_value x, vyre_value y) {
+vyre_value vyre_rewrite_matmul(struct vyre_rewriter *r, vyre_value x, vyre_value y) {
     vyre_builder *b = r->b;
     x = rounded(r, x);
     y = rounded(r, y);
@@ -176,24 +176,24 @@ vyre_value vyre_rewrite_product(struct vyre_rewriter *r, vyre_value x, vyre_valu
     bool wide = vyre_has_matrices(r->target, vyre_type_of(b, y)) &&
                 columns >= FEW_GROUPS * NARROW_TILE && !vyre_is_transposed(b->instrs.items, y);
     if (rows == 1 && !wide)
-        return times_vector(r, y, x, false);
+        return matrix_vector(r, y, x, false);
     if (columns == 1)
-        return times_vector(r, x, y, true);
-    return times_matrix(r, x, y, vyre_shape_span(left, 0, last - 1), rows, left->dims[last],
-                        columns);
+        return matrix_vector(r, x, y, true);
+    return matrix_matrix(r, x, y, vyre_shape_span(left, 0, last - 1), rows, left->dims[last],
+                         columns);
 }
 
 // Merges parts of [queries, parts, width + 2]. All three reductions have one shape, and so one
 // kernel.
 static vyre_value merge_parts(vyre_builder *b, vyre_value parts, int64_t width) {
-    vyre_value sums = narrowed(b, parts, 2, 0, width);
+    vyre_value sums = sliced(b, parts, 2, 0, width);
     const struct vyre_shape *shape = vyre_shape_of(b, sums);
-    vyre_value peaks = vyre_broadcast(b, narrowed(b, parts, 2, width, 1), shape);
-    vyre_value totals = narrowed(b, parts, 2, width + 1, 1);
-    vyre_value decay =
-        vyre_exp(b, vyre_sub(b, peaks, vyre_reduce(b, VYRE_OP_MAXIMUM, peaks, 1U << 1)));
-    vyre_value total = vyre_reduce(b, VYRE_OP_ADD, vyre_mul(b, totals, decay), 1U << 1);
-    vyre_value sum = vyre_reduce(b, VYRE_OP_ADD, vyre_mul(b, sums, decay), 1U << 1);
+    vyre_value maxima = vyre_broadcast(b, sliced(b, parts, 2, width, 1), shape);
+    vyre_value totals = sliced(b, parts, 2, width + 1, 1);
+    vyre_value rescale =
+        vyre_exp(b, vyre_sub(b, maxima, vyre_reduce(b, VYRE_OP_MAXIMUM, maxima, 1U << 1)));
+    vyre_value total = vyre_reduce(b, VYRE_OP_ADD, vyre_mul(b, totals, rescale), 1U << 1);
+    vyre_value sum = vyre_reduce(b, VYRE_OP_ADD, vyre_mul(b, sums, rescale), 1U << 1);
     return vyre_where(b, vyre_eq(b, total, vyre_int(b, 0)), vyre_int(b, 0),
                       vyre_div(b, sum, total));
 }

@@ -75,7 +75,7 @@ static void join_transposes(const vyre_builder *b, struct vyre_operation *operat
     operation->attributes = axes;
 }
 
-static vyre_value tidy(vyre_builder *b, const struct vyre_operation *given) {
+static vyre_value canonicalize(vyre_builder *b, const struct vyre_operation *given) {
     struct vyre_operation operation = *given;
     vyre_opcode op = operation.op;
     if (vyre_op_has(op, VYRE_TRAIT_PARAMETER) || op == VYRE_OP_CALL)
@@ -106,8 +106,9 @@ static vyre_value filled(vyre_builder *b, vyre_type type, const struct vyre_shap
 // must stay free for other uses to take as it is.
 static vyre_value for_memory(vyre_builder *b, vyre_value x) {
     unsigned op = vyre_instr_of(b, vyre_unshaped(b->instrs.items, x))->op;
-    return op == VYRE_OP_BROADCAST || op == VYRE_OP_CONST || op == VYRE_OP_SCALAR ? vyre_fresh(b, x)
-                                                                                  : x;
+    return op == VYRE_OP_BROADCAST || op == VYRE_OP_CONST || op == VYRE_OP_SCALAR
+               ? vyre_private_copy(b, x)
+               : x;
 }
 
 static vyre_value call(vyre_builder *b, struct vyre_operation operation, vyre_value *operands) {
@@ -182,7 +183,7 @@ static vyre_value rewrite(struct preparer *p, const struct vyre_instr *instr, vy
         return vyre_rewrite_reduction(&p->r, (vyre_opcode)attrs[0], xs[0],
                                       vyre_domain_of(vyre_shape_of(b, xs[0]), attrs, 3));
     case VYRE_OP_MATMUL:
-        return vyre_rewrite_product(&p->r, xs[0], xs[1]);
+        return vyre_rewrite_matmul(&p->r, xs[0], xs[1]);
     case VYRE_OP_ATTENTION:
         return vyre_rewrite_attention(&p->r, operation);
     case VYRE_OP_CUMSUM:
@@ -227,7 +228,7 @@ static void note_origin(struct preparer *p, vyre_value origin) {
     }
 }
 
-static void move(struct preparer *p, vyre_value x) {
+static void rewrite_instr(struct preparer *p, vyre_value x) {
     vyre_builder *b = p->r.b;
     const struct vyre_instr *instr = &p->from->instrs[x];
     vyre_value *xs = VYRE_NEW(p->g->arena, vyre_value, instr->arg_count);
@@ -274,7 +275,7 @@ static void assign(struct preparer *p, vyre_value x, struct vyre_map *taken) {
         return;
     uint32_t *uses = vyre_map_at(taken, p->g->arena, &source, sizeof source);
     if (!uses || ++*uses > 1 || vyre_instr_of(b, source)->arg_count == 0)
-        value = vyre_fresh(b, value);
+        value = vyre_private_copy(b, value);
     vyre_assign(b, buffer, value);
     note_origin(p, x);
 }
@@ -282,7 +283,7 @@ static void assign(struct preparer *p, vyre_value x, struct vyre_map *taken) {
 static void assign_repeat_flag(struct preparer *p) {
     vyre_builder *b = p->r.b;
     p->g->repeat_flag = vyre_param_buffer(b, NULL, VYRE_OUT, VYRE_U32, NULL);
-    vyre_assign(b, p->g->repeat_flag, vyre_fresh(b, vyre_cast(b, VYRE_U32, p->repeats)));
+    vyre_assign(b, p->g->repeat_flag, vyre_private_copy(b, vyre_cast(b, VYRE_U32, p->repeats)));
     note_origin(p, p->origins.items[p->repeats]);
 }
 
@@ -313,14 +314,14 @@ void vyre_prepare(struct vyre_graph *g) {
     const bool *live = p.sorts ? find_live(&p) : NULL;
     if (!vyre_failed(b) && p.moved && live) {
         b->is_compiler = true;
-        b->filter = tidy;
+        b->filter = canonicalize;
         b->filter_state = &p;
         for (uint32_t i = 0; i + 1 < program->body_count; i++)
             if (!VYRE_PUSH(&b->arena, &b->callees, program->bodies[i]))
                 vyre_exhausted(b);
         for (vyre_value x = 1; x < p.from->count && !vyre_failed(b); x++)
             if (live[x])
-                move(&p, x);
+                rewrite_instr(&p, x);
         struct vyre_map taken = {0};
         for (vyre_value x = 1; x < p.from->count && !vyre_failed(b); x++)
             if (live[x] && p.from->instrs[x].op == VYRE_OP_ASSIGN)

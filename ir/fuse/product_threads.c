@@ -2,25 +2,25 @@
 // and each thread keeps a block of the result in registers.
 #include "ir/fuse/product.h"
 
-enum { SIDE = 16, RUN = 4, MOST_PLACES = 8, ENOUGH_GROUPS = 128 };
+enum { SIDE = 16, RUN = 4, MOST_RESULTS = 8, ENOUGH_GROUPS = 128 };
 
 // The rows of the left operand, or the columns of the right one.
 struct operand_tile {
     vyre_value operand;
     uint32_t length;
-    bool is_left, runs_deep;  // Neighbours in memory lie along the inner dimension.
-    uint32_t threads, places; // Each thread keeps this many places of the result.
+    bool is_left, k_major;     // Neighbours in memory lie along the inner dimension.
+    uint32_t threads, results; // Each thread keeps this many places of the result.
     vyre_value first, thread, tile;
 };
 
 struct thread_matmul {
-    struct vyre_fused *k;
+    struct vyre_emitter *k;
     vyre_type type;
     uint32_t batches, depth, step; // The inner dimension, and how much of it a tile holds.
-    uint32_t turns; // Steps in the loop's body. With two, the tiles' addresses are constants.
+    uint32_t unroll; // Steps in the loop's body. With two, the tiles' addresses are constants.
     vyre_value batch;
     struct operand_tile sides[2];
-    vyre_value sums[MOST_PLACES][MOST_PLACES];
+    vyre_value acc[MOST_RESULTS][MOST_RESULTS];
 };
 
 // An element on its way from memory to a tile.
@@ -28,30 +28,31 @@ struct fetch {
     vyre_value value, inside, slot;
 };
 
-static uint32_t breadth(const struct operand_tile *side) {
-    return side->threads * side->places;
+static uint32_t tile_size(const struct operand_tile *side) {
+    return side->threads * side->results;
 }
 
 // A tile is [step, pitch]. The padding keeps transposing stores from meeting in one bank.
 static uint32_t pitch(const struct operand_tile *side) {
-    return breadth(side) + RUN;
+    return tile_size(side) + RUN;
 }
 
 static uint32_t fetches(const struct thread_matmul *p, const struct operand_tile *side) {
-    return breadth(side) * p->step / vyre_usual_group(p->k);
+    return tile_size(side) * p->step / vyre_usual_group_size(p->k);
 }
 
-static struct fetch fetch(struct thread_matmul *p, const struct operand_tile *side, vyre_value deep,
-                          uint32_t i) {
+static struct fetch fetch(struct thread_matmul *p, const struct operand_tile *side,
+                          vyre_value k_offset, uint32_t i) {
     vyre_builder *b = p->k->b;
     uint32_t run = VYRE_MIN(RUN, fetches(p, side)),
-             line = side->runs_deep ? p->step : breadth(side);
-    vyre_value element = vyre_scaled(b, vyre_local_id(b, 0), run,
-                                     vyre_u32(b, i / run * run * vyre_usual_group(p->k) + i % run));
+             line = side->k_major ? p->step : tile_size(side);
+    vyre_value element =
+        vyre_scaled(b, vyre_local_id(b, 0), run,
+                    vyre_u32(b, i / run * run * vyre_usual_group_size(p->k) + i % run));
     vyre_value minor = vyre_rem(b, element, vyre_u32(b, line));
     vyre_value major = vyre_div(b, element, vyre_u32(b, line));
-    vyre_value down = side->runs_deep ? minor : major, over = side->runs_deep ? major : minor;
-    vyre_value inner = vyre_add(b, deep, down), outer = vyre_add(b, side->first, over);
+    vyre_value down = side->k_major ? minor : major, over = side->k_major ? major : minor;
+    vyre_value inner = vyre_add(b, k_offset, down), outer = vyre_add(b, side->first, over);
 
     struct vyre_index at = {.needed = vyre_lt(b, inner, vyre_extent(b, p->depth))};
     vyre_push_digit(b, &at, p->batch, p->batches);
@@ -63,33 +64,34 @@ static struct fetch fetch(struct thread_matmul *p, const struct operand_tile *si
 
 // The start, in a side's shared memory, of the one of its two tiles that holds this depth.
 static vyre_value tile_at(const struct thread_matmul *p, const struct operand_tile *side,
-                          vyre_value deep) {
+                          vyre_value k_offset) {
     vyre_builder *b = p->k->b;
-    vyre_value half = vyre_rem(b, vyre_div(b, deep, vyre_u32(b, p->step)), vyre_u32(b, 2));
+    vyre_value half = vyre_rem(b, vyre_div(b, k_offset, vyre_u32(b, p->step)), vyre_u32(b, 2));
     return vyre_mul(b, half, vyre_u32(b, (uint64_t)p->step * pitch(side)));
 }
 
 // A thread's places come in runs, with the other threads' between them.
 static vyre_value place_in_tile(vyre_builder *b, const struct operand_tile *side, uint32_t i) {
-    uint32_t run = VYRE_MIN(RUN, side->places);
+    uint32_t run = VYRE_MIN(RUN, side->results);
     return vyre_scaled(b, side->thread, run, vyre_u32(b, i / run * run * side->threads + i % run));
 }
 
-static void multiply_tiles(struct thread_matmul *p, vyre_value deep) {
+static void multiply_tiles(struct thread_matmul *p, vyre_value k_offset) {
     vyre_builder *b = p->k->b;
     const struct operand_tile *left = &p->sides[0], *right = &p->sides[1];
     for (uint32_t down = 0; down < p->step; down++) {
-        vyre_value factors[2][MOST_PLACES];
+        vyre_value operands[2][MOST_RESULTS];
         for (const struct operand_tile *side = left; side <= right; side++) {
-            vyre_value row = vyre_add(b, tile_at(p, side, deep), vyre_u32(b, down * pitch(side)));
-            for (uint32_t i = 0; i < side->places; i++)
-                factors[side - left][i] =
+            vyre_value row =
+                vyre_add(b, tile_at(p, side, k_offset), vyre_u32(b, down * pitch(side)));
+            for (uint32_t i = 0; i < side->results; i++)
+                operands[side - left][i] =
                     vyre_load(b, side->tile, vyre_add(b, row, place_in_tile(b, side, i)));
         }
-        for (uint32_t i = 0; i < left->places; i++)
-            for (uint32_t j = 0; j < right->places; j++)
-                vyre_set(b, p->sums[i][j],
-                         vyre_fma(b, factors[0][i], factors[1][j], vyre_get(b, p->sums[i][j])));
+        for (uint32_t i = 0; i < left->results; i++)
+            for (uint32_t j = 0; j < right->results; j++)
+                vyre_set(b, p->acc[i][j],
+                         vyre_fma(b, operands[0][i], operands[1][j], vyre_get(b, p->acc[i][j])));
     }
 }
 
@@ -114,11 +116,11 @@ static void advance(struct thread_matmul *p, vyre_value current, vyre_value next
 }
 
 static void store_results(struct thread_matmul *p) {
-    struct vyre_fused *k = p->k;
+    struct vyre_emitter *k = p->k;
     vyre_builder *b = k->b;
     vyre_writes writes = {0};
-    for (uint32_t i = 0; i < p->sides[0].places; i++) {
-        for (uint32_t j = 0; j < p->sides[1].places; j++) {
+    for (uint32_t i = 0; i < p->sides[0].results; i++) {
+        for (uint32_t j = 0; j < p->sides[1].results; j++) {
             struct vyre_index at = {0};
             vyre_push_digit(b, &at, p->batch, p->batches);
             for (const struct operand_tile *side = p->sides; side < p->sides + 2; side++) {
@@ -126,7 +128,7 @@ static void store_results(struct thread_matmul *p) {
                     vyre_add(b, side->first, place_in_tile(b, side, side->is_left ? i : j));
                 vyre_push_bounded(b, &at, place, side->length);
             }
-            k->anchors[k->group->members.items[0]] = vyre_get(b, p->sums[i][j]);
+            k->results[k->fusion->members.items[0]] = vyre_get(b, p->acc[i][j]);
             vyre_compute_members(k, VYRE_EACH_ELEMENT, at, &writes);
         }
         vyre_store_all(k, &writes);
@@ -134,8 +136,8 @@ static void store_results(struct thread_matmul *p) {
 }
 
 static void halve_block(struct thread_matmul *p) {
-    struct operand_tile *larger = &p->sides[p->sides[0].places < p->sides[1].places];
-    larger->places = VYRE_MAX(larger->places / 2, 1);
+    struct operand_tile *larger = &p->sides[p->sides[0].results < p->sides[1].results];
+    larger->results = VYRE_MAX(larger->results / 2, 1);
 }
 
 // Whether both sides' two tiles fit in shared memory, beside the word that polls for a cancel.
@@ -146,54 +148,55 @@ static bool fits(const struct thread_matmul *p, uint32_t step) {
 }
 
 static uint32_t least_step(const struct thread_matmul *p) {
-    return VYRE_MIN(p->sides[0].places, p->sides[1].places) == MOST_PLACES ? 8 : 16;
+    return VYRE_MIN(p->sides[0].results, p->sides[1].results) == MOST_RESULTS ? 8 : 16;
 }
 
 // The largest blocks that still leave enough groups to fill the device; tuning may try smaller
 // ones.
-static void choose_tiles(struct thread_matmul *p, const struct vyre_product *whole) {
+static void choose_tiles(struct thread_matmul *p, const struct vyre_matmul_problem *problem) {
     enum { TILINGS = 3 };
     const struct vyre_target *target = p->k->g->p->target;
     struct operand_tile *left = &p->sides[0], *right = &p->sides[1];
-    uint32_t most = target->is_cpu || vyre_type_size(p->type) == 8 ? 2 : MOST_PLACES;
+    uint32_t most = target->is_cpu || vyre_type_size(p->type) == 8 ? 2 : MOST_RESULTS;
     for (struct operand_tile *side = left; side <= right; side++)
-        side->places =
+        side->results =
             (uint32_t)VYRE_MIN(most, vyre_power_of_2_up(vyre_div_up(side->length, side->threads)));
-    while (!target->is_cpu && left->places * right->places > 1 &&
-           vyre_product_groups(whole, breadth(left), breadth(right)) < ENOUGH_GROUPS)
+    while (!target->is_cpu && left->results * right->results > 1 &&
+           vyre_count_tiles(problem, tile_size(left), tile_size(right)) < ENOUGH_GROUPS)
         halve_block(p);
-    unsigned count = VYRE_MIN(TILINGS, vyre_log2_up(left->places * right->places) + 1);
-    for (unsigned tiling = vyre_tuned_tiling(p->k, whole, count); tiling; tiling--)
+    unsigned count = VYRE_MIN(TILINGS, vyre_log2_up(left->results * right->results) + 1);
+    for (unsigned tiling = vyre_tuned_tiling(p->k, problem, count); tiling; tiling--)
         halve_block(p);
-    while (left->places * right->places > 1 && !fits(p, least_step(p)))
+    while (left->results * right->results > 1 && !fits(p, least_step(p)))
         halve_block(p);
     p->step = least_step(p);
-    p->turns = 16 / p->step;
+    p->unroll = 16 / p->step;
     // Small tiles mostly wait for memory, so they take as much at once as one load each can bring.
     while (!target->is_cpu && p->step < p->depth && fits(p, 2 * p->step) &&
            VYRE_MAX(fetches(p, left), fetches(p, right)) < RUN)
         p->step *= 2;
 }
 
-void vyre_multiply_by_threads(struct vyre_fused *k, const struct vyre_product *whole) {
+void vyre_emit_thread_matmul(struct vyre_emitter *k, const struct vyre_matmul_problem *problem) {
     struct thread_matmul p = {.k = k,
-                              .type = vyre_register_type(whole->type),
-                              .batches = whole->batches,
-                              .depth = whole->depth};
+                              .type = vyre_register_type(problem->type),
+                              .batches = problem->batches,
+                              .depth = problem->depth};
     for (int s = 0; s < 2; s++)
-        p.sides[s] = (struct operand_tile){.operand = whole->factors[s].operand,
-                                           .length = whole->factors[s].length,
+        p.sides[s] = (struct operand_tile){.operand = problem->operands[s].operand,
+                                           .length = problem->operands[s].length,
                                            .is_left = s == 0,
-                                           .runs_deep = whole->factors[s].runs_deep,
-                                           .threads = s ? SIDE : vyre_usual_group(k) / SIDE};
-    choose_tiles(&p, whole);
-    uint32_t breadths[] = {breadth(&p.sides[0]), breadth(&p.sides[1])};
-    vyre_begin_kernel(k, vyre_usual_group(k), vyre_product_groups(whole, breadths[0], breadths[1]));
+                                           .k_major = problem->operands[s].k_major,
+                                           .threads = s ? SIDE : vyre_usual_group_size(k) / SIDE};
+    choose_tiles(&p, problem);
+    uint32_t tile_sizes[] = {tile_size(&p.sides[0]), tile_size(&p.sides[1])};
+    vyre_begin_kernel(k, vyre_usual_group_size(k),
+                      vyre_count_tiles(problem, tile_sizes[0], tile_sizes[1]));
     k->layout = "as a tiled product";
 
     vyre_builder *b = k->b;
     vyre_value firsts[2], thread = vyre_local_id(b, 0);
-    p.batch = vyre_place_tile(b, whole, breadths, firsts);
+    p.batch = vyre_place_tile(b, problem, tile_sizes, firsts);
     // Neighbouring threads cover a patch of 4 by 8, and so share what they read.
     vyre_value near = vyre_take_fixed_digit(b, &thread, SIDE / 2);
     p.sides[0].thread = vyre_take_fixed_digit(b, &thread, p.sides[0].threads);
@@ -202,15 +205,16 @@ void vyre_multiply_by_threads(struct vyre_fused *k, const struct vyre_product *w
         p.sides[s].first = firsts[s];
         p.sides[s].tile = vyre_shared_raw(b, p.type, 2 * p.step * pitch(&p.sides[s]));
     }
-    for (uint32_t i = 0; i < p.sides[0].places; i++)
-        for (uint32_t j = 0; j < p.sides[1].places; j++)
-            p.sums[i][j] = vyre_var(b, vyre_const(b, p.type, 0));
+    for (uint32_t i = 0; i < p.sides[0].results; i++)
+        for (uint32_t j = 0; j < p.sides[1].results; j++)
+            p.acc[i][j] = vyre_var(b, vyre_const(b, p.type, 0));
 
     vyre_value zero = vyre_u32(b, 0), step = vyre_u32(b, p.step);
     advance(&p, VYRE_NO_VALUE, zero);
-    vyre_value deep = vyre_for(b, zero, vyre_extent(b, p.depth), vyre_u32(b, p.step * p.turns));
-    for (uint32_t turn = 0; turn < p.turns; turn++, deep = vyre_add(b, deep, step))
-        advance(&p, deep, vyre_add(b, deep, step));
+    vyre_value k_offset =
+        vyre_for(b, zero, vyre_extent(b, p.depth), vyre_u32(b, p.step * p.unroll));
+    for (uint32_t i = 0; i < p.unroll; i++, k_offset = vyre_add(b, k_offset, step))
+        advance(&p, k_offset, vyre_add(b, k_offset, step));
     vyre_end(b);
     store_results(&p);
 }

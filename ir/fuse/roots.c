@@ -4,10 +4,10 @@
 #include "ir/fuse/graph.h"
 
 enum {
-    LARGEST_CONE = 96,
-    WORTH_KEEPING = 48,        // The effort at which a value with several uses is kept.
-    WORTH_KEEPING_SPREAD = 16, // Likewise for one that is broadcast...
-    WIDELY_SPREAD = 1 << 18,   // ...to at least this many elements.
+    LARGEST_EXPRESSION = 96,
+    WORTH_KEEPING = 48,           // The effort at which a value with several uses is kept.
+    WORTH_KEEPING_BROADCAST = 16, // Likewise for one that is broadcast...
+    WIDELY_BROADCAST = 1 << 18,   // ...to at least this many elements.
 };
 
 static void count_uses(struct vyre_graph *g) {
@@ -44,23 +44,23 @@ static void keep_arguments(struct vyre_graph *g, const struct vyre_instr *call) 
 }
 
 // A product reads each element of an operand many times, so it takes in only index arithmetic.
-static void keep_factor(struct vyre_graph *g, vyre_value x) {
+static void keep_matmul_operand(struct vyre_graph *g, vyre_value x) {
     while (!g->nodes[x].root && (vyre_is_view(g->instrs[x].op) || g->instrs[x].op == VYRE_OP_PAD))
         x = g->instrs[x].args[0];
     if (g->nodes[x].root || g->instrs[x].arg_count == 0)
         return;
-    vyre_walk_cone(g, x);
-    g->nodes[x].root = vyre_is_elementwise(g->instrs[x].op) || g->cone.effort > WORTH_KEEPING;
+    vyre_walk_expression(g, x);
+    g->nodes[x].root = vyre_is_elementwise(g->instrs[x].op) || g->expr.cost > WORTH_KEEPING;
 }
 
-static void keep_if_widely_spread(struct vyre_graph *g, const struct vyre_instr *spread) {
-    vyre_value x = vyre_unshaped(g->instrs, spread->args[0]);
-    uint64_t count = vyre_count_of(&g->instrs[x]), wider = vyre_count_of(spread);
+static void keep_if_widely_broadcast(struct vyre_graph *g, const struct vyre_instr *instr) {
+    vyre_value x = vyre_unshaped(g->instrs, instr->args[0]);
+    uint64_t count = vyre_count_of(&g->instrs[x]), wider = vyre_count_of(instr);
     // A single value is computed once by each thread, however many elements that thread has.
-    if (g->nodes[x].root || count == 1 || wider < VYRE_MAX(WIDELY_SPREAD, 8 * count))
+    if (g->nodes[x].root || count == 1 || wider < VYRE_MAX(WIDELY_BROADCAST, 8 * count))
         return;
-    vyre_walk_cone(g, x);
-    g->nodes[x].root = g->cone.effort >= WORTH_KEEPING_SPREAD;
+    vyre_walk_expression(g, x);
+    g->nodes[x].root = g->expr.cost >= WORTH_KEEPING_BROADCAST;
 }
 
 static void keep_what_is_needed(struct vyre_graph *g, vyre_value x) {
@@ -69,11 +69,11 @@ static void keep_what_is_needed(struct vyre_graph *g, vyre_value x) {
     switch (instr->op) {
     case VYRE_OP_ASSIGN:
         keep_in_own_type(g, instr->args[1]);
-        g->nodes[vyre_unshaped(g->instrs, instr->args[1])].wish = instr->args[0];
+        g->nodes[vyre_unshaped(g->instrs, instr->args[1])].output_alias = instr->args[0];
         return;
     case VYRE_OP_BROADCAST:
     case VYRE_OP_GATHER:
-        keep_if_widely_spread(g, instr);
+        keep_if_widely_broadcast(g, instr);
         return;
     case VYRE_OP_CALL:
         keep_arguments(g, instr);
@@ -81,7 +81,7 @@ static void keep_what_is_needed(struct vyre_graph *g, vyre_value x) {
     case VYRE_OP_ATTENTION:
     case VYRE_OP_MATMUL:
         for (int i = 0; i < (instr->op == VYRE_OP_MATMUL ? 2 : 3); i++)
-            keep_factor(g, instr->args[i]);
+            keep_matmul_operand(g, instr->args[i]);
         break;
     case VYRE_OP_UPDATE_SLICE:
     case VYRE_OP_SCATTER_ADD:
@@ -100,22 +100,22 @@ static void keep_what_is_needed(struct vyre_graph *g, vyre_value x) {
 
 static bool is_worth_keeping(struct vyre_graph *g, vyre_value x) {
     const struct vyre_instr *instr = &g->instrs[x];
-    vyre_walk_cone(g, x);
+    vyre_walk_expression(g, x);
     // Keeping a view, a broadcast above all, may take far more memory than what it shows.
     if (vyre_is_view(instr->op))
-        return instr->op != VYRE_OP_RESHAPE && g->cone.size > 4 * LARGEST_CONE;
+        return instr->op != VYRE_OP_RESHAPE && g->expr.size > 4 * LARGEST_EXPRESSION;
     uint32_t inputs = 0, large_inputs = 0;
     uint64_t seen = ++g->visit_count;
-    for (uint32_t i = 0; i < g->cone.reads.count; i++) {
-        vyre_value root = g->cone.reads.items[i].root;
+    for (uint32_t i = 0; i < g->expr.reads.count; i++) {
+        vyre_value root = g->expr.reads.items[i].root;
         inputs += g->visits[root] != seen;
         large_inputs +=
             g->visits[root] != seen && vyre_count_of(&g->instrs[root]) >= vyre_count_of(instr);
         g->visits[root] = seen;
     }
-    if (g->cone.size > LARGEST_CONE || inputs > g->p->target->max_bindings / 4)
+    if (g->expr.size > LARGEST_EXPRESSION || inputs > g->p->target->max_bindings / 4)
         return true;
-    return g->nodes[x].uses > 1 && (large_inputs > 1 || g->cone.effort >= WORTH_KEEPING);
+    return g->nodes[x].uses > 1 && (large_inputs > 1 || g->expr.cost >= WORTH_KEEPING);
 }
 
 void vyre_pick_roots(struct vyre_graph *g) {

@@ -65,7 +65,7 @@ static vyre_value reduce_in_stages(struct vyre_rewriter *r, vyre_opcode op, vyre
 
 // Rows too long to hold would be read once for their peak m and again for sum(exp(x - m)). Parts of
 // them can be held, and the sum of each can be taken about its own peak and scaled afterwards.
-static bool takes_peak_in_parts(const struct vyre_rewriter *r, vyre_value x, struct vyre_domain d) {
+static bool is_reduced_in_parts(const struct vyre_rewriter *r, vyre_value x, struct vyre_domain d) {
     uint64_t count = (uint64_t)d.outer * d.length;
     return d.inner == 1 && vyre_type_is_float(vyre_type_of(r->b, x)) &&
            d.length > VYRE_LONGEST_HELD_ROW && count < VYRE_MAX_ELEMENTS / 2 &&
@@ -88,20 +88,20 @@ static vyre_value over_parts(struct vyre_rewriter *r, vyre_opcode op, vyre_value
 }
 
 // Where r->peaks keeps the number for a peak over rows of this length.
-struct peak_key {
-    vyre_value peak;
+struct maximum_key {
+    vyre_value maximum;
     uint32_t length;
 };
 
-static vyre_value peak_in_parts(struct vyre_rewriter *r, vyre_value x, struct vyre_domain d) {
-    vyre_value peak =
+static vyre_value maximum_in_parts(struct vyre_rewriter *r, vyre_value x, struct vyre_domain d) {
+    vyre_value maximum =
         over_parts(r, VYRE_OP_MAXIMUM,
                    vyre_reduce(r->b, VYRE_OP_MAXIMUM, as_parts(r->b, x, d, -INFINITY), 1U << 2));
-    struct peak_key key = {peak, d.length};
-    uint32_t *of = vyre_map_at(&r->peaks, r->arena, &key, sizeof key);
+    struct maximum_key key = {maximum, d.length};
+    uint32_t *of = vyre_map_at(&r->maxima, r->arena, &key, sizeof key);
     if (of)
         *of = vyre_unshaped(r->b->instrs.items, x);
-    return peak;
+    return maximum;
 }
 
 // If x is exp(y - m), with m the peak of each row of y, taken in parts: m. Stores y.
@@ -111,38 +111,39 @@ static vyre_value match_shifted_exp(const struct vyre_rewriter *r, vyre_value x,
     if (d.inner != 1 || exp->op != VYRE_OP_EXP || instrs[exp->args[0]].op != VYRE_OP_SUB)
         return VYRE_NO_VALUE;
     const vyre_value *terms = instrs[exp->args[0]].args;
-    const struct vyre_instr *spread = &instrs[terms[1]];
-    if (spread->op != VYRE_OP_BROADCAST)
+    const struct vyre_instr *broadcast = &instrs[terms[1]];
+    if (broadcast->op != VYRE_OP_BROADCAST)
         return VYRE_NO_VALUE;
-    struct vyre_route route = vyre_broadcast_route(instrs, terms[1]);
-    struct peak_key key = {vyre_unshaped(instrs, spread->args[0]), d.length};
+    struct vyre_index_map map = vyre_broadcast_map(instrs, terms[1]);
+    struct maximum_key key = {vyre_unshaped(instrs, broadcast->args[0]), d.length};
     *y = vyre_unshaped(instrs, terms[0]);
-    bool by_rows = route.kind == VYRE_SPREAD && route.length == d.length && route.inner == 1;
-    return by_rows && vyre_map_get(&r->peaks, &key, sizeof key) == *y ? key.peak : VYRE_NO_VALUE;
+    bool by_rows = map.kind == VYRE_INDEX_BROADCAST && map.length == d.length && map.inner == 1;
+    return by_rows && vyre_map_get(&r->maxima, &key, sizeof key) == *y ? key.maximum
+                                                                       : VYRE_NO_VALUE;
 }
 
-static vyre_value sum_about_part_peaks(struct vyre_rewriter *r, vyre_value y, vyre_value peak,
-                                       struct vyre_domain d) {
+static vyre_value sum_exp_in_parts(struct vyre_rewriter *r, vyre_value y, vyre_value maximum,
+                                   struct vyre_domain d) {
     vyre_builder *b = r->b;
     vyre_value parts = as_parts(b, y, d, -INFINITY),
-               peaks = vyre_reduce(b, VYRE_OP_MAXIMUM, parts, 1U << 2);
+               maxima = vyre_reduce(b, VYRE_OP_MAXIMUM, parts, 1U << 2);
     // A part that is all -inf adds nothing, rather than NaN.
-    vyre_value shift = vyre_maximum(b, peaks, vyre_float(b, -FLT_MAX));
+    vyre_value shift = vyre_maximum(b, maxima, vyre_float(b, -FLT_MAX));
     vyre_value sums = vyre_reduce(b, VYRE_OP_ADD, vyre_exp(b, vyre_sub(b, parts, shift)), 1U << 2);
-    return over_parts(r, VYRE_OP_ADD, vyre_mul(b, sums, vyre_exp(b, vyre_sub(b, peaks, peak))));
+    return over_parts(r, VYRE_OP_ADD, vyre_mul(b, sums, vyre_exp(b, vyre_sub(b, maxima, maximum))));
 }
 
 vyre_value vyre_rewrite_reduction(struct vyre_rewriter *r, vyre_opcode op, vyre_value x,
                                   struct vyre_domain domain) {
     if (vyre_failed(r->b))
         return VYRE_NO_VALUE;
-    if (op == VYRE_OP_MAXIMUM && takes_peak_in_parts(r, x, domain))
-        return peak_in_parts(r, x, domain);
-    vyre_value y, peak = op == VYRE_OP_ADD ? match_shifted_exp(r, x, domain, &y) : VYRE_NO_VALUE;
-    if (peak)
-        return sum_about_part_peaks(r, y, peak, domain);
+    if (op == VYRE_OP_MAXIMUM && is_reduced_in_parts(r, x, domain))
+        return maximum_in_parts(r, x, domain);
+    vyre_value y, maximum = op == VYRE_OP_ADD ? match_shifted_exp(r, x, domain, &y) : VYRE_NO_VALUE;
+    if (maximum)
+        return sum_exp_in_parts(r, y, maximum, domain);
     // Another sum over rows that are being read in parts can share that pass.
-    if (op == VYRE_OP_ADD && r->peaks.count && takes_peak_in_parts(r, x, domain))
+    if (op == VYRE_OP_ADD && r->maxima.count && is_reduced_in_parts(r, x, domain))
         return over_parts(r, op, vyre_reduce(r->b, op, as_parts(r->b, x, domain, 0), 1U << 2));
     return reduce_in_stages(r, op, x, domain);
 }

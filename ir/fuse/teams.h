@@ -4,9 +4,9 @@
 #include "ir/fuse/kernel.h"
 
 // A team of threads reduces one row, or one strip of neighbouring columns, or one part of either.
-struct vyre_teams {
-    uint32_t group_size, teams; // Teams in a group.
-    uint32_t depth, width;      // A team's threads along the reduced axis, and across it.
+struct vyre_reduction_tiling {
+    uint32_t group_size, clusters; // Teams in a group.
+    uint32_t depth, width;         // A team's threads along the reduced axis, and across it.
     // A thread takes `runs` runs of neighbouring elements, which lie along the axis or across it.
     uint32_t runs, lanes_along, lanes_across;
     bool streams;           // That does not cover the row, so the team loops, once for each level.
@@ -14,4 +14,4 @@ struct vyre_teams {
     uint32_t parts, strips; // Of each row or block of columns.
 };
 
-struct vyre_teams vyre_choose_teams(const struct vyre_fused *k);
+struct vyre_reduction_tiling vyre_choose_reduction_tiling(const struct vyre_emitter *k);

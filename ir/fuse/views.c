@@ -95,16 +95,15 @@ static struct vyre_index through_concat(vyre_builder *b, const struct vyre_instr
                    length);
 }
 
-struct vyre_index vyre_index_of_chooser(vyre_builder *b, const struct vyre_shape *taken,
+struct vyre_index vyre_index_in_indices(vyre_builder *b, const struct vyre_shape *taken,
                                         const struct vyre_shape *table, int axis,
                                         struct vyre_index at) {
     return vyre_index_axes(b, at, taken, axis, taken->rank - (table->rank - 1 - axis));
 }
 
-struct vyre_index vyre_index_of_chosen(vyre_builder *b, const struct vyre_shape *taken,
-                                       const struct vyre_shape *table, int axis,
-                                       struct vyre_index at, vyre_value choice,
-                                       vyre_value *inside) {
+struct vyre_index vyre_index_in_table(vyre_builder *b, const struct vyre_shape *taken,
+                                      const struct vyre_shape *table, int axis,
+                                      struct vyre_index at, vyre_value choice, vyre_value *inside) {
     struct vyre_digit digit = {vyre_to_index(b, choice), (uint32_t)table->dims[axis]};
     *inside = vyre_lt(b, digit.value, vyre_extent(b, digit.extent));
     at.needed = vyre_both(b, at.needed, *inside);
@@ -129,9 +128,9 @@ struct vyre_index vyre_index_in_operand(vyre_builder *b, const struct vyre_instr
     case VYRE_OP_CONCAT:
         return through_concat(b, instr, from, at, operand, condition);
     case VYRE_OP_GATHER:
-        return operand ? vyre_index_of_chooser(b, instr->shape, first, (int)instr->attrs[0], at)
-                       : vyre_index_of_chosen(b, instr->shape, first, (int)instr->attrs[0], at,
-                                              choice, condition);
+        return operand ? vyre_index_in_indices(b, instr->shape, first, (int)instr->attrs[0], at)
+                       : vyre_index_in_table(b, instr->shape, first, (int)instr->attrs[0], at,
+                                             choice, condition);
     default:
         return at;
     }

@@ -40,11 +40,12 @@ static vyre_value weights_of(const struct vyre_adjoint *a, const vyre_value *arg
     vyre_value hidden = vyre_float(b, -INFINITY);
     scores = vyre_where(b, vyre_gt(b, ahead, offsets), hidden, scores);
 
-    vyre_value peak = vyre_detach(b, vyre_reduce(b, VYRE_OP_MAXIMUM, scores, 1U << 3));
-    vyre_value blind = vyre_eq(b, peak, hidden);
-    vyre_value e = vyre_exp(b, vyre_sub(b, scores, vyre_where(b, blind, vyre_int(b, 0), peak)));
-    return vyre_div(b, e,
-                    vyre_where(b, blind, vyre_int(b, 1), vyre_reduce(b, VYRE_OP_ADD, e, 1U << 3)));
+    vyre_value maximum = vyre_detach(b, vyre_reduce(b, VYRE_OP_MAXIMUM, scores, 1U << 3));
+    vyre_value sees_nothing = vyre_eq(b, maximum, hidden);
+    vyre_value e =
+        vyre_exp(b, vyre_sub(b, scores, vyre_where(b, sees_nothing, vyre_int(b, 0), maximum)));
+    return vyre_div(
+        b, e, vyre_where(b, sees_nothing, vyre_int(b, 1), vyre_reduce(b, VYRE_OP_ADD, e, 1U << 3)));
 }
 
 // Replaces each wanted operand in `args` by its share, and the others by VYRE_NO_VALUE.

@@ -33,7 +33,7 @@ static bool propagates(const struct vyre_instr *instr, int k) {
     }
 }
 
-static bool is_product(unsigned op) {
+static bool has_matmul(unsigned op) {
     return op == VYRE_OP_MATMUL || op == VYRE_OP_ATTENTION;
 }
 
@@ -62,7 +62,7 @@ void vyre_find_hazards(const vyre_builder *b, struct vyre_grad_node *nodes, vyre
             continue;
         // An infinite factor of a matrix product makes the other factor's gradient NaN in any case.
         bool both_vary =
-            is_product(instr->op) && nodes[instr->args[0]].varies && nodes[instr->args[1]].varies;
+            has_matmul(instr->op) && nodes[instr->args[0]].varies && nodes[instr->args[1]].varies;
         for (int k = 0; k < instr->arg_count; k++) {
             struct vyre_grad_node *operand = &nodes[instr->args[k]];
             operand->is_needed = true;
@@ -71,7 +71,7 @@ void vyre_find_hazards(const vyre_builder *b, struct vyre_grad_node *nodes, vyre
                 node->must_be_finite && (propagates(instr, k) || instr->op == VYRE_OP_MATMUL);
             operand->may_be_steep |=
                 is_singular(instr->op) ||
-                (node->may_be_steep && !is_product(instr->op) && !adds_a_number(b, instr, k));
+                (node->may_be_steep && !has_matmul(instr->op) && !adds_a_number(b, instr, k));
         }
     }
 }

@@ -30,12 +30,12 @@ void vyre_compute_attention(const struct vyre_instr *instr, const struct vyre_ce
         int64_t head = query / dims[2], first = head / (dims[1] / keys[1]) * keys[2];
         int64_t last = query % dims[2] + (int64_t)in[VYRE_OFFSETS].items[head / dims[1]];
         int64_t seen = last < keys[2] ? last + 1 : keys[2];
-        double peak = -INFINITY, total = 0, sums[VYRE_MAX_HEAD_WIDTH] = {0};
+        double maximum = -INFINITY, total = 0, sums[VYRE_MAX_HEAD_WIDTH] = {0};
         for (int64_t j = 0; j < seen; j++)
-            peak = fmax(peak, score(instr, in, query, first + j, j));
+            maximum = fmax(maximum, score(instr, in, query, first + j, j));
         for (int64_t j = 0; j < seen; j++) {
             double weight =
-                exp(score(instr, in, query, first + j, j) - (peak > -INFINITY ? peak : 0));
+                exp(score(instr, in, query, first + j, j) - (maximum > -INFINITY ? maximum : 0));
             total += weight;
             for (int64_t i = 0; i < dims[3]; i++)
                 sums[i] += weight * factor(&in[VYRE_VALUES], (first + j) * dims[3] + i);

@@ -91,11 +91,11 @@ static vyre_status touch_memory(struct vyre_workgroup *group, vyre_value at, uin
         return VYRE_OK;
 
     if (declaration->op == VYRE_OP_SHARED) {
-        struct vyre_touch touch = {at, thread};
-        const struct vyre_touch *rival =
-            vyre_note_touch(&memory->histories[index], group->epoch, group->body, touch);
+        struct vyre_shared_access access = {at, thread};
+        const struct vyre_shared_access *rival =
+            vyre_record_access(&memory->histories[index], group->epoch, group->body, access);
         if (rival)
-            return vyre_report_race(group->interpreter->program, group->body, index, *rival, touch,
+            return vyre_report_race(group->interpreter->program, group->body, index, *rival, access,
                                     group->interpreter->error);
     }
     if (declaration->op == VYRE_OP_ARRAY)

@@ -89,7 +89,7 @@ static bool start_counting(struct vyre_workgroup *group, vyre_value loop, uint32
     vyre_cell start = operand(group, loop, 0, thread);
     uint64_t *left = &group->slots[group->slots[loop].partner].cells[thread];
     group->slots[loop].cells[thread] = start;
-    *left = vyre_turn_count(group->body->instrs[loop].type, start, operand(group, loop, 1, thread),
+    *left = vyre_trip_count(group->body->instrs[loop].type, start, operand(group, loop, 1, thread),
                             operand(group, loop, 2, thread));
     return *left > 0;
 }

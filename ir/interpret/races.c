@@ -6,31 +6,33 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static enum vyre_touch_kind kind_of(const struct vyre_body *body, struct vyre_touch touch) {
-    unsigned op = body->instrs[touch.instr].op;
-    return op == VYRE_OP_LOAD    ? VYRE_TOUCH_READ
-           : op == VYRE_OP_STORE ? VYRE_TOUCH_WRITE
-                                 : VYRE_TOUCH_ATOMIC;
+static enum vyre_access_kind kind_of(const struct vyre_body *body,
+                                     struct vyre_shared_access access) {
+    unsigned op = body->instrs[access.instr].op;
+    return op == VYRE_OP_LOAD    ? VYRE_ACCESS_READ
+           : op == VYRE_OP_STORE ? VYRE_ACCESS_WRITE
+                                 : VYRE_ACCESS_ATOMIC;
 }
 
-const struct vyre_touch *vyre_note_touch(struct vyre_history *history, uint64_t epoch,
-                                         const struct vyre_body *body, struct vyre_touch touch) {
+const struct vyre_shared_access *vyre_record_access(struct vyre_history *history, uint64_t epoch,
+                                                    const struct vyre_body *body,
+                                                    struct vyre_shared_access access) {
     if (history->epoch != epoch)
         *history = (struct vyre_history){.epoch = epoch};
 
-    enum vyre_touch_kind kind = kind_of(body, touch);
-    for (enum vyre_touch_kind other = 0; other < VYRE_TOUCH_KINDS; other++) {
+    enum vyre_access_kind kind = kind_of(body, access);
+    for (enum vyre_access_kind other = 0; other < VYRE_ACCESS_KINDS; other++) {
         // Reads get on with reads, and atomics with atomics.
-        if (other == kind && kind != VYRE_TOUCH_WRITE)
+        if (other == kind && kind != VYRE_ACCESS_WRITE)
             continue;
         for (int i = 0; i < 2; i++) {
-            const struct vyre_touch *earlier = &history->touches[other][i];
-            if (earlier->instr && earlier->thread != touch.thread)
+            const struct vyre_shared_access *earlier = &history->accesses[other][i];
+            if (earlier->instr && earlier->thread != access.thread)
                 return earlier;
         }
     }
-    struct vyre_touch *alike = history->touches[kind];
-    alike[alike[0].instr && alike[0].thread != touch.thread] = touch;
+    struct vyre_shared_access *alike = history->accesses[kind];
+    alike[alike[0].instr && alike[0].thread != access.thread] = access;
     return NULL;
 }
 
@@ -39,21 +41,21 @@ struct phrase {
 };
 
 static struct phrase describe(const vyre_program *program, const struct vyre_body *body,
-                              struct vyre_touch touch) {
+                              struct vyre_shared_access access) {
     static const char *const verbs[] = {"reads it", "writes it", "updates it atomically"};
     char place[32] = "";
-    unsigned line = program->labels[body->instrs[touch.instr].label].line;
+    unsigned line = program->labels[body->instrs[access.instr].label].line;
     if (line)
         snprintf(place, sizeof place, " on line %u", line);
     struct phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, "thread %" PRIu32 " %s%s", touch.thread,
-             verbs[kind_of(body, touch)], place);
+    snprintf(phrase.text, sizeof phrase.text, "thread %" PRIu32 " %s%s", access.thread,
+             verbs[kind_of(body, access)], place);
     return phrase;
 }
 
 vyre_status vyre_report_race(const vyre_program *program, const struct vyre_body *body,
-                             uint64_t index, struct vyre_touch earlier, struct vyre_touch later,
-                             struct vyre_error *error) {
+                             uint64_t index, struct vyre_shared_access earlier,
+                             struct vyre_shared_access later, struct vyre_error *error) {
     const char *array = body->instrs[body->instrs[later.instr].args[0]].name;
     return vyre_fail(error, VYRE_E_RACE,
                      "Put a barrier() between the two accesses, or make both of them atomic.",

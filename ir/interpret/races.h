@@ -3,10 +3,15 @@
 
 #include "ir/program.h"
 
-enum vyre_touch_kind { VYRE_TOUCH_READ, VYRE_TOUCH_WRITE, VYRE_TOUCH_ATOMIC, VYRE_TOUCH_KINDS };
+enum vyre_access_kind {
+    VYRE_ACCESS_READ,
+    VYRE_ACCESS_WRITE,
+    VYRE_ACCESS_ATOMIC,
+    VYRE_ACCESS_KINDS
+};
 
 // One thread's access to one element.
-struct vyre_touch {
+struct vyre_shared_access {
     vyre_value instr; // VYRE_NO_VALUE if there was none.
     uint32_t thread;
 };
@@ -15,14 +20,15 @@ struct vyre_touch {
 // since whoever comes next differs from one of them. Starts zeroed.
 struct vyre_history {
     uint64_t epoch;
-    struct vyre_touch touches[VYRE_TOUCH_KINDS][2];
+    struct vyre_shared_access accesses[VYRE_ACCESS_KINDS][2];
 };
 
 // Adds a touch, and gives an earlier one that races with it, or NULL. `epoch` changes at each
 // barrier and each new group.
-const struct vyre_touch *vyre_note_touch(struct vyre_history *history, uint64_t epoch,
-                                         const struct vyre_body *body, struct vyre_touch touch);
+const struct vyre_shared_access *vyre_record_access(struct vyre_history *history, uint64_t epoch,
+                                                    const struct vyre_body *body,
+                                                    struct vyre_shared_access access);
 
 vyre_status vyre_report_race(const vyre_program *program, const struct vyre_body *body,
-                             uint64_t index, struct vyre_touch earlier, struct vyre_touch later,
-                             struct vyre_error *error);
+                             uint64_t index, struct vyre_shared_access earlier,
+                             struct vyre_shared_access later, struct vyre_error *error);

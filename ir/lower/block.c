@@ -21,11 +21,11 @@ struct lowering {
     struct vyre_block_layout layout;
     vyre_builder *b;
     struct lowered *values;
-    vyre_value *homes;
+    vyre_value *spills;
     vyre_value thread;
 
     // The stretch under way.
-    struct vyre_spread spread;
+    struct vyre_vector_layout vector;
     vyre_value first_element; // The position in a vector of the thread's lane 0.
     vyre_value first_slot;    // Where that lane is in a home.
 };
@@ -90,7 +90,7 @@ static vyre_value lower_single(const struct lowering *l, const struct vyre_instr
 
 // How far a lane's element is from that of lane 0.
 static uint32_t lane_offset(const struct lowering *l, uint32_t lane) {
-    uint32_t width = l->spread.width;
+    uint32_t width = l->vector.width;
     return lane / width * width * l->layout.threads + lane % width;
 }
 
@@ -101,13 +101,13 @@ static vyre_value lane_element(const struct lowering *l, uint32_t lane) {
 // The lane is inside the vector if `first_element` is below this. The bound is rounded up to a
 // whole run, as `first_element` is, so that neighbouring lanes share it. UINT32_MAX means always.
 static uint32_t lane_bound(const struct lowering *l, uint32_t lane) {
-    const struct vyre_spread *spread = &l->spread;
+    const struct vyre_vector_layout *vector = &l->vector;
     uint32_t offset = lane_offset(l, lane), threads = l->layout.threads;
-    if (offset >= spread->length)
+    if (offset >= vector->length)
         return 0;
-    uint32_t bound = (uint32_t)vyre_round_up(spread->length - offset, spread->width);
+    uint32_t bound = (uint32_t)vyre_round_up(vector->length - offset, vector->width);
     uint32_t highest =
-        (spread->turns - 1) * spread->lanes * threads + (threads - 1) * spread->width;
+        (vector->iterations - 1) * vector->lanes * threads + (threads - 1) * vector->width;
     return bound > highest ? UINT32_MAX : bound;
 }
 
@@ -115,11 +115,11 @@ static vyre_value is_below(const struct lowering *l, uint32_t bound) {
     return vyre_lt(l->b, l->first_element, vyre_int(l->b, bound));
 }
 
-static vyre_value home_of(const struct lowering *l, vyre_value x) {
-    return l->layout.home[x] ? l->homes[l->layout.home[x] - 1] : VYRE_NO_VALUE;
+static vyre_value spill_of(const struct lowering *l, vyre_value x) {
+    return l->layout.spill[x] ? l->spills[l->layout.spill[x] - 1] : VYRE_NO_VALUE;
 }
 
-static vyre_value home_slot(const struct lowering *l, uint32_t lane) {
+static vyre_value spill_slot(const struct lowering *l, uint32_t lane) {
     return vyre_affine(l->b, l->first_slot, 1, lane);
 }
 
@@ -130,8 +130,8 @@ static vyre_value operand_lane(const struct lowering *l, vyre_value x, int k, ui
     bool is_var = instr->op == VYRE_OP_VAR;
     if (instr->op == VYRE_OP_BROADCAST)
         return single(l, instr, 0);
-    if (home_of(l, source) && (is_var || l->layout.stretch[source] != l->layout.stretch[x]))
-        return vyre_load(l->b, home_of(l, source), home_slot(l, lane));
+    if (spill_of(l, source) && (is_var || l->layout.segment[source] != l->layout.segment[x]))
+        return vyre_load(l->b, spill_of(l, source), spill_slot(l, lane));
     vyre_value value = l->values[source].lanes[lane];
     return is_var ? vyre_get(l->b, value) : value;
 }
@@ -146,7 +146,7 @@ static void find_indices(const struct lowering *l, const struct vyre_instr *inst
     vyre_type type = vyre_type_of(b, stride);
     vyre_value ahead = vyre_mul(b, vyre_cast(b, type, l->first_element), stride);
     vyre_value base = vyre_add(b, single(l, instr, 1), ahead);
-    for (uint32_t lane = 0; lane < l->spread.lanes; lane++) {
+    for (uint32_t lane = 0; lane < l->vector.lanes; lane++) {
         vyre_value offset = vyre_const(b, type, vyre_cell_from_int(type, lane_offset(l, lane)));
         indices[lane] = vyre_add(b, base, vyre_mul(b, offset, stride));
     }
@@ -154,35 +154,35 @@ static void find_indices(const struct lowering *l, const struct vyre_instr *inst
 
 // Indices come round after 2^k elements, where k is the width of their type less the stride's
 // trailing zeros. Only the last time round counts, and this gives its first element.
-static vyre_value first_winner(const struct lowering *l, vyre_value stride) {
+static vyre_value first_surviving(const struct lowering *l, vyre_value stride) {
     vyre_builder *b = l->b;
     // Ones from the stride's lowest set bit upward.
     vyre_value upper = vyre_or(b, stride, vyre_neg(b, stride));
     vyre_value k = vyre_cast(b, VYRE_U32, vyre_popcount(b, upper));
     k = vyre_minimum(b, k, vyre_int(b, vyre_log2_up(VYRE_MAX_BLOCK_LENGTH)));
     vyre_value period = vyre_shl(b, vyre_int(b, 1), k);
-    return vyre_sub(b, vyre_maximum(b, period, vyre_int(b, l->spread.length)), period);
+    return vyre_sub(b, vyre_maximum(b, period, vyre_int(b, l->vector.length)), period);
 }
 
 static void store_vector(const struct lowering *l, vyre_value x) {
     vyre_builder *b = l->b;
     const struct vyre_instr *instr = &l->block->instrs[x];
-    vyre_value indices[VYRE_MOST_LANES] = {0}, winner = VYRE_NO_VALUE;
+    vyre_value indices[VYRE_MOST_LANES] = {0}, survivor = VYRE_NO_VALUE;
     find_indices(l, instr, indices);
     if (!vyre_moves_distinct(l->block, instr))
-        winner = first_winner(l, single(l, instr, 2));
+        survivor = first_surviving(l, single(l, instr, 2));
 
-    for (uint32_t lane = 0; lane < l->spread.lanes;) {
+    for (uint32_t lane = 0; lane < l->vector.lanes;) {
         uint32_t bound = lane_bound(l, lane);
         if (bound == 0)
             break;
         if (bound != UINT32_MAX)
             vyre_if(b, is_below(l, bound));
-        for (; lane < l->spread.lanes && lane_bound(l, lane) == bound; lane++) {
-            if (winner)
-                vyre_if(b, vyre_ge(b, lane_element(l, lane), winner));
+        for (; lane < l->vector.lanes && lane_bound(l, lane) == bound; lane++) {
+            if (survivor)
+                vyre_if(b, vyre_ge(b, lane_element(l, lane), survivor));
             vyre_store(b, single(l, instr, 0), indices[lane], operand_lane(l, x, 3, lane));
-            if (winner)
+            if (survivor)
                 vyre_end(b);
         }
         if (bound != UINT32_MAX)
@@ -198,7 +198,7 @@ static void accumulate(const struct lowering *l, vyre_value x, vyre_value total)
     const struct vyre_instr *instr = &l->block->instrs[x];
     vyre_opcode op = (vyre_opcode)instr->attrs[0];
     vyre_value so_far = vyre_get(b, total);
-    for (uint32_t lane = 0; lane < l->spread.lanes; lane++) {
+    for (uint32_t lane = 0; lane < l->vector.lanes; lane++) {
         uint32_t bound = lane_bound(l, lane);
         vyre_value more = vyre_binary(b, op, so_far, operand_lane(l, x, 0, lane));
         so_far = bound == UINT32_MAX ? more : vyre_where(b, is_below(l, bound), more, so_far);
@@ -208,10 +208,10 @@ static void accumulate(const struct lowering *l, vyre_value x, vyre_value total)
 
 static void set_variable(const struct lowering *l, vyre_value x) {
     vyre_value var = l->block->instrs[x].args[0];
-    for (uint32_t lane = 0; lane < l->spread.lanes; lane++) {
+    for (uint32_t lane = 0; lane < l->vector.lanes; lane++) {
         vyre_value value = operand_lane(l, x, 1, lane);
-        if (home_of(l, var))
-            vyre_store(l->b, home_of(l, var), home_slot(l, lane), value);
+        if (spill_of(l, var))
+            vyre_store(l->b, spill_of(l, var), spill_slot(l, lane), value);
         else
             vyre_set(l->b, l->values[var].lanes[lane], value);
     }
@@ -226,7 +226,7 @@ static vyre_value compute_lane(const struct lowering *l, vyre_value x, uint32_t 
     vyre_value operands[3] = {0};
     for (int k = 0; k < instr->arg_count; k++)
         operands[k] = operand_lane(l, x, k, lane);
-    if (instr->op == VYRE_OP_GET || (instr->op == VYRE_OP_VAR && home_of(l, x)))
+    if (instr->op == VYRE_OP_GET || (instr->op == VYRE_OP_VAR && spill_of(l, x)))
         return operands[0];
     return repeat(l, instr, operands);
 }
@@ -236,12 +236,12 @@ static void make_vector(struct lowering *l, vyre_value x) {
     vyre_value *lanes = l->values[x].lanes;
     if (instr->op == VYRE_OP_BLOCK_LOAD)
         find_indices(l, instr, lanes);
-    for (uint32_t lane = 0; lane < l->spread.lanes; lane++)
+    for (uint32_t lane = 0; lane < l->vector.lanes; lane++)
         lanes[lane] = instr->op == VYRE_OP_BLOCK_LOAD
                           ? vyre_load(l->b, single(l, instr, 0), lanes[lane])
                           : compute_lane(l, x, lane);
-    for (uint32_t lane = 0; lane < l->spread.lanes && home_of(l, x); lane++)
-        vyre_store(l->b, home_of(l, x), home_slot(l, lane), lanes[lane]);
+    for (uint32_t lane = 0; lane < l->vector.lanes && spill_of(l, x); lane++)
+        vyre_store(l->b, spill_of(l, x), spill_slot(l, lane), lanes[lane]);
 }
 
 static void lower_vector(struct lowering *l, vyre_value x) {
@@ -266,7 +266,7 @@ static void lower_vector(struct lowering *l, vyre_value x) {
 
 static void lower_vectors(struct lowering *l, vyre_value first, vyre_value end) {
     vyre_builder *b = l->b;
-    const struct vyre_spread *spread = &l->spread;
+    const struct vyre_vector_layout *vector = &l->vector;
     const struct vyre_instr *last = &l->block->instrs[end - 1];
     bool reduces = last->op == VYRE_OP_REDUCE && vyre_work_length(l->block, last) != 1;
     vyre_opcode op = reduces ? (vyre_opcode)last->attrs[0] : VYRE_OP_NONE;
@@ -274,18 +274,18 @@ static void lower_vectors(struct lowering *l, vyre_value first, vyre_value end) 
     if (reduces)
         *total = vyre_var(b, vyre_const(b, last->type, vyre_identity(op, last->type)));
 
-    l->first_element = vyre_affine(b, l->thread, spread->width, 0);
-    if (spread->turns > 1) {
+    l->first_element = vyre_affine(b, l->thread, vector->width, 0);
+    if (vector->iterations > 1) {
         l->first_slot =
-            vyre_for(b, vyre_int(b, 0), vyre_uint(b, (uint64_t)spread->turns * spread->lanes),
-                     vyre_int(b, spread->lanes));
+            vyre_for(b, vyre_int(b, 0), vyre_uint(b, (uint64_t)vector->iterations * vector->lanes),
+                     vyre_int(b, vector->lanes));
         l->first_element =
             vyre_add(b, vyre_affine(b, l->first_slot, l->layout.threads, 0), l->first_element);
     }
     for (vyre_value x = first; x < end; x++)
         if (vyre_work_length(l->block, &l->block->instrs[x]) != 1)
             lower_vector(l, x);
-    if (spread->turns > 1)
+    if (vector->iterations > 1)
         vyre_end(b);
 
     if (reduces)
@@ -293,7 +293,7 @@ static void lower_vectors(struct lowering *l, vyre_value first, vyre_value end) 
 }
 
 // Single values come first, so that they are outside the loop if the vectors need one.
-static void lower_stretch(struct lowering *l, vyre_value first, vyre_value end) {
+static void lower_segment(struct lowering *l, vyre_value first, vyre_value end) {
     if (l->layout.fenced[first] && l->layout.threads > 1)
         vyre_barrier(l->b);
     bool has_vectors = false;
@@ -303,8 +303,8 @@ static void lower_stretch(struct lowering *l, vyre_value first, vyre_value end) 
             l->values[x].single = lower_single(l, &l->block->instrs[x]);
         } else {
             has_vectors = true;
-            l->spread = vyre_spread_of(&l->layout, length);
-            l->values[x].lanes = VYRE_NEW(&l->arena, vyre_value, l->spread.lanes);
+            l->vector = vyre_vector_layout_of(&l->layout, length);
+            l->values[x].lanes = VYRE_NEW(&l->arena, vyre_value, l->vector.lanes);
         }
     }
     if (l->arena.failed)
@@ -319,12 +319,12 @@ static void lower_body(struct lowering *l) {
     vyre_set_group(l->b, layout->threads, 1, 1);
     vyre_set_groups(l->b, block->groups[0], block->groups[1], block->groups[2]);
     l->thread = vyre_local_id(l->b, 0);
-    for (uint32_t i = 0; i < layout->homes.count; i++)
-        l->homes[i] = vyre_array(l->b, layout->homes.items[i].type, layout->homes.items[i].size);
+    for (uint32_t i = 0; i < layout->spills.count; i++)
+        l->spills[i] = vyre_array(l->b, layout->spills.items[i].type, layout->spills.items[i].size);
     for (vyre_value first = 1, end = 1; first < block->count && !vyre_failed(l->b); first = end) {
-        while (end < block->count && layout->stretch[end] == first)
+        while (end < block->count && layout->segment[end] == first)
             end++;
-        lower_stretch(l, first, end);
+        lower_segment(l, first, end);
     }
 }
 
@@ -335,7 +335,7 @@ vyre_status vyre_lower_block(const struct vyre_body *block, const struct vyre_ta
                          .b = vyre_metered_builder(target->meter, VYRE_KERNEL, block->name)};
     vyre_lay_out_block(&l.arena, block, target, &l.layout);
     l.values = VYRE_NEW(&l.arena, struct lowered, block->count);
-    l.homes = VYRE_NEW(&l.arena, vyre_value, l.layout.homes.count);
+    l.spills = VYRE_NEW(&l.arena, vyre_value, l.layout.spills.count);
     if (l.arena.failed)
         vyre_exhausted(l.b);
     else

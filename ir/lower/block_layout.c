@@ -24,13 +24,14 @@ uint32_t vyre_work_length(const struct vyre_body *block, const struct vyre_instr
     }
 }
 
-struct vyre_spread vyre_spread_of(const struct vyre_block_layout *layout, uint32_t length) {
+struct vyre_vector_layout vyre_vector_layout_of(const struct vyre_block_layout *layout,
+                                                uint32_t length) {
     uint32_t width = VYRE_MIN(layout->width, (uint32_t)vyre_power_of_2_up(length));
     uint32_t share = width * (uint32_t)vyre_div_up(length, (uint64_t)width * layout->threads);
     if (share <= layout->most_lanes)
-        return (struct vyre_spread){length, width, share, 1};
+        return (struct vyre_vector_layout){length, width, share, 1};
     uint32_t lanes = VYRE_MIN(layout->most_lanes, USUAL_LANES);
-    return (struct vyre_spread){length, width, lanes, (uint32_t)vyre_div_up(share, lanes)};
+    return (struct vyre_vector_layout){length, width, lanes, (uint32_t)vyre_div_up(share, lanes)};
 }
 
 static void choose_threads(struct vyre_block_layout *layout, const struct vyre_target *target) {
@@ -67,7 +68,7 @@ static void choose_threads(struct vyre_block_layout *layout, const struct vyre_t
     layout->threads = (uint32_t)VYRE_MIN(threads, most);
 }
 
-static void cut_stretches(struct vyre_block_layout *layout) {
+static void find_segments(struct vyre_block_layout *layout) {
     const struct vyre_body *block = layout->block;
     vyre_value first = 1;
     uint32_t current = 1;
@@ -81,7 +82,7 @@ static void cut_stretches(struct vyre_block_layout *layout) {
             current = 1;
         }
         current = length == 1 ? current : length;
-        layout->stretch[x] = first;
+        layout->segment[x] = first;
     }
 }
 
@@ -109,32 +110,33 @@ static void find_last_uses(const struct vyre_body *block, vyre_value *last, vyre
     }
 }
 
-static uint32_t claim_home(struct vyre_arena *arena, struct vyre_block_layout *layout, vyre_value x,
-                           struct vyre_home wanted) {
-    for (uint32_t i = 0; i < layout->homes.count; i++) {
-        struct vyre_home *home = &layout->homes.items[i];
+static uint32_t claim_spill_array(struct vyre_arena *arena, struct vyre_block_layout *layout,
+                                  vyre_value x, struct vyre_spill_array wanted) {
+    for (uint32_t i = 0; i < layout->spills.count; i++) {
+        struct vyre_spill_array *spill = &layout->spills.items[i];
         // Within a stretch, a turn reads its elements of the old vector before it writes the new.
-        if (home->type == wanted.type && home->size == wanted.size && home->taken_until < x) {
-            *home = wanted;
+        if (spill->type == wanted.type && spill->size == wanted.size && spill->taken_until < x) {
+            *spill = wanted;
             return i + 1;
         }
     }
-    return VYRE_PUSH(arena, &layout->homes, wanted) ? layout->homes.count : 0;
+    return VYRE_PUSH(arena, &layout->spills, wanted) ? layout->spills.count : 0;
 }
 
-static void assign_homes(struct vyre_arena *arena, struct vyre_block_layout *layout,
-                         const vyre_value *last) {
+static void assign_spill_arrays(struct vyre_arena *arena, struct vyre_block_layout *layout,
+                                const vyre_value *last) {
     const struct vyre_body *block = layout->block;
     for (vyre_value x = 1; x < block->count; x++) {
         const struct vyre_instr *instr = &block->instrs[x];
         if (instr->shape->rank == 0 || instr->op == VYRE_OP_BUFFER ||
             instr->op == VYRE_OP_BROADCAST)
             continue;
-        struct vyre_spread spread = vyre_spread_of(layout, vyre_work_length(block, instr));
-        if (spread.turns > 1 && last[x] && layout->stretch[last[x]] != layout->stretch[x])
-            layout->home[x] =
-                claim_home(arena, layout, x,
-                           (struct vyre_home){instr->type, spread.turns * spread.lanes, last[x]});
+        struct vyre_vector_layout vector =
+            vyre_vector_layout_of(layout, vyre_work_length(block, instr));
+        if (vector.iterations > 1 && last[x] && layout->segment[last[x]] != layout->segment[x])
+            layout->spill[x] = claim_spill_array(
+                arena, layout, x,
+                (struct vyre_spill_array){instr->type, vector.iterations * vector.lanes, last[x]});
     }
 }
 
@@ -142,16 +144,16 @@ bool vyre_lay_out_block(struct vyre_arena *arena, const struct vyre_body *block,
                         const struct vyre_target *target, struct vyre_block_layout *out) {
     *out = (struct vyre_block_layout){.block = block,
                                       .fenced = VYRE_NEW(arena, bool, block->count),
-                                      .stretch = VYRE_NEW(arena, vyre_value, block->count),
-                                      .home = VYRE_NEW(arena, uint32_t, block->count)};
+                                      .segment = VYRE_NEW(arena, vyre_value, block->count),
+                                      .spill = VYRE_NEW(arena, uint32_t, block->count)};
     vyre_value *last = VYRE_NEW(arena, vyre_value, block->count);
     vyre_value *ends = VYRE_NEW(arena, vyre_value, block->count);
     if (arena->failed)
         return false;
     choose_threads(out, target);
     vyre_find_fences(block, out->fenced);
-    cut_stretches(out);
+    find_segments(out);
     find_last_uses(block, last, ends);
-    assign_homes(arena, out, last);
+    assign_spill_arrays(arena, out, last);
     return !arena->failed;
 }

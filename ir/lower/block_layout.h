@@ -8,12 +8,12 @@ enum { VYRE_MOST_LANES = 32 };
 // A thread holds `lanes` elements of a vector at a time, in runs of `width` neighbours; the
 // threads' runs lie side by side. A vector too long for that is worked through in several turns of
 // a loop.
-struct vyre_spread {
-    uint32_t length, width, lanes, turns;
+struct vyre_vector_layout {
+    uint32_t length, width, lanes, iterations;
 };
 
 // A thread's array, for a vector that takes several turns and outlives their loop.
-struct vyre_home {
+struct vyre_spill_array {
     vyre_type type;
     uint32_t size;
     vyre_value taken_until;
@@ -22,14 +22,14 @@ struct vyre_home {
 struct vyre_block_layout {
     const struct vyre_body *block;
     uint32_t threads, width, most_lanes;
-    VYRE_LIST(struct vyre_home) homes;
+    VYRE_LIST(struct vyre_spill_array) spills;
 
     // For each instruction.
     bool *fenced; // A barrier comes before it.
     // The first instruction of its stretch. A stretch is straight-line code with no barrier inside,
     // whose vectors have one length, and whose single values depend on none of them.
-    vyre_value *stretch;
-    uint32_t *home; // Counted from 1, or 0 for none.
+    vyre_value *segment;
+    uint32_t *spill; // Counted from 1, or 0 for none.
 };
 
 // False if memory ran out.
@@ -39,4 +39,5 @@ bool vyre_lay_out_block(struct vyre_arena *arena, const struct vyre_body *block,
 // The length of the vectors that an instruction works on. A vector of 1 counts as a single value.
 uint32_t vyre_work_length(const struct vyre_body *block, const struct vyre_instr *instr);
 
-struct vyre_spread vyre_spread_of(const struct vyre_block_layout *layout, uint32_t length);
+struct vyre_vector_layout vyre_vector_layout_of(const struct vyre_block_layout *layout,
+                                                uint32_t length);

@@ -80,8 +80,8 @@ static void note(const struct vyre_body *block, struct unfenced_accesses *pendin
 }
 
 // Any turn of a loop may follow all that an earlier one did, with other offsets.
-static void note_earlier_turns(const struct vyre_body *block, struct unfenced_accesses *pending,
-                               vyre_value loop) {
+static void note_earlier_iterations(const struct vyre_body *block,
+                                    struct unfenced_accesses *pending, vyre_value loop) {
     for (vyre_value x = loop + 1, depth = 1; depth; x++) {
         const struct vyre_instr *instr = &block->instrs[x];
         depth += vyre_is_opener(instr->op);
@@ -103,7 +103,7 @@ void vyre_find_fences(const struct vyre_body *block, bool *fenced) {
         const struct vyre_instr *instr = &block->instrs[x];
         if (vyre_is_opener(instr->op)) {
             if (vyre_is_loop(instr->op))
-                note_earlier_turns(block, &now, x);
+                note_earlier_iterations(block, &now, x);
             outside[++depth] = now;
         } else if (instr->op == VYRE_OP_ELSE || instr->op == VYRE_OP_END) {
             join_all(block, &now, &outside[depth]);

@@ -8,9 +8,9 @@
 #include "ir/shape.h"
 
 enum {
-    MOST_LEVELS = 8,  // Each is at least SHORTEST_PIECE times smaller than the one below.
-    BATCH = 8,        // Elements that a thread loads at once, when it walks a piece alone.
-    MOST_TURNS = 512, // Batches or tiles in a piece.
+    MOST_LEVELS = 8,       // Each is at least SHORTEST_PIECE times smaller than the one below.
+    BATCH = 8,             // Elements that a thread loads at once, when it walks a piece alone.
+    MOST_ITERATIONS = 512, // Batches or tiles in a piece.
     SHORTEST_PIECE = 64,
     // How many pieces keep a large device busy.
     ENOUGH_THREADS = 1 << 17,
@@ -54,7 +54,7 @@ static void share_out(struct scan_level *level, const struct vyre_target *target
     uint64_t lines = (uint64_t)(level->outer * level->inner), length = (uint64_t)level->length;
     bool whole = lines >= (level->tiled ? ENOUGH_GROUP_LINES : ENOUGH_THREAD_LINES);
     uint64_t span = whole ? length : vyre_div_up(length, enough / lines);
-    span = vyre_round_up(VYRE_MIN(VYRE_MAX(span, SHORTEST_PIECE), MOST_TURNS * step), step);
+    span = vyre_round_up(VYRE_MIN(VYRE_MAX(span, SHORTEST_PIECE), MOST_ITERATIONS * step), step);
     level->span = (int64_t)span;
     level->pieces = (int64_t)vyre_div_up(length, span);
     level->row_bits = vyre_log2_up(VYRE_MIN(length, step));
@@ -81,149 +81,151 @@ static int64_t count_groups(const struct scan_level *level) {
 }
 
 // Threads past the last piece find only indices past the end of the arrays.
-static void start_walk(struct scan_kernel *walk, vyre_builder *caller,
+static void start_scan(struct scan_kernel *scan, vyre_builder *caller,
                        const struct scan_level *level, const char *name) {
-    struct vyre_routine *routine = &walk->routine;
+    struct vyre_routine *routine = &scan->routine;
     *routine = vyre_routine_start(caller, name, level->group_size, count_groups(level));
     vyre_builder *b = routine->b;
-    walk->level = level;
-    walk->sum_type = sum_type(vyre_type_of(caller, level->x));
-    walk->x = vyre_routine_input(routine, "x", level->x);
-    walk->length = vyre_routine_number(routine, "length", level->length);
+    scan->level = level;
+    scan->sum_type = sum_type(vyre_type_of(caller, level->x));
+    scan->x = vyre_routine_input(routine, "x", level->x);
+    scan->length = vyre_routine_number(routine, "length", level->length);
     vyre_value span = vyre_routine_number(routine, "span", level->span);
     vyre_value pieces = vyre_routine_number(routine, "pieces", level->pieces), rest;
     if (level->tiled) {
-        walk->row_bits = level->lanes > 1
+        scan->row_bits = level->lanes > 1
                              ? vyre_u32(b, level->row_bits)
                              : vyre_routine_number(routine, "row_bits", level->row_bits);
-        rest = walk->piece = vyre_group_id(b, 0);
+        rest = scan->piece = vyre_group_id(b, 0);
     } else {
-        walk->inner = vyre_routine_number(routine, "inner", level->inner);
-        walk->piece = vyre_global_id(b, 0);
-        walk->column = vyre_rem(b, walk->piece, walk->inner);
-        rest = vyre_div(b, walk->piece, walk->inner);
+        scan->inner = vyre_routine_number(routine, "inner", level->inner);
+        scan->piece = vyre_global_id(b, 0);
+        scan->column = vyre_rem(b, scan->piece, scan->inner);
+        rest = vyre_div(b, scan->piece, scan->inner);
     }
-    walk->outer = level->tiled && level->outer == 1 ? vyre_u32(b, 0) : vyre_div(b, rest, pieces);
-    walk->start = vyre_mul(b, vyre_rem(b, rest, pieces), span);
-    walk->stop = vyre_minimum(b, vyre_add(b, walk->start, span), walk->length);
+    scan->outer = level->tiled && level->outer == 1 ? vyre_u32(b, 0) : vyre_div(b, rest, pieces);
+    scan->start = vyre_mul(b, vyre_rem(b, rest, pieces), span);
+    scan->stop = vyre_minimum(b, vyre_add(b, scan->start, span), scan->length);
     if (level->tiled) {
         vyre_value tile = vyre_const(b, VYRE_U32, (vyre_cell)level->run * level->group_size);
-        walk->outer = vyre_mul(b, walk->outer, vyre_shr(b, tile, walk->row_bits));
+        scan->outer = vyre_mul(b, scan->outer, vyre_shr(b, tile, scan->row_bits));
     }
 }
 
 // The place in a tile of the i-th element that a thread moves. Neighbours move neighbours.
-static vyre_value place_of(const struct scan_kernel *walk, uint32_t i) {
-    vyre_builder *b = walk->routine.b;
-    uint32_t lanes = walk->level->lanes, ahead = i / lanes * lanes * walk->level->group_size;
+static vyre_value place_of(const struct scan_kernel *scan, uint32_t i) {
+    vyre_builder *b = scan->routine.b;
+    uint32_t lanes = scan->level->lanes, ahead = i / lanes * lanes * scan->level->group_size;
     return vyre_affine(b, vyre_local_id(b, 0), lanes, ahead + i % lanes);
 }
 
 // Where that element is in memory, on the turn that starts at `position`, if it is `inside` its
 // line.
-static vyre_value index_of(const struct scan_kernel *walk, vyre_value position, uint32_t i,
+static vyre_value index_of(const struct scan_kernel *scan, vyre_value position, uint32_t i,
                            vyre_value *inside) {
-    vyre_builder *b = walk->routine.b;
-    vyre_value outer = walk->outer, ahead = vyre_int(b, i);
-    if (walk->level->tiled) {
-        vyre_value place = place_of(walk, i), row = vyre_shr(b, place, walk->row_bits);
+    vyre_builder *b = scan->routine.b;
+    vyre_value outer = scan->outer, ahead = vyre_int(b, i);
+    if (scan->level->tiled) {
+        vyre_value place = place_of(scan, i), row = vyre_shr(b, place, scan->row_bits);
         outer = vyre_add(b, outer, row);
-        ahead = vyre_sub(b, place, vyre_shl(b, row, walk->row_bits));
+        ahead = vyre_sub(b, place, vyre_shl(b, row, scan->row_bits));
     }
     position = vyre_add(b, position, ahead);
-    *inside = vyre_lt(b, position, walk->length);
-    if (walk->level->reverse)
-        position = vyre_sub(b, vyre_sub(b, walk->length, vyre_int(b, 1)), position);
-    vyre_value index = vyre_fma(b, outer, walk->length, position);
-    return walk->level->tiled ? index : vyre_fma(b, index, walk->inner, walk->column);
+    *inside = vyre_lt(b, position, scan->length);
+    if (scan->level->reverse)
+        position = vyre_sub(b, vyre_sub(b, scan->length, vyre_int(b, 1)), position);
+    vyre_value index = vyre_fma(b, outer, scan->length, position);
+    return scan->level->tiled ? index : vyre_fma(b, index, scan->inner, scan->column);
 }
 
 // What a thread holds on one turn of the loop over its piece.
-struct turn {
+struct batch {
     vyre_value indices[VYRE_ROUTINE_RUN], inside[VYRE_ROUTINE_RUN], terms[VYRE_ROUTINE_RUN];
 };
 
 // Opens that loop.
-static struct turn each_turn(const struct scan_kernel *walk) {
-    vyre_builder *b = walk->routine.b;
-    const struct scan_level *level = walk->level;
+static struct batch each_batch(const struct scan_kernel *scan) {
+    vyre_builder *b = scan->routine.b;
+    const struct scan_level *level = scan->level;
     uint32_t step = level->tiled ? level->run * level->group_size : level->run;
-    vyre_value position = vyre_for(b, walk->start, walk->stop, vyre_int(b, step));
-    struct turn turn = {0};
+    vyre_value position = vyre_for(b, scan->start, scan->stop, vyre_int(b, step));
+    struct batch batch = {0};
     for (uint32_t i = 0; i < level->run; i++) {
-        turn.indices[i] = index_of(walk, position, i, &turn.inside[i]);
+        batch.indices[i] = index_of(scan, position, i, &batch.inside[i]);
         // The lanes of an access share a condition. Those past the line are past the array too.
         vyre_value term =
-            vyre_load_if(b, walk->x, turn.indices[i], turn.inside[i - i % level->lanes]);
-        turn.terms[i] = vyre_cast(b, walk->sum_type, term);
+            vyre_load_if(b, scan->x, batch.indices[i], batch.inside[i - i % level->lanes]);
+        batch.terms[i] = vyre_cast(b, scan->sum_type, term);
     }
-    return turn;
+    return batch;
 }
 
 static vyre_value sum_pieces(vyre_builder *caller, const struct scan_level *level) {
-    struct scan_kernel walk = {0};
-    start_walk(&walk, caller, level, "cumsum_totals");
-    vyre_builder *b = walk.routine.b;
+    struct scan_kernel scan = {0};
+    start_scan(&scan, caller, level, "cumsum_totals");
+    vyre_builder *b = scan.routine.b;
     vyre_value result,
         totals =
-            vyre_routine_output(&walk.routine, "totals", walk.sum_type,
+            vyre_routine_output(&scan.routine, "totals", scan.sum_type,
                                 VYRE_SHAPE(level->outer, level->pieces, level->inner), &result);
 
-    vyre_value total = vyre_var(b, vyre_const(b, walk.sum_type, 0));
-    struct turn turn = each_turn(&walk);
-    vyre_value sum = turn.terms[0];
+    vyre_value total = vyre_var(b, vyre_const(b, scan.sum_type, 0));
+    struct batch batch = each_batch(&scan);
+    vyre_value sum = batch.terms[0];
     for (uint32_t i = 1; i < level->run; i++)
-        sum = vyre_add(b, sum, turn.terms[i]);
+        sum = vyre_add(b, sum, batch.terms[i]);
     vyre_set(b, total, vyre_add(b, vyre_get(b, total), sum));
     vyre_end(b);
 
-    vyre_value index = walk.piece;
+    vyre_value index = scan.piece;
     sum = vyre_get(b, total);
     if (level->tiled) {
         sum = vyre_group_reduce(b, VYRE_OP_ADD, sum);
         index = vyre_index_if(b, vyre_eq(b, vyre_local_id(b, 0), vyre_int(b, 0)), index);
     }
     vyre_store(b, totals, index, sum);
-    vyre_routine_call(&walk.routine);
+    vyre_routine_call(&scan.routine);
     return result;
 }
 
 // These replace a turn's terms with running sums, and give the carry for the next turn.
-static vyre_value scan_alone(const struct scan_kernel *walk, struct turn *turn, vyre_value carry) {
-    vyre_builder *b = walk->routine.b;
-    for (uint32_t i = 0; i < walk->level->run; i++) {
+static vyre_value scan_alone(const struct scan_kernel *scan, struct batch *batch,
+                             vyre_value carry) {
+    vyre_builder *b = scan->routine.b;
+    for (uint32_t i = 0; i < scan->level->run; i++) {
         vyre_value before = carry;
-        carry = vyre_add(b, carry, turn->terms[i]);
-        turn->terms[i] = walk->level->exclusive ? before : carry;
+        carry = vyre_add(b, carry, batch->terms[i]);
+        batch->terms[i] = scan->level->exclusive ? before : carry;
     }
     return carry;
 }
 
 // With gaps, threads meet no bank conflicts whether each takes a run of a tile or every n-th place.
-static vyre_value with_gaps(vyre_builder *b, vyre_value place) {
+static vyre_value bank_padded(vyre_builder *b, vyre_value place) {
     return vyre_add(b, place, vyre_div(b, place, vyre_int(b, BANKS)));
 }
 
 // Each thread scans a run of the tile, and starts from the sum of the runs before it in its line.
-static vyre_value scan_together(const struct scan_kernel *walk, struct turn *turn,
+static vyre_value scan_together(const struct scan_kernel *scan, struct batch *batch,
                                 vyre_value carry) {
-    vyre_builder *b = walk->routine.b;
-    const struct scan_level *level = walk->level;
+    vyre_builder *b = scan->routine.b;
+    const struct scan_level *level = scan->level;
     uint32_t size = level->run * level->group_size;
-    vyre_value tile = vyre_shared_raw(b, walk->sum_type, size + size / BANKS);
-    vyre_value total = vyre_shared_raw(b, walk->sum_type, 1), thread = vyre_local_id(b, 0);
+    vyre_value tile = vyre_shared_raw(b, scan->sum_type, size + size / BANKS);
+    vyre_value total = vyre_shared_raw(b, scan->sum_type, 1), thread = vyre_local_id(b, 0);
     for (uint32_t i = 0; i < level->run; i++)
-        vyre_store(b, tile, with_gaps(b, place_of(walk, i)), turn->terms[i]);
+        vyre_store(b, tile, bank_padded(b, place_of(scan, i)), batch->terms[i]);
     vyre_shared_barrier(b);
 
-    vyre_value run = with_gaps(b, vyre_affine(b, thread, level->run, 0));
+    vyre_value run = bank_padded(b, vyre_affine(b, thread, level->run, 0));
     vyre_value sums[VYRE_ROUTINE_RUN], own = VYRE_NO_VALUE, one = vyre_u32(b, 1);
     for (uint32_t i = 0; i < level->run; i++) {
         vyre_value x = vyre_load(b, tile, vyre_affine(b, run, 1, i));
         sums[i] = own = i ? vyre_add(b, own, x) : x;
     }
-    vyre_value team = vyre_div(b, vyre_shl(b, one, walk->row_bits), vyre_int(b, level->run));
-    vyre_value rank = vyre_and(b, thread, vyre_sub(b, team, one));
+    vyre_value line_threads =
+        vyre_div(b, vyre_shl(b, one, scan->row_bits), vyre_int(b, level->run));
+    vyre_value rank = vyre_and(b, thread, vyre_sub(b, line_threads, one));
     vyre_value start = vyre_add(b, carry, vyre_sum_of_lower(b, level->group_size, rank, own));
     vyre_value sum = start;
     for (uint32_t i = 0; i < level->run; i++) {
@@ -236,32 +238,32 @@ static vyre_value scan_together(const struct scan_kernel *walk, struct turn *tur
     vyre_shared_barrier(b);
 
     for (uint32_t i = 0; i < level->run; i++)
-        turn->terms[i] = vyre_load(b, tile, with_gaps(b, place_of(walk, i)));
+        batch->terms[i] = vyre_load(b, tile, bank_padded(b, place_of(scan, i)));
     return vyre_load(b, total, vyre_int(b, 0));
 }
 
 // `carries` has the sum before each piece, or is VYRE_NO_VALUE if lines are not cut.
 static vyre_value scan_pieces(vyre_builder *caller, const struct scan_level *level,
                               vyre_value carries) {
-    struct scan_kernel walk = {0};
-    start_walk(&walk, caller, level, "cumsum");
-    vyre_builder *b = walk.routine.b;
+    struct scan_kernel scan = {0};
+    start_scan(&scan, caller, level, "cumsum");
+    vyre_builder *b = scan.routine.b;
     vyre_type type = vyre_type_of(caller, level->x);
     vyre_value result;
     vyre_value y =
-        vyre_routine_output(&walk.routine, "y", type, vyre_shape_of(caller, level->x), &result);
+        vyre_routine_output(&scan.routine, "y", type, vyre_shape_of(caller, level->x), &result);
 
-    vyre_value first = vyre_const(b, walk.sum_type, 0);
+    vyre_value first = vyre_const(b, scan.sum_type, 0);
     if (carries)
-        first = vyre_load(b, vyre_routine_input(&walk.routine, "carries", carries), walk.piece);
+        first = vyre_load(b, vyre_routine_input(&scan.routine, "carries", carries), scan.piece);
     vyre_value carry = vyre_var(b, first);
-    struct turn turn = each_turn(&walk);
+    struct batch batch = each_batch(&scan);
     vyre_set(b, carry,
-             (level->tiled ? scan_together : scan_alone)(&walk, &turn, vyre_get(b, carry)));
+             (level->tiled ? scan_together : scan_alone)(&scan, &batch, vyre_get(b, carry)));
     for (uint32_t i = 0; i < level->run; i++)
-        vyre_store_if(b, y, turn.indices[i], vyre_cast(b, type, turn.terms[i]), turn.inside[i]);
+        vyre_store_if(b, y, batch.indices[i], vyre_cast(b, type, batch.terms[i]), batch.inside[i]);
     vyre_end(b);
-    vyre_routine_call(&walk.routine);
+    vyre_routine_call(&scan.routine);
     return result;
 }
 

@@ -249,7 +249,7 @@ static void add_piece(const struct launch *l, struct vyre_step step) {
 }
 
 // Moves the optimised kernel into the plan.
-static bool adopt(struct launch *l, const struct vyre_body *body) {
+static bool optimize_into_plan(struct launch *l, const struct vyre_body *body) {
     struct vyre_planner *p = l->p;
     vyre_program *block = NULL, *optimised = NULL;
     if (body->level == VYRE_BLOCK && !vyre_lower_block(body, p->target, &block, &p->error))
@@ -269,7 +269,7 @@ static bool adopt(struct launch *l, const struct vyre_body *body) {
 void vyre_add_launch(struct vyre_planner *p, const struct vyre_body *body,
                      const struct vyre_feed *feeds, const struct vyre_step *about) {
     struct launch l = {.p = p, .source = body, .feeds = feeds};
-    if (!vyre_planner_ok(p) || vyre_volume(body->groups) == 0 || !adopt(&l, body) ||
+    if (!vyre_planner_ok(p) || vyre_volume(body->groups) == 0 || !optimize_into_plan(&l, body) ||
         !take_notes(&l) || !check_device_limits(&l))
         return;
     uint64_t total = l.kernel.body->groups[0], most = groups_per_piece(&l);

@@ -42,7 +42,7 @@ bool vyre_place_polls(struct vyre_arena *arena, const struct vyre_body *body,
 // What an instruction may cost a thread, where simple arithmetic costs 1.
 uint64_t vyre_cost_of(const struct vyre_instr *instrs, vyre_value x);
 // A bound on the turns of a loop, which is UINT32_MAX if none is known.
-uint64_t vyre_most_turns(const struct vyre_instr *loop, const struct vyre_range *ranges);
+uint64_t vyre_max_trip_count(const struct vyre_instr *loop, const struct vyre_range *ranges);
 // Sets the kernel's `polls_at_start` and `group_cost`.
 void vyre_bound_worst_case(struct vyre_arena *arena, const struct vyre_target *target,
                            struct vyre_kernel *kernel);

@@ -44,7 +44,7 @@ uint64_t vyre_cost_of(const struct vyre_instr *instrs, vyre_value x) {
     }
 }
 
-uint64_t vyre_most_turns(const struct vyre_instr *loop, const struct vyre_range *ranges) {
+uint64_t vyre_max_trip_count(const struct vyre_instr *loop, const struct vyre_range *ranges) {
     if (loop->op != VYRE_OP_FOR || !vyre_type_is_word(loop->type))
         return UINT32_MAX;
     struct vyre_range start = ranges[loop->args[0]], stop = ranges[loop->args[1]],
@@ -70,14 +70,14 @@ static void close_construct(const struct vyre_body *body, const struct vyre_rang
         open[depth - 1].cost += closed.cost;
         return;
     }
-    uint64_t turn = VYRE_MIN(closed.cost + 1, VYRE_POLL_PERIOD);
-    uint64_t whole = vyre_most_turns(opener, ranges) * turn;
+    uint64_t iteration = VYRE_MIN(closed.cost + 1, VYRE_POLL_PERIOD);
+    uint64_t whole = vyre_max_trip_count(opener, ranges) * iteration;
     if (whole < VYRE_POLL_PERIOD && unpolled_cost(open, depth - 1) + whole <= MAX_UNPOLLED) {
         open[depth - 1].cost += whole;
         return;
     }
     notes[closed.opener].poll = VYRE_POLL_THREAD;
-    notes[closed.opener].turn_cost = (uint32_t)turn;
+    notes[closed.opener].iteration_cost = (uint32_t)iteration;
 }
 
 bool vyre_place_polls(struct vyre_arena *arena, const struct vyre_body *body,
@@ -99,7 +99,7 @@ bool vyre_place_polls(struct vyre_arena *arena, const struct vyre_body *body,
             (vyre_atomics_loop(&body->instrs[body->instrs[x].args[0]], target) ||
              unpolled_cost(open, depth) > MAX_UNPOLLED)) {
             notes[x].poll = VYRE_POLL_THREAD;
-            notes[x].turn_cost = ATOMIC_COST;
+            notes[x].iteration_cost = ATOMIC_COST;
         }
         bool in_loop = false;
         for (uint32_t i = 1; i <= depth; i++)

@@ -136,20 +136,20 @@ static void run_network(const struct network *network) {
 }
 
 // Where a place in the tile is in memory. Rows past the last are past the end of the arrays.
-struct spot {
+struct tile_position {
     vyre_value place, row_start, column, inside, index;
 };
 
-static struct spot find_spot(const struct network *network, uint32_t i) {
+static struct tile_position locate(const struct network *network, uint32_t i) {
     vyre_builder *b = network->b;
-    struct spot spot = {.place = place_of(b, network->sort, i)};
-    vyre_value row = vyre_shr(b, spot.place, network->row_bits);
+    struct tile_position at = {.place = place_of(b, network->sort, i)};
+    vyre_value row = vyre_shr(b, at.place, network->row_bits);
     vyre_value rows = vyre_shr(b, vyre_const(b, VYRE_U32, network->size), network->row_bits);
-    spot.row_start = vyre_mul(b, vyre_fma(b, vyre_group_id(b, 0), rows, row), network->length);
-    spot.column = vyre_sub(b, spot.place, vyre_shl(b, row, network->row_bits));
-    spot.inside = vyre_lt(b, spot.column, network->length);
-    spot.index = vyre_index_if(b, spot.inside, vyre_add(b, spot.row_start, spot.column));
-    return spot;
+    at.row_start = vyre_mul(b, vyre_fma(b, vyre_group_id(b, 0), rows, row), network->length);
+    at.column = vyre_sub(b, at.place, vyre_shl(b, row, network->row_bits));
+    at.inside = vyre_lt(b, at.column, network->length);
+    at.index = vyre_index_if(b, at.inside, vyre_add(b, at.row_start, at.column));
+    return at;
 }
 
 static void sort_short_rows(struct sort *sort) {
@@ -173,20 +173,20 @@ static void sort_short_rows(struct sort *sort) {
     vyre_type type = key_type(sort->type);
     vyre_value last = vyre_const(b, type, vyre_identity(VYRE_OP_MINIMUM, type));
     for (uint32_t i = 0; i < each; i++) {
-        struct spot spot = find_spot(&network, i);
-        vyre_value key = key_of(b, sort, vyre_load(b, x, spot.index));
-        vyre_store(b, network.keys, spot.place, vyre_where(b, spot.inside, key, last));
-        vyre_store(b, network.columns, spot.place, spot.column);
+        struct tile_position at = locate(&network, i);
+        vyre_value key = key_of(b, sort, vyre_load(b, x, at.index));
+        vyre_store(b, network.keys, at.place, vyre_where(b, at.inside, key, last));
+        vyre_store(b, network.columns, at.place, at.column);
     }
     vyre_shared_barrier(b);
     run_network(&network);
     for (uint32_t i = 0; i < each; i++) {
-        struct spot spot = find_spot(&network, i);
-        vyre_value column = vyre_load(b, network.columns, spot.place);
-        vyre_value value = vyre_load(b, x, vyre_add(b, spot.row_start, column));
-        vyre_store(b, outputs.values, spot.index, value);
+        struct tile_position at = locate(&network, i);
+        vyre_value column = vyre_load(b, network.columns, at.place);
+        vyre_value value = vyre_load(b, x, vyre_add(b, at.row_start, column));
+        vyre_store(b, outputs.values, at.index, value);
         if (outputs.indices)
-            vyre_store(b, outputs.indices, spot.index, vyre_cast(b, VYRE_I32, column));
+            vyre_store(b, outputs.indices, at.index, vyre_cast(b, VYRE_I32, column));
     }
     vyre_routine_call(&routine);
 }
@@ -319,11 +319,11 @@ static vyre_value count_alike(const struct pass *pass, vyre_value counters, vyre
 // Gives shared memory with what to add to a place in that tile, for each digit, to get a place in
 // memory.
 static vyre_value place_digits(const struct pass *pass, vyre_value counters,
-                               const vyre_value *goals) {
+                               const vyre_value *digit_starts) {
     vyre_builder *b = pass->routine.b;
     uint32_t threads = pass->sort->group_size, each = DIGITS / threads;
     uint32_t subgroups = threads / pass->sort->target->subgroup_size;
-    vyre_value thread = vyre_local_id(b, 0), leaps = vyre_shared_raw(b, VYRE_U32, DIGITS);
+    vyre_value thread = vyre_local_id(b, 0), digit_shifts = vyre_shared_raw(b, VYRE_U32, DIGITS);
     vyre_value before[DIGITS], total = vyre_u32(b, 0);
     for (uint32_t i = 0; i < each * subgroups; i++) {
         vyre_value counter = vyre_affine(b, thread, each, i % subgroups * DIGITS + i / subgroups);
@@ -336,28 +336,28 @@ static vyre_value place_digits(const struct pass *pass, vyre_value counters,
         vyre_value start = vyre_add(b, first, before[i]);
         vyre_store(b, counters, counter, start);
         if (i % subgroups == 0)
-            vyre_store(b, leaps, counter, vyre_sub(b, goals[i / subgroups], start));
+            vyre_store(b, digit_shifts, counter, vyre_sub(b, digit_starts[i / subgroups], start));
     }
-    return leaps;
+    return digit_shifts;
 }
 
 // An element's ticket has its counter in the lower half, and in the upper how many others that had
 // counted before it. One word for both keeps a thread's registers few.
-static void take_tickets(const struct pass *pass, vyre_value counters, vyre_value *tickets) {
+static void rank_elements(const struct pass *pass, vyre_value counters, vyre_value *ranks) {
     vyre_builder *b = pass->routine.b;
     for (uint32_t i = 0; i < pass->sort->run; i++) {
         // What lies past the end of the row stays last.
         vyre_value digit = vyre_where(b, is_filled(pass, pass->places[i]),
                                       digit_of(pass, pass->values[i]), vyre_int(b, DIGITS - 1));
         vyre_value counter = vyre_scaled(b, subgroup_of(b, pass->sort), DIGITS, digit);
-        tickets[i] =
+        ranks[i] =
             vyre_scaled(b, count_alike(pass, counters, counter, digit), 1 << COUNTER_BITS, counter);
     }
 }
 
 // Shared memory. Sorting a tile there first lets neighbouring threads write neighbouring elements.
 struct tile {
-    vyre_value values, indices, leaps;
+    vyre_value values, indices, digit_shifts;
 };
 
 // With no buffer of the `order` so far, indices are the elements' columns.
@@ -369,24 +369,24 @@ static struct tile sort_tile(const struct pass *pass, vyre_value offsets, vyre_v
     struct tile tile = {.values = vyre_shared_raw(b, key_type(sort->type), size)};
     tile.indices = sort->wants_indices ? vyre_shared_raw(b, VYRE_I32, size) : VYRE_NO_VALUE;
     vyre_value counters = vyre_shared(b, VYRE_U32, (int64_t)subgroups * DIGITS);
-    vyre_value goals[DIGITS] = {0}, tickets[RUN] = {0}, indices[RUN] = {0};
+    vyre_value digit_starts[DIGITS] = {0}, ranks[RUN] = {0}, indices[RUN] = {0};
     for (uint32_t i = 0; i < each; i++) {
         vyre_value digit = vyre_affine(b, vyre_local_id(b, 0), each, i);
-        goals[i] = vyre_load(b, offsets, vyre_fma(b, digit, pass->tiles, pass->first_count));
+        digit_starts[i] = vyre_load(b, offsets, vyre_fma(b, digit, pass->tiles, pass->first_count));
     }
-    take_tickets(pass, counters, tickets);
+    rank_elements(pass, counters, ranks);
     // These are on their way while the counters are scanned.
     for (uint32_t i = 0; i < sort->run; i++)
         indices[i] = order
                          ? vyre_load(b, order, vyre_add(b, pass->first_index, pass->places[i]))
                          : vyre_cast(b, VYRE_I32, vyre_add(b, pass->first_column, pass->places[i]));
     vyre_shared_barrier(b);
-    tile.leaps = place_digits(pass, counters, goals);
+    tile.digit_shifts = place_digits(pass, counters, digit_starts);
     vyre_shared_barrier(b);
 
     for (uint32_t i = 0; i < sort->run; i++) {
-        vyre_value start = vyre_load(b, counters, low_bits(b, tickets[i], COUNTER_BITS));
-        vyre_value place = vyre_add(b, start, vyre_shr(b, tickets[i], vyre_int(b, COUNTER_BITS)));
+        vyre_value start = vyre_load(b, counters, low_bits(b, ranks[i], COUNTER_BITS));
+        vyre_value place = vyre_add(b, start, vyre_shr(b, ranks[i], vyre_int(b, COUNTER_BITS)));
         vyre_store(b, tile.values, place, bits_of(b, sort->type, pass->values[i]));
         if (tile.indices)
             vyre_store(b, tile.indices, place, indices[i]);
@@ -402,10 +402,12 @@ static void write_tile(const struct pass *pass, struct tile tile, struct sort_ou
         vyre_value place = pass->places[i], filled = is_filled(pass, place);
         vyre_value bits = vyre_cast(b, vyre_bits_type(type), vyre_load(b, tile.values, place));
         vyre_value x = vyre_bitcast(b, type, bits);
-        vyre_value goal = vyre_add(b, vyre_load(b, tile.leaps, digit_of(pass, x)), place);
-        vyre_store_if(b, outputs.values, goal, x, filled);
+        vyre_value destination =
+            vyre_add(b, vyre_load(b, tile.digit_shifts, digit_of(pass, x)), place);
+        vyre_store_if(b, outputs.values, destination, x, filled);
         if (outputs.indices)
-            vyre_store_if(b, outputs.indices, goal, vyre_load(b, tile.indices, place), filled);
+            vyre_store_if(b, outputs.indices, destination, vyre_load(b, tile.indices, place),
+                          filled);
     }
 }
 

@@ -42,11 +42,11 @@ static void deduce(const struct analysis *a, vyre_value x) {
         a->from_data[x] |= a->from_data[instr->args[i]];
 }
 
-static uint64_t repeated(uint64_t cost, uint64_t turns, uint64_t most) {
-    return VYRE_MIN(VYRE_MIN(cost, UINT32_MAX) * turns, cost + most);
+static uint64_t repeated(uint64_t cost, uint64_t trips, uint64_t most) {
+    return VYRE_MIN(VYRE_MIN(cost, UINT32_MAX) * trips, cost + most);
 }
 
-static uint64_t least_turns(const struct vyre_instr *loop, const struct vyre_range *ranges) {
+static uint64_t min_trip_count(const struct vyre_instr *loop, const struct vyre_range *ranges) {
     if (loop->op != VYRE_OP_FOR)
         return 0;
     uint32_t start = ranges[loop->args[0]].high, stop = ranges[loop->args[1]].low;
@@ -58,15 +58,15 @@ static struct cost construct_cost(const struct analysis *a, vyre_value opener, s
     const struct vyre_instr *instr = &a->body->instrs[opener];
     if (!vyre_is_loop(instr->op))
         return (struct cost){inside.worst, a->from_data[opener] ? inside.worst : inside.variable};
-    uint64_t turns = vyre_most_turns(instr, a->ranges);
+    uint64_t trips = vyre_max_trip_count(instr, a->ranges);
     // A long loop polls within one period. A steady one counts for more, so that its launch is cut
     // to fit the time limit, and need not be stopped.
-    if (a->may_have_left || turns > 4 * (least_turns(instr, a->ranges) + 1)) {
-        uint64_t cost = repeated(inside.worst, turns, VYRE_POLL_PERIOD);
+    if (a->may_have_left || trips > 4 * (min_trip_count(instr, a->ranges) + 1)) {
+        uint64_t cost = repeated(inside.worst, trips, VYRE_POLL_PERIOD);
         return (struct cost){cost, cost};
     }
-    return (struct cost){repeated(inside.worst, turns, MOST_FOR_A_LOOP),
-                         repeated(inside.variable, turns, MOST_FOR_A_LOOP)};
+    return (struct cost){repeated(inside.worst, trips, MOST_FOR_A_LOOP),
+                         repeated(inside.variable, trips, MOST_FOR_A_LOOP)};
 }
 
 static struct cost thread_cost(struct analysis *a) {

@@ -117,7 +117,7 @@ static void declare_arrays(struct reducer *r) {
 }
 
 // A device without subgroup operations is given subgroups of one thread.
-static vyre_value alone(struct vyre_pass *pass, vyre_value x) {
+static vyre_value for_one_thread(struct vyre_pass *pass, vyre_value x) {
     switch (pass->from->instrs[x].op) {
     case VYRE_OP_SUBGROUP_LANE:
         return vyre_u32(pass->b, 0);
@@ -144,7 +144,7 @@ void vyre_expand_collectives(struct vyre_pass *pass) {
         else if (instr->op == VYRE_OP_SUBGROUP_SIZE)
             pass->moved[x] = vyre_u32(pass->b, subgroup);
         else if (subgroup == 1 && vyre_op_has(instr->op, VYRE_TRAIT_SUBGROUP))
-            pass->moved[x] = alone(pass, x);
+            pass->moved[x] = for_one_thread(pass, x);
         else
             vyre_copy_instr(pass, x);
     }

@@ -140,7 +140,7 @@ static vyre_value combine_words(vyre_builder *b, vyre_opcode op, vyre_value x, v
 }
 
 // Only a sum is fused. In a difference the two sides are often equal, and must then cancel.
-static vyre_value fuse_product(vyre_builder *b, vyre_value x, vyre_value y) {
+static vyre_value fuse_multiply_add(vyre_builder *b, vyre_value x, vyre_value y) {
     bool second = vyre_instr_of(b, y)->op == VYRE_OP_MUL;
     const struct vyre_instr *product = vyre_instr_of(b, second ? y : x);
     return product->op == VYRE_OP_MUL
@@ -159,7 +159,7 @@ static vyre_value combine(vyre_builder *b, vyre_opcode op, vyre_value x, vyre_va
     if (vyre_type_is_float(type) && (op == VYRE_OP_MUL || op == VYRE_OP_DIV) && y_known)
         return vyre_cell_to_double(type, cell) == 1 ? x : VYRE_NO_VALUE;
     if (type == VYRE_F32 && op == VYRE_OP_ADD)
-        return fuse_product(b, x, y);
+        return fuse_multiply_add(b, x, y);
     return vyre_type_is_word(type) ? combine_words(b, op, x, y) : VYRE_NO_VALUE;
 }
 

@@ -18,7 +18,7 @@ struct bundle {
 struct memory {
     uint32_t lanes; // The most that one access may have.
     // Accesses can be bundled only within one era.
-    uint32_t load_era, store_era;
+    uint32_t load_epoch, store_epoch;
     vyre_value stored_base;
 };
 
@@ -29,7 +29,7 @@ struct vectorizer {
     uint32_t *bundle_of;     // By instruction, counted from 1.
     VYRE_LIST(struct bundle) bundles;
     struct vyre_map open;
-    uint32_t stretch; // Counts the stretches of straight code.
+    uint32_t basic_block; // Counts the stretches of straight code.
 };
 
 static void note_memories(struct vectorizer *v) {
@@ -57,8 +57,8 @@ static struct bundle *find_bundle(struct vectorizer *v, vyre_value x, struct vyr
                       instr->args[0],
                       index.base,
                       offset,
-                      v->stretch,
-                      loads ? memory->load_era : memory->store_era,
+                      v->basic_block,
+                      loads ? memory->load_epoch : memory->store_epoch,
                       loads && instr->arg_count > 2 ? instr->args[2] : VYRE_NO_VALUE};
     uint32_t *number = vyre_map_at(&v->open, v->pass->arena, key, sizeof key);
     if (number && !*number &&
@@ -75,8 +75,8 @@ static void note_access(struct vectorizer *v, vyre_value x) {
     struct vyre_sum index = vyre_as_sum(v->pass->from->instrs, instr->args[1]);
     bool stores = instr->op == VYRE_OP_STORE;
     // Two stores with one base and different offsets cannot meet.
-    memory->store_era += !stores || index.base != memory->stored_base;
-    memory->load_era += stores;
+    memory->store_epoch += !stores || index.base != memory->stored_base;
+    memory->load_epoch += stores;
     memory->stored_base = stores ? index.base : memory->stored_base;
 
     unsigned zeros = index.base ? VYRE_MIN(v->ranges[index.base].zeros, 4) : 4;
@@ -84,7 +84,7 @@ static void note_access(struct vectorizer *v, vyre_value x) {
     struct bundle *bundle = lanes > 1 ? find_bundle(v, x, index, lanes) : NULL;
     if (bundle && bundle->members[index.offset % lanes]) {
         v->bundle_of[x] = 0;
-        memory->store_era++;
+        memory->store_epoch++;
         // An earlier store to this element must not move past this one.
         if (stores)
             bundle->lanes = 1;
@@ -149,7 +149,7 @@ static void rewrite_access(struct vyre_pass *pass, struct bundle *bundle, vyre_v
     }
 }
 
-static bool ends_stretch(unsigned op) {
+static bool ends_basic_block(unsigned op) {
     return op == VYRE_OP_BARRIER ||
            vyre_op_has(op, VYRE_TRAITS_BRANCH | VYRE_TRAIT_ATOMIC | VYRE_TRAIT_MATRIX_ACCESS);
 }
@@ -165,7 +165,7 @@ void vyre_vectorize(struct vyre_pass *pass) {
     note_memories(&v);
     for (vyre_value x = 1; x < from->count; x++) {
         unsigned op = from->instrs[x].op;
-        v.stretch += ends_stretch(op);
+        v.basic_block += ends_basic_block(op);
         if (op == VYRE_OP_LOAD || op == VYRE_OP_STORE)
             note_access(&v, x);
     }

@@ -18,7 +18,8 @@ struct instantiation {
 };
 
 // Where to report a fault in what was given for something that is declared at `own`.
-static const struct token *culprit(const struct instantiation *request, const struct token *own) {
+static const struct token *error_position(const struct instantiation *request,
+                                          const struct token *own) {
     return request->call ? request->call : own;
 }
 
@@ -42,7 +43,7 @@ static void settle_size(struct vyre_parser *p, const struct token *at, const cha
 static void settle_shape(struct vyre_parser *p, const struct instantiation *request,
                          const struct parameter *parameter, const struct vyre_shape *shape) {
     const struct vyre_param *param = &parameter->param;
-    const struct token *at = culprit(request, &parameter->at);
+    const struct token *at = error_position(request, &parameter->at);
     int rank = shape ? shape->rank : 0;
     if (param->access == VYRE_BY_VALUE)
         vyre_parser_fail(p, at, VYRE_E_ARGUMENT, "Give it when the program runs.",
@@ -69,7 +70,7 @@ static void settle_sizes(struct vyre_parser *p, const struct instantiation *requ
             vyre_parser_fail(p, request->call, VYRE_E_ARGUMENT, "Check the name's spelling.",
                              "'%s' has no buffer named '%s'", d->name, given->name);
         else
-            settle_size(p, culprit(request, &d->at), given->name, given->size, given->name);
+            settle_size(p, error_position(request, &d->at), given->name, given->size, given->name);
     }
     for (uint32_t i = 0; i < d->sizes.count; i++) {
         const struct size *size = &d->sizes.items[i];
@@ -78,7 +79,7 @@ static void settle_sizes(struct vyre_parser *p, const struct instantiation *requ
         char fix[160];
         snprintf(fix, sizeof fix, "Give it as %.40s=VALUE, or give an array where it stands alone.",
                  size->name);
-        vyre_parser_fail(p, culprit(request, &size->at), VYRE_E_ARGUMENT, fix,
+        vyre_parser_fail(p, error_position(request, &size->at), VYRE_E_ARGUMENT, fix,
                          "size %s of '%s' has no value", size->name, d->name);
     }
 }
@@ -103,7 +104,8 @@ static void check_shapes(struct vyre_parser *p, const struct instantiation *requ
         uint32_t number = number_of(&d->parameter_numbers, given->name);
         const struct vyre_param *param = number ? vyre_program_param(program, number - 1) : NULL;
         if (param && !vyre_shape_equal(param->shape, given->shape))
-            vyre_parser_fail(p, culprit(request, &d->parameters.items[number - 1].at), VYRE_E_SHAPE,
+            vyre_parser_fail(p, error_position(request, &d->parameters.items[number - 1].at),
+                             VYRE_E_SHAPE,
                              "Give an array of that shape, or change the declaration.",
                              "'%s' is declared as %s, but its array has the shape %s", param->name,
                              vyre_shape_phrase(VYRE_VOID, param->shape).text,

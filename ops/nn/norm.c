@@ -2,12 +2,12 @@
 #include "ops/nn/nn.h"
 
 vyre_value vyre_softmax(vyre_builder *b, vyre_value x, int axis) {
-    vyre_value e = vyre_exp(b, vyre_sub(b, x, vyre_peak(b, x, axis)));
+    vyre_value e = vyre_exp(b, vyre_sub(b, x, vyre_detached_max(b, x, axis)));
     return vyre_div(b, e, vyre_sum(b, e, axis));
 }
 
 vyre_value vyre_log_softmax(vyre_builder *b, vyre_value x, int axis) {
-    vyre_value z = vyre_sub(b, x, vyre_peak(b, x, axis));
+    vyre_value z = vyre_sub(b, x, vyre_detached_max(b, x, axis));
     return vyre_sub(b, z, vyre_log(b, vyre_sum(b, vyre_exp(b, z), axis)));
 }
 

@@ -24,10 +24,10 @@ static struct target locate_targets(vyre_builder *b, const struct vyre_args *a) 
 
 static vyre_value cross_entropy(vyre_builder *b, struct vyre_args *a) {
     struct target target = locate_targets(b, a);
-    vyre_value logits = a->in[0], peak = vyre_peak(b, logits, -1);
+    vyre_value logits = a->in[0], maximum = vyre_detached_max(b, logits, -1);
     vyre_value picked = vyre_sum(b, vyre_or_zero(b, target.one_hot, logits), -1);
-    vyre_value total = vyre_sum(b, vyre_exp(b, vyre_sub(b, logits, peak)), -1);
-    vyre_value loss = vyre_add(b, vyre_sub(b, peak, picked), vyre_log(b, total));
+    vyre_value total = vyre_sum(b, vyre_exp(b, vyre_sub(b, logits, maximum)), -1);
+    vyre_value loss = vyre_add(b, vyre_sub(b, maximum, picked), vyre_log(b, total));
     return vyre_reshape_tail(b, vyre_or_zero(b, target.valid, loss), 1, NULL);
 }
 
@@ -44,9 +44,9 @@ static vyre_value moe_gate(vyre_builder *b, struct vyre_args *a) {
     vyre_value scores = a->in[0], chosen = vyre_top(b, scores, -1, k, true, &a->out[1]);
     if (vyre_attr(a, "normalize")->integer)
         return vyre_softmax(b, chosen, -1);
-    vyre_value peak = vyre_peak(b, scores, -1);
-    vyre_value total = vyre_sum(b, vyre_exp(b, vyre_sub(b, scores, peak)), -1);
-    return vyre_div(b, vyre_exp(b, vyre_sub(b, chosen, peak)), total);
+    vyre_value maximum = vyre_detached_max(b, scores, -1);
+    vyre_value total = vyre_sum(b, vyre_exp(b, vyre_sub(b, scores, maximum)), -1);
+    return vyre_div(b, vyre_exp(b, vyre_sub(b, chosen, maximum)), total);
 }
 
 static vyre_value moe_combine(vyre_builder *b, struct vyre_args *a) {

@@ -125,12 +125,12 @@ START_TEST(identities_change_nothing) {
 END_TEST
 
 START_TEST(a_range_never_wraps) {
-    ck_assert_uint_eq(vyre_turn_count(VYRE_U8, 250, 255, 100), 1);
-    ck_assert_uint_eq(vyre_turn_count(VYRE_U32, 5, 5, 1), 0);
-    ck_assert_uint_eq(vyre_turn_count(VYRE_U32, 0, 5, 0), 0);
-    ck_assert_uint_eq(vyre_turn_count(VYRE_I32, 5, 0, (vyre_cell)-2), 3);
-    ck_assert_uint_eq(vyre_turn_count(VYRE_I32, 0, 5, (vyre_cell)-2), 0);
-    ck_assert_uint_eq(vyre_turn_count(VYRE_I64, (vyre_cell)INT64_MIN, INT64_MAX, 1), UINT64_MAX);
+    ck_assert_uint_eq(vyre_trip_count(VYRE_U8, 250, 255, 100), 1);
+    ck_assert_uint_eq(vyre_trip_count(VYRE_U32, 5, 5, 1), 0);
+    ck_assert_uint_eq(vyre_trip_count(VYRE_U32, 0, 5, 0), 0);
+    ck_assert_uint_eq(vyre_trip_count(VYRE_I32, 5, 0, (vyre_cell)-2), 3);
+    ck_assert_uint_eq(vyre_trip_count(VYRE_I32, 0, 5, (vyre_cell)-2), 0);
+    ck_assert_uint_eq(vyre_trip_count(VYRE_I64, (vyre_cell)INT64_MIN, INT64_MAX, 1), UINT64_MAX);
 }
 END_TEST
 

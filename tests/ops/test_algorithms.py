@@ -35,7 +35,7 @@ def test_a_long_convolution(x):
     check("fft_convolve", 1e-6, **x.named("a b", 1, 4096, 2))
 
 
-def test_a_product_with_a_long_inner_axis(x):
+def test_a_matmul_with_a_long_inner_axis(x):
     check("semiring_matmul", a=x(3, 70_001), b=x(70_001, 6), semiring="min_plus")
 
 

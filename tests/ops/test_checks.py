@@ -101,7 +101,7 @@ USES = {
     "map": "sum(f32(at)) * 0 + sum(gather(reshape(w, shape=[-1]), i) * 2)",
     "rows": "sum(softmax(gather(w, i)))",
     "transposed": "sum(transpose(gather(w, i)) + 1)",
-    "product": "sum(gather(w, i) @ transpose(w))",
+    "matmul": "sum(gather(w, i) @ transpose(w))",
     "padded": "f32(sum(pad(i, before=[3], after=[70])))",
     "sliced": "sum(slice(gather(w, i), start=[0, 0], stop=[1, 1]))",
     "gradient": "sum(grad(sum(gather(w, i)), w))",

@@ -54,7 +54,7 @@ def test_a_row_function_of_core_ops_is_one_launch(function, dtype, shape):
 
 # With one step there is nowhere for the patches, or the scores, to be stored.
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-def test_a_convolution_is_one_product(dtype):
+def test_a_convolution_is_one_matmul(dtype):
     shapes = (2, 8, 31, 33), (16, 8, 3, 3), (16,)
     inputs = (vyre.array(normal(*shape, dtype=dtype)) for shape in shapes)
     (step,) = steps(vyre.relu(vyre.conv2d(*inputs, stride=[2, 1], padding=[1, 1])))

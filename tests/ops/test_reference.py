@@ -17,7 +17,7 @@ import vyre
 LENGTHS = (1, 63, 65, 257)
 EVERY_CALL, LAST_CALL = slice(None), slice(-1, None)
 
-# These round an intermediate as the operand of a product, and an error may grow by this much.
+# These round an intermediate as the operand of a matmul, and an error may grow by this much.
 ROUNDING = dict.fromkeys(
     ("rms_norm_linear", "mlp_4x_leaky_sq", "mlp_backward", "gated_mlp", "attention", "linear_4bit"),
     2,

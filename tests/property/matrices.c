@@ -23,8 +23,8 @@ static vyre_value run_start(const struct matrices *m, vyre_opcode div_or_rem) {
 }
 
 // The index, in elements of this type, of an access's first element, plus rows and columns.
-static vyre_value index_in_pool(const struct matrices *m, const struct vyre_instr *access,
-                                vyre_type type, vyre_value line, vyre_value along) {
+static vyre_value index_in_shared(const struct matrices *m, const struct vyre_instr *access,
+                                  vyre_type type, vyre_value line, vyre_value along) {
     vyre_builder *b = m->b;
     vyre_value unit = vyre_add(b, m->moved[access->args[1]],
                                vyre_mul(b, line, vyre_uint(b, (uint64_t)access->attrs[0])));
@@ -35,12 +35,12 @@ static vyre_value load_element(const struct matrices *m, const struct vyre_instr
                                vyre_value row, vyre_value column) {
     vyre_builder *b = m->b;
     vyre_type type = (vyre_type)load->attrs[2];
-    vyre_value pool = m->moved[load->args[0]];
-    vyre_value index = load->attrs[1] ? index_in_pool(m, load, type, column, row)
-                                      : index_in_pool(m, load, type, row, column);
+    vyre_value shared = m->moved[load->args[0]];
+    vyre_value index = load->attrs[1] ? index_in_shared(m, load, type, column, row)
+                                      : index_in_shared(m, load, type, row, column);
     if (type == VYRE_F32)
-        return vyre_bitcast(b, type, vyre_load(b, pool, index));
-    vyre_value word = vyre_load(b, pool, vyre_shr(b, index, vyre_uint(b, 1)));
+        return vyre_bitcast(b, type, vyre_load(b, shared, index));
+    vyre_value word = vyre_load(b, shared, vyre_shr(b, index, vyre_uint(b, 1)));
     vyre_value shift = vyre_shl(b, vyre_and(b, index, vyre_uint(b, 1)), vyre_uint(b, 4));
     vyre_value bits = vyre_cast(b, VYRE_U16, vyre_shr(b, word, shift));
     return vyre_cast(b, VYRE_F32, vyre_bitcast(b, type, bits));
@@ -67,14 +67,14 @@ static vyre_value bits_of(vyre_builder *b, vyre_type type, vyre_value variable) 
 static void store(const struct matrices *m, const struct vyre_instr *instr) {
     vyre_builder *b = m->b;
     vyre_type type = (vyre_type)instr->attrs[1];
-    const vyre_value *sums = m->elements[instr->args[2]];
+    const vyre_value *acc = m->elements[instr->args[2]];
     uint32_t in_word = type == VYRE_F32 ? 1 : 2;
     vyre_value first =
-        index_in_pool(m, instr, type, run_start(m, VYRE_OP_DIV), run_start(m, VYRE_OP_REM));
+        index_in_shared(m, instr, type, run_start(m, VYRE_OP_DIV), run_start(m, VYRE_OP_REM));
     for (uint32_t i = 0; i < run_length(m); i += in_word) {
-        vyre_value word = bits_of(b, type, sums[i]);
+        vyre_value word = bits_of(b, type, acc[i]);
         if (in_word == 2)
-            word = vyre_or(b, word, vyre_shl(b, bits_of(b, type, sums[i + 1]), vyre_uint(b, 16)));
+            word = vyre_or(b, word, vyre_shl(b, bits_of(b, type, acc[i + 1]), vyre_uint(b, 16)));
         vyre_store(b, m->moved[instr->args[0]],
                    vyre_div(b, plus(b, first, i), vyre_uint(b, in_word)), word);
     }
@@ -86,9 +86,9 @@ static vyre_value updated(const struct matrices *m, const struct vyre_instr *ins
     const vyre_value *args = instr->args;
     vyre_value x = vyre_get(b, m->elements[args[0]][i]);
     if (instr->op == VYRE_OP_MATRIX_MUL_ADD) {
-        for (uint32_t deep = 0; deep < m->target->matrix_size; deep++)
-            x = vyre_fma(b, m->elements[args[1]][deep],
-                         m->elements[args[2]][deep * run_length(m) + i], x);
+        for (uint32_t k = 0; k < m->target->matrix_size; k++)
+            x = vyre_fma(b, m->elements[args[1]][k], m->elements[args[2]][k * run_length(m) + i],
+                         x);
         return x;
     }
     vyre_value y = vyre_get(b, m->elements[args[instr->arg_count - 1]][i]);

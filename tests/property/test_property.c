@@ -4,9 +4,9 @@
 // kind. $CK_RUN_CASE picks one kind.
 #include "ir/base/math.h"
 #include "tests/property/device.h"
-#include "tests/property/rehearse.h"
 #include "tests/property/sample.h"
 #include "tests/property/shrink.h"
+#include "tests/property/simulate.h"
 #include "tests/support/suite.h"
 
 #include <inttypes.h>
@@ -20,7 +20,7 @@ static const struct kind {
     const char *name;
     struct recipe recipe; // With the most steps.
     uint64_t count;       // By default.
-    bool rehearsed;       // Its plans run in the interpreter, not on the device.
+    bool simulated;       // Its plans run in the interpreter, not on the device.
 } kinds[] = {
     {"kernel", {VYRE_KERNEL, 44, false}, 20, false},
     {"block", {VYRE_BLOCK, 44, false}, 8, false},
@@ -77,12 +77,12 @@ static bool fails(const vyre_program *program, void *context) {
     struct sample want = trial->sample;
     want.host = host_borrow(program, &trial->sample.host);
     struct host got = host_borrow(program, &trial->sample.host);
-    bool rehearsed = trial->kind->rehearsed;
+    bool simulated = trial->kind->simulated;
     struct vyre_interpret_params params = {
-        .subgroup_size = rehearsed ? target_of(trial)->subgroup_size : trial->subgroup_size};
+        .subgroup_size = simulated ? target_of(trial)->subgroup_size : trial->subgroup_size};
     struct vyre_error *error = &trial->error;
     struct scatter scatter = {{trial->seed}, trial->neighbour};
-    vyre_status status = rehearsed ? rehearse(&got, target_of(trial), error)
+    vyre_status status = simulated ? simulate(&got, target_of(trial), error)
                                    : device_try(trial->client, &got, &scatter, error);
     bool same = false;
     if (status == VYRE_OK)
@@ -91,7 +91,7 @@ static bool fails(const vyre_program *program, void *context) {
     else if (status == VYRE_E_INDEX) // Of several bad indices, each may name any.
         same = host_try(&want.host, params, &(struct vyre_error){0}) == VYRE_E_INDEX;
     // Of the targets, the small ones cannot take every program.
-    same |= rehearsed && status == VYRE_E_LIMIT &&
+    same |= simulated && status == VYRE_E_LIMIT &&
             target_of(trial)->max_group_size < VYRE_MAX_GROUP_SIZE;
     host_destroy(&want.host);
     host_destroy(&got);
@@ -125,7 +125,7 @@ static bool holds(struct trial *trial) {
 
 START_TEST(compiled_programs_agree_with_the_interpreter) {
     struct trial trial = {.kind = &kinds[_i], .seed = setting("VYRE_PROPERTY_SEED", 1)};
-    if (!trial.kind->rehearsed) {
+    if (!trial.kind->simulated) {
         trial.client = device_connect();
         trial.neighbour = device_connect_neighbour();
         trial.subgroup_size = find_subgroup_size();
@@ -143,10 +143,10 @@ END_TEST
 Suite *test_suite(void) {
     Suite *suite = suite_create("property");
     for (int i = 0; i < (int)VYRE_LEN(kinds); i++) {
-        TCase *tests = kinds[i].rehearsed
+        TCase *tests = kinds[i].simulated
                            ? tcase_create(kinds[i].name)
                            : device_case(suite, kinds[i].name, kinds[i].recipe.large);
-        if (kinds[i].rehearsed)
+        if (kinds[i].simulated)
             suite_add_tcase(suite, tests);
         uint64_t count = setting("VYRE_PROPERTY_COUNT", kinds[i].count) + 1;
         tcase_set_timeout(tests, (double)count * SECONDS_EACH);

@@ -1,7 +1,7 @@
 // Rehearses products and attention as GPUs get them, in tiles that a CPU device is never given.
 #include "ir/base/math.h"
 #include "tests/property/device.h"
-#include "tests/property/rehearse.h"
+#include "tests/property/simulate.h"
 #include "tests/support/suite.h"
 
 #include <stdio.h>
@@ -19,7 +19,7 @@ static const struct vyre_target usual = DEVICE(48, 32, 16, false), wide = DEVICE
 // A GPU takes the longest steps only in products that are too large to rehearse.
 static const struct vyre_target cpu = DEVICE(32, 8, 8, true);
 
-#define PRODUCT(type, x, w, y) "x: in " type x ", w: in " type w ", y: out " type y
+#define MATMUL(type, x, w, y) "x: in " type x ", w: in " type w ", y: out " type y
 #define ATTENTION(type, q, k, v, y) \
     "q: in " type q ", k: in " type k ", v: in " type v ", y: out " type y
 #define MATRICES "cooperative matrices"
@@ -30,19 +30,19 @@ static const struct tiles {
     const char *layout, *params, *body;
     double tolerance;
 } cases[] = {
-    {&usual, "tiled", PRODUCT("f32", "[17, 130]", "[130, 19]", "[17, 19]"), "y = x @ w"},
-    {&usual, "tiled", PRODUCT("f32", "[33, 17]", "[70, 33]", "[17, 70]"),
+    {&usual, "tiled", MATMUL("f32", "[17, 130]", "[130, 19]", "[17, 19]"), "y = x @ w"},
+    {&usual, "tiled", MATMUL("f32", "[33, 17]", "[70, 33]", "[17, 70]"),
      "y = transpose(x) @ transpose(w)"},
-    {&small, "tiled", PRODUCT("f32", "[17, 130]", "[130, 19]", "[17, 19]"), "y = x @ w"},
-    {&narrow, "tiled", PRODUCT("i64", "[17, 130]", "[130, 19]", "[17, 19]"), "y = x @ w"},
-    {&small, "tiled", PRODUCT("i64", "[128, 17, 3]", "[128, 3, 17]", "[128, 17, 17]"), "y = x @ w"},
-    {&usual, MATRICES, PRODUCT("f16", "[35, 131]", "[131, 50]", "[35, 50]"), "y = x @ w + 1"},
-    {&usual, MATRICES, PRODUCT("bf16", "[72, 5]", "[70, 72]", "[5, 70]"),
+    {&small, "tiled", MATMUL("f32", "[17, 130]", "[130, 19]", "[17, 19]"), "y = x @ w"},
+    {&narrow, "tiled", MATMUL("i64", "[17, 130]", "[130, 19]", "[17, 19]"), "y = x @ w"},
+    {&small, "tiled", MATMUL("i64", "[128, 17, 3]", "[128, 3, 17]", "[128, 17, 17]"), "y = x @ w"},
+    {&usual, MATRICES, MATMUL("f16", "[35, 131]", "[131, 50]", "[35, 50]"), "y = x @ w + 1"},
+    {&usual, MATRICES, MATMUL("bf16", "[72, 5]", "[70, 72]", "[5, 70]"),
      "y = transpose(x) @ transpose(w)"},
-    {&wide, MATRICES, PRODUCT("f16", "[35, 131]", "[24, 131]", "[35, 24]"), "y = x @ transpose(w)"},
-    {&narrow, MATRICES, PRODUCT("f16", "[35, 67]", "[67, 20]", "[35, 20]"), "y = x @ w"},
-    {&cpu, MATRICES, PRODUCT("f16", "[3, 1031]", "[1031, 33]", "[3, 33]"), "y = x @ w"},
-    {&cpu, MATRICES, PRODUCT("f16", "[3, 1031]", "[33, 1031]", "[3, 33]"), "y = x @ transpose(w)"},
+    {&wide, MATRICES, MATMUL("f16", "[35, 131]", "[24, 131]", "[35, 24]"), "y = x @ transpose(w)"},
+    {&narrow, MATRICES, MATMUL("f16", "[35, 67]", "[67, 20]", "[35, 20]"), "y = x @ w"},
+    {&cpu, MATRICES, MATMUL("f16", "[3, 1031]", "[1031, 33]", "[3, 33]"), "y = x @ w"},
+    {&cpu, MATRICES, MATMUL("f16", "[3, 1031]", "[33, 1031]", "[3, 33]"), "y = x @ transpose(w)"},
     {&usual, MATRICES,
      ATTENTION("f16", "[1, 2, 70, 20]", "[1, 1, 170, 20]", "[1, 1, 170, 40]", "[1, 2, 70, 40]"),
      "y = attention(q, k, v, causal=true, offset=97, scale=1)", 4e-3},
@@ -80,7 +80,7 @@ START_TEST(each_tiling_agrees_with_the_interpreter) {
     host_fill_small(&want);
     struct host got = host_borrow(want.program, &want);
     host_interpret(&want);
-    ck_assert_ok(rehearse(&got, tiles->target, &error));
+    ck_assert_ok(simulate(&got, tiles->target, &error));
     host_assert_close(&got, &want, 0, tiles->tolerance, text);
     host_destroy(&got);
     host_destroy(&want);

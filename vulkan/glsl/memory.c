@@ -205,7 +205,8 @@ static void write_wide_store(const struct access *a) {
 
 // Whether an atomic that polls has been told to stop.
 static struct vyre_phrase poll_of(const struct access *a) {
-    return vyre_spell("(thread_budget -= %u) < 0 && thread_stops()", a->w->notes[a->x].turn_cost);
+    return vyre_spell("(thread_budget -= %u) < 0 && thread_stops()",
+                      a->w->notes[a->x].iteration_cost);
 }
 
 // What the hardware has no atomic for is swapped into the word that holds it, until that works.

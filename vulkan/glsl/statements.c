@@ -30,8 +30,8 @@ static void write_poll(struct vyre_writer *w, const struct vyre_note *note) {
     bool group = note->poll == VYRE_POLL_GROUP;
     const char *who = group ? "group" : "thread";
     if (note->poll)
-        vyre_write(w, "if ((%s_budget -= %u) < 0 && %s_stops()) %s;", who, note->turn_cost, who,
-                   group ? "return" : "break");
+        vyre_write(w, "if ((%s_budget -= %u) < 0 && %s_stops()) %s;", who, note->iteration_cost,
+                   who, group ? "return" : "break");
 }
 
 static void write_control(struct vyre_writer *w, vyre_value x) {

@@ -6,4 +6,4 @@
 #include "tests/support/host.h"
 
 // As host_try(), by way of a plan for the target. Scratch and shared memory start as rubbish.
-vyre_status rehearse(struct host *host, const struct vyre_target *target, struct vyre_error *error);
+vyre_status simulate(struct host *host, const struct vyre_target *target, struct vyre_error *error);

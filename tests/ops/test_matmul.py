@@ -1,4 +1,4 @@
-"""Products and attention on the daemon, at sizes that reach each layout and each of its edges."""
+"""Matmuls and attention on the daemon, at sizes that reach each layout and each of its edges."""
 
 import numpy as np
 import pytest
@@ -36,7 +36,7 @@ def check(got, want, dtype):
         ("f16", (), 1, 24, 12808, ""),
     ],
 )
-def test_a_product_with_its_bias_and_activation(dtype, batch, m, k, n, flipped):
+def test_a_matmul_with_its_bias_and_activation(dtype, batch, m, k, n, flipped):
     a, b = normal(1, (*batch, m, k), dtype), normal(2, (*batch, k, n), dtype)
     bias = normal(3, (n,), dtype)
 
@@ -73,7 +73,7 @@ def attention(q, k, v, mask, offset):
     ],
 )
 def test_attention(dtype, heads, groups, s, t, d, e, offset, masked):
-    # Keys that grow make later peaks overtake earlier ones.
+    # The keys grow, so that the running maximum of the scores keeps rising.
     growth = np.linspace(1, 8, t)[:, None].astype(TYPES[dtype][0])
     q, k = normal(1, (2, heads, s, d), dtype), normal(2, (2, groups, t, d), dtype) * growth
     v, mask = normal(3, (2, groups, t, e), dtype), normal(4, (s, t), dtype)

@@ -1,6 +1,6 @@
 // Carries out a plan in the interpreter, by spelling the compiler's own operations with public
 // ones.
-#include "tests/property/rehearse.h"
+#include "tests/property/simulate.h"
 
 #include "ir/base/fail.h"
 #include "ir/builder/state.h"
@@ -12,7 +12,7 @@
 
 enum { SITE, INDEX, FAILURE_CELLS };
 
-struct stage {
+struct simulation {
     struct vyre_arena arena;
     const struct vyre_target *target;
     unsigned char **slots;
@@ -22,7 +22,7 @@ struct stage {
 
 // One launch, as it becomes a plain kernel.
 struct translation {
-    const struct stage *stage;
+    const struct simulation *simulation;
     const struct vyre_step *step;
     const struct vyre_instr *instrs;
     const struct vyre_note *notes;
@@ -48,12 +48,12 @@ static vyre_value bind(struct translation *t, vyre_value x) {
     // Parts that follow each other, in memory and in the kernel's indices, act as one buffer.
     for (uint32_t i = 0; i < t->notes[x].binding_count; i++) {
         ck_assert(region[i].slot == region->slot &&
-                  region[i].size <= t->stage->target->max_binding_bytes &&
+                  region[i].size <= t->simulation->target->max_binding_bytes &&
                   region[i].offset + window[i].skew.value * size == start + length * size &&
                   window[i].first.value == window->first.value + length);
         length += window[i].length.value;
     }
-    t->arguments[t->argument_count++].data = t->stage->slots[region->slot] + start;
+    t->arguments[t->argument_count++].data = t->simulation->slots[region->slot] + start;
     return vyre_param_buffer(t->b, NULL, region->written ? VYRE_INOUT : VYRE_IN, type,
                              VYRE_SHAPE((int64_t)length));
 }
@@ -83,7 +83,7 @@ static vyre_value translate_plain(const struct translation *t, const struct vyre
 }
 
 // The interpreter starts shared memory as zeros, where a device leaves the last kernel's bytes.
-static vyre_value soiled(const struct translation *t, const struct vyre_instr *shared) {
+static vyre_value poisoned(const struct translation *t, const struct vyre_instr *shared) {
     vyre_builder *b = t->b;
     vyre_value memory = translate_plain(t, shared);
     vyre_value ones =
@@ -113,10 +113,11 @@ static vyre_value translate(struct translation *t, vyre_value x) {
     vyre_value first = instr->arg_count ? t->moved[instr->args[0]] : VYRE_NO_VALUE;
     int64_t attribute = instr->attr_count ? instr->attrs[0] : 0;
     if (vyre_op_has(instr->op, VYRE_TRAIT_MATRIX))
-        return spell_matrix(&(struct matrices){b, t->stage->target, t->moved, t->lanes}, instr, x);
+        return spell_matrix(&(struct matrices){b, t->simulation->target, t->moved, t->lanes}, instr,
+                            x);
     switch (instr->op) {
     case VYRE_OP_SHARED:
-        return instr->attr_count > 1 ? soiled(t, instr) : translate_plain(t, instr);
+        return instr->attr_count > 1 ? poisoned(t, instr) : translate_plain(t, instr);
     case VYRE_OP_SUBGROUP_BALLOT:
         // The interpreter's barriers are the whole group's, so all subgroups must branch alike.
         return t->has_matrices
@@ -126,7 +127,7 @@ static vyre_value translate(struct translation *t, vyre_value x) {
         return bind(t, x);
     case VYRE_OP_SCALAR:
         return vyre_const(b, instr->type,
-                          t->notes[x].read ? t->stage->scalars[t->notes[x].place] : 0);
+                          t->notes[x].read ? t->simulation->scalars[t->notes[x].place] : 0);
     case VYRE_OP_EXTENT:
         return vyre_const(b, instr->type, (vyre_cell)attribute);
     case VYRE_OP_GROUP_ID:
@@ -168,26 +169,26 @@ static vyre_value translate(struct translation *t, vyre_value x) {
     }
 }
 
-static vyre_status launch(struct stage *stage, const struct vyre_step *step,
+static vyre_status launch(struct simulation *simulation, const struct vyre_step *step,
                           struct vyre_error *error) {
     const struct vyre_body *body = step->kernel->body;
     struct translation t = {
-        .stage = stage,
+        .simulation = simulation,
         .step = step,
         .instrs = body->instrs,
         .notes = step->kernel->detail->notes,
         .b = vyre_builder_create(VYRE_KERNEL, step->layout),
-        .moved = VYRE_NEW(&stage->arena, vyre_value, body->count),
-        .lanes = VYRE_NEW(&stage->arena, vyre_value *, body->count),
-        .arguments = VYRE_NEW(&stage->arena, struct vyre_host_argument, body->param_count + 1),
+        .moved = VYRE_NEW(&simulation->arena, vyre_value, body->count),
+        .lanes = VYRE_NEW(&simulation->arena, vyre_value *, body->count),
+        .arguments = VYRE_NEW(&simulation->arena, struct vyre_host_argument, body->param_count + 1),
     };
-    ck_assert(t.b && !stage->arena.failed);
+    ck_assert(t.b && !simulation->arena.failed);
     t.b->is_compiler = true;
     vyre_set_group(t.b, step->kernel->group_size, 1, 1);
     vyre_set_groups(t.b, step->group_count, 1, 1);
     if (step->kernel->has_checks) {
         t.failure = vyre_param_buffer(t.b, NULL, VYRE_OUT, VYRE_U64, VYRE_SHAPE(FAILURE_CELLS));
-        t.arguments[t.argument_count++].data = stage->failure;
+        t.arguments[t.argument_count++].data = simulation->failure;
     }
     for (vyre_value x = 1; x < body->count; x++)
         t.has_matrices |= vyre_op_has(body->instrs[x].op, VYRE_TRAIT_MATRIX);
@@ -197,59 +198,61 @@ static vyre_status launch(struct stage *stage, const struct vyre_step *step,
     vyre_program *kernel;
     vyre_status status = vyre_builder_finish(t.b, &kernel, error);
     struct vyre_interpret_params params = {.arguments = t.arguments,
-                                           .subgroup_size = stage->target->subgroup_size};
+                                           .subgroup_size = simulation->target->subgroup_size};
     if (status == VYRE_OK)
         status = vyre_interpret(kernel, &params, error);
     vyre_program_destroy(kernel);
     return status;
 }
 
-static vyre_status perform(struct stage *stage, const struct vyre_step *step,
+static vyre_status perform(struct simulation *simulation, const struct vyre_step *step,
                            struct vyre_error *error) {
     for (uint32_t i = 0; i < step->region_count; i++)
         if (!step->regions[i].size)
             return vyre_fail(error, VYRE_E_INTERNAL, VYRE_FIX_REPORT, "a step has an empty region");
     if (step->kind == VYRE_STEP_LAUNCH)
-        return launch(stage, step, error);
+        return launch(simulation, step, error);
     const struct vyre_region *from = step->regions, *to = &step->regions[step->region_count - 1];
     if (step->kind == VYRE_STEP_COPY)
-        memcpy(stage->slots[to->slot] + to->offset, stage->slots[from->slot] + from->offset,
-               to->size);
+        memcpy(simulation->slots[to->slot] + to->offset,
+               simulation->slots[from->slot] + from->offset, to->size);
     else
-        memset(stage->slots[to->slot] + to->offset, 0, to->size);
+        memset(simulation->slots[to->slot] + to->offset, 0, to->size);
     return VYRE_OK;
 }
 
-static void set_stage(struct stage *stage, const struct vyre_plan *plan, const struct host *host) {
-    stage->slots = VYRE_NEW(&stage->arena, unsigned char *, host->count + plan->scratch_count);
-    stage->scalars = VYRE_NEW(&stage->arena, vyre_cell, host->count);
-    ck_assert(!stage->arena.failed);
+static void set_up(struct simulation *simulation, const struct vyre_plan *plan,
+                   const struct host *host) {
+    simulation->slots =
+        VYRE_NEW(&simulation->arena, unsigned char *, host->count + plan->scratch_count);
+    simulation->scalars = VYRE_NEW(&simulation->arena, vyre_cell, host->count);
+    ck_assert(!simulation->arena.failed);
     for (size_t i = 0, scalar_count = 0; i < host->count; i++) {
-        stage->slots[i] = host->arguments[i].data;
+        simulation->slots[i] = host->arguments[i].data;
         if (host_param(host, i)->access == VYRE_BY_VALUE)
-            stage->scalars[scalar_count++] = host->arguments[i].scalar;
+            simulation->scalars[scalar_count++] = host->arguments[i].scalar;
     }
     for (uint32_t i = 0; i < plan->scratch_count; i++) {
-        unsigned char *scratch = vyre_arena_alloc(&stage->arena, plan->scratch_sizes[i], 1);
+        unsigned char *scratch = vyre_arena_alloc(&simulation->arena, plan->scratch_sizes[i], 1);
         ck_assert_ptr_nonnull(scratch);
-        stage->slots[host->count + i] = memset(scratch, 0x7b, plan->scratch_sizes[i]);
+        simulation->slots[host->count + i] = memset(scratch, 0x7b, plan->scratch_sizes[i]);
     }
 }
 
-vyre_status rehearse(struct host *host, const struct vyre_target *target,
+vyre_status simulate(struct host *host, const struct vyre_target *target,
                      struct vyre_error *error) {
     struct vyre_plan *plan;
     vyre_status status = vyre_plan_create(host->program, target, NULL, &plan, error);
     if (status != VYRE_OK)
         return status;
-    struct stage stage = {.target = target};
-    set_stage(&stage, plan, host);
+    struct simulation simulation = {.target = target};
+    set_up(&simulation, plan, host);
     for (uint32_t i = 0; i < plan->step_count && status == VYRE_OK; i++)
-        status = perform(&stage, &plan->steps[i], error);
-    if (status == VYRE_OK && stage.failure[SITE])
-        status = vyre_check_failed(host->program, (uint32_t)stage.failure[SITE],
-                                   stage.failure[INDEX], error);
-    vyre_arena_free(&stage.arena);
+        status = perform(&simulation, &plan->steps[i], error);
+    if (status == VYRE_OK && simulation.failure[SITE])
+        status = vyre_check_failed(host->program, (uint32_t)simulation.failure[SITE],
+                                   simulation.failure[INDEX], error);
+    vyre_arena_free(&simulation.arena);
     vyre_plan_destroy(plan);
     return status;
 }
