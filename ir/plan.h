@@ -90,7 +90,7 @@ struct vyre_kernel {
     bool pins_subgroups;             // It needs the target's subgroup size...
     bool fills_subgroups;            // ...and full subgroups.
 
-    const struct vyre_kernel_detail *detail; // For the code generator: see "ir/kernel.h".
+    const struct vyre_kernel_detail *detail; // For the code generator: see "ir/lower/kernel.h".
 };
 
 enum vyre_step_kind { VYRE_STEP_LAUNCH, VYRE_STEP_COPY, VYRE_STEP_CLEAR, VYRE_STEP_REPEAT };

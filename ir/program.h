@@ -67,18 +67,3 @@ static inline vyre_program vyre_subprogram(const vyre_program *program, int64_t 
 // Both return false if memory ran out. A copy keeps its label numbers.
 bool vyre_body_copy(struct vyre_arena *arena, const struct vyre_body *from, struct vyre_body *to);
 bool vyre_body_list_params(struct vyre_arena *arena, struct vyre_body *body);
-
-// Adds a program's bodies to a tensor builder's table, and gives the number of its entry, for CALL
-// to name. Bodies are numbered from 0 as they are added.
-uint32_t vyre_add_body(vyre_builder *b, const vyre_program *callee);
-
-// For a decoder, whose bodies share one table. The first lends the table of `outer` to the builder
-// of its next body, and the second adds that body alone.
-void vyre_lend_bodies(const vyre_builder *outer, vyre_builder *inner);
-void vyre_add_entry(vyre_builder *b, const vyre_program *callee);
-
-// An instruction made so far, for a transformation that appends to a builder. `x` is no literal.
-// The pointer lasts until the next instruction is added; what it points to lasts with the builder.
-const struct vyre_instr *vyre_instr_of(const vyre_builder *b, vyre_value x);
-uint32_t vyre_instr_count(const vyre_builder *b);
-struct vyre_label vyre_label_of(const vyre_builder *b, vyre_value x);

@@ -1,5 +1,6 @@
 // Builds a program from a Program message. The builder does all checking but that of the encoding.
 #include "ir/base/fail.h"
+#include "ir/builder/bodies.h"
 #include "ir/program.h"
 #include "proto/pool.h"
 #include "proto/program.h"

@@ -342,3 +342,15 @@ bool vyre_rule_assign(struct vyre_draft *d) {
     return vyre_need_writable(d, 0, false) && vyre_need_same_type(d, 0, 1) &&
            vyre_need_same_shape(d, 0, 1) && vyre_rule_marker(d);
 }
+
+bool vyre_rule_check(struct vyre_draft *d) {
+    bool has_index = d->arg_count > 1;
+    if (!vyre_need_value(d, 0, VYRE_BOOLS) ||
+        !vyre_need_attrs(d, has_index ? 2 + (d->attr_count > 2) : 0))
+        return false;
+    if (has_index && (!vyre_need_value(d, 1, VYRE_INTS) || !vyre_need_same_shape(d, 0, 1)))
+        return false;
+    d->type = VYRE_VOID;
+    d->b->body.has_checks = true;
+    return true;
+}

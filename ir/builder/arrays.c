@@ -1,5 +1,7 @@
 // Shorthand for the operations on whole arrays.
-#include "ir/builder/state.h"
+#include "ir/builder/bodies.h"
+#include "ir/builder/emit.h"
+#include "ir/builder/literals.h"
 
 #include <inttypes.h>
 

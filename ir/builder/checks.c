@@ -1,20 +1,8 @@
 // The rule for checks, and the calls that check conditions and indices.
 #include "ir/base/math.h"
-#include "ir/builder/rules.h"
+#include "ir/builder/emit.h"
 
 #include <inttypes.h>
-
-bool vyre_rule_check(struct vyre_draft *d) {
-    bool has_index = d->arg_count > 1;
-    if (!vyre_need_value(d, 0, VYRE_BOOLS) ||
-        !vyre_need_attrs(d, has_index ? 2 + (d->attr_count > 2) : 0))
-        return false;
-    if (has_index && (!vyre_need_value(d, 1, VYRE_INTS) || !vyre_need_same_shape(d, 0, 1)))
-        return false;
-    d->type = VYRE_VOID;
-    d->b->body.has_checks = true;
-    return true;
-}
 
 void vyre_check(vyre_builder *b, vyre_value condition) {
     VYRE_EMIT(b, .op = VYRE_OP_CHECK, VYRE_VALUES(condition));

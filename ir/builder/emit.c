@@ -1,4 +1,6 @@
 // Appends one instruction, once it has passed the checks that all share and then its own rule.
+#include "ir/builder/emit.h"
+
 #include "ir/builder/rules.h"
 
 #include <inttypes.h>
@@ -18,11 +20,6 @@ static bool (*const rules[VYRE_OP_LIMIT])(struct vyre_draft *d) = {
 
 static const char *const level_names[] = {
     [VYRE_KERNEL] = "kernel", [VYRE_BLOCK] = "block", [VYRE_TENSOR] = "tensor program"};
-
-bool vyre_in_scope(const vyre_builder *b, vyre_value x) {
-    struct vyre_scope scope = b->scopes.items[x];
-    return scope.depth <= b->depth && b->openers[scope.depth] == scope.opener;
-}
 
 static bool check_room(vyre_builder *b) {
     uint32_t limit =
@@ -192,4 +189,18 @@ vyre_value vyre_emit(vyre_builder *b, const struct vyre_operation *operation) {
     struct vyre_operation settled = *operation;
     settled.operands = settle_operands(b, operation);
     return b->filter && !vyre_failed(b) ? b->filter(b, &settled) : vyre_emit_plain(b, &settled);
+}
+
+vyre_value vyre_emit_shaped(vyre_builder *b, struct vyre_operation operation, const int64_t *lead,
+                            const struct vyre_shape *shape) {
+    shape = shape ? shape : &vyre_single;
+    if (shape->rank < 0 || shape->rank > VYRE_MAX_RANK)
+        return vyre_refuse(b, VYRE_E_LIMIT, "Merge some axes.", "%d axes are past the limit of %d",
+                           shape->rank, VYRE_MAX_RANK);
+    int64_t attrs[1 + VYRE_MAX_RANK] = {lead ? *lead : 0};
+    size_t first = lead != NULL;
+    memcpy(attrs + first, shape->dims, (size_t)shape->rank * sizeof attrs[0]);
+    operation.attributes = attrs;
+    operation.attribute_count = first + (size_t)shape->rank;
+    return vyre_emit(b, &operation);
 }

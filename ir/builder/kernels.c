@@ -1,5 +1,6 @@
 // Shorthand for the instructions of kernels and blocks.
-#include "ir/builder/state.h"
+#include "ir/builder/emit.h"
+#include "ir/builder/literals.h"
 
 vyre_value vyre_global_id(vyre_builder *b, int axis) {
     return VYRE_EMIT(b, .op = VYRE_OP_GLOBAL_ID, VYRE_ATTRS(axis));

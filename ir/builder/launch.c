@@ -1,6 +1,7 @@
 // The size of a kernel's groups, and of its launch.
+#include "ir/builder/launch.h"
+
 #include "ir/base/math.h"
-#include "ir/builder/state.h"
 
 #include <inttypes.h>
 

@@ -1,26 +1,16 @@
 // Constants, and literals: numbers that wait for their context to give them a type.
-#include "ir/builder/state.h"
+#include "ir/builder/literals.h"
+
+#include "ir/builder/emit.h"
 
 #include <inttypes.h>
-
-// A literal is no instruction: its value is its place in the builder's list, with this bit set.
-#define LITERAL_BIT (UINT32_C(1) << 31)
-
-bool vyre_is_literal(vyre_value x) {
-    return x & LITERAL_BIT;
-}
-
-static const struct vyre_literal *literal_of(const vyre_builder *b, vyre_value x) {
-    bool exists = b && vyre_is_literal(x) && (x & ~LITERAL_BIT) < b->literals.count;
-    return exists ? &b->literals.items[x & ~LITERAL_BIT] : NULL;
-}
 
 static vyre_value add_literal(vyre_builder *b, vyre_type type, vyre_cell cell) {
     if (vyre_failed(b))
         return VYRE_NO_VALUE;
     if (!VYRE_PUSH(&b->scratch, &b->literals, (struct vyre_literal){type, cell}))
         return vyre_exhausted(b);
-    return (b->literals.count - 1) | LITERAL_BIT;
+    return (b->literals.count - 1) | VYRE_LITERAL_BIT;
 }
 
 vyre_value vyre_uint(vyre_builder *b, uint64_t value) {
@@ -41,22 +31,8 @@ vyre_value vyre_const(vyre_builder *b, vyre_type type, vyre_cell cell) {
     return VYRE_EMIT(b, .op = VYRE_OP_CONST, .type = type, VYRE_ATTRS((int64_t)cell));
 }
 
-vyre_type vyre_type_of(const vyre_builder *b, vyre_value x) {
-    const struct vyre_literal *literal = literal_of(b, x);
-    return literal ? literal->type : vyre_instr_of(b, x)->type;
-}
-
-bool vyre_const_value(const vyre_builder *b, vyre_value x, vyre_cell *cell) {
-    const struct vyre_literal *literal = literal_of(b, x);
-    const struct vyre_instr *instr = vyre_instr_of(b, x);
-    if (!literal && instr->op != VYRE_OP_CONST)
-        return false;
-    *cell = literal ? literal->cell : (vyre_cell)instr->attrs[0];
-    return true;
-}
-
 vyre_value vyre_settle(vyre_builder *b, vyre_value x, vyre_type type) {
-    const struct vyre_literal *literal = literal_of(b, x);
+    const struct vyre_literal *literal = vyre_literal_of(b, x);
     if (!literal)
         return x;
     type = type ? type : literal->type;
@@ -79,7 +55,7 @@ vyre_value vyre_settle(vyre_builder *b, vyre_value x, vyre_type type) {
 vyre_type vyre_common_type(const vyre_builder *b, const vyre_value *xs, size_t count) {
     bool decimal = false, negative = false, wide = false, large = false;
     for (size_t i = 0; i < count; i++) {
-        const struct vyre_literal *literal = literal_of(b, xs[i]);
+        const struct vyre_literal *literal = vyre_literal_of(b, xs[i]);
         if (!literal)
             return vyre_type_of(b, xs[i]);
         decimal |= literal->type == VYRE_F32;

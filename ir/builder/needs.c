@@ -1,6 +1,7 @@
 // The checks that rules are made of.
+#include "ir/builder/needs.h"
+
 #include "ir/base/fail.h"
-#include "ir/builder/rules.h"
 
 #include <inttypes.h>
 

@@ -8,6 +8,9 @@
 // The compiler nests its own constructs around a program's.
 enum { VYRE_MAX_DEPTH = VYRE_MAX_NESTING + 8 };
 
+// A literal is not an instruction. Its value is its index in the builder's list, with this bit set.
+#define VYRE_LITERAL_BIT (UINT32_C(1) << 31)
+
 struct vyre_literal {
     vyre_type type; // Its own.
     vyre_cell cell;
@@ -50,15 +53,9 @@ struct vyre_builder {
     uint64_t shared_bytes, array_bytes;
 };
 
-// The meter, which may be NULL, counts the builder's memory and then its program's.
-vyre_builder *vyre_metered_builder(struct vyre_meter *meter, vyre_level level, const char *name);
-
 static inline bool vyre_failed(const vyre_builder *b) {
     return !b || b->error.code != VYRE_OK;
 }
-
-// vyre_emit() for operands that are not literals, without the filter.
-vyre_value vyre_emit_plain(vyre_builder *b, const struct vyre_operation *operation);
 
 // Records that memory ran out. Gives VYRE_NO_VALUE.
 vyre_value vyre_exhausted(vyre_builder *b);
@@ -72,33 +69,11 @@ struct vyre_phrase vyre_describe(const vyre_builder *b, vyre_value x);
 // Whether x may be used here: it was not made inside a construct that has ended.
 bool vyre_in_scope(const vyre_builder *b, vyre_value x);
 
-// Sets the launch of a finished kernel or block.
-bool vyre_settle_launch(vyre_builder *b);
+// An instruction made so far, or an empty one if x is a literal. The pointer is valid until the
+// next instruction is added. The arrays that the instruction points to last as long as the builder.
+const struct vyre_instr *vyre_instr_of(const vyre_builder *b, vyre_value x);
+uint32_t vyre_instr_count(const vyre_builder *b);
+struct vyre_label vyre_label_of(const vyre_builder *b, vyre_value x);
 
-// The type of the first that is no literal, or else one that holds them all.
-vyre_type vyre_common_type(const vyre_builder *b, const vyre_value *xs, size_t count);
-
-// A literal as a constant of the type that `model` has.
-static inline vyre_value vyre_settle_like(vyre_builder *b, vyre_value x, vyre_value model) {
-    return vyre_settle(b, x, vyre_type_of(b, model));
-}
-
-#define VYRE_VALUES(...)                     \
-    .operands = (vyre_value[]){__VA_ARGS__}, \
-    .operand_count = sizeof((vyre_value[]){__VA_ARGS__}) / sizeof(vyre_value)
-#define VYRE_ATTRS(...)                     \
-    .attributes = (int64_t[]){__VA_ARGS__}, \
-    .attribute_count = sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)
-
-// VYRE_EMIT(b, .op = VYRE_OP_CONCAT, VYRE_VALUES(x, y), VYRE_ATTRS(axis))
-#define VYRE_EMIT(b, ...) vyre_emit(b, &(struct vyre_operation){__VA_ARGS__})
-
-// The operation that would make `instr` again.
-static inline struct vyre_operation vyre_operation_of(const struct vyre_instr *instr) {
-    return (struct vyre_operation){instr->op,    instr->type,       instr->args, instr->arg_count,
-                                   instr->attrs, instr->attr_count, instr->name};
-}
-
-// Emits an operation whose attributes are `lead`, if that is not NULL, and then a shape.
-vyre_value vyre_emit_shaped(vyre_builder *b, struct vyre_operation operation, const int64_t *lead,
-                            const struct vyre_shape *shape);
+// NULL if x is not a literal of this builder.
+const struct vyre_literal *vyre_literal_of(const vyre_builder *b, vyre_value x);

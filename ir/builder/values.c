@@ -1,21 +1,6 @@
 // Shorthand for parameters and elementwise operations, with literals settled and shapes broadcast.
-#include "ir/builder/rules.h"
-
-#include <string.h>
-
-vyre_value vyre_emit_shaped(vyre_builder *b, struct vyre_operation operation, const int64_t *lead,
-                            const struct vyre_shape *shape) {
-    shape = shape ? shape : &vyre_single;
-    if (shape->rank < 0 || shape->rank > VYRE_MAX_RANK)
-        return vyre_refuse(b, VYRE_E_LIMIT, "Merge some axes.", "%d axes are past the limit of %d",
-                           shape->rank, VYRE_MAX_RANK);
-    int64_t attrs[1 + VYRE_MAX_RANK] = {lead ? *lead : 0};
-    size_t first = lead != NULL;
-    memcpy(attrs + first, shape->dims, (size_t)shape->rank * sizeof attrs[0]);
-    operation.attributes = attrs;
-    operation.attribute_count = first + (size_t)shape->rank;
-    return vyre_emit(b, &operation);
-}
+#include "ir/builder/emit.h"
+#include "ir/builder/literals.h"
 
 vyre_value vyre_param_buffer(vyre_builder *b, const char *name, vyre_access access, vyre_type type,
                              const struct vyre_shape *shape) {

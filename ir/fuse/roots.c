@@ -1,7 +1,9 @@
 // Picks the roots: what must be in memory, and what would cost more to compute again than to keep.
 //
 // A root that only its own group reads is never stored, so one too many costs little.
-#include "ir/fuse/graph.h"
+#include "ir/fuse/roots.h"
+
+#include "ir/fuse/expression.h"
 
 enum {
     LARGEST_EXPRESSION = 96,
@@ -14,7 +16,7 @@ static void count_uses(struct vyre_graph *g) {
     for (vyre_value x = g->count - 1; x; x--) {
         const struct vyre_instr *instr = &g->instrs[x];
         struct vyre_node *node = &g->nodes[x];
-        node->live |= instr->op == VYRE_OP_ASSIGN || vyre_can_fail(g->b->callees.items, instr);
+        node->live |= instr->op == VYRE_OP_ASSIGN || vyre_can_fail(g->callees, instr);
         // The uses of a view are uses of what it shows. What serves only a check counts for
         // nothing, since keeping an index for its sake would cost a launch.
         uint32_t uses = vyre_is_view(instr->op)
@@ -33,7 +35,7 @@ static void keep_in_own_type(struct vyre_graph *g, vyre_value x) {
 }
 
 static void keep_arguments(struct vyre_graph *g, const struct vyre_instr *call) {
-    const struct vyre_param *params = g->b->callees.items[call->attrs[0]].params;
+    const struct vyre_param *params = g->callees[call->attrs[0]].params;
     for (unsigned i = 0; i < call->arg_count; i++) {
         unsigned op = g->instrs[vyre_unshaped(g->instrs, call->args[i])].op;
         bool by_value =

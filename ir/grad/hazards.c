@@ -2,6 +2,7 @@
 //
 // Checking for that costs several instructions an element. With a check at every step, the gradient
 // of a layer norm in bf16 takes twice as long.
+#include "ir/builder/state.h"
 #include "ir/grad/rules.h"
 
 // Whether the result is infinite or NaN whenever operand k is.

@@ -3,7 +3,7 @@
 // Every thread computes every single value, and its own lanes of each vector. A run's indices are
 // one base plus constants, which is what lets later passes merge them into one wide access.
 #include "ir/base/math.h"
-#include "ir/builder/state.h"
+#include "ir/builder/builder.h"
 #include "ir/lower/block_layout.h"
 #include "ir/lower/block_order.h"
 #include "ir/lower/expand.h"

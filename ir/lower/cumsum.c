@@ -139,17 +139,17 @@ static vyre_value index_of(const struct scan_kernel *scan, vyre_value position, 
 }
 
 // What a thread holds on one turn of the loop over its piece.
-struct batch {
+struct scan_batch {
     vyre_value indices[VYRE_ROUTINE_RUN], inside[VYRE_ROUTINE_RUN], terms[VYRE_ROUTINE_RUN];
 };
 
 // Opens that loop.
-static struct batch each_batch(const struct scan_kernel *scan) {
+static struct scan_batch each_batch(const struct scan_kernel *scan) {
     vyre_builder *b = scan->routine.b;
     const struct scan_level *level = scan->level;
     uint32_t step = level->tiled ? level->run * level->group_size : level->run;
     vyre_value position = vyre_for(b, scan->start, scan->stop, vyre_int(b, step));
-    struct batch batch = {0};
+    struct scan_batch batch = {0};
     for (uint32_t i = 0; i < level->run; i++) {
         batch.indices[i] = index_of(scan, position, i, &batch.inside[i]);
         // The lanes of an access share a condition. Those past the line are past the array too.
@@ -170,7 +170,7 @@ static vyre_value sum_pieces(vyre_builder *caller, const struct scan_level *leve
                                 VYRE_SHAPE(level->outer, level->pieces, level->inner), &result);
 
     vyre_value total = vyre_var(b, vyre_const(b, scan.sum_type, 0));
-    struct batch batch = each_batch(&scan);
+    struct scan_batch batch = each_batch(&scan);
     vyre_value sum = batch.terms[0];
     for (uint32_t i = 1; i < level->run; i++)
         sum = vyre_add(b, sum, batch.terms[i]);
@@ -189,7 +189,7 @@ static vyre_value sum_pieces(vyre_builder *caller, const struct scan_level *leve
 }
 
 // These replace a turn's terms with running sums, and give the carry for the next turn.
-static vyre_value scan_alone(const struct scan_kernel *scan, struct batch *batch,
+static vyre_value scan_alone(const struct scan_kernel *scan, struct scan_batch *batch,
                              vyre_value carry) {
     vyre_builder *b = scan->routine.b;
     for (uint32_t i = 0; i < scan->level->run; i++) {
@@ -206,7 +206,7 @@ static vyre_value bank_padded(vyre_builder *b, vyre_value place) {
 }
 
 // Each thread scans a run of the tile, and starts from the sum of the runs before it in its line.
-static vyre_value scan_together(const struct scan_kernel *scan, struct batch *batch,
+static vyre_value scan_together(const struct scan_kernel *scan, struct scan_batch *batch,
                                 vyre_value carry) {
     vyre_builder *b = scan->routine.b;
     const struct scan_level *level = scan->level;
@@ -257,7 +257,7 @@ static vyre_value scan_pieces(vyre_builder *caller, const struct scan_level *lev
     if (carries)
         first = vyre_load(b, vyre_routine_input(&scan.routine, "carries", carries), scan.piece);
     vyre_value carry = vyre_var(b, first);
-    struct batch batch = each_batch(&scan);
+    struct scan_batch batch = each_batch(&scan);
     vyre_set(b, carry,
              (level->tiled ? scan_together : scan_alone)(&scan, &batch, vyre_get(b, carry)));
     for (uint32_t i = 0; i < level->run; i++)

@@ -1,9 +1,13 @@
 // Turns a kernel and its feeds into launch steps: bindings, push constants and limits.
+#include "ir/lower/launch.h"
+
 #include "ir/base/fail.h"
 #include "ir/base/math.h"
-#include "ir/kernel.h"
 #include "ir/lower/expand.h"
-#include "ir/lower/planner.h"
+#include "ir/lower/kernel.h"
+#include "ir/lower/polls.h"
+#include "ir/lower/worst_case.h"
+#include "ir/passes/optimize.h"
 
 #include <inttypes.h>
 

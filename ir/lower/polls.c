@@ -1,7 +1,8 @@
 // Decides which loops and atomics look for an order to stop, and how they then leave.
+#include "ir/lower/polls.h"
+
 #include "ir/base/math.h"
-#include "ir/kernel.h"
-#include "ir/lower/planner.h"
+#include "ir/builder/state.h"
 #include "ir/uniform.h"
 
 // The unit of cost is about one arithmetic instruction of one thread.

@@ -2,6 +2,7 @@
 #include "ir/lower/routine.h"
 
 #include "ir/base/math.h"
+#include "ir/builder/builder.h"
 
 enum {
     MOST_THREADS = 256,

@@ -4,9 +4,11 @@
 // position. So the scheduler keeps even the worst case of a slice short. Where the worst case may
 // be far above the usual one, that would make slices needlessly small, and each group polls as it
 // starts instead. Polling in all kernels would cost some of them 10%.
+#include "ir/lower/worst_case.h"
+
 #include "ir/base/math.h"
-#include "ir/kernel.h"
-#include "ir/lower/planner.h"
+#include "ir/builder/state.h"
+#include "ir/lower/polls.h"
 
 // A thread's cost may vary by this much without a poll.
 enum { SMALL_VARIATION = 512 };

@@ -2,6 +2,8 @@
 //
 // An identity builds its result through the simplifier again, but only from operands that are
 // simplified already, so the depth of those calls does not depend on the program.
+#include "ir/passes/identities.h"
+
 #include "ir/base/math.h"
 #include "ir/passes/simplify.h"
 

@@ -1,42 +1,7 @@
-// The passes that take a kernel to what a code generator accepts (see "ir/kernel.h").
+// The passes that take a kernel to what a code generator accepts (see "ir/lower/kernel.h").
 #pragma once
 
-#include "ir/passes/simplify.h"
-#include "ir/plan.h"
-
-// Where one of a kernel's parameters gets its value.
-struct vyre_feed {
-    enum vyre_feed_kind { VYRE_FROM_SLOT, VYRE_FROM_JOB, VYRE_FROM_CONSTANT } kind;
-    uint32_t place;  // The slot, or the place among the job's scalars.
-    uint64_t offset; // In the slot, in bytes.
-    vyre_cell cell;
-    // If not 0: group g touches only elements g * per_group to (g + 1) * per_group, so the launch
-    // can be cut into pieces that each bind a part of the buffer.
-    uint64_t per_group;
-};
-
-// A pass reads one body and builds the next. Parameters keep their numbers throughout.
-struct vyre_pass {
-    const struct vyre_target *target;
-    const struct vyre_feed *feeds;
-    const struct vyre_body *from;
-    struct vyre_arena *arena; // Freed after the pass.
-    vyre_builder *b;          // It starts with the group size and launch of `from`.
-    vyre_value *moved;        // What each of its instructions has become.
-};
-
-// Builds instruction x again, from what its operands have become, and notes the result.
-vyre_value vyre_copy_instr(struct vyre_pass *pass, vyre_value x);
-
-static inline vyre_value vyre_moved_arg(const struct vyre_pass *pass, vyre_value x, unsigned i) {
-    return pass->moved[pass->from->instrs[x].args[i]];
-}
-
-// The condition of a LOAD or STORE, which holds if it has none.
-vyre_value vyre_moved_condition(struct vyre_pass *pass, vyre_value x);
-
-// The ranges of a body's instructions, or NULL if memory ran out.
-struct vyre_range *vyre_deduce_ranges(struct vyre_arena *arena, const struct vyre_body *body);
+#include "ir/passes/pass.h"
 
 void vyre_flatten(struct vyre_pass *pass);
 void vyre_regroup(struct vyre_pass *pass);
@@ -49,11 +14,6 @@ void vyre_drop_dead_code(struct vyre_pass *pass);
 
 // Whether vyre_regroup() can do this kernel good.
 bool vyre_can_regroup(const struct vyre_body *body);
-
-// Runs them all. `feeds` has an entry for each parameter.
-vyre_status vyre_optimize(const struct vyre_body *kernel, const struct vyre_feed *feeds,
-                          const struct vyre_target *target, vyre_program **out,
-                          struct vyre_error *error);
 
 // How many elements a thread should take at once, so that even the narrowest of its arrays moves
 // many bytes in one access, and the widest does not fill its registers.

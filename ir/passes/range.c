@@ -116,3 +116,10 @@ struct vyre_range vyre_deduce_range(const struct vyre_instr *instrs, vyre_value 
                    : unknown;
     }
 }
+
+struct vyre_range *vyre_deduce_ranges(struct vyre_arena *arena, const struct vyre_body *body) {
+    struct vyre_range *ranges = VYRE_NEW(arena, struct vyre_range, body->count);
+    for (vyre_value x = 0; ranges && x < body->count; x++)
+        ranges[x] = vyre_deduce_range(body->instrs, x, ranges, body->group);
+    return ranges;
+}

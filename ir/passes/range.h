@@ -16,3 +16,6 @@ static inline bool vyre_type_is_word(vyre_type type) {
 // variable or memory, so no fact depends on a loop running to its end.
 struct vyre_range vyre_deduce_range(const struct vyre_instr *instrs, vyre_value x,
                                     const struct vyre_range *ranges, const uint32_t group[3]);
+
+// The ranges of a body's instructions, or NULL if memory ran out.
+struct vyre_range *vyre_deduce_ranges(struct vyre_arena *arena, const struct vyre_body *body);

@@ -1,6 +1,8 @@
 // Constant folding and common subexpressions, as a filter on a builder.
 #include "ir/passes/simplify.h"
 
+#include "ir/builder/builder.h"
+#include "ir/passes/identities.h"
 #include "ir/scalar.h"
 
 struct simplifier {

@@ -2,23 +2,13 @@
 // ranges, and reuses common subexpressions. Every pass and every lowering builds with one.
 #pragma once
 
-#include "ir/builder/state.h"
+#include "ir/builder/emit.h"
 #include "ir/passes/range.h"
 
 // A kernel builder with flat groups.
 vyre_builder *vyre_simplifier_create(struct vyre_meter *meter, uint32_t group_size);
 
 struct vyre_range vyre_range_of(const vyre_builder *b, vyre_value x);
-
-// A simpler way to make an operation, or VYRE_NO_VALUE if the identities know none.
-vyre_value vyre_apply_identities(vyre_builder *b, const struct vyre_operation *operation);
-
-// The identities move constants outward, so any 32-bit integer is a base plus an offset.
-struct vyre_sum {
-    vyre_value base; // VYRE_NO_VALUE for a constant.
-    uint32_t offset;
-};
-struct vyre_sum vyre_as_sum(const struct vyre_instr *instrs, vyre_value x);
 
 static inline vyre_value vyre_u32(vyre_builder *b, uint64_t value) {
     return vyre_const(b, VYRE_U32, (uint32_t)value);

@@ -4,6 +4,7 @@
 // between them could touch that memory. Its loads move up to the first, and its stores down to the
 // last.
 #include "ir/base/math.h"
+#include "ir/passes/identities.h"
 #include "ir/passes/passes.h"
 
 enum { WIDEST = 16 };

@@ -1,5 +1,8 @@
 // Parses a tensor program's calls of the programs that stand before it.
-#include "ir/text/parser.h"
+#include "ir/text/callee.h"
+
+#include "ir/builder/bodies.h"
+#include "ir/text/operand.h"
 
 struct callee_arguments {
     const struct definition *callee;
@@ -85,7 +88,8 @@ struct operand vyre_parse_program_call(struct vyre_parser *p, const struct token
     for (size_t i = 0; i < count; i++)
         bind(p, &bound, &arguments[i]);
     check_complete(p, at, &bound);
-    struct instance *instance = vyre_instantiate(p, at, callee, bound.given, bound.given_count);
+    struct instance *instance =
+        p->source->instantiate(p, at, callee, bound.given, bound.given_count);
     if (!instance)
         return (struct operand){0};
 
@@ -109,7 +113,7 @@ uint32_t vyre_parse_body_number(struct vyre_parser *p, const struct operand *nam
                          "there is no program '%s' to call here", vyre_token_name(&name->at).text);
         return 0;
     }
-    struct instance *instance = vyre_instantiate(p, &name->at, callee, NULL, 0);
+    struct instance *instance = p->source->instantiate(p, &name->at, callee, NULL, 0);
     if (instance && instance->caller != p->serial) {
         instance->body = vyre_add_body(p->b, instance->program);
         instance->caller = p->serial;

@@ -1,5 +1,9 @@
 // Parses expressions by precedence, with explicit stacks of operands and of what is still open.
-#include "ir/text/parser.h"
+#include "ir/text/expression.h"
+
+#include "ir/text/function.h"
+#include "ir/text/operand.h"
+#include "ir/text/primitive.h"
 #include "ir/text/spelling.h"
 
 #include <math.h>

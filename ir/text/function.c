@@ -1,21 +1,14 @@
 // Turns operators and calls into instructions.
-#include "ir/text/parser.h"
+#include "ir/text/function.h"
+
+#include "ir/text/callee.h"
+#include "ir/text/operand.h"
 #include "ir/text/spelling.h"
 
 #include <vyre/grad.h>
 
 static struct operand value_at(const struct token *at, vyre_value value) {
     return (struct operand){.at = *at, .value = value};
-}
-
-struct operand vyre_operand_of_results(struct vyre_parser *p, const struct token *at,
-                                       const vyre_value *results, size_t count) {
-    if (count == 1)
-        return value_at(at, results[0]);
-    const vyre_value *kept = vyre_arena_copy(&p->arena, results, count, sizeof *results);
-    if (!vyre_parser_allocated(p, kept))
-        count = 0;
-    return (struct operand){.kind = OPERAND_RESULTS, .at = *at, .results = kept, .count = count};
 }
 
 // --- Elementwise operations

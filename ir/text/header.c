@@ -1,6 +1,7 @@
 // Reads the headers of a text's programs, and notes where to find what depends on their sizes.
+#include "ir/text/header.h"
+
 #include "ir/base/fail.h"
-#include "ir/text/parser.h"
 
 static const char *keep_name(struct vyre_parser *p, const struct token *token) {
     const char *name = vyre_arena_string(&p->source->arena, vyre_token_name(token).text);

@@ -1,6 +1,7 @@
 // Turns operands into the values, constants and integers that their context needs.
-#include "ir/text/parser.h"
+#include "ir/text/operand.h"
 
+#include "ir/builder/state.h"
 #include "ir/scalar.h"
 
 #include <stdio.h>
@@ -189,4 +190,14 @@ int64_t vyre_operand_integer(struct vyre_parser *p, const struct operand *x) {
         vyre_parser_fail(p, &x->at, VYRE_E_SHAPE, "Check the sizes that it is computed from.",
                          "this constant overflows or divides by zero");
     return vyre_parser_failed(p) ? 0 : (int64_t)number.exact;
+}
+
+struct operand vyre_operand_of_results(struct vyre_parser *p, const struct token *at,
+                                       const vyre_value *results, size_t count) {
+    if (count == 1)
+        return (struct operand){.at = *at, .value = results[0]};
+    const vyre_value *kept = vyre_arena_copy(&p->arena, results, count, sizeof *results);
+    if (!vyre_parser_allocated(p, kept))
+        count = 0;
+    return (struct operand){.kind = OPERAND_RESULTS, .at = *at, .results = kept, .count = count};
 }

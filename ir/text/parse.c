@@ -1,8 +1,13 @@
 // Settles a definition's sizes, and builds the program for them.
+#include "ir/text/parse.h"
+
 #include "ir/base/fail.h"
 #include "ir/base/string.h"
 #include "ir/shape.h"
-#include "ir/text/parser.h"
+#include "ir/text/expression.h"
+#include "ir/text/header.h"
+#include "ir/text/operand.h"
+#include "ir/text/statement.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -229,9 +234,9 @@ static uint32_t add_instance(struct vyre_parser *p, const struct instantiation *
 }
 
 // build() bounds the depth of this recursion.
-struct instance *vyre_instantiate(struct vyre_parser *caller, const struct token *at,
-                                  const struct definition *definition,
-                                  const struct vyre_given *given, size_t count) {
+static struct instance *instantiate(struct vyre_parser *caller, const struct token *at,
+                                    const struct definition *definition,
+                                    const struct vyre_given *given, size_t count) {
     if (vyre_parser_failed(caller))
         return NULL;
     struct source *source = caller->source;
@@ -257,13 +262,13 @@ struct instance *vyre_instantiate(struct vyre_parser *caller, const struct token
 vyre_status vyre_parse_with(vyre_text_library *library, const char *text, size_t length,
                             const struct vyre_given *given, size_t given_count, vyre_program **out,
                             struct vyre_error *error) {
-    struct source source = {.library = library};
+    struct source source = {.library = library, .instantiate = instantiate};
     struct instance *instance = NULL;
     vyre_parse_headers(&source, text, length);
     if (!source.error.code)
-        instance = vyre_instantiate(&(struct vyre_parser){.source = &source}, NULL,
-                                    &source.definitions.items[source.definitions.count - 1], given,
-                                    given_count);
+        instance = instantiate(&(struct vyre_parser){.source = &source}, NULL,
+                               &source.definitions.items[source.definitions.count - 1], given,
+                               given_count);
     *out = instance ? instance->program : NULL;
     if (instance)
         instance->program = NULL;

@@ -6,8 +6,10 @@
 #include "ir/base/map.h"
 #include "ir/program.h"
 #include "ir/text/lex.h"
+#include "ir/text/library.h"
 #include "ir/text/number.h"
-#include "ir/text/parse.h"
+
+#include <vyre/text.h>
 
 // --- What headers say, before sizes are known
 
@@ -46,10 +48,19 @@ struct instance {
     size_t caller; // ...which has this serial.
 };
 
+struct vyre_parser;
+
+// Builds a definition for the given sizes, as a program that belongs to the source, or returns
+// NULL. `at` is the call, if there is one.
+typedef struct instance *instantiator(struct vyre_parser *caller, const struct token *at,
+                                      const struct definition *definition,
+                                      const struct vyre_given *given, size_t count);
+
 struct source {
     struct vyre_arena arena;
     struct vyre_error error; // The first, or VYRE_OK.
     vyre_text_library *library;
+    instantiator *instantiate; // A call in one body starts the whole parser again, for its callee.
     VYRE_LIST(struct definition) definitions;
     struct vyre_map definition_numbers, instance_numbers; // From 1.
     VYRE_LIST(struct instance) instances;
@@ -119,8 +130,6 @@ struct name {
     char text[VYRE_MAX_NAME + 1];
 };
 
-// --- parser.c: tokens, errors and names
-
 bool vyre_parser_failed(struct vyre_parser *p);
 // `at` is NULL if the fault is not in the text.
 void vyre_parser_fail(struct vyre_parser *p, const struct token *at, vyre_status code,
@@ -175,57 +184,3 @@ void vyre_parser_declare(struct vyre_parser *p, struct symbol symbol);
 // Forgets all but the first `count` symbols.
 void vyre_parser_forget(struct vyre_parser *p, uint32_t count);
 void vyre_parser_undefined(struct vyre_parser *p, const struct token *name);
-
-// --- operand.c: operands as the things that their context needs
-
-// The type that literals among these should take, or VYRE_VOID.
-vyre_type vyre_operands_type(struct vyre_parser *p, const struct operand *operands, size_t count);
-// Leaves a literal as one for the builder, unless `context` changes its value.
-vyre_value vyre_operand_value(struct vyre_parser *p, const struct operand *x, vyre_type context);
-// A value of exactly this type or, for VYRE_VOID, of its own.
-vyre_value vyre_operand_as(struct vyre_parser *p, const struct operand *x, vyre_type type);
-// Whether it is known without running the program, and if so what it is.
-bool vyre_operand_constant(struct vyre_parser *p, const struct operand *x, struct number *out);
-// These fail unless it is known.
-vyre_cell vyre_operand_cell(struct vyre_parser *p, const struct operand *x, vyre_type type);
-int64_t vyre_operand_integer(struct vyre_parser *p, const struct operand *x);
-
-// --- The grammar
-
-// header.c: fills in the source's definitions.
-void vyre_parse_headers(struct source *source, const char *text, size_t length);
-void vyre_source_free(struct source *source);
-
-// expression.c
-struct operand vyre_parse_expression(struct vyre_parser *p);
-int64_t vyre_parse_integer(struct vyre_parser *p);
-
-// function.c. `at` is the operator or the function's name.
-struct operand vyre_parse_elementwise(struct vyre_parser *p, const struct token *at, vyre_opcode op,
-                                      const struct operand *operands, size_t count);
-struct operand vyre_parse_call(struct vyre_parser *p, const struct token *at,
-                               const struct operand *arguments, size_t count);
-struct operand vyre_operand_of_results(struct vyre_parser *p, const struct token *at,
-                                       const vyre_value *results, size_t count);
-
-// callee.c: a call of a kernel or block of the same text.
-// NULL if there is none. A program cannot call itself, so it may have the name of an op that it
-// uses.
-const struct definition *vyre_find_callee(const struct vyre_parser *p, const char *name);
-struct operand vyre_parse_program_call(struct vyre_parser *p, const struct token *at,
-                                       const struct definition *callee,
-                                       const struct operand *arguments, size_t count);
-// The callee's number in the builder's table of bodies.
-uint32_t vyre_parse_body_number(struct vyre_parser *p, const struct operand *name);
-
-// primitive.c: ir.NAME(...).
-struct operand vyre_parse_primitive(struct vyre_parser *p, const struct token *at,
-                                    const struct operand *arguments, size_t count);
-
-// statement.c: from "{" to "}".
-void vyre_parse_body(struct vyre_parser *p);
-
-// parse.c: a definition as a program that belongs to the source, or NULL. `at` is the call, if any.
-struct instance *vyre_instantiate(struct vyre_parser *caller, const struct token *at,
-                                  const struct definition *definition,
-                                  const struct vyre_given *given, size_t count);

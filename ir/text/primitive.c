@@ -1,5 +1,8 @@
 // Parses ir.NAME(words, operands, [attributes]), which spells any one instruction.
-#include "ir/text/parser.h"
+#include "ir/text/primitive.h"
+
+#include "ir/text/callee.h"
+#include "ir/text/operand.h"
 #include "ir/text/spelling.h"
 
 enum { MAX_ATTRIBUTES = 4 * VYRE_MAX_RANK };

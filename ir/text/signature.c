@@ -1,6 +1,6 @@
 // What a text's program takes, for callers that have no shapes yet.
 #include "ir/base/fail.h"
-#include "ir/text/parser.h"
+#include "ir/text/header.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,10 @@
 // Parses statements, with an explicit stack of open blocks.
-#include "ir/text/parser.h"
+#include "ir/text/statement.h"
+
+#include "ir/builder/state.h"
+#include "ir/text/expression.h"
+#include "ir/text/function.h"
+#include "ir/text/operand.h"
 #include "ir/text/spelling.h"
 
 struct open_block {

@@ -1,5 +1,6 @@
 // Checks the gradient of each primitive against finite differences, and its corners by hand.
 #include "ir/base/math.h"
+#include "ir/builder/state.h"
 #include "ir/program.h"
 #include "tests/support/host.h"
 #include "tests/support/suite.h"

@@ -1,7 +1,8 @@
 // Makes a failing program smaller. Leaving out a write brings in no race and no larger error.
 #include "tests/property/shrink.h"
 
-#include "ir/builder/state.h"
+#include "ir/builder/bodies.h"
+#include "ir/builder/emit.h"
 
 #include <check.h>
 #include <stdlib.h>

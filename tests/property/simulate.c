@@ -3,9 +3,9 @@
 #include "tests/property/simulate.h"
 
 #include "ir/base/fail.h"
-#include "ir/builder/state.h"
+#include "ir/builder/emit.h"
 #include "ir/checks.h"
-#include "ir/kernel.h"
+#include "ir/lower/kernel.h"
 #include "tests/property/matrices.h"
 
 #include <string.h>

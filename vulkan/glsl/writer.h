@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/base/string.h"
-#include "ir/kernel.h"
+#include "ir/lower/kernel.h"
 #include "ir/shape.h"
 
 // The .glsl files, in the order in which they may use each other.

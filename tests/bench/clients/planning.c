@@ -4,6 +4,7 @@
 #include "target.h"
 
 #include "ir/base/math.h"
+#include "ir/builder/state.h"
 
 #include <err.h>
 #include <limits.h>

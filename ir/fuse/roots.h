@@ -1,0 +1,7 @@
+// Picks the roots of a graph.
+#pragma once
+
+#include "ir/fuse/graph.h"
+
+// Sets `root` in the nodes, and `output_alias` and `keeps_type` where they apply.
+void vyre_pick_roots(struct vyre_graph *g);

@@ -1,0 +1,193 @@
+// Attention without cooperative matrices, and for few queries over many keys.
+//
+// A team of threads shares the features of one query. Teams take different queries if there are
+// many, and otherwise different keys, whose results they merge at the end.
+#include "ir/kernels/attention.h"
+#include "ir/kernels/evaluate.h"
+#include "ir/kernels/layouts.h"
+#include "ir/kernels/prologue.h"
+
+#include <float.h>
+
+enum {
+    WIDEST_CLUSTER = 32,
+    MOST_HELD = VYRE_MAX_HEAD_WIDTH / WIDEST_CLUSTER,
+    MOST_KEYS = 8,
+    ENOUGH_GROUPS = 256
+};
+
+// A thread's share of a row of features or values.
+struct fragment {
+    uint32_t width, lanes, count;
+};
+
+struct thread_attention {
+    struct vyre_attention_problem *a;
+    vyre_builder *b;
+    uint32_t cluster_size, key_splits; // Threads in a team, and teams with one query.
+    uint32_t keys;                     // That a team takes in one turn.
+    struct fragment features, values;
+    vyre_value lane, key_split, query, visible;
+    vyre_value q[MOST_HELD], acc[MOST_HELD], maximum, sum;
+};
+
+// Element i of a thread's share of one row. Past the end of the row it is not needed.
+static struct vyre_index index_in_row(const struct thread_attention *r, struct vyre_index at,
+                                      struct fragment fragment, uint32_t i) {
+    vyre_builder *b = r->b;
+    uint32_t stride = r->cluster_size * fragment.lanes;
+    vyre_value place = vyre_scaled(b, r->lane, fragment.lanes,
+                                   vyre_u32(b, i / fragment.lanes * stride + i % fragment.lanes));
+    if (fragment.width % stride)
+        vyre_push_bounded(b, &at, place, fragment.width);
+    else
+        vyre_push_digit(b, &at, place, fragment.width);
+    return at;
+}
+
+static vyre_value element_or_zero(const struct thread_attention *r, int operand,
+                                  struct vyre_index at) {
+    vyre_value x = vyre_element(r->a->k, r->a->instr->args[operand], at);
+    return at.needed ? vyre_where(r->b, at.needed, x, vyre_float(r->b, 0)) : x;
+}
+
+static vyre_value combine(const struct thread_attention *r, vyre_opcode op, vyre_value x,
+                          bool key_splits) {
+    return VYRE_EMIT(r->b, .op = VYRE_OP_GROUP_REDUCE, VYRE_VALUES(x),
+                     VYRE_ATTRS(op, key_splits ? r->key_splits : r->cluster_size,
+                                key_splits ? r->cluster_size : 1));
+}
+
+static void attend_to_keys(struct thread_attention *r, vyre_value first) {
+    vyre_builder *b = r->b;
+    vyre_value scores[MOST_KEYS], maximum = vyre_get(b, r->maximum), old_maximum = maximum;
+    struct vyre_index rows[MOST_KEYS];
+    for (uint32_t j = 0; j < r->keys; j++) {
+        vyre_value key =
+            vyre_add(b, vyre_add(b, first, r->key_split), vyre_u32(b, j * r->key_splits));
+        rows[j] = vyre_key_head(r->a);
+        vyre_push_digit(b, &rows[j], key, r->a->keys);
+        rows[j].needed = vyre_lt(b, key, r->visible);
+        vyre_value dot = vyre_float(b, 0);
+        for (uint32_t i = 0; i < r->features.count; i++)
+            dot = vyre_fma(b, r->q[i],
+                           element_or_zero(r, VYRE_KEYS, index_in_row(r, rows[j], r->features, i)),
+                           dot);
+        scores[j] =
+            vyre_score(r->a, combine(r, VYRE_OP_ADD, dot, false), r->query, key, r->visible);
+        maximum = vyre_fmax(b, maximum, scores[j]);
+    }
+    vyre_value rescale = vyre_softmax_weight(r->a, old_maximum, maximum), acc[MOST_HELD];
+    vyre_value sum = vyre_mul(b, vyre_get(b, r->sum), rescale);
+    for (uint32_t i = 0; i < r->values.count; i++)
+        acc[i] = vyre_mul(b, vyre_get(b, r->acc[i]), rescale);
+    for (uint32_t j = 0; j < r->keys; j++) {
+        vyre_value weight = vyre_softmax_weight(r->a, scores[j], maximum);
+        sum = vyre_add(b, sum, weight);
+        for (uint32_t i = 0; i < r->values.count; i++)
+            acc[i] = vyre_fma(
+                b, weight, element_or_zero(r, VYRE_VALUES, index_in_row(r, rows[j], r->values, i)),
+                acc[i]);
+    }
+    for (uint32_t i = 0; i < r->values.count; i++)
+        vyre_set(b, r->acc[i], acc[i]);
+    vyre_set(b, r->maximum, maximum);
+    vyre_set(b, r->sum, sum);
+}
+
+// `row` is the index of the query's result, or of this part of it.
+static void store_result(struct thread_attention *r, struct vyre_index row, bool in_parts) {
+    struct vyre_emitter *k = r->a->k;
+    vyre_builder *b = r->b;
+    vyre_value own_maximum = vyre_get(b, r->maximum),
+               maximum = combine(r, VYRE_OP_MAXIMUM, own_maximum, true);
+    vyre_value rescale = vyre_softmax_weight(r->a, own_maximum, maximum);
+    vyre_value sum = combine(r, VYRE_OP_ADD, vyre_mul(b, vyre_get(b, r->sum), rescale), true);
+    vyre_value x = k->fusion->members.items[0];
+    vyre_writes writes = {0};
+    for (uint32_t i = 0; i < r->values.count; i++) {
+        vyre_value output =
+            combine(r, VYRE_OP_ADD, vyre_mul(b, vyre_get(b, r->acc[i]), rescale), true);
+        struct vyre_index at = index_in_row(r, row, r->values, i);
+        k->results[x] = vyre_mul(b, output, vyre_normaliser(b, sum));
+        if (!in_parts) {
+            vyre_compute_members(k, VYRE_EACH_ELEMENT, at, &writes);
+            continue;
+        }
+        vyre_value place =
+            vyre_flat_index(b, index_in_row(r, (struct vyre_index){0}, r->values, i));
+        struct vyre_write write = {x, output, row};
+        vyre_push_digit(b, &write.at, place, r->a->values + 2);
+        write.at.needed = at.needed;
+        (void)VYRE_PUSH(&k->arena, &writes, write);
+    }
+    for (uint32_t i = 0; in_parts && i < 2; i++) {
+        struct vyre_write write = {x, i ? sum : maximum, row};
+        vyre_push_digit(b, &write.at, vyre_extent(b, r->a->values + i), r->a->values + 2);
+        (void)VYRE_PUSH(&k->arena, &writes, write);
+    }
+    vyre_store_all(k, &writes);
+}
+
+// Returns the number of queries in a group.
+static uint32_t form_clusters(struct thread_attention *r, uint32_t parts) {
+    const struct vyre_attention_problem *a = r->a;
+    uint32_t lanes = 16 / (uint32_t)vyre_type_size(a->k->g->instrs[a->instr->args[VYRE_KEYS]].type);
+    r->features = (struct fragment){a->features, vyre_aligned_lanes(lanes, a->features)};
+    r->values = (struct fragment){a->values, vyre_aligned_lanes(lanes, a->values)};
+    uint32_t runs = VYRE_MAX(a->features / r->features.lanes, a->values / r->values.lanes);
+    r->cluster_size = (uint32_t)VYRE_MIN(vyre_power_of_2_up(runs), WIDEST_CLUSTER);
+    for (struct fragment *s = &r->features; s; s = s == &r->features ? &r->values : NULL)
+        s->count = (uint32_t)vyre_div_up(s->width, r->cluster_size * s->lanes) * s->lanes;
+    bool light = r->features.count + r->values.count <= 16 && !a->k->g->p->target->is_cpu;
+    r->keys = light ? MOST_KEYS : 1;
+
+    uint32_t clusters = vyre_usual_group_size(a->k) / r->cluster_size;
+    uint32_t queries = (uint32_t)VYRE_MIN(clusters, vyre_power_of_2_up(a->queries));
+    while (queries > 1 &&
+           (uint64_t)a->batches * a->heads * parts * vyre_div_up(a->queries, queries) <
+               ENOUGH_GROUPS)
+        queries /= 2;
+    r->key_splits = clusters / queries;
+    return queries;
+}
+
+void vyre_emit_thread_attention(struct vyre_attention_problem *a) {
+    bool in_parts = a->instr->attr_count > 1;
+    uint32_t chunk = in_parts ? (uint32_t)a->instr->attrs[1] : a->keys;
+    uint32_t parts = (uint32_t)vyre_div_up(a->keys, chunk);
+    struct thread_attention r = {.a = a};
+    uint32_t queries = form_clusters(&r, parts);
+    uint64_t blocks = vyre_div_up(a->queries, queries);
+    vyre_begin_kernel(a->k, vyre_usual_group_size(a->k),
+                      (uint64_t)a->batches * a->heads * blocks * parts);
+    a->k->layout = "as attention, a few keys at a time";
+
+    vyre_builder *b = r.b = a->k->b;
+    vyre_value thread = vyre_local_id(b, 0), group = vyre_group_id(b, 0);
+    r.lane = vyre_take_fixed_digit(b, &thread, r.cluster_size);
+    r.key_split = vyre_take_fixed_digit(b, &thread, r.key_splits);
+    vyre_value part = vyre_take_digit(b, &group, parts), block = vyre_take_digit(b, &group, blocks);
+    vyre_locate_head(a, group);
+    r.query = vyre_scaled(b, block, queries, thread);
+    vyre_value begin = vyre_mul(b, part, vyre_extent(b, chunk));
+    vyre_value end = vyre_minimum(
+        b, vyre_add(b, begin, vyre_extent(b, chunk)),
+        vyre_visible_keys(a, vyre_scaled(b, block, queries, vyre_u32(b, queries - 1))));
+    r.visible = vyre_minimum(b, vyre_visible_keys(a, r.query), end);
+
+    struct vyre_index row = vyre_query_head(a);
+    vyre_push_bounded(b, &row, r.query, a->queries);
+    for (uint32_t i = 0; i < r.features.count; i++)
+        r.q[i] = element_or_zero(&r, VYRE_QUERIES, index_in_row(&r, row, r.features, i));
+    for (uint32_t i = 0; i < r.values.count; i++)
+        r.acc[i] = vyre_var(b, vyre_float(b, 0));
+    r.maximum = vyre_var(b, vyre_float(b, -FLT_MAX));
+    r.sum = vyre_var(b, vyre_float(b, 0));
+    attend_to_keys(&r, vyre_for(b, begin, end, vyre_u32(b, r.keys * r.key_splits)));
+    vyre_end(b);
+
+    vyre_push_digit(b, &row, part, parts);
+    row.needed = vyre_and(b, row.needed, vyre_lt(b, r.key_split, vyre_u32(b, 1)));
+    store_result(&r, row, in_parts);
+}

@@ -1,0 +1,157 @@
+// Builds the instructions that compute one element of a tensor value, from the roots below it.
+#include "ir/kernels/evaluate.h"
+
+#include "ir/kernels/views.h"
+
+#include <math.h>
+
+// An element whose operands are being computed.
+struct vyre_eval_frame {
+    vyre_value node;
+    uint32_t index; // Its number among the kernel's.
+    unsigned done;  // How many operands are ready.
+    vyre_value operands[3], condition;
+};
+
+static uint32_t number_index(struct vyre_emitter *k, struct vyre_index index) {
+    uint32_t *number = vyre_map_at(&k->index_numbers, &k->arena, &index, sizeof index);
+    if (number && !*number && VYRE_PUSH(&k->arena, &k->indices, index))
+        *number = k->indices.count;
+    return number && *number ? *number - 1 : vyre_exhausted(k->b);
+}
+
+// Larger whole numbers are often lengths, as the divisor of a mean is, so they go in as extents.
+// Unsigned ones are more often masks and shifts, which are best folded into the code.
+static vyre_value constant(vyre_builder *b, vyre_type type, vyre_cell cell) {
+    double value = vyre_cell_to_double(type, cell);
+    if (type == VYRE_U32 || value <= 4 || value > VYRE_MAX_ELEMENTS || value != floor(value))
+        return vyre_const(b, type, cell);
+    return VYRE_EMIT(b, .op = (vyre_opcode)VYRE_OP_EXTENT, .type = type, VYRE_ATTRS((int64_t)cell));
+}
+
+static vyre_value in_register(vyre_builder *b, vyre_value x) {
+    return vyre_cast(b, vyre_register_type(vyre_type_of(b, x)), x);
+}
+
+// An element that has no operands to compute, or VYRE_NO_VALUE.
+static vyre_value leaf(struct vyre_emitter *k, vyre_value x, struct vyre_index at) {
+    vyre_builder *b = k->b;
+    const struct vyre_instr *instr = &k->g->instrs[x];
+    const struct vyre_node *node = &k->g->nodes[x];
+    if (node->root && node->fusion != k->number)
+        return in_register(b, vyre_load_if(b, vyre_param_for(k, x), vyre_flat_index(b, at),
+                                           at.needed ? at.needed : vyre_true(b)));
+    switch (instr->op) {
+    case VYRE_OP_CONST:
+        return constant(b, vyre_register_type(instr->type), (vyre_cell)instr->attrs[0]);
+    case VYRE_OP_SCALAR:
+        return in_register(b, vyre_param_for(k, x));
+    case VYRE_OP_IOTA:
+        return in_register(
+            b,
+            vyre_cast(b, instr->type, vyre_coordinate(b, at, instr->shape, (int)instr->attrs[0])));
+    case VYRE_OP_REDUCE:
+    case VYRE_OP_MATMUL:
+    case VYRE_OP_ATTENTION:
+        return k->results[x];
+    default:
+        return VYRE_NO_VALUE;
+    }
+}
+
+static vyre_value combine(struct vyre_emitter *k, const struct vyre_eval_frame *frame) {
+    vyre_builder *b = k->b;
+    const struct vyre_instr *instr = &k->g->instrs[frame->node];
+    const vyre_value *xs = frame->operands;
+    switch (instr->op) {
+    case VYRE_OP_CAST:
+        return in_register(b, vyre_cast(b, instr->type, xs[0]));
+    case VYRE_OP_BITCAST:
+        return in_register(b, vyre_bitcast(b, instr->type,
+                                           vyre_cast(b, k->g->instrs[instr->args[0]].type, xs[0])));
+    case VYRE_OP_PAD:
+    case VYRE_OP_CONCAT:
+        return vyre_where(b, frame->condition, xs[0], xs[1]);
+    case VYRE_OP_GATHER:
+        return vyre_where(b, frame->condition, xs[0],
+                          vyre_const(b, vyre_register_type(instr->type), 0));
+    default:
+        return vyre_is_elementwise(instr->op) ? VYRE_EMIT(b, .op = instr->op, .operands = xs,
+                                                          .operand_count = instr->arg_count)
+                                              : xs[0];
+    }
+}
+
+// A gather needs its index before its table.
+static unsigned next_operand(const struct vyre_emitter *k, const struct vyre_eval_frame *frame) {
+    return k->g->instrs[frame->node].op == VYRE_OP_GATHER ? 1 - frame->done : frame->done;
+}
+
+static void push(struct vyre_emitter *k, vyre_value x, struct vyre_index at) {
+    struct vyre_eval_frame frame = {.node = x, .index = number_index(k, at)};
+    if (!VYRE_PUSH(&k->arena, &k->frames, frame))
+        vyre_exhausted(k->b);
+}
+
+// Takes the newest frame one step on, and gives its value if that finishes it.
+static vyre_value advance(struct vyre_emitter *k) {
+    struct vyre_eval_frame *frame = &k->frames.items[k->frames.count - 1];
+    const struct vyre_instr *instr = &k->g->instrs[frame->node];
+    struct vyre_index at = k->indices.items[frame->index];
+    uint32_t key[] = {frame->node, frame->index};
+    uint32_t *known = vyre_map_at(&k->values, &k->arena, key, sizeof key);
+    if (!known)
+        return vyre_exhausted(k->b);
+    if (frame->done == 0) {
+        if (*known && vyre_in_scope(k->b, *known))
+            return *known;
+        if ((*known = leaf(k, frame->node, at)))
+            return *known;
+    }
+    if (frame->done == instr->arg_count)
+        return *known = combine(k, frame);
+    unsigned i = next_operand(k, frame);
+    push(k, instr->args[i],
+         vyre_index_in_operand(k->b, k->g->instrs, frame->node, i, at, frame->operands[1],
+                               &frame->condition));
+    return VYRE_NO_VALUE;
+}
+
+vyre_value vyre_element(struct vyre_emitter *k, vyre_value x, struct vyre_index at) {
+    k->frames.count = 0;
+    push(k, x, at);
+    while (!vyre_failed(k->b)) {
+        vyre_value value = advance(k);
+        if (!value)
+            continue;
+        if (--k->frames.count == 0)
+            return value;
+        struct vyre_eval_frame *user = &k->frames.items[k->frames.count - 1];
+        user->operands[next_operand(k, user)] = value;
+        user->done++;
+    }
+    return VYRE_NO_VALUE;
+}
+
+void vyre_compute_members(struct vyre_emitter *k, enum vyre_role role, struct vyre_index at,
+                          vyre_writes *writes) {
+    for (uint32_t i = 0; i < k->fusion->members.count; i++) {
+        vyre_value x = k->fusion->members.items[i];
+        if (!k->g->nodes[x].stored || k->g->nodes[x].role != role)
+            continue;
+        struct vyre_write write = {x, vyre_element(k, x, at), at};
+        if (!VYRE_PUSH(&k->arena, writes, write))
+            vyre_exhausted(k->b);
+    }
+}
+
+void vyre_store_all(struct vyre_emitter *k, vyre_writes *writes) {
+    vyre_builder *b = k->b;
+    for (uint32_t i = 0; i < writes->count; i++) {
+        const struct vyre_write *write = &writes->items[i];
+        vyre_store_if(b, vyre_param_for(k, write->member), vyre_flat_index(b, write->at),
+                      vyre_cast(b, vyre_stored_type(k->g, write->member), write->value),
+                      write->at.needed ? write->at.needed : vyre_true(b));
+    }
+    writes->count = 0;
+}

@@ -1,0 +1,81 @@
+// Arithmetic on indices that are kept as digits.
+#include "ir/kernels/index.h"
+
+#include <string.h>
+
+vyre_value vyre_flat_index(vyre_builder *b, struct vyre_index index) {
+    vyre_value flat = vyre_u32(b, 0);
+    for (uint32_t i = 0; i < index.count; i++) {
+        struct vyre_digit digit = index.digits[i];
+        flat = i ? vyre_add(b, vyre_mul(b, flat, vyre_extent(b, digit.extent)), digit.value)
+                 : digit.value;
+    }
+    return flat;
+}
+
+static void merge_digits(vyre_builder *b, struct vyre_index *index) {
+    struct vyre_digit whole = {vyre_flat_index(b, *index), 1};
+    for (uint32_t i = 0; i < index->count; i++)
+        whole.extent *= index->digits[i].extent;
+    *index = (struct vyre_index){1, {whole}, index->needed};
+}
+
+void vyre_push_digit(vyre_builder *b, struct vyre_index *index, vyre_value value, uint64_t extent) {
+    // Two digits are left spare, for cuts.
+    if (index->count + 2 >= VYRE_MOST_DIGITS)
+        merge_digits(b, index);
+    if (extent > 1)
+        index->digits[index->count++] = (struct vyre_digit){value, (uint32_t)extent};
+}
+
+void vyre_push_index(vyre_builder *b, struct vyre_index *index, struct vyre_index lower) {
+    for (uint32_t i = 0; i < lower.count; i++)
+        vyre_push_digit(b, index, lower.digits[i].value, lower.digits[i].extent);
+}
+
+// Makes `stride` a boundary between digits, by cutting one in two if need be. False if it cannot.
+static bool cut(vyre_builder *b, struct vyre_index *index, uint64_t stride) {
+    uint32_t at = index->count;
+    for (; at && stride % index->digits[at - 1].extent == 0; at--)
+        stride /= index->digits[at - 1].extent;
+    if (stride == 1)
+        return true;
+    if (!at || index->digits[at - 1].extent % stride)
+        return false;
+    struct vyre_digit *digit = &index->digits[at - 1];
+    memmove(digit + 1, digit, (index->count++ - at + 1) * sizeof *digit);
+    vyre_value divisor = vyre_extent(b, stride);
+    digit[1] = (struct vyre_digit){vyre_rem(b, digit->value, divisor), (uint32_t)stride};
+    digit[0] =
+        (struct vyre_digit){vyre_div(b, digit->value, divisor), digit->extent / (uint32_t)stride};
+    return true;
+}
+
+struct vyre_index vyre_index_axes(vyre_builder *b, struct vyre_index index,
+                                  const struct vyre_shape *shape, int first, int end) {
+    uint64_t low = (uint64_t)vyre_shape_span(shape, end, shape->rank);
+    uint64_t high = (uint64_t)vyre_shape_span(shape, first, shape->rank);
+    struct vyre_index part = {0};
+    if (low == high)
+        return part;
+    if (!cut(b, &index, low) || !cut(b, &index, high)) {
+        merge_digits(b, &index);
+        cut(b, &index, low);
+        cut(b, &index, high);
+    }
+    uint64_t above = (uint64_t)vyre_shape_count(shape);
+    for (uint32_t i = 0; i < index.count; above /= index.digits[i++].extent)
+        if (above <= high && above > low)
+            vyre_push_digit(b, &part, index.digits[i].value, index.digits[i].extent);
+    return part;
+}
+
+struct vyre_index vyre_replace_axes(vyre_builder *b, struct vyre_index index,
+                                    const struct vyre_shape *shape, int first, int end,
+                                    struct vyre_digit with) {
+    struct vyre_index result = vyre_index_axes(b, index, shape, 0, first);
+    vyre_push_digit(b, &result, with.value, with.extent);
+    vyre_push_index(b, &result, vyre_index_axes(b, index, shape, end, shape->rank));
+    result.needed = index.needed;
+    return result;
+}

@@ -1,0 +1,50 @@
+// Chooses a matrix product's layout, and the order of its tiles.
+#include "ir/kernels/matmul.h"
+
+unsigned vyre_tuned_tiling(const struct vyre_emitter *k, const struct vyre_matmul_problem *p,
+                           unsigned count) {
+    const struct vyre_target *target = k->g->p->target;
+    if (!target->choose_tiling || count < 2)
+        return 0;
+    struct vyre_product_shape shape = {p->type,
+                                       p->batches,
+                                       p->operands[0].length,
+                                       p->depth,
+                                       p->operands[1].length,
+                                       !p->operands[0].k_major,
+                                       p->operands[1].k_major};
+    return target->choose_tiling(target->context, &shape, count) % count;
+}
+
+uint64_t vyre_count_tiles(const struct vyre_matmul_problem *p, uint32_t rows, uint32_t columns) {
+    return p->batches * vyre_div_up(p->operands[0].length, rows) *
+           vyre_div_up(p->operands[1].length, columns);
+}
+
+vyre_value vyre_place_tile(vyre_builder *b, const struct vyre_matmul_problem *p,
+                           const uint32_t tile_sizes[2], vyre_value firsts[2]) {
+    // Groups that run together then share the smaller operand, which may stay in the cache.
+    int fastest = p->operands[0].length < p->operands[1].length ? 0 : 1;
+    vyre_value group = vyre_group_id(b, 0);
+    for (int i = 0; i < 2; i++) {
+        int s = fastest ^ i;
+        vyre_value tile =
+            vyre_take_digit(b, &group, vyre_div_up(p->operands[s].length, tile_sizes[s]));
+        firsts[s] = vyre_mul(b, tile, vyre_u32(b, tile_sizes[s]));
+    }
+    return group;
+}
+
+struct vyre_matmul_problem vyre_matmul_problem_of(const struct vyre_emitter *k) {
+    const struct vyre_instr *instrs = k->g->instrs, *matmul = &instrs[k->fusion->members.items[0]];
+    int last = matmul->shape->rank - 1;
+    struct vyre_matmul_problem p = {.type = matmul->type,
+                                    .batches =
+                                        (uint32_t)vyre_shape_span(matmul->shape, 0, last - 1),
+                                    .depth = (uint32_t)instrs[matmul->args[0]].shape->dims[last]};
+    for (int s = 0; s < 2; s++)
+        p.operands[s] = (struct vyre_matmul_operand){
+            matmul->args[s], (uint32_t)matmul->shape->dims[last - 1 + s],
+            vyre_is_transposed(instrs, matmul->args[s]) == (s == 1)};
+    return p;
+}
