@@ -24,6 +24,9 @@ MISTAKES = {
     "vyre_sqrt(b, rate)": "vyre_float",
     "vyre_for(b, x, x, 1)": "vyre_int",
     "vyre_load(b, x, sizeof rate)": "vyre_int",
+    "vyre_check(b, rate > 0)": "vyre_int",
+    "vyre_check_range(b, 3, 0, 9, NULL)": "vyre_int",
+    "vyre_check_index(b, -1, 10, true)": "vyre_int",
 }
 PROPER = [
     "vyre_arg_cell(vyre_cell_from_double(VYRE_F32, rate))",
@@ -32,6 +35,8 @@ PROPER = [
     "vyre_arg_cell(VYRE_F32)",
     "vyre_const(b, VYRE_I32, vyre_cell_from_int(VYRE_I32, -1))",
     "vyre_add(b, x, rate > 0 ? x : VYRE_NO_VALUE)",
+    "vyre_check(b, vyre_check_range(b, x, -1, 9, NULL))",
+    "vyre_check_index(b, vyre_int(b, -1), 10, true)",
     "vyre_add(b, " * 40 + "x" + ", x)" * 40,
     "vyre_value (*call)(vyre_builder *, vyre_value) = vyre_exp; call(b, x)",
 ]

@@ -104,6 +104,9 @@ static inline vyre_value vyre_checked_const(vyre_builder *b, vyre_type type, vyr
 #define vyre_assign(b, buffer, x) vyre_assign(b, VYRE_VALUE(buffer), VYRE_VALUE(x))
 #define vyre_output(b, name, x) vyre_output(b, name, VYRE_VALUE(x))
 #define vyre_repeat_if(b, condition) vyre_repeat_if(b, VYRE_VALUE(condition))
+#define vyre_check(b, condition) vyre_check(b, VYRE_VALUE(condition))
+#define vyre_check_range(b, index, ...) vyre_check_range(b, VYRE_VALUE(index), __VA_ARGS__)
+#define vyre_check_index(b, index, ...) vyre_check_index(b, VYRE_VALUE(index), __VA_ARGS__)
 
 #endif
 #endif
