@@ -1,4 +1,4 @@
-// How a kernel names the check that failed, and the error that this comes to.
+// How a kernel names the check that failed, and how that becomes an error.
 #pragma once
 
 #include "ir/program.h"

@@ -29,7 +29,7 @@ struct vyre_body {
 
     struct vyre_instr *instrs; // The first is a placeholder, which VYRE_NO_VALUE names.
     uint32_t count;
-    // How deep its calls of tensor bodies go, and how many instructions they come to in all.
+    // How deep its calls of tensor bodies nest, and how many instructions those bodies have in all.
     uint32_t call_depth, called_count;
     bool has_checks; // It or a body that it calls has a CHECK.
 
@@ -39,7 +39,7 @@ struct vyre_body {
     uint32_t param_count;
 };
 
-// Of a body's `group` or `groups`.
+// The product of a body's `group` or `groups`.
 static inline uint32_t vyre_volume(const uint32_t sizes[3]) {
     return sizes[0] * sizes[1] * sizes[2];
 }
@@ -64,6 +64,6 @@ static inline vyre_program vyre_subprogram(const vyre_program *program, int64_t 
                           .label_count = program->label_count};
 }
 
-// Both return false if memory ran out. A copy keeps its label numbers.
+// These return false if memory ran out. A copied body keeps its label numbers.
 bool vyre_body_copy(struct vyre_arena *arena, const struct vyre_body *from, struct vyre_body *to);
 bool vyre_body_list_params(struct vyre_arena *arena, struct vyre_body *body);

@@ -14,5 +14,5 @@ vyre_cell vyre_as_stored(vyre_type type, vyre_cell x);
 // The value that leaves any other as it is under ADD, MUL, MINIMUM or MAXIMUM.
 vyre_cell vyre_identity(vyre_opcode op, vyre_type type);
 
-// How many turns a FOR makes.
+// How many iterations a FOR makes.
 uint64_t vyre_trip_count(vyre_type type, vyre_cell start, vyre_cell stop, vyre_cell step);

@@ -33,7 +33,7 @@ static bool is_source(const struct vyre_body *body, const struct vyre_instr *ins
     }
 }
 
-// The loop that a jump leaves part of: the innermost, or for a return the outermost.
+// The loop that a jump makes divergent: the innermost around it, or for a return the outermost.
 static vyre_value loop_left(const struct dependencies *g, vyre_value jump) {
     bool returns = g->body->instrs[jump].op == VYRE_OP_RETURN;
     vyre_value loop = VYRE_NO_VALUE;

@@ -57,7 +57,8 @@ static void transform_held(vyre_builder *b, struct pair *points, int count) {
     }
 }
 
-// Turns point t by t * k steps. Powers of one root alone would multiply its error by up to 15.
+// Applies the twiddle factors, which rotate point t by t * k steps. Taking them all as powers of
+// one root would multiply that root's error by up to 15.
 static void twiddle(vyre_builder *b, struct pair *points, int count, vyre_value k, double step) {
     struct pair powers[RADIX];
     for (int t = 1; t < count; t++) {
@@ -108,13 +109,14 @@ static void run_stage(vyre_builder *b, const struct stage *s, struct pair *point
     }
 }
 
-// Gaps spread a stage's strided accesses over the banks.
+// Padding spreads a stage's strided accesses over the banks of shared memory.
 static vyre_value in_shared(vyre_builder *b, struct place place) {
     vyre_value base = vyre_add(b, place.base, vyre_div(b, place.base, vyre_int(b, BANKS)));
     return vyre_add(b, base, vyre_int(b, place.offset + place.offset / BANKS));
 }
 
-// Real and imaginary parts take turns, since a tile of both would not fit on every device.
+// The real and the imaginary parts pass through the tile one after the other, since a tile of both
+// would not fit on every device.
 static void exchange(vyre_builder *b, vyre_value tile, const struct stage *last,
                      const struct stage *next, struct pair *points) {
     for (int part = 0; part < 2; part++) {

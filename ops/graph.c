@@ -23,16 +23,16 @@ static vyre_value frontier_step(vyre_builder *b, struct vyre_args *a) {
 // --- Searches
 //
 // A step takes a queue of items, each a chunk of one node's edges, and lowers the distances at
-// their far ends. It queues the first chunk of each node that it brought nearer, and the chunks of
-// a node form a tree in which each queues its children, so no thread has much to do however many
-// edges a node has. Distances are u32: counts of edges, or the bits of floats, which order alike.
+// their far ends. It queues the first chunk of each node that it brought nearer. A node's chunks
+// form a tree in which each queues its children, so no thread has much to do however many edges a
+// node has. Distances are u32s: counts of edges, or the bits of floats, which have the same order.
 
 enum {
     CHUNK = 32, // Edges in a chunk, and its children.
     THREADS = 256,
     MOST_THREADS = 1 << 17,
-    SOLO_STEPS =
-        32, // That one group takes in a turn, while the queue has no more than its threads.
+    // The steps that one group may take between two repeats, while the queue fits its threads.
+    SOLO_STEPS = 32,
 };
 
 // The arrays of a search, as parameters. Those before OFFSETS change.
@@ -102,7 +102,7 @@ static vyre_value distance_along(const struct graph_search *s, vyre_value from, 
     vyre_builder *b = s->b;
     if (!s->arrays[WEIGHTS])
         return vyre_plus(b, from, 1);
-    // A cycle of negative weights would all but never end.
+    // A search round a cycle of negative weights would take almost for ever.
     vyre_value weight = vyre_fmax(b, vyre_load(b, s->arrays[WEIGHTS], edge), vyre_int(b, 0));
     return vyre_bitcast(b, VYRE_U32, vyre_add(b, vyre_bitcast(b, VYRE_F32, from), weight));
 }
@@ -172,8 +172,8 @@ static void step_together(struct graph_search *outer) {
     leave(&kernel, outer);
 }
 
-// Moves the state on to the next step. A barrier costs far less than a turn, so while the queue is
-// short, as along a road, this group takes the steps too.
+// Moves the state on to the next step. A barrier costs far less than a repeat of the program. So
+// while the queue is short, as it is on a road network, this one group takes the steps too.
 static void step_alone(struct graph_search *outer) {
     struct vyre_op_kernel kernel = vyre_kernel_begin(outer->b, "search_advance");
     struct graph_search s = enter(&kernel, outer);
@@ -243,8 +243,9 @@ static vyre_value shortest_paths(vyre_builder *b, struct vyre_args *a) {
 
 // --- Components
 //
-// A node's label is a node of its component, and never a higher one. Each turn hooks the higher
-// label of each edge to the lower, and then has each node follow labels toward the lowest.
+// A node's label is a node of its component, and never a higher one than itself. Each repeat hooks
+// the higher label of each edge to the lower, and then has each node follow the labels toward the
+// lowest.
 
 enum { MOST_JUMPS = 32 };
 
@@ -265,7 +266,8 @@ static vyre_value hook(vyre_builder *outer, vyre_value old, vyre_value from, vyr
     vyre_value x = vyre_load(b, labels, u), y = vyre_load(b, labels, v);
     vyre_if(b, vyre_and(b, joins, vyre_ne(b, x, y)));
     vyre_value low = vyre_minimum(b, x, y), high = vyre_maximum(b, x, y);
-    // Many edges may want one hook, and loads do not queue up for a word as atomics do.
+    // Many edges may try to hook one label. A plain load comes first, since loads of one word do
+    // not contend as atomics do.
     vyre_value lowers = vyre_lt(b, low, vyre_load(b, labels, high));
     vyre_atomic(b, VYRE_OP_MINIMUM, labels, vyre_only_if(b, lowers, high), low);
     vyre_store(b, changed, vyre_int(b, 0), vyre_int(b, 1));

@@ -62,8 +62,8 @@ vyre_value vyre_kernel_tiles(struct vyre_op_kernel *k, int threads, int64_t leng
     return vyre_mul(k->body, vyre_group_id(k->body, 0), vyre_int(k->body, tile));
 }
 
-// Each round makes a sum cover four times as many threads. Rounds take turns with the halves of the
-// room, so that each needs only one barrier.
+// Each round makes a sum cover four times as many threads. The rounds alternate between the two
+// halves of `scratch`, so that each needs only one barrier.
 vyre_value vyre_sum_before(vyre_builder *b, vyre_value scratch, int threads, vyre_value x) {
     vyre_value thread = vyre_local_id(b, 0), sum = x;
     for (int covered = 1, half = 0; covered < threads; covered *= 4, half = threads - half) {

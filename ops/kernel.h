@@ -28,7 +28,8 @@ vyre_value vyre_kernel_zeros(struct vyre_op_kernel *k, const char *name, vyre_ty
 // A u32 given at run time, so that one pipeline serves every length.
 vyre_value vyre_kernel_length(struct vyre_op_kernel *k, const char *name, int64_t length);
 
-// Sizes the launch and gives the number of the thread. Those past the count return here.
+// Sizes the launch, and returns the thread's number. Threads past the count return from the kernel
+// here.
 vyre_value vyre_kernel_thread(struct vyre_op_kernel *k, int64_t threads);
 // Likewise, for threads that each take a run of elements or meet at barriers. The groups keep this
 // size, and the threads that fill up the last one go on.

@@ -29,7 +29,7 @@ static const struct semiring {
     {VYRE_OP_MAXIMUM, VYRE_OP_AND, 0, true},
 };
 
-// One thread's share of a product.
+// One thread's block of a matmul's result.
 struct square {
     vyre_value x, y, depth, columns;
     vyre_value row, column;
@@ -51,7 +51,8 @@ static void add_products(vyre_builder *b, const struct semiring *ring, const str
     }
 }
 
-// Gives [parts, M, N]. A reduction of a broadcast would be limited to 2^31 products.
+// Returns [parts, M, N]. This is a kernel because a reduction of a broadcast would be limited to
+// 2^31 terms.
 static vyre_value multiply_in_parts(vyre_builder *outer, const struct vyre_args *a,
                                     const struct semiring *ring) {
     uint64_t m = (uint64_t)vyre_size(a, 'M'), n = (uint64_t)vyre_size(a, 'N');

@@ -50,7 +50,7 @@ static vyre_value normalized(vyre_builder *b, vyre_value x) {
 
 // Keller Jordan's quintic iteration, which drives every singular value toward 1.
 static vyre_value orthogonalize(vyre_builder *b, vyre_value x, int64_t steps) {
-    // p(X X')X equals X p(X'X), so the smaller of the two squares serves.
+    // p(X X')X equals X p(X'X), so the smaller of X X' and X'X is used.
     bool tall = vyre_length(b, x, -2) > vyre_length(b, x, -1);
     for (int64_t i = 0; i < steps; i++) {
         vyre_value t = vyre_transposed(b, x);

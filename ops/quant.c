@@ -1,4 +1,4 @@
-// Quantisation, packing into 32-bit words, and products with packed weights.
+// Quantisation, packing into 32-bit words, and matmuls with packed weights.
 #include "ops/arrays.h"
 
 static vyre_value as_column(vyre_builder *b, vyre_value x) {
@@ -72,7 +72,7 @@ static vyre_value dequantize_blocks(vyre_builder *b, struct vyre_args *a) {
 // With so few rows, reading the weights for each is cheaper than unpacking them into memory.
 enum { MOST_DIRECT_ROWS = 4 };
 
-// The bits of 2^23, in whose fraction an integer stands for itself.
+// The bits of the float 2^23. An integer that is placed in its fraction adds exactly itself to it.
 enum { WHOLE_NUMBERS = 150 << 23 };
 
 // The sum along W of the nibbles of words [blocks,W,width], less an f32 `zero`, times x
@@ -134,7 +134,7 @@ static vyre_value linear_4bit(vyre_builder *b, struct vyre_args *a) {
     return vyre_linear(b, a->in[0], vyre_reshape(b, w, VYRE_SHAPE(depth, width)), a->in[4]);
 }
 
-// Every float type holds -8 to 7 exactly, and so can use the device's fastest products.
+// Every float type holds -8 to 7 exactly, so this can use the device's fastest matmul.
 static vyre_value signed_nibbles(vyre_builder *b, const struct vyre_args *a, vyre_value words) {
     return vyre_cast(b, a->type, unpack(b, words, 4, true));
 }

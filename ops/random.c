@@ -68,7 +68,7 @@ static vyre_value draw(vyre_builder *outer, struct vyre_args *a) {
         w[i] = vyre_times(b, vyre_widen(b, vyre_shr(b, w[i], vyre_int(b, 8))), 0x1p-24);
     for (int i = 0; i < 4 && a->definition->variant == NORMAL; i += 2)
         make_normal(b, &w[i]);
-    // On a branch of their own, the aligned stores become one.
+    // The aligned case has a branch of its own, so that the compiler can merge its stores into one.
     vyre_if(b, vyre_eq(b, skipped, zero));
     store_four(b, y, first, w);
     vyre_else(b);

@@ -1,7 +1,7 @@
 // Finds places in the sorted order of a row by radix selection.
 //
-// A round sorts the ranks of a pool into bins, and keeps the bin in which the running total passes
-// the goal. Totals are integers, so the order in which threads add to them does not matter.
+// A round sorts the candidates' ranks into bins, and keeps the bin in which the running total
+// passes the goal. Totals are integers, so the order in which threads add to them does not matter.
 #include "ops/ranking.h"
 
 #include "ops/arrays.h"
@@ -10,7 +10,7 @@ enum {
     FEWEST_THREADS = 32,
     MOST_THREADS = 512,
     QUAD = 4,         // Neighbours that a thread loads at once, and the bins that it has.
-    BATCH = 2 * QUAD, // Elements that it takes in a turn.
+    BATCH = 2 * QUAD, // Elements that a thread takes in one iteration.
 };
 
 #define INFINITY_BITS 0x7f800000
@@ -108,7 +108,7 @@ struct vyre_ranking vyre_kernel_ranking(struct vyre_op_kernel *k, vyre_value x, 
     return r;
 }
 
-// --- Pools
+// --- Candidates
 
 static struct vyre_candidates make_candidates(vyre_builder *b, vyre_value low, vyre_value high,
                                               vyre_value listed, vyre_value own) {
@@ -129,7 +129,7 @@ static vyre_value measure_of(vyre_builder *b, const struct vyre_measure *measure
     return measure ? measure->of(b, measure, rank) : vyre_number(b, VYRE_U32, 1);
 }
 
-// Lists a pool if it fits. A thread gives up once it sees that it does not.
+// Lists the candidates if they fit. A thread gives up once it sees that they do not.
 static void try_listing(const struct vyre_ranking *r, const struct vyre_candidates *candidates) {
     vyre_builder *b = r->b;
     vyre_value thread = vyre_local_id(b, 0), zero = vyre_number(b, VYRE_U32, 0);
@@ -187,8 +187,8 @@ vyre_value vyre_total_measure(const struct vyre_ranking *r,
 struct radix_select {
     const struct vyre_ranking *r;
     const struct vyre_measure *measure;
-    struct vyre_candidates candidates; // Where the element is.
-    vyre_value goal; // A variable: what is left of it, past the elements before the pool.
+    struct vyre_candidates candidates; // The element that is sought is among these.
+    vyre_value goal; // A variable: the goal, less the elements before the candidates.
 };
 
 // The ranks in one bin differ in this many of their lowest bits.
@@ -212,7 +212,8 @@ static void fill_bins(const struct radix_select *s, struct batch batch) {
     }
 }
 
-// Narrows the pool to the last bin that holds anything and starts within the goal. Empties all.
+// Narrows the candidates to the last bin that is not empty and starts within the goal. It leaves
+// every bin empty for the next round.
 static void keep_bin(const struct radix_select *s) {
     const struct vyre_ranking *r = s->r;
     vyre_builder *b = r->b;
@@ -251,7 +252,8 @@ void vyre_list_candidates(const struct vyre_ranking *r, const struct vyre_candid
     vyre_end(r->b);
 }
 
-// Draws a listed pool's bounds in to the ranks that it holds, which saves most rounds.
+// Narrows the bounds of listed candidates to the ranks that they really have, which saves most
+// rounds.
 static void tighten(vyre_builder *b, const struct vyre_candidates *candidates) {
     vyre_value own = vyre_get(b, candidates->own), held = holds(b, candidates, own);
     vyre_set(b, candidates->low,
@@ -286,8 +288,9 @@ vyre_value vyre_cut_candidates(const struct vyre_ranking *r,
     return vyre_sub(b, goal, vyre_get(b, s.goal));
 }
 
-// The k-th of the threads' own first elements is seldom far past the row's k-th. So a first turn
-// cuts a pool of just those, and what is left of the row for the second is nearly always listed.
+// Each thread knows the first element of its own share, and the k-th of those is seldom far past
+// the row's k-th. So the first iteration selects among just those. That leaves so little of the row
+// for the second that it can nearly always be listed.
 struct vyre_candidates vyre_first_elements(const struct vyre_ranking *r, vyre_value k,
                                            vyre_value high) {
     vyre_builder *b = r->b;

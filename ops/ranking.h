@@ -1,4 +1,4 @@
-// Lets a group find its way about the sorted order of a row, without sorting it.
+// Lets a workgroup select elements by their place in a row's sorted order, without sorting the row.
 //
 // An element's rank is a u64 that puts it in the order of a stable sort: its key, then its column.
 #pragma once
@@ -27,29 +27,30 @@ int vyre_ranking_threads(int64_t length);
 // Declares x, which is [rows, length], and a group for each row.
 struct vyre_ranking vyre_kernel_ranking(struct vyre_op_kernel *k, vyre_value x, bool largest);
 
-// The elements with ranks from `low` to `high`. Once they are `listed`, each is some thread's
-// `own`, and the row is not read again. All four are variables.
+// The elements with ranks from `low` to `high`. Once they are `listed`, each is held in some
+// thread's `own`, and the row is not read again. All four fields are variables.
 struct vyre_candidates {
     vyre_value low, high, listed, own;
 };
 
-// How much an element counts for, as a u32. A pool's total must fit in one. NULL stands for 1 each.
+// The weight of an element, as a u32. The candidates' total must also fit in a u32. Where a measure
+// is NULL, each element weighs 1.
 struct vyre_measure {
     vyre_value (*of)(vyre_builder *b, const struct vyre_measure *measure, vyre_value rank);
 };
 
-// The first k elements, or all if the u32 k is 0, less those whose rank is over `high`. The very
-// first always stays. The pool is listed if k is from 1 to the number of threads.
+// Selects the first k elements, or all if the u32 k is 0, less those whose rank is over `high`. The
+// very first is always kept. The result is listed if k is from 1 to the number of threads.
 struct vyre_candidates vyre_first_elements(const struct vyre_ranking *r, vyre_value k,
                                            vyre_value high);
-// Lists a pool, unless it has more elements than the group has threads.
+// Lists the candidates, unless there are more of them than the workgroup has threads.
 void vyre_list_candidates(const struct vyre_ranking *r, const struct vyre_candidates *candidates);
-// As a u64, so this total need not fit.
+// The candidates' total measure. It is a u64, so here it need not fit in a u32.
 vyre_value vyre_total_measure(const struct vyre_ranking *r,
                               const struct vyre_candidates *candidates,
                               const struct vyre_measure *measure);
-// Ends the pool at the first element that takes the running total past `goal`, if there is one.
-// Gives the total before the pool's last element.
+// Drops the candidates after the first one that takes the running total past `goal`, if any does.
+// Returns the total before the last one that is left.
 vyre_value vyre_cut_candidates(const struct vyre_ranking *r,
                                const struct vyre_candidates *candidates,
                                const struct vyre_measure *measure, vyre_value goal);

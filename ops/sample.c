@@ -37,8 +37,8 @@ struct draw {
     vyre_value u, temperature, top_k, top_p;
 };
 
-// Scales the weights so that those of the pool come to about ONE, and gives their exact total. The
-// first of two turns finds the scale.
+// Scales the weights so that the candidates' come to about ONE, and returns their exact total. The
+// first of two iterations finds the scale.
 static vyre_value normalize(const struct vyre_ranking *r, const struct vyre_candidates *candidates,
                             struct weights *w) {
     vyre_builder *b = r->b;
@@ -66,11 +66,11 @@ static vyre_value draw_token(const struct vyre_ranking *r, const struct draw *d,
     w.rate = vyre_minimum(b, w.rate, vyre_float(b, FLT_MAX));
     vyre_value total = vyre_var(b, normalize(r, &candidates, &w)), one = vyre_int(b, 1);
 
-    // One turn cuts the pool at top_p, if that is under 1, and the last cuts it at u.
+    // One iteration cuts the candidates at top_p, if that is under 1, and the last cuts them at u.
     vyre_value first = vyre_cast(b, VYRE_U32, vyre_not(b, vyre_lt(b, d->top_p, one)));
     vyre_value is_last = vyre_eq(b, vyre_for(b, first, vyre_int(b, 2), one), one);
     vyre_value goal = share_of(b, vyre_get(b, total), vyre_where(b, is_last, d->u, d->top_p));
-    // To reach a sum is to pass what lies just below it.
+    // A cut passes its goal, whereas top_p need only be reached, so its goal is one less.
     goal = vyre_where(b, is_last, goal, vyre_sub(b, vyre_maximum(b, goal, one), one));
     vyre_value before = vyre_cut_candidates(r, &candidates, &w.measure, whole_part(b, goal));
     vyre_break_unless(b, vyre_not(b, is_last));

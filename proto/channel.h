@@ -12,7 +12,7 @@ enum { VYRE_FRAME_HEADER = 4, VYRE_MAX_WAITING_FDS = 4 };
 struct vyre_channel {
     int socket;
     struct vyre_queue in, out;
-    uint64_t sent; // Bytes, ever.
+    uint64_t sent; // Bytes, since the channel was opened.
 
     int outgoing_fd; // Goes with the next bytes, and is then closed; or -1.
     // In order of arrival. -1 stands for one that was lost at the limit on open files.

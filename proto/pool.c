@@ -5,8 +5,8 @@
 
 #include <errno.h>
 
-// The densest honest message, a list of small tasks, unpacks and resolves to some 40 times its
-// size.
+// The densest valid message, a list of small tasks, takes some 40 times its own size once it is
+// unpacked and resolved.
 enum { GROWTH = 64, BASE_BUDGET = 2 << 20, LARGEST_BUDGET = 512 << 20 };
 
 void *vyre_pool_alloc(struct vyre_pool *pool, size_t count, size_t size) {

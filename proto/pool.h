@@ -18,8 +18,8 @@ struct vyre_pool {
 void *vyre_pool_alloc(struct vyre_pool *pool, size_t count, size_t size);
 #define VYRE_TAKE(pool, type, count) ((type *)vyre_pool_alloc(pool, count, sizeof(type)))
 
-// NULL if the bytes are malformed, or would take more memory than honest ones of their length.
-// What is taken from the pool afterwards shares that budget.
+// NULL if the bytes are malformed, or would take more memory than a valid message of their length
+// can. What is taken from the pool afterwards shares that budget.
 void *vyre_pool_unpack(struct vyre_pool *pool, const ProtobufCMessageDescriptor *type,
                        const void *bytes, size_t size);
 

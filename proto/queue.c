@@ -12,7 +12,8 @@ void *vyre_queue_reserve(struct vyre_queue *queue, size_t size) {
     if (size <= queue->capacity - queue->end)
         return queue->bytes + queue->end;
 
-    // Sliding only when that frees as much as it moves keeps the cost of a byte constant.
+    // The contents slide to the front only if that frees as much as it moves, which keeps the cost
+    // of each byte constant.
     size_t held = vyre_queue_size(queue);
     if (queue->start && queue->start >= held) {
         memmove(queue->bytes, queue->bytes + queue->start, held);

@@ -32,7 +32,8 @@ bool read_unsigned(const char *text, int base, uint64_t *value) {
     return text[0] >= '0' && text[0] <= '9' && !*end && !errno;
 }
 
-// An error's cause is made safe in just the way that these two need.
+// The next two functions format through an error, whose cause is made safe in just the way that
+// they need.
 
 void note(const char *format, ...) {
     struct vyre_error safe;

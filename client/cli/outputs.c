@@ -200,7 +200,8 @@ static vyre_status write_file(struct cli *cli, struct cli_job *job, struct desti
                             &cli->error);
 }
 
-// Signals wait meanwhile, so that Ctrl-C or a limit on file size leaves no draft behind.
+// Signals are blocked meanwhile, so that Ctrl-C or a limit on file size leaves no temporary file
+// behind.
 static vyre_status write_plain_files(struct cli *cli, struct cli_job *job,
                                      struct outputs *outputs) {
     sigset_t all, before;

@@ -24,7 +24,7 @@ struct outputs {
     VYRE_LIST(const struct array *) printed;
 };
 
-// Reads each -o, before a bound job runs, so that a slip costs no work.
+// Reads each -o before the job runs, so that a mistake in one wastes no work.
 vyre_status outputs_plan(struct cli *cli, struct cli_job *job, struct outputs *outputs);
 // Either all of the files appear or none does.
 vyre_status outputs_deliver(struct cli *cli, struct cli_job *job, struct outputs *outputs);

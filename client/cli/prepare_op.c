@@ -54,7 +54,8 @@ static vyre_type shared_type(const struct cli_job *job, const struct vyre_op *op
     return shared;
 }
 
-// The result would pass for the hash of the file, and be that of bytes that are nowhere in it.
+// Hashing converted elements would look like the hash of the file, but be that of bytes which are
+// not in it.
 static vyre_status check_hashed(struct cli *cli, const struct array *array) {
     if (array->source != ARRAY_FILE)
         return VYRE_OK;

@@ -95,7 +95,8 @@ static vyre_status find_daemon(const char *path, int timeout_ms, struct endpoint
     return dial(VYRE_SYSTEM_SOCKET, timeout_ms, out, error);
 }
 
-// Reading this page tells a child from its parent with no system call and no global state.
+// fork() zeroes this page, so reading it tells a child from its parent with no system call and no
+// global state.
 static char *make_fork_witness(void) {
     char *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED)
@@ -123,7 +124,7 @@ static vyre_client *create_client(const struct endpoint *daemon) {
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&client->heard_more, &attributes);
+    pthread_cond_init(&client->received_more, &attributes);
     pthread_condattr_destroy(&attributes);
     return client;
 }
@@ -183,7 +184,8 @@ vyre_status vyre_connect(const struct vyre_connect_params *params, vyre_client *
     params = params ? params : &defaults;
     *out = NULL;
     vyre_status status = try_to_connect(params, out, error);
-    // A daemon that took the connection just as it stopped or restarted may have a successor.
+    // A daemon that took the connection just as it stopped may be replaced at once, so it is worth
+    // trying again.
     bool ended = status == VYRE_E_DISCONNECTED || status == VYRE_E_DEVICE_LOST;
     return ended ? try_to_connect(params, out, error) : status;
 }
@@ -194,7 +196,7 @@ void vyre_disconnect(vyre_client *client) {
     if (!vyre_is_inherited(client)) {
         // Closing would not be enough if a child still had the socket.
         shutdown(client->channel.socket, SHUT_RDWR);
-        pthread_cond_destroy(&client->heard_more);
+        pthread_cond_destroy(&client->received_more);
     } else if (pthread_mutex_trylock(&client->lock) == 0) {
         pthread_mutex_unlock(&client->lock);
         client->calls = NULL; // They lay on the stacks of the parent's threads.

@@ -51,7 +51,7 @@ struct vyre_outcome {
 
 struct vyre_client {
     pthread_mutex_t lock;
-    pthread_cond_t heard_more;
+    pthread_cond_t received_more;
     struct sockaddr_un address;
     struct vyre_channel channel;
     bool polling;            // A thread is waiting on the socket, and only it may read.
@@ -67,7 +67,7 @@ struct vyre_client {
     // Serial numbers of requests.
     uint64_t last, last_job, last_sync;
     uint64_t done;  // All up to here have ended.
-    uint64_t heard; // The last whose failure the application knows of.
+    uint64_t heard; // The last request whose failure the application has been told of.
 
     struct vyre_call *calls;        // Not answered yet.
     struct vyre_queue objects;      // Of struct vyre_object *, by handle less one.
@@ -76,7 +76,7 @@ struct vyre_client {
 
     struct vyre_queue outcomes; // Of struct vyre_outcome, in order of arrival.
     uint64_t last_outcome, last_failure;
-    bool keeps_failures;                      // The application takes them all.
+    bool keeps_failures; // The application collects every failure, so none may be dropped.
     uint64_t forgotten_first, forgotten_last; // Failures in this range may have been dropped.
     struct vyre_error forgotten_error;        // The first of them that was never reported.
 
@@ -90,7 +90,7 @@ struct vyre_client {
 
     struct vyre_trace *trace; // Or NULL.
 
-    struct vyre_pool pool; // For the message in hand. It does not last through a wait.
+    struct vyre_pool pool; // For the message that is being built or read. A wait may reset it.
 };
 
 // --- exchange.c
@@ -122,7 +122,8 @@ vyre_status vyre_call_wait(vyre_client *client, struct vyre_call *call, vyre_dea
                            struct vyre_error *error);
 // Abandons the call if need be, and zeroes it.
 void vyre_call_end(vyre_client *client, struct vyre_call *call);
-// All three. If `data` is not NULL it gets the reply's, with a NUL after it, for free().
+// Begins a call, waits for it and ends it. If `data` is not NULL it gets the reply's data, with a
+// NUL after it, which the caller frees.
 vyre_status vyre_ask(vyre_client *client, Vyre__Request *request, vyre_deadline deadline,
                      ProtobufCBinaryData *data, struct vyre_error *error);
 // The same, taking the lock itself, for a reply that is text or nothing. `text` may be NULL.
@@ -142,7 +143,7 @@ vyre_status vyre_bad_reply(struct vyre_error *error);
 
 // Gives `size` zeroed bytes that start with a struct vyre_object, or NULL and an error.
 void *vyre_object_create(vyre_client *client, size_t size, struct vyre_error *error);
-// For one that the daemon has not been told of.
+// Frees an object that the daemon has not been told of.
 void vyre_object_discard(struct vyre_object *object);
 // Queues its release, and frees it.
 void vyre_object_release(struct vyre_object *object);

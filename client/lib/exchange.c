@@ -13,9 +13,10 @@
 enum {
     READ_SIZE = 8 << 10,
     WORTH_SENDING = 32 << 10,
-    // Spinning longer than this, we let others have the core if they want it.
-    SELFISH_SPIN_NS = 30 * 1000,
-    // A thread that waits to send beside the polling one cannot be woken by it, so it looks again.
+    // After spinning for this long, a thread yields the core to any other that wants it.
+    YIELD_AFTER_NS = 30 * 1000,
+    // The polling thread cannot wake one that is waiting to send, so that one checks again at this
+    // interval.
     RECHECK_NS = 10 * 1000 * 1000,
     NS_PER_S = 1000 * 1000 * 1000,
 };
@@ -144,7 +145,8 @@ static void receive(vyre_client *client) {
 
 // --- Waiting
 
-// If the daemon has gone, its last words say why. Shutting down makes sure that we get to them.
+// If the daemon has gone, its last message says why. Shutting the socket down makes sure that
+// reading gets as far as that message.
 static void send_queued(vyre_client *client) {
     if (!vyre_channel_send(&client->channel))
         shutdown(client->channel.socket, SHUT_RDWR);
@@ -156,7 +158,7 @@ static bool watch_socket(struct pollfd *watch, uint64_t spin_ns, vyre_deadline d
     for (; now < VYRE_MIN(start + spin_ns, deadline); now = now_ns()) {
         if (poll(watch, 1, 0) > 0)
             return watch->revents & ~POLLOUT;
-        if (now - start > SELFISH_SPIN_NS)
+        if (now - start > YIELD_AFTER_NS)
             sched_yield();
     }
     struct timespec left = as_timespec(deadline > now ? deadline - now : 0);
@@ -177,7 +179,7 @@ static void wait_once(vyre_client *client, vyre_deadline deadline) {
         client->polling = false;
         if (readable)
             receive(client);
-        pthread_cond_broadcast(&client->heard_more);
+        pthread_cond_broadcast(&client->received_more);
     } else if (sending) {
         vyre_deadline soon = now_ns() + RECHECK_NS;
         pthread_mutex_unlock(&client->lock);
@@ -185,7 +187,7 @@ static void wait_once(vyre_client *client, vyre_deadline deadline) {
         pthread_mutex_lock(&client->lock);
     } else {
         struct timespec until = as_timespec(deadline);
-        pthread_cond_timedwait(&client->heard_more, &client->lock, &until);
+        pthread_cond_timedwait(&client->received_more, &client->lock, &until);
     }
 }
 

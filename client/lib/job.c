@@ -221,8 +221,9 @@ static vyre_status encode_tasks(vyre_client *client, const struct vyre_task *tas
     return e.status;
 }
 
-// For tasks that have been encoded, and so are sound. A job is named after its first program.
-static void entitle(struct vyre_title *title, const struct vyre_task *tasks, size_t count) {
+// The tasks must have been encoded already, which validates them. A job is named after its first
+// program.
+static void set_title(struct vyre_title *title, const struct vyre_task *tasks, size_t count) {
     const char *name = !count ? "nothing" : tasks->kind == VYRE_TASK_COPY ? "copy" : "fill";
     for (size_t i = count; i-- > 0;)
         if (tasks[i].kind == VYRE_TASK_RUN)
@@ -235,7 +236,8 @@ static void entitle(struct vyre_title *title, const struct vyre_task *tasks, siz
 
 // --- Jobs
 
-// Waiting here, and not on a full socket, leaves the way open for another thread's cancel.
+// This waits for room in the queue instead of blocking on a full socket, so that another thread can
+// still send a cancel.
 static vyre_status await_room(vyre_client *client, struct vyre_error *error) {
     vyre_status status = VYRE_OK;
     while (!status && client->last_job > client->done &&
@@ -295,11 +297,11 @@ static vyre_status queue_tasks(vyre_client *client, const struct vyre_task *task
         status = encode_tasks(client, tasks, count, &submit.tasks, error);
     struct vyre_title title;
     if (!status && client->trace)
-        entitle(&title, tasks, count);
+        set_title(&title, tasks, count);
     return status ? status : queue_job(client, 0, &submit, &title, params, job, error);
 }
 
-// The jobs exist by now, so trouble in sending them is reported as their outcome, and only so.
+// The jobs exist by now, so a failure to send them is reported only as their outcome.
 static vyre_status send_and_leave(vyre_client *client, vyre_status status) {
     vyre_flush(client, NULL);
     return vyre_leave(client, status);
@@ -354,7 +356,7 @@ vyre_status vyre_record(vyre_client *client, const struct vyre_task *tasks, size
         status = post_creation(client, VYRE_REQUEST(RECORD, 0, .record = &record),
                                sizeof(vyre_recording), &object, error);
     if (object && client->trace)
-        entitle(&object->title, tasks, count);
+        set_title(&object->title, tasks, count);
     *out = (vyre_recording *)object;
     return vyre_leave(client, status);
 }

@@ -185,7 +185,8 @@ vyre_status vyre_sync(vyre_client *client, int timeout_ms, struct vyre_error *er
     vyre_status status = vyre_enter(client, error);
     if (status)
         return status;
-    // The daemon says unasked when a job has ended, but not when anything else has.
+    // The daemon reports the end of a job without being asked, but not the end of any other
+    // request.
     if (client->last > VYRE_MAX(client->last_job, client->last_sync)) {
         status = vyre_post(client, VYRE_REQUEST(SYNC, 0, .sync = VYRE_EMPTY), error);
         client->last_sync = status ? client->last_sync : client->last;

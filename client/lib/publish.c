@@ -208,7 +208,8 @@ static vyre_status ask_to_attach(vyre_publication *publication, Vyre__Attach *me
     struct vyre_call call = {0};
     vyre_status status = vyre_call_begin(
         client, VYRE_REQUEST(ATTACH, publication->object.handle, .attach = message), &call, error);
-    // The time-out is for another's claim, so an answer that needs no wait is always heard.
+    // The time-out limits only the wait for another client's claim, so an answer that needs no such
+    // wait is always received.
     uint64_t serial = client->last;
     vyre_deadline deadline = vyre_deadline_in(timeout_ms);
     if (!status && message->claim && timeout_ms >= 0 &&

@@ -110,7 +110,7 @@ static bool prepare_staging(const struct transfer *t) {
     return client->staging != NULL;
 }
 
-// Pieces take turns with the two halves.
+// The pieces of a transfer alternate between the two halves of the staging buffer.
 struct piece {
     size_t at, size;
     size_t half_offset;

@@ -53,7 +53,7 @@ bool vyre_rule_broadcast(struct vyre_draft *d) {
     const struct vyre_shape *from = vyre_operand(d, 0)->shape;
     struct vyre_shape joint;
     bool fits = vyre_shape_unify(from, &d->shape, &joint) && vyre_shape_equal(&joint, &d->shape);
-    // A block spreads scalars only.
+    // A block can broadcast only single values.
     return (fits && (d->b->body.level == VYRE_TENSOR || from->rank == 0)) || cannot_become(d);
 }
 

@@ -174,7 +174,7 @@ vyre_value vyre_matmul(vyre_builder *b, vyre_value x, vyre_value y) {
     if (right->rank == 1)
         y = vyre_reshape(b, y, VYRE_SHAPE(k, 1));
     if (right->rank <= 2) {
-        // A batch of left operands against one matrix is one taller product.
+        // A batch of left operands against one matrix is one taller matmul.
         x = vyre_reshape(b, x, VYRE_SHAPE(vyre_shape_span(left, 0, left->rank - 1), k));
     } else {
         struct vyre_shape rows = with_matrix(batch, m, k), columns = with_matrix(batch, k, n);

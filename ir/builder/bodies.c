@@ -3,7 +3,7 @@
 
 #include "ir/builder/state.h"
 
-// The bodies that it calls are in the table from `first` on.
+// Copies one body of a program into the table. The bodies that it calls are there from `first` on.
 static void append_body(vyre_builder *b, const vyre_program *program, uint32_t number,
                         uint32_t first) {
     struct vyre_body body;
@@ -25,7 +25,8 @@ static void append_body(vyre_builder *b, const vyre_program *program, uint32_t n
     for (struct vyre_instr *instr = body.instrs + 1; instr < body.instrs + body.count; instr++) {
         instr->label = vyre_number_label(b, program->labels[instr->label]);
         if (instr->op == VYRE_OP_CALL)
-            *(int64_t *)instr->attrs += first; // The copy's own.
+            // The attributes belong to the copy, so this is safe.
+            *(int64_t *)instr->attrs += first;
     }
 }
 

@@ -1,4 +1,4 @@
-// A builder's life: its errors, labels, names and called bodies, and the program that it becomes.
+// Creates a builder, and turns a finished one into a program.
 #include "ir/builder/builder.h"
 
 #include "ir/base/fail.h"

@@ -1,4 +1,4 @@
-// The rule for checks, and the calls that check conditions and indices.
+// The calls that check conditions and indices when a program runs.
 #include "ir/base/math.h"
 #include "ir/builder/emit.h"
 
@@ -8,7 +8,7 @@ void vyre_check(vyre_builder *b, vyre_value condition) {
     VYRE_EMIT(b, .op = VYRE_OP_CHECK, VYRE_VALUES(condition));
 }
 
-// In the narrowest type of 32 or 64 bits that holds both the integers and the bounds. A u64 of 2^63
+// Casts integers to i32 if that holds both them and the bounds, and otherwise to i64. A u64 of 2^63
 // or more becomes 2^63 - 1.
 static vyre_value comparable(vyre_builder *b, vyre_value x, int64_t least, int64_t most) {
     vyre_type type = vyre_type_of(b, x);

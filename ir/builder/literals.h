@@ -3,7 +3,8 @@
 
 #include "ir/builder/state.h"
 
-// The type of the first that is no literal, or else one that holds them all.
+// The type of the first of xs that is not a literal. If all are literals, a type that holds them
+// all.
 vyre_type vyre_common_type(const vyre_builder *b, const vyre_value *xs, size_t count);
 
 // A literal as a constant of the type that `model` has.

@@ -3,7 +3,8 @@
 
 #include "ir/builder/state.h"
 
-// An instruction on its way in. Its operands exist and are in scope, and their number is right.
+// An instruction that is being validated. Its operands exist and are in scope, and there are as
+// many as the operation takes.
 struct vyre_draft {
     vyre_builder *b;
     unsigned op;
@@ -44,7 +45,7 @@ bool vyre_need_single(struct vyre_draft *d, size_t i, unsigned classes);
 // Operand i is a value of the type that operand `model` has.
 bool vyre_need_same_type(struct vyre_draft *d, size_t model, size_t i);
 bool vyre_need_same_shape(struct vyre_draft *d, size_t model, size_t i);
-// Operand i is a buffer that may be written, or, if `any_memory`, an array.
+// Operand i is a buffer that may be written or, if `any_memory`, shared memory or a thread's array.
 bool vyre_need_writable(struct vyre_draft *d, size_t i, bool any_memory);
 // The first attribute is an operation that can reduce operand 0.
 bool vyre_need_reducer(struct vyre_draft *d);

@@ -118,7 +118,8 @@ uint32_t vyre_number_label(vyre_builder *b, struct vyre_label label) {
     if (!label.op && !label.line)
         return 0;
     label.op = label.op ? intern(b, label.op) : NULL;
-    // A place in a text seldom comes back once it is left, and a map of a million is slow.
+    // A parser seldom returns to a place in its text, and a map of a million labels is slow. So
+    // such a label is compared only with the last one.
     if (label.column) {
         const struct vyre_label *last = &b->labels.items[b->labels.count - 1];
         bool same =

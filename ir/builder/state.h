@@ -1,4 +1,4 @@
-// A builder's state, which the files that check instructions share with the compiler.
+// A builder's state, which the validator and the compiler share.
 #pragma once
 
 #include "ir/base/map.h"
@@ -12,7 +12,7 @@ enum { VYRE_MAX_DEPTH = VYRE_MAX_NESTING + 8 };
 #define VYRE_LITERAL_BIT (UINT32_C(1) << 31)
 
 struct vyre_literal {
-    vyre_type type; // Its own.
+    vyre_type type; // The type that it has with no context.
     vyre_cell cell;
 };
 
@@ -24,13 +24,14 @@ struct vyre_scope {
 
 struct vyre_builder {
     struct vyre_error error;
-    bool is_compiler; // May use the internal operations, and pass the limits on size.
-    // If set, it gets each operation first, with its literals settled, and appends what it likes.
+    bool is_compiler; // It may use the internal operations, and exceed the limits on size.
+    // If set, this is called for each operation, with its literals settled. It appends whatever it
+    // likes instead, and returns the value.
     vyre_value (*filter)(vyre_builder *b, const struct vyre_operation *operation);
     void *filter_state;
 
-    struct vyre_arena arena;   // Goes to the program.
-    struct vyre_arena scratch; // Goes with the builder.
+    struct vyre_arena arena;   // The finished program takes this over.
+    struct vyre_arena scratch; // This is freed with the builder.
     struct vyre_body body;     // Its instructions are those below, once it is finished.
     VYRE_LIST(struct vyre_instr) instrs;
     VYRE_LIST(struct vyre_scope) scopes; // For each instruction.

@@ -35,7 +35,8 @@ static void broadcast_all(vyre_builder *b, vyre_opcode op, vyre_value *xs, size_
                     vyre_describe(b, xs[other]).text, vyre_describe(b, xs[i]).text);
         return;
     }
-    // Types are reported against the operands as they were written.
+    // Operands of different types are not broadcast, so that the error shows them as they were
+    // written.
     for (size_t i = op == VYRE_OP_WHERE ? 2 : 1; i < count; i++)
         if (vyre_type_of(b, xs[i - 1]) != vyre_type_of(b, xs[i]))
             return;

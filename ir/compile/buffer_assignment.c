@@ -1,25 +1,29 @@
-// Finds memory for each stored root: the buffer that it is assigned to, the memory of the array
-// that it updates, or scratch that an earlier root has finished with.
+// Finds memory for each stored root.
+//
+// A root takes over the memory of the array that it updates, if nothing else still needs that.
+// Otherwise it is computed straight into its output alias, if that is safe. Otherwise it gets
+// scratch, which is reused once the roots in it are dead.
 #include "ir/compile/buffer_assignment.h"
 
 enum { SIZE_CLASSES = 64 };
 
-// Roots that pass one piece of memory along form a chain. These facts are about the rest of it.
+// Roots that update one piece of memory in place form a chain. A root's live range reaches to the
+// end of its chain.
 struct live_range {
     bool in_place;
     vyre_value output_alias;
-    uint32_t end;  // The last group to use the memory.
-    uint32_t next; // The next root whose scratch becomes free with this one's.
+    uint32_t end;  // The last fusion that uses the memory.
+    uint32_t next; // The next root in the same list of `freed_after`.
 };
 
 struct assigner {
     struct vyre_graph *g;
     struct live_range *ranges;
-    vyre_value *freed_after; // For each group, the first root whose scratch is free after it.
+    vyre_value *freed_after; // For each fusion: a list of the roots whose scratch is then free.
     VYRE_LIST(uint32_t) free_scratch[SIZE_CLASSES];
 };
 
-// Whether x's group needs its base for anything but x to start from.
+// Whether x's fusion also reads the base for some other purpose than to start x from it.
 static bool reads_base_too(const struct vyre_graph *g, vyre_value x, vyre_value base) {
     const struct vyre_fusion *fusion = &g->fusions.items[g->nodes[x].fusion];
     if (fusion->kind != VYRE_FUSION_CALL)
@@ -49,7 +53,7 @@ static void find_live_ranges(struct assigner *a) {
     }
 }
 
-// Whether nothing needs what a buffer held at first, by the time that x is written.
+// Whether the buffer's first contents are dead by the time that x is written.
 static bool may_overwrite(const struct vyre_graph *g, vyre_value x, vyre_value buffer) {
     const struct vyre_node *node = &g->nodes[x];
     const struct vyre_fusion *fusion = &g->fusions.items[node->fusion];
@@ -72,7 +76,7 @@ static uint32_t take_scratch(struct assigner *a, vyre_value x) {
         return 0;
     p->scratch_sizes.items[number] = VYRE_MAX(p->scratch_sizes.items[number], size);
 
-    // What is wished for elsewhere is copied there at the very end.
+    // A root with an output alias is copied there at the very end, so its scratch is never free.
     struct live_range *range = &a->ranges[x];
     if (!range->output_alias) {
         range->next = a->freed_after[range->end];

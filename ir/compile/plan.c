@@ -14,7 +14,7 @@ static void plan_kernel(struct vyre_planner *p) {
         vyre_add_launch(p, body, feeds, &(struct vyre_step){0});
 }
 
-// `p` has only its inputs. Afterwards it has a plan or an error.
+// `p` starts with only its inputs set. Afterwards it has either a plan or an error.
 static void make_plan(struct vyre_planner *p) {
     struct vyre_plan *plan = p->plan = calloc(1, sizeof *plan);
     if (!plan) {
@@ -50,8 +50,8 @@ vyre_status vyre_plan_create(const vyre_program *program, const struct vyre_targ
     const struct vyre_planner inputs = {.target = target, .program = program, .skews = skews};
     struct vyre_planner p = inputs;
     make_plan(&p);
-    // Only a kernel's layout shows whether a large array takes one binding or several. Fusion
-    // assumes one at first, which gives the fewest kernels.
+    // Only a kernel's layout shows whether a large array takes one binding or several. So fusion
+    // first assumes one, which gives the fewest kernels, and tries again if that was wrong.
     if (p.lacked_bindings && vyre_entry(program)->level == VYRE_TENSOR) {
         p = inputs;
         p.counts_bindings = true;

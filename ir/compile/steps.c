@@ -1,4 +1,4 @@
-// Turns each group into steps.
+// Turns each fusion into steps: a launch, a clear or a call, and the copies that it needs.
 #include "ir/compile/steps.h"
 
 #include "ir/compile/tensors.h"
@@ -24,14 +24,15 @@ static struct vyre_region region_of(const struct vyre_graph *g, vyre_value x, bo
     return (struct vyre_region){feed->place, feed->offset, size, !written, written};
 }
 
-// Does nothing if the two share their memory.
+// Adds a copy, unless the two roots share their memory.
 static void copy(struct vyre_graph *g, vyre_value from, vyre_value to) {
     struct vyre_region regions[] = {region_of(g, from, false), region_of(g, to, true)};
     if (regions[0].slot != regions[1].slot)
         add_transfer(g->p, VYRE_STEP_COPY, regions, 2);
 }
 
-// Clears the memory of a group that only makes zeros, if that is whole words.
+// Adds a clear in place of a kernel, if the fusion only makes whole words of zeros. Returns whether
+// it did.
 static bool clear(struct vyre_graph *g, const struct vyre_fusion *fusion) {
     if (fusion->checks.count)
         return false;
@@ -51,7 +52,8 @@ static int compare_values(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-// Lists the program's own instructions that a group computes, but for those that cost nothing.
+// Makes the part of a step that `explain` shows: the layout, and the original instructions that the
+// fusion computes, less those that cost nothing.
 static struct vyre_step describe(struct vyre_graph *g, uint32_t number, const char *layout) {
     const struct vyre_fusion *fusion = &g->fusions.items[number];
     const struct vyre_instr *original = vyre_entry(g->p->program)->instrs;
@@ -91,7 +93,7 @@ static struct vyre_step describe(struct vyre_graph *g, uint32_t number, const ch
     return step;
 }
 
-// The steps of a tensor body go in line, and are described as its call is.
+// Plans a called tensor body in line. `explain` attributes all of its steps to the call.
 static void emit_tensor_call(struct vyre_planner *p, int64_t body, const struct vyre_feed *feeds,
                              const struct vyre_step *about) {
     const vyre_program *caller = p->program, callee = vyre_subprogram(caller, body);

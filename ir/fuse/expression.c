@@ -1,10 +1,10 @@
-// Walks from a value to the roots that it is computed from, following how indices change.
+// Walks from a value to the roots that it is computed from, tracking how the index changes.
 #include "ir/fuse/expression.h"
 
 struct vyre_visit {
     vyre_value node;
     struct vyre_index_map map;
-    uint64_t path; // Visits with one path have one index.
+    uint64_t path; // Visits on the same path are at the same index, so each is made only once.
 };
 
 static const struct vyre_index_map same = {VYRE_INDEX_SAME}, other = {VYRE_INDEX_OTHER};
@@ -28,7 +28,7 @@ static struct vyre_transposition transposition_of(const struct vyre_instr *trans
                                        (uint32_t)vyre_shape_span(shape, along, shape->rank)};
 }
 
-// About how many instructions an element costs.
+// Roughly how many of a GPU's instructions an element costs.
 static uint32_t cost_of(unsigned op) {
     if (op == VYRE_OP_POW || op == VYRE_OP_SIN || op == VYRE_OP_COS)
         return 32;
@@ -37,8 +37,8 @@ static uint32_t cost_of(unsigned op) {
     return vyre_is_elementwise(op);
 }
 
-// How many operations an element's code counts as, beyond one. Some drivers take time to compile
-// that grows far faster than the number of loops in a kernel, and each lane has its own.
+// How many more operations an instruction counts as, if its code has a loop. Some drivers' compile
+// time grows far faster than the number of loops in a kernel, and each lane has a loop of its own.
 static uint32_t extra_size_of(const struct vyre_instr *instr) {
     enum { LOOP = 100 };
     bool loops = instr->op == (vyre_type_is_float(instr->type) ? VYRE_OP_REM : VYRE_OP_POW);

@@ -1,7 +1,7 @@
-// Gathers roots into groups. Each in turn joins an earlier group if it can, or starts a new one.
+// Gathers roots into fusions: in program order, each joins an earlier fusion or starts a new one.
 //
-// A root may join any group that comes no earlier than those of all that it reads, if whatever it
-// reads of that group's own members is at hand in the same thread.
+// A root may join a fusion that runs no earlier than the fusions of all that it reads. Whatever it
+// reads of that fusion's own members must have been computed by the same thread.
 #include "ir/fuse/fusions.h"
 
 #include "ir/fuse/expression.h"
@@ -9,13 +9,13 @@
 
 enum {
     LARGEST_FUSION = 320, // In operations.
-    LOOK_BACK = 8,        // Groups that are tried for want of a dependency.
-    SMALL = 1 << 16,      // Elements for which a launch costs more than the work.
+    LOOK_BACK = 8, // How many recent fusions a root tries, besides the last one that it reads from.
+    SMALL = 1 << 16, // With this few elements, a launch costs more than the work in it.
     SMALLEST_TRANSPOSED_SIDE = 16,
-    SHORT_CHECK = 1024, // Elements that even the smallest kernel may check.
+    SHORT_CHECK = 1024, // Even the smallest kernel may check this many elements.
 };
 
-// A root that is looking for a group. Its cone is the graph's.
+// A root that is being placed. The graph's `expr` is its expression.
 struct candidate {
     vyre_value x;
     enum vyre_fusion_kind kind;
@@ -34,7 +34,7 @@ static bool sums_columns_of(const struct vyre_fusion *fusion, struct vyre_domain
            (!fusion->column_chunk || fusion->column_chunk == d.chunk);
 }
 
-// The role that a candidate would have in a group, if its shape allows it any.
+// Finds the role that a candidate would have in a fusion. False if its shape allows none.
 static bool find_role(const struct vyre_fusion *fusion, const struct candidate *c,
                       enum vyre_role *role) {
     struct vyre_domain d = fusion->domain;
@@ -54,6 +54,7 @@ static bool find_role(const struct vyre_fusion *fusion, const struct candidate *
     return sums_columns_of(fusion, c->domain);
 }
 
+// Whether a member with the role `reader` finds what it reads of another member in its own thread.
 static bool is_in_same_thread(const struct vyre_fusion *fusion, enum vyre_role reader,
                               enum vyre_role read, struct vyre_index_map map) {
     if (map.kind == VYRE_INDEX_SAME)
@@ -80,6 +81,9 @@ static uint64_t bindings_of(const struct vyre_graph *g, vyre_value root) {
     return vyre_bindings_for(g->p->target, (uint64_t)vyre_count_of(&g->instrs[root]) * size);
 }
 
+// A candidate joins if it fits and if that saves something: it reads one of the members, or shares
+// an input with them, or is of the same kind and too small for a launch of its own. Reductions of
+// the same shape always save a launch.
 static bool should_join(const struct vyre_graph *g, uint32_t number, const struct candidate *c,
                         enum vyre_role *role) {
     const struct vyre_fusion *fusion = &g->fusions.items[number];
@@ -177,7 +181,7 @@ static struct candidate describe(const struct vyre_graph *g, vyre_value x) {
     return c;
 }
 
-// The last group that makes something that the cone reads.
+// The last fusion that computes something that the current expression reads.
 static uint32_t last_source(const struct vyre_graph *g) {
     uint32_t last = 0;
     for (uint32_t i = 0; i < g->expr.reads.count; i++)
@@ -213,7 +217,8 @@ static void add_result(struct vyre_graph *g, vyre_value x) {
     (void)VYRE_PUSH(g->arena, &g->fusions.items[node->fusion].members, x);
 }
 
-// A kernel of any layout can take a check, which its threads share out in their own way.
+// A kernel of any layout can take a check, since its prologue divides the check's elements by
+// itself.
 static bool can_take_check(const struct vyre_graph *g, uint32_t number, uint32_t count) {
     const struct vyre_fusion *fusion = &g->fusions.items[number];
     uint64_t bindings = fusion->bindings;
@@ -226,8 +231,8 @@ static bool can_take_check(const struct vyre_graph *g, uint32_t number, uint32_t
            bindings <= g->p->target->max_bindings;
 }
 
-// The best is one that reads the same memory anyway, and cannot write over it in place: usually
-// that is the kernel that uses the index. 0 if there is none.
+// Chooses a fusion for a check, or returns 0. The best is one that reads the same memory anyway and
+// cannot overwrite it in place. That is usually the kernel that uses the index.
 static uint32_t fusion_for_check(const struct vyre_graph *g, uint32_t count) {
     for (int choice = 0; choice < 2; choice++) {
         for (uint32_t i = 0; i < g->expr.reads.count; i++) {
@@ -271,7 +276,8 @@ void vyre_form_fusions(struct vyre_graph *g) {
             add_result(g, x);
         else
             place(g, x);
-        // An update is a new group, so it comes after its base, which it must keep alive.
+        // An update starts a new fusion, which therefore runs after its base. The base must be
+        // stored until then.
         struct vyre_node *base = &g->nodes[vyre_base_of(g, x)];
         base->stored = true;
         base->last_use = VYRE_MAX(base->last_use, g->nodes[x].fusion);

@@ -1,14 +1,14 @@
-// Picks the roots: what must be in memory, and what would cost more to compute again than to keep.
+// Picks the roots: the values that must be in memory, or that cost more to recompute than to keep.
 //
-// A root that only its own group reads is never stored, so one too many costs little.
+// A root that only its own fusion reads is never stored, so picking one too many costs little.
 #include "ir/fuse/roots.h"
 
 #include "ir/fuse/expression.h"
 
 enum {
     LARGEST_EXPRESSION = 96,
-    WORTH_KEEPING = 48,           // The effort at which a value with several uses is kept.
-    WORTH_KEEPING_BROADCAST = 16, // Likewise for one that is broadcast...
+    WORTH_KEEPING = 48,           // The cost from which a value with several uses is kept.
+    WORTH_KEEPING_BROADCAST = 16, // The cost from which a value is kept if it is broadcast...
     WIDELY_BROADCAST = 1 << 18,   // ...to at least this many elements.
 };
 
@@ -17,8 +17,8 @@ static void count_uses(struct vyre_graph *g) {
         const struct vyre_instr *instr = &g->instrs[x];
         struct vyre_node *node = &g->nodes[x];
         node->live |= instr->op == VYRE_OP_ASSIGN || vyre_can_fail(g->callees, instr);
-        // The uses of a view are uses of what it shows. What serves only a check counts for
-        // nothing, since keeping an index for its sake would cost a launch.
+        // Each use of a view counts as a use of its operand. A use that serves only a check does
+        // not count, since keeping an index just for its check would cost a launch.
         uint32_t uses = vyre_is_view(instr->op)
                             ? node->uses
                             : node->uses || (!instr->type && instr->op != VYRE_OP_CHECK);
@@ -45,7 +45,8 @@ static void keep_arguments(struct vyre_graph *g, const struct vyre_instr *call) 
     }
 }
 
-// A product reads each element of an operand many times, so it takes in only index arithmetic.
+// A matmul reads each element of an operand many times, so only index arithmetic is fused into its
+// loads.
 static void keep_matmul_operand(struct vyre_graph *g, vyre_value x) {
     while (!g->nodes[x].root && (vyre_is_view(g->instrs[x].op) || g->instrs[x].op == VYRE_OP_PAD))
         x = g->instrs[x].args[0];
@@ -58,7 +59,7 @@ static void keep_matmul_operand(struct vyre_graph *g, vyre_value x) {
 static void keep_if_widely_broadcast(struct vyre_graph *g, const struct vyre_instr *instr) {
     vyre_value x = vyre_unshaped(g->instrs, instr->args[0]);
     uint64_t count = vyre_count_of(&g->instrs[x]), wider = vyre_count_of(instr);
-    // A single value is computed once by each thread, however many elements that thread has.
+    // A thread computes a single value only once, however many elements the thread has.
     if (g->nodes[x].root || count == 1 || wider < VYRE_MAX(WIDELY_BROADCAST, 8 * count))
         return;
     vyre_walk_expression(g, x);
@@ -89,7 +90,7 @@ static void keep_what_is_needed(struct vyre_graph *g, vyre_value x) {
     case VYRE_OP_SCATTER_ADD:
         keep_in_own_type(g, instr->args[0]);
         break;
-    case VYRE_OP_DETACH: // prepare.c makes one to ask for a copy.
+    case VYRE_OP_DETACH: // In a prepared program, this asks for a private copy.
     case VYRE_OP_BUFFER:
     case VYRE_OP_RESULT:
     case VYRE_OP_REDUCE:
@@ -103,7 +104,7 @@ static void keep_what_is_needed(struct vyre_graph *g, vyre_value x) {
 static bool is_worth_keeping(struct vyre_graph *g, vyre_value x) {
     const struct vyre_instr *instr = &g->instrs[x];
     vyre_walk_expression(g, x);
-    // Keeping a view, a broadcast above all, may take far more memory than what it shows.
+    // A stored view, above all a broadcast, may take far more memory than its operand.
     if (vyre_is_view(instr->op))
         return instr->op != VYRE_OP_RESHAPE && g->expr.size > 4 * LARGEST_EXPRESSION;
     uint32_t inputs = 0, large_inputs = 0;

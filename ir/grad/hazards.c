@@ -61,7 +61,7 @@ void vyre_find_hazards(const vyre_builder *b, struct vyre_grad_node *nodes, vyre
         const struct vyre_grad_node *node = &nodes[at];
         if (!node->varies || !node->is_needed || !vyre_has_slope(instr->op))
             continue;
-        // An infinite factor of a matrix product makes the other factor's gradient NaN in any case.
+        // An infinite operand of a matmul makes the other operand's gradient NaN in any case.
         bool both_vary =
             has_matmul(instr->op) && nodes[instr->args[0]].varies && nodes[instr->args[1]].varies;
         for (int k = 0; k < instr->arg_count; k++) {

@@ -271,8 +271,8 @@ static vyre_value window(vyre_builder *b, vyre_value x, int axis, vyre_value sta
         known <= (uint64_t)(whole - length))
         return slice_along(b, x, axis, (struct vyre_stride){(int64_t)known, 1, length});
 
-    // Starts that miss x altogether are all alike, so the nearest of them, which fits an i32,
-    // serves.
+    // All starts that miss x altogether give zeros, so they are clamped to the nearest such start,
+    // which fits an i32.
     bool is_signed = vyre_type_is_signed(vyre_type_of(b, start));
     start = vyre_cast(b, is_signed ? VYRE_I64 : VYRE_U64, start);
     start = vyre_minimum(b, start, vyre_int(b, whole));

@@ -5,9 +5,9 @@
 
 // What is known of one value of the function.
 struct vyre_grad_node {
-    bool varies;         // With one of the variables.
+    bool varies;         // It depends on one of the variables.
     bool is_needed;      // The function's result has a slope in it.
-    bool must_be_finite; // Otherwise that result, or some gradient, is not finite either.
+    bool must_be_finite; // If it is not, that result or some gradient is not finite either.
     bool may_be_steep;   // Its gradient may be infinite.
     vyre_value gradient;
 };

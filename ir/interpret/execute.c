@@ -127,32 +127,32 @@ static void move_vector(struct vyre_workgroup *group, vyre_value at) {
 // --- What threads do together
 
 // The active threads of one subgroup, or of the whole group.
-struct team {
+struct thread_set {
     const uint32_t *threads;
     uint32_t count;
 };
 
 static vyre_cell combine(const struct vyre_workgroup *group, const struct vyre_instr *instr,
-                         struct team team) {
+                         struct thread_set set) {
     const vyre_cell *x = operand(group, instr, 0);
     if (instr->op == VYRE_OP_SUBGROUP_BALLOT) {
         vyre_cell votes = 0;
-        for (uint32_t i = 0; i < team.count; i++)
-            votes |= x[team.threads[i]] << team.threads[i] % group->interpreter->subgroup_size;
+        for (uint32_t i = 0; i < set.count; i++)
+            votes |= x[set.threads[i]] << set.threads[i] % group->interpreter->subgroup_size;
         return votes;
     }
     struct vyre_total total = vyre_total_start((vyre_opcode)instr->attrs[0], instr->type);
-    for (uint32_t i = 0; i < team.count; i++)
-        vyre_total_take(&total, x[team.threads[i]]);
+    for (uint32_t i = 0; i < set.count; i++)
+        vyre_total_take(&total, x[set.threads[i]]);
     return total.cell;
 }
 
 static vyre_cell shuffle(const struct vyre_workgroup *group, const struct vyre_instr *instr,
-                         struct team team, uint32_t thread) {
+                         struct thread_set set, uint32_t thread) {
     unsigned size = group->interpreter->subgroup_size;
-    for (uint32_t i = 0; i < team.count; i++)
-        if (team.threads[i] % size == operand(group, instr, 1)[thread] % size)
-            return operand(group, instr, 0)[team.threads[i]];
+    for (uint32_t i = 0; i < set.count; i++)
+        if (set.threads[i] % size == operand(group, instr, 1)[thread] % size)
+            return operand(group, instr, 0)[set.threads[i]];
     return 0;
 }
 
@@ -161,15 +161,15 @@ static void cooperate(struct vyre_workgroup *group, vyre_value at, uint32_t span
     const struct vyre_instr *instr = &group->body->instrs[at];
     bool shuffles = instr->op == VYRE_OP_SUBGROUP_SHUFFLE;
     for (uint32_t first = 0; first < group->active_count;) {
-        struct team team = {&group->active[first], 1};
-        while (first + team.count < group->active_count &&
-               team.threads[team.count] / span == team.threads[0] / span)
-            team.count++;
-        vyre_cell common = shuffles ? 0 : combine(group, instr, team);
-        for (uint32_t i = 0; i < team.count; i++)
-            group->slots[at].cells[team.threads[i]] =
-                shuffles ? shuffle(group, instr, team, team.threads[i]) : common;
-        first += team.count;
+        struct thread_set set = {&group->active[first], 1};
+        while (first + set.count < group->active_count &&
+               set.threads[set.count] / span == set.threads[0] / span)
+            set.count++;
+        vyre_cell common = shuffles ? 0 : combine(group, instr, set);
+        for (uint32_t i = 0; i < set.count; i++)
+            group->slots[at].cells[set.threads[i]] =
+                shuffles ? shuffle(group, instr, set, set.threads[i]) : common;
+        first += set.count;
     }
 }
 

@@ -84,7 +84,7 @@ static vyre_cell operand(const struct vyre_workgroup *group, vyre_value at, int 
     return group->slots[group->body->instrs[at].args[k]].cells[thread];
 }
 
-// A FOR keeps its index in its own slot, and the number of turns left in that of its END.
+// A FOR keeps its index in its own slot, and the number of iterations left in the slot of its END.
 static bool start_counting(struct vyre_workgroup *group, vyre_value loop, uint32_t thread) {
     vyre_cell start = operand(group, loop, 0, thread);
     uint64_t *left = &group->slots[group->slots[loop].partner].cells[thread];

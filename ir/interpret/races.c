@@ -22,7 +22,7 @@ const struct vyre_shared_access *vyre_record_access(struct vyre_history *history
 
     enum vyre_access_kind kind = kind_of(body, access);
     for (enum vyre_access_kind other = 0; other < VYRE_ACCESS_KINDS; other++) {
-        // Reads get on with reads, and atomics with atomics.
+        // Two reads do not race, and nor do two atomics.
         if (other == kind && kind != VYRE_ACCESS_WRITE)
             continue;
         for (int i = 0; i < 2; i++) {

@@ -16,15 +16,15 @@ struct vyre_shared_access {
     uint32_t thread;
 };
 
-// What has happened to one element since the last barrier. Two threads of each kind are enough,
-// since whoever comes next differs from one of them. Starts zeroed.
+// The accesses to one element since the last barrier. Two threads for each kind are enough, since
+// the next thread must differ from at least one of them. Starts zeroed.
 struct vyre_history {
     uint64_t epoch;
     struct vyre_shared_access accesses[VYRE_ACCESS_KINDS][2];
 };
 
-// Adds a touch, and gives an earlier one that races with it, or NULL. `epoch` changes at each
-// barrier and each new group.
+// Records an access, and returns an earlier one that races with it, or NULL. `epoch` must change at
+// each barrier and for each new workgroup.
 const struct vyre_shared_access *vyre_record_access(struct vyre_history *history, uint64_t epoch,
                                                     const struct vyre_body *body,
                                                     struct vyre_shared_access access);

@@ -1,4 +1,4 @@
-// Chooses attention's layout, and computes its scores.
+// Computes attention's heads, scores and weights, for both of its layouts.
 #include "ir/kernels/attention.h"
 
 #include "ir/kernels/evaluate.h"
@@ -31,7 +31,8 @@ vyre_value vyre_visible_keys(const struct vyre_attention_problem *a, vyre_value 
     struct vyre_index at = {0};
     vyre_push_digit(b, &at, a->batch, a->batches);
     vyre_value offset = vyre_element(a->k, a->instr->args[VYRE_OFFSETS], at);
-    // A query past the last must not lead its group into the unused end of a cache.
+    // A tile may hang over the last query. Clamping keeps its workgroup from reading the unused end
+    // of a key cache.
     vyre_value count =
         vyre_minimum(b, vyre_add(b, query, vyre_u32(b, 1)), vyre_extent(b, a->queries));
     vyre_value visible = vyre_add(b, vyre_cast(b, VYRE_I64, offset), vyre_cast(b, VYRE_I64, count));

@@ -1,5 +1,8 @@
-// What the two layouts for attention share. Both take the keys a few at a time, and keep for each
-// query only a running peak, total and weighted sum, so that no score is stored.
+// What the two layouts for attention share.
+//
+// Both use an online softmax, as FlashAttention does. They take the keys a few at a time, and keep
+// for each query only a running maximum of its scores, a sum of its weights and a weighted sum of
+// the values. So no score is ever stored in a buffer.
 #pragma once
 
 #include "ir/builder/attention.h"
@@ -8,29 +11,33 @@
 struct vyre_attention_problem {
     struct vyre_emitter *k;
     const struct vyre_instr *instr;
-    uint32_t batches, heads, key_heads, queries, keys, features, values;
-    vyre_value batch, head; // The group's.
+    uint32_t batches, heads, key_heads, queries, keys;
+    uint32_t features, values; // The width of a query or a key, and the width of a value.
+    vyre_value batch, head;    // Those that this workgroup works on.
 };
 
 // Describes the ATTENTION that is the first member of the fusion.
 struct vyre_attention_problem vyre_attention_problem_of(struct vyre_emitter *k);
 
-// Takes the group's batch and head from what is left of its number.
+// Sets `batch` and `head`, from the part of the workgroup's number that the layout has not used.
 void vyre_locate_head(struct vyre_attention_problem *a, vyre_value number);
 // The index of that head among the queries', or among the keys' and values'.
 struct vyre_index vyre_query_head(const struct vyre_attention_problem *a);
 struct vyre_index vyre_key_head(const struct vyre_attention_problem *a);
 
-// How many keys a query sees.
+// How many keys a query sees. They are the first ones.
 vyre_value vyre_visible_keys(const struct vyre_attention_problem *a, vyre_value query);
-// Scores are kept as powers of two, which saves a product each, unless a mask might then overflow.
+// Whether scores are scaled by log2(e), so that the softmax can use exp2 and save a multiplication
+// for each score. A mask rules that out, since scaling the mask might overflow. So does attention
+// in parts, whose maxima are merged by a later kernel.
 bool vyre_scores_in_base_2(const struct vyre_attention_problem *a);
 vyre_value vyre_score_scale(const struct vyre_attention_problem *a);
-// A product as a score. If `visible` is set, keys from there on score -inf.
+// Scales the dot product of a query and a key, and adds the mask. If `visible` is not
+// VYRE_NO_VALUE, the keys from that one on score -inf.
 vyre_value vyre_score(const struct vyre_attention_problem *a, vyre_value dot, vyre_value query,
                       vyre_value key, vyre_value visible);
-// e to the power of the difference of two scores.
+// The softmax's weight before it is normalised: exp(score - maximum), in the base of the scores.
 vyre_value vyre_softmax_weight(const struct vyre_attention_problem *a, vyre_value score,
                                vyre_value maximum);
-// 1 / total, or 0 for a query that saw nothing.
+// 1 / sum, or 0 for a query that saw no key.
 vyre_value vyre_normaliser(vyre_builder *b, vyre_value sum);

@@ -1,6 +1,9 @@
-// Attention on cooperative matrices. Each subgroup has a band of queries, and the group shares
-// panels of keys and values. Vulkan does not say which thread holds which element of a matrix, so
-// whatever depends on an element's place passes through the subgroup's own desk in shared memory.
+// Attention on cooperative matrices.
+//
+// Each subgroup takes as many queries as a matrix has rows, and the workgroup shares panels of keys
+// and values. Vulkan does not say which thread holds which element of a matrix. So any step that
+// depends on an element's position passes the matrix through the subgroup's scratch, which is its
+// own part of shared memory.
 #include "ir/kernels/attention.h"
 #include "ir/kernels/layouts.h"
 #include "ir/kernels/matrices.h"
@@ -11,30 +14,40 @@ enum { WIDEST_HEAD = 128, MOST_MATRICES = WIDEST_HEAD / 8, MOST_SCORES = 64 };
 
 #define EMIT(s, id, ...) VYRE_EMIT((s)->ctx.b, .op = (vyre_opcode)VYRE_OP_##id, __VA_ARGS__)
 
-// The peak may fall this far behind before the sums are scaled to a new one. Then that is rare, and
-// a weight still fits in a 16-bit float.
+// The running maximum may lag this far behind the true one before the accumulators are rescaled.
+// That makes rescaling rare, and a weight still fits in a 16-bit float.
 #define RESCALE_THRESHOLD 8.0
 
 struct subgroup_attention {
     struct vyre_attention_problem *a;
     struct vyre_matmul_context ctx;
     uint32_t subgroups;
-    uint32_t step, features, values; // In matrices. A step is the keys of a panel.
-    struct vyre_panel keys_panel, values_panel, weights;
+    uint32_t step;             // The keys in a panel, counted in matrices.
+    uint32_t features, values; // The widths of a key and of a value, counted in matrices.
+    struct vyre_panel keys_panel, values_panel;
+    struct vyre_panel weights; // It overlays the subgroup's scratch.
+    vyre_value scratch;        // Where that starts. It has a row of f32 scores for each query.
     uint32_t scratch_pitch;
 
-    vyre_value scratch, row,
-        column; // A thread has `scores_per_thread` scores of one row, from `column` on.
+    // A thread takes `scores_per_thread` scores of one row, from `column` on.
+    vyre_value row, column;
     uint32_t threads_per_row, scores_per_thread;
-    vyre_value query, visible, group_visible;
-    vyre_value q[MOST_MATRICES], maximum, sum;
-    struct vyre_accumulators acc;
+    vyre_value query; // That row's.
+    vyre_value visible,
+        group_visible; // The keys that it sees, and that the group's last query sees.
 
-    // If scores are weighed in place: the peaks as a matrix, and the totals, spread along its rows.
+    vyre_value q[MOST_MATRICES];
+    vyre_value maximum,
+        sum; // Variables: the row's running maximum, and the thread's sum of weights.
+    struct vyre_accumulators acc; // The weighted sum of the values.
+
+    // Only softmax_in_matrices() uses these. Each row of `maxima` repeats that row's running
+    // maximum, and each row of `partial_sums` adds up to the sum of that row's weights.
     vyre_value maxima;
     struct vyre_accumulators partial_sums;
 };
 
+// Loads the matrix of a panel that is `down` matrices down and `along` matrices along.
 static vyre_value load_at(const struct subgroup_attention *s, struct vyre_panel panel,
                           uint32_t down, uint32_t along, enum vyre_matrix_use use,
                           bool column_major) {
@@ -56,6 +69,7 @@ static vyre_prefetch prefetch_rows(const struct subgroup_attention *s, int opera
     return vyre_prefetch_panel(&s->ctx, panel, &source);
 }
 
+// Combines x over the threads that share a row.
 static vyre_value reduce_row(const struct subgroup_attention *s, vyre_opcode op, vyre_value x) {
     for (uint32_t mask = 1; mask < s->threads_per_row; mask *= 2)
         x = vyre_binary(s->ctx.b, op, x, EMIT(s, SHUFFLE_XOR, VYRE_VALUES(x), VYRE_ATTRS(mask)));
@@ -87,7 +101,7 @@ static void store_to_scratch(const struct subgroup_attention *s,
     vyre_subgroup_barrier(&s->ctx);
 }
 
-// A matrix with its threads' value all along each row. The desk must be free.
+// Makes a matrix in which each row repeats the x of that row's threads. It overwrites the scratch.
 static vyre_value broadcast_rows(const struct subgroup_attention *s, vyre_value x) {
     vyre_builder *b = s->ctx.b;
     for (uint32_t j = 0; j < s->ctx.side; j++)
@@ -116,7 +130,8 @@ static struct vyre_accumulators multiply_keys(const struct subgroup_attention *s
     return dots;
 }
 
-// Gives each thread its share of a row's scores, and returns the row's highest so far.
+// Gives each thread its scores, by way of the scratch. Returns the highest score of the thread's
+// row so far.
 static vyre_value distribute_scores(const struct subgroup_attention *s,
                                     const struct vyre_accumulators *dots, vyre_value first_key,
                                     bool all_visible, vyre_value *scores) {
@@ -134,13 +149,15 @@ static vyre_value distribute_scores(const struct subgroup_attention *s,
     return reduce_row(s, VYRE_OP_FMAX, highest);
 }
 
+// Opens an `if` that the whole subgroup takes when any of its rows is past the threshold.
 static void if_any_needs_rescale(const struct subgroup_attention *s, vyre_value excess) {
     vyre_builder *b = s->ctx.b;
     vyre_value behind = vyre_gt(b, excess, vyre_float(b, RESCALE_THRESHOLD));
     vyre_if(b, vyre_ne(b, vyre_subgroup_ballot(b, behind), vyre_int(b, 0)));
 }
 
-// Returns the matrix that it has scaled the sums by.
+// Raises the running maximum to `highest`, and rescales the sum and the accumulators to match.
+// Returns the matrix of the factors.
 static vyre_value raise_maximum(const struct subgroup_attention *s, vyre_value highest) {
     vyre_builder *b = s->ctx.b;
     vyre_value rescale = vyre_softmax_weight(s->a, vyre_get(b, s->maximum), highest),
@@ -151,7 +168,8 @@ static vyre_value raise_maximum(const struct subgroup_attention *s, vyre_value h
     return rescales;
 }
 
-// Leaves the products' weights on the desk.
+// Turns dot products into weights, which it leaves in the scratch as 16-bit floats. Each thread
+// handles its own scores, so this can mask them by position.
 static void softmax_in_threads(const struct subgroup_attention *s,
                                const struct vyre_accumulators *dots, vyre_value first_key,
                                bool all_visible) {
@@ -177,7 +195,8 @@ static void softmax_in_threads(const struct subgroup_attention *s,
     vyre_subgroup_barrier(&s->ctx);
 }
 
-// Likewise, where no score depends on its place, so that it need not leave its matrix.
+// Does the same for keys that every query sees, with no mask. No score then depends on its
+// position, so the scores stay in their matrices unless the running maximum must rise.
 static void softmax_in_matrices(const struct subgroup_attention *s,
                                 const struct vyre_accumulators *dots, vyre_value first_key) {
     vyre_builder *b = s->ctx.b;
@@ -199,7 +218,7 @@ static void softmax_in_matrices(const struct subgroup_attention *s,
     store_to_scratch(s, dots, s->ctx.type);
 }
 
-// Moves what softmax_in_matrices() has added up to the threads' own totals.
+// Moves the sums of weights that softmax_in_matrices() has kept into the threads' own `sum`.
 static void collect_partial_sums(const struct subgroup_attention *s) {
     vyre_builder *b = s->ctx.b;
     store_to_scratch(s, &s->partial_sums, VYRE_F32);
@@ -225,7 +244,8 @@ static vyre_prefetch prefetch_keys(const struct subgroup_attention *s, int opera
                          (struct vyre_axis_range){first, s->group_visible, s->a->keys});
 }
 
-// Each panel is filled while the other is in use.
+// Writes the loop over some keys. The values are prefetched while the keys are multiplied, and the
+// next keys while the values are.
 static void attend_to_keys(const struct subgroup_attention *s, vyre_value begin, vyre_value end,
                            bool all_visible) {
     vyre_builder *b = s->ctx.b;
@@ -245,7 +265,8 @@ static void attend_to_keys(const struct subgroup_attention *s, vyre_value begin,
     vyre_end(b);
 }
 
-// The queries pass through the pool before anything else is in it, and stay in registers.
+// Loads the queries into matrices, where they stay. They pass through shared memory before anything
+// else is put there.
 static void load_queries(struct subgroup_attention *s, vyre_value first) {
     vyre_builder *b = s->ctx.b;
     uint32_t rows_each = s->ctx.side;
@@ -262,7 +283,8 @@ static void load_queries(struct subgroup_attention *s, vyre_value first) {
     vyre_shared_barrier(b);
 }
 
-// Sizes the panels, and returns the units of the pool.
+// Sizes the panels for the current `step`. Returns the units of shared memory that the kernel
+// needs.
 static uint32_t size_panels(struct subgroup_attention *s, const struct vyre_target *target) {
     uint32_t side = target->matrix_size, rows_each = side, keys = s->step * side;
     s->features = (uint32_t)vyre_div_up(s->a->features, side);
@@ -279,8 +301,8 @@ static uint32_t size_panels(struct subgroup_attention *s, const struct vyre_targ
     return VYRE_MAX(panels + s->subgroups * rows_each * s->scratch_pitch, s->subgroups * each);
 }
 
-// As many keys a turn as fit. Any more than three matrices of them would not leave enough
-// registers.
+// Takes as many keys in an iteration as fit in shared memory, up to three matrices of them: more
+// would not leave enough registers. False if the device is too small for any.
 static bool choose_step(struct subgroup_attention *s, const struct vyre_target *target) {
     for (s->step = target->is_cpu ? 2 : 3; s->step; s->step--)
         if ((size_panels(s, target) + 1) * VYRE_UNIT_BYTES <= target->max_shared_bytes &&
@@ -321,7 +343,7 @@ bool vyre_emit_subgroup_attention(struct vyre_attention_problem *a) {
         vyre_begin_matrix_kernel(a->k, type, s.subgroups, blocks * a->batches * a->heads, units);
     a->k->layout = "as attention, on cooperative matrices";
 
-    // The last queries see the most keys, so they start first.
+    // The last queries see the most keys, so their workgroups start first.
     vyre_builder *b = s.ctx.b;
     vyre_value group = vyre_group_id(b, 0);
     vyre_value block = vyre_sub(b, vyre_extent(b, blocks - 1), vyre_take_digit(b, &group, blocks));
@@ -335,6 +357,7 @@ bool vyre_emit_subgroup_attention(struct vyre_attention_problem *a) {
     s.group_visible = vyre_visible_keys(a, vyre_add(b, first, vyre_u32(b, height - 1)));
 
     vyre_value zero = vyre_u32(b, 0), step = vyre_u32(b, s.keys_panel.lines);
+    // All of the workgroup's queries see the keys before `edge`, so those need no causal masking.
     vyre_value edge = vyre_mul(b, vyre_div(b, vyre_visible_keys(a, first), step), step);
     vyre_store_panel(&s.ctx, s.keys_panel, prefetch_keys(&s, VYRE_KEYS, zero));
     vyre_shared_barrier(b);

@@ -1,7 +1,8 @@
 // Attention without cooperative matrices, and for few queries over many keys.
 //
-// A team of threads shares the features of one query. Teams take different queries if there are
-// many, and otherwise different keys, whose results they merge at the end.
+// A cluster of threads shares the features of one query. If there are many queries, each cluster
+// takes its own. Otherwise several clusters split the keys of one query, and merge their results at
+// the end.
 #include "ir/kernels/attention.h"
 #include "ir/kernels/evaluate.h"
 #include "ir/kernels/layouts.h"
@@ -16,22 +17,29 @@ enum {
     ENOUGH_GROUPS = 256
 };
 
-// A thread's share of a row of features or values.
+// The part of a row of features or values that one thread holds.
 struct fragment {
-    uint32_t width, lanes, count;
+    uint32_t width;        // Of the whole row.
+    uint32_t lanes, count; // The thread holds `count` elements, in runs of `lanes` neighbours.
 };
 
 struct thread_attention {
     struct vyre_attention_problem *a;
     vyre_builder *b;
-    uint32_t cluster_size, key_splits; // Threads in a team, and teams with one query.
-    uint32_t keys;                     // That a team takes in one turn.
+    uint32_t cluster_size; // In threads.
+    uint32_t key_splits;   // How many clusters divide the keys of one query among them.
+    uint32_t keys;         // How many a cluster takes in one iteration.
     struct fragment features, values;
-    vyre_value lane, key_split, query, visible;
-    vyre_value q[MOST_HELD], acc[MOST_HELD], maximum, sum;
+
+    vyre_value lane,
+        key_split;             // The thread's place in its cluster, and its cluster's in the split.
+    vyre_value query, visible; // Its query, and how many keys that sees.
+    vyre_value q[MOST_HELD];   // Its fragment of the query.
+    vyre_value acc[MOST_HELD], maximum, sum; // Variables, for the running softmax.
 };
 
-// Element i of a thread's share of one row. Past the end of the row it is not needed.
+// The index of element i of a thread's fragment. Past the end of the row, it is marked as not
+// needed.
 static struct vyre_index index_in_row(const struct thread_attention *r, struct vyre_index at,
                                       struct fragment fragment, uint32_t i) {
     vyre_builder *b = r->b;
@@ -51,13 +59,15 @@ static vyre_value element_or_zero(const struct thread_attention *r, int operand,
     return at.needed ? vyre_where(r->b, at.needed, x, vyre_float(r->b, 0)) : x;
 }
 
+// Reduces x over the threads of a cluster, or else over the clusters that split a query's keys.
 static vyre_value combine(const struct thread_attention *r, vyre_opcode op, vyre_value x,
-                          bool key_splits) {
+                          bool across_splits) {
     return VYRE_EMIT(r->b, .op = VYRE_OP_GROUP_REDUCE, VYRE_VALUES(x),
-                     VYRE_ATTRS(op, key_splits ? r->key_splits : r->cluster_size,
-                                key_splits ? r->cluster_size : 1));
+                     VYRE_ATTRS(op, across_splits ? r->key_splits : r->cluster_size,
+                                across_splits ? r->cluster_size : 1));
 }
 
+// One iteration of the online softmax.
 static void attend_to_keys(struct thread_attention *r, vyre_value first) {
     vyre_builder *b = r->b;
     vyre_value scores[MOST_KEYS], maximum = vyre_get(b, r->maximum), old_maximum = maximum;
@@ -95,7 +105,8 @@ static void attend_to_keys(struct thread_attention *r, vyre_value first) {
     vyre_set(b, r->sum, sum);
 }
 
-// `row` is the index of the query's result, or of this part of it.
+// Merges the clusters that split the keys, and stores the result. `row` is the index of the query's
+// result or, if the attention is in parts, of this part's row.
 static void store_result(struct thread_attention *r, struct vyre_index row, bool in_parts) {
     struct vyre_emitter *k = r->a->k;
     vyre_builder *b = r->b;
@@ -129,7 +140,7 @@ static void store_result(struct thread_attention *r, struct vyre_index row, bool
     vyre_store_all(k, &writes);
 }
 
-// Returns the number of queries in a group.
+// Sizes the clusters and their fragments. Returns how many queries a workgroup takes.
 static uint32_t form_clusters(struct thread_attention *r, uint32_t parts) {
     const struct vyre_attention_problem *a = r->a;
     uint32_t lanes = 16 / (uint32_t)vyre_type_size(a->k->g->instrs[a->instr->args[VYRE_KEYS]].type);

@@ -5,10 +5,11 @@
 
 #include <math.h>
 
-// An element whose operands are being computed.
+// An element whose operands are still being computed. The frames form an explicit stack, since a
+// client decides how deep an expression is.
 struct vyre_eval_frame {
     vyre_value node;
-    uint32_t index; // Its number among the kernel's.
+    uint32_t index; // Into the emitter's `indices`.
     unsigned done;  // How many operands are ready.
     vyre_value operands[3], condition;
 };
@@ -20,8 +21,9 @@ static uint32_t number_index(struct vyre_emitter *k, struct vyre_index index) {
     return number && *number ? *number - 1 : vyre_exhausted(k->b);
 }
 
-// Larger whole numbers are often lengths, as the divisor of a mean is, so they go in as extents.
-// Unsigned ones are more often masks and shifts, which are best folded into the code.
+// A whole number above 4 is often a length, such as the divisor of a mean. It becomes an extent, so
+// that other shapes can share the pipeline. A u32 is more often a mask or a shift, which is best
+// folded into the code.
 static vyre_value constant(vyre_builder *b, vyre_type type, vyre_cell cell) {
     double value = vyre_cell_to_double(type, cell);
     if (type == VYRE_U32 || value <= 4 || value > VYRE_MAX_ELEMENTS || value != floor(value))
@@ -33,7 +35,7 @@ static vyre_value in_register(vyre_builder *b, vyre_value x) {
     return vyre_cast(b, vyre_register_type(vyre_type_of(b, x)), x);
 }
 
-// An element that has no operands to compute, or VYRE_NO_VALUE.
+// Builds an element that needs no operands, or returns VYRE_NO_VALUE if x is not of that kind.
 static vyre_value leaf(struct vyre_emitter *k, vyre_value x, struct vyre_index at) {
     vyre_builder *b = k->b;
     const struct vyre_instr *instr = &k->g->instrs[x];
@@ -93,7 +95,7 @@ static void push(struct vyre_emitter *k, vyre_value x, struct vyre_index at) {
         vyre_exhausted(k->b);
 }
 
-// Takes the newest frame one step on, and gives its value if that finishes it.
+// Takes one step for the frame on top of the stack. Returns its value if that completes it.
 static vyre_value advance(struct vyre_emitter *k) {
     struct vyre_eval_frame *frame = &k->frames.items[k->frames.count - 1];
     const struct vyre_instr *instr = &k->g->instrs[frame->node];

@@ -21,7 +21,7 @@ static void merge_digits(vyre_builder *b, struct vyre_index *index) {
 }
 
 void vyre_push_digit(vyre_builder *b, struct vyre_index *index, vyre_value value, uint64_t extent) {
-    // Two digits are left spare, for cuts.
+    // vyre_index_axes() may split two digits, so room for two more is kept free.
     if (index->count + 2 >= VYRE_MOST_DIGITS)
         merge_digits(b, index);
     if (extent > 1)
@@ -33,7 +33,8 @@ void vyre_push_index(vyre_builder *b, struct vyre_index *index, struct vyre_inde
         vyre_push_digit(b, index, lower.digits[i].value, lower.digits[i].extent);
 }
 
-// Makes `stride` a boundary between digits, by cutting one in two if need be. False if it cannot.
+// Makes `stride` a boundary between digits, by splitting one digit if need be. False if the extents
+// do not divide that way.
 static bool cut(vyre_builder *b, struct vyre_index *index, uint64_t stride) {
     uint32_t at = index->count;
     for (; at && stride % index->digits[at - 1].extent == 0; at--)

@@ -1,22 +1,22 @@
 // The index of an element, kept as the digits of a mixed radix.
 //
-// A view rearranges digits, and needs a division only where it cuts through one.
+// A view rearranges the digits, so it needs a division only where an axis ends inside a digit.
 #pragma once
 
 #include "ir/passes/simplify.h"
 
 enum { VYRE_MOST_DIGITS = 12 };
 
-// Starts zeroed, as the index of a single value. It has no padding, so it can be a key.
+// A zeroed index is that of a single value. The struct has no padding, so it can be a map's key.
 struct vyre_index {
     uint32_t count;
-    // The first is the most significant. Where a value is not below its extent, the index is
-    // harmless but means nothing.
+    // The first digit is the most significant. If a value is not below its extent, the index is
+    // safe to use but names an arbitrary element.
     struct vyre_digit {
         vyre_value value;
         uint32_t extent;
     } digits[VYRE_MOST_DIGITS];
-    vyre_value needed; // If set, the element need not be loaded unless this holds.
+    vyre_value needed; // If set, the element matters only where this condition holds.
 };
 
 // These add less significant digits.
@@ -39,19 +39,19 @@ static inline vyre_value vyre_coordinate(vyre_builder *b, struct vyre_index inde
     return vyre_flat_index(b, vyre_index_axes(b, index, shape, axis, axis + 1));
 }
 
-// Both conditions, either of which may be VYRE_NO_VALUE for one that always holds.
+// x && y, where VYRE_NO_VALUE stands for a condition that always holds.
 static inline vyre_value vyre_both(vyre_builder *b, vyre_value x, vyre_value y) {
     return x && y ? vyre_and(b, x, y) : x | y;
 }
 
-// Divides the least significant digit out of a number, and returns it.
+// Returns `*number % extent`, and leaves the quotient in `*number`.
 static inline vyre_value vyre_take_digit(vyre_builder *b, vyre_value *number, uint64_t extent) {
     vyre_value digit = vyre_rem(b, *number, vyre_extent(b, extent));
     *number = vyre_div(b, *number, vyre_extent(b, extent));
     return digit;
 }
 
-// Likewise, for an extent that the pipeline does depend on.
+// The same, with the extent compiled into the pipeline instead of passed as a push constant.
 static inline vyre_value vyre_take_fixed_digit(vyre_builder *b, vyre_value *number,
                                                uint64_t extent) {
     vyre_value digit = vyre_rem(b, *number, vyre_u32(b, extent));

@@ -1,4 +1,4 @@
-// Layouts in which elements are independent: in a line, in tiles for a transpose, or as an update.
+// The layouts whose elements are independent: a linear map, a transposed map, and an update.
 #include "ir/kernels/evaluate.h"
 #include "ir/kernels/layouts.h"
 #include "ir/kernels/prologue.h"
@@ -27,14 +27,15 @@ static void emit_linear(struct vyre_emitter *k) {
     vyre_writes writes = {0};
     for (uint32_t lane = 0; lane < lanes; lane++) {
         struct vyre_index at = linear_index(k, lanes, lane);
-        // Past the last element, the guards on the buffers do all that is needed.
+        // The guards on the buffers already cover the elements past the last, so the index needs no
+        // condition, unless it has no digit to guard.
         at.needed = at.count ? VYRE_NO_VALUE : at.needed;
         vyre_compute_members(k, VYRE_EACH_ELEMENT, at, &writes);
     }
     vyre_store_all(k, &writes);
 }
 
-// One side of a square tile, which each thread takes `run` places of.
+// One axis of a tile. Along it, each of `threads` threads takes `run` elements.
 struct tile_axis {
     uint32_t length, lanes, run, threads;
     vyre_value tile, thread;
@@ -51,7 +52,7 @@ static vyre_value place_on(vyre_builder *b, const struct tile_axis *side, uint32
 }
 
 // Each thread transposes a small square in its registers, so both its loads and its stores are
-// wide, and a subgroup's squares lie in a block, so that both fill whole cache sectors.
+// wide. A subgroup's squares form a block, so that both also fill whole cache sectors.
 static void emit_transposed(struct vyre_emitter *k) {
     enum { SIDE = 16, NEIGHBOURS = 8, LIGHT = 24 };
     struct vyre_transposition transposition = k->fusion->transposition;
@@ -98,7 +99,8 @@ void vyre_emit_map(struct vyre_emitter *k) {
         emit_linear(k);
 }
 
-// A start as a u32 that, added to any coordinate, wraps into range only as the true sum would.
+// Converts a slice's start to a u32. It is clamped first, so that adding a coordinate gives an
+// index in range only if the exact sum would.
 static vyre_value bounded_start(vyre_builder *b, vyre_value start) {
     vyre_type type = vyre_type_of(b, start);
     if (type == VYRE_I64)

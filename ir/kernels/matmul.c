@@ -1,4 +1,4 @@
-// Chooses a matrix product's layout, and the order of its tiles.
+// Describes a matmul, and gives each workgroup its tile of the result.
 #include "ir/kernels/matmul.h"
 
 unsigned vyre_tuned_tiling(const struct vyre_emitter *k, const struct vyre_matmul_problem *p,
@@ -23,7 +23,8 @@ uint64_t vyre_count_tiles(const struct vyre_matmul_problem *p, uint32_t rows, ui
 
 vyre_value vyre_place_tile(vyre_builder *b, const struct vyre_matmul_problem *p,
                            const uint32_t tile_sizes[2], vyre_value firsts[2]) {
-    // Groups that run together then share the smaller operand, which may stay in the cache.
+    // The tile along the shorter side varies fastest. Workgroups that run together then share the
+    // smaller operand, which may stay in the cache.
     int fastest = p->operands[0].length < p->operands[1].length ? 0 : 1;
     vyre_value group = vyre_group_id(b, 0);
     for (int i = 0; i < 2; i++) {

@@ -1,30 +1,30 @@
-// What the two layouts for matrix products share.
+// What the two layouts for a matmul of [M, K] by [K, N] share.
 #pragma once
 
 #include "ir/kernels/emitter.h"
 
-// The rows of the left operand, or the columns of the right one.
 struct vyre_matmul_operand {
     vyre_value operand;
-    uint32_t length;
-    bool k_major; // Neighbours in memory lie along the inner dimension.
+    uint32_t length; // M for the left operand, and N for the right.
+    bool k_major;    // Elements that are neighbours in memory lie along K.
 };
 
 struct vyre_matmul_problem {
     vyre_type type;
-    uint32_t batches, depth;
+    uint32_t batches;
+    uint32_t depth; // K, the inner dimension.
     struct vyre_matmul_operand operands[2];
 };
 
 // Describes the MATMUL that is the first member of the fusion.
 struct vyre_matmul_problem vyre_matmul_problem_of(const struct vyre_emitter *k);
 
-// Which of `count` tilings to use: the device's choice, or else 0.
+// Which of `count` tilings to use: the one that autotuning chose for this device, or else 0.
 unsigned vyre_tuned_tiling(const struct vyre_emitter *k, const struct vyre_matmul_problem *p,
                            unsigned count);
 
-// For tiles of these breadths.
+// How many tiles of this size cover the result. Each is a workgroup.
 uint64_t vyre_count_tiles(const struct vyre_matmul_problem *p, uint32_t rows, uint32_t columns);
-// Finds where a group's tile starts on each side, and returns its batch.
+// Sets `firsts` to the row and the column at which this workgroup's tile starts. Returns its batch.
 vyre_value vyre_place_tile(vyre_builder *b, const struct vyre_matmul_problem *p,
                            const uint32_t tile_sizes[2], vyre_value firsts[2]);

@@ -1,5 +1,7 @@
-// A matrix product on cooperative matrices. Each subgroup keeps a block of the result, and the next
-// panels of the operands are loaded while it multiplies the current ones.
+// A matmul on cooperative matrices.
+//
+// Each subgroup accumulates a block of the result. The workgroup prefetches the next panels of the
+// operands while it multiplies the current ones.
 #include "ir/kernels/layouts.h"
 #include "ir/kernels/matmul.h"
 #include "ir/kernels/matrices.h"
@@ -12,14 +14,16 @@ enum {
     FEWEST_LONG_STEPS = 8
 };
 
-// Sizes are in matrices.
+// Blocks and steps are counted in matrices.
 struct tiling {
-    uint32_t subgroups[2], block[2]; // Down and across: in a group, and in each one's block.
-    uint32_t step;                   // Of the inner dimension, in a panel.
-    uint32_t stages;                 // With two sets of panels, a turn needs one barrier.
+    uint32_t subgroups[2]; // In a workgroup: down, and across.
+    uint32_t block[2];     // The accumulators of one subgroup: down, and across.
+    uint32_t step;         // How much of K a panel holds.
+    uint32_t stages;       // Sets of panels. With two, an iteration needs only one barrier.
 };
 
-// The best come first, and smaller ones serve products that those would not fit or spread widely.
+// The fastest come first. The smaller ones are for matmuls that the larger would not fit, or would
+// cut into too few workgroups.
 static const struct tiling tilings[] = {
     {{2, 2}, {4, 4}, 4, 1}, {{2, 2}, {4, 4}, 2, 2}, {{2, 4}, {4, 4}, 2, 1}, {{2, 4}, {4, 2}, 4, 1},
     {{2, 2}, {2, 4}, 4, 1}, {{2, 2}, {2, 2}, 4, 2}, {{1, 4}, {2, 2}, 4, 1}, {{1, 4}, {1, 1}, 16, 1},
@@ -32,7 +36,8 @@ struct subgroup_matmul {
     const struct vyre_matmul_problem *p;
     struct tiling t;
     struct vyre_index batch;
-    vyre_value firsts[2], blocks[2]; // Where the group's tile starts, and the subgroup's in that.
+    // Where the group's tile starts, and the subgroup's block in it.
+    vyre_value firsts[2], blocks[2];
     struct vyre_accumulators acc;
 };
 
@@ -67,7 +72,7 @@ static bool suits(const struct vyre_target *target, const struct vyre_matmul_pro
            t->subgroups[0] * t->subgroups[1] * target->subgroup_size <= target->max_group_size &&
            rows < 2 * VYRE_MAX(p->operands[0].length, side) &&
            columns < 2 * VYRE_MAX(p->operands[1].length, 2 * side) &&
-           // Long steps keep more loads in flight, but waste much of a shallow product's last one.
+           // Long steps keep more loads in flight, but if K is short the last one is mostly waste.
            (t->step <= LONG_STEP || p->depth > FEWEST_LONG_STEPS * t->step * side) &&
            // A CPU's driver takes seconds to compile a large block.
            (!target->is_cpu || t->block[0] * t->block[1] <= 2) &&
@@ -87,7 +92,7 @@ static struct tiling choose_tiling(const struct vyre_emitter *k,
     return *found[vyre_tuned_tiling(k, p, count)];
 }
 
-// The panel of one side that holds depth `k_offset`.
+// The panel of operand s that holds this offset along K.
 static struct vyre_panel panel_at(const struct subgroup_matmul *m, int s, vyre_value k_offset) {
     vyre_builder *b = m->ctx.b;
     uint32_t side = m->ctx.side;
@@ -135,7 +140,8 @@ static void multiply_panels(const struct subgroup_matmul *m, vyre_value k_offset
     }
 }
 
-// Fills the panels for depth `next`, and meanwhile multiplies those for `current`, if that is set.
+// Fills the panels for the offset `next` along K. While those loads are in flight, it multiplies
+// the panels for `current`, unless that is VYRE_NO_VALUE.
 static void advance(const struct subgroup_matmul *m, vyre_value current, vyre_value next) {
     vyre_prefetch prefetch[] = {fetch(m, 0, next), fetch(m, 1, next)};
     if (current)

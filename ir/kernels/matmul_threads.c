@@ -1,5 +1,7 @@
-// A matrix product without cooperative matrices: tiles of the operands pass through shared memory,
-// and each thread keeps a block of the result in registers.
+// A matmul without cooperative matrices.
+//
+// Tiles of the operands pass through shared memory, which is double-buffered, and each thread
+// accumulates a block of the result in registers.
 #include "ir/kernels/evaluate.h"
 #include "ir/kernels/layouts.h"
 #include "ir/kernels/matmul.h"
@@ -7,26 +9,28 @@
 
 enum { SIDE = 16, RUN = 4, MOST_RESULTS = 8, ENOUGH_GROUPS = 128 };
 
-// The rows of the left operand, or the columns of the right one.
+// One side of the workgroup's tile: the rows of the left operand, or the columns of the right one.
 struct operand_tile {
     vyre_value operand;
     uint32_t length;
-    bool is_left, k_major;     // Neighbours in memory lie along the inner dimension.
-    uint32_t threads, results; // Each thread keeps this many places of the result.
-    vyre_value first, thread, tile;
+    bool is_left, k_major;
+    uint32_t threads, results; // Along this side: the threads, and the results of each.
+    vyre_value first, thread; // Where the group's tile starts on this side, and the thread's place.
+    vyre_value tile;          // Shared memory, with room for two tiles.
 };
 
 struct thread_matmul {
     struct vyre_emitter *k;
     vyre_type type;
-    uint32_t batches, depth, step; // The inner dimension, and how much of it a tile holds.
-    uint32_t unroll; // Steps in the loop's body. With two, the tiles' addresses are constants.
+    uint32_t batches, depth;
+    uint32_t step;   // How much of K a tile holds.
+    uint32_t unroll; // Steps in the loop's body. With two, each tile's address is a constant.
     vyre_value batch;
     struct operand_tile sides[2];
     vyre_value acc[MOST_RESULTS][MOST_RESULTS];
 };
 
-// An element on its way from memory to a tile.
+// An element that has been prefetched into a register, and its slot in the tile.
 struct fetch {
     vyre_value value, inside, slot;
 };
@@ -35,7 +39,7 @@ static uint32_t tile_size(const struct operand_tile *side) {
     return side->threads * side->results;
 }
 
-// A tile is [step, pitch]. The padding keeps transposing stores from meeting in one bank.
+// A tile is [step, pitch]. The padding keeps transposing stores free of bank conflicts.
 static uint32_t pitch(const struct operand_tile *side) {
     return tile_size(side) + RUN;
 }
@@ -65,7 +69,7 @@ static struct fetch fetch(struct thread_matmul *p, const struct operand_tile *si
                           vyre_scaled(b, down, pitch(side), over)};
 }
 
-// The start, in a side's shared memory, of the one of its two tiles that holds this depth.
+// Where, in a side's shared memory, the tile for this offset along K starts.
 static vyre_value tile_at(const struct thread_matmul *p, const struct operand_tile *side,
                           vyre_value k_offset) {
     vyre_builder *b = p->k->b;
@@ -73,7 +77,8 @@ static vyre_value tile_at(const struct thread_matmul *p, const struct operand_ti
     return vyre_mul(b, half, vyre_u32(b, (uint64_t)p->step * pitch(side)));
 }
 
-// A thread's places come in runs, with the other threads' between them.
+// Where a thread's result i lies along one side. Its results come in runs, with those of the other
+// threads between them.
 static vyre_value place_in_tile(vyre_builder *b, const struct operand_tile *side, uint32_t i) {
     uint32_t run = VYRE_MIN(RUN, side->results);
     return vyre_scaled(b, side->thread, run, vyre_u32(b, i / run * run * side->threads + i % run));
@@ -98,8 +103,8 @@ static void multiply_tiles(struct thread_matmul *p, vyre_value k_offset) {
     }
 }
 
-// Fills the tiles for depth `next`. While their loads are under way, it multiplies those for
-// `current`, if that is set.
+// Fills the tiles for the offset `next` along K. While those loads are in flight, it multiplies the
+// tiles for `current`, unless that is VYRE_NO_VALUE.
 static void advance(struct thread_matmul *p, vyre_value current, vyre_value next) {
     enum { MOST_FETCHES = 32 };
     vyre_builder *b = p->k->b;
@@ -143,7 +148,7 @@ static void halve_block(struct thread_matmul *p) {
     larger->results = VYRE_MAX(larger->results / 2, 1);
 }
 
-// Whether both sides' two tiles fit in shared memory, beside the word that polls for a cancel.
+// Whether all four tiles fit in shared memory, beside the word that a poll needs.
 static bool fits(const struct thread_matmul *p, uint32_t step) {
     size_t elements = 2 * (size_t)step * (pitch(&p->sides[0]) + pitch(&p->sides[1]));
     return elements * vyre_slot_size(p->type) + sizeof(uint32_t) <=
@@ -154,8 +159,8 @@ static uint32_t least_step(const struct thread_matmul *p) {
     return VYRE_MIN(p->sides[0].results, p->sides[1].results) == MOST_RESULTS ? 8 : 16;
 }
 
-// The largest blocks that still leave enough groups to fill the device; tuning may try smaller
-// ones.
+// Chooses the largest block of results for a thread that still leaves enough workgroups to fill the
+// device. Autotuning may choose a smaller one.
 static void choose_tiles(struct thread_matmul *p, const struct vyre_matmul_problem *problem) {
     enum { TILINGS = 3 };
     const struct vyre_target *target = p->k->g->p->target;
@@ -174,7 +179,8 @@ static void choose_tiles(struct thread_matmul *p, const struct vyre_matmul_probl
         halve_block(p);
     p->step = least_step(p);
     p->unroll = 16 / p->step;
-    // Small tiles mostly wait for memory, so they take as much at once as one load each can bring.
+    // Small tiles mostly wait for memory, so they get as long a step as one wide load from each
+    // thread can fill.
     while (!target->is_cpu && p->step < p->depth && fits(p, 2 * p->step) &&
            VYRE_MAX(fetches(p, left), fetches(p, right)) < RUN)
         p->step *= 2;

@@ -1,4 +1,4 @@
-// Moves panels into shared memory, matrices out of it, and sums on to what uses them.
+// Copies panels into shared memory, loads matrices from them, and writes the epilogue.
 #include "ir/kernels/matrices.h"
 
 #include "ir/kernels/evaluate.h"
@@ -26,7 +26,7 @@ struct vyre_matmul_context vyre_begin_matrix_kernel(struct vyre_emitter *k, vyre
     return c;
 }
 
-// The unit of a panel that a thread moves in one turn, and whether there is one.
+// The unit of a panel that a thread copies in one round. In the last round it may have none.
 struct copy_slot {
     vyre_value line, unit, exists;
 };
@@ -39,7 +39,8 @@ static struct copy_slot copy_slot_of(const struct vyre_matmul_context *c, struct
                                      uint32_t round) {
     vyre_builder *b = c->b;
     uint32_t units = panel.length / RUN;
-    // Where it can, a thread keeps its unit and moves down by a constant, which costs no register.
+    // If the threads cover whole lines, each keeps its unit and moves down by a constant in each
+    // round, which costs no register.
     bool regular = c->threads % units == 0;
     struct copy_slot slot = {
         .line = vyre_add(b, vyre_local_id(b, 0), vyre_u32(b, regular ? 0 : round * c->threads))};
@@ -131,7 +132,8 @@ void vyre_subgroup_barrier(const struct vyre_matmul_context *c) {
     EMIT(c, BARRIER, VYRE_ATTRS(VYRE_SUBGROUP_BARRIER));
 }
 
-// Sums leave a strip at a time: one matrix high, and this many wide.
+// The epilogue takes the accumulators a strip at a time. A strip is one matrix high, and this many
+// wide.
 static uint32_t strip_width(uint32_t columns) {
     uint32_t width = WIDEST_STRIP;
     while (columns % width)
@@ -143,7 +145,9 @@ uint32_t vyre_epilogue_units(uint32_t side, uint32_t columns) {
     return side * (strip_width(columns) * side / VYRE_WORDS_IN_UNIT + 1);
 }
 
-// A loop with a choice in it, so that the members' code is there once.
+// Opens a loop that stores one strip to shared memory in each iteration. Accumulators cannot be
+// indexed, so a chain of `if`s picks the strip. With a loop, the kernel has the members' code only
+// once.
 static vyre_value open_strip_loop(const struct vyre_matmul_context *c,
                                   const struct vyre_accumulators *acc, vyre_value offset,
                                   uint32_t pitch) {

@@ -1,13 +1,14 @@
-// Writes a group's checks at the start of its kernel.
+// Starts a fusion's kernel, with its parameters and its checks.
 //
-// The threads take a check's elements in order, whatever the layout does next. So each element is
-// checked once, even if nothing else needs it, and no padding of a tile or a row is checked at all.
+// The threads take a check's elements in order, whatever the layout does afterwards. So each
+// element is checked exactly once, even if nothing else reads it, and the padding of a tile or a
+// row is never checked.
 #include "ir/kernels/prologue.h"
 
 #include "ir/checks.h"
 #include "ir/kernels/evaluate.h"
 
-// The given lanes of one thread, which start at element `thread * lanes`.
+// Checks `lanes` elements from `thread * lanes` on, and reports the first that fails.
 static void check_lanes(struct vyre_emitter *k, vyre_value x, vyre_value thread, uint32_t lanes) {
     vyre_builder *b = k->b;
     const struct vyre_instr *check = &k->g->instrs[x];
@@ -33,8 +34,9 @@ static void write_check(struct vyre_emitter *k, vyre_value x, uint32_t group_siz
                         uint64_t groups) {
     vyre_builder *b = k->b;
     uint32_t count = vyre_count_of(&k->g->instrs[k->g->instrs[x].args[0]]);
-    // With about an index for each element, it takes the lanes that a map does, and shares their
-    // loads. Otherwise most threads have nothing to check, and skip it.
+    // A dense check has about as many elements as the fusion. It takes the same lanes as a map
+    // would, and so shares the map's loads. In a sparse check most threads have nothing to do, and
+    // branch over it.
     bool dense = count > 1 && count > k->fusion->count / 4;
     uint32_t lanes = dense ? vyre_preferred_lanes(k) : 1;
     uint64_t rounds = vyre_power_of_2_up(vyre_div_up(count, groups * group_size * lanes));
@@ -58,7 +60,8 @@ void vyre_begin_kernel(struct vyre_emitter *k, uint32_t group_size, uint64_t gro
     const struct vyre_fusion *fusion = k->fusion;
     k->b = vyre_simplifier_create(k->arena.meter, group_size);
     vyre_set_groups(k->b, (int64_t)groups, 1, 1);
-    // A member that is written over an input shares its parameter, which must be writable.
+    // The members come first. One that is written over an input shares that input's parameter,
+    // which must therefore be declared writable.
     for (uint32_t i = 0; i < fusion->members.count; i++)
         if (k->g->nodes[fusion->members.items[i]].stored)
             vyre_param_for(k, fusion->members.items[i]);

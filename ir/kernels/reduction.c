@@ -1,7 +1,8 @@
-// The layout for reductions, with what comes before and after them.
+// The layout for reductions, with the elementwise work before and after them.
 //
-// Reductions that wait for one another form levels. A team sweeps its row once for each level and
-// once more to store: over its registers, if the row fits in them, and otherwise over memory.
+// A reduction that needs the result of another is one level above it. A cluster of threads sweeps
+// its row once for each level, and once more if what it stores needs the last of them. A sweep
+// reads registers if the row fits in them, and otherwise reads memory again.
 #include "ir/kernels/evaluate.h"
 #include "ir/kernels/layouts.h"
 #include "ir/kernels/prologue.h"
@@ -13,14 +14,15 @@ struct reduction_kernel {
     vyre_builder *b;
     struct vyre_domain d;
     struct vyre_reduction_tiling t;
-    uint32_t levels, store_level;
+    uint32_t levels;
+    uint32_t store_level; // The sweep that computes the members that have a value for each element.
 
-    vyre_value cluster, along, across; // A thread's place in its group.
-    vyre_value outer, part, strip;     // Its team's work.
-    vyre_value active;                 // Whether it has any.
+    vyre_value cluster, along, across; // The thread's cluster, and its place in that.
+    vyre_value outer, part, strip;     // What its cluster reduces.
+    vyre_value active;                 // Whether its cluster has work. VYRE_NO_VALUE if all have.
 
-    // For each member: a variable for each total that a thread keeps, and then the whole results.
-    vyre_value **acc, **results;
+    vyre_value **acc;     // For each member: the variables that the thread accumulates in.
+    vyre_value **results; // For each member and lane: the result over the whole cluster.
 };
 
 static const struct vyre_instr *member(const struct reduction_kernel *r, uint32_t i) {
@@ -35,7 +37,7 @@ static bool sums_columns(const struct reduction_kernel *r, uint32_t i) {
     return node(r, i)->role == VYRE_EACH_COLUMN;
 }
 
-// Whether a member is a reduction of the team's own row, at this level.
+// Whether member i is a reduction along the cluster's own row, at this level.
 static bool reduces_at(const struct reduction_kernel *r, uint32_t i, uint32_t level) {
     return member(r, i)->op == VYRE_OP_REDUCE && !sums_columns(r, i) && node(r, i)->level == level;
 }
@@ -60,7 +62,7 @@ static vyre_value reduce_over(const struct reduction_kernel *r, uint32_t i, vyre
                      VYRE_ATTRS(member(r, i)->attrs[0], count, stride));
 }
 
-// Adds the digit for a lane's column, and the condition that it has one.
+// Adds the digit for a lane's column to an index, with the condition that the column exists.
 static void push_column(const struct reduction_kernel *r, struct vyre_index *at, uint32_t lane) {
     vyre_builder *b = r->b;
     vyre_value column = vyre_scaled(b, vyre_scaled(b, r->strip, r->t.width, r->across),
@@ -70,7 +72,8 @@ static void push_column(const struct reduction_kernel *r, struct vyre_index *at,
         at->needed = vyre_both(b, at->needed, vyre_lt(b, column, vyre_extent(b, r->d.inner)));
 }
 
-// The place along the row of a thread's element, in the stretch that starts at `start`.
+// Where a thread's element lies along the row, in the segment that begins at `start`. Sets
+// `*inside` to whether that is within the row, or to VYRE_NO_VALUE if it always is.
 static vyre_value place_along(const struct reduction_kernel *r, vyre_value start, uint32_t element,
                               vyre_value *inside) {
     vyre_builder *b = r->b;
@@ -91,6 +94,7 @@ static vyre_value place_along(const struct reduction_kernel *r, vyre_value start
     return place;
 }
 
+// Gives the evaluator the results of the reductions so far, for one lane's column.
 static void select_lane(struct reduction_kernel *r, uint32_t lane) {
     for (uint32_t i = 0; i < r->k->fusion->members.count; i++)
         r->k->results[r->k->fusion->members.items[i]] = r->results[i][lane];
@@ -109,7 +113,8 @@ static void sweep_segment(struct reduction_kernel *r, uint32_t level, vyre_value
     vyre_builder *b = r->b;
     vyre_writes writes = {0};
     uint32_t count = r->k->fusion->members.count;
-    // The terms come first, so that no update of a total stands between two loads.
+    // The first half of this loop computes every term, and the second half accumulates them. So no
+    // update of an accumulator stands between two loads, which can then be merged.
     for (uint32_t turn = 0; turn < 2 * elements(r); turn++) {
         uint32_t element = turn % elements(r), lane = element % r->t.lanes_across;
         vyre_value inside, place = place_along(r, start, element, &inside);
@@ -168,7 +173,7 @@ static void store_rows(struct reduction_kernel *r) {
     vyre_store_all(r->k, &writes);
 }
 
-// Does all of one team's work, given its number among `clusters`.
+// Writes all the work of one cluster, given its number among the launch's `clusters`.
 static void reduce_row(struct reduction_kernel *r, vyre_value cluster, uint64_t clusters,
                        bool all_active) {
     vyre_builder *b = r->b;
@@ -182,7 +187,8 @@ static void reduce_row(struct reduction_kernel *r, vyre_value cluster, uint64_t 
     store_rows(r);
 }
 
-// A group takes its rows in turn, and each thread keeps a total for each of its columns.
+// For a fusion that also sums columns. A workgroup loops over its rows, and each thread keeps an
+// accumulator for each of its columns.
 static void reduce_rows_and_columns(struct reduction_kernel *r) {
     vyre_builder *b = r->b;
     uint32_t chunk = r->k->fusion->column_chunk, count = r->k->fusion->members.count;
@@ -227,7 +233,8 @@ static bool prepare_members(struct reduction_kernel *r) {
         else if (sums_columns(r, i) || (n->stored && n->role == VYRE_EACH_ELEMENT))
             r->store_level = VYRE_MAX(r->store_level, n->level);
     }
-    // An input that is written over must have been read for the last time.
+    // A member may be written over an input, so nothing is stored before the last sweep that reads
+    // the inputs.
     r->store_level = VYRE_MAX(r->store_level + 1, r->levels) - 1;
     return !arena->failed;
 }

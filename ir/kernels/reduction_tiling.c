@@ -3,10 +3,12 @@
 
 enum {
     WIDEST_CLUSTER = 32,
-    MOST_HELD = 32,       // Elements in one thread.
-    BUSY = 1 << 18,       // Elements below which threads are free, and latency is all.
-    MOST_UNROLLED = 1536, // Operations in one thread.
-    // The same down columns, where a team ends by combining several totals.
+    MOST_HELD = 32, // The most elements that one thread holds.
+    // With fewer elements than this, threads are plentiful and only latency matters.
+    BUSY = 1 << 18,
+    MOST_UNROLLED = 1536, // The most operations in one thread's unrolled code.
+    // The same limit for a reduction down columns, where a cluster ends by combining several
+    // accumulators.
     MOST_UNROLLED_DOWN = 8192,
 };
 
@@ -40,7 +42,8 @@ struct vyre_reduction_tiling vyre_choose_reduction_tiling(const struct vyre_emit
 
     uint32_t ideal_runs = VYRE_MIN(VYRE_MAX(elements_per_thread(k) / lanes, 1), 8);
     uint64_t runs = vyre_div_up(t.span, t.lanes_along);
-    // Sharing a strip costs barriers for each of its lanes, so it pays only where strips are few.
+    // Threads that share a strip need barriers for each of its lanes, so large clusters pay only if
+    // there are few strips.
     if (d.inner > 1 && (uint64_t)d.outer * t.parts * t.strips >= usual)
         most_threads = usual;
     t.depth = (uint32_t)VYRE_MIN(vyre_power_of_2_up(vyre_div_up(runs, ideal_runs)),

@@ -1,4 +1,4 @@
-// Where in its operand each kind of view finds an element.
+// Maps an element's index through each kind of view, to the index in its operand.
 #include "ir/kernels/views.h"
 
 enum { MOST_FIELDS = 8 };
@@ -19,7 +19,7 @@ static struct vyre_index through_transpose(vyre_builder *b, const struct vyre_in
     return index;
 }
 
-// The element is loaded whether needed or not, so that all who share it share the load.
+// This drops the index's condition, so that all the readers of one element share a single load.
 static struct vyre_index through_broadcast(vyre_builder *b, const struct vyre_shape *to,
                                            const struct vyre_shape *from, struct vyre_index at) {
     struct vyre_index index = {0};
@@ -32,7 +32,8 @@ static struct vyre_index through_broadcast(vyre_builder *b, const struct vyre_sh
     return index;
 }
 
-// Moves along one axis to another array, which has the same shape but for that axis.
+// Turns an index into one for an array whose shape differs only in the length of this axis, and
+// updates `shape` to match.
 static struct vyre_index move_to(vyre_builder *b, struct vyre_index at, struct vyre_shape *shape,
                                  int axis, vyre_value coordinate, int64_t length) {
     at = vyre_replace_axes(b, at, shape, axis, axis + 1,
@@ -48,7 +49,8 @@ static struct vyre_index through_slice(vyre_builder *b, const struct vyre_instr 
     for (int axis = 0; axis < shape.rank; axis++, run += 3) {
         if (run[1] == 1 && run[2] == from->dims[axis])
             continue;
-        // Slices of a short axis are often the fields of a record, which one load can fetch.
+        // Slices of a short axis are often the fields of a record. With constant starts, one wide
+        // load can fetch them all.
         uint64_t start = (uint64_t)run[0];
         vyre_value coordinate = vyre_scaled(
             b, vyre_coordinate(b, at, &shape, axis), (uint64_t)run[1],
@@ -67,7 +69,7 @@ static struct vyre_index through_pad(vyre_builder *b, const struct vyre_instr *i
     for (int axis = 0; axis < shape.rank; axis++, pad += 3) {
         if (shape.dims[axis] == from->dims[axis])
             continue;
-        // Before the first element this wraps, far past the last.
+        // In the padding before the first element this wraps, and so is out of range too.
         vyre_value offset =
             vyre_sub(b, vyre_coordinate(b, at, &shape, axis), vyre_extent(b, (uint64_t)pad[0]));
         vyre_value step = vyre_u32(b, (uint64_t)pad[2] + 1);

@@ -12,7 +12,7 @@
 
 struct lowered {
     vyre_value single;
-    vyre_value *lanes; // Of a vector, on the current turn.
+    vyre_value *lanes; // Of a vector, in the current iteration.
 };
 
 struct lowering {
@@ -24,10 +24,10 @@ struct lowering {
     vyre_value *spills;
     vyre_value thread;
 
-    // The stretch under way.
+    // The segment that is being lowered.
     struct vyre_vector_layout vector;
     vyre_value first_element; // The position in a vector of the thread's lane 0.
-    vyre_value first_slot;    // Where that lane is in a home.
+    vyre_value first_slot;    // Where that lane is in a spill array.
 };
 
 // --- Single values
@@ -40,8 +40,8 @@ static vyre_value is_leader(const struct lowering *l) {
     return vyre_eq(l->b, l->thread, vyre_int(l->b, 0));
 }
 
-// One thread loads from a written buffer and tells the rest, so that all agree on the value even
-// while other groups write it, and may branch on it around a barrier.
+// If the buffer is written, one thread loads the value and broadcasts it. All threads then agree on
+// it even while other workgroups write there, and so may branch on it around a barrier.
 static vyre_value load_single(const struct lowering *l, const struct vyre_instr *instr) {
     vyre_builder *b = l->b;
     vyre_value x = vyre_load(b, single(l, instr, 0), single(l, instr, 1));
@@ -152,8 +152,8 @@ static void find_indices(const struct lowering *l, const struct vyre_instr *inst
     }
 }
 
-// Indices come round after 2^k elements, where k is the width of their type less the stride's
-// trailing zeros. Only the last time round counts, and this gives its first element.
+// A strided store's indices repeat after 2^k elements, where k is the width of their type less the
+// stride's trailing zeros. Only the last 2^k stores survive, and this returns the first of those.
 static vyre_value first_surviving(const struct lowering *l, vyre_value stride) {
     vyre_builder *b = l->b;
     // Ones from the stride's lowest set bit upward.
@@ -192,7 +192,8 @@ static void store_vector(const struct lowering *l, vyre_value x) {
 
 // --- Vectors
 
-// Lanes past the end of a vector hold rubbish, which only stores and reductions need to leave out.
+// Lanes past the end of a vector hold arbitrary values. Only stores and reductions need to leave
+// them out.
 static void accumulate(const struct lowering *l, vyre_value x, vyre_value total) {
     vyre_builder *b = l->b;
     const struct vyre_instr *instr = &l->block->instrs[x];
@@ -262,7 +263,7 @@ static void lower_vector(struct lowering *l, vyre_value x) {
     }
 }
 
-// --- Stretches
+// --- Segments
 
 static void lower_vectors(struct lowering *l, vyre_value first, vyre_value end) {
     vyre_builder *b = l->b;

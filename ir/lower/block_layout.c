@@ -7,9 +7,9 @@
 enum {
     ACCESS_BYTES = 16,
     USUAL_THREADS = 256,
-    USUAL_LANES = 16,    // With more, threads are added; and a loop's turn has no more.
-    REDUCING_LANES = 8,  // At least, where threads must meet: fewer of them meet sooner.
-    UNROLL_BUDGET = 4096 // Vector instructions times lanes. Each becomes a dozen at most.
+    USUAL_LANES = 16,    // Beyond this many lanes, threads are added. An iteration has no more.
+    REDUCING_LANES = 8,  // The least in a block that reduces, since fewer threads reduce sooner.
+    UNROLL_BUDGET = 4096 // Vector instructions times lanes. Each makes at most a dozen more.
 };
 
 uint32_t vyre_work_length(const struct vyre_body *block, const struct vyre_instr *instr) {
@@ -58,7 +58,7 @@ static void choose_threads(struct vyre_block_layout *layout, const struct vyre_t
     uint64_t threads =
         VYRE_MIN(vyre_div_up(longest, VYRE_MAX(lanes, layout->width)), USUAL_THREADS);
     threads = VYRE_MAX(threads, vyre_div_up(longest, VYRE_MIN(layout->most_lanes, USUAL_LANES)));
-    // Whole subgroups, and no more of them than the runs need when shared out evenly.
+    // Use whole subgroups, and no more of them than it takes to share the runs out evenly.
     uint32_t most = VYRE_MIN(target->max_group_size, VYRE_MAX_GROUP_SIZE);
     uint64_t runs = vyre_div_up(longest, layout->width);
     threads = VYRE_MIN(vyre_round_up(threads, target->subgroup_size), most);
@@ -114,7 +114,8 @@ static uint32_t claim_spill_array(struct vyre_arena *arena, struct vyre_block_la
                                   vyre_value x, struct vyre_spill_array wanted) {
     for (uint32_t i = 0; i < layout->spills.count; i++) {
         struct vyre_spill_array *spill = &layout->spills.items[i];
-        // Within a stretch, a turn reads its elements of the old vector before it writes the new.
+        // An array is free again within the same segment, since an iteration reads its elements of
+        // the old vector before it writes those of the new.
         if (spill->type == wanted.type && spill->size == wanted.size && spill->taken_until < x) {
             *spill = wanted;
             return i + 1;

@@ -5,14 +5,15 @@
 
 enum { VYRE_MOST_LANES = 32 };
 
-// A thread holds `lanes` elements of a vector at a time, in runs of `width` neighbours; the
-// threads' runs lie side by side. A vector too long for that is worked through in several turns of
-// a loop.
+// A thread holds `lanes` elements of a vector at a time, in runs of `width` neighbours, and the
+// threads' runs lie side by side. A vector that is too long for that takes several iterations of a
+// loop.
 struct vyre_vector_layout {
     uint32_t length, width, lanes, iterations;
 };
 
-// A thread's array, for a vector that takes several turns and outlives their loop.
+// A thread's private array, which holds a vector that takes several iterations and outlives their
+// loop.
 struct vyre_spill_array {
     vyre_type type;
     uint32_t size;
@@ -26,10 +27,10 @@ struct vyre_block_layout {
 
     // For each instruction.
     bool *fenced; // A barrier comes before it.
-    // The first instruction of its stretch. A stretch is straight-line code with no barrier inside,
-    // whose vectors have one length, and whose single values depend on none of them.
+    // The first instruction of its segment. A segment is straight-line code with no barrier inside.
+    // Its vectors all have one length, and its single values depend on none of them.
     vyre_value *segment;
-    uint32_t *spill; // Counted from 1, or 0 for none.
+    uint32_t *spill; // Its spill array, counted from 1, or 0 for none.
 };
 
 // False if memory ran out.

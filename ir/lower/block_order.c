@@ -3,12 +3,12 @@
 
 #include "ir/base/math.h"
 
-// Some accesses to one buffer: none; an instruction that stands for all of them, since they give
-// each element to the same thread; or MIXED.
+// Sums up some accesses to one buffer. It is VYRE_NO_VALUE if there are none. If they all give each
+// element to the same thread, it is one of them, which stands for the rest. Otherwise it is MIXED.
 typedef vyre_value pattern;
 #define MIXED UINT32_MAX
 
-// What may have been done since the last barrier.
+// The accesses that may have happened since the last barrier.
 struct unfenced_accesses {
     pattern reads[VYRE_MAX_KERNEL_BUFFERS], writes[VYRE_MAX_KERNEL_BUFFERS];
 };
@@ -23,7 +23,7 @@ bool vyre_moves_distinct(const struct vyre_body *block, const struct vyre_instr 
     const struct vyre_instr *stride = &block->instrs[instr->args[2]];
     if (stride->op != VYRE_OP_CONST || stride->attrs[0] == 0)
         return false;
-    // Indices wrap, and so come round after 2^period_bits elements.
+    // Indices wrap, and so repeat after 2^period_bits elements.
     unsigned period_bits = 8 * (unsigned)vyre_type_size(stride->type) -
                            (unsigned)__builtin_ctzll((uint64_t)stride->attrs[0]);
     return period_bits >= vyre_log2_up(vyre_moved_length(block, instr));
@@ -79,7 +79,7 @@ static void note(const struct vyre_body *block, struct unfenced_accesses *pendin
     *entry = join(block, *entry, how);
 }
 
-// Any turn of a loop may follow all that an earlier one did, with other offsets.
+// An iteration of a loop may follow all the accesses of an earlier one, which had other offsets.
 static void note_earlier_iterations(const struct vyre_body *block,
                                     struct unfenced_accesses *pending, vyre_value loop) {
     for (vyre_value x = loop + 1, depth = 1; depth; x++) {

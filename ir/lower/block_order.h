@@ -6,7 +6,7 @@
 // How many elements a BLOCK_LOAD or BLOCK_STORE moves.
 uint32_t vyre_moved_length(const struct vyre_body *block, const struct vyre_instr *instr);
 
-// Whether a BLOCK_LOAD or BLOCK_STORE is known to meet no element twice.
+// Whether a BLOCK_LOAD or BLOCK_STORE is known to access no element twice.
 bool vyre_moves_distinct(const struct vyre_body *block, const struct vyre_instr *instr);
 
 // Sets fenced[x] for each instruction that needs a barrier before it to stay in program order. It

@@ -12,10 +12,10 @@ enum {
     BATCH = 8,             // Elements that a thread loads at once, when it walks a piece alone.
     MOST_ITERATIONS = 512, // Batches or tiles in a piece.
     SHORTEST_PIECE = 64,
-    // How many pieces keep a large device busy.
+    // How many pieces keep a large device busy, if a thread takes each and if a workgroup does.
     ENOUGH_THREADS = 1 << 17,
     ENOUGH_GROUPS = 1 << 12,
-    // Cutting a line at all costs a second read of it, so this many whole ones will do.
+    // Cutting a line at all costs a second read of it, so with this many lines none is cut.
     ENOUGH_THREAD_LINES = 1 << 15,
     ENOUGH_GROUP_LINES = 1 << 9,
     QUAD = 4,
@@ -80,7 +80,8 @@ static int64_t count_groups(const struct scan_level *level) {
     return (int64_t)vyre_div_up(pieces, each);
 }
 
-// Threads past the last piece find only indices past the end of the arrays.
+// Threads past the last piece need no guard, since all their indices are past the ends of the
+// arrays.
 static void start_scan(struct scan_kernel *scan, vyre_builder *caller,
                        const struct scan_level *level, const char *name) {
     struct vyre_routine *routine = &scan->routine;
@@ -119,8 +120,8 @@ static vyre_value place_of(const struct scan_kernel *scan, uint32_t i) {
     return vyre_affine(b, vyre_local_id(b, 0), lanes, ahead + i % lanes);
 }
 
-// Where that element is in memory, on the turn that starts at `position`, if it is `inside` its
-// line.
+// The index in memory of a thread's i-th element, in the batch that starts at `position`. Sets
+// `*inside` to whether it is within its line.
 static vyre_value index_of(const struct scan_kernel *scan, vyre_value position, uint32_t i,
                            vyre_value *inside) {
     vyre_builder *b = scan->routine.b;
@@ -138,12 +139,12 @@ static vyre_value index_of(const struct scan_kernel *scan, vyre_value position, 
     return scan->level->tiled ? index : vyre_fma(b, index, scan->inner, scan->column);
 }
 
-// What a thread holds on one turn of the loop over its piece.
+// What a thread holds in one iteration of the loop over its piece.
 struct scan_batch {
     vyre_value indices[VYRE_ROUTINE_RUN], inside[VYRE_ROUTINE_RUN], terms[VYRE_ROUTINE_RUN];
 };
 
-// Opens that loop.
+// Opens that loop, and loads the batch.
 static struct scan_batch each_batch(const struct scan_kernel *scan) {
     vyre_builder *b = scan->routine.b;
     const struct scan_level *level = scan->level;
@@ -152,7 +153,8 @@ static struct scan_batch each_batch(const struct scan_kernel *scan) {
     struct scan_batch batch = {0};
     for (uint32_t i = 0; i < level->run; i++) {
         batch.indices[i] = index_of(scan, position, i, &batch.inside[i]);
-        // The lanes of an access share a condition. Those past the line are past the array too.
+        // The lanes of a wide access share one condition. Any that are past the end of the line are
+        // past the end of the array too, so its guard drops them.
         vyre_value term =
             vyre_load_if(b, scan->x, batch.indices[i], batch.inside[i - i % level->lanes]);
         batch.terms[i] = vyre_cast(b, scan->sum_type, term);
@@ -188,7 +190,8 @@ static vyre_value sum_pieces(vyre_builder *caller, const struct scan_level *leve
     return result;
 }
 
-// These replace a turn's terms with running sums, and give the carry for the next turn.
+// scan_alone() and scan_together() replace a batch's terms with running sums, and return the carry
+// for the next batch.
 static vyre_value scan_alone(const struct scan_kernel *scan, struct scan_batch *batch,
                              vyre_value carry) {
     vyre_builder *b = scan->routine.b;
@@ -200,7 +203,8 @@ static vyre_value scan_alone(const struct scan_kernel *scan, struct scan_batch *
     return carry;
 }
 
-// With gaps, threads meet no bank conflicts whether each takes a run of a tile or every n-th place.
+// Pads a place in a tile. There are then no bank conflicts, whether each thread takes a run of the
+// tile or every n-th place.
 static vyre_value bank_padded(vyre_builder *b, vyre_value place) {
     return vyre_add(b, place, vyre_div(b, place, vyre_int(b, BANKS)));
 }

@@ -13,12 +13,12 @@
 
 struct launch {
     struct vyre_planner *p;
-    const struct vyre_body *source; // As it came, with the names of its parameters.
+    const struct vyre_body *source; // Before the passes, with the names of its parameters.
     const struct vyre_feed *feeds;
     struct vyre_kernel kernel;
     struct vyre_note *notes;
     bool checks_for_cuts, fills_shared;
-    uint32_t *constants; // Those of the extents come first, and every piece shares them.
+    uint32_t *constants; // The push constants that all pieces of the launch share.
 };
 
 static struct vyre_word add_word(const struct launch *l, struct vyre_kernel *kernel,
@@ -63,8 +63,8 @@ static bool is_bound(const struct launch *l, uint32_t param) {
     return l->kernel.body->params[param].access != VYRE_BY_VALUE && (note->read || note->written);
 }
 
-// The bytes of a large array that one binding holds, after any skew. No wide access crosses from
-// one such part to the next.
+// How many bytes of a large array one binding holds, leaving room for any skew. No wide access
+// crosses from one such part to the next.
 static uint64_t part_bytes(const struct vyre_target *target) {
     return (target->max_binding_bytes / target->binding_alignment - 1) * target->binding_alignment;
 }
@@ -80,11 +80,11 @@ static bool is_oversized(const struct launch *l, uint32_t param) {
                target->max_binding_bytes;
 }
 
-// An array that is larger than a binding is reached in one of two ways. If each group keeps to its
-// own run of it, the launch goes in pieces of this many groups, and each binds what it needs.
-// Otherwise this is 0, and the array is bound in several parts at once.
+// An array that is larger than a binding is reached in one of two ways. If each workgroup keeps to
+// its own run of the array, the launch goes in pieces of this many workgroups, and each piece binds
+// the part that it needs. Otherwise this returns 0, and all the parts are bound at once.
 static uint64_t groups_in_binding(const struct launch *l, uint32_t param) {
-    enum { GRAIN = 16 }; // Groups: it keeps each piece aligned for the widest access.
+    enum { GRAIN = 16 }; // A multiple of 16 workgroups keeps each piece aligned for wide accesses.
     uint64_t per_group = l->feeds[param].per_group * vyre_type_size(l->source->params[param].type);
     uint64_t room = part_bytes(l->p->target);
     return per_group && is_oversized(l, param) ? room / per_group / GRAIN * GRAIN : 0;
@@ -182,7 +182,7 @@ static uint64_t groups_per_piece(const struct launch *l) {
     return most;
 }
 
-// Whether a buffer's narrow elements are changed through the words that hold them.
+// Whether a buffer has atomics, which change a narrow element through the whole word that holds it.
 static bool needs_whole_words(const struct vyre_body *body, vyre_value buffer) {
     for (vyre_value x = 1; x < body->count; x++)
         if (vyre_is_atomic(body->instrs[x].op) && body->instrs[x].args[0] == buffer)
@@ -252,7 +252,7 @@ static void add_piece(const struct launch *l, struct vyre_step step) {
     (void)VYRE_PUSH(&l->p->arena, &l->p->steps, step);
 }
 
-// Moves the optimised kernel into the plan.
+// Lowers and optimises the kernel, and copies the result into the plan.
 static bool optimize_into_plan(struct launch *l, const struct vyre_body *body) {
     struct vyre_planner *p = l->p;
     vyre_program *block = NULL, *optimised = NULL;

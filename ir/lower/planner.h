@@ -7,18 +7,21 @@ struct vyre_planner {
     const struct vyre_target *target;
     const vyre_program *program;
     const uint32_t *skews;
-    const struct vyre_feed *arguments; // While `program` is one that another calls.
+    // Its feeds, while `program` is a tensor body that another calls.
+    const struct vyre_feed *arguments;
     struct vyre_plan *plan;
     struct vyre_arena arena; // Freed with the planner.
-    struct vyre_error error; // The first.
+    struct vyre_error error; // The first error.
     VYRE_LIST(struct vyre_step) steps;
     VYRE_LIST(uint64_t) scratch_sizes;
-    // A kernel had too few bindings for its large arrays; and fusion is to allow for those.
+    // `lacked_bindings` says that a kernel had too few bindings for its large arrays. The next
+    // attempt then sets `counts_bindings`, which makes fusion count every binding that an array may
+    // take.
     bool lacked_bindings, counts_bindings;
 };
 
-// False once there is an error, or memory has run out, which becomes the error.
+// False once there is an error. If memory has run out, this makes that the error.
 bool vyre_planner_ok(struct vyre_planner *p);
 
-// How the program's own parameter reaches a kernel.
+// Where a parameter of the program that is being planned gets its value.
 struct vyre_feed vyre_param_feed(const struct vyre_planner *p, uint32_t param);

@@ -7,13 +7,13 @@
 
 // The unit of cost is about one arithmetic instruction of one thread.
 enum { MEMORY_COST = 16, FUNCTION_COST = 32, LOOPING_FUNCTION_COST = 128, ATOMIC_COST = 1024 };
-// The most that a thread spends in loops and atomics that do not poll. Each of those costs less
-// than the period, but there may be many.
+// The most that a thread may spend in loops and atomics that do not poll. Each of those costs less
+// than the period, but there may be many of them.
 enum { MAX_UNPOLLED = 4 * VYRE_POLL_PERIOD };
 
 struct open_construct {
     vyre_value opener;
-    uint64_t cost; // Of what it holds so far.
+    uint64_t cost; // Of the instructions in it so far.
 };
 
 static bool accesses_buffer(const struct vyre_instr *instrs, vyre_value x) {
@@ -95,7 +95,8 @@ bool vyre_place_polls(struct vyre_arena *arena, const struct vyre_body *body,
             open[++depth] = (struct open_construct){x, 0};
         else if (op == VYRE_OP_END && depth)
             close_construct(body, ranges, open, depth--, notes);
-        // When every thread of the device swaps one word, each has to try that many times.
+        // If every thread of the device contends for one word, a compare-and-swap loop may retry as
+        // many times as there are threads.
         if (vyre_is_atomic(op) && accesses_buffer(body->instrs, x) &&
             (vyre_atomics_loop(&body->instrs[body->instrs[x].args[0]], target) ||
              unpolled_cost(open, depth) > MAX_UNPOLLED)) {
@@ -112,7 +113,8 @@ bool vyre_place_polls(struct vyre_arena *arena, const struct vyre_body *body,
     if (!barriers_end)
         return true;
 
-    // If one thread left a uniform loop alone, what it computed there could lead it past a barrier.
+    // A uniform loop before a barrier must be left by all threads together. One that left alone
+    // would have other values than the rest, and might then skip the barrier.
     struct vyre_uniformity uniformity;
     if (!vyre_find_uniformity(arena, body, &uniformity))
         return false;

@@ -27,7 +27,7 @@ struct sort {
     bool descending, wants_indices;
     uint32_t group_size;
     uint32_t run;               // Elements that a thread of a radix sort holds.
-    vyre_value values, indices; // So far. There are no indices before the first pass.
+    vyre_value values, indices; // The result so far. There are no indices before the first pass.
 };
 
 // --- Keys
@@ -196,8 +196,9 @@ static void sort_short_rows(struct sort *sort) {
 // A pass counts each digit in each tile, as [rows, digits, tiles]. The running sum of all those
 // counts is where each tile's elements with that digit go.
 
-// A kernel with a group for each tile, which has loaded its elements. Each subgroup has a stretch
-// of the tile, and takes as many neighbours at a time as it has lanes.
+// One kernel of a radix pass, with a workgroup for each tile, once it has loaded its elements. Each
+// subgroup has a contiguous part of the tile, and takes as many neighbours at a time as it has
+// lanes.
 struct pass {
     struct vyre_routine routine;
     const struct sort *sort;
@@ -206,7 +207,7 @@ struct pass {
     vyre_value places[RUN], values[RUN];
 };
 
-// The tile, the subgroups' counters, the digits' goals and a scan must fit in shared memory.
+// The tile, the subgroups' counters, the digits' shifts and a scan must all fit in shared memory.
 static uint32_t radix_threads(const struct sort *sort) {
     uint32_t lanes = sort->target->subgroup_size;
     uint32_t threads = VYRE_MIN(sort->group_size, MOST_SUBGROUPS * lanes);
@@ -239,7 +240,8 @@ static void start_pass(struct pass *pass, const struct sort *sort, const char *n
     pass->tiles = vyre_routine_number(routine, "tiles", count_tiles(sort));
     vyre_value x = vyre_routine_input(routine, "x", sort->values);
     vyre_value length = vyre_routine_number(routine, "length", sort->length);
-    // Always odd, so that what the compiler notes of its alignment is the same in every pass.
+    // The digit's top bit is passed instead of its shift. That is always odd, so the compiler knows
+    // the same of its alignment in every pass, and the passes share a pipeline.
     vyre_value top = vyre_routine_number(routine, "top_bit", shift + DIGIT_BITS - 1);
     pass->shift = vyre_cast(b, key_type(sort->type), vyre_sub(b, top, vyre_int(b, DIGIT_BITS - 1)));
 
@@ -291,8 +293,8 @@ static vyre_value count_digits(const struct sort *sort, unsigned shift) {
     return result;
 }
 
-// How many elements before this one, in its subgroup's stretch, have its digit. A ballot on each
-// bit finds the lanes with the same digit, and the last of those counts them all.
+// How many earlier elements in this subgroup's part of the tile have the same digit. A ballot on
+// each bit finds the lanes with that digit, and the last of those adds them all to the counter.
 static vyre_value count_alike(const struct pass *pass, vyre_value counters, vyre_value counter,
                               vyre_value digit) {
     vyre_builder *b = pass->routine.b;
@@ -315,9 +317,9 @@ static vyre_value count_alike(const struct pass *pass, vyre_value counters, vyre
     return vyre_add(b, vyre_subgroup_shuffle(b, earlier, last), before);
 }
 
-// Turns the counters, [subgroups, digits], into where those elements start in the sorted tile.
-// Gives shared memory with what to add to a place in that tile, for each digit, to get a place in
-// memory.
+// Turns the counters, which are [subgroups, digits], into the places where their elements start in
+// the sorted tile. Returns shared memory that has, for each digit, what to add to a place in that
+// tile to get a place in the output.
 static vyre_value place_digits(const struct pass *pass, vyre_value counters,
                                const vyre_value *digit_starts) {
     vyre_builder *b = pass->routine.b;
@@ -341,8 +343,8 @@ static vyre_value place_digits(const struct pass *pass, vyre_value counters,
     return digit_shifts;
 }
 
-// An element's ticket has its counter in the lower half, and in the upper how many others that had
-// counted before it. One word for both keeps a thread's registers few.
+// Gives each element a word with its counter in the lower half, and its rank among that counter's
+// elements in the upper. Packing both into one word saves registers.
 static void rank_elements(const struct pass *pass, vyre_value counters, vyre_value *ranks) {
     vyre_builder *b = pass->routine.b;
     for (uint32_t i = 0; i < pass->sort->run; i++) {
@@ -355,12 +357,14 @@ static void rank_elements(const struct pass *pass, vyre_value counters, vyre_val
     }
 }
 
-// Shared memory. Sorting a tile there first lets neighbouring threads write neighbouring elements.
+// A sorted tile, in shared memory. Sorting there first lets neighbouring threads write neighbouring
+// elements.
 struct tile {
     vyre_value values, indices, digit_shifts;
 };
 
-// With no buffer of the `order` so far, indices are the elements' columns.
+// `order` has the indices from the passes so far. In the first pass there is none, and the indices
+// are the elements' columns.
 static struct tile sort_tile(const struct pass *pass, vyre_value offsets, vyre_value order) {
     vyre_builder *b = pass->routine.b;
     const struct sort *sort = pass->sort;
@@ -375,7 +379,7 @@ static struct tile sort_tile(const struct pass *pass, vyre_value offsets, vyre_v
         digit_starts[i] = vyre_load(b, offsets, vyre_fma(b, digit, pass->tiles, pass->first_count));
     }
     rank_elements(pass, counters, ranks);
-    // These are on their way while the counters are scanned.
+    // These loads are in flight while the counters are scanned.
     for (uint32_t i = 0; i < sort->run; i++)
         indices[i] = order
                          ? vyre_load(b, order, vyre_add(b, pass->first_index, pass->places[i]))

@@ -18,7 +18,7 @@ enum { GPU_SHORT_LAUNCH = 1 << 30, CPU_SHORT_LAUNCH = 1 << 22 };
 
 struct cost {
     uint64_t worst;
-    uint64_t variable; // The part of it that a thread may well not have.
+    uint64_t variable; // The part of the worst case that a thread may well not pay.
 };
 
 struct analysis {
@@ -61,8 +61,9 @@ static struct cost construct_cost(const struct analysis *a, vyre_value opener, s
     if (!vyre_is_loop(instr->op))
         return (struct cost){inside.worst, a->from_data[opener] ? inside.worst : inside.variable};
     uint64_t trips = vyre_max_trip_count(instr, a->ranges);
-    // A long loop polls within one period. A steady one counts for more, so that its launch is cut
-    // to fit the time limit, and need not be stopped.
+    // A loop whose length varies counts for one period at most, since it polls within that. One
+    // whose length is steady counts for more, so that its launch is sliced to fit the time limit,
+    // and need not be stopped.
     if (a->may_have_left || trips > 4 * (min_trip_count(instr, a->ranges) + 1)) {
         uint64_t cost = repeated(inside.worst, trips, VYRE_POLL_PERIOD);
         return (struct cost){cost, cost};
@@ -81,9 +82,10 @@ static struct cost thread_cost(struct analysis *a) {
         unsigned op = a->body->instrs[x].op;
         deduce(a, x);
         struct cost cost = {.worst = vyre_cost_of(a->body->instrs, x)};
-        // What an atomic costs depends on who else is there.
+        // What an atomic costs depends on how many threads contend for it.
         cost.variable = a->may_have_left || vyre_is_atomic(op) ? cost.worst : 0;
-        // A return that depends only on the position is usually that of the threads past the end.
+        // A return that depends only on the thread's position usually just ends the threads past
+        // the last element, so it does not count as a variation.
         for (uint32_t i = 1; vyre_op_has(op, VYRE_TRAIT_JUMP) && i <= depth; i++)
             a->may_have_left |=
                 a->from_data[open[i].opener] || vyre_is_loop(a->body->instrs[open[i].opener].op);

@@ -8,12 +8,12 @@ enum { MOST_FAN = 16 };
 struct reducer {
     struct vyre_pass *pass;
     uint32_t group_size;
-    uint32_t subgroup; // 1 unless the group is made of whole subgroups.
+    uint32_t subgroup; // Its size, or 1 if the workgroup is not made of whole subgroups.
     // Rounds alternate between two arrays, so each needs one barrier, not two: by the time that an
     // array is written again, all threads have passed the barrier of the round in between.
     vyre_value arrays[VYRE_TYPE_COUNT][2];
     unsigned round;
-    bool in_step; // The last round to run was the last one made.
+    bool in_step; // No branch lies between the last round and here.
     bool began;
     uint32_t depth;
 };
@@ -37,7 +37,7 @@ static uint32_t shuffled_span(const struct reducer *r, struct cluster c) {
     return VYRE_MAX(c.stride, VYRE_MIN(r->subgroup, c.span));
 }
 
-// Every lane ends with the same bits, as each step is symmetric.
+// Reduces by shuffles. Each step is symmetric, so every lane ends with the same bits.
 static vyre_value butterfly(vyre_builder *b, vyre_opcode op, vyre_value x, uint32_t first,
                             uint32_t end) {
     for (uint32_t mask = first; mask < end; mask *= 2) {

@@ -12,7 +12,8 @@ void vyre_drop_dead_code(struct vyre_pass *pass) {
         for (unsigned i = 0; live[x] && i < instr->arg_count; i++)
             live[instr->args[i]] = true;
     }
-    // What is left is as simple as it gets, and extents that were kept apart must stay so.
+    // The copy bypasses the simplifier. There is nothing left to simplify, and it would merge the
+    // extents that the division pass has kept apart.
     pass->b->filter = NULL;
     for (vyre_value x = 1; x < from->count; x++)
         if (live[x])

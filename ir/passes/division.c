@@ -7,7 +7,8 @@ struct reciprocal {
     vyre_value multiplier, shift;
 };
 
-// Not shared with other extents, or their chance equality would decide the pipeline.
+// Makes an extent that is never merged with another. If two were merged because they happened to be
+// equal, the pipeline would depend on the shape.
 static vyre_value fresh_extent(vyre_builder *b, uint64_t value) {
     return vyre_emit_plain(b, &(struct vyre_operation){.op = (vyre_opcode)VYRE_OP_EXTENT,
                                                        .type = VYRE_U32,

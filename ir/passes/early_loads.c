@@ -10,7 +10,8 @@ static bool reads_buffer(const struct vyre_body *body, vyre_value x) {
            body->instrs[instr->args[0]].op == VYRE_OP_BUFFER;
 }
 
-// Nothing in first..end has an effect, so any order will do that puts operands first.
+// Copies first..end, with the loads and all that they need first. Nothing there has an effect, so
+// any order is right that puts operands before their uses.
 static void reorder(struct vyre_pass *pass, vyre_value first, vyre_value end, bool *early) {
     for (vyre_value x = end; x-- > first;) {
         const struct vyre_instr *instr = &pass->from->instrs[x];

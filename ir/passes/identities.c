@@ -67,7 +67,8 @@ static vyre_value multiply_words(const struct word_operands *p) {
     return VYRE_NO_VALUE;
 }
 
-// The part of x's offset that cannot carry x past a multiple of y, as both are aligned above it.
+// The low bits of x's offset, below the alignment of both x's base and y. They cannot carry x past
+// a multiple of y, so they can be set aside in a division or a comparison.
 static uint32_t spare_offset(const struct word_operands *p) {
     if (!p->left.base)
         return 0;
@@ -76,7 +77,7 @@ static uint32_t spare_offset(const struct word_operands *p) {
     return p->left.offset & (uint32_t)((UINT64_C(1) << zeros) - 1);
 }
 
-// DIV, REM, LT or GE.
+// Simplifies a DIV, REM, LT or GE, by the ranges of its operands.
 static vyre_value measure_words(const struct word_operands *p, vyre_opcode op) {
     struct vyre_range x = vyre_range_of(p->b, p->x), y = vyre_range_of(p->b, p->y);
     bool compares = op == VYRE_OP_LT || op == VYRE_OP_GE;
@@ -141,7 +142,8 @@ static vyre_value combine_words(vyre_builder *b, vyre_opcode op, vyre_value x, v
     }
 }
 
-// Only a sum is fused. In a difference the two sides are often equal, and must then cancel.
+// Only an addition becomes an FMA. The two sides of a subtraction are often equal, and must then
+// cancel exactly.
 static vyre_value fuse_multiply_add(vyre_builder *b, vyre_value x, vyre_value y) {
     bool second = vyre_instr_of(b, y)->op == VYRE_OP_MUL;
     const struct vyre_instr *product = vyre_instr_of(b, second ? y : x);

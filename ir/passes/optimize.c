@@ -1,4 +1,4 @@
-// The order of the passes, and what they share.
+// Runs the passes in order.
 #include "ir/passes/optimize.h"
 
 #include "ir/base/fail.h"
@@ -12,7 +12,7 @@ static bool has_collectives(const struct vyre_body *body) {
     return false;
 }
 
-// Each builds through the simplifier, which validates what it makes.
+// Each pass builds through the simplifier, which validates what it makes.
 static const struct step {
     const char *name;
     void (*run)(struct vyre_pass *pass);

@@ -10,8 +10,8 @@ struct vyre_feed {
     uint32_t place;  // The slot, or the place among the job's scalars.
     uint64_t offset; // In the slot, in bytes.
     vyre_cell cell;
-    // If not 0: group g touches only elements g * per_group to (g + 1) * per_group, so the launch
-    // can be cut into pieces that each bind a part of the buffer.
+    // If this is not 0, workgroup g touches only the elements g * per_group to (g + 1) * per_group.
+    // The launch can then be cut into pieces that each bind a part of the buffer.
     uint64_t per_group;
 };
 
@@ -22,7 +22,7 @@ struct vyre_pass {
     const struct vyre_body *from;
     struct vyre_arena *arena; // Freed after the pass.
     vyre_builder *b;          // It starts with the group size and launch of `from`.
-    vyre_value *moved;        // What each of its instructions has become.
+    vyre_value *moved;        // What each instruction of `from` has become.
 };
 
 // Builds instruction x again, from what its operands have become, and notes the result.
@@ -32,5 +32,5 @@ static inline vyre_value vyre_moved_arg(const struct vyre_pass *pass, vyre_value
     return pass->moved[pass->from->instrs[x].args[i]];
 }
 
-// The condition of a LOAD or STORE, which holds if it has none.
+// What the condition of a LOAD or STORE has become, or `true` if it has none.
 vyre_value vyre_moved_condition(struct vyre_pass *pass, vyre_value x);

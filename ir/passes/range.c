@@ -16,7 +16,8 @@ static unsigned zeros_of(uint32_t value) {
     return value ? (unsigned)__builtin_ctz(value) : 32;
 }
 
-// Each fact about an extent can split one pipeline into two, so only those that pay are kept.
+// A pipeline depends on every fact that is known about an extent, so only the facts that make code
+// faster are kept: that it is positive, and a multiple of 4, 8 or 16.
 static struct vyre_range of_extent(uint32_t value) {
     if (value == 0 || value > INT32_MAX)
         return unknown;

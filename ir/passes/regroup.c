@@ -42,7 +42,8 @@ bool vyre_can_regroup(const struct vyre_body *body) {
     return body->count <= MOST_INSTRUCTIONS && thread_count(body) <= INT32_MAX;
 }
 
-// Decided by the buffers that are about as long as the launch: the ones that stream.
+// Chooses how many threads to merge, by the types of the buffers that are about as long as the
+// launch. Those are the ones whose bandwidth matters.
 static uint32_t choose_lanes(const struct vyre_body *body) {
     size_t narrowest = 16, widest = 1;
     for (vyre_value x = 1; x < body->count; x++) {
@@ -75,7 +76,8 @@ static vyre_value global_id(const struct merge *m, const struct merged_thread *l
     return above == 1 ? rest : vyre_rem(b, rest, vyre_extent(b, m->threads[axis]));
 }
 
-// A load does no harm where it is masked, so it keeps its mask only if all lanes share that.
+// A load is harmless even in a lane that is masked off. So it keeps its mask only if all lanes
+// share that mask, which leaves the loads free to merge.
 static vyre_value load_mask(const struct merge *m) {
     vyre_value first = mask(m, &m->lanes[0]);
     return mask(m, &m->lanes[m->lane_count - 1]) == first ? first : vyre_true(m->pass->b);

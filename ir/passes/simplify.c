@@ -32,8 +32,8 @@ static vyre_value fold(vyre_builder *b, const struct vyre_operation *operation) 
     return vyre_const(b, type, vyre_evaluate(op, type, from, cells));
 }
 
-// Appends an operation unless its value is at hand. Pure ones have at most 3 operands and 1
-// attribute.
+// Appends a pure operation, unless its value is already in scope. Such an operation has at most
+// three operands and one attribute.
 static vyre_value reuse(vyre_builder *b, const struct vyre_operation *operation) {
     struct simplifier *s = b->filter_state;
     struct {

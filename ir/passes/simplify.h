@@ -18,10 +18,11 @@ static inline vyre_value vyre_true(vyre_builder *b) {
     return vyre_const(b, VYRE_BOOL, 1);
 }
 
-// A u32 that the pipeline does not depend on, unless it is 0 or 1, which simplify too much away.
+// A u32 that reaches the kernel as a push constant, so that other shapes can share the pipeline. 0
+// and 1 become plain constants, since they let so much code fold away.
 vyre_value vyre_extent(vyre_builder *b, uint64_t value);
 
-// x * factor + offset, for constants that the pipeline does depend on.
+// x * factor + offset. The factor is compiled into the pipeline.
 vyre_value vyre_scaled(vyre_builder *b, vyre_value x, uint64_t factor, vyre_value offset);
 
 // An integer of any type as a u32 index that is out of range whenever the integer is.

@@ -18,7 +18,7 @@ struct bundle {
 
 struct memory {
     uint32_t lanes; // The most that one access may have.
-    // Accesses can be bundled only within one era.
+    // An access that might conflict starts a new epoch, and a bundle lies within one.
     uint32_t load_epoch, store_epoch;
     vyre_value stored_base;
 };
@@ -30,7 +30,7 @@ struct vectorizer {
     uint32_t *bundle_of;     // By instruction, counted from 1.
     VYRE_LIST(struct bundle) bundles;
     struct vyre_map open;
-    uint32_t basic_block; // Counts the stretches of straight code.
+    uint32_t basic_block; // Counts the runs of straight-line code.
 };
 
 static void note_memories(struct vectorizer *v) {
@@ -75,7 +75,7 @@ static void note_access(struct vectorizer *v, vyre_value x) {
     struct memory *memory = &v->memories[instr->args[0]];
     struct vyre_sum index = vyre_as_sum(v->pass->from->instrs, instr->args[1]);
     bool stores = instr->op == VYRE_OP_STORE;
-    // Two stores with one base and different offsets cannot meet.
+    // Two stores with one base and different offsets cannot overlap.
     memory->store_epoch += !stores || index.base != memory->stored_base;
     memory->load_epoch += stores;
     memory->stored_base = stores ? index.base : memory->stored_base;

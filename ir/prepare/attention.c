@@ -7,8 +7,8 @@ enum {
     FEWEST_KEYS = 512, // In one part.
 };
 
-// Merges parts of [queries, parts, width + 2]. All three reductions have one shape, and so one
-// kernel.
+// Merges the rows of attention in parts, which are [queries, parts, width + 2]. The three
+// reductions are given one shape, so that they share a kernel.
 static vyre_value merge_parts(vyre_builder *b, vyre_value parts, int64_t width) {
     vyre_value sums = vyre_slice_axis(b, parts, 2, 0, width);
     const struct vyre_shape *shape = vyre_shape_of(b, sums);

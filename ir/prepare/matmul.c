@@ -1,23 +1,24 @@
-// Rewrites products and attention: rounds and aligns their operands, and splits their long sums.
+// Rewrites matmuls: rounds and aligns their operands, and splits a long K into parts.
 #include "ir/prepare/rewrites.h"
 
 enum {
 
-    ALIGNMENT = 8,        // Elements.
-    MUCH_REUSED = 512,    // Uses of each element, which pay for copying it.
-    TILE = 128,           // About the side of a group's share of a product.
-    THIN = 16,            // Rows, which meet a matrix...
-    NARROW_TILE = 64,     // ...in tiles this wide.
-    FEW_GROUPS = 200,     // They leave a large GPU waiting for memory.
-    VERY_FEW_GROUPS = 48, // They leave most of one with nothing to do.
+    ALIGNMENT = 8,        // In elements.
+    MUCH_REUSED = 512,    // With this many uses of each element, an aligned copy pays for itself.
+    TILE = 128,           // Roughly the side of a workgroup's tile.
+    THIN = 16,            // A matmul with no more rows than this...
+    NARROW_TILE = 64,     // ...gets tiles of this width.
+    FEW_GROUPS = 200,     // Fewer leave a large GPU waiting for memory.
+    VERY_FEW_GROUPS = 48, // Fewer leave most of a large GPU idle.
     ENOUGH_TILES = 256,
 
-    SHORTEST_DEPTH = 512, // Of a part of a product.
+    SHORTEST_DEPTH = 512, // The least K in one part.
 
 };
 
-// The vector meets one of the matrix's last two axes. The sum runs along or across the rows as they
-// lie in memory, so that the matrix is read once and in order.
+// Multiplies a matrix by a vector along one of the matrix's last two axes, as a reduction. That
+// runs along or across the rows as they lie in memory, so that the matrix is read once and in
+// order.
 static vyre_value matrix_vector(struct vyre_rewriter *r, vyre_value matrix, vyre_value vector,
                                 bool meets_last) {
     vyre_builder *b = r->b;
@@ -44,8 +45,8 @@ static vyre_value padded_to(vyre_builder *b, vyre_value x, int axis, int64_t len
     return padding[axis].after ? vyre_pad(b, x, padding, vyre_int(b, 0)) : x;
 }
 
-// A factor, as [batches, rows, columns], with its inner axis lengthened. If its lines do not start
-// on 16 bytes and it is `reused`, it is a view of a copy in which they do.
+// Pads the `inner` axis of an operand [batches, rows, columns] to `depth`. If its lines do not
+// start on 16 bytes and it is `reused`, the result is a view of a copy in which they do.
 static vyre_value aligned(vyre_builder *b, vyre_value x, int inner, int64_t depth, bool reused) {
     int line = vyre_is_transposed(b->instrs.items, x) ? 1 : 2, outer = 3 - inner;
     int64_t outer_length = vyre_shape_of(b, x)->dims[outer];
@@ -57,15 +58,17 @@ static vyre_value aligned(vyre_builder *b, vyre_value x, int inner, int64_t dept
     return vyre_slice_axis(b, vyre_private_copy(b, x), outer, 0, outer_length);
 }
 
-// A product with few tiles and a long inner dimension is the sum of several shallower ones.
+// Split-K: a matmul with few tiles and a long K becomes the sum of this many shorter ones.
 static int64_t count_parts(int64_t batches, int64_t rows, int64_t depth, int64_t columns) {
     uint64_t width = rows <= THIN ? NARROW_TILE : TILE;
     uint64_t tiles = (uint64_t)batches * vyre_div_up((uint64_t)rows, TILE) *
                      vyre_div_up((uint64_t)columns, width);
-    // Its parts' results should be small beside its operands, unless the device would be idle.
+    // The partial results should be small beside the operands, unless the device would otherwise
+    // idle.
     int64_t share = tiles < VERY_FEW_GROUPS ? 2 : 8;
     int64_t most = VYRE_MIN(depth / SHORTEST_DEPTH, depth / (share * VYRE_MIN(rows, columns)));
-    most = (int64_t)vyre_power_of_2_up((uint64_t)most / 2 + 1); // Which seldom needs padding.
+    // A power of two seldom needs padding.
+    most = (int64_t)vyre_power_of_2_up((uint64_t)most / 2 + 1);
     return tiles < FEW_GROUPS && most >= 4 ? VYRE_MIN(most, (int64_t)(ENOUGH_TILES / tiles)) : 1;
 }
 
@@ -96,7 +99,7 @@ vyre_value vyre_rewrite_matmul(struct vyre_rewriter *r, vyre_value x, vyre_value
     const struct vyre_shape *left = vyre_shape_of(b, x);
     int last = left->rank - 1;
     int64_t rows = left->dims[last - 1], columns = vyre_shape_of(b, y)->dims[last];
-    // A sum down columns takes two launches, where a wide product can do with one.
+    // A reduction down columns takes two launches, whereas a wide enough matmul takes one.
     bool wide = vyre_has_matrices(r->target, vyre_type_of(b, y)) &&
                 columns >= FEW_GROUPS * NARROW_TILE && !vyre_is_transposed(b->instrs.items, y);
     if (rows == 1 && !wide)

@@ -1,5 +1,4 @@
-// Rewrites a tensor program into what the planner handles: nothing dead, empty or repeated; no
-// scan or sort; and one assignment to each buffer, at the end, of a value that is its alone.
+// Rebuilds a tensor program, an instruction at a time, in the form that fusion handles.
 #include "ir/prepare/prepare.h"
 
 #include "ir/base/fail.h"
@@ -26,7 +25,7 @@ struct preparer {
     VYRE_LIST(vyre_value) origins;
 };
 
-// A reshaping that is spelled as some other view, or follows another, becomes a plain one.
+// Whether a view leaves all the elements in their order, so that it can be a RESHAPE to `*shape`.
 static bool only_reshapes(const vyre_builder *b, const struct vyre_operation *operation,
                           struct vyre_shape *shape) {
     const struct vyre_shape *from = vyre_shape_of(b, operation->operands[0]);
@@ -67,7 +66,7 @@ static vyre_value reuse(vyre_builder *b, const struct vyre_operation *operation)
     return made ? *made : vyre_exhausted(b);
 }
 
-// Makes two transposes in a row one, in the given room.
+// Merges a transpose of a transpose into one. `operand` and `axes` give storage for the result.
 static void join_transposes(const vyre_builder *b, struct vyre_operation *operation,
                             vyre_value *operand, int64_t *axes) {
     const struct vyre_instr *inner = vyre_instr_of(b, operation->operands[0]);
@@ -80,6 +79,7 @@ static void join_transposes(const vyre_builder *b, struct vyre_operation *operat
     operation->attributes = axes;
 }
 
+// The builder's filter. It simplifies views, and reuses any value that has been made already.
 static vyre_value canonicalize(vyre_builder *b, const struct vyre_operation *given) {
     struct vyre_operation operation = *given;
     vyre_opcode op = operation.op;
@@ -107,8 +107,9 @@ static vyre_value filled(vyre_builder *b, vyre_type type, const struct vyre_shap
     return vyre_broadcast(b, vyre_const(b, type, cell), shape);
 }
 
-// For an update or a kernel. A constant is cheaper to make again than to copy, and a single value
-// must stay free for other uses to take as it is.
+// Makes x fit to be the base of an update or the argument of a kernel, which need it in memory. A
+// constant or a broadcast gets a private copy: making it again is cheaper than copying it, and its
+// other uses can then still take it as a single value.
 static vyre_value for_memory(vyre_builder *b, vyre_value x) {
     unsigned op = vyre_instr_of(b, vyre_unshaped(b->instrs.items, x))->op;
     return op == VYRE_OP_BROADCAST || op == VYRE_OP_CONST || op == VYRE_OP_SCALAR
@@ -141,7 +142,7 @@ static bool is_empty(const vyre_builder *b, vyre_value x) {
     return vyre_shape_count(vyre_shape_of(b, x)) == 0;
 }
 
-// What an operation with a result comes to if an operand is empty, or VYRE_NO_VALUE.
+// The value of an instruction whose result or operand is empty, or VYRE_NO_VALUE if neither is.
 static vyre_value without_empties(vyre_builder *b, const struct vyre_instr *instr,
                                   const vyre_value *xs) {
     bool first = instr->arg_count > 0 && is_empty(b, xs[0]);
@@ -217,7 +218,8 @@ static vyre_value rewrite(struct preparer *p, const struct vyre_instr *instr, vy
     }
 }
 
-// A call's written buffers need memory, whether or not anything reads them.
+// Makes a RESULT for each buffer that a call writes, since it needs memory even if nothing reads
+// it.
 static void name_results(vyre_builder *b, vyre_value x) {
     struct vyre_instr instr = *vyre_instr_of(b, x);
     for (size_t i = 0; instr.op == VYRE_OP_CALL && i < instr.arg_count; i++)
@@ -249,7 +251,7 @@ static void rewrite_instr(struct preparer *p, vyre_value x) {
     note_origin(p, x);
 }
 
-// Marks what the checks and the last assignment to each buffer need.
+// Marks the instructions that are needed by the checks, or by the last assignment to each buffer.
 static bool *find_live(struct preparer *p) {
     bool *live = VYRE_NEW(p->r.arena, bool, p->from->count);
     bool *assigned = VYRE_NEW(p->r.arena, bool, p->from->count);

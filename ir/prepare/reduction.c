@@ -5,11 +5,13 @@
 #include <math.h>
 
 enum {
-    ROW_PART = 8192,                // Elements.
-    COLUMNS_IN_GROUP = 128,         // About.
-    ENOUGH_GROUPS = 512,            // To fill a large GPU.
-    LONG_FOR_A_GROUP = 1 << 16,     // Elements that cost one group as much as another launch.
-    TOO_LONG_FOR_A_GROUP = 1 << 20, // Other jobs wait for a group to end.
+    ROW_PART = 8192,        // The elements in one part of a row.
+    COLUMNS_IN_GROUP = 128, // Roughly.
+    ENOUGH_GROUPS = 512,    // This many fill a large GPU.
+    // This many elements cost a workgroup as much as another launch would.
+    LONG_FOR_A_GROUP = 1 << 16,
+    // More would keep other jobs waiting too long for the workgroup to end.
+    TOO_LONG_FOR_A_GROUP = 1 << 20,
     PAST_THE_CACHE = 1 << 23,
 };
 
@@ -28,7 +30,8 @@ void vyre_note_reduction(struct vyre_rewriter *r, const struct vyre_shape *opera
 static uint32_t choose_chunk(const struct vyre_rewriter *r, struct vyre_domain d) {
     uint64_t width = VYRE_MIN(d.inner, COLUMNS_IN_GROUP), work = d.length * width;
     uint64_t groups = d.outer * vyre_div_up(d.inner, COLUMNS_IN_GROUP);
-    // Columns that may be summed by the kernel for the same array's rows: a part is a group there.
+    // If the program also reduces the rows of an array of this shape, that kernel may sum the
+    // columns too. Each of its workgroups then makes one part.
     uint32_t key[] = {d.length, d.inner};
     if (d.outer == 1 && d.length >= ENOUGH_GROUPS && vyre_map_get(&r->row_shapes, key, sizeof key))
         return (uint32_t)VYRE_MIN(VYRE_MAX(vyre_power_of_2_up(d.length / (2 * ENOUGH_GROUPS)), 8),
@@ -54,8 +57,9 @@ static vyre_value reduce_in_stages(struct vyre_rewriter *r, vyre_opcode op, vyre
     return x;
 }
 
-// Rows too long to hold would be read once for their peak m and again for sum(exp(x - m)). Parts of
-// them can be held, and the sum of each can be taken about its own peak and scaled afterwards.
+// A softmax reads a row once for its maximum m, and again for sum(exp(x - m)), if the row is too
+// long for registers. Parts of it do fit. So each part is summed about its own maximum, and those
+// sums are rescaled afterwards. This says whether that is worth doing.
 static bool is_reduced_in_parts(const struct vyre_rewriter *r, vyre_value x, struct vyre_domain d) {
     uint64_t count = (uint64_t)d.outer * d.length;
     return d.inner == 1 && vyre_type_is_float(vyre_type_of(r->b, x)) &&
@@ -78,7 +82,7 @@ static vyre_value over_parts(struct vyre_rewriter *r, vyre_opcode op, vyre_value
                             (struct vyre_domain){(uint32_t)dims[0], (uint32_t)dims[1], 1});
 }
 
-// Where r->peaks keeps the number for a peak over rows of this length.
+// The key in r->maxima of a maximum over rows of this length.
 struct maximum_key {
     vyre_value maximum;
     uint32_t length;
@@ -95,7 +99,8 @@ static vyre_value maximum_in_parts(struct vyre_rewriter *r, vyre_value x, struct
     return maximum;
 }
 
-// If x is exp(y - m), with m the peak of each row of y, taken in parts: m. Stores y.
+// Matches x as exp(y - m), where m is the maximum of each row of y and was taken in parts. Returns
+// m and sets `*y`, or returns VYRE_NO_VALUE.
 static vyre_value match_shifted_exp(const struct vyre_rewriter *r, vyre_value x,
                                     struct vyre_domain d, vyre_value *y) {
     const struct vyre_instr *instrs = r->b->instrs.items, *exp = &instrs[vyre_unshaped(instrs, x)];

@@ -37,7 +37,8 @@ bool vyre_is_exact(struct vyre_rewriter *r, vyre_value x) {
     return r->exact.items[x];
 }
 
-// Rounds beneath any views, where the kernel that computes the values can do it as it stores them.
+// The cast goes beneath any views, so that the kernel that computes the values can round them as it
+// stores them.
 vyre_value vyre_rounded(struct vyre_rewriter *r, vyre_value x) {
     if (vyre_is_exact(r, x))
         return x;

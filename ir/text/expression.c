@@ -64,7 +64,7 @@ static struct operand read_number(struct vyre_parser *p) {
     return x;
 }
 
-// global_id.x and its kin.
+// Reads a position, such as global_id.x.
 static struct operand read_member(struct vyre_parser *p, const struct token *name) {
     vyre_opcode op = vyre_opcode_named(vyre_token_name(name).text);
     if (!vyre_op_has(op, VYRE_TRAIT_POSITION))
@@ -133,7 +133,7 @@ static bool read_from_word(struct expression *e) {
     return false;
 }
 
-// Likewise; or it has read a unary operator.
+// The same, but it also returns false if it has only read a unary operator.
 static bool read_operand(struct expression *e) {
     struct vyre_parser *p = e->p;
     struct open open = {.at = p->lexer.token, .first = p->operands.count};
@@ -169,8 +169,9 @@ static const struct infix *infix_of(const struct token *token) {
     return NULL;
 }
 
-// Whether the right side of the operator just read holds an atomic. Nothing else in an expression
-// can tell that it was not skipped, and a branch would stand in the optimiser's way.
+// Whether the right side of the operator just read has an atomic. Only then must `&&` or `||`
+// really skip that side: nothing else in an expression has an effect, and a branch would hinder the
+// optimiser.
 static bool atomic_ahead(const struct vyre_parser *p, int precedence) {
     for (struct lexer ahead = p->lexer;; vyre_lex_next(&ahead)) {
         const struct token *token = &ahead.token;

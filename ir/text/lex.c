@@ -53,7 +53,8 @@ static void take_line_end(struct lexer *lexer) {
 }
 
 static void skip_space(struct lexer *lexer) {
-    // Text copied from a page brings no-break and zero-width spaces, and joined files bring marks.
+    // Text that is copied from a web page has no-break and zero-width spaces, and files that were
+    // joined have byte-order marks inside.
     static const char *const spaces[] = {"\xc2\xa0", "\xe2\x80\x8b", "\xe2\x80\xaf",
                                          "\xef\xbb\xbf"};
     for (;;) {
@@ -80,7 +81,7 @@ static size_t word_length(const struct lexer *lexer) {
     return length;
 }
 
-// Takes in whatever clings to the digits, so that "1.5f" is one bad number and not two tokens.
+// Takes in any letters that follow the digits, so that "1.5f" is one bad number and not two tokens.
 static size_t number_length(const struct lexer *lexer) {
     bool hexadecimal = peek(lexer, 1) == 'x' || peek(lexer, 1) == 'X';
     for (size_t length = 1;; length++) {
@@ -184,7 +185,8 @@ void vyre_lex_start(struct lexer *lexer, const char *text, size_t length) {
 }
 
 bool vyre_is_keyword(const struct token *token) {
-    // Not a table: the compiler makes a few comparisons of these, and every name comes here.
+    // This is not a table, since the C compiler turns it into a few comparisons, and every name
+    // comes through here.
     return token_is(token, "let") || token_is(token, "var") || token_is(token, "if") ||
            token_is(token, "else") || token_is(token, "for") || token_is(token, "while") ||
            token_is(token, "break") || token_is(token, "continue") || token_is(token, "return") ||

@@ -89,7 +89,8 @@ static void settle_sizes(struct vyre_parser *p, const struct instantiation *requ
     }
 }
 
-// A size may be one that only the body names. One that nothing names is a slip.
+// A size may be used only in the body, so this is checked last. One that is never used is probably
+// misspelt.
 static void check_sizes_used(struct vyre_parser *p, const struct instantiation *request) {
     for (uint32_t i = 0; i < p->symbols.count; i++) {
         const struct symbol *symbol = &p->symbols.items[i];

@@ -15,11 +15,11 @@
 
 struct dimension {
     struct lexer at;
-    const char *size; // If that stands alone.
+    const char *size; // The name of a size, if the dimension is nothing but that.
 };
 
 struct parameter {
-    struct vyre_param param; // With its rank for a shape.
+    struct vyre_param param; // Only the rank of its shape is known.
     struct token at;
     struct dimension *dims;
     struct lexer fallback;
@@ -102,7 +102,7 @@ struct symbol {
     int64_t size;
     const char *from; // What gave the size.
     bool used;
-    uint32_t hidden; // The number of the symbol that had this name before, or 0.
+    uint32_t hidden; // The number of the symbol that this one shadows, or 0.
 };
 
 // Whether an instruction's result follows from constants alone, and what it is.

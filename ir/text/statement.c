@@ -119,7 +119,7 @@ static void parse_var(struct vyre_parser *p) {
     declare(p, &name, SYMBOL_VAR, p->level == VYRE_TENSOR ? first : vyre_var(p->b, first));
 }
 
-// The operation of "+=" and its kin, or VYRE_OP_NONE.
+// The operation of a compound assignment such as "+=", or VYRE_OP_NONE.
 static vyre_opcode compound_op(const struct token *token) {
     if (token->kind != TOKEN_SYMBOL || token->length != 2 || token->text[1] != '=' ||
         strchr("=!<>", token->text[0]))
@@ -144,7 +144,8 @@ static vyre_value parse_new_value(struct vyre_parser *p, vyre_type type, vyre_va
     return vyre_parse_elementwise(p, &at, op, operands, 2).value;
 }
 
-// A copy of the symbol that an assignment names, having failed if it cannot be assigned so.
+// A copy of the symbol that an assignment names. The parser fails if it cannot be assigned in that
+// way.
 static struct symbol find_target(struct vyre_parser *p, const struct token *at, bool indexed) {
     struct name name = vyre_token_name(at);
     const struct symbol *symbol = vyre_parser_find(p, name.text);

@@ -1,7 +1,8 @@
 // Pairs brackets, however deeply they nest.
 //
-// An open's partner is the first byte after it where the depth falls below its own. A tree of least
-// depths finds that in a few steps. Its levels lie end to end, each padded to whole families.
+// An opening bracket's partner is the first byte after it at which the depth falls below its own. A
+// tree of minimum depths finds that in a few steps. The tree's levels lie end to end, each padded
+// so that every parent has all its children.
 #include "ops/bytes.h"
 
 enum { FAN_BITS = 3, FAN = 1 << FAN_BITS };
@@ -47,8 +48,9 @@ static vyre_value grow_tree(vyre_builder *b, vyre_value depths) {
     return tree;
 }
 
-// The first leaf after `at` that is less than it, or -1. A turn goes down into a node that holds
-// one, or else on to the next node, and up if that is the first of a family.
+// Finds the first leaf after `at` that is less than it, or -1. Each iteration descends into a node
+// that holds such a leaf. Otherwise it moves to the next node, and up a level if that is the first
+// child of its parent.
 static vyre_value find_lower(vyre_builder *b, vyre_value tree, vyre_value last, vyre_value at) {
     vyre_value zero = vyre_number(b, VYRE_U32, 0), one = vyre_int(b, 1);
     vyre_value depth = vyre_load(b, tree, at), found = vyre_var(b, vyre_int(b, -1));

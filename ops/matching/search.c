@@ -82,10 +82,10 @@ static vyre_type key_type(const struct trie *trie) {
 struct trie_walk {
     vyre_value bytes, end;
     vyre_value node, depth, probes; // Variables.
-    vyre_value key, slot;           // What this turn looks for, and where.
+    vyre_value key, slot;           // What this iteration looks for, and where.
 };
 
-// Opens a loop that tries one slot a turn, until the walk is `most` bytes deep.
+// Opens a loop that probes one slot in each iteration, until the walk is `most` bytes deep.
 static void start_walk(struct vyre_op_kernel *k, const struct trie *trie, struct trie_walk *w,
                        vyre_value most) {
     vyre_builder *b = k->body;
@@ -143,7 +143,7 @@ static struct trie build_trie(vyre_builder *outer, const struct vyre_args *a) {
     return (struct trie){vyre_result(outer, call, 0), vyre_result(outer, call, 1), trie.bits};
 }
 
-// A byte costs as many steps as the longest end of a pattern that matches there.
+// A byte costs as many steps as the longest suffix of a pattern that ends there.
 static vyre_value multi_search(vyre_builder *outer, struct vyre_args *a) {
     struct trie trie = build_trie(outer, a);
     struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "multi_search");

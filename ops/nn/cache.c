@@ -2,7 +2,7 @@
 #include "ops/kernel.h"
 #include "ops/nn/nn.h"
 
-// An update_slice for each sequence would be a launch for each.
+// This is one kernel, since an update_slice for each sequence would take a launch for each.
 static vyre_value append_each(vyre_builder *outer, const struct vyre_args *a, vyre_value starts) {
     struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "kv_cache_append");
     vyre_builder *b = kernel.body;

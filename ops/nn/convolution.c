@@ -1,4 +1,4 @@
-// Convolution and pooling, as products and reductions over a gathered view of the windows.
+// Convolution and pooling, as matmuls and reductions over a gathered view of the windows.
 #include "ops/nn/nn.h"
 
 #include <math.h>
@@ -91,7 +91,8 @@ static vyre_value conv2d(vyre_builder *b, struct vyre_args *a) {
     vyre_value patches =
         vyre_reshape(b, w.values, VYRE_SHAPE(batch, groups, taps, w.height * w.width));
     vyre_value weight = vyre_reshape(b, a->in[1], VYRE_SHAPE(groups, filters / groups, taps));
-    // With one filter a group no patch is read twice, so a product would only add a copy of them.
+    // With one filter in each group, no patch is read twice, so a matmul would only add a copy of
+    // them.
     vyre_value y = filters == groups
                        ? vyre_sum(b, vyre_mul(b, patches, vyre_transposed(b, weight)), 2)
                        : vyre_matmul(b, weight, patches);

@@ -20,9 +20,9 @@ bool vyre_check_groups(vyre_builder *b, const struct vyre_args *a, int heads, in
 // In i32: `offsets` as [B,1,1,1], or else the attribute `offset`, or else `fallback`.
 vyre_value vyre_sequence_offset(vyre_builder *b, const struct vyre_args *a, vyre_value offsets,
                                 int64_t fallback);
-// Requires that S tokens fit in T from that offset: now if it is known, and otherwise by a check.
-// Gives whether they do, in its shape, or VYRE_NO_VALUE if that is settled. `what` has the T
-// places.
+// Requires that S tokens, from that offset on, fit in the T places of `what`. If the offset is
+// known this is checked now, and VYRE_NO_VALUE is returned. Otherwise it is checked when the
+// program runs, and the result says whether they fit, in the offset's shape.
 vyre_value vyre_check_offset(vyre_builder *b, const struct vyre_args *a, vyre_value offsets,
                              int what);
 

@@ -1,4 +1,7 @@
-// A thread has a run of one row of each matrix of sums, and all of each factor that the run needs.
+// Simulates cooperative matrices with plain threads.
+//
+// A thread holds a run of one row of each accumulator, and every element of A and B that the run
+// needs.
 #include "tests/property/matrices.h"
 
 #include "ir/builder/state.h"
@@ -46,7 +49,8 @@ static vyre_value load_element(const struct matrices *m, const struct vyre_instr
     return vyre_cast(b, VYRE_F32, vyre_bitcast(b, type, bits));
 }
 
-// Sums are variables. A left factor is a whole row, and a right one the run's whole columns.
+// An accumulator's elements are variables. A thread loads a whole row of A, and its run's whole
+// columns of B.
 static void load(const struct matrices *m, const struct vyre_instr *instr, vyre_value *elements) {
     vyre_builder *b = m->b;
     uint32_t side = m->target->matrix_size, run = run_length(m);
@@ -80,7 +84,7 @@ static void store(const struct matrices *m, const struct vyre_instr *instr) {
     }
 }
 
-// Element i of what an operation makes of the sums that are its first operand.
+// Element i of the accumulator that is an operation's first operand, after that operation.
 static vyre_value updated(const struct matrices *m, const struct vyre_instr *instr, uint32_t i) {
     vyre_builder *b = m->b;
     const vyre_value *args = instr->args;

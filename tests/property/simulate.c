@@ -1,5 +1,4 @@
-// Carries out a plan in the interpreter, by spelling the compiler's own operations with public
-// ones.
+// Carries out a plan in the interpreter, with the compiler's own operations as public ones.
 #include "tests/property/simulate.h"
 
 #include "ir/base/fail.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 enum { MOST_RANK = 5, MOST_STATES = 2, CALLEE_STEPS = 8, LARGE = 600000 };
-// Elements of any type that fit the 128 MiB that every device can bind. A product needs them whole.
+// Elements of any type that fit the 128 MiB that every device can bind. A matmul needs them whole.
 enum { BINDABLE = 1 << 24 };
 
 struct graph {

@@ -1,4 +1,4 @@
-// Rehearses products and attention as GPUs get them, in tiles that a CPU device is never given.
+// Simulates matmuls and attention as GPUs get them, in tiles that a CPU device is never given.
 #include "ir/base/math.h"
 #include "tests/property/device.h"
 #include "tests/property/simulate.h"
@@ -16,7 +16,7 @@
     }
 static const struct vyre_target usual = DEVICE(48, 32, 16, false), wide = DEVICE(64, 64, 16, false),
                                 narrow = DEVICE(32, 16, 8, false), small = DEVICE(16, 32, 0, false);
-// A GPU takes the longest steps only in products that are too large to rehearse.
+// A GPU takes the longest steps only in matmuls that are too large to simulate.
 static const struct vyre_target cpu = DEVICE(32, 8, 8, true);
 
 #define MATMUL(type, x, w, y) "x: in " type x ", w: in " type w ", y: out " type y
@@ -24,7 +24,7 @@ static const struct vyre_target cpu = DEVICE(32, 8, 8, true);
     "q: in " type q ", k: in " type k ", v: in " type v ", y: out " type y
 #define MATRICES "cooperative matrices"
 
-// The inputs are small whole numbers, so products are exact.
+// The inputs are small whole numbers, so matmuls are exact.
 static const struct tiles {
     const struct vyre_target *target;
     const char *layout, *params, *body;

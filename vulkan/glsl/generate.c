@@ -1,4 +1,4 @@
-// Puts a shader together: its statements, and above them what they turned out to need.
+// Puts a shader together: the kernel's statements, and above them the declarations that they need.
 #include "vulkan/glsl/generate.h"
 
 #include "vulkan/glsl/writer.h"

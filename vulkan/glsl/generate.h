@@ -3,6 +3,7 @@
 
 #include "ir/plan.h"
 
-// A compute shader for Vulkan 1.2, for free(); NULL if memory ran out. It holds no text of a
-// client's, and it alone decides the pipeline: equal text means an equal layout too.
+// Returns a compute shader for Vulkan 1.2, which the caller frees, or NULL if memory ran out. It
+// holds no text from a client. The text alone decides the pipeline: equal text means an equal
+// layout too.
 char *vyre_glsl_generate(const struct vyre_kernel *kernel, const struct vyre_target *target);

@@ -12,7 +12,8 @@ static struct vyre_phrase matrix_type(struct vyre_writer *w, vyre_type type, int
                       w->target->matrix_size, w->target->matrix_size, uses[use]);
 }
 
-// Only the compiler makes these, with places inside its own shared memory, so they have no guards.
+// Only the compiler makes these accesses, at offsets inside its own shared memory, so they have no
+// guards.
 static void write_access(struct vyre_writer *w, vyre_value x, const char *verb,
                          struct vyre_phrase matrix, bool by_columns) {
     vyre_write(w, "coopMat%s(%s, %s, %s, %u, gl_CooperativeMatrixLayout%sMajor);", verb,
@@ -20,7 +21,7 @@ static void write_access(struct vyre_writer *w, vyre_value x, const char *verb,
                by_columns ? "Column" : "Row");
 }
 
-// Opens a loop over the elements that this thread holds, and gives x * scale - peaks for one.
+// Opens a loop over the elements that this thread holds, and returns x * scale - maxima for one.
 static struct vyre_phrase each_difference(struct vyre_writer *w, vyre_value x) {
     const vyre_value *args = w->instrs[x].args;
     vyre_write(w, "for (int i = 0; i < v%u.length(); i++)", args[0]);

@@ -1,7 +1,8 @@
 // Declares memory and writes the accesses to it, each behind a guard on its index.
 #include "vulkan/glsl/writer.h"
 
-// A buffer is declared once for each way in which it is seen. Other memory has one element type.
+// A buffer is declared once for each type that it is accessed as. Other memory has one element
+// type.
 enum view { BYTES, SHORTS, WORDS, LONGS, QUADS, PAIRS, INTS, SIGNED_LONGS, FLOATS, VIEW_COUNT };
 
 static const struct {
@@ -18,7 +19,8 @@ static enum view view_of_size(size_t bytes) {
     return by_size[bytes];
 }
 
-// Signed only where the hardware's atomics need to know.
+// The view for single elements. It is signed only where the hardware's atomics need to know the
+// sign.
 static enum view element_view(const struct vyre_instr *memory) {
     if (vyre_type_size(memory->type) == 8)
         return memory->type == VYRE_I64 ? SIGNED_LONGS : LONGS;
@@ -27,7 +29,7 @@ static enum view element_view(const struct vyre_instr *memory) {
     return memory->op == VYRE_OP_BUFFER ? view_of_size(vyre_type_size(memory->type)) : WORDS;
 }
 
-// One access, whose index is in `i` within the block that it writes.
+// One access. Its GLSL is a block, in which the variable `i` holds the index.
 struct access {
     struct vyre_writer *w;
     vyre_value x, memory;
@@ -203,13 +205,14 @@ static void write_wide_store(const struct access *a) {
     }
 }
 
-// Whether an atomic that polls has been told to stop.
+// The GLSL condition that an atomic which polls has been told to stop.
 static struct vyre_phrase poll_of(const struct access *a) {
     return vyre_spell("(thread_budget -= %u) < 0 && thread_stops()",
                       a->w->notes[a->x].iteration_cost);
 }
 
-// What the hardware has no atomic for is swapped into the word that holds it, until that works.
+// Writes an atomic that the hardware lacks, as a compare-and-swap loop on the word that holds the
+// element.
 static void write_swap_loop(const struct access *a) {
     struct vyre_writer *w = a->w;
     vyre_type type = a->declared->type;

@@ -63,8 +63,8 @@ static void write_control(struct vyre_writer *w, vyre_value x) {
     write_poll(w, &w->notes[x]);
 }
 
-// The first place at which a barrier may follow an access to a written buffer. A loop comes round
-// again.
+// The first instruction after which a barrier may follow an access to a written buffer. If that
+// access is inside a construct, this is the start of the outermost one, since a loop repeats.
 static vyre_value first_after_write(const struct vyre_writer *w) {
     vyre_value outermost = VYRE_NO_VALUE;
     for (vyre_value x = 1, depth = 0; x < w->kernel->body->count; x++) {
@@ -85,7 +85,8 @@ static void write_barrier(struct vyre_writer *w, vyre_value x, bool after_write)
         vyre_write(w, w->target->is_cpu ? "subgroupMemoryBarrierShared();" : "subgroupBarrier();");
         return;
     }
-    // Ordering buffers costs several times what the barrier does.
+    // A barrier that also orders buffers costs several times as much, so it is used only where it
+    // matters.
     bool full = after_write && instr->attr_count == 0;
     w->orders_buffers |= full;
     vyre_write(w, "%sbarrier();", full ? "groupMemoryBarrier(); " : "");

@@ -16,7 +16,7 @@ struct form {
     unsigned libraries;
 };
 
-// A missing form is the one for integers.
+// Where a type has no form of its own, it uses the one for integers.
 static const struct forms {
     struct form integer, real, boolean;
 } forms[] = {
@@ -121,10 +121,11 @@ static struct vyre_phrase cast(struct vyre_writer *w, vyre_type to, vyre_type fr
                       highest.text, (127 + bits) << 23);
 }
 
-// Mesa 22 takes a product with a zero that it can see for zero, even of NaN and even if `precise`.
-// It does the same to a quotient with such a zero on either side. In a choice between 1 or -1 and
-// such a zero, it gives the zero either sign. Only on a CPU device is it worth an instruction to
-// hide a value that the driver might work out to be zero.
+// Spells x so that the driver cannot see that it is zero. Mesa 22 folds a product with a known zero
+// to zero, even if the other factor is NaN and even under `precise`. It does the same to a quotient
+// with a known zero on either side. In a choice between 1 or -1 and a known zero, it gives the zero
+// either sign. A constant zero is hidden on any device. Other values, which the driver might work
+// out to be zero, are worth the extra instruction only on a CPU.
 static struct vyre_phrase hide_zero(const struct vyre_writer *w, vyre_value x) {
     const struct vyre_instr *instr = &w->instrs[x];
     struct vyre_phrase value = vyre_glsl_value(w, x);
@@ -204,7 +205,7 @@ static struct vyre_phrase widen(const struct vyre_writer *w, vyre_value x) {
     bool is_lane = from->op == VYRE_OP_LANE, upper = is_lane && from->attrs[0] % 2;
     struct vyre_phrase word =
         is_lane ? word_of_lane(w, from, 0) : vyre_glsl_value(w, w->instrs[x].args[0]);
-    // Drivers drop a rounding that is widened again at once, unless they cannot see through it.
+    // Drivers remove a rounding that is widened again at once, so the value is made opaque to them.
     if (from->op != VYRE_OP_LOAD && !is_lane)
         word = vyre_spell("(%s | first_group >> 31)", word.text);
     if (w->instrs[x].attrs[0] == VYRE_F16)
@@ -311,8 +312,8 @@ void vyre_write_value(struct vyre_writer *w, vyre_value x) {
     if (instr->op == VYRE_OP_CONST || (instr->op == VYRE_OP_SCALAR && !w->notes[x].read))
         return;
     struct vyre_phrase value = expression(w, x);
-    // Or a driver may reorder sums and products, and take a NaN times 0 to be 0. Multiply-adds have
-    // been formed already.
+    // Without `precise`, a driver may reorder sums and products, and take NaN times 0 to be 0.
+    // Nothing is lost by it, since the simplifier has already formed the multiply-adds.
     bool precise =
         instr->type == VYRE_F32 &&
         (instr->op == VYRE_OP_ADD || instr->op == VYRE_OP_SUB || instr->op == VYRE_OP_MUL);

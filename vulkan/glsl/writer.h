@@ -33,7 +33,8 @@ struct vyre_writer {
     unsigned indent;
     // What those statements need declared.
     unsigned libraries;
-    uint16_t *views; // For each instruction that is memory.
+    // For each instruction that declares memory: a bit for each type that it is accessed as.
+    uint16_t *views;
     bool uses_f16, uses_float_atomics, uses_wide_atomics;
     bool uses_matrices, uses_bf16_matrices;
     bool orders_buffers; // Its barriers must order accesses to buffers too.
@@ -52,7 +53,8 @@ const char *vyre_glsl_unsigned(vyre_type type);
 // Instruction x's value is named vX, unless it is a constant.
 struct vyre_phrase vyre_glsl_value(const struct vyre_writer *w, vyre_value x);
 struct vyre_phrase vyre_glsl_word(struct vyre_word word);
-// The value whose low bits an unsigned expression has, and the other way round, with the rest zero.
+// The first gives the value whose bits are the low bits of an unsigned expression. The second gives
+// a value's bits as an unsigned expression, whose other bits are zero.
 struct vyre_phrase vyre_glsl_from_bits(vyre_type type, const char *bits);
 struct vyre_phrase vyre_glsl_to_bits(vyre_type type, const char *value);
 // An elementwise operation, in which the last operand is of `type`.
