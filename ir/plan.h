@@ -3,8 +3,8 @@
 
 #include "ir/program.h"
 
-// What decides how a matrix product is best tiled.
-struct vyre_product_shape {
+// What decides how a matmul of [rows, depth] by [depth, columns] is best tiled.
+struct vyre_matmul_shape {
     vyre_type type;
     uint32_t batches, rows, depth, columns;
     bool left_transposed, right_transposed; // In memory.
@@ -24,24 +24,25 @@ struct vyre_target {
     uint32_t subgroup_size;
     bool is_cpu;
     bool cpu_layouts;  // Threads should hold few elements each, as suits a CPU.
-    bool cuts_loops;   // The driver may end a long loop early, without a word.
+    bool cuts_loops;   // The driver may silently end a long loop early.
     bool keeps_nan;    // SignedZeroInfNanPreserve, for f32.
     bool atomic_float; // f32 atomic add, on buffers.
     bool atomic_64;    // 64-bit integer atomics, on buffers and on shared memory.
     bool float16;      // shaderFloat16, with rounding to nearest even.
     bool bfloat16;     // The bf16 type, in both the device and the shader compiler.
 
-    // The side of the square cooperative matrices that have f32 sums, or 0; and their other types.
+    // The side of the square cooperative matrices that accumulate in f32, or 0 if there are none.
+    // The flags say which types their operands may have.
     uint32_t matrix_size;
     bool f16_matrices, bf16_matrices;
-    bool f16_sums; // Sums can be converted to f16.
+    bool f16_accumulators; // An accumulator can be converted to f16.
 
-    // If set, picks one of `count` tilings, on the planning thread. The first is the default, and
-    // all give the same bits.
-    unsigned (*choose_tiling)(void *context, const struct vyre_product_shape *product,
+    // If set, this picks one of `count` tilings. It is called on the planning thread. Tiling 0 is
+    // the default, and all of them give the same bits.
+    unsigned (*choose_tiling)(void *context, const struct vyre_matmul_shape *matmul,
                               unsigned count);
     void *context;
-    // If set, it counts the planner's memory, the plan's too, and must outlive that.
+    // If set, this counts the planner's memory and the plan's. It must outlive the plan.
     struct vyre_meter *meter;
 };
 
@@ -54,11 +55,12 @@ struct vyre_region {
     bool read, written;
 };
 
-// The words of a job's control block. A poll copies any order but 0 to the echo.
+// The words of a job's control block. A poll copies the order, unless it is 0, to the
+// acknowledgement word, which shows the daemon that the job's kernels are running.
 enum {
     VYRE_CONTROL_ORDER,
     VYRE_CONTROL_STATUS,
-    VYRE_CONTROL_ECHO,
+    VYRE_CONTROL_ACK,
     // The first thread to fail a check fills in the rest: see "ir/checks.h".
     VYRE_CONTROL_TASK,
     VYRE_CONTROL_SITE,
@@ -66,8 +68,8 @@ enum {
     VYRE_CONTROL_INDEX_HIGH,
     VYRE_CONTROL_WORDS
 };
-// An order is a bit that stops the kernels, and above it the number of a roll call.
-enum { VYRE_ORDER_STOP = 1, VYRE_ORDER_CALL = 2 };
+// An order has a bit that stops the kernels, and above that bit a heartbeat number.
+enum { VYRE_ORDER_STOP = 1, VYRE_ORDER_HEARTBEAT = 2 };
 // Bits that kernels set in its status word.
 enum { VYRE_STOPPED_BY_CANCEL = 1, VYRE_STOPPED_BY_DRIVER = 2, VYRE_FAILED_A_CHECK = 4 };
 
@@ -84,9 +86,10 @@ struct vyre_kernel {
     // The most work that a group can begin after such an order, in instructions of single threads.
     uint64_t group_cost;
     bool can_stop; // It polls, or reports that the driver cut its loops short.
-    // Its step's first constant is then 0, for the caller to replace with the number of the task.
+    // If it has checks, its step's first constant is 0, and the caller must replace that with the
+    // number of the task.
     bool has_checks;
-    bool uses_control, uses_scalars; // The first, for either of the reasons above.
+    bool uses_control, uses_scalars; // It uses the control block if it can stop or has checks.
     bool pins_subgroups;             // It needs the target's subgroup size...
     bool fills_subgroups;            // ...and full subgroups.
 
@@ -108,13 +111,13 @@ struct vyre_step {
     const struct vyre_kernel *kernel;
     uint32_t first_group, group_count; // The count is never 0.
     const uint32_t *constants;
-    uint64_t bytes_read, bytes_written; // At least.
+    uint64_t bytes_read, bytes_written; // Lower bounds.
     const char *layout;                 // How the work is spread over threads, in a few words.
     const vyre_value *sources;          // The entry body's instructions that it computes.
     uint32_t source_count;
 };
 
-// It points into no program, and never changes.
+// A plan never changes, and holds no pointer into its program.
 struct vyre_plan {
     struct vyre_arena arena; // Holds everything here.
     struct vyre_step *steps;
@@ -133,8 +136,8 @@ vyre_status vyre_plan_create(const vyre_program *program, const struct vyre_targ
                              struct vyre_error *error);
 void vyre_plan_destroy(struct vyre_plan *plan); // Accepts NULL.
 
-// A few lines on one step, under the names and labels of `program`, which must equal the planned
-// one in all else.
+// Appends a few lines that describe one step, with the names and labels of `program`. That may
+// differ from the program that was planned in its names and labels, but in nothing else.
 struct vyre_string;
 void vyre_step_explain(const struct vyre_plan *plan, uint32_t step, const vyre_program *program,
                        struct vyre_string *out);

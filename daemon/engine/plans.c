@@ -101,7 +101,7 @@ static bool furnish(struct plan *plan) {
     return ok;
 }
 
-static unsigned fixed_tiling(void *context, const struct vyre_product_shape *product,
+static unsigned fixed_tiling(void *context, const struct vyre_matmul_shape *product,
                              unsigned count) {
     (void)product;
     (void)count;

@@ -361,11 +361,11 @@ void script_set_cancel(struct script *script, bool cancel) {
 }
 
 void script_call(struct script *script, uint32_t number) {
-    give_order(script, number * VYRE_ORDER_CALL | (script->order & VYRE_ORDER_STOP));
+    give_order(script, number * VYRE_ORDER_HEARTBEAT | (script->order & VYRE_ORDER_STOP));
 }
 
 uint32_t script_echo(const struct script *script) {
-    return control_of(script)[VYRE_CONTROL_ECHO];
+    return control_of(script)[VYRE_CONTROL_ACK];
 }
 
 uint32_t script_status(const struct script *script) {

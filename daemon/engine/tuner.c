@@ -24,7 +24,7 @@ void tuner_init(struct tuner *tuner, struct vyre_engine *engine) {
 
 // --- Classes
 
-static struct hash key_of(const struct vyre_engine *engine, struct vyre_product_shape p,
+static struct hash key_of(const struct vyre_engine *engine, struct vyre_matmul_shape p,
                           unsigned count) {
     const uint64_t class[] = {p.type,
                               vyre_power_of_2_up(p.batches),
@@ -40,12 +40,12 @@ static struct hash key_of(const struct vyre_engine *engine, struct vyre_product_
     return key;
 }
 
-static uint64_t bytes_of(const struct vyre_product_shape *p, int array) {
+static uint64_t bytes_of(const struct vyre_matmul_shape *p, int array) {
     uint64_t lines = array == RIGHT ? p->depth : p->rows;
     return p->batches * lines * (array == LEFT ? p->depth : p->columns) * vyre_type_size(p->type);
 }
 
-static bool is_worth_a_trial(const struct vyre_engine *engine, const struct vyre_product_shape *p) {
+static bool is_worth_a_trial(const struct vyre_engine *engine, const struct vyre_matmul_shape *p) {
     uint64_t bytes = bytes_of(p, LEFT) + bytes_of(p, RIGHT) + bytes_of(p, RESULT);
     return engine->tuning.tune_bytes && bytes >= engine->tuning.tune_bytes &&
            bytes <= engine->device->adapter.info.memory_bytes / MEMORY_SHARE;
@@ -69,7 +69,7 @@ static const struct tuned_class *find(const struct tuner *tuner, const struct ha
     return NULL;
 }
 
-unsigned tuner_choose(void *context, const struct vyre_product_shape *product, unsigned count) {
+unsigned tuner_choose(void *context, const struct vyre_matmul_shape *product, unsigned count) {
     struct tuner *tuner = context;
     if (!is_worth_a_trial(tuner->engine, product))
         return 0;
@@ -122,7 +122,7 @@ static void settle(struct tuner *tuner, unsigned best) {
 
 // --- Trials
 
-static vyre_value operand(vyre_builder *b, const char *name, const struct vyre_product_shape *p,
+static vyre_value operand(vyre_builder *b, const char *name, const struct vyre_matmul_shape *p,
                           uint32_t rows, uint32_t columns, bool transposed) {
     vyre_value x = vyre_param_buffer(
         b, name, VYRE_IN, p->type,
@@ -131,7 +131,7 @@ static vyre_value operand(vyre_builder *b, const char *name, const struct vyre_p
 }
 
 // NULL if memory ran out.
-static struct vyre_executable *make_product(const struct vyre_product_shape *p, unsigned tiling) {
+static struct vyre_executable *make_product(const struct vyre_matmul_shape *p, unsigned tiling) {
     vyre_builder *b = vyre_builder_create(VYRE_TENSOR, "trial");
     vyre_value left = operand(b, "left", p, p->rows, p->depth, p->left_transposed);
     vyre_value right = operand(b, "right", p, p->depth, p->columns, p->right_transposed);

@@ -15,7 +15,7 @@
 
 struct tuned_class {
     struct hash key;
-    struct vyre_product_shape sample; // The first product of the class that was planned.
+    struct vyre_matmul_shape sample; // The first product of the class that was planned.
     unsigned tilings, best;
     bool settled;
 };
@@ -46,7 +46,7 @@ struct tuner {
 
 void tuner_init(struct tuner *tuner, struct vyre_engine *engine);
 // For a target's `choose_tiling`, with the tuner as its context. Safe on any thread.
-unsigned tuner_choose(void *context, const struct vyre_product_shape *product, unsigned count);
+unsigned tuner_choose(void *context, const struct vyre_matmul_shape *product, unsigned count);
 // For each turn of the loop: starts a trial if one is due, and abandons it once a client has a job.
 // Gives the time at which to call it again, or NEVER.
 uint64_t tuner_check(struct tuner *tuner);

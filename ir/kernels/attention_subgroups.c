@@ -361,7 +361,7 @@ bool vyre_emit_subgroup_attention(struct vyre_attention_problem *a) {
     vyre_value edge = vyre_mul(b, vyre_div(b, vyre_visible_keys(a, first), step), step);
     vyre_store_panel(&s.ctx, s.keys_panel, prefetch_keys(&s, VYRE_KEYS, zero));
     vyre_shared_barrier(b);
-    if (vyre_scores_in_base_2(a) && type == VYRE_F16 && target->f16_sums) {
+    if (vyre_scores_in_base_2(a) && type == VYRE_F16 && target->f16_accumulators) {
         s.maxima = vyre_zero_accumulators(&s.ctx, 1, 1).matrices[0];
         EMIT(&s, MATRIX_COMBINE, VYRE_VALUES(s.maxima, broadcast_rows(&s, vyre_get(b, s.maximum))));
         s.partial_sums = vyre_zero_accumulators(&s.ctx, 1, 1);

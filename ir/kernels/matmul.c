@@ -6,13 +6,13 @@ unsigned vyre_tuned_tiling(const struct vyre_emitter *k, const struct vyre_matmu
     const struct vyre_target *target = k->g->p->target;
     if (!target->choose_tiling || count < 2)
         return 0;
-    struct vyre_product_shape shape = {p->type,
-                                       p->batches,
-                                       p->operands[0].length,
-                                       p->depth,
-                                       p->operands[1].length,
-                                       !p->operands[0].k_major,
-                                       p->operands[1].k_major};
+    struct vyre_matmul_shape shape = {p->type,
+                                      p->batches,
+                                      p->operands[0].length,
+                                      p->depth,
+                                      p->operands[1].length,
+                                      !p->operands[0].k_major,
+                                      p->operands[1].k_major};
     return target->choose_tiling(target->context, &shape, count) % count;
 }
 

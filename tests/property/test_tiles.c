@@ -12,7 +12,7 @@
         .max_group_size = 1024, .max_shared_bytes = (shared) << 10, .max_bindings = 30,     \
         .max_binding_bytes = UINT32_MAX, .binding_alignment = 16, .max_constants = 32,      \
         .subgroup_size = (subgroup), .matrix_size = (matrix), .f16_matrices = (matrix) > 0, \
-        .bf16_matrices = (matrix) > 0, .f16_sums = (matrix) > 0, .is_cpu = (cpu)            \
+        .bf16_matrices = (matrix) > 0, .f16_accumulators = (matrix) > 0, .is_cpu = (cpu)    \
     }
 static const struct vyre_target usual = DEVICE(48, 32, 16, false), wide = DEVICE(64, 64, 16, false),
                                 narrow = DEVICE(32, 16, 8, false), small = DEVICE(16, 32, 0, false);

@@ -73,7 +73,7 @@ static void write_control_settings(const struct vyre_writer *w, struct vyre_stri
         "#define ORDER_WORD %d\n#define STATUS_WORD %d\n#define ECHO_WORD %d\n"
         "#define ORDER_STOP %du\n#define STOPPED_BY_CANCEL %du\n#define STOPPED_BY_DRIVER %du\n",
         w->kernel->binding_count, VYRE_POLL_PERIOD, VYRE_CONTROL_ORDER, VYRE_CONTROL_STATUS,
-        VYRE_CONTROL_ECHO, VYRE_ORDER_STOP, VYRE_STOPPED_BY_CANCEL, VYRE_STOPPED_BY_DRIVER);
+        VYRE_CONTROL_ACK, VYRE_ORDER_STOP, VYRE_STOPPED_BY_CANCEL, VYRE_STOPPED_BY_DRIVER);
     if (w->kernel->has_checks)
         vyre_append(out,
                     "#define TASK_WORD %d\n#define SITE_WORD %d\n#define INDEX_LOW_WORD %d\n"
