@@ -102,7 +102,7 @@ bool vyre_find_uniformity(struct vyre_arena *arena, const struct vyre_body *body
         if (varies[x])
             pending[pending_count++] = x;
     }
-    while (pending_count) {
+    while (pending_count && g.edges.items) {
         uint32_t next = g.first_edge[pending[--pending_count]];
         for (; next; next = g.edges.items[next - 1].next) {
             vyre_value to = g.edges.items[next - 1].to;

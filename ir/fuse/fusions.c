@@ -81,9 +81,8 @@ static uint64_t bindings_of(const struct vyre_graph *g, vyre_value root) {
     return vyre_bindings_for(g->p->target, (uint64_t)vyre_count_of(&g->instrs[root]) * size);
 }
 
-// A candidate joins if it fits and if that saves something: it reads one of the members, or shares
-// an input with them, or is of the same kind and too small for a launch of its own. Reductions of
-// the same shape always save a launch.
+// A candidate joins if it fits and if that saves something. Either it reads one of the members, or
+// it shares an input with them, or it is of the same kind and is small or a reduction.
 static bool should_join(const struct vyre_graph *g, uint32_t number, const struct candidate *c,
                         enum vyre_role *role) {
     const struct vyre_fusion *fusion = &g->fusions.items[number];

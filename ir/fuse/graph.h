@@ -31,7 +31,7 @@ struct vyre_node {
     // The rest is for a root. Fusions are numbered from 1, and parameters are in fusion 0.
     uint32_t fusion;
     uint32_t last_use;            // The last fusion to read it.
-    uint32_t first_unaligned_use; // The first, calls aside, in which it is no aligned input.
+    uint32_t first_unaligned_use; // The first fusion, calls aside, that reads it unaligned.
     enum vyre_role role;
     uint32_t level; // How many of its fusion's reductions it waits for, one after another.
     bool stored;

@@ -1,5 +1,7 @@
-// The gradient of ATTENTION. It makes the weights again, for one slab of queries at a time, so its
-// memory grows only linearly with the length.
+// The gradient of ATTENTION.
+//
+// It recomputes the softmax's weights for one slab of queries at a time, so its memory grows only
+// linearly with the length.
 #include "ir/builder/attention.h"
 
 #include "ir/base/math.h"

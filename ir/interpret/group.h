@@ -1,5 +1,6 @@
-// One group of a launch, as the interpreter runs it. A block is a group of one thread, whose values
-// may be vectors.
+// One workgroup of a launch, as the interpreter runs it.
+//
+// A block is a workgroup of one thread, whose values may be vectors.
 #pragma once
 
 #include "ir/interpret/races.h"

@@ -1,5 +1,4 @@
-// What the layouts on cooperative matrices share: panels of 16-bit floats in shared memory, a
-// subgroup's accumulators, and the epilogue.
+// What the layouts on cooperative matrices share: operand panels, accumulators and the epilogue.
 #pragma once
 
 #include "ir/kernels/emitter.h"

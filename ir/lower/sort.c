@@ -1,5 +1,7 @@
-// Stable sorts as kernels: a bitonic network for rows that fit in shared memory, and for longer
-// ones a radix sort that takes a byte at a time, from the lowest.
+// Stable sorts as kernels.
+//
+// Rows that fit in shared memory get a bitonic network. Longer ones get a radix sort, which takes a
+// byte at a time from the lowest.
 #include "ir/base/math.h"
 #include "ir/lower/expand.h"
 #include "ir/lower/routine.h"

@@ -1,5 +1,7 @@
-// Turns division by an extent into a multiplication, so that a general pipeline is as fast as one
-// made for its shape. The method is Granlund and Montgomery's, for any 32-bit dividend.
+// Turns division by an extent into a multiplication.
+//
+// This makes a general pipeline as fast as one that is compiled for its shape. The method is
+// Granlund and Montgomery's, for any 32-bit dividend.
 #include "ir/base/math.h"
 #include "ir/passes/passes.h"
 

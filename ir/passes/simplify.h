@@ -1,5 +1,7 @@
-// A builder for the compiler that simplifies as it goes: it folds constants, applies identities and
-// ranges, and reuses common subexpressions. Every pass and every lowering builds with one.
+// A builder for the compiler, which simplifies as it goes.
+//
+// It folds constants, applies identities and ranges, and reuses common subexpressions. Every pass
+// and every layout builds with one.
 #pragma once
 
 #include "ir/builder/emit.h"

@@ -2,7 +2,6 @@
 #include "ir/prepare/rewrites.h"
 
 enum {
-
     ALIGNMENT = 8,        // In elements.
     MUCH_REUSED = 512,    // With this many uses of each element, an aligned copy pays for itself.
     TILE = 128,           // Roughly the side of a workgroup's tile.
@@ -11,9 +10,7 @@ enum {
     FEW_GROUPS = 200,     // Fewer leave a large GPU waiting for memory.
     VERY_FEW_GROUPS = 48, // Fewer leave most of a large GPU idle.
     ENOUGH_TILES = 256,
-
     SHORTEST_DEPTH = 512, // The least K in one part.
-
 };
 
 // Multiplies a matrix by a vector along one of the matrix's last two axes, as a reduction. That
