@@ -33,12 +33,12 @@ struct subgroup_attention {
     vyre_value row, column;
     uint32_t threads_per_row, scores_per_thread;
     vyre_value query; // That row's.
-    vyre_value visible,
-        group_visible; // The keys that it sees, and that the group's last query sees.
+    // How many keys that query sees, and how many the workgroup's last query sees.
+    vyre_value visible, group_visible;
 
     vyre_value q[MOST_MATRICES];
-    vyre_value maximum,
-        sum; // Variables: the row's running maximum, and the thread's sum of weights.
+    // Variables: the row's running maximum, and this thread's sum of weights.
+    vyre_value maximum, sum;
     struct vyre_accumulators acc; // The weighted sum of the values.
 
     // Only softmax_in_matrices() uses these. Each row of `maxima` repeats that row's running

@@ -31,10 +31,10 @@ struct thread_attention {
     uint32_t keys;         // How many a cluster takes in one iteration.
     struct fragment features, values;
 
-    vyre_value lane,
-        key_split;             // The thread's place in its cluster, and its cluster's in the split.
-    vyre_value query, visible; // Its query, and how many keys that sees.
-    vyre_value q[MOST_HELD];   // Its fragment of the query.
+    // The thread's place in its cluster, and its cluster's place in the split.
+    vyre_value lane, key_split;
+    vyre_value query, visible;               // Its query, and how many keys that sees.
+    vyre_value q[MOST_HELD];                 // Its fragment of the query.
     vyre_value acc[MOST_HELD], maximum, sum; // Variables, for the running softmax.
 };
 

@@ -20,8 +20,7 @@ struct preparer {
     struct sorted *sorts; // By instruction.
     vyre_value repeats;   // Whether any REPEAT_IF so far holds.
     vyre_value repeat_flag;
-    struct vyre_map
-        made; // From each operation to the value that it made, so that none is repeated.
+    struct vyre_map made; // From each operation to its value, so that none is repeated.
     VYRE_LIST(vyre_value) origins;
 };
 
