@@ -1,5 +1,5 @@
 // The disk cache, across restarts of a whole daemon.
-#include "tests/daemon/scene.h"
+#include "tests/daemon/fixture.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -56,5 +56,5 @@ END_TEST
 
 Suite *test_suite(void) {
     const TTest *tests[] = {an_entry_serves_until_it_is_damaged_or_no_longer_fits, NULL};
-    return scene_suite("cache", tests);
+    return fixture_suite("cache", tests);
 }

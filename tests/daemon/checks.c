@@ -1,5 +1,5 @@
 // Checks that fail on the device: which job fails, and what its error says.
-#include "tests/daemon/scene.h"
+#include "tests/daemon/fixture.h"
 
 #include <vyre/builder.h>
 
@@ -195,13 +195,13 @@ START_TEST(a_sliced_job_fails_beside_long_work_that_does_not) {
 END_TEST
 
 Suite *test_suite(void) {
-    return scene_suite("checks",
-                       (const TTest *[]){only_the_guilty_jobs_of_a_batch_fail,
-                                         a_replay_names_its_guilty_task_and_the_next_one_works,
-                                         a_label_stays_text_and_stays_its_clients_own,
-                                         a_job_that_reads_a_spoiled_index_blames_the_first_failure,
-                                         a_buffer_that_is_written_whole_is_no_longer_spoiled,
-                                         each_failure_can_be_taken_once,
-                                         a_bad_position_changes_no_element_of_the_state,
-                                         a_sliced_job_fails_beside_long_work_that_does_not, NULL});
+    return fixture_suite(
+        "checks", (const TTest *[]){only_the_guilty_jobs_of_a_batch_fail,
+                                    a_replay_names_its_guilty_task_and_the_next_one_works,
+                                    a_label_stays_text_and_stays_its_clients_own,
+                                    a_job_that_reads_a_spoiled_index_blames_the_first_failure,
+                                    a_buffer_that_is_written_whole_is_no_longer_spoiled,
+                                    each_failure_can_be_taken_once,
+                                    a_bad_position_changes_no_element_of_the_state,
+                                    a_sliced_job_fails_beside_long_work_that_does_not, NULL});
 }

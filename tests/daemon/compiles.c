@@ -1,5 +1,5 @@
 // Kernels that would take the driver many minutes and gigabytes to compile.
-#include "tests/daemon/scene.h"
+#include "tests/daemon/fixture.h"
 
 #include "ir/base/string.h"
 
@@ -117,5 +117,5 @@ Suite *test_suite(void) {
     const TTest *const tests[] = {
         huge_kernels_keep_no_small_one_from_compiling, nor_do_the_slow_kernels_of_the_same_user,
         huge_compiles_end_with_their_clients, a_stop_does_not_wait_for_huge_compiles, NULL};
-    return scene_suite("daemon_compiles", tests);
+    return fixture_suite("daemon_compiles", tests);
 }

@@ -169,5 +169,5 @@ Suite *test_suite(void) {
         NULL,
     };
     const TTest *root_tests[] = {only_root_can_kill_another_users_connection, NULL};
-    return with_root_tests(scene_suite("client death", tests), root_tests);
+    return with_root_tests(fixture_suite("client death", tests), root_tests);
 }

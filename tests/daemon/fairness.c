@@ -176,5 +176,5 @@ Suite *test_suite(void) {
         NULL,
     };
     const TTest *root_tests[] = {device_time_follows_the_weights, NULL};
-    return with_root_tests(scene_suite("fairness", tests), root_tests);
+    return with_root_tests(fixture_suite("fairness", tests), root_tests);
 }

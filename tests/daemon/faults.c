@@ -1,5 +1,5 @@
 // Wild indices, endless loops, long jobs and a lost device.
-#include "tests/daemon/scene.h"
+#include "tests/daemon/fixture.h"
 
 START_TEST(wild_indices_touch_nobody_else) {
     start(NULL, NULL);
@@ -155,5 +155,5 @@ Suite *test_suite(void) {
         NULL,
     };
     const TTest *root_tests[] = {an_endless_loop_fails_its_own_job, NULL};
-    return with_root_tests(scene_suite("faults", tests), root_tests);
+    return with_root_tests(fixture_suite("faults", tests), root_tests);
 }

@@ -1,5 +1,5 @@
 // Hand-off: taking turns with a buffer, and what happens when the other side fails.
-#include "tests/daemon/scene.h"
+#include "tests/daemon/fixture.h"
 
 static vyre_buffer *accept_from(vyre_client *taker, vyre_buffer *offered) {
     struct vyre_token token;
@@ -142,5 +142,5 @@ Suite *test_suite(void) {
         an_offer_lapses_or_outlives_its_maker,
         NULL,
     };
-    return scene_suite("hand-off", tests);
+    return fixture_suite("hand-off", tests);
 }

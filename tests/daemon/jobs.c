@@ -1,5 +1,5 @@
 // Buffers, jobs and recordings, as a client of the library sees them.
-#include "tests/daemon/scene.h"
+#include "tests/daemon/fixture.h"
 
 #include <vyre/builder.h>
 
@@ -312,5 +312,5 @@ Suite *test_suite(void) {
         a_module_explains_itself,
         NULL,
     };
-    return scene_suite("jobs", tests);
+    return fixture_suite("jobs", tests);
 }

@@ -1,5 +1,5 @@
 // The client library in its host: threads, fork, event loops, and a daemon that is not there.
-#include "tests/daemon/scene.h"
+#include "tests/daemon/fixture.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -238,5 +238,5 @@ Suite *test_suite(void) {
         another_connections_objects_are_refused,
         NULL,
     };
-    return scene_suite("library", tests);
+    return fixture_suite("library", tests);
 }

@@ -1,5 +1,5 @@
 // vyred as an administrator meets it: flags, the socket file, reloading and stopping.
-#include "tests/daemon/scene.h"
+#include "tests/daemon/fixture.h"
 
 #include <sys/wait.h>
 
@@ -152,5 +152,5 @@ Suite *test_suite(void) {
         NULL,
     };
     const TTest *root_tests[] = {tenants_follow_the_kernels_word, NULL};
-    return with_root_tests(scene_suite("life cycle", tests), root_tests);
+    return with_root_tests(fixture_suite("life cycle", tests), root_tests);
 }

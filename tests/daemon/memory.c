@@ -351,5 +351,5 @@ Suite *test_suite(void) {
         a_container_changes_nobodys_tenant,
         NULL,
     };
-    return with_root_tests(scene_suite("memory", tests), root_tests);
+    return with_root_tests(fixture_suite("memory", tests), root_tests);
 }

@@ -244,5 +244,5 @@ Suite *test_suite(void) {
         a_name_is_printable_utf8_or_is_refused,
         NULL,
     };
-    return scene_suite("protocol", tests);
+    return fixture_suite("protocol", tests);
 }

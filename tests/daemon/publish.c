@@ -1,5 +1,5 @@
 // Published buffers: sharing, permissions, replacing, and one uploader among many.
-#include "tests/daemon/scene.h"
+#include "tests/daemon/fixture.h"
 
 // Publishes one tensor, "w", whose first word is `word`.
 static vyre_status publish_word(vyre_client *owner, struct vyre_publish_params params,
@@ -257,5 +257,5 @@ Suite *test_suite(void) {
         NULL,
     };
     const TTest *root_tests[] = {others_attach_by_owner_group_and_mode, NULL};
-    return with_root_tests(scene_suite("publishing", tests), root_tests);
+    return with_root_tests(fixture_suite("publishing", tests), root_tests);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/channel.h"
-#include "tests/daemon/scene.h"
+#include "tests/daemon/fixture.h"
 
 struct raw {
     struct vyre_channel channel;

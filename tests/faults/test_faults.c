@@ -2,7 +2,7 @@
 //
 // Each must be survived or give a clear error, leave nothing behind, and not spoil the next run.
 // What is left on the heap shows in a build with AddressSanitizer.
-#include "tests/daemon/scene.h"
+#include "tests/daemon/fixture.h"
 #include "tests/faults/inject.h"
 #include "tests/faults/runs.h"
 #include "tests/support/process.h"
@@ -223,5 +223,5 @@ Suite *test_suite(void) {
         each_of_a_clients_allocations_fails,
         NULL,
     };
-    return scene_suite("faults", tests);
+    return fixture_suite("faults", tests);
 }

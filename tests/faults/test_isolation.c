@@ -167,5 +167,5 @@ Suite *test_suite(void) {
         a_memfd_of_huge_pages_is_refused,
         NULL,
     };
-    return scene_suite("isolation", tests);
+    return fixture_suite("isolation", tests);
 }

@@ -227,5 +227,5 @@ Suite *test_suite(void) {
         many_large_answers_stay_within_the_quota,
         NULL,
     };
-    return scene_suite("limits", tests);
+    return fixture_suite("limits", tests);
 }

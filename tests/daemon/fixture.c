@@ -1,5 +1,5 @@
 // What the daemon's tests share.
-#include "tests/daemon/scene.h"
+#include "tests/daemon/fixture.h"
 
 #include "tests/support/process.h"
 
@@ -40,7 +40,7 @@ static TCase *add_case(Suite *suite, const TTest *test) {
     return one;
 }
 
-Suite *scene_suite(const char *name, const TTest *const *tests) {
+Suite *fixture_suite(const char *name, const TTest *const *tests) {
     Suite *suite = suite_create(name);
     for (; *tests; tests++)
         add_case(suite, *tests);

@@ -19,7 +19,7 @@ extern vyre_client *client;
 // Each test starts these two. Both arguments may be NULL; `testing` is for $VYRE_TESTING.
 void start(const char *config, const char *testing);
 // A suite of tests, ending with NULL, after each of which the daemon must exit cleanly.
-Suite *scene_suite(const char *name, const TTest *const *tests);
+Suite *fixture_suite(const char *name, const TTest *const *tests);
 // Adds tests that act as other users, and are reported as skipped without root. Gives the suite,
 // whose vyre_test() should say ROOT.
 Suite *with_root_tests(Suite *suite, const TTest *const *tests);
