@@ -2,8 +2,9 @@ pkg_check_modules(daemon_needs REQUIRED IMPORTED_TARGET GLOBAL inih jansson libs
 
 add_subdirectory(engine)
 
-vyre_layer(daemon SOURCES config/*.c server/*.c log.c
-           USES vyre_engine vyre_proto PkgConfig::daemon_needs)
+vyre_layer(log SOURCES log/*.c USES vyre_ir PkgConfig::daemon_needs)
+vyre_layer(config SOURCES config/*.c USES vyre_log vyre_proto)
+vyre_layer(daemon SOURCES server/*.c USES vyre_config vyre_engine)
 target_compile_definitions(vyre_daemon PUBLIC VYRE_VERSION="${PROJECT_VERSION}")
 
 add_executable(vyred main.c)

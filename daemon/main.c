@@ -1,6 +1,6 @@
 // vyred's command line.
 #include "daemon/config/paths.h"
-#include "daemon/log.h"
+#include "daemon/log/log.h"
 #include "daemon/server/server.h"
 #include "ir/base/fail.h"
 #include "ir/base/math.h"

@@ -3,7 +3,7 @@
 
 #include "daemon/config/keys.h"
 #include "daemon/config/shadow.h"
-#include "daemon/log.h"
+#include "daemon/log/log.h"
 #include "ir/base/fail.h"
 #include "ir/base/map.h"
 #include "ir/base/nearest.h"
@@ -19,13 +19,13 @@
 
 enum { LONGEST_LINE = 4096, MOST_LINES = 100000 };
 
-struct parser {
+struct config_parser {
     FILE *file;
     struct config *config;
     unsigned line;
     bool in_section;
     struct tenant_section *tenant; // NULL in [daemon].
-    struct vyre_map lines;         // Where each key of each section was last set.
+    struct vyre_map lines;         // The line on which each key of each section was last set.
     struct vyre_error error;
 };
 
@@ -48,7 +48,7 @@ static char *unquote(char *text) {
 
 static struct tenant_section *tenant_named(struct config *config, const char *name) {
     if (strcasecmp(name, "default") == 0)
-        return &config->fallback;
+        return &config->defaults;
     for (uint32_t i = 0; i < config->tenants.count; i++)
         if (strcmp(config->tenants.items[i].name, name) == 0)
             return &config->tenants.items[i];
@@ -58,7 +58,7 @@ static struct tenant_section *tenant_named(struct config *config, const char *na
     return &config->tenants.items[config->tenants.count - 1];
 }
 
-static vyre_status open_section(struct parser *p, char *header) {
+static vyre_status open_section(struct config_parser *p, char *header) {
     size_t length = strlen(header);
     if (header[length - 1] != ']')
         return vyre_fail(&p->error, VYRE_E_FILE, "End the line with ']'.",
@@ -98,7 +98,7 @@ static void cut_comment(char *line) {
         }
 }
 
-// Gives '\n' for any system's line end, and ' ' for the no-break space of text copied from a page.
+// Reads any system's line ending as '\n', and a no-break space (common in pasted text) as ' '.
 static int read_character(FILE *file) {
     int c = getc(file);
     if (c != '\r' && c != 0xc2)
@@ -111,8 +111,8 @@ static int read_character(FILE *file) {
     return c == '\r' ? '\n' : c;
 }
 
-// False at the end of the file, or with an error.
-static bool read_line(struct parser *p, char *line) {
+// Returns false at the end of the file, or after setting the parser's error.
+static bool read_line(struct config_parser *p, char *line) {
     size_t length = 0;
     int c;
     while ((c = read_character(p->file)) != EOF && c != '\n' && c != '\0' &&
@@ -131,10 +131,10 @@ static bool read_line(struct parser *p, char *line) {
     return !p->error.code && (c != EOF || length);
 }
 
-// Gives inih the next line, bare. It would take an indented line for the rest of the one before,
-// and it reports a section header only when a key follows.
+// Gives inih the next line without its indentation, which inih would take for a continuation.
+// Section headers are handled here, because inih reports a section only when a key follows it.
 static char *feed_line(char *out, int size, void *context) {
-    struct parser *p = context;
+    struct config_parser *p = context;
     char raw[LONGEST_LINE] = "", *line = raw;
     if (p->error.code || !read_line(p, raw))
         return NULL;
@@ -155,12 +155,12 @@ static char *feed_line(char *out, int size, void *context) {
     return p->error.code ? NULL : out;
 }
 
-static void warn_if_repeated(struct parser *p, const char *key) {
-    char place[2 * LONGEST_LINE];
-    int length = snprintf(place, sizeof place, "%s %s", key, p->tenant ? p->tenant->name : "");
+static void warn_if_repeated(struct config_parser *p, const char *key) {
+    char id[2 * LONGEST_LINE];
+    int length = snprintf(id, sizeof id, "%s %s", key, p->tenant ? p->tenant->name : "");
     for (size_t i = 0; key[i]; i++)
-        place[i] = (char)tolower((unsigned char)key[i]);
-    uint32_t *line = vyre_map_at(&p->lines, &p->config->arena, place, (size_t)length);
+        id[i] = (char)tolower((unsigned char)key[i]);
+    uint32_t *line = vyre_map_at(&p->lines, &p->config->arena, id, (size_t)length);
     if (!line) {
         vyre_out_of_memory(&p->error);
         return;
@@ -174,7 +174,7 @@ static void warn_if_repeated(struct parser *p, const char *key) {
 
 static int take_setting(void *context, const char *section, const char *name, const char *value) {
     (void)section;
-    struct parser *p = context;
+    struct config_parser *p = context;
     char key[64], text[LONGEST_LINE];
     snprintf(key, sizeof key, "%s", name);
     snprintf(text, sizeof text, "%s", value);
@@ -186,7 +186,7 @@ static int take_setting(void *context, const char *section, const char *name, co
         vyre_fail(&p->error, VYRE_E_FILE, "Put it under [daemon] or [tenant default].",
                   "'%s' is outside any section", name);
     else if (!config_set(p->config, tenant, key, unquote(text), &p->error) &&
-             tenant == &p->config->fallback &&
+             tenant == &p->config->defaults &&
              (tenant->users.count || tenant->groups.count || tenant->cgroups.count))
         vyre_fail(&p->error, VYRE_E_FILE, "Give those a [tenant NAME] section of their own.",
                   "[tenant default] is for everyone else, so it has no '%s'", name);
@@ -195,29 +195,29 @@ static int take_setting(void *context, const char *section, const char *name, co
     return 1;
 }
 
-// --- The whole
+// --- The whole file
 
 static vyre_status inherit(struct config *config, struct tenant_section *section,
                            struct vyre_error *error) {
-    const struct tenant_section *fallback = &config->fallback;
+    const struct tenant_section *defaults = &config->defaults;
     if (!section->memory.bytes && !section->memory.percent)
-        section->memory = fallback->memory;
-    section->weight = section->weight ? section->weight : fallback->weight;
-    section->priority = section->priority ? section->priority : fallback->priority;
-    section->queue_depth = section->queue_depth ? section->queue_depth : fallback->queue_depth;
-    section->connections = section->connections ? section->connections : fallback->connections;
+        section->memory = defaults->memory;
+    section->weight = section->weight ? section->weight : defaults->weight;
+    section->priority = section->priority ? section->priority : defaults->priority;
+    section->queue_depth = section->queue_depth ? section->queue_depth : defaults->queue_depth;
+    section->connections = section->connections ? section->connections : defaults->connections;
     if (!section->shared_buffers)
-        section->shared_buffers = fallback->shared_buffers;
+        section->shared_buffers = defaults->shared_buffers;
     if (!section->time_limit_ns)
-        section->time_limit_ns = fallback->time_limit_ns;
+        section->time_limit_ns = defaults->time_limit_ns;
     if (section->users.count || section->groups.count || section->cgroups.count)
         return VYRE_OK;
-    // A section that does not say whom it is for is for the user of its name.
+    // A section that names no user, group or cgroup applies to the user with the section's name.
     return config_set(config, section, "user", section->name, error);
 }
 
 static vyre_status parse(FILE *file, struct config *config, struct vyre_error *error) {
-    struct parser p = {.file = file, .config = config};
+    struct config_parser p = {.file = file, .config = config};
     int bad_line = ini_parse_stream(feed_line, &p, take_setting, &p);
     if (bad_line > 0) {
         vyre_fail(&p.error, VYRE_E_FILE, "Write 'key = value', '[section]' or '# a comment'.",
@@ -239,8 +239,8 @@ static void set_defaults(struct config *config) {
         .client_spin_ns = CONFIG_UNSET,
         .drain_ns = UINT64_C(3000000000),
         .socket.mode = CONFIG_UNSET,
-        .hold_clocks = ANSWER_YES,
-        .fallback = {.name = "default",
+        .hold_clocks = SWITCH_YES,
+        .defaults = {.name = "default",
                      .split = SPLIT_USER,
                      .weight = 1,
                      .priority = PRIORITY_NORMAL,

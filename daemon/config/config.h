@@ -1,4 +1,4 @@
-// The config file. docs/daemon.md describes its keys.
+// The daemon's settings, as read from its config file. docs/daemon.md describes its keys.
 #pragma once
 
 #include "ir/base/arena.h"
@@ -9,7 +9,7 @@
 #include <sys/types.h>
 #include <vyre/error.h>
 
-// One of the two is set, or neither.
+// At most one of the two fields is set. If neither is, the default applies.
 struct memory_setting {
     uint64_t bytes;
     double percent;
@@ -20,20 +20,20 @@ struct names {
     size_t count;
 };
 
-// Groups that do not exist are counted, and match nobody.
+// A group that does not exist is kept as NO_GROUP, so that it matches nobody.
 struct groups {
     gid_t *items;
     size_t count;
 };
 
-enum answer { ANSWER_YES = 1, ANSWER_NO };
+enum config_switch { SWITCH_YES = 1, SWITCH_NO };
 enum split { SPLIT_NONE = 1, SPLIT_USER, SPLIT_CGROUP };
 enum priority { PRIORITY_LOW = 1, PRIORITY_NORMAL, PRIORITY_HIGH }; // As on the wire.
 
-// The flags of fnmatch() for a cgroup pattern, which takes in all that lies below what it matches.
+// The flags for fnmatch() that make a pattern match a cgroup and every cgroup below it.
 #define CGROUP_MATCHING (FNM_PATHNAME | FNM_LEADING_DIR | FNM_NOESCAPE)
 
-// Once the file is loaded, a setting that a section leaves out holds the default section's.
+// A [tenant] section. Any limit that the file leaves out is copied from [tenant default].
 struct tenant_section {
     const char *name;
 
@@ -42,7 +42,7 @@ struct tenant_section {
     struct groups groups;
     uint64_t split;
 
-    struct memory_setting memory; // A percentage is of the daemon's.
+    struct memory_setting memory; // A percentage refers to the daemon's `memory`.
     uint64_t weight, queue_depth, connections, shared_buffers;
     uint64_t priority;
     uint64_t time_limit_ns; // 0 for the device's default.
@@ -50,7 +50,7 @@ struct tenant_section {
 
 #define CONFIG_UNSET UINT64_MAX
 
-// As the file gives it. daemon/server/access.c has the defaults.
+// The socket's mode and group, as the file gives them. daemon/server/access.c has the defaults.
 struct socket_access {
     uint64_t mode;     // Or CONFIG_UNSET.
     const char *group; // Or NULL.
@@ -58,24 +58,24 @@ struct socket_access {
 
 struct config {
     struct vyre_arena arena;
-    struct vyre_string text; // What it was read from, for a restart to read again.
+    struct vyre_string text; // The file's text, which a restart reads in place of the file.
 
     struct memory_setting memory;
-    uint64_t cache_bytes; // Or CONFIG_UNSET, as is the next.
-    uint64_t client_spin_ns;
+    uint64_t cache_bytes, client_spin_ns; // Either may be CONFIG_UNSET.
     uint64_t drain_ns;
     uint64_t idle_exit_ns; // 0 for never.
     struct socket_access socket;
     uint64_t hold_clocks;
     struct groups admin_groups;
 
-    struct tenant_section fallback;
+    struct tenant_section defaults;           // [tenant default]
     VYRE_LIST(struct tenant_section) tenants; // In the file's order.
 };
 
-// A NULL path gives the defaults. An error has the line that caused it. Users and groups that do
-// not exist are logged as warnings, since they may be made later; so are settings with no effect.
+// A NULL path gives the defaults. An error carries the number of the line that caused it. Unknown
+// users and groups only cause warnings, since they may be made later, as do settings with no
+// effect.
 vyre_status config_load(const char *path, struct config *config, struct vyre_error *error);
-// The same, from an open file.
+// Like config_load(), but reads an open file.
 vyre_status config_read(FILE *file, struct config *config, struct vyre_error *error);
 void config_free(struct config *config);

@@ -1,77 +1,52 @@
 // The keys of the config file, and how their values are read.
 #include "daemon/config/keys.h"
 
-#include "daemon/config/accounts.h"
 #include "daemon/config/quantity.h"
-#include "daemon/engine/units.h"
-#include "daemon/log.h"
+#include "daemon/config/users.h"
+#include "daemon/log/log.h"
 #include "ir/base/fail.h"
 #include "ir/base/nearest.h"
 
 #include <stdio.h>
 #include <string.h>
 
+enum { NS_PER_MS = 1000 * 1000 };
+
+// How a value is written. USERS, GROUPS and CGROUPS are lists.
+enum key_type { COUNT, OCTAL, BYTES, DURATION, MEMORY, WORD, GROUP, USERS, GROUPS, CGROUPS };
+
 struct key {
     const char *name;
-    size_t offset;
-    bool (*read)(const struct key *key, const char *text, struct vyre_arena *arena, void *field);
-    const char *wants; // Completes "Give it ...".
-    uint64_t least, most;
-    const char *words[4]; // Numbered from 1.
+    size_t offset; // Of its field, in struct config or struct tenant_section.
+    enum key_type type;
+    const char *wants;    // Completes the sentence "Give it ...".
+    uint64_t least, most; // The range of a number. If `most` is 0, there is no upper bound.
+    const char *words[4]; // The choices for a WORD, which are stored as 1, 2 and so on.
 };
 
-static bool in_range(const struct key *key, const void *field) {
-    uint64_t number = *(const uint64_t *)field;
-    return number >= key->least && (!key->most || number <= key->most);
+static bool in_range(const struct key *key, const uint64_t *number) {
+    return *number >= key->least && (!key->most || *number <= key->most);
 }
 
-static bool read_count(const struct key *key, const char *text, struct vyre_arena *arena,
-                       void *field) {
-    (void)arena;
-    return parse_count(text, 10, field) && in_range(key, field);
-}
-
-static bool read_mode(const struct key *key, const char *text, struct vyre_arena *arena,
-                      void *field) {
-    (void)arena;
-    return parse_count(text, 8, field) && in_range(key, field);
-}
-
-static bool read_bytes(const struct key *key, const char *text, struct vyre_arena *arena,
-                       void *field) {
-    (void)arena;
-    return parse_bytes(text, field) && in_range(key, field);
-}
-
-static bool read_duration(const struct key *key, const char *text, struct vyre_arena *arena,
-                          void *field) {
-    (void)arena;
-    return parse_duration(text, field) && in_range(key, field);
-}
-
-static bool read_memory(const struct key *key, const char *text, struct vyre_arena *arena,
-                        void *field) {
-    struct memory_setting *memory = field;
+static bool read_memory(const struct key *key, const char *text, struct memory_setting *memory) {
     *memory = (struct memory_setting){0};
     double percent;
     if (!parse_percent(text, &percent))
-        return read_bytes(key, text, arena, &memory->bytes);
+        return parse_bytes(text, &memory->bytes) && in_range(key, &memory->bytes);
     memory->percent = percent;
     return percent >= 0.01;
 }
 
-static bool read_word(const struct key *key, const char *text, struct vyre_arena *arena,
-                      void *field) {
-    (void)arena;
+static bool read_word(const struct key *key, const char *text, uint64_t *number) {
     for (size_t i = 0; key->words[i]; i++)
         if (strcasecmp(text, key->words[i]) == 0) {
-            *(uint64_t *)field = i + 1;
+            *number = i + 1;
             return true;
         }
     return false;
 }
 
-// A key that is given again adds to its list.
+// Appends the items of `text` to `names`. Returns false if there are none, or if memory ran out.
 static bool split_list(const char *text, struct vyre_arena *arena, struct names *names) {
     size_t before = names->count;
     const char **items = VYRE_NEW(arena, const char *, before + strlen(text));
@@ -86,10 +61,7 @@ static bool split_list(const char *text, struct vyre_arena *arena, struct names 
     return names->count > before;
 }
 
-static bool read_users(const struct key *key, const char *text, struct vyre_arena *arena,
-                       void *field) {
-    (void)key;
-    struct names *users = field;
+static bool read_users(const char *text, struct vyre_arena *arena, struct names *users) {
     size_t before = users->count;
     if (!split_list(text, arena, users))
         return false;
@@ -106,19 +78,14 @@ static gid_t find_group(const char *name) {
     return group;
 }
 
-static bool read_group_name(const struct key *key, const char *text, struct vyre_arena *arena,
-                            void *field) {
-    (void)key;
+static bool read_group(const char *text, struct vyre_arena *arena, const char **name) {
     if (!*text || strchr(text, ','))
         return false;
     find_group(text);
-    return (*(const char **)field = vyre_arena_string(arena, text));
+    return (*name = vyre_arena_string(arena, text));
 }
 
-static bool read_groups(const struct key *key, const char *text, struct vyre_arena *arena,
-                        void *field) {
-    (void)key;
-    struct groups *groups = field;
+static bool read_groups(const char *text, struct vyre_arena *arena, struct groups *groups) {
     struct names names = {0};
     gid_t *items = split_list(text, arena, &names)
                        ? VYRE_NEW(arena, gid_t, groups->count + names.count)
@@ -133,11 +100,8 @@ static bool read_groups(const struct key *key, const char *text, struct vyre_are
     return true;
 }
 
-// Only whole paths are safe: a user may give any name to a cgroup below their own.
-static bool read_cgroups(const struct key *key, const char *text, struct vyre_arena *arena,
-                         void *field) {
-    (void)key;
-    struct names *patterns = field;
+// Patterns must start at the root, because a user may give any name to a cgroup below their own.
+static bool read_cgroups(const char *text, struct vyre_arena *arena, struct names *patterns) {
     if (!split_list(text, arena, patterns))
         return false;
     for (size_t i = 0; i < patterns->count; i++) {
@@ -150,45 +114,67 @@ static bool read_cgroups(const struct key *key, const char *text, struct vyre_ar
     return true;
 }
 
+static bool read_value(const struct key *key, const char *text, struct vyre_arena *arena,
+                       void *field) {
+    switch (key->type) {
+    case COUNT:
+    case OCTAL:
+        return parse_count(text, key->type == OCTAL ? 8 : 10, field) && in_range(key, field);
+    case BYTES:
+        return parse_bytes(text, field) && in_range(key, field);
+    case DURATION:
+        return parse_duration(text, field) && in_range(key, field);
+    case MEMORY:
+        return read_memory(key, text, field);
+    case WORD:
+        return read_word(key, text, field);
+    case GROUP:
+        return read_group(text, arena, field);
+    case USERS:
+        return read_users(text, arena, field);
+    case GROUPS:
+        return read_groups(text, arena, field);
+    case CGROUPS:
+        return read_cgroups(text, arena, field);
+    }
+    return false;
+}
+
 #define DAEMON(field) offsetof(struct config, field)
 #define TENANT(field) offsetof(struct tenant_section, field)
-#define MEMORY "a size of 64KiB or more, such as 8GiB, or a share such as 90%"
+#define SIZE_OR_SHARE "a size of 64KiB or more, such as 8GiB, or a share such as 90%"
 
 static const struct key daemon_keys[] = {
-    {"memory", DAEMON(memory), read_memory, MEMORY, .least = 64 << 10},
-    {"cache_size", DAEMON(cache_bytes), read_bytes, .wants = "a size, such as 1GiB"},
-    {"admin_group", DAEMON(admin_groups), read_groups, .wants = "names or numbers of groups"},
-    {"socket_mode", DAEMON(socket.mode), read_mode, "an octal mode, such as 0660", .most = 0777},
-    {"socket_group", DAEMON(socket.group), read_group_name,
-     .wants = "the name or number of one group"},
-    {"drain_time", DAEMON(drain_ns), read_duration, .wants = "a time with its unit, such as 5s"},
-    {"idle_exit", DAEMON(idle_exit_ns), read_duration,
+    {"memory", DAEMON(memory), MEMORY, SIZE_OR_SHARE, .least = 64 << 10},
+    {"cache_size", DAEMON(cache_bytes), BYTES, .wants = "a size, such as 1GiB"},
+    {"admin_group", DAEMON(admin_groups), GROUPS, .wants = "names or numbers of groups"},
+    {"socket_mode", DAEMON(socket.mode), OCTAL, "an octal mode, such as 0660", .most = 0777},
+    {"socket_group", DAEMON(socket.group), GROUP, .wants = "the name or number of one group"},
+    {"drain_time", DAEMON(drain_ns), DURATION, .wants = "a time with its unit, such as 5s"},
+    {"idle_exit", DAEMON(idle_exit_ns), DURATION,
      .wants = "a time with its unit, such as 10min, or 0 for never"},
-    {"client_spin", DAEMON(client_spin_ns), read_duration, "a time of up to 10ms, such as 50us",
-     .most = 10 * MILLISECOND},
-    {"hold_clocks", DAEMON(hold_clocks), read_word, "yes or no", .words = {"yes", "no"}},
+    {"client_spin", DAEMON(client_spin_ns), DURATION, "a time of up to 10ms, such as 50us",
+     .most = 10 * NS_PER_MS},
+    {"hold_clocks", DAEMON(hold_clocks), WORD, "yes or no", .words = {"yes", "no"}},
     {0},
 };
 
 static const struct key tenant_keys[] = {
-    {"user", TENANT(users), read_users, .wants = "names or numbers of users"},
-    {"group", TENANT(groups), read_groups, .wants = "names or numbers of groups"},
-    {"cgroup", TENANT(cgroups), read_cgroups,
+    {"user", TENANT(users), USERS, .wants = "names or numbers of users"},
+    {"group", TENANT(groups), GROUPS, .wants = "names or numbers of groups"},
+    {"cgroup", TENANT(cgroups), CGROUPS,
      .wants = "paths from the root, such as /system.slice/search.service"},
-    {"split", TENANT(split), read_word, "none, user or cgroup",
-     .words = {"none", "user", "cgroup"}},
-    {"memory", TENANT(memory), read_memory, MEMORY, .least = 64 << 10},
-    {"weight", TENANT(weight), read_count, "a whole number from 1 to 10000", .least = 1,
-     .most = 10000},
-    {"priority", TENANT(priority), read_word, "low, normal or high",
-     .words = {"low", "normal", "high"}},
-    {"queue_depth", TENANT(queue_depth), read_count, "a whole number from 1 to 65536", .least = 1,
+    {"split", TENANT(split), WORD, "none, user or cgroup", .words = {"none", "user", "cgroup"}},
+    {"memory", TENANT(memory), MEMORY, SIZE_OR_SHARE, .least = 64 << 10},
+    {"weight", TENANT(weight), COUNT, "a whole number from 1 to 10000", .least = 1, .most = 10000},
+    {"priority", TENANT(priority), WORD, "low, normal or high", .words = {"low", "normal", "high"}},
+    {"queue_depth", TENANT(queue_depth), COUNT, "a whole number from 1 to 65536", .least = 1,
      .most = 65536},
-    {"connections", TENANT(connections), read_count, "a whole number from 1", .least = 1},
-    {"shared_buffers", TENANT(shared_buffers), read_count, "a whole number from 1 to 32768",
-     .least = 1, .most = 32768},
-    {"time_limit", TENANT(time_limit_ns), read_duration, "a time of 1ms or more, such as 500ms",
-     .least = MILLISECOND},
+    {"connections", TENANT(connections), COUNT, "a whole number from 1", .least = 1},
+    {"shared_buffers", TENANT(shared_buffers), COUNT, "a whole number from 1 to 32768", .least = 1,
+     .most = 32768},
+    {"time_limit", TENANT(time_limit_ns), DURATION, "a time of 1ms or more, such as 500ms",
+     .least = NS_PER_MS},
     {0},
 };
 
@@ -228,8 +214,7 @@ static vyre_status refuse_value(const struct key *key, const char *value,
 bool config_key_is_list(const char *name) {
     const struct key *key = find_key(tenant_keys, name);
     key = key ? key : find_key(daemon_keys, name);
-    return key &&
-           (key->read == read_users || key->read == read_groups || key->read == read_cgroups);
+    return key && (key->type == USERS || key->type == GROUPS || key->type == CGROUPS);
 }
 
 vyre_status config_set(struct config *config, struct tenant_section *tenant, const char *name,
@@ -238,7 +223,7 @@ vyre_status config_set(struct config *config, struct tenant_section *tenant, con
     if (!key)
         return refuse_key(name, tenant != NULL, error);
     char *section = tenant ? (char *)tenant : (char *)config;
-    if (key->read(key, value, &config->arena, section + key->offset))
+    if (read_value(key, value, &config->arena, section + key->offset))
         return VYRE_OK;
     return config->arena.failed ? vyre_out_of_memory(error) : refuse_value(key, value, error);
 }

@@ -6,5 +6,5 @@
 // Sets a key of `tenant` or, if that is NULL, of the [daemon] section.
 vyre_status config_set(struct config *config, struct tenant_section *tenant, const char *name,
                        const char *value, struct vyre_error *error);
-// Whether giving the key again adds to it, and does not replace it.
+// Whether repeating the key adds to a list, rather than replacing its value.
 bool config_key_is_list(const char *name);

@@ -1,7 +1,7 @@
 // Where the socket, the cache and the config are, unless a flag says otherwise.
 #include "daemon/config/paths.h"
 
-#include "daemon/log.h"
+#include "daemon/log/log.h"
 #include "proto/wire.h"
 
 #include <errno.h>
@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-// The value of an environment variable followed by `rest`, in `path`; or NULL if it is not set.
+// Writes an environment variable's value and then `rest` to `path`. Returns NULL if it is not set.
 static const char *under(const char *variable, const char *rest, char path[PATH_MAX]) {
     const char *base = getenv(variable);
     if (!base || !*base)

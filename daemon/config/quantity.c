@@ -1,4 +1,4 @@
-// Numbers with units.
+// Parses numbers with units.
 #include "daemon/config/quantity.h"
 
 #include <ctype.h>
@@ -11,11 +11,11 @@ struct unit {
     double scale;
 };
 
-// Gives the unit that follows the number, or NULL if there is no number.
+// Returns the unit that follows the number, or NULL if there is no number.
 static const char *parse_number(const char *text, double *number) {
     char *rest;
     *number = strtod(text, &rest);
-    // strtod() also takes signs, exponents, hexadecimal and "inf".
+    // Refuse the signs, exponents, hexadecimal numbers and "inf" that strtod() would accept.
     if (rest == text || rest != text + strspn(text, "0123456789."))
         return NULL;
     return rest + strspn(rest, " \t");

@@ -1,10 +1,10 @@
-// Numbers with units, as people write them: in any letter case, with or without a space.
+// Parses numbers with units, as people write them: in any letter case, with or without a space.
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-// Each gives false for anything else, and for a number that is negative or absurdly large.
+// Each returns false for text of another form, and for a number that is negative or too large.
 
 // "4096", "2GiB", "2 G", "1.5 gib". K, M, G and T are binary, alone or before "iB"; "GB" is 10^9.
 bool parse_bytes(const char *text, uint64_t *bytes);

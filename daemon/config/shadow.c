@@ -1,12 +1,12 @@
 // Finds tenant sections that cannot apply, because an earlier one takes their clients first.
 #include "daemon/config/shadow.h"
 
-#include "daemon/config/accounts.h"
-#include "daemon/log.h"
+#include "daemon/config/users.h"
+#include "daemon/log/log.h"
 
 #include <string.h>
 
-// Some of a section's clients: those with one entry of each of its lists that is not empty.
+// A subset of a section's clients: those with one given user, group and cgroup from its lists.
 struct clients {
     const char *user, *cgroup; // Or NULL.
     uid_t uid;
@@ -14,12 +14,12 @@ struct clients {
 };
 
 // A section, with the ids of its users, which may be slow to look up.
-struct resolved {
+struct resolved_section {
     const struct tenant_section *section;
     uid_t *uids;
 };
 
-static bool takes_user(const struct resolved *earlier, const struct clients *clients) {
+static bool takes_user(const struct resolved_section *earlier, const struct clients *clients) {
     const struct names *users = &earlier->section->users;
     for (size_t i = 0; clients->user && i < users->count; i++)
         if (clients->uid == NO_USER ? strcmp(users->items[i], clients->user) == 0
@@ -59,9 +59,9 @@ static void warn(const char *earlier, const char *later, const struct clients *c
 }
 
 // Warns if one of the sections from `first` up to `later` takes all of these clients.
-static bool is_taken(const struct resolved *first, const struct resolved *later,
+static bool is_taken(const struct resolved_section *first, const struct resolved_section *later,
                      const struct clients *clients) {
-    for (const struct resolved *earlier = first; earlier < later; earlier++) {
+    for (const struct resolved_section *earlier = first; earlier < later; earlier++) {
         if (takes_user(earlier, clients) && takes_cgroup(&earlier->section->cgroups, clients) &&
             takes_group(&earlier->section->groups, clients)) {
             warn(earlier->section->name, later->section->name, clients);
@@ -72,7 +72,7 @@ static bool is_taken(const struct resolved *first, const struct resolved *later,
 }
 
 // Tries each combination of a group and a cgroup, and warns once at most.
-static void check_user(const struct resolved *first, const struct resolved *later,
+static void check_user(const struct resolved_section *first, const struct resolved_section *later,
                        struct clients clients) {
     const struct groups *groups = &later->section->groups;
     const struct names *cgroups = &later->section->cgroups;
@@ -88,13 +88,13 @@ static void check_user(const struct resolved *first, const struct resolved *late
 
 bool warn_of_shadowed_sections(const struct config *config) {
     struct vyre_arena arena = {0};
-    struct resolved *all = VYRE_NEW(&arena, struct resolved, config->tenants.count);
+    struct resolved_section *all = VYRE_NEW(&arena, struct resolved_section, config->tenants.count);
     for (uint32_t i = 0; all && i < config->tenants.count; i++) {
         const struct names *users = &config->tenants.items[i].users;
         uid_t *uids = VYRE_NEW(&arena, uid_t, users->count);
         if (!uids)
             break;
-        all[i] = (struct resolved){&config->tenants.items[i], uids};
+        all[i] = (struct resolved_section){&config->tenants.items[i], uids};
         for (size_t u = 0; u < users->count; u++) {
             uids[u] = user_named(users->items[u]);
             check_user(all, &all[i], (struct clients){.user = users->items[u], .uid = uids[u]});

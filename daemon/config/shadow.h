@@ -3,5 +3,5 @@
 
 #include "daemon/config/config.h"
 
-// Logs a warning for each. False if memory ran out.
+// Logs a warning for each such section. Returns false if memory ran out.
 bool warn_of_shadowed_sections(const struct config *config);

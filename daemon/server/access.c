@@ -1,8 +1,8 @@
 // Who may connect to a socket that the daemon made: its file's group and mode.
 #include "daemon/server/access.h"
 
-#include "daemon/config/accounts.h"
-#include "daemon/log.h"
+#include "daemon/config/users.h"
+#include "daemon/log/log.h"
 #include "ir/base/fail.h"
 
 #include <errno.h>

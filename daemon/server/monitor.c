@@ -2,7 +2,7 @@
 #include "daemon/server/monitor.h"
 
 #include "daemon/engine/units.h"
-#include "daemon/log.h"
+#include "daemon/log/log.h"
 #include "daemon/server/connection.h"
 #include "ir/base/fail.h"
 #include "ir/base/math.h"

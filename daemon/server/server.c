@@ -3,7 +3,7 @@
 
 #include "daemon/config/paths.h"
 #include "daemon/engine/units.h"
-#include "daemon/log.h"
+#include "daemon/log/log.h"
 #include "daemon/server/connection.h"
 #include "daemon/server/handoff.h"
 #include "daemon/server/publish.h"
@@ -70,7 +70,7 @@ static struct vyre_engine_limits engine_limits(const struct config *config) {
     return (struct vyre_engine_limits){.cache_bytes = cache,
                                        .memory_bytes = config->memory.bytes,
                                        .memory_percent = config->memory.percent,
-                                       .lets_clocks_fall = config->hold_clocks == ANSWER_NO};
+                                       .lets_clocks_fall = config->hold_clocks == SWITCH_NO};
 }
 
 static void reload(struct server *server) {

@@ -44,7 +44,7 @@ const struct tenant_section *section_for(const struct config *config, const stru
             matches_cgroup(&section->cgroups, path))
             return section;
     }
-    return &config->fallback;
+    return &config->defaults;
 }
 
 static bool needs_cgroups(const struct config *config) {
@@ -52,7 +52,7 @@ static bool needs_cgroups(const struct config *config) {
         if (config->tenants.items[i].cgroups.count ||
             config->tenants.items[i].split == SPLIT_CGROUP)
             return true;
-    return config->fallback.split == SPLIT_CGROUP;
+    return config->defaults.split == SPLIT_CGROUP;
 }
 
 // --- Life
@@ -90,7 +90,7 @@ static struct tenant *create_tenant(struct server *server, const struct tenant_s
     tenant->settings = section;
     tenant->section = strdup(section->name);
     tenant->member = strdup(member);
-    const char *prefix = section == &server->config->fallback && *member ? "" : section->name;
+    const char *prefix = section == &server->config->defaults && *member ? "" : section->name;
     if (asprintf(&tenant->name, "%s%s%s", prefix, *prefix && *member ? ":" : "", member) < 0)
         tenant->name = NULL;
     if (tenant->account && tenant->section && tenant->member && tenant->name)
@@ -151,7 +151,7 @@ void tenant_leave(struct tenant *tenant) {
 void tenants_reconfigure(struct server *server) {
     const struct config *config = server->config;
     EACH (tenant, &server->tenants, struct tenant, link) {
-        tenant->settings = &config->fallback;
+        tenant->settings = &config->defaults;
         for (uint32_t i = 0; i < config->tenants.count; i++)
             if (strcmp(config->tenants.items[i].name, tenant->section) == 0)
                 tenant->settings = &config->tenants.items[i];

@@ -48,7 +48,7 @@ START_TEST(every_spelling_means_the_same) {
     struct config config = load(spellings[_i]);
     ck_assert_uint_eq(config.cache_bytes, GIB);
     ck_assert_double_eq(config.memory.percent, 90);
-    ck_assert_uint_eq(config.fallback.memory.bytes, 8 * GIB);
+    ck_assert_uint_eq(config.defaults.memory.bytes, 8 * GIB);
     ck_assert_uint_eq(config.tenants.count, 1);
     const struct tenant_section *search = &config.tenants.items[0];
     ck_assert_str_eq(search->name, "search");
@@ -64,7 +64,7 @@ START_TEST(clocks_are_held_unless_the_file_says_no) {
     const char *const texts[] = {"", "[daemon]\nhold_clocks = yes", "[daemon]\nHold-Clocks = No"};
     for (size_t i = 0; i < VYRE_LEN(texts); i++) {
         struct config config = load(texts[i]);
-        ck_assert_uint_eq(config.hold_clocks, i < 2 ? ANSWER_YES : ANSWER_NO);
+        ck_assert_uint_eq(config.hold_clocks, i < 2 ? SWITCH_YES : SWITCH_NO);
         config_free(&config);
     }
 }

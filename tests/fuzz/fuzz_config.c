@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct config config;
     if (!ACCEPTS(config_load(write_file("vyred.ini", data, size), &config, &error)))
         return 0;
-    check_section(&config.fallback);
+    check_section(&config.defaults);
     for (uint32_t i = 0; i < config.tenants.count; i++)
         check_section(&config.tenants.items[i]);
     config_free(&config);

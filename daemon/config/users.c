@@ -1,5 +1,5 @@
-// The system's users and groups, by the names or numbers that a config gives.
-#include "daemon/config/accounts.h"
+// Looks up the system's users and groups, by the names or numbers that a config gives.
+#include "daemon/config/users.h"
 
 #include "daemon/config/quantity.h"
 
@@ -24,12 +24,12 @@ gid_t group_named(const char *name) {
 }
 
 bool user_has_group(uid_t user, gid_t group) {
-    const struct passwd *account = getpwuid(user);
-    if (!account || account->pw_gid == group)
-        return account;
+    const struct passwd *login = getpwuid(user);
+    if (!login || login->pw_gid == group)
+        return login;
     const struct group *entry = getgrgid(group);
     for (char *const *member = entry ? entry->gr_mem : NULL; member && *member; member++)
-        if (strcmp(*member, account->pw_name) == 0)
+        if (strcmp(*member, login->pw_name) == 0)
             return true;
     return false;
 }

@@ -1,5 +1,5 @@
-// Lines on standard error, with their priorities if that is the journal.
-#include "daemon/log.h"
+// Logs to standard error, with a priority on each line if standard error is systemd's journal.
+#include "daemon/log/log.h"
 
 #include "ir/base/fail.h"
 
@@ -11,7 +11,7 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-// The variable alone is not enough: a service's children inherit it, whatever they write to.
+// $JOURNAL_STREAM alone proves nothing, since a service's children inherit it wherever they write.
 static bool goes_to_journal(void) {
     const char *stream = getenv("JOURNAL_STREAM");
     struct stat file;
@@ -25,7 +25,7 @@ static bool goes_to_journal(void) {
 
 __attribute__((format(printf, 2, 0))) static void log_line(const char *prefix, const char *format,
                                                            va_list arguments) {
-    struct vyre_error line; // An error's cause is already free of control characters.
+    struct vyre_error line; // Formatting the text as an error replaces its control characters.
     vyre_vfail(&line, VYRE_OK, "", format, arguments);
     fprintf(stderr, "%s%s\n", prefix, line.cause);
 }

@@ -1,4 +1,4 @@
-// Lines on standard error. Any thread may log, and nothing that is logged can forge a line.
+// Logs to standard error. Any thread may log, and logged text cannot forge a second line.
 #pragma once
 
 #include <stdbool.h>
@@ -6,7 +6,7 @@
 
 void log_info(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void log_warning(const char *format, ...) __attribute__((format(printf, 1, 2)));
-// With its code and its fix. `file` is where the error's line is, or NULL.
+// Logs the error's code, cause and fix. `file` is the file that its line number refers to, or NULL.
 void log_error(const struct vyre_error *error, const char *file);
-// Whether whoever reads standard error has fallen behind.
+// Whether logging would block, because the reader of standard error has fallen behind.
 bool log_would_block(void);

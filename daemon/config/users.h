@@ -1,4 +1,4 @@
-// The system's users and groups, by the names or numbers that a config gives.
+// Looks up the system's users and groups, by the names or numbers that a config gives.
 #pragma once
 
 #include <stdbool.h>
@@ -9,5 +9,5 @@
 
 uid_t user_named(const char *name);  // Or NO_USER.
 gid_t group_named(const char *name); // Or NO_GROUP.
-// Whether the user gets that group when they log in.
+// Whether the user is a member of the group after logging in.
 bool user_has_group(uid_t user, gid_t group);
