@@ -1,7 +1,9 @@
 // vyred's command line.
+#include "daemon/config/config.h"
 #include "daemon/config/paths.h"
+#include "daemon/daemon.h"
+#include "daemon/engine/engine.h"
 #include "daemon/log/log.h"
-#include "daemon/server/server.h"
 #include "ir/base/fail.h"
 #include "ir/base/math.h"
 #include "proto/wire.h"
@@ -41,7 +43,7 @@ static enum action wrong_usage(const char *problem, const char *argument) {
     return WRONG_USAGE;
 }
 
-static enum action parse_flags(int argc, char **argv, struct server_params *params) {
+static enum action parse_flags(int argc, char **argv, struct daemon_params *params) {
     static const struct option options[] = {
         {"socket", required_argument, NULL, 's'},
         {"device", required_argument, NULL, 'd'},
@@ -82,15 +84,14 @@ static enum action parse_flags(int argc, char **argv, struct server_params *para
     return optind < argc ? wrong_usage("is not an option", argv[optind]) : action;
 }
 
-static int serve(struct server_params params) {
+static int serve(struct daemon_params params) {
     char socket[PATH_MAX], cache_dir[PATH_MAX];
     params.socket = params.socket ? params.socket : default_socket(socket);
     params.cache_dir = params.cache_dir ? params.cache_dir : default_cache_dir(cache_dir);
-    params.looks_for_config = !params.config_path;
-    // MPS serves one user at a time, so the context in vulkan/clocks.h would shut out the others.
+    // Keep the CUDA context that holds the clocks out of MPS, where it would shut out other users.
     setenv("CUDA_MPS_PIPE_DIRECTORY", "/nonexistent", true);
     params.testing = getenv("VYRE_TESTING");
-    return server_run(&params) ? EXIT_SUCCESS : EXIT_FAILURE;
+    return daemon_run(&params) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int check_config(const char *path) {
@@ -134,7 +135,7 @@ int main(int argc, char **argv) {
         return vyre_compile_child_main();
 
     char config[PATH_MAX];
-    struct server_params params = {.argv = argv, .device = "auto"};
+    struct daemon_params params = {.argv = argv, .device = "auto"};
     switch (parse_flags(argc, argv, &params)) {
     case SERVE:
         return serve(params);

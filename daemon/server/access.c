@@ -70,7 +70,7 @@ vyre_status access_apply(const char *path, const struct socket_access *access,
                          const struct socket_access *old, struct vyre_error *error) {
     mode_t mode = mode_of(access);
     struct stat before;
-    // While its group changes, it admits only those whom both modes admit.
+    // While the group changes, the file admits only those whom both the old and new modes admit.
     if (lstat(path, &before) != 0 || !set_mode(path, before.st_mode & mode))
         return refuse_mode(path, error);
 

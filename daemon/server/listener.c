@@ -16,9 +16,8 @@
 
 enum { SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC, LOCK_TRIES = 100, LOCK_PAUSE_US = 5000 };
 
-// Makes the socket's folder if need be, and locks it, so that of two daemons that start at once
-// neither takes the other's socket for a stale one. Anyone can hold such a lock, so we do not
-// insist.
+// Makes the socket's folder and locks it, so that when two daemons start at once, neither takes the
+// other's socket for a stale one. Any user could hold the lock, so the wait for it is bounded.
 static int lock_folder(struct sockaddr_un address, bool ignores_umask) {
     const char *folder = dirname(address.sun_path);
     if (mkdir(folder, 0755) == 0 && ignores_umask)
@@ -59,7 +58,7 @@ static vyre_status refuse_path(const char *path, struct vyre_error *error) {
                      "cannot listen at %s: %s", path, strerror(errno));
 }
 
-// It listens only once the file has its group and mode.
+// The socket starts to listen only after its file has the right group and mode.
 static vyre_status start_listening(struct listener *listener, const struct sockaddr_un *address,
                                    const struct socket_access *access, struct vyre_error *error) {
     int fd = listener->socket = socket(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0);
@@ -140,11 +139,11 @@ void send_last_error(int socket, const struct vyre_error *why) {
     vyre_channel_open(&channel, socket);
     vyre_channel_put(&channel, &reply.base, NULL);
     vyre_channel_send(&channel);
-    channel.socket = -1; // It is the caller's.
+    channel.socket = -1; // The caller still owns the socket.
     vyre_channel_close(&channel);
 }
 
-void turn_away(int socket, const struct vyre_error *why) {
+void reject_client(int socket, const struct vyre_error *why) {
     send_last_error(socket, why);
     close(socket);
 }
@@ -154,25 +153,25 @@ int listener_accept(struct listener *listener) {
     if (socket >= 0 || (errno != EMFILE && errno != ENFILE))
         return socket;
 
-    // A connection left in the backlog would wake the loop for ever.
+    // Descriptors have run out. Reject the client, or it would keep waking the loop.
     if (listener->spare >= 0)
         close(listener->spare);
     if ((socket = accept4(listener->socket, NULL, NULL, SOCKET_FLAGS)) >= 0) {
         struct vyre_error why;
         vyre_fail(&why, VYRE_E_LIMIT, "Try again later, or raise vyred's limit on open files.",
                   "the daemon has no file descriptor left for another connection");
-        turn_away(socket, &why);
+        reject_client(socket, &why);
     }
     listener->spare = fcntl(listener->socket, F_DUPFD_CLOEXEC, 0);
     return -1;
 }
 
-void listener_turn_all_away(struct listener *listener, const struct vyre_error *why) {
-    // Clients that keep arriving must not keep the daemon here.
+void listener_reject_all(struct listener *listener, const struct vyre_error *why) {
+    // The loop is bounded, so that clients that keep arriving cannot keep the daemon from exiting.
     for (int i = 0, socket; i <= SOMAXCONN && listener->socket >= 0; i++) {
         if ((socket = listener_accept(listener)) < 0)
             break;
-        turn_away(socket, why);
+        reject_client(socket, why);
     }
     listener_close(listener);
 }

@@ -3,14 +3,10 @@
 
 #include "daemon/config/config.h"
 
-#include <stdbool.h>
-#include <sys/types.h>
-#include <vyre/error.h>
-
 struct listener {
     int socket;
-    int spare;      // Given up for a moment when descriptors run out, to tell a client so.
-    bool inherited; // From a service manager, which keeps it open and owns its file.
+    int spare;      // Closed briefly when descriptors run out, to accept a client and tell it so.
+    bool inherited; // A service manager passed the socket, keeps it open and owns its file.
     const char *path;
     ino_t inode;
 };
@@ -25,11 +21,11 @@ vyre_status listener_set_access(const struct listener *listener, const struct so
 void listener_adopt(struct listener *listener, int socket, const char *path, ino_t inode);
 void listener_close(struct listener *listener); // May be repeated.
 
-// A new connection, or -1 if there is none.
+// Returns a new client's socket, or -1 if there is none.
 int listener_accept(struct listener *listener);
-// Tells the clients that wait why they will not be served, and closes the listener.
-void listener_turn_all_away(struct listener *listener, const struct vyre_error *why);
+// Tells the waiting clients why they will not be served, and closes the listener.
+void listener_reject_all(struct listener *listener, const struct vyre_error *why);
 // Sends an error that ends the connection, if the socket has room.
 void send_last_error(int socket, const struct vyre_error *why);
-// Says why, and closes the socket.
-void turn_away(int socket, const struct vyre_error *why);
+// Sends the error, and closes the socket.
+void reject_client(int socket, const struct vyre_error *why);

@@ -1,5 +1,5 @@
 // The config file, as people type it and mistype it, and whom its sections match.
-#include "daemon/server/tenant.h"
+#include "daemon/server/state/tenant.h"
 #include "ir/base/math.h"
 #include "tests/support/suite.h"
 

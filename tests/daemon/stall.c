@@ -1,5 +1,5 @@
 // When a series of samples amounts to a stall, on a device that has a GPU's bound.
-#include "daemon/server/stall.h"
+#include "daemon/process/stall.h"
 #include "daemon/engine/units.h"
 #include "tests/support/suite.h"
 

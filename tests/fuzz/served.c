@@ -1,17 +1,18 @@
 // Runs the daemon on a thread.
 #include "tests/fuzz/served.h"
 
-#include "daemon/server/server.h"
+#include "daemon/daemon.h"
+#include "daemon/process/monitor.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 static pthread_t thread;
-static struct server_params params = {.device = "cpu"};
+static struct daemon_params params = {.device = "cpu"};
 
 static void *serve(void *unused) {
-    if (!server_run(&params))
+    if (!daemon_run(&params))
         abort();
     return unused;
 }

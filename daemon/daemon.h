@@ -1,0 +1,16 @@
+// Runs the whole daemon.
+#pragma once
+
+#include <stdbool.h>
+
+struct daemon_params {
+    const char *socket, *device;
+    const char *cache_dir, *testing; // Either may be NULL.
+    const char *config_path;         // If NULL, each load looks in the default places.
+    // For restarts. NULL if the daemon is a guest in this process, which a lost device then ends.
+    char *const *argv;
+};
+
+// Serves until a signal stops it. Returns false, having logged why, if anything failed. It does not
+// return if the device is lost, or if a stop runs out of time.
+bool daemon_run(const struct daemon_params *params);

@@ -1,0 +1,72 @@
+// Restarts the daemon within its own process, and carries over the little that must survive.
+#include "daemon/process/restart.h"
+
+#include "daemon/process/procfs.h"
+#include "ir/base/math.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+// Holds the state's bytes in hexadecimal. The same executable reads them, with the same layout.
+#define VARIABLE "VYRE_RESTART_STATE"
+
+// A driver may open files without O_CLOEXEC, and the device is not free until they are closed.
+static void close_others(const struct restart_state *state) {
+    int last = VYRE_MAX(VYRE_MAX(state->socket, state->config_fd), STDERR_FILENO);
+    for (int fd = STDERR_FILENO + 1; fd <= last; fd++) {
+        if (fd == state->socket || fd == state->config_fd)
+            fcntl(fd, F_SETFD, FD_CLOEXEC);
+        else
+            close(fd);
+    }
+    closefrom(last + 1);
+}
+
+void restart_resume(struct restart_state *state) {
+    *state = (struct restart_state){.socket = -1, .config_fd = -1};
+    const char *text = getenv(VARIABLE);
+    struct restart_state saved = {0};
+    if (!text ||
+        sodium_hex2bin((void *)&saved, sizeof saved, text, strlen(text), NULL, NULL, NULL) ||
+        saved.pid != getpid())
+        return;
+    *state = saved;
+    unsetenv(VARIABLE);
+    prctl(PR_SET_NAME, program_invocation_short_name); // The kernel has named the process "exe".
+    close_others(state);
+    end_compile_children();
+}
+
+static int copy_to_file(const char *text) {
+    int fd = memfd_create("vyred.ini", 0);
+    size_t size = strlen(text);
+    if (fd < 0 || pwrite(fd, text, size, 0) == (ssize_t)size)
+        return fd;
+    close(fd);
+    return -1;
+}
+
+void restart_exec(char *const *argv, struct restart_state state, const char *config_text) {
+    state.pid = getpid();
+    state.config_fd = copy_to_file(config_text); // If this fails, the file itself is read again.
+    char entry[sizeof VARIABLE "=" + 2 * sizeof state] = VARIABLE "=";
+    sodium_bin2hex(strchr(entry, '\0'), 2 * sizeof state + 1, (const void *)&state, sizeof state);
+    size_t count = 0;
+    while (environ[count])
+        count++;
+    // The environment is copied, because setenv() is not safe while other threads run.
+    char **environment = calloc(count + 2, sizeof(char *));
+    if (environment) {
+        environment[0] = entry;
+        memcpy(environment + 1, environ, count * sizeof(char *));
+        fcntl(state.socket, F_SETFD, 0);
+        execve("/proc/self/exe", argv, environment);
+    }
+    free(environment);
+}

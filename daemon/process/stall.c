@@ -1,0 +1,47 @@
+// Decides from samples at regular intervals whether the device or the event loop has stalled.
+#include "daemon/process/stall.h"
+
+#include "daemon/engine/units.h"
+#include "daemon/process/procfs.h"
+#include "ir/base/math.h"
+
+#include <stdio.h>
+#include <time.h>
+
+#define SAMPLE_NS (STALL_SAMPLE_MS * MILLISECOND)
+#define MOST_EXCUSED_NS MINUTE
+
+// A CPU device works on the daemon's own threads, so it makes no progress while they all sleep.
+// Thread states reveal a thread that waits for a core, and CPU time one that ran between samples.
+static bool process_sleeps(struct stall_detector *detector) {
+    struct timespec used;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    uint64_t before = detector->cpu_ns;
+    detector->cpu_ns = (uint64_t)used.tv_sec * SECOND + (uint64_t)used.tv_nsec;
+    return detector->cpu_ns - before < SAMPLE_NS / 4 && other_threads_sleep();
+}
+
+bool stall_detect(struct stall_detector *detector, const struct stall_sample *sample, char *why,
+                  size_t size) {
+    const struct vyre_progress *progress = &sample->progress;
+    if (sample->answered && (progress->is_idle || progress->at != detector->progress_at)) {
+        *detector = (struct stall_detector){.progress_at = progress->at};
+        return false;
+    }
+    bool held_up_on_host = !sample->answered || progress->awaits_submit;
+    if (held_up_on_host && sample->in_slow_call && detector->excused_ns < MOST_EXCUSED_NS) {
+        detector->excused_ns += SAMPLE_NS;
+        return false;
+    }
+    // If a reload lowers the time limit, a job that is running keeps the limit that it had.
+    detector->bound_ns = VYRE_MAX(detector->bound_ns, progress->bound_ns);
+    detector->waited_ns += SAMPLE_NS;
+    if (progress->asleep_bound_ns != UINT64_MAX && process_sleeps(detector))
+        detector->asleep_ns += SAMPLE_NS;
+    if (detector->waited_ns < detector->bound_ns && detector->asleep_ns < progress->asleep_bound_ns)
+        return false;
+    snprintf(why, size, "%s for %.0f s",
+             sample->answered ? "the device stalled" : "the daemon's event loop was blocked",
+             (double)(detector->waited_ns + detector->excused_ns) / SECOND);
+    return true;
+}

@@ -1,0 +1,53 @@
+// The steps that several handlers share.
+#include "daemon/server/requests/request.h"
+
+#include <stdlib.h>
+
+vyre_status request_reply(struct client_request *request, const ProtobufCMessage *message,
+                          struct vyre_error *error) {
+    ProtobufCBinaryData data;
+    if (!vyre_pack(message, &data))
+        return vyre_out_of_memory(error);
+    connection_reply(request->connection, request->serial, data.data, data.len);
+    free(data.data);
+    return VYRE_OK;
+}
+
+struct grant *request_buffer(const struct client_request *request, uint32_t handle,
+                             struct vyre_error *error) {
+    struct grant *grant = handles_find(&request->connection->handles, handle, &grant_kind, error);
+    return grant && grant_check(grant, false, error) == VYRE_OK ? grant : NULL;
+}
+
+vyre_status request_queue_job(struct client_request *request, struct vyre_job_params *params,
+                              struct pending_request pending, struct vyre_error *error) {
+    struct connection *connection = request->connection;
+    params->heard = request->message->heard;
+    if (!params->refusal && connection->dropped > params->heard)
+        params->refusal = &connection->dropped_error;
+    vyre_status status = vyre_stream_submit(connection->stream, request->serial, params, error);
+    pending.serial = request->serial;
+    if (!status)
+        connection_add_pending(connection, &pending);
+    return status;
+}
+
+// The job reads a byte of each buffer, which makes it depend on the jobs that write them.
+vyre_status request_await_buffers(struct client_request *request, struct grant *const *grants,
+                                  size_t count, struct pending_request pending,
+                                  struct vyre_error *error) {
+    struct vyre_task *tasks = VYRE_TAKE(request->pool, struct vyre_task, count);
+    if (!tasks)
+        return vyre_out_of_memory(error);
+    for (size_t i = 0; i < count; i++)
+        tasks[i] = (struct vyre_task){.kind = VYRE_TASK_READ,
+                                      .from.buffer = grants[i]->buffer,
+                                      .size = vyre_buffer_bytes(grants[i]->buffer) > 0};
+    struct vyre_job_params params = {.tasks = tasks, .task_count = count};
+    if (request_queue_job(request, &params, pending, error))
+        return error->code;
+    for (size_t i = 0; i < count; i++)
+        grants[i]->references++;
+    request->connection->last_restriction = request->serial;
+    return VYRE_OK;
+}
