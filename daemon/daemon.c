@@ -12,7 +12,6 @@
 #include "ir/base/fail.h"
 #include "ir/base/math.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -41,22 +40,18 @@ struct daemon {
 
 // --- Stopping
 
-static void describe_stop(struct vyre_error *why) {
-    vyre_fail(why, VYRE_E_DISCONNECTED,
-              "Connect again once it is back, and make your buffers again.",
-              "the daemon was stopped");
-}
+static const struct vyre_error stopped = {
+    .code = VYRE_E_DISCONNECTED,
+    .cause = "the daemon was stopped",
+    .fix = "Connect again once it is back, and make your buffers again."};
 
-// Closes everything that keeps the loop running.
-static void close_all(struct daemon *daemon) {
+// The drain timer's callback. It closes everything that keeps the loop running.
+static void close_all(uv_timer_t *timer) {
+    struct daemon *daemon = timer->data;
     struct server *server = &daemon->server;
-    if (daemon->closed)
-        return;
     daemon->closed = true;
-    struct vyre_error why;
-    describe_stop(&why);
     EACH (connection, &server->connections, struct connection, link)
-        connection_end(connection, &why);
+        connection_end(connection, &stopped);
     transport_run(server);
     handoffs_withdraw_offers(&server->handoffs);
     publications_clear(&server->publications);
@@ -68,15 +63,11 @@ static void close_all(struct daemon *daemon) {
         vyre_engine_close(server->engine);
 }
 
-static void on_drain_timer(uv_timer_t *timer) {
-    close_all(timer->data);
-}
-
 // Closes from a timer, because the engine cannot be closed from within its own callback.
 static void close_soon(void *context) {
     struct daemon *daemon = context;
     if (!daemon->closed)
-        uv_timer_start(&daemon->drain_timer, on_drain_timer, 0, 0);
+        uv_timer_start(&daemon->drain_timer, close_all, 0, 0);
 }
 
 // Takes no more clients or requests, and closes when the queued jobs have ended or `drain_time` has
@@ -94,7 +85,7 @@ static void stop(struct daemon *daemon, const char *message) {
     pthread_mutex_lock(&daemon->monitor.lock);
     listener_close(&daemon->listener);
     pthread_mutex_unlock(&daemon->monitor.lock);
-    uv_timer_start(&daemon->drain_timer, on_drain_timer, daemon->config.drain_ns / MILLISECOND, 0);
+    uv_timer_start(&daemon->drain_timer, close_all, daemon->config.drain_ns / MILLISECOND, 0);
     vyre_engine_drain(daemon->server.engine, close_soon);
 }
 
@@ -102,9 +93,14 @@ static void on_stop_signal(void *daemon) {
     stop(daemon, "stopping");
 }
 
+// Buffers and jobs end with their connections, so only publications can outlast those.
+static bool is_idle(const struct server *server) {
+    return !server->connection_count && !server->publications.published.first;
+}
+
 static void on_idle_timer(uv_timer_t *timer) {
     struct daemon *daemon = timer->data;
-    if (server_is_idle(&daemon->server))
+    if (is_idle(&daemon->server))
         stop(daemon, "stopping, having been idle");
 }
 
@@ -113,8 +109,7 @@ static void reset_idle_timer(void *context) {
     struct daemon *daemon = context;
     uint64_t ms = vyre_div_up(daemon->config.idle_exit_ns, MILLISECOND);
     uv_timer_stop(&daemon->idle_timer);
-    if (ms && daemon->listener.inherited && !daemon->server.stopping &&
-        server_is_idle(&daemon->server))
+    if (ms && daemon->listener.inherited && !daemon->server.stopping && is_idle(&daemon->server))
         uv_timer_start(&daemon->idle_timer, on_idle_timer, ms, 0);
 }
 
@@ -124,9 +119,7 @@ static void cut_stop_short(void *context, const char *cause) {
     struct daemon *daemon = context;
     if (!log_would_block())
         log_warning("%s; exiting without waiting for the driver", cause);
-    struct vyre_error why;
-    describe_stop(&why);
-    transport_abandon(&daemon->server, &why);
+    transport_abandon(&daemon->server, &stopped);
     listener_close(&daemon->listener);
 }
 
@@ -281,16 +274,6 @@ static void on_listener(uv_poll_t *poll, int status, int events) {
     monitor_set_slow_call(&daemon->monitor, false);
 }
 
-static void announce(const struct daemon *daemon) {
-    const struct vyre_device_info *device = daemon->server.device;
-    if (device->is_cpu && strcmp(daemon->params->device, "auto") == 0)
-        log_warning("there is no usable GPU, so jobs will run slowly on a CPU device");
-    log_info("using the %s device %s (%s)", device->is_cpu ? "CPU" : "GPU", device->name,
-             device->driver);
-    log_info("listening on %s",
-             daemon->listener.inherited ? "the service manager's socket" : daemon->params->socket);
-}
-
 // Opens the device, and starts to accept clients.
 static vyre_status start(struct daemon *daemon, struct vyre_error *error) {
     const struct daemon_params *params = daemon->params;
@@ -304,9 +287,8 @@ static vyre_status start(struct daemon *daemon, struct vyre_error *error) {
                                                .warn = on_warning,
                                                .flush = on_flush,
                                                .lost = on_lost};
-    vyre_status status = vyre_engine_create(&daemon->loop, &engine_params, &server->engine, error);
-    if (status)
-        return status;
+    if (vyre_engine_create(&daemon->loop, &engine_params, &server->engine, error))
+        return error->code;
     struct vyre_engine_stats stats;
     vyre_engine_stats(server->engine, &stats);
     server->device = stats.device;
@@ -319,7 +301,12 @@ static vyre_status start(struct daemon *daemon, struct vyre_error *error) {
         return vyre_out_of_memory(error);
     daemon->listener_poll.data = daemon;
     uv_poll_start(&daemon->listener_poll, UV_READABLE, on_listener);
-    announce(daemon);
+    if (stats.device->is_cpu && strcmp(params->device, "auto") == 0)
+        log_warning("there is no usable GPU, so jobs will run slowly on a CPU device");
+    log_info("using the %s device %s (%s)", stats.device->is_cpu ? "CPU" : "GPU",
+             stats.device->name, stats.device->driver);
+    log_info("listening on %s",
+             daemon->listener.inherited ? "the service manager's socket" : params->socket);
     report_ready(daemon);
     monitor_watch(&daemon->monitor, server->engine);
     return VYRE_OK;
@@ -354,7 +341,7 @@ static bool serve(struct daemon *daemon) {
         }
         monitor_set_deadline(&daemon->monitor, daemon->config.drain_ns, true);
         reject_waiting_clients(daemon, &error);
-        close_all(daemon);
+        close_all(&daemon->drain_timer);
     }
     uv_run(&daemon->loop, UV_RUN_DEFAULT);
 

@@ -10,7 +10,6 @@
 
 #include <getopt.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 enum { EXIT_USAGE = 2 };

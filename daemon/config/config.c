@@ -11,7 +11,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <ini.h>
-#include <stdio.h>
 #include <string.h>
 
 #define SPACE " \t\r\n"
@@ -216,7 +215,22 @@ static vyre_status inherit(struct config *config, struct tenant_section *section
     return config_set(config, section, "user", section->name, error);
 }
 
-static vyre_status parse(FILE *file, struct config *config, struct vyre_error *error) {
+static const struct config default_settings = {
+    .cache_bytes = CONFIG_UNSET,
+    .client_spin_ns = CONFIG_UNSET,
+    .drain_ns = UINT64_C(3000000000),
+    .socket.mode = CONFIG_UNSET,
+    .hold_clocks = SWITCH_YES,
+    .defaults = {.name = "default",
+                 .split = SPLIT_USER,
+                 .weight = 1,
+                 .priority = PRIORITY_NORMAL,
+                 .queue_depth = 4096,
+                 .connections = 4096},
+};
+
+vyre_status config_read(FILE *file, struct config *config, struct vyre_error *error) {
+    *config = default_settings;
     struct config_parser p = {.file = file, .config = config};
     int bad_line = ini_parse_stream(feed_line, &p, take_setting, &p);
     if (bad_line > 0) {
@@ -230,35 +244,14 @@ static vyre_status parse(FILE *file, struct config *config, struct vyre_error *e
         inherit(config, &config->tenants.items[i], &p.error);
     if (!p.error.code && !warn_of_shadowed_sections(config))
         vyre_out_of_memory(&p.error);
-    return p.error.code ? vyre_pass_on(error, &p.error) : VYRE_OK;
-}
-
-static void set_defaults(struct config *config) {
-    *config = (struct config){
-        .cache_bytes = CONFIG_UNSET,
-        .client_spin_ns = CONFIG_UNSET,
-        .drain_ns = UINT64_C(3000000000),
-        .socket.mode = CONFIG_UNSET,
-        .hold_clocks = SWITCH_YES,
-        .defaults = {.name = "default",
-                     .split = SPLIT_USER,
-                     .weight = 1,
-                     .priority = PRIORITY_NORMAL,
-                     .queue_depth = 4096,
-                     .connections = 4096},
-    };
-}
-
-vyre_status config_read(FILE *file, struct config *config, struct vyre_error *error) {
-    set_defaults(config);
-    vyre_status status = parse(file, config, error);
-    if (status)
-        config_free(config);
-    return status;
+    if (!p.error.code)
+        return VYRE_OK;
+    config_free(config);
+    return vyre_pass_on(error, &p.error);
 }
 
 vyre_status config_load(const char *path, struct config *config, struct vyre_error *error) {
-    set_defaults(config);
+    *config = default_settings;
     if (!path)
         return VYRE_OK;
     FILE *file = fopen(path, "re");

@@ -15,16 +15,9 @@ struct memory_setting {
     double percent;
 };
 
-struct names {
-    const char **items;
-    size_t count;
-};
-
+typedef VYRE_LIST(const char *) name_list;
 // A group that does not exist is kept as NO_GROUP, so that it matches nobody.
-struct groups {
-    gid_t *items;
-    size_t count;
-};
+typedef VYRE_LIST(gid_t) group_list;
 
 enum config_switch { SWITCH_YES = 1, SWITCH_NO };
 enum split { SPLIT_NONE = 1, SPLIT_USER, SPLIT_CGROUP };
@@ -38,8 +31,8 @@ struct tenant_section {
     const char *name;
 
     // A peer must be in each of these lists that is not empty.
-    struct names users, cgroups;
-    struct groups groups;
+    name_list users, cgroups;
+    group_list groups;
     uint64_t split;
 
     struct memory_setting memory; // A percentage refers to the daemon's `memory`.
@@ -50,7 +43,7 @@ struct tenant_section {
 
 #define CONFIG_UNSET UINT64_MAX
 
-// The socket's mode and group, as the file gives them. daemon/server/access.c has the defaults.
+// The socket's mode and group, as the file gives them. server/listener.c has the defaults.
 struct socket_access {
     uint64_t mode;     // Or CONFIG_UNSET.
     const char *group; // Or NULL.
@@ -66,15 +59,14 @@ struct config {
     uint64_t idle_exit_ns; // 0 for never.
     struct socket_access socket;
     uint64_t hold_clocks;
-    struct groups admin_groups;
+    group_list admin_groups;
 
     struct tenant_section defaults;           // [tenant default]
     VYRE_LIST(struct tenant_section) tenants; // In the file's order.
 };
 
 // A NULL path gives the defaults. An error carries the number of the line that caused it. Unknown
-// users and groups only cause warnings, since they may be made later, as do settings with no
-// effect.
+// users and groups, which may be made later, and settings with no effect only cause warnings.
 vyre_status config_load(const char *path, struct config *config, struct vyre_error *error);
 // Like config_load(), but reads an open file.
 vyre_status config_read(FILE *file, struct config *config, struct vyre_error *error);

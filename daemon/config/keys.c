@@ -7,7 +7,6 @@
 #include "ir/base/fail.h"
 #include "ir/base/nearest.h"
 
-#include <stdio.h>
 #include <string.h>
 
 enum { NS_PER_MS = 1000 * 1000 };
@@ -46,31 +45,6 @@ static bool read_word(const struct key *key, const char *text, uint64_t *number)
     return false;
 }
 
-// Appends the items of `text` to `names`. Returns false if there are none, or if memory ran out.
-static bool split_list(const char *text, struct vyre_arena *arena, struct names *names) {
-    size_t before = names->count;
-    const char **items = VYRE_NEW(arena, const char *, before + strlen(text));
-    char *copy = vyre_arena_string(arena, text), *rest;
-    if (!items || !copy)
-        return false;
-    for (size_t i = 0; i < before; i++)
-        items[i] = names->items[i];
-    names->items = items;
-    for (char *item = strtok_r(copy, ", \t", &rest); item; item = strtok_r(NULL, ", \t", &rest))
-        items[names->count++] = item;
-    return names->count > before;
-}
-
-static bool read_users(const char *text, struct vyre_arena *arena, struct names *users) {
-    size_t before = users->count;
-    if (!split_list(text, arena, users))
-        return false;
-    for (size_t i = before; i < users->count; i++)
-        if (user_named(users->items[i]) == NO_USER)
-            log_warning("the config names a user '%s', and there is none", users->items[i]);
-    return true;
-}
-
 static gid_t find_group(const char *name) {
     gid_t group = group_named(name);
     if (group == NO_GROUP)
@@ -85,33 +59,29 @@ static bool read_group(const char *text, struct vyre_arena *arena, const char **
     return (*name = vyre_arena_string(arena, text));
 }
 
-static bool read_groups(const char *text, struct vyre_arena *arena, struct groups *groups) {
-    struct names names = {0};
-    gid_t *items = split_list(text, arena, &names)
-                       ? VYRE_NEW(arena, gid_t, groups->count + names.count)
-                       : NULL;
-    if (!items)
-        return false;
-    for (size_t i = 0; i < groups->count; i++)
-        items[i] = groups->items[i];
-    groups->items = items;
-    for (size_t i = 0; i < names.count; i++)
-        items[groups->count++] = find_group(names.items[i]);
-    return true;
+static bool add_user(const char *name, struct vyre_arena *arena, name_list *users) {
+    if (user_named(name) == NO_USER)
+        log_warning("the config names a user '%s', and there is none", name);
+    return VYRE_PUSH(arena, users, name);
 }
 
-// Patterns must start at the root, because a user may give any name to a cgroup below their own.
-static bool read_cgroups(const char *text, struct vyre_arena *arena, struct names *patterns) {
-    if (!split_list(text, arena, patterns))
-        return false;
-    for (size_t i = 0; i < patterns->count; i++) {
-        char *pattern = (char *)patterns->items[i];
-        if (*pattern != '/')
-            return false;
-        for (size_t end = strlen(pattern); end > 1 && pattern[end - 1] == '/';)
-            pattern[--end] = '\0';
-    }
-    return true;
+// A pattern must start at the root, because a user may give any name to a cgroup below their own.
+static bool add_cgroup(char *pattern, struct vyre_arena *arena, name_list *patterns) {
+    for (size_t end = strlen(pattern); end > 1 && pattern[end - 1] == '/';)
+        pattern[--end] = '\0';
+    return *pattern == '/' && VYRE_PUSH(arena, patterns, pattern);
+}
+
+// Appends the items of `text`, of which there must be at least one, to a list.
+static bool read_list(enum key_type type, const char *text, struct vyre_arena *arena, void *list) {
+    char *copy = vyre_arena_string(arena, text), *rest;
+    char *item = copy ? strtok_r(copy, ", \t", &rest) : NULL;
+    bool ok = item != NULL;
+    for (; ok && item; item = strtok_r(NULL, ", \t", &rest))
+        ok = type == USERS    ? add_user(item, arena, list)
+             : type == GROUPS ? VYRE_PUSH(arena, (group_list *)list, find_group(item))
+                              : add_cgroup(item, arena, list);
+    return ok;
 }
 
 static bool read_value(const struct key *key, const char *text, struct vyre_arena *arena,
@@ -130,14 +100,9 @@ static bool read_value(const struct key *key, const char *text, struct vyre_aren
         return read_word(key, text, field);
     case GROUP:
         return read_group(text, arena, field);
-    case USERS:
-        return read_users(text, arena, field);
-    case GROUPS:
-        return read_groups(text, arena, field);
-    case CGROUPS:
-        return read_cgroups(text, arena, field);
+    default:
+        return read_list(key->type, text, arena, field);
     }
-    return false;
 }
 
 #define DAEMON(field) offsetof(struct config, field)

@@ -11,6 +11,22 @@ struct unit {
     double scale;
 };
 
+// clang-format off
+static const struct unit size_units[] = {
+    {"", 1}, {"B", 1}, {"bytes", 1},
+    {"K", 0x1p10}, {"Ki", 0x1p10}, {"KiB", 0x1p10}, {"kB", 1e3},
+    {"M", 0x1p20}, {"Mi", 0x1p20}, {"MiB", 0x1p20}, {"MB", 1e6},
+    {"G", 0x1p30}, {"Gi", 0x1p30}, {"GiB", 0x1p30}, {"GB", 1e9},
+    {"T", 0x1p40}, {"Ti", 0x1p40}, {"TiB", 0x1p40}, {"TB", 1e12},
+    {0}};
+static const struct unit time_units[] = {
+    {"ns", 1}, {"us", 1e3}, {"ms", 1e6},
+    {"s", 1e9}, {"sec", 1e9}, {"second", 1e9}, {"seconds", 1e9},
+    {"m", 60e9}, {"min", 60e9}, {"minute", 60e9}, {"minutes", 60e9},
+    {"h", 3600e9},
+    {0}};
+// clang-format on
+
 // Returns the unit that follows the number, or NULL if there is no number.
 static const char *parse_number(const char *text, double *number) {
     char *rest;
@@ -35,28 +51,11 @@ static bool parse_with_unit(const char *text, const struct unit *units, uint64_t
 }
 
 bool parse_bytes(const char *text, uint64_t *bytes) {
-    // clang-format off
-    static const struct unit units[] = {
-        {"", 1}, {"B", 1}, {"bytes", 1},
-        {"K", 0x1p10}, {"Ki", 0x1p10}, {"KiB", 0x1p10}, {"kB", 1e3},
-        {"M", 0x1p20}, {"Mi", 0x1p20}, {"MiB", 0x1p20}, {"MB", 1e6},
-        {"G", 0x1p30}, {"Gi", 0x1p30}, {"GiB", 0x1p30}, {"GB", 1e9},
-        {"T", 0x1p40}, {"Ti", 0x1p40}, {"TiB", 0x1p40}, {"TB", 1e12},
-        {0}};
-    // clang-format on
-    return parse_with_unit(text, units, bytes);
+    return parse_with_unit(text, size_units, bytes);
 }
 
 bool parse_duration(const char *text, uint64_t *ns) {
-    // clang-format off
-    static const struct unit units[] = {
-        {"ns", 1}, {"us", 1e3}, {"ms", 1e6},
-        {"s", 1e9}, {"sec", 1e9}, {"second", 1e9}, {"seconds", 1e9},
-        {"m", 60e9}, {"min", 60e9}, {"minute", 60e9}, {"minutes", 60e9},
-        {"h", 3600e9},
-        {0}};
-    // clang-format on
-    return parse_with_unit(strcmp(text, "0") == 0 ? "0s" : text, units, ns);
+    return parse_with_unit(strcmp(text, "0") == 0 ? "0s" : text, time_units, ns);
 }
 
 bool parse_percent(const char *text, double *percent) {

@@ -20,7 +20,7 @@ struct resolved_section {
 };
 
 static bool takes_user(const struct resolved_section *earlier, const struct clients *clients) {
-    const struct names *users = &earlier->section->users;
+    const name_list *users = &earlier->section->users;
     for (size_t i = 0; clients->user && i < users->count; i++)
         if (clients->uid == NO_USER ? strcmp(users->items[i], clients->user) == 0
                                     : earlier->uids[i] == clients->uid)
@@ -28,7 +28,7 @@ static bool takes_user(const struct resolved_section *earlier, const struct clie
     return !users->count;
 }
 
-static bool takes_group(const struct groups *groups, const struct clients *clients) {
+static bool takes_group(const group_list *groups, const struct clients *clients) {
     for (size_t i = 0; i < groups->count; i++)
         if (groups->items[i] != NO_GROUP &&
             (groups->items[i] == clients->group ||
@@ -37,7 +37,7 @@ static bool takes_group(const struct groups *groups, const struct clients *clien
     return !groups->count;
 }
 
-static bool takes_cgroup(const struct names *patterns, const struct clients *clients) {
+static bool takes_cgroup(const name_list *patterns, const struct clients *clients) {
     for (size_t i = 0; clients->cgroup && i < patterns->count; i++)
         if (strcmp(patterns->items[i], clients->cgroup) == 0 ||
             fnmatch(patterns->items[i], clients->cgroup, CGROUP_MATCHING) == 0)
@@ -74,8 +74,8 @@ static bool is_taken(const struct resolved_section *first, const struct resolved
 // Tries each combination of a group and a cgroup, and warns once at most.
 static void check_user(const struct resolved_section *first, const struct resolved_section *later,
                        struct clients clients) {
-    const struct groups *groups = &later->section->groups;
-    const struct names *cgroups = &later->section->cgroups;
+    const group_list *groups = &later->section->groups;
+    const name_list *cgroups = &later->section->cgroups;
     for (size_t g = 0; !g || g < groups->count; g++) {
         for (size_t c = 0; !c || c < cgroups->count; c++) {
             clients.group = groups->count ? groups->items[g] : NO_GROUP;
@@ -90,7 +90,7 @@ bool warn_of_shadowed_sections(const struct config *config) {
     struct vyre_arena arena = {0};
     struct resolved_section *all = VYRE_NEW(&arena, struct resolved_section, config->tenants.count);
     for (uint32_t i = 0; all && i < config->tenants.count; i++) {
-        const struct names *users = &config->tenants.items[i].users;
+        const name_list *users = &config->tenants.items[i].users;
         uid_t *uids = VYRE_NEW(&arena, uid_t, users->count);
         if (!uids)
             break;

@@ -23,25 +23,16 @@ static bool goes_to_journal(void) {
     return strcmp(stream, ours) == 0;
 }
 
-__attribute__((format(printf, 2, 0))) static void log_line(const char *prefix, const char *format,
-                                                           va_list arguments) {
+void log_line(bool is_warning, const char *format, ...) {
     struct vyre_error line; // Formatting the text as an error replaces its control characters.
+    va_list arguments;
+    va_start(arguments, format);
     vyre_vfail(&line, VYRE_OK, "", format, arguments);
-    fprintf(stderr, "%s%s\n", prefix, line.cause);
-}
-
-void log_info(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    log_line(goes_to_journal() ? SD_INFO : "vyred: ", format, arguments);
     va_end(arguments);
-}
-
-void log_warning(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    log_line(goes_to_journal() ? SD_WARNING : "vyred: warning: ", format, arguments);
-    va_end(arguments);
+    if (goes_to_journal())
+        fprintf(stderr, "%s%s\n", is_warning ? SD_WARNING : SD_INFO, line.cause);
+    else
+        fprintf(stderr, "vyred: %s%s\n", is_warning ? "warning: " : "", line.cause);
 }
 
 bool log_would_block(void) {

@@ -81,11 +81,6 @@ static void await_event(struct monitor *monitor, uint64_t due) {
     pthread_mutex_lock(&monitor->lock);
 }
 
-static _Noreturn void exit_now(const struct monitor *monitor, const char *cause) {
-    monitor->params.cut_stop_short(monitor->params.context, cause);
-    _exit(monitor->failed ? EXIT_FAILURE : EXIT_SUCCESS);
-}
-
 static _Noreturn void restart(const struct monitor *monitor) {
     // The exec would lose a pending reload, and the parent-death signal of the main thread.
     if (monitor->reloads)
@@ -110,8 +105,11 @@ static void *run(void *argument) {
             sample_at = now + STALL_SAMPLE_MS * MILLISECOND;
         }
         take_signals(monitor);
-        if (monitor->exit_at && (*monitor->loss || now >= monitor->exit_at))
-            exit_now(monitor, *monitor->loss ? monitor->loss : "the stop has run out of time");
+        if (monitor->exit_at && (*monitor->loss || now >= monitor->exit_at)) {
+            const char *cause = *monitor->loss ? monitor->loss : "the stop has run out of time";
+            monitor->params.cut_stop_short(monitor->params.context, cause);
+            _exit(monitor->failed ? EXIT_FAILURE : EXIT_SUCCESS);
+        }
         if (*monitor->loss)
             restart(monitor);
         await_event(monitor, monitor->exit_at ? VYRE_MIN(sample_at, monitor->exit_at) : sample_at);
@@ -181,13 +179,6 @@ void monitor_report_loss(struct monitor *monitor, const char *cause) {
 
 // --- Starting and finishing
 
-static void close_fds(const struct monitor *monitor) {
-    if (monitor->wake_fd >= 0)
-        close(monitor->wake_fd);
-    if (monitor->signal_fd >= 0)
-        close(monitor->signal_fd);
-}
-
 // Returns 0 or an errno value.
 static int start(struct monitor *monitor) {
     sigset_t signals = handled_signals();
@@ -218,7 +209,8 @@ vyre_status monitor_start(struct monitor *monitor, const struct monitor_params *
     int failure = start(monitor);
     if (!failure)
         return VYRE_OK;
-    close_fds(monitor);
+    close(monitor->wake_fd);
+    close(monitor->signal_fd);
     return vyre_fail(error, VYRE_E_LIMIT, "Raise the limits on threads and open files.",
                      "the daemon's monitor could not be started: %s", strerror(failure));
 }
@@ -253,7 +245,8 @@ void monitor_finish(struct monitor *monitor, bool process_exits) {
     pthread_mutex_unlock(&monitor->lock);
     eventfd_write(monitor->wake_fd, 1);
     pthread_join(monitor->thread, NULL);
-    close_fds(monitor);
+    close(monitor->wake_fd);
+    close(monitor->signal_fd);
 
     // The driver's exit handlers have yet to run, and they may hang too.
     if (process_exits && !monitor->failed) {

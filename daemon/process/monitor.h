@@ -25,9 +25,8 @@ struct monitor_params {
 };
 
 struct monitor {
-    // The loop holds this lock while it changes the listener, the config or the list of
-    // connections, and while it sends; but never in a call that may block. The owner initialises
-    // it.
+    // The loop holds this lock to send, and to change the listener, the config or the list of
+    // connections; but never in a call that may block. The monitor's owner initialises it.
     pthread_mutex_t lock;
     struct monitor_params params;
     struct vyre_engine *engine;

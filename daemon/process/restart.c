@@ -1,9 +1,10 @@
 // Restarts the daemon within its own process, and carries over the little that must survive.
 #include "daemon/process/restart.h"
 
-#include "daemon/process/procfs.h"
+#include "daemon/engine/engine.h"
 #include "ir/base/math.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sodium.h>
@@ -11,6 +12,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 // Holds the state's bytes in hexadecimal. The same executable reads them, with the same layout.
@@ -26,6 +28,33 @@ static void close_others(const struct restart_state *state) {
             close(fd);
     }
     closefrom(last + 1);
+}
+
+// Compile children run this executable. Any other child, such as a shell's `>(logger)`, was there
+// before the daemon started and must be left alone.
+static bool is_compile_child(pid_t id) {
+    siginfo_t unused;
+    if (waitid(P_PID, (id_t)id, &unused, WEXITED | WNOHANG | WNOWAIT) != 0)
+        return false;
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/exe", id);
+    struct stat its, ours;
+    if (stat(path, &its) != 0)
+        return errno == ENOENT; // The child is exiting already.
+    return stat("/proc/self/exe", &ours) == 0 && its.st_dev == ours.st_dev &&
+           its.st_ino == ours.st_ino;
+}
+
+static void end_compile_children(void) {
+    DIR *processes = opendir("/proc");
+    if (!processes)
+        return;
+    for (const struct dirent *entry; (entry = readdir(processes));) {
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (id && is_compile_child(id))
+            vyre_end_compile_child(id);
+    }
+    closedir(processes);
 }
 
 void restart_resume(struct restart_state *state) {

@@ -2,14 +2,41 @@
 #include "daemon/process/stall.h"
 
 #include "daemon/engine/units.h"
-#include "daemon/process/procfs.h"
 #include "ir/base/math.h"
 
+#include <dirent.h>
 #include <stdio.h>
-#include <time.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #define SAMPLE_NS (STALL_SAMPLE_MS * MILLISECOND)
 #define MOST_EXCUSED_NS MINUTE
+
+// Whether the thread waits for an event, as opposed to running or waiting for a core or a disk.
+static bool thread_sleeps(pid_t id) {
+    char path[64], line[128] = "";
+    snprintf(path, sizeof path, "/proc/self/task/%d/stat", id);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    const char *name_end = fread(line, 1, sizeof line - 1, file) ? strrchr(line, ')') : NULL;
+    fclose(file);
+    return name_end && strncmp(name_end, ") S", 3) == 0;
+}
+
+static bool other_threads_sleep(void) {
+    DIR *threads = opendir("/proc/self/task");
+    if (!threads)
+        return false;
+    bool all = true;
+    for (const struct dirent *entry; all && (entry = readdir(threads));) {
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        all = !id || id == gettid() || thread_sleeps(id);
+    }
+    closedir(threads);
+    return all;
+}
 
 // A CPU device works on the daemon's own threads, so it makes no progress while they all sleep.
 // Thread states reveal a thread that waits for a core, and CPU time one that ran between samples.

@@ -31,8 +31,10 @@ static bool is_load(const struct client_request *request) {
     return request->message && request->message->kind_case == VYRE__REQUEST__KIND_LOAD;
 }
 
-// Safe on any thread. If the program is invalid, `executable` stays NULL and `error` says why.
+// Builds a Load's program, on any thread. If it is invalid, `error` says why.
 static void build_program(struct client_request *request, struct vyre_error *error) {
+    if (!is_load(request))
+        return;
     const ProtobufCBinaryData *bytes = &request->message->load;
     vyre_program *program;
     request->load_error = error;
@@ -71,8 +73,7 @@ static void end_decoding(struct connection *connection) {
 static void decode_on_worker(uv_work_t *work) {
     struct decoding *decoding = work->data;
     unpack(&decoding->request, decoding->frame);
-    if (is_load(&decoding->request))
-        build_program(&decoding->request, &decoding->error);
+    build_program(&decoding->request, &decoding->error);
 }
 
 static void on_decoded(uv_work_t *work, int status) {
@@ -132,8 +133,7 @@ static bool take_frame(struct connection *connection, struct vyre_frame frame) {
         start_decoding(connection, frame);
     } else {
         struct vyre_error error;
-        if (is_load(&request))
-            build_program(&request, &error);
+        build_program(&request, &error);
         taken = dispatch_request(&request);
         vyre_executable_unref(request.executable);
     }

@@ -1,13 +1,15 @@
-// The socket that clients connect to.
+// Makes the socket that clients connect to, sets who may connect, and accepts them.
 #include "daemon/server/listener.h"
 
-#include "daemon/server/access.h"
+#include "daemon/config/users.h"
+#include "daemon/log/log.h"
 #include "ir/base/fail.h"
 #include "proto/channel.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/socket.h>
@@ -15,6 +17,81 @@
 #include <unistd.h>
 
 enum { SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC, LOCK_TRIES = 100, LOCK_PAUSE_US = 5000 };
+
+// --- The file's group and mode
+
+#define DEFAULT_GROUP "vyre"
+enum { DEFAULT_MODE = 0660 };
+
+static mode_t mode_of(const struct socket_access *access) {
+    return access->mode == CONFIG_UNSET ? DEFAULT_MODE : (mode_t)access->mode;
+}
+
+// The group's name, or NULL if only a mode is set and the file keeps the group of any new file.
+static const char *access_group(const struct socket_access *access) {
+    return access->group || access->mode != CONFIG_UNSET ? access->group : DEFAULT_GROUP;
+}
+
+static gid_t group_of_new_file(const char *path) {
+    char copy[PATH_MAX];
+    struct stat folder;
+    snprintf(copy, sizeof copy, "%s", path);
+    bool inherits = stat(dirname(copy), &folder) == 0 && folder.st_mode & S_ISGID;
+    return inherits ? folder.st_gid : getegid();
+}
+
+static bool set_mode(const char *path, mode_t mode) {
+    struct stat file;
+    return lstat(path, &file) == 0 && ((file.st_mode & ACCESSPERMS) == mode ||
+                                       fchmodat(AT_FDCWD, path, mode, AT_SYMLINK_NOFOLLOW) == 0);
+}
+
+static vyre_status set_group(const char *path, const char *name, struct vyre_error *error) {
+    gid_t group = name ? group_named(name) : group_of_new_file(path);
+    if (group == NO_GROUP)
+        return vyre_fail(error, VYRE_E_NOT_FOUND,
+                         "Make the group with `groupadd`, or name another as socket_group.",
+                         "there is no group '%s'", name);
+    if (lchown(path, (uid_t)-1, group) == 0)
+        return VYRE_OK;
+    return vyre_fail(error, VYRE_E_PERMISSION,
+                     "Add the daemon's user to the group and log in again, or name one of its own "
+                     "groups as socket_group.",
+                     "the socket cannot be given to the group '%s': %s", name ? name : "(its own)",
+                     strerror(errno));
+}
+
+static vyre_status refuse_mode(const char *path, struct vyre_error *error) {
+    return vyre_fail(error, VYRE_E_FILE, "Choose a --socket on a local file system.",
+                     "cannot set the mode of %s: %s", path, strerror(errno));
+}
+
+// Gives the file its group and mode. `old` is the previous setting, or NULL for a new file. If the
+// default group cannot be used, only the file's owner is admitted. If a configured group cannot be
+// used, the call fails and changes nothing.
+static vyre_status set_access(const char *path, const struct socket_access *access,
+                              const struct socket_access *old, struct vyre_error *error) {
+    mode_t mode = mode_of(access);
+    struct stat before;
+    // While the group changes, the file admits only those whom both the old and new modes admit.
+    if (lstat(path, &before) != 0 || !set_mode(path, before.st_mode & mode))
+        return refuse_mode(path, error);
+
+    struct vyre_error failure;
+    bool changes_group = access_group(access) || (old && access_group(old));
+    if (changes_group && set_group(path, access_group(access), &failure)) {
+        if (access->group || !access_group(access)) {
+            set_mode(path, before.st_mode & ACCESSPERMS);
+            return vyre_pass_on(error, &failure);
+        }
+        log_info("only the daemon's own user may connect, since %s", failure.cause);
+        log_info("to admit others: %s", failure.fix);
+        mode &= S_IRWXU;
+    }
+    return set_mode(path, mode) ? VYRE_OK : refuse_mode(path, error);
+}
+
+// --- Opening and closing
 
 // Makes the socket's folder and locks it, so that when two daemons start at once, neither takes the
 // other's socket for a stale one. Any user could hold the lock, so the wait for it is bounded.
@@ -62,16 +139,17 @@ static vyre_status refuse_path(const char *path, struct vyre_error *error) {
 static vyre_status start_listening(struct listener *listener, const struct sockaddr_un *address,
                                    const struct socket_access *access, struct vyre_error *error) {
     int fd = listener->socket = socket(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0);
-    mode_t old_mask = umask(~access_initial_mode(access) & ACCESSPERMS);
+    // Until the file has its group, only its owner is admitted.
+    mode_t initial_mode = mode_of(access) & (access_group(access) ? S_IRWXU : ACCESSPERMS);
+    mode_t old_mask = umask(~initial_mode & ACCESSPERMS);
     bool bound = fd >= 0 && bind(fd, (const struct sockaddr *)address, sizeof *address) == 0;
     umask(old_mask);
     struct stat info;
     if (!bound || stat(listener->path, &info) != 0)
         return refuse_path(listener->path, error);
     listener->inode = info.st_ino;
-    vyre_status status = access_apply(listener->path, access, NULL, error);
-    if (status)
-        return status;
+    if (set_access(listener->path, access, NULL, error))
+        return error->code;
     if (listen(fd, SOMAXCONN) != 0)
         return refuse_path(listener->path, error);
     listener->spare = fcntl(fd, F_DUPFD_CLOEXEC, 0);
@@ -82,12 +160,11 @@ vyre_status listener_open(struct listener *listener, const char *path,
                           const struct socket_access *access, struct vyre_error *error) {
     *listener = (struct listener){.socket = -1, .spare = -1, .path = path};
     struct sockaddr_un address;
-    vyre_status status = vyre_socket_address(path, &address, error);
-    if (status)
-        return status;
+    if (vyre_socket_address(path, &address, error))
+        return error->code;
     // A strict umask must not keep the socket's group out of a new folder.
     int lock = lock_folder(address, access_group(access));
-    status = clear_path(&address, error);
+    vyre_status status = clear_path(&address, error);
     if (!status)
         status = start_listening(listener, &address, access, error);
     if (lock >= 0)
@@ -115,9 +192,10 @@ static bool owns_file(const struct listener *listener) {
 
 vyre_status listener_set_access(const struct listener *listener, const struct socket_access *access,
                                 const struct socket_access *old, struct vyre_error *error) {
-    if (access_equal(access, old) || !owns_file(listener))
+    bool same_group = strcmp(access->group ? access->group : "", old->group ? old->group : "") == 0;
+    if ((same_group && access->mode == old->mode) || !owns_file(listener))
         return VYRE_OK;
-    return access_apply(listener->path, access, old, error);
+    return set_access(listener->path, access, old, error);
 }
 
 void listener_close(struct listener *listener) {
@@ -126,10 +204,11 @@ void listener_close(struct listener *listener) {
     if (owns_file(listener))
         unlink(listener->path);
     close(listener->socket);
-    if (listener->spare >= 0)
-        close(listener->spare);
+    close(listener->spare);
     listener->socket = listener->spare = -1;
 }
+
+// --- Accepting and rejecting
 
 void send_last_error(int socket, const struct vyre_error *why) {
     Vyre__Error message = vyre_error_encode(why);
@@ -154,8 +233,7 @@ int listener_accept(struct listener *listener) {
         return socket;
 
     // Descriptors have run out. Reject the client, or it would keep waking the loop.
-    if (listener->spare >= 0)
-        close(listener->spare);
+    close(listener->spare);
     if ((socket = accept4(listener->socket, NULL, NULL, SOCKET_FLAGS)) >= 0) {
         struct vyre_error why;
         vyre_fail(&why, VYRE_E_LIMIT, "Try again later, or raise vyred's limit on open files.",

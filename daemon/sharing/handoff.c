@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TOKEN_BYTES = 16, TOKEN_LENGTH = 2 * TOKEN_BYTES, DEFAULT_EXPIRY_MS = 60 * 1000 };
+enum { DEFAULT_EXPIRY_MS = 60 * 1000 };
 
 struct handoff_side {
     struct handoff *handoff;
@@ -26,7 +26,7 @@ struct handoff {
 
     // Used until the offer is accepted or expires.
     struct link offer_link;
-    char token[TOKEN_LENGTH + 1];
+    char token[HANDOFF_TOKEN_LENGTH + 1];
     uv_timer_t expiry_timer;
 };
 
@@ -69,10 +69,9 @@ static void end_offer(struct handoff *handoff, bool accepted) {
 
 static void on_expiry(uv_timer_t *timer) {
     struct handoff *handoff = timer->data;
-    struct handoffs *all = handoff->all;
     end_offer(handoff, false);
-    advance(handoff);
-    all->flush(all->context);
+    advance(handoff); // If this frees the hand-off, libuv does so later.
+    handoff->all->flush(handoff->all->context);
 }
 
 struct handoff_side *handoff_offer(struct handoffs *all, struct vyre_buffer *buffer,
@@ -90,7 +89,7 @@ struct handoff_side *handoff_offer(struct handoffs *all, struct vyre_buffer *buf
                                 .turn = &handoff->offerer,
                                 .buffer = vyre_buffer_ref(buffer),
                                 .account = account};
-    unsigned char secret[TOKEN_BYTES];
+    unsigned char secret[HANDOFF_TOKEN_LENGTH / 2];
     randombytes_buf(secret, sizeof secret);
     sodium_bin2hex(handoff->token, sizeof handoff->token, secret, sizeof secret);
     list_append(&all->offers, &handoff->offer_link);
@@ -105,10 +104,10 @@ const char *handoff_token(const struct handoff_side *side) {
 }
 
 struct handoff_side *handoff_find(const struct handoffs *all, const char *token) {
-    if (strlen(token) != TOKEN_LENGTH)
+    if (strlen(token) != HANDOFF_TOKEN_LENGTH)
         return NULL;
     EACH (handoff, &all->offers, struct handoff, offer_link)
-        if (sodium_memcmp(handoff->token, token, TOKEN_LENGTH) == 0)
+        if (sodium_memcmp(handoff->token, token, HANDOFF_TOKEN_LENGTH) == 0)
             return &handoff->taker;
     return NULL;
 }

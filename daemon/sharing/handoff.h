@@ -4,6 +4,8 @@
 #include "daemon/engine/engine.h"
 #include "ir/base/link.h"
 
+enum { HANDOFF_TOKEN_LENGTH = 32 };
+
 struct handoff_side; // One party's end of a hand-off, valid until handoff_leave().
 
 struct handoffs {
@@ -40,8 +42,7 @@ bool handoff_is_abandoned(const struct handoff_side *side); // Whether the other
 // Returns false, and does nothing, if the side has a waiter already.
 bool handoff_await_turn(struct handoff_side *side, struct handoff_waiter waiter);
 
-// Between the beginning and the end of a pass, while earlier jobs finish, neither side has the
-// turn.
+// A pass lasts until the side's earlier jobs have ended. Meanwhile neither side has the turn.
 void handoff_begin_pass(struct handoff_side *side);
 void handoff_end_pass(struct handoff_side *side, bool job_failed, bool keeps_turn);
 // Notes that a pass could not begin. The side's next wait fails with `why`, and does not succeed

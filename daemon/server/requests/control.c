@@ -32,9 +32,9 @@ vyre_status serve_hello(struct client_request *request, struct vyre_error *error
     welcome.connection = connection->id;
     welcome.queue_depth = (uint32_t)connection->tenant->settings->queue_depth;
     welcome.spin_ns = client_spin_ns(connection->server);
-    vyre_status status = request_reply(request, &welcome.base, error);
-    connection->greeted = !status;
-    return status;
+    connection_reply_message(connection, request->serial, &welcome.base);
+    connection->greeted = true;
+    return VYRE_OK;
 }
 
 vyre_status serve_sync(struct client_request *request, struct vyre_error *error) {
@@ -67,7 +67,8 @@ vyre_status serve_kill(struct client_request *request, struct vyre_error *error)
     EACH (victim, &killer->server->connections, struct connection, link) {
         if (victim->id != id)
             continue;
-        if (victim->peer.uid != killer->peer.uid && !server_is_admin(killer->server, &killer->peer))
+        if (victim->peer.uid != killer->peer.uid &&
+            !peer_is_admin(&killer->peer, killer->server->config))
             return vyre_fail(error, VYRE_E_PERMISSION, "Ask its user, or an administrator.",
                              "connection %" PRIu64 " is another user's", id);
         connection_reply(killer, request->serial, NULL, 0);

@@ -35,11 +35,6 @@ static const struct request_kind {
     [VYRE__REQUEST__KIND_AWAIT_TURN] = {.serve = serve_await_turn},
 };
 
-static const struct request_kind *kind_of(const Vyre__Request *message) {
-    size_t number = message ? message->kind_case : 0;
-    return number < VYRE_LEN(kinds) && kinds[number].serve ? &kinds[number] : NULL;
-}
-
 static vyre_status call_handler(struct client_request *request, const struct request_kind *kind,
                                 struct vyre_error *error) {
     struct connection *connection = request->connection;
@@ -51,13 +46,12 @@ static vyre_status call_handler(struct client_request *request, const struct req
     if (!kind)
         return vyre_fail(error, VYRE_E_UNSUPPORTED, "Upgrade vyred.",
                          "Request.kind is none that this daemon knows");
-    vyre_status status = kind->makes_handle
-                             ? handles_reserve(&connection->handles, request->message->handle,
-                                               &request->new_handle, error)
-                             : VYRE_OK;
-    if (!status && !vyre_queue_reserve(&connection->pending, sizeof(struct pending_request)))
-        status = vyre_out_of_memory(error);
-    return status ? status : kind->serve(request, error);
+    if (kind->makes_handle && handles_reserve(&connection->handles, request->message->handle,
+                                              &request->new_handle, error))
+        return error->code;
+    if (!vyre_queue_reserve(&connection->pending, sizeof(struct pending_request)))
+        return vyre_out_of_memory(error);
+    return kind->serve(request, error);
 }
 
 // A client that runs ahead of the device is not refused for memory that its queued jobs will free.
@@ -72,17 +66,14 @@ void dispatch_drop(struct connection *connection, const struct vyre_error *why) 
     vyre_fail(&connection->dropped_error, VYRE_E_DEPENDENCY,
               "Mend that, and call vyre_sync() before going on.", "an earlier job failed: %s: %s",
               vyre_status_name(why->code), why->cause);
-    connection_reply_error(connection, connection->last, why);
-}
-
-static bool brings_fd(const Vyre__Request *message) {
-    return message && message->kind_case == VYRE__REQUEST__KIND_CREATE_BUFFER &&
-           message->create_buffer->shared;
+    connection_reply_status(connection, connection->last, why);
 }
 
 bool dispatch_request(struct client_request *request) {
     struct connection *connection = request->connection;
-    const struct request_kind *kind = kind_of(request->message);
+    size_t number = request->message ? request->message->kind_case : 0;
+    const struct request_kind *kind =
+        number < VYRE_LEN(kinds) && kinds[number].serve ? &kinds[number] : NULL;
     request->serial = connection->last + 1;
     request->new_handle = NULL;
     struct vyre_error error;
@@ -90,7 +81,8 @@ bool dispatch_request(struct client_request *request) {
     if (status == VYRE_E_QUOTA && kind && may_fit_later(connection, kind))
         return false;
 
-    if (brings_fd(request->message))
+    // A shared buffer's descriptor is used up, whether or not the buffer was made.
+    if (number == VYRE__REQUEST__KIND_CREATE_BUFFER && request->message->create_buffer->shared)
         vyre_channel_pop_fd(&connection->channel);
     if (!status) {
         connection->last++;
@@ -101,7 +93,7 @@ bool dispatch_request(struct client_request *request) {
     } else {
         if (request->new_handle)
             handles_set_error(&connection->handles, request->new_handle, &error);
-        connection_reply_error(connection, ++connection->last, &error);
+        connection_reply_status(connection, ++connection->last, &error);
     }
     return true;
 }

@@ -1,8 +1,6 @@
 // Serves the requests by which two connections take turns with a buffer.
 #include "daemon/server/requests/handlers.h"
 
-#include <string.h>
-
 vyre_status serve_offer(struct client_request *request, struct vyre_error *error) {
     struct connection *connection = request->connection;
     struct grant *grant = request_buffer(request, request->message->handle, error);
@@ -23,7 +21,7 @@ vyre_status serve_offer(struct client_request *request, struct vyre_error *error
         return error->code;
     handoff_leave(grant->handoff);
     grant->handoff = side;
-    connection_reply(connection, request->serial, handoff_token(side), strlen(handoff_token(side)));
+    connection_reply(connection, request->serial, handoff_token(side), HANDOFF_TOKEN_LENGTH);
     return VYRE_OK;
 }
 
@@ -37,14 +35,11 @@ vyre_status serve_accept(struct client_request *request, struct vyre_error *erro
     struct grant *grant = grant_create(request->new_handle, handoff_buffer(side));
     if (!grant)
         return vyre_out_of_memory(error);
-    Vyre__Part part = VYRE__PART__INIT;
-    part.size = vyre_buffer_bytes(grant->buffer);
-    if (request_reply(request, &part.base, error)) {
-        handles_release(&connection->handles, request->message->handle);
-        return error->code;
-    }
     handoff_accept(side);
     grant->handoff = side;
+    Vyre__Part part = VYRE__PART__INIT;
+    part.size = vyre_buffer_bytes(grant->buffer);
+    connection_reply_message(connection, request->serial, &part.base);
     return VYRE_OK;
 }
 
@@ -60,8 +55,7 @@ static struct grant *find_in_handoff(const struct client_request *request,
 
 static void finish_pass(struct connection *connection, void *context, struct vyre_error *outcome) {
     struct grant *grant = context;
-    // A connection that closes during its pass keeps the turn, so the other side learns it has
-    // gone.
+    // A connection that closes during its pass keeps the turn, so the other side gets an error.
     handoff_end_pass(grant->handoff, outcome->code != VYRE_OK, connection->closed);
     grant_unref(grant);
 }
@@ -80,7 +74,7 @@ vyre_status serve_pass(struct client_request *request, struct vyre_error *error)
 }
 
 static void on_turn(void *connection, uint64_t serial, const struct vyre_error *error) {
-    connection_reply_error(connection, serial, error);
+    connection_reply_status(connection, serial, error);
 }
 
 vyre_status serve_await_turn(struct client_request *request, struct vyre_error *error) {

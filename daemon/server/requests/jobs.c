@@ -10,7 +10,6 @@
 struct recording {
     struct vyre_recording *recording;
     struct vyre_account *account;
-    uint64_t checked; // The serial number of the last request that found every use allowed.
     size_t use_count;
     struct buffer_use uses[];
 };
@@ -34,9 +33,10 @@ vyre_status serve_record(struct client_request *request, struct vyre_error *erro
     struct connection *connection = request->connection;
     const Vyre__Record *record = request->message->record;
     struct task_list list;
-    vyre_status status = resolve_tasks(request, record->tasks, record->n_tasks, true, &list, error);
-    if (status || list.refusal.code)
-        return status ? status : vyre_pass_on(error, &list.refusal);
+    if (resolve_tasks(request, record->tasks, record->n_tasks, true, &list, error))
+        return error->code;
+    if (list.refusal.code)
+        return vyre_pass_on(error, &list.refusal);
 
     struct recording *recording = calloc(1, recording_size(list.uses.count));
     if (!recording)
@@ -46,32 +46,18 @@ vyre_status serve_record(struct client_request *request, struct vyre_error *erro
         free(recording);
         return error->code;
     }
-    recording->checked = request->serial;
     recording->use_count = list.uses.count;
     for (size_t i = 0; i < list.uses.count; i++) {
         recording->uses[i] = list.uses.items[i];
         recording->uses[i].grant->references++;
     }
-    status = vyre_recording_create(connection->stream, request->serial, list.tasks, list.count,
-                                   list.slot_count, &recording->recording, error);
-    if (status) {
+    if (vyre_recording_create(connection->stream, request->serial, list.tasks, list.count,
+                              list.slot_count, &recording->recording, error)) {
         release_recording(recording);
-        return status;
+        return error->code;
     }
     connection_add_pending(connection, &(struct pending_request){.serial = request->serial});
     *request->new_handle = (struct handle){&recording_kind, recording};
-    return VYRE_OK;
-}
-
-// Checks a recording again if any buffer has been published or passed since the last check.
-static vyre_status check_uses(const struct client_request *request, struct recording *recording,
-                              struct vyre_error *error) {
-    if (recording->checked > request->connection->last_restriction)
-        return VYRE_OK;
-    for (size_t i = 0; i < recording->use_count; i++)
-        if (grant_check(recording->uses[i].grant, recording->uses[i].writes, error))
-            return error->code;
-    recording->checked = request->serial;
     return VYRE_OK;
 }
 
@@ -84,8 +70,12 @@ static vyre_status replay(struct client_request *request, struct pending_request
         return MALFORMED_REQUEST(error, "a Submit has both tasks and a recording");
     struct recording *recording = handles_find(&request->connection->handles,
                                                request->message->handle, &recording_kind, error);
-    if (!recording || check_uses(request, recording, error))
+    if (!recording)
         return error->code;
+    // The buffers may have been published or passed since the recording was made.
+    for (size_t i = 0; i < recording->use_count; i++)
+        if (grant_check(recording->uses[i].grant, recording->uses[i].writes, error))
+            return error->code;
     struct vyre_job_params params = {
         .recording = recording->recording, .slots = submit->slots, .slot_count = submit->n_slots};
     return request_queue_job(request, &params, pending, error);

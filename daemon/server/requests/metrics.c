@@ -67,9 +67,8 @@ static void put_identity(struct vyre_string *out, const struct vyre_device_info 
     put_label(&labels, "driver", device->driver);
     put_label(&labels, "uuid", device->uuid);
     out->failed |= labels.failed;
-    put_sample(out,
-               &(struct metric_sample){"info", GAUGE, 1, "The daemon's version and its device."},
-               labels.text, true);
+    struct metric_sample info = {"info", GAUGE, 1, "The daemon's version and its device."};
+    put_sample(out, &info, labels.text, true);
     vyre_string_free(&labels);
 }
 
@@ -150,8 +149,7 @@ static void put_tenant(struct vyre_string families[TENANT_FAMILIES], const struc
          "Time that its jobs waited for plans and pipelines."},
     };
     // clang-format on
-    // The section is a label too, to distinguish [tenant bob] from the user bob in [tenant
-    // default].
+    // The `section` label distinguishes [tenant bob] from the user bob in [tenant default].
     struct vyre_string labels = {0};
     put_label(&labels, "tenant", tenant->name);
     put_label(&labels, "section", tenant->section);
@@ -167,7 +165,7 @@ static void put_tenant(struct vyre_string families[TENANT_FAMILIES], const struc
 vyre_status serve_metrics(struct client_request *request, struct vyre_error *error) {
     struct connection *asker = request->connection;
     const struct server *server = asker->server;
-    bool sees_all = server_is_admin(server, &asker->peer);
+    bool sees_all = peer_is_admin(&asker->peer, server->config);
     struct vyre_string text = {0}, families[TENANT_FAMILIES] = {0};
     put_daemon(&text, server);
     EACH (tenant, &server->tenants.list, struct tenant, link)

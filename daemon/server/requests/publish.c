@@ -153,7 +153,7 @@ static void finish_publish(struct connection *connection, void *context,
     free(publishing);
 }
 
-// Makes `publishing->publication`, which is left NULL on failure.
+// Fills in `publishing->publication` and its grants.
 static vyre_status make_publication(struct client_request *request, const char *name,
                                     struct publishing *publishing, struct vyre_error *error) {
     const struct connection *connection = request->connection;
@@ -219,18 +219,16 @@ vyre_status serve_publish(struct client_request *request, struct vyre_error *err
     if (!publishing)
         return vyre_out_of_memory(error);
     publishing->may_replace = publish->replace;
-    make_publication(request, name.name, publishing, error);
-
-    struct publication *publication = publishing->publication;
     struct pending_request pending = {
         .is_call = true, .finish = finish_publish, .context = publishing};
-    if (!publication || request_await_buffers(request, publishing->grants, publication->part_count,
-                                              pending, error)) {
-        publication_unref(publication);
+    if (make_publication(request, name.name, publishing, error) ||
+        request_await_buffers(request, publishing->grants, publishing->publication->part_count,
+                              pending, error)) {
+        publication_unref(publishing->publication);
         free(publishing);
         return error->code;
     }
-    for (size_t i = 0; i < publication->part_count; i++)
+    for (size_t i = 0; i < publishing->publication->part_count; i++)
         publishing->grants[i]->published++;
     return VYRE_OK;
 }
@@ -241,7 +239,7 @@ vyre_status serve_unpublish(struct client_request *request, struct vyre_error *e
     struct published_name name;
     if (look_up(connection, text, "", &name, error))
         return error->code;
-    if (!name.is_own && !server_is_admin(connection->server, &connection->peer))
+    if (!name.is_own && !peer_is_admin(&connection->peer, connection->server->config))
         return vyre_fail(error, VYRE_E_PERMISSION, "Ask its owner, or an administrator.",
                          "'%s' is another user's name", text);
     if (!name.any_version)
@@ -274,7 +272,7 @@ static json_t *describe(const struct publication *publication) {
 
 vyre_status serve_list_published(struct client_request *request, struct vyre_error *error) {
     const struct connection *asker = request->connection;
-    bool sees_all = server_is_admin(asker->server, &asker->peer);
+    bool sees_all = peer_is_admin(&asker->peer, asker->server->config);
     json_t *list = json_array();
     EACH (publication, &asker->server->publications.published, struct publication, link)
         if (!publication->is_replaced && (sees_all || may_attach(publication, &asker->peer)))
@@ -291,14 +289,12 @@ static void release_attachment(void *attachment) {
 static const struct handle_kind attachment_kind = {"attachment", release_attachment};
 
 static void on_attached(void *connection, uint64_t serial, const struct publication *publication) {
-    if (publication) {
+    Vyre__Contents granted = VYRE__CONTENTS__INIT;
+    granted.claimed = true;
+    if (publication)
         connection_reply(connection, serial, publication->contents, publication->contents_size);
-        return;
-    }
-    Vyre__Contents contents = VYRE__CONTENTS__INIT;
-    contents.claimed = true;
-    uint8_t packed[8];
-    connection_reply(connection, serial, packed, vyre__contents__pack(&contents, packed));
+    else
+        connection_reply_message(connection, serial, &granted.base);
 }
 
 vyre_status serve_attach(struct client_request *request, struct vyre_error *error) {

@@ -1,18 +1,6 @@
 // The steps that several handlers share.
 #include "daemon/server/requests/request.h"
 
-#include <stdlib.h>
-
-vyre_status request_reply(struct client_request *request, const ProtobufCMessage *message,
-                          struct vyre_error *error) {
-    ProtobufCBinaryData data;
-    if (!vyre_pack(message, &data))
-        return vyre_out_of_memory(error);
-    connection_reply(request->connection, request->serial, data.data, data.len);
-    free(data.data);
-    return VYRE_OK;
-}
-
 struct grant *request_buffer(const struct client_request *request, uint32_t handle,
                              struct vyre_error *error) {
     struct grant *grant = handles_find(&request->connection->handles, handle, &grant_kind, error);
@@ -48,6 +36,5 @@ vyre_status request_await_buffers(struct client_request *request, struct grant *
         return error->code;
     for (size_t i = 0; i < count; i++)
         grants[i]->references++;
-    request->connection->last_restriction = request->serial;
     return VYRE_OK;
 }

@@ -17,17 +17,14 @@ struct client_request {
     const struct vyre_error *load_error;
 };
 
-// Replies to a call, with `message` packed as the reply's data.
-vyre_status request_reply(struct client_request *request, const ProtobufCMessage *message,
-                          struct vyre_error *error);
 // The grant that a handle names, or NULL and an error unless the connection may read it now.
 struct grant *request_buffer(const struct client_request *request, uint32_t handle,
                              struct vyre_error *error);
 // Submits a job to the connection's stream, and adds `pending` for it.
 vyre_status request_queue_job(struct client_request *request, struct vyre_job_params *params,
                               struct pending_request pending, struct vyre_error *error);
-// For a request that gives up the right to write some buffers. It completes after the jobs so far,
-// and fails if one that was to fill them has. `pending.finish` gets a reference to each grant.
+// Queues the request to complete after the jobs so far, and to fail if any job that was to fill the
+// buffers has failed. `pending.finish` gets a reference to each grant.
 vyre_status request_await_buffers(struct client_request *request, struct grant *const *grants,
                                   size_t count, struct pending_request pending,
                                   struct vyre_error *error);

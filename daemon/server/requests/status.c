@@ -57,7 +57,6 @@ static json_t *describe_daemon(const struct server *server, bool sees_all, json_
                                json_t *clients) {
     struct vyre_engine_stats stats;
     vyre_engine_stats(server->engine, &stats);
-    const struct vyre_device_info *device = stats.device;
     return json_pack("{ss sI sI ss s{so ss so ss sI sb sb ss*} sI s{sI sI sI sI}"
                      " s{sI sI sI sI sI sI sI sI sI sI} s{sI sI} s{sI sI} s{sI} s{sI sI} sb so so}",
         "version", VYRE_VERSION,
@@ -65,11 +64,11 @@ static json_t *describe_daemon(const struct server *server, bool sees_all, json_
         "restarts", AS_JSON(server->restarts),
         "health", server_is_stalled(server) ? "stalled" : "ready",
         "device",
-            "name", json_text(device->name),
-            "kind", device->is_cpu ? "cpu" : "gpu",
-            "driver", json_text(device->driver),
-            "uuid", device->uuid,
-            "memory_bytes", AS_JSON(device->memory_bytes),
+            "name", json_text(stats.device->name),
+            "kind", stats.device->is_cpu ? "cpu" : "gpu",
+            "driver", json_text(stats.device->driver),
+            "uuid", stats.device->uuid,
+            "memory_bytes", AS_JSON(stats.device->memory_bytes),
             "imports_memory", stats.imports_memory,
             "tensor_cores", !stats.matrices_lack,
             "no_tensor_cores_because", stats.matrices_lack,
@@ -110,7 +109,7 @@ static json_t *describe_daemon(const struct server *server, bool sees_all, json_
 vyre_status serve_status(struct client_request *request, struct vyre_error *error) {
     const struct connection *asker = request->connection;
     const struct server *server = asker->server;
-    bool sees_all = server_is_admin(server, &asker->peer);
+    bool sees_all = peer_is_admin(&asker->peer, server->config);
     json_t *tenants = json_array(), *clients = json_array();
     EACH (tenant, &server->tenants.list, struct tenant, link)
         if (sees_all || tenant == asker->tenant)

@@ -4,6 +4,7 @@
 #include "ir/base/fail.h"
 #include "ir/base/math.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum {
@@ -71,8 +72,15 @@ void connection_reply(struct connection *connection, uint64_t serial, const void
     connection_mark_runnable(connection);
 }
 
-void connection_reply_error(struct connection *connection, uint64_t serial,
-                            const struct vyre_error *error) {
+void connection_reply_message(struct connection *connection, uint64_t serial,
+                              const ProtobufCMessage *message) {
+    uint8_t packed[64];
+    assert(protobuf_c_message_get_packed_size(message) <= sizeof packed);
+    connection_reply(connection, serial, packed, protobuf_c_message_pack(message, packed));
+}
+
+void connection_reply_status(struct connection *connection, uint64_t serial,
+                             const struct vyre_error *error) {
     Vyre__Reply reply = VYRE__REPLY__INIT;
     reply.serial = serial;
     put_reply(connection, &reply, error);
@@ -95,7 +103,7 @@ void connection_report_progress(struct connection *connection) {
 void connection_end(struct connection *connection, const struct vyre_error *why) {
     connection_report_progress(connection);
     if (why)
-        connection_reply_error(connection, 0, why);
+        connection_reply_status(connection, 0, why);
     connection->ending = true;
     connection_mark_runnable(connection);
 }

@@ -55,11 +55,10 @@ struct connection {
     uint64_t buffer_bytes; // The size of the buffers that it has made and still holds.
 
     // Serial numbers of requests.
-    uint64_t last;             // The last that was taken.
-    uint64_t awaited;          // The client wants progress reports until this one has ended.
-    uint64_t reported;         // The `done` of the last progress report.
-    uint64_t last_release;     // Memory may be freed when the jobs before this one end.
-    uint64_t last_restriction; // The last Publish or Pass. Recordings are checked again after it.
+    uint64_t last;         // The last that was taken.
+    uint64_t awaited;      // The client wants progress reports until this one has ended.
+    uint64_t reported;     // The `done` of the last progress report.
+    uint64_t last_release; // Memory may be freed when the jobs before this one end.
     // The last job that never reached the engine. The engine cannot know what depends on that job,
     // so all later jobs fail with `dropped_error` until the client has heard of it.
     uint64_t dropped;
@@ -77,9 +76,12 @@ void connection_unref(struct connection *connection);
 void connection_mark_runnable(struct connection *connection);
 void connection_reply(struct connection *connection, uint64_t serial, const void *data,
                       size_t size);
+// For a message of a few numbers, which cannot be longer than 64 bytes.
+void connection_reply_message(struct connection *connection, uint64_t serial,
+                              const ProtobufCMessage *message);
 // Replies with no data. A NULL `error` reports success.
-void connection_reply_error(struct connection *connection, uint64_t serial,
-                            const struct vyre_error *error);
+void connection_reply_status(struct connection *connection, uint64_t serial,
+                             const struct vyre_error *error);
 void connection_report_progress(struct connection *connection);
 // Has the connection closed, after telling the client why unless `why` is NULL.
 void connection_end(struct connection *connection, const struct vyre_error *why);

@@ -1,12 +1,12 @@
 // Counts jobs and their times.
 #include "daemon/server/state/counts.h"
 
-#define US UINT64_C(1000)
-#define MS (1000 * US)
+#include "daemon/engine/units.h"
 
-const uint64_t latency_bounds_ns[LATENCY_BOUNDS] = {30 * US,  100 * US,  300 * US,  1 * MS,
-                                                    3 * MS,   10 * MS,   30 * MS,   100 * MS,
-                                                    300 * MS, 1000 * MS, 3000 * MS, 10000 * MS};
+const uint64_t latency_bounds_ns[LATENCY_BOUNDS] = {
+    30 * MICROSECOND,  100 * MICROSECOND, 300 * MICROSECOND, 1 * MILLISECOND,
+    3 * MILLISECOND,   10 * MILLISECOND,  30 * MILLISECOND,  100 * MILLISECOND,
+    300 * MILLISECOND, 1 * SECOND,        3 * SECOND,        10 * SECOND};
 
 void count_job(struct job_counts *counts, const struct vyre_completion *completion, bool failed) {
     if (failed) {

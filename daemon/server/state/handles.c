@@ -47,9 +47,8 @@ static uint64_t cost_of(size_t capacity) {
 static vyre_status grow(struct handles *handles, size_t needed, struct vyre_error *error) {
     size_t capacity = VYRE_MAX(vyre_power_of_2_up(needed), UNCHARGED_HANDLES);
     uint64_t extra = cost_of(capacity) - cost_of(handles->capacity);
-    vyre_status status = extra ? vyre_account_charge(handles->account, extra, error) : VYRE_OK;
-    if (status)
-        return status;
+    if (extra && vyre_account_charge(handles->account, extra, error))
+        return error->code;
     struct handle *entries = realloc(handles->entries, capacity * sizeof *entries);
     if (!entries) {
         vyre_account_refund(handles->account, extra);
@@ -71,9 +70,8 @@ vyre_status handles_reserve(struct handles *handles, uint32_t number, struct han
         return vyre_fail(error, VYRE_E_LIMIT, "Release some handles, and reuse their numbers.",
                          "Request.handle is %u, and must be from 1 to %d", number,
                          VYRE_MAX_HANDLES);
-    vyre_status status = number > handles->capacity ? grow(handles, number, error) : VYRE_OK;
-    if (status)
-        return status;
+    if (number > handles->capacity && grow(handles, number, error))
+        return error->code;
     if (handles->entries[number - 1].kind)
         return vyre_fail(error, VYRE_E_EXISTS, VYRE_FIX_PROTOCOL, "handle %u is in use", number);
     *out = &handles->entries[number - 1];
@@ -88,10 +86,10 @@ void handles_set_error(struct handles *handles, struct handle *entry,
         handles->kept_errors++;
         handles->last_error = shared;
     }
-    if (shared && shared->error.code != error->code)
-        shared = NULL;
-    if (shared)
+    if (shared && shared->error.code == error->code)
         shared->references++;
+    else
+        shared = NULL;
     *entry = (struct handle){&error_kind, shared};
 }
 

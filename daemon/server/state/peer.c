@@ -33,7 +33,7 @@ static const char *user_name(struct user_cache *users, uid_t uid) {
 }
 
 // Returns false if memory ran out. The list stays empty if the kernel cannot report the groups.
-static bool read_groups(int socket, struct groups *groups) {
+static bool read_groups(int socket, group_list *groups) {
     socklen_t size = 0;
     if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) == 0 || errno != ERANGE || !size)
         return true;
@@ -99,11 +99,15 @@ bool peer_in_group(const struct peer *peer, gid_t group) {
     return peer->gid == group;
 }
 
-bool peer_in_any(const struct peer *peer, const struct groups *groups) {
+bool peer_in_any(const struct peer *peer, const group_list *groups) {
     for (size_t i = 0; i < groups->count; i++)
         if (peer_in_group(peer, groups->items[i]))
             return true;
     return false;
+}
+
+bool peer_is_admin(const struct peer *peer, const struct config *config) {
+    return peer->uid == 0 || peer->uid == geteuid() || peer_in_any(peer, &config->admin_groups);
 }
 
 bool names_user(const char *text, uid_t uid, const char *name) {

@@ -8,9 +8,9 @@ struct peer {
     pid_t pid; // 0 if the process is outside the daemon's pid namespace.
     uid_t uid;
     gid_t gid;
-    struct groups groups; // The supplementary groups.
-    const char *user;     // The user's name, or else number. The user cache owns the text.
-    int pidfd;            // Readable once the process has ended; or -1.
+    group_list groups; // The supplementary groups.
+    const char *user;  // The user's name, or else number. The user cache owns the text.
+    int pidfd;         // Readable once the process has ended; or -1.
 };
 
 // Caches users' names, because a look-up may go to a directory server. Starts zeroed.
@@ -29,6 +29,8 @@ void peer_free(struct peer *peer);
 void peer_cgroup(const struct peer *peer, char *path, size_t size);
 
 bool peer_in_group(const struct peer *peer, gid_t group);
-bool peer_in_any(const struct peer *peer, const struct groups *groups);
+bool peer_in_any(const struct peer *peer, const group_list *groups);
+// Administrators are root, the daemon's own user, and the members of the config's `admin_group`.
+bool peer_is_admin(const struct peer *peer, const struct config *config);
 // Whether `text` is the user's name or number.
 bool names_user(const char *text, uid_t uid, const char *name);

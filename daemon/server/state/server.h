@@ -1,6 +1,7 @@
 // The state that all connections share. It belongs to the loop's thread; monitor.h has exceptions.
 #pragma once
 
+#include "daemon/engine/units.h"
 #include "daemon/process/monitor.h"
 #include "daemon/server/state/tenant.h"
 #include "daemon/sharing/handoff.h"
@@ -35,8 +36,7 @@ struct server {
     struct vyre_pool pool;    // For the small request that is being served.
 };
 
-// Administrators are root, the daemon's own user, and the members of the config's `admin_group`.
-bool server_is_admin(const struct server *server, const struct peer *peer);
-bool server_is_stalled(const struct server *server);
-// Whether the daemon could exit without anyone losing anything.
-bool server_is_idle(const struct server *server);
+// Whether the device has held a submission for a second longer than its time limits can explain.
+static inline bool server_is_stalled(const struct server *server) {
+    return vyre_engine_overdue_ns(server->engine) > SECOND;
+}

@@ -4,15 +4,13 @@
 #include "ir/base/fail.h"
 #include "ir/base/math.h"
 
-#include <fnmatch.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 // --- Matching
 
-static bool matches_user(const struct names *users, const struct peer *peer) {
+static bool matches_user(const name_list *users, const struct peer *peer) {
     for (size_t i = 0; i < users->count; i++)
         if (names_user(users->items[i], peer->uid, peer->user))
             return true;
@@ -20,7 +18,7 @@ static bool matches_user(const struct names *users, const struct peer *peer) {
 }
 
 // A pattern matches a cgroup and all below it. On a match, `path` is cut to the pattern's depth.
-static bool matches_cgroup(const struct names *patterns, char *path) {
+static bool matches_cgroup(const name_list *patterns, char *path) {
     for (size_t i = 0; i < patterns->count; i++) {
         const char *pattern = patterns->items[i];
         if (fnmatch(pattern, path, CGROUP_MATCHING) != 0)
