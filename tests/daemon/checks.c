@@ -25,12 +25,12 @@ static vyre_job run_checker(vyre_module *module, vyre_buffer *x, vyre_cell more,
     return job;
 }
 
-START_TEST(only_the_guilty_jobs_of_a_batch_fail) {
+START_TEST(only_the_faulty_jobs_of_a_batch_fail) {
     enum { COUNT = 60 };
     start(NULL, NULL);
     vyre_module *module = load_checker(client, "pick");
     vyre_buffer *x = new_buffer(client, 4), *y = new_buffer(client, 4 * COUNT);
-    // A kernel is batched once its time is known.
+    // The daemon batches a kernel's jobs only after it has timed that kernel.
     for (int i = 0; i < 3; i++)
         ck_assert_ok(vyre_wait(client, run_checker(module, x, 0, y), VYRE_FOREVER, &error));
     struct vyre_arg args[COUNT][3];
@@ -50,7 +50,7 @@ START_TEST(only_the_guilty_jobs_of_a_batch_fail) {
 }
 END_TEST
 
-START_TEST(a_replay_names_its_guilty_task_and_the_next_one_works) {
+START_TEST(a_replay_names_its_faulty_task_and_the_next_one_works) {
     start(NULL, NULL);
     vyre_buffer *x = new_buffer(client, 4), *y = new_buffer(client, 8);
     set_word(x, 0, 1);
@@ -173,7 +173,7 @@ END_TEST
 START_TEST(a_sliced_job_fails_beside_long_work_that_does_not) {
     start(NULL, NULL);
     vyre_client *other = connect_as(0);
-    vyre_job slog = run_on(load(other, SLOG), new_buffer(other, 4));
+    vyre_job long_job = run_on(load(other, LONG_JOB), new_buffer(other, 4));
     vyre_module *module = load(client, "tensor long(y: out i32[4000000], bad: i32) {\n"
                                        "    let i = iota(shape=[4000000])\n"
                                        "    check(i != bad)\n"
@@ -188,16 +188,16 @@ START_TEST(a_sliced_job_fails_beside_long_work_that_does_not) {
         ck_assert_status(vyre_wait(client, job, VYRE_FOREVER, &error),
                          places[i] < 4000000 ? VYRE_E_CHECK : VYRE_OK);
     }
-    ck_assert_ok(vyre_cancel(other, slog, &error));
-    ck_assert_status(vyre_wait(other, slog, VYRE_FOREVER, &error), VYRE_E_CANCELLED);
+    ck_assert_ok(vyre_cancel(other, long_job, &error));
+    ck_assert_status(vyre_wait(other, long_job, VYRE_FOREVER, &error), VYRE_E_CANCELLED);
     vyre_disconnect(other);
 }
 END_TEST
 
 Suite *test_suite(void) {
     return fixture_suite(
-        "checks", (const TTest *[]){only_the_guilty_jobs_of_a_batch_fail,
-                                    a_replay_names_its_guilty_task_and_the_next_one_works,
+        "checks", (const TTest *[]){only_the_faulty_jobs_of_a_batch_fail,
+                                    a_replay_names_its_faulty_task_and_the_next_one_works,
                                     a_label_stays_text_and_stays_its_clients_own,
                                     a_job_that_reads_a_spoiled_index_blames_the_first_failure,
                                     a_buffer_that_is_written_whole_is_no_longer_spoiled,

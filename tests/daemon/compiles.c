@@ -21,9 +21,9 @@ struct order {
     int seed, lines;
 };
 
-static void send_huge_kernels(vyre_client *own, int line) {
+static void send_huge_kernels(vyre_client *own, int fd) {
     struct order order;
-    hear(line, &order, sizeof order);
+    receive_all(fd, &order, sizeof order);
     for (int i = 0; i < 3; i++) {
         vyre_client *connection = i ? test_daemon_connect(&vyred) : own;
         vyre_module *huge = load_huge(connection, 3 * order.seed + i, order.lines);
@@ -42,7 +42,7 @@ static long children_ticks(void) {
         char text[512] = "";
         FILE *file = fopen(processes.gl_pathv[i], "re");
         char *at = file && fgets(text, sizeof text, file) ? strrchr(text, ')') : NULL;
-        long fields[12] = {0}; // Those after the state: the parent first, and the two times last.
+        long fields[12] = {0}; // The fields of /proc/PID/stat from ppid to utime and stime.
         for (size_t field = 0; at && field < VYRE_LEN(fields); field++)
             fields[field] = strtol(field ? at : at + 3, &at, 10);
         total += fields[0] == vyred.pid ? fields[10] + fields[11] : 0;
@@ -64,7 +64,7 @@ static void start_huge_compiles(struct child *users, int count, int lines, bool 
     start(NULL, "compile-limit-ms=6000000");
     for (int i = 0; i < count; i++) {
         users[i] = spawn(send_huge_kernels, are_others ? (uid_t)(ALICE + 10 + i) : 0);
-        say(users[i].line, &(struct order){i, lines}, sizeof(struct order));
+        send_all(users[i].fd, &(struct order){i, lines}, sizeof(struct order));
     }
     while (children_ticks() < 2 * sysconf(_SC_CLK_TCK))
         usleep(100 * 1000);
@@ -85,8 +85,8 @@ START_TEST(huge_kernels_keep_no_small_one_from_compiling) {
 }
 END_TEST
 
-// These are short enough for the reserved worker to take them.
-START_TEST(nor_do_the_slow_kernels_of_the_same_user) {
+// These kernels are short enough for the reserved compile worker to take them.
+START_TEST(a_users_slow_kernels_do_not_block_their_small_one) {
     serve_a_newcomer(250, false);
 }
 END_TEST
@@ -114,8 +114,9 @@ START_TEST(a_stop_does_not_wait_for_huge_compiles) {
 END_TEST
 
 Suite *test_suite(void) {
-    const TTest *const tests[] = {
-        huge_kernels_keep_no_small_one_from_compiling, nor_do_the_slow_kernels_of_the_same_user,
-        huge_compiles_end_with_their_clients, a_stop_does_not_wait_for_huge_compiles, NULL};
+    const TTest *const tests[] = {huge_kernels_keep_no_small_one_from_compiling,
+                                  a_users_slow_kernels_do_not_block_their_small_one,
+                                  huge_compiles_end_with_their_clients,
+                                  a_stop_does_not_wait_for_huge_compiles, NULL};
     return fixture_suite("daemon_compiles", tests);
 }

@@ -3,11 +3,11 @@
 
 #include <poll.h>
 
-static void hold_everything(vyre_client *own, int line) {
+static void hold_everything(vyre_client *own, int fd) {
     vyre_buffer *x = new_buffer(own, 8 * MIB);
     new_shared_buffer(own, MIB);
     struct vyre_arg args[] = {vyre_arg_buffer(x, 0), {0}};
-    struct vyre_task task = {.module = load(own, SLOG), .args = args, .arg_count = 2};
+    struct vyre_task task = {.module = load(own, LONG_JOB), .args = args, .arg_count = 2};
     vyre_recording *recording;
     vyre_publication *claimed;
     struct vyre_token token;
@@ -18,8 +18,8 @@ static void hold_everything(vyre_client *own, int line) {
     for (int i = 0; i < 10; i++)
         ck_assert_ok(vyre_replay(recording, NULL, 0, NULL, NULL, &error));
     ck_assert_ok(vyre_handoff_pass(x, &error));
-    say_ready(line);
-    hear_ready(line);
+    signal_ready(fd);
+    await_ready(fd);
 }
 
 static void await_nothing_held(void) {
@@ -36,12 +36,12 @@ START_TEST(everything_comes_back_after_an_exit_or_a_kill) {
     size_t files = 0;
     for (int round = 0; round < 3; round++) {
         struct child child = spawn(hold_everything, 0);
-        hear_ready(child.line);
+        await_ready(child.fd);
         await_device_time("jobs.device_ns");
         ck_assert_int_eq(test_status_number(client, "memory.buffer_bytes"), 9 * MIB);
         ck_assert_uint_gt(daemon_mappings_of("memfd:vyre"), 0);
         if (round % 2) {
-            say_ready(child.line);
+            signal_ready(child.fd);
             join_child(child);
         } else {
             kill_child(child);
@@ -55,21 +55,21 @@ START_TEST(everything_comes_back_after_an_exit_or_a_kill) {
 }
 END_TEST
 
-static void leave_an_heir(vyre_client *own, int line) {
+static void leave_a_child_with_the_socket(vyre_client *own, int fd) {
     new_buffer(own, MIB);
     ck_assert_ok(vyre_sync(own, VYRE_FOREVER, &error));
     char byte;
     if (fork() == 0)
-        _exit(read(line, &byte, 1) < 0); // Keeps the socket open until the test is over.
+        _exit(read(fd, &byte, 1) < 0); // Keeps the socket open until the test is over.
 }
 
 START_TEST(a_connection_ends_with_its_process_though_a_child_has_the_socket) {
     start(NULL, NULL);
-    struct child child = spawn(leave_an_heir, 0);
-    int line = dup(child.line);
+    struct child child = spawn(leave_a_child_with_the_socket, 0);
+    int fd = dup(child.fd);
     join_child(child);
     await_nothing_held();
-    close(line);
+    close(fd);
 }
 END_TEST
 
@@ -103,7 +103,7 @@ START_TEST(a_client_that_never_reads_is_held_back) {
 }
 END_TEST
 
-static void stall_in_every_way(vyre_client *own, int line) {
+static void stall_in_every_way(vyre_client *own, int fd) {
     (void)own;
     struct raw silent, mid_hello, mid_message;
     raw_open(&silent);
@@ -111,14 +111,14 @@ static void stall_in_every_way(vyre_client *own, int line) {
     raw_send_bytes(&mid_hello, "\x08\0", 2);
     raw_greet(&mid_message);
     raw_send_bytes(&mid_message, "\0\0\x40\0\x3a", 5); // The start of 4 MiB.
-    say_ready(line);
+    signal_ready(fd);
     raise(SIGSTOP);
 }
 
 START_TEST(nobody_waits_on_a_stalled_client) {
     start("[tenant default]\nconnections = 5", NULL);
     struct child child = spawn(stall_in_every_way, 0);
-    hear_ready(child.line);
+    await_ready(child.fd);
     await_status("tenants.0.host_bytes", 4 * MIB);
     assert_works(client);
 
@@ -132,7 +132,7 @@ START_TEST(nobody_waits_on_a_stalled_client) {
 END_TEST
 
 static void assert_can_be_killed(vyre_client *victim) {
-    vyre_job job = run_on(load(victim, SLOG), new_buffer(victim, 4));
+    vyre_job job = run_on(load(victim, LONG_JOB), new_buffer(victim, 4));
     uint64_t id = vyre_connection_id(victim);
     ck_assert_ok(vyre_kill(client, id, &error));
     ck_assert_refused(vyre_wait(victim, job, VYRE_FOREVER, &error), VYRE_E_DISCONNECTED, "killed");

@@ -1,16 +1,16 @@
 // Busy clients share the device, and none holds up the rest.
 #include "tests/daemon/raw.h"
 
-static void slog_for_ever(vyre_client *own, int line) {
-    vyre_job job = run_on(load(own, SLOG), new_buffer(own, 4));
-    say_ready(line);
+static void run_long_job(vyre_client *own, int fd) {
+    vyre_job job = run_on(load(own, LONG_JOB), new_buffer(own, 4));
+    signal_ready(fd);
     ck_assert_ok(vyre_wait(own, job, VYRE_FOREVER, &error));
 }
 
 START_TEST(later_clients_pass_a_job_that_never_ends) {
     start(NULL, NULL);
-    struct child busy = spawn(slog_for_ever, 0);
-    hear_ready(busy.line);
+    struct child busy = spawn(run_long_job, 0);
+    await_ready(busy.fd);
     await_device_time("clients.1.device_ns");
     for (int i = 0; i < 5; i++) {
         vyre_client *later = test_daemon_connect(&vyred);
@@ -22,8 +22,8 @@ START_TEST(later_clients_pass_a_job_that_never_ends) {
 }
 END_TEST
 
-static void multiply_for_ever(vyre_client *own, int line) {
-    vyre_module *product =
+static void multiply_for_ever(vyre_client *own, int fd) {
+    vyre_module *matmul =
         load(own, "kernel square(a: in f32[192, 192], c: out f32[192, 192]) {\n"
                   "    let row = global_id.x / 192; let column = global_id.x % 192\n"
                   "    var sum = 0.0\n"
@@ -32,22 +32,22 @@ static void multiply_for_ever(vyre_client *own, int line) {
                   "}");
     struct vyre_arg args[] = {vyre_arg_buffer(new_buffer(own, MIB), 0),
                               vyre_arg_buffer(new_buffer(own, MIB), 0)};
-    say_ready(line);
+    signal_ready(fd);
     for (;;)
-        ck_assert_ok(vyre_run(product, args, 2, NULL, &error));
+        ck_assert_ok(vyre_run(matmul, args, 2, NULL, &error));
 }
 
 START_TEST(device_time_follows_the_weights) {
     start("[tenant light]\nuser = 61001\n[tenant heavy]\nuser = 61002\nweight = 3", NULL);
     struct child light = spawn(multiply_for_ever, ALICE);
-    hear_ready(light.line);
-    struct child heavy = spawn(slog_for_ever, BOB);
-    hear_ready(heavy.line);
+    await_ready(light.fd);
+    struct child heavy = spawn(run_long_job, BOB);
+    await_ready(heavy.fd);
     const char *light_time = "tenants.1.device_ns", *heavy_time = "tenants.2.device_ns";
     await_device_time(light_time);
     await_device_time(heavy_time);
 
-    // A busy machine can make any one slice long, so the measure goes on until it has settled.
+    // A busy machine can make any one slice long, so keep measuring until the ratio settles.
     int64_t light_start = test_status_number(client, light_time);
     int64_t heavy_start = test_status_number(client, heavy_time);
     double ratio = 0;
@@ -66,7 +66,7 @@ START_TEST(a_job_that_cannot_start_is_passed_and_then_runs) {
     start(NULL, NULL);
     vyre_client *blocked = test_daemon_connect(&vyred);
     vyre_buffer *x = new_buffer(blocked, 4);
-    vyre_job first = run_on(load(blocked, SLOG), new_buffer(blocked, 4));
+    vyre_job first = run_on(load(blocked, LONG_JOB), new_buffer(blocked, 4));
     vyre_job second = run_on(load(blocked, BUMP), x);
     assert_works(client);
     ck_assert_status(vyre_wait(blocked, second, 0, &error), VYRE_E_TIMEOUT);
@@ -77,7 +77,7 @@ START_TEST(a_job_that_cannot_start_is_passed_and_then_runs) {
 }
 END_TEST
 
-static void flood_by_hand(vyre_client *own, int line) {
+static void flood_by_hand(vyre_client *own, int fd) {
     (void)own;
     struct raw raw;
     raw_greet(&raw);
@@ -92,14 +92,14 @@ static void flood_by_hand(vyre_client *own, int line) {
     for (;;) {
         raw_submit(&raw, &task);
         if (raw.last == 100)
-            say_ready(line);
+            signal_ready(fd);
     }
 }
 
 START_TEST(a_flood_meets_back_pressure) {
     start("[tenant default]\nqueue_depth = 16", NULL);
     struct child flood = spawn(flood_by_hand, 0);
-    hear_ready(flood.line);
+    await_ready(flood.fd);
     for (int i = 0; i < 10; i++) {
         await_device_time("jobs.device_ns");
         ck_assert_int_le(test_status_number(client, "jobs.queued"), 16 + 1);
@@ -112,7 +112,7 @@ START_TEST(a_flood_meets_back_pressure) {
 }
 END_TEST
 
-static void pester(vyre_client *own, int line) {
+static void send_costly_requests(vyre_client *own, int fd) {
     (void)own;
     struct raw raw;
     raw_greet(&raw);
@@ -122,16 +122,16 @@ static void pester(vyre_client *own, int line) {
                              NULL);
         ck_assert_ok(raw_ask(&raw, VYRE_REQUEST(SYNC, 0, .sync = VYRE_EMPTY), &error));
         if (first)
-            say_ready(line);
+            signal_ready(fd);
     }
 }
 
 START_TEST(costly_requests_are_all_served_and_so_are_other_clients) {
     start(NULL, NULL);
-    struct child pest = spawn(pester, 0);
-    hear_ready(pest.line);
+    struct child sender = spawn(send_costly_requests, 0);
+    await_ready(sender.fd);
     assert_works(client);
-    kill_child(pest);
+    kill_child(sender);
     await_status("connections", 1);
 }
 END_TEST
@@ -142,12 +142,12 @@ START_TEST(the_library_waits_for_room_or_times_out) {
     struct vyre_connect_params params = {.socket = vyred.socket, .timeout_ms = 100};
     while (vyre_connect(&params, &hasty, NULL) == VYRE_E_TIMEOUT)
         params.timeout_ms *= 2;
-    vyre_module *slog = load(hasty, SLOG);
+    vyre_module *long_job = load(hasty, LONG_JOB);
     struct vyre_arg args[] = {vyre_arg_buffer(new_buffer(hasty, 4), 0), {0}};
     ck_assert_ok(vyre_sync(hasty, VYRE_FOREVER, &error));
     for (int i = 0; i < 8; i++)
-        ck_assert_ok(vyre_run(slog, args, 2, NULL, &error));
-    ck_assert_status(vyre_run(slog, args, 2, NULL, &error), VYRE_E_TIMEOUT);
+        ck_assert_ok(vyre_run(long_job, args, 2, NULL, &error));
+    ck_assert_status(vyre_run(long_job, args, 2, NULL, &error), VYRE_E_TIMEOUT);
     vyre_disconnect(hasty);
 }
 END_TEST
@@ -156,10 +156,10 @@ START_TEST(a_connection_may_lower_its_priority_but_not_raise_it) {
     start(NULL, NULL);
     ck_assert_status(vyre_set_priority(client, VYRE_PRIORITY_HIGH, &error), VYRE_E_PERMISSION);
     ck_assert_ok(vyre_set_priority(client, VYRE_PRIORITY_LOW, &error));
-    struct child busy = spawn(slog_for_ever, 0);
-    hear_ready(busy.line);
+    struct child busy = spawn(run_long_job, 0);
+    await_ready(busy.fd);
     await_device_time("clients.1.device_ns");
-    assert_works(client); // Low is not starved.
+    assert_works(client); // A connection of low priority is not starved.
     ck_assert_ok(vyre_set_priority(client, VYRE_PRIORITY_NORMAL, &error));
     kill_child(busy);
 }

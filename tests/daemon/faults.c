@@ -28,7 +28,7 @@ START_TEST(wild_indices_touch_nobody_else) {
             ck_assert_uint_eq(words[j], 0x5ec2e7);
         vyre_buffer_destroy(neighbours[i]);
     }
-    // Nor does memory that has changed hands show what it held.
+    // Memory that is reused by another client does not show its old contents either.
     await_status("memory.buffer_bytes", 8);
     ck_assert_uint_eq(word_at(new_buffer(wild, 4096), 100), 0);
     vyre_disconnect(wild);
@@ -72,7 +72,7 @@ START_TEST(an_endless_loop_ends_by_cancel_or_death) {
     start("[tenant default]\ntime_limit = 1h", NULL);
     vyre_job job = run_on(load(client, ENDLESS), new_buffer(client, 4));
     await_status("pipelines.compiled", 1);
-    usleep(50 * 1000); // Time enough to be running, as a rule; it must stop either way.
+    usleep(50 * 1000); // The job is usually running by now, and must stop either way.
     ck_assert_ok(vyre_cancel(client, job, &error));
     assert_stopped(client, job, VYRE_E_CANCELLED);
 
@@ -107,7 +107,7 @@ START_TEST(a_lost_device_fails_everything_and_the_daemon_restarts) {
     vyre_client *idle = test_daemon_connect(&vyred), *busy = test_daemon_connect(&vyred);
     vyre_buffer *kept = new_buffer(idle, 4), *x = new_buffer(client, 4);
     ck_assert_ok(vyre_sync(idle, VYRE_FOREVER, &error));
-    vyre_job under_way = run_on(load(busy, SLOG), new_buffer(busy, 4));
+    vyre_job under_way = run_on(load(busy, LONG_JOB), new_buffer(busy, 4));
 
     struct vyre_task fill = {.kind = VYRE_TASK_FILL, .to = x, .size = 4};
     vyre_status status = VYRE_OK;

@@ -52,7 +52,7 @@ static void skip_without_root(int iteration) {
     test_skip("it acts as other users, which needs root");
 }
 
-// Gives a test of the same name that only reports a skip. Check keeps the pointer.
+// Returns a test of the same name that only reports a skip. Check keeps the pointer.
 static const TTest *skipped(const TTest *test) {
     static TTest copies[32];
     static size_t count;
@@ -187,7 +187,7 @@ vyre_client *connect_as(uid_t user) {
     return theirs;
 }
 
-struct child spawn(void (*body)(vyre_client *own, int line), uid_t user) {
+struct child spawn(void (*body)(vyre_client *own, int fd), uid_t user) {
     int ends[2];
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
     pid_t pid = check_fork();
@@ -203,30 +203,30 @@ struct child spawn(void (*body)(vyre_client *own, int line), uid_t user) {
     return (struct child){pid, ends[0]};
 }
 
-void say(int line, const void *bytes, size_t size) {
-    ck_assert_int_eq(send(line, bytes, size, MSG_NOSIGNAL), (ssize_t)size);
+void send_all(int fd, const void *bytes, size_t size) {
+    ck_assert_int_eq(send(fd, bytes, size, MSG_NOSIGNAL), (ssize_t)size);
 }
 
-void hear(int line, void *bytes, size_t size) {
-    // Check keeps one last message for all processes: leave the other side's failure standing.
-    if (recv(line, bytes, size, MSG_WAITALL) != (ssize_t)size)
+void receive_all(int fd, void *bytes, size_t size) {
+    // Check keeps only the last message of all processes, so do not overwrite the other side's.
+    if (recv(fd, bytes, size, MSG_WAITALL) != (ssize_t)size)
         _exit(EXIT_FAILURE);
 }
 
-void say_ready(int line) {
-    say(line, "", 1);
+void signal_ready(int fd) {
+    send_all(fd, "", 1);
 }
 
-void hear_ready(int line) {
+void await_ready(int fd) {
     char byte;
-    hear(line, &byte, 1);
+    receive_all(fd, &byte, 1);
 }
 
 void join_child(struct child child) {
     int status;
     if (waitpid(child.pid, &status, 0) != child.pid || status != 0)
         _exit(EXIT_FAILURE);
-    close(child.line);
+    close(child.fd);
 }
 
 void kill_child(struct child child) {
@@ -234,5 +234,5 @@ void kill_child(struct child child) {
     kill(child.pid, SIGKILL);
     if (waitpid(child.pid, &status, 0) != child.pid || !WIFSIGNALED(status))
         _exit(EXIT_FAILURE);
-    close(child.line);
+    close(child.fd);
 }

@@ -16,7 +16,7 @@
 extern struct test_daemon vyred;
 extern vyre_client *client;
 
-// Each test starts these two. Both arguments may be NULL; `testing` is for $VYRE_TESTING.
+// Starts the daemon and the client. Both arguments may be NULL; `testing` is for $VYRE_TESTING.
 void start(const char *config, const char *testing);
 // A suite of tests, ending with NULL, after each of which the daemon must exit cleanly.
 Suite *fixture_suite(const char *name, const TTest *const *tests);
@@ -44,14 +44,14 @@ vyre_module *load(vyre_client *owner, const char *text);
 // Adds `by`, 1 unless it is given, to the first word of a buffer.
 #define BUMP "kernel bump(x: inout u32[1], by: u32 = 1) threads(1) group(1) { x[0] += by }"
 // Hours of work in short groups, which ends only if it is cancelled. It writes its first argument.
-#define SLOG                                                                \
-    "kernel slog(x: inout u32[1], turns: u32 = 20000) groups(60000000) {\n" \
-    "    var v = global_id.x\n"                                             \
-    "    for i in 0..turns { v = v * v + i }\n"                             \
-    "    if v == 12345 { x[0] = v }\n"                                      \
+#define LONG_JOB                                                                \
+    "kernel long_job(x: inout u32[1], turns: u32 = 20000) groups(60000000) {\n" \
+    "    var v = global_id.x\n"                                                 \
+    "    for i in 0..turns { v = v * v + i }\n"                                 \
+    "    if v == 12345 { x[0] = v }\n"                                          \
     "}"
 
-// Runs either of those, with its default.
+// Runs BUMP or LONG_JOB, with the default for its scalar.
 vyre_job run_on(vyre_module *module, vyre_buffer *buffer);
 // Asserts that a client's jobs run, and give the right result.
 void assert_works(vyre_client *someone);
@@ -60,7 +60,7 @@ void assert_works(vyre_client *someone);
 
 // Waits until a number in the status has this value.
 void await_status(const char *path, int64_t value);
-// Waits until one, a count of device time, has grown.
+// Waits until a count of device time in the status has grown.
 void await_device_time(const char *path);
 void await_log(const char *words);
 size_t daemon_open_files(void);
@@ -71,24 +71,24 @@ int64_t daemon_resident_bytes(void);
 
 #define ALICE 61001
 #define BOB 61002
-#define STAFF 61100 // A group that every user is in, but OUTSIDER.
+#define STAFF 61100 // A group that holds every user except OUTSIDER.
 #define OUTSIDER 61003
 
-// For a test that can do with one user. One that cannot goes in with_root_tests().
+// For tests that also work with one user. A test that needs several goes in with_root_tests().
 bool can_change_user(void);
-// The daemon takes the caller for this user.
+// Connects with the credentials of another user.
 vyre_client *connect_as(uid_t user);
 
 // Runs `body` with a client of its own in a new process, as `user` if that is not 0 and the caller
 // is root. It ends when `body` returns.
 struct child {
     pid_t pid;
-    int line; // A socket between the two.
+    int fd; // A socket between the parent and the child.
 };
-struct child spawn(void (*body)(vyre_client *own, int line), uid_t user);
-void say(int line, const void *bytes, size_t size);
-void hear(int line, void *bytes, size_t size);
-void say_ready(int line);
-void hear_ready(int line);
+struct child spawn(void (*body)(vyre_client *own, int fd), uid_t user);
+void send_all(int fd, const void *bytes, size_t size);
+void receive_all(int fd, void *bytes, size_t size);
+void signal_ready(int fd);
+void await_ready(int fd);
 void join_child(struct child child); // Asserts that it succeeded.
 void kill_child(struct child child);

@@ -10,10 +10,10 @@ static vyre_buffer *accept_from(vyre_client *taker, vyre_buffer *offered) {
     return taken;
 }
 
-static void bump_and_hand_back(vyre_client *own, int line) {
+static void bump_and_hand_back(vyre_client *own, int fd) {
     struct vyre_token token;
     vyre_buffer *x;
-    hear(line, &token, sizeof token);
+    receive_all(fd, &token, sizeof token);
     ck_assert_ok(vyre_handoff_accept(own, &token, &x, &error));
     ck_assert_uint_eq(vyre_buffer_size(x), 12);
     vyre_module *bump = load(own, BUMP);
@@ -23,7 +23,7 @@ static void bump_and_hand_back(vyre_client *own, int line) {
         ck_assert_ok(vyre_handoff_pass(x, &error));
     }
     ck_assert_ok(vyre_handoff_wait(x, VYRE_FOREVER, &error));
-    say_ready(line);
+    signal_ready(fd);
     pause();
 }
 
@@ -34,7 +34,7 @@ START_TEST(two_users_take_turns_until_one_is_killed) {
     vyre_module *bump = load(client, BUMP);
     struct vyre_token token;
     ck_assert_ok(vyre_handoff_offer(x, 0, &token, &error));
-    say(other.line, &token, sizeof token);
+    send_all(other.fd, &token, sizeof token);
     for (int i = 0; i < 50; i++) {
         run_on(bump, x);
         ck_assert_ok(vyre_handoff_pass(x, &error));
@@ -43,7 +43,7 @@ START_TEST(two_users_take_turns_until_one_is_killed) {
     ck_assert_uint_eq(word_at(x, 0), 100);
 
     ck_assert_ok(vyre_handoff_pass(x, &error));
-    hear_ready(other.line);
+    await_ready(other.fd);
     ck_assert_status(vyre_handoff_wait(x, 5, &error), VYRE_E_TIMEOUT);
     kill_child(other);
     ck_assert_status(vyre_handoff_wait(x, VYRE_FOREVER, &error), VYRE_E_DISCONNECTED);
@@ -85,16 +85,16 @@ START_TEST(the_wait_covers_the_job_that_fills_it) {
     start(NULL, NULL);
     vyre_client *taker = test_daemon_connect(&vyred);
     vyre_buffer *mine = new_buffer(client, 4), *theirs = accept_from(taker, mine);
-    vyre_job job = run_on(load(client, SLOG), mine);
+    vyre_job job = run_on(load(client, LONG_JOB), mine);
     ck_assert_ok(vyre_handoff_pass(mine, &error));
     ck_assert_status(vyre_handoff_wait(theirs, 20, &error), VYRE_E_TIMEOUT);
     ck_assert_ok(vyre_cancel(client, job, &error));
     ck_assert_status(vyre_handoff_wait(theirs, VYRE_FOREVER, &error), VYRE_E_DEPENDENCY);
 
-    // The failure was the other side's, and does not follow the buffer.
+    // The other side's failure does not make this side's jobs on the buffer fail.
     set_word(theirs, 0, 8);
     ck_assert_uint_eq(word_at(theirs, 0), 8);
-    run_on(load(taker, SLOG), theirs);
+    run_on(load(taker, LONG_JOB), theirs);
     ck_assert_ok(vyre_handoff_pass(theirs, &error));
     await_device_time("clients.1.device_ns");
     vyre_disconnect(taker);
@@ -115,7 +115,7 @@ START_TEST(an_offer_lapses_or_outlives_its_maker) {
                       "never came");
     ck_assert_status(vyre_handoff_accept(client, &token, &taken, &error), VYRE_E_NOT_FOUND);
 
-    // Two are filled and passed: one for the taker, and one for the daemon to clear up at its end.
+    // Two buffers are passed. The taker accepts one, and the daemon frees the other as it stops.
     vyre_client *maker = test_daemon_connect(&vyred);
     for (int i = 0; i < 2; i++) {
         set_word(x = new_buffer(maker, 4), 0, 6);

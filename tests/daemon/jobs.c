@@ -50,7 +50,7 @@ START_TEST(any_size_is_written_and_read) {
 }
 END_TEST
 
-START_TEST(likewise_when_the_driver_cannot_import) {
+START_TEST(any_size_is_written_and_read_when_the_driver_cannot_import) {
     start(NULL, "no-import");
     assert_round_trips();
 }
@@ -78,7 +78,7 @@ START_TEST(tasks_run_in_order_on_buffers_at_offsets) {
     vyre_job job;
     ck_assert_ok(
         vyre_submit(client, tasks, 4, &(struct vyre_job_params){.timed = true}, &job, &error));
-    // What a job uses may go before it has run.
+    // A job's buffers and modules may be destroyed before it has run.
     vyre_buffer_destroy(device);
     vyre_module_destroy(axpy);
     ck_assert_ok(vyre_wait(client, job, VYRE_FOREVER, &error));
@@ -93,7 +93,7 @@ START_TEST(tasks_run_in_order_on_buffers_at_offsets) {
 }
 END_TEST
 
-START_TEST(a_batch_is_so_many_jobs_each_with_its_own_outcome) {
+START_TEST(each_job_of_a_batch_has_its_own_outcome) {
     enum { COUNT = 50, FAULTY = 20, UNSENDABLE = 40 };
     start("[tenant default]\nqueue_depth = 16", NULL);
     vyre_buffer *x = new_buffer(client, 4);
@@ -155,17 +155,17 @@ START_TEST(a_cancelled_job_fails_those_that_read_its_output) {
     vyre_module *bump = load(client, BUMP);
     vyre_buffer *x = new_buffer(client, 4), *apart = new_buffer(client, MIB);
     vyre_buffer *large = new_buffer(client, MIB);
-    vyre_job slog = run_on(load(client, SLOG), x);
+    vyre_job long_job = run_on(load(client, LONG_JOB), x);
     vyre_job dependent = run_on(bump, x), independent = run_on(bump, apart);
     struct vyre_task copy = {.kind = VYRE_TASK_COPY, .from = x, .to = large, .size = 4};
     ck_assert_ok(vyre_submit(client, &copy, 1, NULL, NULL, &error));
-    ck_assert_status(vyre_wait(client, slog, 0, &error), VYRE_E_TIMEOUT);
+    ck_assert_status(vyre_wait(client, long_job, 0, &error), VYRE_E_TIMEOUT);
     ck_assert_status(vyre_wait(client, dependent, 20, &error), VYRE_E_TIMEOUT);
     ck_assert_status(vyre_sync(client, 1, &error), VYRE_E_TIMEOUT);
     await_device_time("jobs.device_ns");
-    ck_assert_ok(vyre_cancel(client, slog, &error));
+    ck_assert_ok(vyre_cancel(client, long_job, &error));
 
-    // Until the failure has been reported, no read passes the buffer off as a result.
+    // Until the failure has been reported, every read of the buffer fails.
     uint8_t *bytes = malloc(MIB);
     ck_assert_status(vyre_buffer_read(x, 0, bytes, 4, &error), VYRE_E_DEPENDENCY);
     ck_assert_status(vyre_buffer_read(large, 0, bytes, MIB, &error), VYRE_E_DEPENDENCY);
@@ -174,7 +174,7 @@ START_TEST(a_cancelled_job_fails_those_that_read_its_output) {
     free(bytes);
 
     ck_assert_ok(vyre_wait(client, independent, VYRE_FOREVER, &error));
-    ck_assert_status(vyre_wait(client, slog, VYRE_FOREVER, &error), VYRE_E_CANCELLED);
+    ck_assert_status(vyre_wait(client, long_job, VYRE_FOREVER, &error), VYRE_E_CANCELLED);
     ck_assert_status(vyre_sync(client, VYRE_FOREVER, &error), VYRE_E_DEPENDENCY);
     ck_assert_ok(vyre_sync(client, VYRE_FOREVER, &error));
     ck_assert_status(vyre_wait(client, dependent, 0, &error), VYRE_E_DEPENDENCY);
@@ -232,7 +232,7 @@ static vyre_program *long_chain(int steps) {
     vyre_value by = vyre_param_scalar(b, "by", VYRE_U32, &(vyre_cell){1});
     vyre_value v = vyre_load(b, x, vyre_int(b, 0));
     for (int i = 0; i < steps; i++)
-        vyre_mul(b, v, by); // Unused, so that it is long to decode and quick to compile.
+        vyre_mul(b, v, by); // Unused, so the program is slow to decode but quick to compile.
     vyre_store(b, x, vyre_int(b, 0), vyre_add(b, v, by));
     vyre_set_group(b, 1, 1, 1);
     vyre_program *program;
@@ -252,7 +252,7 @@ START_TEST(large_programs_from_several_connections_keep_their_place) {
         ck_assert_ok(vyre_module_load(clients[i % 5], program, &module, &error));
         run_on(module, buffers[i % 5]);
     }
-    vyre_disconnect(clients[4]); // While its program is being decoded, or is in line.
+    vyre_disconnect(clients[4]); // While its program is being decoded, or is queued for that.
     for (size_t i = 0; i < 4; i++) {
         ck_assert_uint_eq(word_at(buffers[i], 0), 2);
         vyre_disconnect(clients[i]);
@@ -300,9 +300,9 @@ END_TEST
 Suite *test_suite(void) {
     const TTest *tests[] = {
         any_size_is_written_and_read,
-        likewise_when_the_driver_cannot_import,
+        any_size_is_written_and_read_when_the_driver_cannot_import,
         tasks_run_in_order_on_buffers_at_offsets,
-        a_batch_is_so_many_jobs_each_with_its_own_outcome,
+        each_job_of_a_batch_has_its_own_outcome,
         faulty_arguments_fail_only_their_job,
         a_cancelled_job_fails_those_that_read_its_output,
         a_recording_replays_with_new_scalars,

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-// Check's assertions are for one thread, so these report by their result.
+// Check's assertions are not thread-safe, so threads report failure through their return value.
 struct thread {
     pthread_t id;
     vyre_module *bump;
@@ -74,9 +74,9 @@ START_TEST(a_cancel_passes_a_thread_that_waits_for_room) {
     start("[tenant default]\nqueue_depth = 8", NULL);
     struct thread t = {.bump = load(client, BUMP), .common = new_buffer(client, 4)};
     vyre_buffer *x = new_buffer(client, 4);
-    vyre_module *slog = load(client, SLOG);
+    vyre_module *long_job = load(client, LONG_JOB);
     ck_assert_ok(vyre_sync(client, VYRE_FOREVER, &error));
-    vyre_job job = run_on(slog, x);
+    vyre_job job = run_on(long_job, x);
     ck_assert_int_eq(pthread_create(&t.id, NULL, flood, &t), 0);
     await_device_time("jobs.device_ns");
     ck_assert_int_le(test_status_number(client, "jobs.queued"), 8);
@@ -155,7 +155,7 @@ START_TEST(the_daemons_death_fails_every_call_and_callback) {
     struct tally tally = {0};
     vyre_buffer *x = new_buffer(client, 4);
     struct vyre_arg args[] = {vyre_arg_buffer(x, 0), {0}};
-    struct vyre_task task = {.module = load(client, SLOG), .args = args, .arg_count = 2};
+    struct vyre_task task = {.module = load(client, LONG_JOB), .args = args, .arg_count = 2};
     struct vyre_job_params params = {.callback = count, .user = &tally};
     vyre_job job;
     ck_assert_ok(vyre_submit(client, &task, 1, &params, &job, &error));

@@ -68,7 +68,7 @@ START_TEST(sighup_reloads_and_a_bad_file_changes_nothing) {
 }
 END_TEST
 
-START_TEST(tenants_follow_the_kernels_word) {
+START_TEST(tenants_follow_the_peers_credentials) {
     start("[daemon]\nadmin_group = 61002\n[tenant staff]\ngroup = 61100\nweight = 5\n"
           "priority = high",
           NULL);
@@ -116,7 +116,7 @@ END_TEST
 START_TEST(stopping_finishes_what_it_can_and_fails_the_rest) {
     start("[daemon]\ndrain_time = 1h", NULL);
     vyre_client *slow = test_daemon_connect(&vyred);
-    vyre_job endless = run_on(load(slow, SLOG), new_buffer(slow, 4));
+    vyre_job endless = run_on(load(slow, LONG_JOB), new_buffer(slow, 4));
     ck_assert_int_eq(test_status_number(slow, "connections"), 2);
     vyre_job quick = run_on(load(client, BUMP), new_buffer(client, 4));
     ck_assert_int_eq(test_status_number(client, "connections"), 2);
@@ -134,7 +134,7 @@ END_TEST
 
 START_TEST(draining_takes_a_bounded_time) {
     start("[daemon]\ndrain_time = 50ms", NULL);
-    vyre_job endless = run_on(load(client, SLOG), new_buffer(client, 4));
+    vyre_job endless = run_on(load(client, LONG_JOB), new_buffer(client, 4));
     await_device_time("jobs.device_ns");
     test_daemon_halt(&vyred);
     ck_assert_status(vyre_wait(client, endless, VYRE_FOREVER, &error), VYRE_E_DISCONNECTED);
@@ -151,6 +151,6 @@ Suite *test_suite(void) {
         draining_takes_a_bounded_time,
         NULL,
     };
-    const TTest *root_tests[] = {tenants_follow_the_kernels_word, NULL};
+    const TTest *root_tests[] = {tenants_follow_the_peers_credentials, NULL};
     return with_root_tests(fixture_suite("life cycle", tests), root_tests);
 }

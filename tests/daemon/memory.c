@@ -15,12 +15,12 @@ static int fill_quota(vyre_client *greedy, struct vyre_error *why) {
     }
 }
 
-static void be_greedy(vyre_client *own, int line) {
+static void be_greedy(vyre_client *own, int fd) {
     struct vyre_error why;
     ck_assert_int_eq(fill_quota(own, &why), 16);
     ck_assert_int_eq(why.code, VYRE_E_QUOTA);
     ck_assert_msg(strstr(why.cause, "16"), "%s", why.cause);
-    say_ready(line);
+    signal_ready(fd);
     for (;;)
         ck_assert_int_eq(fill_quota(own, &why), 0);
 }
@@ -28,7 +28,7 @@ static void be_greedy(vyre_client *own, int line) {
 START_TEST(a_greedy_tenant_is_refused_and_another_never_notices) {
     start("[tenant default]\nmemory = 16MiB", NULL);
     struct child greedy = spawn(be_greedy, ALICE);
-    hear_ready(greedy.line);
+    await_ready(greedy.fd);
     vyre_client *steady = connect_as(BOB);
     new_buffer(steady, 12 * MIB);
     for (int i = 0; i < 20; i++)
@@ -118,12 +118,12 @@ START_TEST(indirect_memory_is_charged) {
     ck_assert_status(vyre_wait(client, job, VYRE_FOREVER, &error), VYRE_E_QUOTA);
 
     int64_t before = test_status_number(client, "tenants.0.host_bytes");
-    load(client, SLOG);
+    load(client, LONG_JOB);
     ck_assert_int_gt(test_status_number(client, "tenants.0.host_bytes"), before);
 }
 END_TEST
 
-// Its plan is many times its own size.
+// A program whose plan is many times the size of the program.
 static vyre_status record_sums(vyre_client *owner, vyre_buffer *x, int number, vyre_recording **out,
                                struct vyre_error *why) {
     char text[128];
@@ -156,7 +156,7 @@ START_TEST(plans_are_charged_once_while_they_are_held) {
 }
 END_TEST
 
-// Each of its `count` tasks has a plan of its own, and all share a pipeline.
+// Each of the `count` tasks has a plan of its own, and all share a pipeline.
 static vyre_job submit_bumps(vyre_buffer *x, vyre_module **modules, size_t count) {
     struct vyre_arg arg = vyre_arg_buffer(x, 0);
     struct vyre_task *tasks = calloc(count, sizeof *tasks);
@@ -192,12 +192,12 @@ START_TEST(buffers_that_fill_the_quota_leave_room_for_plans) {
     vyre_buffer *x = new_buffer(client, 4);
     struct vyre_arg args[] = {vyre_arg_buffer(x, 0), vyre_arg_cell(7)};
     struct vyre_task task = {.module = load(client, BUMP), .args = args, .arg_count = 2};
-    vyre_job slog = run_on(load(client, SLOG), new_buffer(client, 4));
+    vyre_job long_job = run_on(load(client, LONG_JOB), new_buffer(client, 4));
     vyre_recording *recording;
     ck_assert_ok(vyre_record(client, &task, 1, &recording, &error));
     for (int i = 0; i < 128; i++)
         new_buffer(client, 32 * KIB); // The last few are refused.
-    ck_assert_ok(vyre_cancel(client, slog, &error));
+    ck_assert_ok(vyre_cancel(client, long_job, &error));
     vyre_sync(client, VYRE_FOREVER, NULL);
     ck_assert_ok(vyre_replay(recording, NULL, 0, NULL, NULL, &error));
     ck_assert_uint_eq(word_at(x, 0), 7);
@@ -216,8 +216,8 @@ START_TEST(a_message_over_the_quota_is_refused_unread) {
 }
 END_TEST
 
-static void live_in_a_container(vyre_client *own, int line) {
-    (void)own, (void)line;
+static void live_in_a_container(vyre_client *own, int fd) {
+    (void)own, (void)fd;
     if (unshare(CLONE_NEWPID | CLONE_NEWNS) != 0) {
         test_skip("this root user may not make namespaces");
         return;

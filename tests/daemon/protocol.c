@@ -104,7 +104,7 @@ static Vyre__Program *scatter_message(void) {
     return message;
 }
 
-// Loads it, and gives the error of a job that would run it. Frees the message.
+// Loads the program, and returns the error of a job that would run it. Frees the message.
 static vyre_status run_message(struct raw *raw, Vyre__Program *message, struct vyre_error *error) {
     ProtobufCBinaryData bytes;
     ck_assert(vyre_pack(&message->base, &bytes));
@@ -140,7 +140,7 @@ START_TEST(an_invalid_program_is_refused_before_it_runs) {
 }
 END_TEST
 
-START_TEST(a_shared_buffer_needs_a_sound_memfd) {
+START_TEST(a_shared_buffer_needs_a_valid_memfd) {
     start(NULL, NULL);
     size_t files = daemon_open_files();
     struct raw raw;
@@ -238,7 +238,7 @@ Suite *test_suite(void) {
         a_malformed_or_unknown_request_fails_alone,
         handles_resolve_only_where_they_were_made,
         an_invalid_program_is_refused_before_it_runs,
-        a_shared_buffer_needs_a_sound_memfd,
+        a_shared_buffer_needs_a_valid_memfd,
         random_requests_harm_nobody,
         a_clients_name_stays_text,
         a_name_is_printable_utf8_or_is_refused,

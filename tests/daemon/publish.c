@@ -22,8 +22,8 @@ static uint32_t first_word(const vyre_publication *publication) {
     return word_at(w->buffer, w->offset / 4);
 }
 
-static void publish_a_model(vyre_client *own, int line) {
-    (void)line;
+static void publish_a_model(vyre_client *own, int fd) {
+    (void)fd;
     vyre_buffer *packed = new_buffer(own, 64), *alone = new_buffer(own, 0);
     set_word(packed, 4, 77);
     struct vyre_tensor tensors[] = {
@@ -144,7 +144,7 @@ START_TEST(a_faulty_set_publishes_nothing) {
     }
     vyre_publication *none;
     ck_assert_status(vyre_attach(client, "m", &none, &error), VYRE_E_NOT_FOUND);
-    set_word(x, 0, 5); // It is not left frozen.
+    set_word(x, 0, 5); // The failed publish has not left the buffer read-only.
     ck_assert_uint_eq(word_at(x, 0), 5);
 }
 END_TEST
@@ -185,8 +185,8 @@ START_TEST(others_attach_by_owner_group_and_mode) {
 }
 END_TEST
 
-static void attach_or_upload(vyre_client *own, int line) {
-    hear_ready(line);
+static void attach_or_upload(vyre_client *own, int fd) {
+    await_ready(fd);
     vyre_publication *weights;
     ck_assert_ok(vyre_attach_or_claim(own, "weights", VYRE_FOREVER, &weights, &error));
     bool uploaded = !weights;
@@ -196,34 +196,34 @@ static void attach_or_upload(vyre_client *own, int line) {
         ck_assert_ok(vyre_attach(own, "weights", &weights, &error));
     }
     ck_assert_uint_eq(first_word(weights), 123);
-    say(line, &uploaded, sizeof uploaded);
+    send_all(fd, &uploaded, sizeof uploaded);
 }
 
-static void claim_and_hang(vyre_client *own, int line) {
+static void claim_and_hang(vyre_client *own, int fd) {
     vyre_publication *weights;
     ck_assert_ok(vyre_attach_or_claim(own, "weights", 0, &weights, &error));
     ck_assert_ptr_null(weights);
-    say_ready(line);
+    signal_ready(fd);
     pause();
 }
 
 START_TEST(of_eight_workers_one_uploads_even_after_a_claimant_dies) {
     start(NULL, NULL);
     struct child doomed = spawn(claim_and_hang, 0), workers[8];
-    hear_ready(doomed.line);
+    await_ready(doomed.fd);
     vyre_publication *weights;
     ck_assert_status(vyre_attach_or_claim(client, "weights", 5, &weights, &error), VYRE_E_TIMEOUT);
     for (size_t i = 0; i < 8; i++)
         workers[i] = spawn(attach_or_upload, 0);
     await_status("connections", 10);
     for (size_t i = 0; i < 8; i++)
-        say_ready(workers[i].line);
+        signal_ready(workers[i].fd);
     kill_child(doomed);
 
     int uploads = 0;
     for (size_t i = 0; i < 8; i++) {
         bool uploaded;
-        hear(workers[i].line, &uploaded, sizeof uploaded);
+        receive_all(workers[i].fd, &uploaded, sizeof uploaded);
         uploads += uploaded;
         join_child(workers[i]);
     }
