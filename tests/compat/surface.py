@@ -1,4 +1,4 @@
-"""Lists, one fact to a line, what programs that were built against this version rely on."""
+"""Lists the public surface, one fact to a line, and the part that users are shown."""
 
 import os
 import re
@@ -12,6 +12,9 @@ COMPILE = [os.environ.get("CC", "cc"), *{f"-I{header.parents[1]}" for header in 
 INCLUDES = "".join(f"#include <vyre/{header.name}>\n" for header in HEADERS)
 # Callers reach these only by the library's pointers, so they may get longer.
 GROWING = {"vyre_op", "vyre_op_input", "vyre_op_attribute", "vyre_param", "vyre_file_tensor"}
+# The numbers in these enums travel in the fields of protocol 1.
+WIRE_ENUMS = {"vyre_opcode", "vyre_type", "vyre_access", "vyre_level", "vyre_status"}
+DEVELOPERS_PAGES = {"architecture.md", "contributing.md", "testing.md"}
 
 
 def output(*command: object, text: str = "") -> str:
@@ -25,33 +28,66 @@ def wire_fields() -> Iterator[str]:
             yield f"wire {name}: {field} = {number}"
 
 
-def symbols(build: Path) -> Iterator[str]:
-    for line in output("nm", "-D", "--defined-only", build / "lib/libvyre-client.so").splitlines():
-        if (name := line.split()[-1]).startswith("vyre_"):
-            yield f"symbol {name}"
+def exported_symbols(build: Path) -> set[str]:
+    libraries = (build / f"lib/libvyre-{name}.so" for name in ("client", "files"))
+    return set(re.findall(r"\bvyre_\w+", output("nm", "-D", "--defined-only", *libraries)))
 
 
-def declarations(folder: Path) -> Iterator[str]:
-    """Prototypes, the numbers in enums, and the layout of structs where pointers have 64 bits."""
+def declarations() -> Iterator[tuple[str, str, str]]:
+    """The kind, name and text of each call, inline function, enum and struct in the public headers."""
     text = " ".join(output(*COMPILE, "-E", "-P", "-", text=INCLUDES).split())
     for prototype in re.findall(r'visibility\("default"\)\)\) (.*?\))(?: __attr.*?)?;', text):
-        yield "call " + re.sub(r"(?<=[\w*]) ?(?<!\w)(?<!\()\w+(?=(\[\w*\])?[,)])", "", prototype)
+        unnamed = re.sub(r"(?<=[\w*]) ?(?<!\w)(?<!\()\w+(?=(\[\w*\])?[,)])", "", prototype)
+        yield "call", re.findall(r"(\w+)\(", prototype)[0], unnamed
+    yield from re.findall(r"static (inline) [\w *]*?(vyre_\w+)(\(.*?\})", text)
+    yield from re.findall(r"(enum|struct) (vyre_\w+) \{(.*?)\}", text)
 
-    facts = {}
-    for body in re.findall(r"enum vyre_\w+ \{(.*?)\}", text):
-        for name in re.findall(r"(VYRE_\w+)\s*(?:=[^,]*)?(?:,|$)", body.strip()):
-            if name != "VYRE_TYPE_COUNT":
-                facts[f"enum {name}"] = name
-    for name, body in re.findall(r"struct (vyre_\w+) \{(.*?)\}", text):
-        if name not in GROWING:
-            facts[f"size {name}"] = f"sizeof(struct {name})"
-        for field in re.findall(r"(\w+)(?:\[\w+\])?[,;]", body):
-            if field != "reserved":
-                facts[f"offset {name}.{field}"] = f"offsetof(struct {name}, {field})"
-    lines = "".join(f'printf("{fact} = %ld\\n", (long){value});' for fact, value in facts.items())
+
+def c_interface(build: Path, folder: Path, names: set[str] | None = None) -> Iterator[str]:
+    """Exported calls, the numbers in enums, and the layout of structs where pointers have 64 bits.
+
+    With `names`, only the declarations that have those names.
+    """
+    exported, probes = exported_symbols(build), {}
+    for kind, name, text in declarations():
+        if names is not None and name not in names:
+            continue
+        if kind == "call" and name in exported:
+            yield f"call {text}"
+        elif kind == "enum":
+            for constant in re.findall(r"(VYRE_\w+)\s*(?:=[^,]*)?(?:,|$)", text.strip()):
+                if constant != "VYRE_TYPE_COUNT":
+                    probes[f"enum {constant}"] = constant
+        elif kind == "struct":
+            if name not in GROWING:
+                probes[f"size {name}"] = f"sizeof(struct {name})"
+            for field in re.findall(r"(\w+)(?:\[\w+\])?[,;]", text):
+                if field != "reserved":
+                    probes[f"offset {name}.{field}"] = f"offsetof(struct {name}, {field})"
+    lines = "".join(f'printf("{fact} = %ld\\n", (long){value});' for fact, value in probes.items())
     source = f"#include <stdio.h>\n{INCLUDES}int main(void) {{ {lines} }}"
     output(*COMPILE, "-xc", "-", "-o", folder / "probe", text=source)
     yield from output(folder / "probe").splitlines()
+
+
+def manual() -> str:
+    """The pages for users, and the header that they name as the C library's reference."""
+    pages = [page for page in ROOT.glob("docs/*.md") if page.name not in DEVELOPERS_PAGES]
+    pages += [ROOT / "README.md", *ROOT.glob("deploy/man/*")]
+    return "".join(map(Path.read_text, [*pages, ROOT / "client/include/vyre/client.h"]))
+
+
+def shown_names(text: str) -> set[str]:
+    """The C names in a text, and those that a program needs in order to use them."""
+    names = set(re.findall(r"\bvyre_\w+", text)) | WIRE_ENUMS
+    needs = {name: set(re.findall(r"\bvyre_\w+", body)) for _, name, body in declarations()}
+    # A program must also be able to make and free an object of an opaque type.
+    for name in list(needs):
+        if match := re.fullmatch(r"(\w+)_(?:create|finish|destroy)", name):
+            needs.setdefault(match[1], set()).add(name)
+    while more := {needed for name in names for needed in needs.get(name, ())} - names:
+        names |= more
+    return names
 
 
 def ops() -> Iterator[str]:

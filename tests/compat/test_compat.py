@@ -1,7 +1,18 @@
-"""What a released client sends, links and reads must go on working. Additions never fail these.
+"""What the manual showed to users of a release must go on working. Additions never fail these.
 
-VYRE_UPDATE_GOLDEN=1 adds today's surface to promises.txt, and removes nothing. The conversation and
-the programs are never changed, but may be added to.
+promises.txt holds a fact only if it is one of these:
+
+- a field of protocol 1, or a number that travels in one, such as an opcode or an error's code;
+- a flag, a field of the status or an op's signature, all of which the manual lists;
+- the exported prototype of a C call that the manual names or that <vyre/client.h>, its reference,
+  declares;
+- what a compiled program needs for such a call, since libvyre-client.so.0 keeps its name: the
+  layout and numbers of the call's types, the calls that make and free them, and the call behind an
+  inline function.
+
+VYRE_UPDATE_GOLDEN=1 adds what the manual shows today, and removes nothing. A promise holds even if
+the manual stops showing it. The conversation, the programs and the config file are version 1's:
+they are never changed, but may be added to.
 """
 
 import json
@@ -9,6 +20,7 @@ import os
 import re
 import socket
 import struct
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -27,18 +39,18 @@ def spaces(text):
 
 def test_every_promise_is_kept(daemon, tmp_path):
     status = json.loads(surface.output(CLIENT, "status", "--json"))
-    today = {
+    listed = {
         *surface.wire_fields(),
-        *surface.symbols(BUILD),
-        *surface.declarations(tmp_path),
         *surface.flags(BUILD),
         *(fact for fact in surface.json_fields(status, "status") if OPTIONAL not in fact),
         *surface.ops(),
     }
+    today = {*listed, *surface.c_interface(BUILD, tmp_path)}
     golden = HERE / "promises.txt"
     promised = set(golden.read_text().splitlines())
     if os.environ.get("VYRE_UPDATE_GOLDEN"):
-        golden.write_text("".join(f"{fact}\n" for fact in sorted(promised | today)))
+        shown = surface.c_interface(BUILD, tmp_path, surface.shown_names(surface.manual()))
+        golden.write_text("".join(f"{fact}\n" for fact in sorted({*promised, *listed, *shown})))
     assert promised
     # A list may get longer at its end.
     kept = today | {fact[:end] for fact in today for end in spaces(fact) if fact.startswith("op ")}
@@ -51,6 +63,12 @@ def test_a_text_means_what_it_did(path):
     printed = surface.output(CLIENT, "run", "--reference", "--json", path, *given)
     results = {name: array["data"] for name, array in json.loads(printed).items()}
     assert results == {name: json.loads(data) for name, data in (w.split("=") for w in wanted)}
+
+
+def test_a_config_of_format_1_is_accepted():
+    command = [BUILD / "bin/vyred", "--check-config", "--config", HERE / "vyred.ini"]
+    checked = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (checked.returncode, checked.stderr) == (0, "")
 
 
 def varint(data, at):
