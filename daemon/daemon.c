@@ -2,7 +2,6 @@
 #include "daemon/daemon.h"
 
 #include "daemon/config/paths.h"
-#include "daemon/engine/units.h"
 #include "daemon/log/log.h"
 #include "daemon/process/restart.h"
 #include "daemon/process/systemd.h"
@@ -189,7 +188,7 @@ static struct vyre_engine_limits engine_limits(const struct config *config) {
                                        .lets_clocks_fall = config->hold_clocks == SWITCH_NO};
 }
 
-// Follows the start and each reload.
+// Tells systemd that the daemon is ready, and warns of settings that cannot apply.
 static void report_ready(struct daemon *daemon) {
     uv_update_time(&daemon->loop); // Opening the device may have left the loop's clock far behind.
     systemd_ready(daemon->server.device->name, &daemon->watchdog_timer);

@@ -7,7 +7,7 @@ struct daemon_params {
     const char *socket, *device;
     const char *cache_dir, *testing; // Either may be NULL.
     const char *config_path;         // If NULL, each load looks in the default places.
-    // For restarts. NULL if the daemon is a guest in this process, which a lost device then ends.
+    // For restarts. If NULL, as when a test embeds the daemon, a lost device ends the process.
     char *const *argv;
 };
 

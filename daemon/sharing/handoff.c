@@ -78,8 +78,9 @@ struct handoff_side *handoff_offer(struct handoffs *all, struct vyre_buffer *buf
                                    struct vyre_account *account, uint32_t expiry_ms,
                                    struct vyre_error *error) {
     struct handoff *handoff = malloc(sizeof *handoff);
-    if (handoff ? vyre_account_charge(account, sizeof *handoff, error)
-                : vyre_out_of_memory(error)) {
+    if (!handoff)
+        vyre_out_of_memory(error);
+    if (!handoff || vyre_account_charge(account, sizeof *handoff, error)) {
         free(handoff);
         return NULL;
     }

@@ -26,8 +26,9 @@ struct publication *publication_create(struct vyre_account *account, size_t part
                                        size_t contents_size, struct vyre_error *error) {
     size_t size = sizeof(struct publication) + parts * sizeof(void *);
     struct publication *publication = calloc(1, size);
-    if (publication ? vyre_account_charge(account, size + contents_size, error)
-                    : vyre_out_of_memory(error)) {
+    if (!publication)
+        vyre_out_of_memory(error);
+    if (!publication || vyre_account_charge(account, size + contents_size, error)) {
         free(publication);
         free(contents);
         return NULL;

@@ -34,7 +34,7 @@ def exported_symbols(build: Path) -> set[str]:
 
 
 def declarations() -> Iterator[tuple[str, str, str]]:
-    """The kind, name and text of each call, inline function, enum and struct in the public headers."""
+    """The kind, name and text of each function, enum and struct in the public headers."""
     text = " ".join(output(*COMPILE, "-E", "-P", "-", text=INCLUDES).split())
     for prototype in re.findall(r'visibility\("default"\)\)\) (.*?\))(?: __attr.*?)?;', text):
         unnamed = re.sub(r"(?<=[\w*]) ?(?<!\w)(?<!\()\w+(?=(\[\w*\])?[,)])", "", prototype)

@@ -8,7 +8,7 @@ static const struct request_kind {
     request_handler *serve;
     bool makes_handle;
     bool is_job;               // Later jobs may depend on it.
-    bool has_transient_charge; // What it is charged is refunded when it ends.
+    bool has_transient_charge; // Its charge is refunded when it completes.
 } kinds[] = {
     [VYRE__REQUEST__KIND_HELLO] = {.serve = serve_hello},
     [VYRE__REQUEST__KIND_SUBMIT] = {serve_submit, .is_job = true, .has_transient_charge = true},

@@ -1,5 +1,4 @@
 // Describes the daemon in Prometheus's text format. It shows the same tenants as status does.
-#include "daemon/engine/units.h"
 #include "daemon/server/requests/handlers.h"
 #include "daemon/server/requests/json.h"
 #include "ir/base/string.h"

@@ -153,23 +153,25 @@ static void finish_publish(struct connection *connection, void *context,
     free(publishing);
 }
 
-// Fills in `publishing->publication` and its grants.
-static vyre_status make_publication(struct client_request *request, const char *name,
-                                    struct publishing *publishing, struct vyre_error *error) {
+// Also lists the grant of each part in `grants`. Returns NULL on failure.
+static struct publication *make_publication(struct client_request *request, const char *name,
+                                            struct grant **grants, struct vyre_error *error) {
     const struct connection *connection = request->connection;
     const Vyre__Publish *publish = request->message->publish;
     Vyre__Contents contents = VYRE__CONTENTS__INIT;
     contents.version = publish->version;
     contents.digest = publish->digest;
-    if (gather_parts(request, publishing->grants, &contents, error))
-        return error->code;
+    if (gather_parts(request, grants, &contents, error))
+        return NULL;
     ProtobufCBinaryData packed;
-    if (!vyre_pack(&contents.base, &packed))
-        return vyre_out_of_memory(error);
+    if (!vyre_pack(&contents.base, &packed)) {
+        vyre_out_of_memory(error);
+        return NULL;
+    }
     struct publication *publication = publication_create(
         connection->tenant->account, contents.n_parts, packed.data, packed.len, error);
     if (!publication)
-        return error->code;
+        return NULL;
 
     snprintf(publication->name, sizeof publication->name, "%s", name);
     snprintf(publication->version, sizeof publication->version, "%s", publish->version);
@@ -180,9 +182,8 @@ static vyre_status make_publication(struct client_request *request, const char *
     publication->tensor_count = publish->n_tensors;
     publication->part_count = contents.n_parts;
     for (size_t i = 0; i < contents.n_parts; i++)
-        publication->parts[i] = vyre_buffer_ref(publishing->grants[i]->buffer);
-    publishing->publication = publication;
-    return VYRE_OK;
+        publication->parts[i] = vyre_buffer_ref(grants[i]->buffer);
+    return publication;
 }
 
 static vyre_status check_publish(const struct connection *connection, const Vyre__Publish *publish,
@@ -218,17 +219,19 @@ vyre_status serve_publish(struct client_request *request, struct vyre_error *err
         calloc(1, sizeof *publishing + publish->n_tensors * sizeof(void *));
     if (!publishing)
         return vyre_out_of_memory(error);
+    struct publication *publication =
+        make_publication(request, name.name, publishing->grants, error);
+    publishing->publication = publication;
     publishing->may_replace = publish->replace;
     struct pending_request pending = {
         .is_call = true, .finish = finish_publish, .context = publishing};
-    if (make_publication(request, name.name, publishing, error) ||
-        request_await_buffers(request, publishing->grants, publishing->publication->part_count,
-                              pending, error)) {
-        publication_unref(publishing->publication);
+    if (!publication || request_await_buffers(request, publishing->grants, publication->part_count,
+                                              pending, error)) {
+        publication_unref(publication);
         free(publishing);
         return error->code;
     }
-    for (size_t i = 0; i < publishing->publication->part_count; i++)
+    for (size_t i = 0; i < publication->part_count; i++)
         publishing->grants[i]->published++;
     return VYRE_OK;
 }

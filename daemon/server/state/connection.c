@@ -213,7 +213,7 @@ void connection_close(struct connection *connection) {
         complete_oldest(connection, &(struct vyre_completion){.error = &gone});
     handles_free(&connection->handles);
     vyre_account_refund(connection->tenant->account, connection->output_charge);
-    tenant_leave(connection->tenant);
+    connection->tenant->connections--;
     server->disconnected(server->context);
 }
 

@@ -141,10 +141,6 @@ vyre_status tenant_join(struct tenants *all, const struct peer *peer, struct ten
     return VYRE_OK;
 }
 
-void tenant_leave(struct tenant *tenant) {
-    tenant->connections--;
-}
-
 void tenants_reconfigure(struct tenants *all) {
     const struct config *config = all->config;
     EACH (tenant, &all->list, struct tenant, link) {

@@ -10,7 +10,7 @@ struct tenant {
     uint64_t id;
     struct vyre_account *account;
     const struct tenant_section *settings; // Points into the config.
-    size_t connections;
+    size_t connections; // tenant_join() adds a connection, and connection_close() subtracts it.
     struct job_counts jobs;
 
     // A tenant has one large request decoded at a time, while its other connections queue here.
@@ -39,7 +39,6 @@ const struct tenant_section *section_for(const struct config *config, const stru
 // Counts a new connection in the peer's tenant, which it makes if need be. Fails at its limit.
 vyre_status tenant_join(struct tenants *all, const struct peer *peer, struct tenant **out,
                         struct vyre_error *error);
-void tenant_leave(struct tenant *tenant);
 
 // After a reload, gives each tenant its section's new settings, or the defaults if that has gone.
 void tenants_reconfigure(struct tenants *all);
