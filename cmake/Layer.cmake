@@ -27,12 +27,12 @@ if(VYRE_SANITIZE)
     add_link_options(-fsanitize=${VYRE_SANITIZE})
 endif()
 
-# vyre_headers(TARGET glob...)
+# vyre_headers(TARGET PRIVATE|PUBLIC|INTERFACE glob...)
 #
-# Lets a target, and those that link it, include these private headers by their path from the root,
-# as "ir/program.h". The root itself is not on the include path, so no other header can be reached.
-function(vyre_headers target)
-    set(view ${PROJECT_BINARY_DIR}/layers/${target})
+# Lets a target, those that link it, or both include these headers by their path from the root, as
+# "ir/program.h". The root itself is not on the include path, so no other header can be reached.
+function(vyre_headers target scope)
+    set(view ${PROJECT_BINARY_DIR}/layers/${target}/${scope})
     file(REMOVE_RECURSE ${view})
     file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${ARGN})
     foreach(header ${headers})
@@ -40,16 +40,17 @@ function(vyre_headers target)
         file(MAKE_DIRECTORY ${view}/${folder})
         file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${header} ${view}/${header} SYMBOLIC)
     endforeach()
-    target_include_directories(${target} PUBLIC ${view})
+    target_include_directories(${target} ${scope} ${view})
 endfunction()
 
-# vyre_layer(NAME SOURCES glob... [USES target...])
+# vyre_layer(NAME SOURCES glob... [INTERFACE header...] [USES target...])
 #
 # Makes the static library vyre_NAME, from the sources and the headers that the same globs match with
 # ".h" for ".c". It sees only its own headers and those of the layers that it USES, so an include
-# against the direction of the dependencies does not compile.
+# against the direction of the dependencies does not compile. Other layers see all its headers, or
+# only those after INTERFACE.
 function(vyre_layer name)
-    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;INTERFACE;USES")
     file(GLOB sources CONFIGURE_DEPENDS ${arg_SOURCES})
     add_library(vyre_${name} STATIC ${sources})
     target_link_libraries(vyre_${name} PUBLIC ${arg_USES})
@@ -57,7 +58,12 @@ function(vyre_layer name)
     target_compile_definitions(vyre_${name} PRIVATE VYRE_UNCHECKED)
 
     list(TRANSFORM arg_SOURCES REPLACE "\\.c$" ".h" OUTPUT_VARIABLE headers)
-    vyre_headers(vyre_${name} ${headers})
+    if(arg_INTERFACE)
+        vyre_headers(vyre_${name} PRIVATE ${headers})
+        vyre_headers(vyre_${name} INTERFACE ${arg_INTERFACE})
+    else()
+        vyre_headers(vyre_${name} PUBLIC ${headers})
+    endif()
     if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/include)
         target_include_directories(vyre_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/include)
     endif()

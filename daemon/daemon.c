@@ -59,7 +59,7 @@ static void close_all(uv_timer_t *timer) {
     uv_close((uv_handle_t *)&daemon->drain_timer, NULL);
     uv_close((uv_handle_t *)&server->next_iteration, NULL);
     if (server->engine)
-        vyre_engine_close(server->engine);
+        engine_close(server->engine);
 }
 
 // Closes from a timer, because the engine cannot be closed from within its own callback.
@@ -85,7 +85,7 @@ static void stop(struct daemon *daemon, const char *message) {
     listener_close(&daemon->listener);
     pthread_mutex_unlock(&daemon->monitor.lock);
     uv_timer_start(&daemon->drain_timer, close_all, daemon->config.drain_ns / MILLISECOND, 0);
-    vyre_engine_drain(daemon->server.engine, close_soon);
+    engine_drain(daemon->server.engine, close_soon);
 }
 
 static void on_stop_signal(void *daemon) {
@@ -179,13 +179,13 @@ static vyre_status load_config(const struct daemon_params *params, int fd, struc
     return status;
 }
 
-static struct vyre_engine_limits engine_limits(const struct config *config) {
+static struct engine_limits engine_limits(const struct config *config) {
     // The engine takes 0 for its default, so a cache size of 0 is passed as one byte.
     uint64_t cache = config->cache_bytes == CONFIG_UNSET ? 0 : VYRE_MAX(config->cache_bytes, 1);
-    return (struct vyre_engine_limits){.cache_bytes = cache,
-                                       .memory_bytes = config->memory.bytes,
-                                       .memory_percent = config->memory.percent,
-                                       .lets_clocks_fall = config->hold_clocks == SWITCH_NO};
+    return (struct engine_limits){.cache_bytes = cache,
+                                  .memory_bytes = config->memory.bytes,
+                                  .memory_percent = config->memory.percent,
+                                  .lets_clocks_fall = config->hold_clocks == SWITCH_NO};
 }
 
 // Tells systemd that the daemon is ready, and warns of settings that cannot apply.
@@ -216,8 +216,8 @@ static bool reload(struct daemon *daemon) {
     pthread_mutex_lock(&daemon->monitor.lock);
     daemon->config = config;
     pthread_mutex_unlock(&daemon->monitor.lock);
-    struct vyre_engine_limits limits = engine_limits(&config);
-    vyre_engine_set_limits(server->engine, &limits);
+    struct engine_limits limits = engine_limits(&config);
+    engine_set_limits(server->engine, &limits);
     tenants_reconfigure(&server->tenants);
     config_free(&old);
     EACH (connection, &server->connections, struct connection, link)
@@ -278,18 +278,18 @@ static vyre_status start(struct daemon *daemon, struct vyre_error *error) {
     const struct daemon_params *params = daemon->params;
     struct server *server = &daemon->server;
     char *uuid = daemon->restart.device;
-    struct vyre_engine_params engine_params = {.device = *uuid ? uuid : params->device,
-                                               .cache_dir = params->cache_dir,
-                                               .limits = engine_limits(&daemon->config),
-                                               .testing = params->testing,
-                                               .context = daemon,
-                                               .warn = on_warning,
-                                               .flush = on_flush,
-                                               .lost = on_lost};
-    if (vyre_engine_create(&daemon->loop, &engine_params, &server->engine, error))
+    struct engine_params engine_params = {.device = *uuid ? uuid : params->device,
+                                          .cache_dir = params->cache_dir,
+                                          .limits = engine_limits(&daemon->config),
+                                          .testing = params->testing,
+                                          .context = daemon,
+                                          .warn = on_warning,
+                                          .flush = on_flush,
+                                          .lost = on_lost};
+    if (engine_create(&daemon->loop, &engine_params, &server->engine, error))
         return error->code;
-    struct vyre_engine_stats stats;
-    vyre_engine_stats(server->engine, &stats);
+    struct engine_stats stats;
+    engine_stats(server->engine, &stats);
     server->device = stats.device;
     server->tenants.engine = server->engine;
     pthread_mutex_lock(&daemon->monitor.lock);
@@ -347,7 +347,7 @@ static bool serve(struct daemon *daemon) {
     monitor_detach(&daemon->monitor);
     tenants_free(&server->tenants);
     vyre_arena_free(&server->users.arena);
-    bool passed_validation = vyre_engine_destroy(server->engine);
+    bool passed_validation = engine_destroy(server->engine);
     monitor_finish(&daemon->monitor, daemon->params->argv != NULL);
     uv_loop_close(&daemon->loop);
     return started && passed_validation;

@@ -130,8 +130,8 @@ static int list_devices(void) {
 }
 
 int main(int argc, char **argv) {
-    if (vyre_is_compile_child(argc, argv))
-        return vyre_compile_child_main();
+    if (is_compile_child(argc, argv))
+        return compile_child_main();
 
     char config[PATH_MAX];
     struct daemon_params params = {.argv = argv, .device = "auto"};

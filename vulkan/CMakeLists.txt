@@ -1,7 +1,8 @@
 set(VYRE_TOOLCHAIN_PREFIX "" CACHE PATH "Where to find a newer shaderc and Vulkan headers")
 include(${PROJECT_SOURCE_DIR}/cmake/Toolchain.cmake)
 
-vyre_layer(vulkan SOURCES *.c glsl/*.c USES vyre_compiler vyre_toolchain Threads::Threads)
+vyre_layer(vulkan SOURCES *.c glsl/*.c INTERFACE backend.h
+           USES vyre_compiler vyre_toolchain Threads::Threads)
 
 # Each glsl/NAME.glsl becomes `const char vyre_glsl_NAME[]`.
 file(GLOB shaders CONFIGURE_DEPENDS glsl/*.glsl)

@@ -114,7 +114,7 @@ static unsigned choose_family(struct vyre_adapter *adapter) {
         }
     }
     if (best < 0) {
-        adapter->info.lacks = "a compute queue";
+        adapter->common.info.lacks = "a compute queue";
         return 0;
     }
     adapter->timestamp_bits = families[adapter->family].timestampValidBits;
@@ -267,29 +267,28 @@ static struct vyre_target target_of(const struct report *r, unsigned can, bool i
     };
 }
 
-static void count_processors(struct vyre_adapter *adapter, const struct report *r) {
+static void count_multiprocessors(struct vyre_adapter *adapter, const struct report *r) {
     const VkPhysicalDeviceShaderCorePropertiesAMD *amd = &r->amd;
     uint32_t amd_units =
         amd->shaderEngineCount * amd->shaderArraysPerEngineCount * amd->computeUnitsPerShaderArray;
-    bool discrete = adapter->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
-    adapter->processors = discrete ? 64 : 16;
-    adapter->processor_threads = 2048;
-    if (adapter->info.is_cpu) {
+    adapter->common.multiprocessors = adapter->common.is_discrete ? 64 : 16;
+    adapter->common.multiprocessor_threads = 2048;
+    if (adapter->common.info.is_cpu) {
         cpu_set_t cores;
         bool known = sched_getaffinity(0, sizeof cores, &cores) == 0;
-        adapter->processors = known ? (uint32_t)CPU_COUNT(&cores) : 1;
-        adapter->processor_threads = 1;
+        adapter->common.multiprocessors = known ? (uint32_t)CPU_COUNT(&cores) : 1;
+        adapter->common.multiprocessor_threads = 1;
     } else if (r->nvidia.shaderSMCount) {
-        adapter->processors = r->nvidia.shaderSMCount;
-        adapter->processor_threads = r->nvidia.shaderWarpsPerSM * r->v11.subgroupSize;
+        adapter->common.multiprocessors = r->nvidia.shaderSMCount;
+        adapter->common.multiprocessor_threads = r->nvidia.shaderWarpsPerSM * r->v11.subgroupSize;
     } else if (amd_units) {
-        adapter->processors = amd_units;
+        adapter->common.multiprocessors = amd_units;
     }
 }
 
 static uint64_t memory_bytes(const struct vyre_adapter *adapter) {
     // A software driver's heap size may be any number.
-    if (adapter->info.is_cpu)
+    if (adapter->common.info.is_cpu)
         return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     uint64_t largest = 0;
     for (uint32_t i = 0; i < adapter->memory.memoryHeapCount; i++)
@@ -311,9 +310,12 @@ void vyre_adapter_probe(struct vyre_adapter *adapter, VkPhysicalDevice handle, u
     vkGetPhysicalDeviceProperties(handle, &adapter->properties);
     vkGetPhysicalDeviceMemoryProperties(handle, &adapter->memory);
 
-    struct vyre_device_info *info = &adapter->info;
+    struct vyre_device_info *info = &adapter->common.info;
     snprintf(info->name, sizeof info->name, "%s", adapter->properties.deviceName);
     info->is_cpu = adapter->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    adapter->common.is_discrete =
+        adapter->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+    memcpy(adapter->common.cache_uuid, adapter->properties.pipelineCacheUUID, VK_UUID_SIZE);
     info->memory_bytes = memory_bytes(adapter);
     if (adapter->properties.apiVersion < VK_API_VERSION_1_2) {
         info->lacks = "Vulkan 1.2";
@@ -329,14 +331,14 @@ void vyre_adapter_probe(struct vyre_adapter *adapter, VkPhysicalDevice handle, u
     memcpy(adapter->driver_uuid, report.v11.driverUUID, VK_UUID_SIZE);
     info->lacks = missing_feature(&report.features);
 
-    adapter->can = (capabilities(&report) | choose_family(adapter)) & ~masked;
-    choose_features(&adapter->features, &report.features, adapter->can);
-    adapter->target = target_of(&report, adapter->can, info->is_cpu);
+    adapter->common.can = (capabilities(&report) | choose_family(adapter)) & ~masked;
+    choose_features(&adapter->features, &report.features, adapter->common.can);
+    adapter->common.target = target_of(&report, adapter->common.can, info->is_cpu);
     adapter->subgroups_vary = report.subgroups.minSubgroupSize != report.subgroups.maxSubgroupSize;
-    adapter->timestamps_block = report.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
-    adapter->compiles_on_launch = report.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
+    adapter->common.timestamps_block = report.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
+    adapter->common.compiles_on_launch = report.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
     adapter->uploads_on_submit = report.v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY;
-    adapter->max_allocation = report.v11.maxMemoryAllocationSize;
-    adapter->import_alignment = report.host.minImportedHostPointerAlignment;
-    count_processors(adapter, &report);
+    adapter->common.max_allocation = report.v11.maxMemoryAllocationSize;
+    adapter->common.import_alignment = report.host.minImportedHostPointerAlignment;
+    count_multiprocessors(adapter, &report);
 }

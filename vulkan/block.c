@@ -1,6 +1,8 @@
 // Allocates and imports device memory.
 #include "vulkan/block.h"
 
+#include "vulkan/device.h"
+
 #include <stdlib.h>
 
 #define LOCAL VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
@@ -48,56 +50,60 @@ static bool within_limits(const struct vyre_device *device, bool imported) {
            (!params->memory_bytes || device->allocated_bytes <= params->memory_bytes);
 }
 
-// Gives a block that has its size, and its bytes if they are imported, a buffer and memory.
-static VkResult back(struct vyre_device *device, struct vyre_block *block,
-                     enum vyre_memory_kind kind, uint32_t allowed) {
+// Creates the buffer and the memory. The block has its size, and its bytes if they are imported.
+static VkResult create_objects(struct vyre_device *device, struct vyre_allocation *allocation,
+                               enum vyre_memory_kind kind, uint32_t allowed) {
+    const struct vyre_block *block = &allocation->block;
     device->allocations++;
-    device->allocated_bytes += block->imported ? 0 : block->size;
-    if (!within_limits(device, block->imported) || block->size > device->adapter.max_allocation)
+    device->allocated_bytes += allocation->imported ? 0 : block->size;
+    if (!within_limits(device, allocation->imported) ||
+        block->size > device->adapter.common.max_allocation)
         return VK_ERROR_OUT_OF_DEVICE_MEMORY;
 
     VkExternalMemoryBufferCreateInfo external = {
         .sType = VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, .handleTypes = HOST_HANDLE};
     VkBufferCreateInfo buffer = {
         .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-        .pNext = block->imported ? &external : NULL,
+        .pNext = allocation->imported ? &external : NULL,
         .size = block->size,
         .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
                  VK_BUFFER_USAGE_TRANSFER_DST_BIT |
                  (kind == VYRE_MEMORY_ARGUMENTS ? VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT : 0)};
-    VkResult result = vkCreateBuffer(device->handle, &buffer, NULL, &block->buffer);
+    VkResult result = vkCreateBuffer(device->handle, &buffer, NULL, &allocation->buffer);
     if (result != VK_SUCCESS)
         return result;
 
     VkMemoryRequirements needs;
-    vkGetBufferMemoryRequirements(device->handle, block->buffer, &needs);
+    vkGetBufferMemoryRequirements(device->handle, allocation->buffer, &needs);
     VkImportMemoryHostPointerInfoEXT import = {
         .sType = VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT,
         .handleType = HOST_HANDLE,
         .pHostPointer = block->bytes};
     VkMemoryAllocateInfo memory = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
-                                   .pNext = block->imported ? &import : NULL,
-                                   .allocationSize = block->imported ? block->size : needs.size};
+                                   .pNext = allocation->imported ? &import : NULL,
+                                   .allocationSize =
+                                       allocation->imported ? block->size : needs.size};
     if (needs.size > memory.allocationSize ||
         !vyre_find_memory_type(&device->adapter, kind, allowed & needs.memoryTypeBits,
                                &memory.memoryTypeIndex))
         return VK_ERROR_FEATURE_NOT_PRESENT;
-    result = vkAllocateMemory(device->handle, &memory, NULL, &block->memory);
+    result = vkAllocateMemory(device->handle, &memory, NULL, &allocation->memory);
     if (result != VK_SUCCESS)
         return result;
-    return vkBindBufferMemory(device->handle, block->buffer, block->memory, 0);
+    return vkBindBufferMemory(device->handle, allocation->buffer, allocation->memory, 0);
 }
 
 vyre_status vyre_block_allocate(struct vyre_device *device, enum vyre_memory_kind kind,
                                 uint64_t size, struct vyre_block **out, struct vyre_error *error) {
-    struct vyre_block *block = calloc(1, sizeof *block);
-    if (!block)
+    struct vyre_allocation *allocation = calloc(1, sizeof *allocation);
+    if (!allocation)
         return vyre_out_of_memory(error);
+    struct vyre_block *block = &allocation->block;
     block->size = size;
-    VkResult result = back(device, block, kind, UINT32_MAX);
+    VkResult result = create_objects(device, allocation, kind, UINT32_MAX);
     void *bytes = NULL;
     if (result == VK_SUCCESS && kind != VYRE_MEMORY_DEVICE)
-        result = vkMapMemory(device->handle, block->memory, 0, VK_WHOLE_SIZE, 0, &bytes);
+        result = vkMapMemory(device->handle, allocation->memory, 0, VK_WHOLE_SIZE, 0, &bytes);
     block->bytes = bytes;
     if (result == VK_SUCCESS)
         *out = block;
@@ -107,29 +113,30 @@ vyre_status vyre_block_allocate(struct vyre_device *device, enum vyre_memory_kin
 }
 
 struct vyre_block *vyre_block_import(struct vyre_device *device, void *bytes, uint64_t size) {
-    uint64_t alignment = device->adapter.import_alignment;
+    uint64_t alignment = device->adapter.common.import_alignment;
     VkMemoryHostPointerPropertiesEXT pointer = {
         .sType = VK_STRUCTURE_TYPE_MEMORY_HOST_POINTER_PROPERTIES_EXT};
     if (!device->query_pointer || (uintptr_t)bytes % alignment || size % alignment ||
         device->query_pointer(device->handle, HOST_HANDLE, bytes, &pointer) != VK_SUCCESS)
         return NULL;
 
-    struct vyre_block *block = calloc(1, sizeof *block);
-    if (!block)
+    struct vyre_allocation *allocation = calloc(1, sizeof *allocation);
+    if (!allocation)
         return NULL;
-    *block = (struct vyre_block){.size = size, .bytes = bytes, .imported = true};
-    if (back(device, block, VYRE_MEMORY_HOST, pointer.memoryTypeBits) == VK_SUCCESS)
-        return block;
-    vyre_block_free(device, block);
+    *allocation = (struct vyre_allocation){.block = {size, bytes}, .imported = true};
+    if (create_objects(device, allocation, VYRE_MEMORY_HOST, pointer.memoryTypeBits) == VK_SUCCESS)
+        return &allocation->block;
+    vyre_block_free(device, &allocation->block);
     return NULL;
 }
 
 void vyre_block_free(struct vyre_device *device, struct vyre_block *block) {
     if (!block)
         return;
-    vkDestroyBuffer(device->handle, block->buffer, NULL);
-    vkFreeMemory(device->handle, block->memory, NULL);
+    struct vyre_allocation *allocation = OWNER(block, struct vyre_allocation, block);
+    vkDestroyBuffer(device->handle, allocation->buffer, NULL);
+    vkFreeMemory(device->handle, allocation->memory, NULL);
     device->allocations--;
-    device->allocated_bytes -= block->imported ? 0 : block->size;
-    free(block);
+    device->allocated_bytes -= allocation->imported ? 0 : block->size;
+    free(allocation);
 }

@@ -1,16 +1,13 @@
 // Keeps an NVIDIA GPU from slowing down between jobs.
 //
-// Under a light or uneven load, that driver slows the processors to as little as a sixth, unless
+// Under a light or uneven load, that driver slows the clocks to as little as a sixth, unless
 // the GPU has a CUDA context. Vulkan has no way to ask for the same, so this opens an empty one.
 #pragma once
 
-#include <stdint.h>
-#include <vyre/error.h>
-
-enum { VYRE_UUID_BYTES = 16, VYRE_VENDOR_NVIDIA = 0x10de };
+#include "vulkan/backend.h"
 
 struct vyre_clocks {
-    int (*release)(int device); // NULL unless they are held.
+    int (*release)(int device); // NULL unless the clocks are held.
     int device;
 };
 

@@ -2,6 +2,7 @@
 #include "vulkan/device.h"
 
 #include "ir/base/math.h"
+#include "vulkan/shader.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -11,6 +12,7 @@
 #include <strings.h>
 
 #define MAX_ADAPTERS 64
+#define VENDOR_NVIDIA 0x10de
 #define FIX_DRIVER                                                                               \
     "Install the GPU's Vulkan driver, or mesa-vulkan-drivers to run on the CPU, and check that " \
     "this user may open the GPU."
@@ -114,7 +116,7 @@ vyre_status vyre_list_devices(struct vyre_device_info *devices, size_t capacity,
     uint32_t found = status == VYRE_OK ? enumerate(device->instance, handles) : 0;
     for (uint32_t i = 0; i < found && i < capacity; i++) {
         vyre_adapter_probe(&device->adapter, handles[i], 0);
-        devices[(*count)++] = device->adapter.info;
+        devices[(*count)++] = device->adapter.common.info;
     }
     vyre_device_close(device);
     return status;
@@ -132,15 +134,15 @@ static bool matches(const char *choice, const struct vyre_device_info *info, uin
 
 // Two drivers for one device give it the same UUID, so this tells them apart too.
 static bool has_cache_uuid(const struct vyre_adapter *adapter, const uint8_t *uuid) {
-    return !uuid || memcmp(uuid, adapter->properties.pipelineCacheUUID, VK_UUID_SIZE) == 0;
+    return !uuid || memcmp(uuid, adapter->common.cache_uuid, VK_UUID_SIZE) == 0;
 }
 
 static int merit(const struct vyre_adapter *adapter) {
-    if (adapter->info.lacks)
+    if (adapter->common.info.lacks)
         return 1;
-    if (adapter->info.is_cpu)
+    if (adapter->common.info.is_cpu)
         return 2;
-    return adapter->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 4 : 3;
+    return adapter->common.is_discrete ? 4 : 3;
 }
 
 static vyre_status choose(struct vyre_device *device, struct vyre_error *error) {
@@ -153,7 +155,7 @@ static vyre_status choose(struct vyre_device *device, struct vyre_error *error) 
     uint32_t count = enumerate(device->instance, handles);
     for (uint32_t i = 0; i < count; i++) {
         vyre_adapter_probe(adapter, handles[i], device->params.masked);
-        if (matches(choice, &adapter->info, i) && has_cache_uuid(adapter, cache_uuid) &&
+        if (matches(choice, &adapter->common.info, i) && has_cache_uuid(adapter, cache_uuid) &&
             merit(adapter) > best_merit) {
             best = handles[i];
             best_merit = merit(adapter);
@@ -168,18 +170,26 @@ static vyre_status choose(struct vyre_device *device, struct vyre_error *error) 
 
     vyre_adapter_probe(adapter, best, device->params.masked);
     vyre_adapter_find_matrices(adapter, device->instance);
-    if (adapter->info.lacks)
+    if (adapter->common.info.lacks)
         return vyre_fail(error, VYRE_E_UNSUPPORTED, "Update its driver, or choose another device.",
-                         "%s lacks %s", adapter->info.name, adapter->info.lacks);
+                         "%s lacks %s", adapter->common.info.name, adapter->common.info.lacks);
     return VYRE_OK;
+}
+
+VkResult vyre_device_create_command_pool(const struct vyre_device *device, VkCommandPool *pool) {
+    VkCommandPoolCreateInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
+                                    .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
+                                    .queueFamilyIndex = device->adapter.family};
+    return vkCreateCommandPool(device->handle, &info, NULL, pool);
 }
 
 static vyre_status create_device(struct vyre_device *device, struct vyre_error *error) {
     const struct vyre_adapter *adapter = &device->adapter;
-    const float priorities[] = {1, device->params.equal_queues ? 1 : 0};
+    const float priorities[] = {1, 0};
     VkDeviceQueueCreateInfo queues = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                       .queueFamilyIndex = adapter->family,
-                                      .queueCount = adapter->can & VYRE_CAN_SECOND_QUEUE ? 2 : 1,
+                                      .queueCount =
+                                          adapter->common.can & VYRE_CAN_SECOND_QUEUE ? 2 : 1,
                                       .pQueuePriorities = priorities};
     VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                                .pNext = &adapter->features.core,
@@ -193,13 +203,14 @@ static vyre_status create_device(struct vyre_device *device, struct vyre_error *
 
     vkGetDeviceQueue(device->handle, adapter->family, 0, &device->queues[0]);
     vkGetDeviceQueue(device->handle, adapter->family, queues.queueCount - 1, &device->queues[1]);
-    if (adapter->can & VYRE_CAN_PUSH_DESCRIPTORS)
+    if (adapter->common.can & VYRE_CAN_PUSH_DESCRIPTORS)
         device->push_descriptors = (PFN_vkCmdPushDescriptorSetKHR)vkGetDeviceProcAddr(
             device->handle, "vkCmdPushDescriptorSetKHR");
-    if (adapter->can & VYRE_CAN_IMPORT)
+    if (adapter->common.can & VYRE_CAN_IMPORT)
         device->query_pointer = (PFN_vkGetMemoryHostPointerPropertiesEXT)vkGetDeviceProcAddr(
             device->handle, "vkGetMemoryHostPointerPropertiesEXT");
-    return VYRE_OK;
+    return vyre_vk_check(vyre_device_create_command_pool(device, &device->secondary_pool),
+                         "opening the device", error);
 }
 
 vyre_status vyre_device_open(const struct vyre_device_params *params, struct vyre_device **out,
@@ -224,8 +235,11 @@ vyre_status vyre_device_open(const struct vyre_device_params *params, struct vyr
 bool vyre_device_close(struct vyre_device *device) {
     if (!device)
         return true;
-    if (device->handle)
+    vyre_clocks_release(&device->clocks);
+    if (device->handle) {
+        vkDestroyCommandPool(device->handle, device->secondary_pool, NULL);
         vkDestroyDevice(device->handle, NULL);
+    }
     if (device->messenger) {
         PFN_vkDestroyDebugUtilsMessengerEXT destroy =
             (PFN_vkDestroyDebugUtilsMessengerEXT)vkGetInstanceProcAddr(
@@ -236,4 +250,35 @@ bool vyre_device_close(struct vyre_device *device) {
     bool clean = device->findings == 0;
     free(device);
     return clean;
+}
+
+const struct vyre_device_properties *vyre_device_properties(const struct vyre_device *device) {
+    return &device->adapter.common;
+}
+
+void vyre_device_identify(const struct vyre_device *device, struct vyre_string *out) {
+    const struct vyre_adapter *adapter = &device->adapter;
+    const VkPhysicalDeviceProperties *properties = &adapter->properties;
+    vyre_append(out, "%x %x %x %s %s %x ", properties->vendorID, properties->deviceID,
+                properties->driverVersion, properties->deviceName, adapter->common.info.driver,
+                adapter->common.can);
+    vyre_append_bytes(out, properties->pipelineCacheUUID, VK_UUID_SIZE);
+    vyre_append_bytes(out, adapter->driver_uuid, VK_UUID_SIZE);
+    vyre_shaderc_identify(out);
+}
+
+uint64_t vyre_device_allocated_bytes(const struct vyre_device *device) {
+    return device->allocated_bytes;
+}
+
+bool vyre_device_is_making_pipelines(const struct vyre_device *device) {
+    return device->pipeline_calls > 0;
+}
+
+vyre_status vyre_device_hold_clocks(struct vyre_device *device, bool hold,
+                                    struct vyre_error *error) {
+    if (hold && device->adapter.properties.vendorID == VENDOR_NVIDIA)
+        return vyre_clocks_hold(&device->clocks, "libcuda.so.1", device->adapter.uuid, error);
+    vyre_clocks_release(&device->clocks);
+    return VYRE_OK;
 }

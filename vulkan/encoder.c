@@ -1,7 +1,9 @@
-// Records commands.
+// Records launches, copies, fills and barriers into command buffers.
 #include "vulkan/encoder.h"
 
 #include "ir/base/math.h"
+#include "vulkan/block.h"
+#include "vulkan/pipeline.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -31,17 +33,18 @@ static VkResult add_set_pool(struct vyre_encoder *encoder) {
 }
 
 VkResult vyre_encoder_create(struct vyre_encoder *encoder, const struct vyre_device *device,
-                             VkCommandPool pool, bool is_clip) {
-    *encoder = (struct vyre_encoder){.device = device, .pool = pool, .is_clip = is_clip};
+                             VkCommandPool pool, bool is_secondary) {
+    *encoder = (struct vyre_encoder){.device = device, .pool = pool, .is_secondary = is_secondary};
     VkCommandBufferAllocateInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
                                         .commandPool = pool,
-                                        .level = is_clip ? VK_COMMAND_BUFFER_LEVEL_SECONDARY
-                                                         : VK_COMMAND_BUFFER_LEVEL_PRIMARY,
+                                        .level = is_secondary ? VK_COMMAND_BUFFER_LEVEL_SECONDARY
+                                                              : VK_COMMAND_BUFFER_LEVEL_PRIMARY,
                                         .commandBufferCount = 1};
     VkResult result = vkAllocateCommandBuffers(device->handle, &info, &encoder->buffer);
     // A submission that cannot be recorded loses the device, so most should allocate nothing.
-    return result == VK_SUCCESS && !is_clip && !device->push_descriptors ? add_set_pool(encoder)
-                                                                         : result;
+    return result == VK_SUCCESS && !is_secondary && !device->push_descriptors
+               ? add_set_pool(encoder)
+               : result;
 }
 
 void vyre_encoder_destroy(struct vyre_encoder *encoder) {
@@ -58,8 +61,8 @@ void vyre_encoder_begin(struct vyre_encoder *encoder, struct vyre_hazards *hazar
         .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_INHERITANCE_INFO};
     VkCommandBufferBeginInfo info = {
         .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
-        .flags = encoder->is_clip ? 0 : VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT,
-        .pInheritanceInfo = encoder->is_clip ? &nothing : NULL};
+        .flags = encoder->is_secondary ? 0 : VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT,
+        .pInheritanceInfo = encoder->is_secondary ? &nothing : NULL};
     encoder->result = vkBeginCommandBuffer(encoder->buffer, &info);
     for (uint32_t i = 0; i * SETS_IN_POOL < encoder->sets_used; i++)
         vkResetDescriptorPool(encoder->device->handle, encoder->set_pools[i], 0);
@@ -90,7 +93,7 @@ void vyre_encode_barrier(struct vyre_encoder *encoder) {
     vyre_hazards_forget(encoder->hazards, UINT64_MAX);
 }
 
-void vyre_encode_release(struct vyre_encoder *encoder) {
+void vyre_encode_host_barrier(struct vyre_encoder *encoder) {
     if (encoder->wrote_mapped)
         barrier(encoder, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
 }
@@ -120,15 +123,14 @@ static void bind_ranges(struct vyre_encoder *encoder, const struct vyre_command 
     VkDescriptorBufferInfo buffers[VYRE_MAX_DESCRIPTORS];
     VkWriteDescriptorSet writes[VYRE_MAX_DESCRIPTORS];
     for (uint32_t i = 0; i < command->range_count; i++) {
-        const struct vyre_range *range = &command->ranges[i];
-        buffers[i] = (VkDescriptorBufferInfo){range->buffer, range->offset, range->size};
-        writes[i] =
-            (VkWriteDescriptorSet){.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
-                                   .dstSet = set,
-                                   .dstBinding = i,
-                                   .descriptorCount = 1,
-                                   .descriptorType = vyre_descriptor_type(&pipeline->shape, i),
-                                   .pBufferInfo = &buffers[i]};
+        const struct vyre_memory_range *range = &command->ranges[i];
+        buffers[i] = (VkDescriptorBufferInfo){vyre_buffer_of(range), range->offset, range->size};
+        writes[i] = (VkWriteDescriptorSet){.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
+                                           .dstSet = set,
+                                           .dstBinding = i,
+                                           .descriptorCount = 1,
+                                           .descriptorType = vyre_descriptor_type(pipeline, i),
+                                           .pBufferInfo = &buffers[i]};
     }
     if (device->push_descriptors) {
         device->push_descriptors(encoder->buffer, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline->layout,
@@ -177,7 +179,7 @@ static void launch(struct vyre_encoder *encoder, const struct vyre_command *comm
 
 bool vyre_encode(struct vyre_encoder *encoder, const struct vyre_command *command, uint64_t first,
                  uint64_t count) {
-    const struct vyre_range *ranges = command->ranges;
+    const struct vyre_memory_range *ranges = command->ranges;
     if (encoder->result != VK_SUCCESS)
         return true;
     if (vyre_hazards_conflict(encoder->hazards, ranges, command->range_count))
@@ -190,20 +192,44 @@ bool vyre_encode(struct vyre_encoder *encoder, const struct vyre_command *comman
         launch(encoder, command, first, count);
     } else if (command->kind == VYRE_COMMAND_COPY) {
         VkBufferCopy copy = {ranges[0].offset + first, ranges[1].offset + first, count};
-        vkCmdCopyBuffer(encoder->buffer, ranges[0].buffer, ranges[1].buffer, 1, &copy);
+        vkCmdCopyBuffer(encoder->buffer, vyre_buffer_of(&ranges[0]), vyre_buffer_of(&ranges[1]), 1,
+                        &copy);
     } else {
-        vkCmdFillBuffer(encoder->buffer, ranges[0].buffer, ranges[0].offset + first, count,
-                        command->pattern);
+        vkCmdFillBuffer(encoder->buffer, vyre_buffer_of(&ranges[0]), ranges[0].offset + first,
+                        count, command->pattern);
     }
     return true;
 }
 
-void vyre_encode_clip(struct vyre_encoder *encoder, const struct vyre_encoder *clip) {
+void vyre_encode_secondary(struct vyre_encoder *encoder, const struct vyre_encoder *secondary) {
     if (encoder->result != VK_SUCCESS)
         return;
     vyre_encode_barrier(encoder);
-    vkCmdExecuteCommands(encoder->buffer, 1, &clip->buffer);
+    vkCmdExecuteCommands(encoder->buffer, 1, &secondary->buffer);
     encoder->hazards->unknown = encoder->hazards->serial;
     encoder->bound = NULL;
-    encoder->wrote_mapped |= clip->wrote_mapped;
+    encoder->wrote_mapped |= secondary->wrote_mapped;
+}
+
+struct vyre_encoder *vyre_secondary_begin(struct vyre_device *device) {
+    struct vyre_encoder *secondary = malloc(sizeof *secondary);
+    if (!secondary)
+        return NULL;
+    if (vyre_encoder_create(secondary, device, device->secondary_pool, true) != VK_SUCCESS) {
+        vyre_secondary_destroy(secondary);
+        return NULL;
+    }
+    vyre_hazards_forget(&device->secondary_hazards, UINT64_MAX);
+    vyre_encoder_begin(secondary, &device->secondary_hazards);
+    return secondary;
+}
+
+bool vyre_secondary_end(struct vyre_encoder *secondary) {
+    return vyre_encoder_end(secondary) == VK_SUCCESS;
+}
+
+void vyre_secondary_destroy(struct vyre_encoder *secondary) {
+    if (secondary)
+        vyre_encoder_destroy(secondary);
+    free(secondary);
 }

@@ -3,7 +3,7 @@
 
 #define LONGEST_SEARCH 128
 
-static uint32_t hash_of(const struct vyre_range *range) {
+static uint32_t hash_of(const struct vyre_memory_range *range) {
     return (range->owner * 0x9e3779b1u >> 16) % VYRE_MAX_HAZARDS;
 }
 
@@ -11,12 +11,12 @@ static uint64_t held(const struct vyre_accesses *accesses) {
     return accesses->added - accesses->forgotten;
 }
 
-static bool overlaps(const struct vyre_accesses *accesses, const struct vyre_range *range) {
+static bool overlaps(const struct vyre_accesses *accesses, const struct vyre_memory_range *range) {
     uint64_t number = accesses->latest[hash_of(range)];
     for (int steps = 0; number > accesses->forgotten; steps++) {
         const struct vyre_hazard *other = &accesses->ring[number % VYRE_MAX_HAZARDS];
         if (steps == LONGEST_SEARCH ||
-            (other->buffer == range->buffer && other->offset < range->offset + range->size &&
+            (other->block == range->block && other->offset < range->offset + range->size &&
              range->offset < other->offset + other->size))
             return true;
         number = other->previous;
@@ -24,8 +24,8 @@ static bool overlaps(const struct vyre_accesses *accesses, const struct vyre_ran
     return false;
 }
 
-bool vyre_hazards_conflict(const struct vyre_hazards *hazards, const struct vyre_range *ranges,
-                           uint32_t count) {
+bool vyre_hazards_conflict(const struct vyre_hazards *hazards,
+                           const struct vyre_memory_range *ranges, uint32_t count) {
     if (hazards->unknown || held(&hazards->reads) + count > VYRE_MAX_HAZARDS ||
         held(&hazards->writes) + count > VYRE_MAX_HAZARDS)
         return true;
@@ -36,13 +36,13 @@ bool vyre_hazards_conflict(const struct vyre_hazards *hazards, const struct vyre
     return false;
 }
 
-void vyre_hazards_add(struct vyre_hazards *hazards, const struct vyre_range *ranges,
+void vyre_hazards_add(struct vyre_hazards *hazards, const struct vyre_memory_range *ranges,
                       uint32_t count) {
-    for (const struct vyre_range *range = ranges; range < ranges + count; range++) {
+    for (const struct vyre_memory_range *range = ranges; range < ranges + count; range++) {
         struct vyre_accesses *accesses = range->written ? &hazards->writes : &hazards->reads;
         uint64_t *latest = &accesses->latest[hash_of(range)];
         accesses->ring[++accesses->added % VYRE_MAX_HAZARDS] = (struct vyre_hazard){
-            range->buffer, range->offset, range->size, hazards->serial, *latest};
+            range->block, range->offset, range->size, hazards->serial, *latest};
         *latest = accesses->added;
     }
 }

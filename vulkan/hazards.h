@@ -1,17 +1,8 @@
-// The accesses on one queue since its last barrier, which say whether the next needs one.
+// The accesses on one queue since its last barrier, which decide whether the next command needs
+// one.
 #pragma once
 
-#include "vulkan/api.h"
-
-#include <stdbool.h>
-
-struct vyre_range {
-    VkBuffer buffer;
-    uint64_t offset, size;
-    uint32_t owner; // Any number that all ranges which may overlap have in common.
-    bool written;
-    bool mapped; // The host may read it.
-};
+#include "vulkan/backend.h"
 
 #define VYRE_MAX_HAZARDS 512
 
@@ -19,7 +10,7 @@ struct vyre_range {
 // only moves `forgotten`.
 struct vyre_accesses {
     struct vyre_hazard {
-        VkBuffer buffer;
+        const struct vyre_block *block;
         uint64_t offset, size;
         uint64_t serial, previous;
     } ring[VYRE_MAX_HAZARDS];
@@ -31,14 +22,14 @@ struct vyre_accesses {
 struct vyre_hazards {
     struct vyre_accesses reads, writes;
     uint64_t serial;  // Of the submission that is being recorded.
-    uint64_t unknown; // Of one that may have touched anything, or 0.
+    uint64_t unknown; // The serial of a submission that may have touched anything, or 0.
 };
 
-// It may give true needlessly, when a barrier is cheaper than finding out.
-bool vyre_hazards_conflict(const struct vyre_hazards *hazards, const struct vyre_range *ranges,
-                           uint32_t count);
+// Whether the ranges need a barrier first. It also says so when a barrier is cheaper than a search.
+bool vyre_hazards_conflict(const struct vyre_hazards *hazards,
+                           const struct vyre_memory_range *ranges, uint32_t count);
 // Only for ranges that do not conflict.
-void vyre_hazards_add(struct vyre_hazards *hazards, const struct vyre_range *ranges,
+void vyre_hazards_add(struct vyre_hazards *hazards, const struct vyre_memory_range *ranges,
                       uint32_t count);
 // Forgets the submissions up to this one.
 void vyre_hazards_forget(struct vyre_hazards *hazards, uint64_t serial);

@@ -1,5 +1,5 @@
 // A sub-allocator: free lists by size, and neighbours that merge when they are freed.
-#include "vulkan/heap.h"
+#include "vulkan/backend.h"
 
 #include "ir/base/math.h"
 
@@ -72,7 +72,7 @@ static void trim(struct vyre_heap *heap, struct vyre_chunk *chunk, uint64_t size
     bin_add(heap, rest);
 }
 
-struct vyre_chunk *vyre_heap_take(struct vyre_heap *heap, uint64_t size) {
+struct vyre_chunk *vyre_heap_allocate(struct vyre_heap *heap, uint64_t size) {
     size = vyre_round_up(VYRE_MAX(size, 1), VYRE_CHUNK_ALIGNMENT);
     bool small = is_small(heap, size);
     struct vyre_chunk *chunk = small ? take_from_bins(heap, size) : NULL;
@@ -92,7 +92,7 @@ static void absorb_next(struct vyre_chunk *chunk) {
     free(next);
 }
 
-void vyre_heap_give(struct vyre_heap *heap, struct vyre_chunk *chunk) {
+void vyre_heap_free(struct vyre_heap *heap, struct vyre_chunk *chunk) {
     if (!chunk)
         return;
     if (chunk->after && chunk->after->free) {
@@ -124,12 +124,12 @@ bool vyre_heap_add(struct vyre_heap *heap, struct vyre_block *block) {
     return true;
 }
 
-void vyre_heap_shed(struct vyre_heap *heap, struct list *to) {
+void vyre_heap_remove_spares(struct vyre_heap *heap, struct list *to) {
     for (struct link *link; (link = list_pop(&heap->spares));)
         list_append(to, link);
 }
 
-bool vyre_heap_shed_stale(struct vyre_heap *heap, struct list *to) {
+bool vyre_heap_remove_stale(struct vyre_heap *heap, struct list *to) {
     bool kept_one = false, more = false;
     EACH (spare, &heap->spares, struct vyre_chunk, link) {
         if (!kept_one && spare->size == heap->block_size) {

@@ -24,18 +24,20 @@ void vyre_adapter_find_matrices(struct vyre_adapter *adapter, VkInstance instanc
     for (uint32_t i = 0; i < count; i++)
         shapes[i] = (VkCooperativeMatrixPropertiesKHR){
             .sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
-    struct vyre_target *target = &adapter->target;
-    adapter->matrices_lack = "the device has no cooperative matrices";
-    if (!(adapter->can & VYRE_CAN_MATRICES) || !list || list(adapter->handle, &count, shapes) < 0)
+    struct vyre_target *target = &adapter->common.target;
+    adapter->common.matrices_lack = "the device has no cooperative matrices";
+    if (!(adapter->common.can & VYRE_CAN_MATRICES) || !list ||
+        list(adapter->handle, &count, shapes) < 0)
         return;
 
-    adapter->matrices_lack = "the device's cooperative matrices have no shape that vyre uses";
+    adapter->common.matrices_lack =
+        "the device's cooperative matrices have no shape that vyre uses";
     const VkComponentTypeKHR f16 = VK_COMPONENT_TYPE_FLOAT16_KHR,
                              f32 = VK_COMPONENT_TYPE_FLOAT32_KHR;
     for (uint32_t size = 8; size <= 16 && size <= target->subgroup_size; size *= 2) {
         if (!has_shape(shapes, count, size, f16, f32))
             continue;
-        adapter->matrices_lack = NULL;
+        adapter->common.matrices_lack = NULL;
         target->matrix_size = size;
         target->f16_matrices = true;
         target->f16_accumulators = has_shape(shapes, count, size, f16, f16);
@@ -50,7 +52,8 @@ void vyre_adapter_find_matrices(struct vyre_adapter *adapter, VkInstance instanc
 
 void vyre_adapter_find_matrices(struct vyre_adapter *adapter, VkInstance instance) {
     (void)instance;
-    adapter->matrices_lack = "this build's Vulkan headers are too old for cooperative matrices";
+    adapter->common.matrices_lack =
+        "this build's Vulkan headers are too old for cooperative matrices";
 }
 
 #endif

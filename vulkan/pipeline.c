@@ -1,18 +1,21 @@
 // Makes compute pipelines from SPIR-V.
 #include "vulkan/pipeline.h"
 
+#include "vulkan/device.h"
+
 #include <stdlib.h>
 
-struct vyre_layout vyre_layout_of(const struct vyre_kernel *kernel) {
-    return (struct vyre_layout){.storage_count = kernel->binding_count + kernel->uses_control,
-                                .constant_count = kernel->constant_count,
-                                .has_uniform = kernel->uses_scalars,
-                                .pins_subgroups = kernel->pins_subgroups,
-                                .fills_subgroups = kernel->fills_subgroups};
+struct vyre_pipeline_layout vyre_pipeline_layout_of(const struct vyre_kernel *kernel) {
+    return (struct vyre_pipeline_layout){.storage_count =
+                                             kernel->binding_count + kernel->uses_control,
+                                         .constant_count = kernel->constant_count,
+                                         .has_uniform = kernel->uses_scalars,
+                                         .pins_subgroups = kernel->pins_subgroups,
+                                         .fills_subgroups = kernel->fills_subgroups};
 }
 
 static VkResult create_layouts(const struct vyre_device *device, struct vyre_pipeline *pipeline) {
-    const struct vyre_layout *shape = &pipeline->shape;
+    const struct vyre_pipeline_layout *shape = &pipeline->shape;
     VkDescriptorSetLayoutBinding bindings[VYRE_MAX_DESCRIPTORS];
     uint32_t count = shape->storage_count + shape->has_uniform;
     if (count > VYRE_MAX_DESCRIPTORS)
@@ -20,7 +23,7 @@ static VkResult create_layouts(const struct vyre_device *device, struct vyre_pip
     for (uint32_t i = 0; i < count; i++)
         bindings[i] =
             (VkDescriptorSetLayoutBinding){.binding = i,
-                                           .descriptorType = vyre_descriptor_type(shape, i),
+                                           .descriptorType = vyre_descriptor_type(pipeline, i),
                                            .descriptorCount = 1,
                                            .stageFlags = VK_SHADER_STAGE_COMPUTE_BIT};
     VkDescriptorSetLayoutCreateInfo set = {
@@ -49,7 +52,7 @@ static VkResult create_layouts(const struct vyre_device *device, struct vyre_pip
 // no submission sends its code, and its first launch never ends. Vulkan allows these calls to
 // overlap, but on that driver they must not.
 static void exclude_submissions(struct vyre_device *device) {
-    device->slow_calls++;
+    device->pipeline_calls++;
     if (device->adapter.uploads_on_submit)
         pthread_rwlock_rdlock(&device->submitting);
 }
@@ -57,18 +60,18 @@ static void exclude_submissions(struct vyre_device *device) {
 static void allow_submissions(struct vyre_device *device) {
     if (device->adapter.uploads_on_submit)
         pthread_rwlock_unlock(&device->submitting);
-    device->slow_calls--;
+    device->pipeline_calls--;
 }
 
 static VkResult create_handle(struct vyre_device *device, VkShaderModule module,
                               VkPipelineCache cache, struct vyre_pipeline *pipeline) {
     const struct vyre_adapter *adapter = &device->adapter;
-    bool subgroups = adapter->can & VYRE_CAN_SUBGROUPS;
+    bool subgroups = adapter->common.can & VYRE_CAN_SUBGROUPS;
     bool pin = subgroups && pipeline->shape.pins_subgroups && adapter->subgroups_vary;
     bool fill = subgroups && pipeline->shape.fills_subgroups;
     VkPipelineShaderStageRequiredSubgroupSizeCreateInfoEXT size = {
         .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO_EXT,
-        .requiredSubgroupSize = adapter->target.subgroup_size};
+        .requiredSubgroupSize = adapter->common.target.subgroup_size};
     VkComputePipelineCreateInfo info = {
         .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
         .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
@@ -86,7 +89,7 @@ static VkResult create_handle(struct vyre_device *device, VkShaderModule module,
     return result;
 }
 
-// Saving nothing costs only time.
+// A failure here is not reported, since an empty cache costs only time.
 static void save_cache(const struct vyre_device *device, VkPipelineCache cache,
                        struct vyre_string *out) {
     size_t size = 0;
@@ -98,31 +101,38 @@ static void save_cache(const struct vyre_device *device, VkPipelineCache cache,
     free(data);
 }
 
-vyre_status vyre_pipeline_create(struct vyre_device *device,
-                                 const struct vyre_pipeline_params *params,
-                                 struct vyre_pipeline *pipeline, struct vyre_error *error) {
+vyre_status vyre_pipeline_create(struct vyre_device *device, struct vyre_pipeline_layout layout,
+                                 struct vyre_binary binary, struct vyre_string *cache_out,
+                                 struct vyre_pipeline **out, struct vyre_error *error) {
+    struct vyre_pipeline *pipeline = calloc(1, sizeof *pipeline);
+    if (!pipeline)
+        return vyre_out_of_memory(error);
+    pipeline->shape = layout;
     VkShaderModuleCreateInfo code = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                     .codeSize = params->spirv_size,
-                                     .pCode = params->spirv};
+                                     .codeSize = binary.spirv_size,
+                                     .pCode = binary.spirv};
     VkPipelineCacheCreateInfo saved = {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
-                                       .initialDataSize = params->saved_size,
-                                       .pInitialData = params->saved};
+                                       .initialDataSize = binary.cache_size,
+                                       .pInitialData = binary.cache};
     VkShaderModule module = VK_NULL_HANDLE;
     VkPipelineCache cache = VK_NULL_HANDLE;
-    pipeline->shape = params->shape;
 
     VkResult result = create_layouts(device, pipeline);
     if (result == VK_SUCCESS)
         result = vkCreateShaderModule(device->handle, &code, NULL, &module);
-    if (result == VK_SUCCESS && (params->saved_size || params->save))
+    if (result == VK_SUCCESS && (binary.cache_size || cache_out))
         result = vkCreatePipelineCache(device->handle, &saved, NULL, &cache);
     if (result == VK_SUCCESS)
         result = create_handle(device, module, cache, pipeline);
-    if (result == VK_SUCCESS && params->save)
-        save_cache(device, cache, params->save);
+    if (result == VK_SUCCESS && cache_out)
+        save_cache(device, cache, cache_out);
 
     vkDestroyPipelineCache(device->handle, cache, NULL);
     vkDestroyShaderModule(device->handle, module, NULL);
+    if (result == VK_SUCCESS)
+        *out = pipeline;
+    else
+        vyre_pipeline_destroy(device, pipeline);
     return vyre_vk_check(result, "making a pipeline", error);
 }
 
@@ -153,12 +163,10 @@ static VkResult launch_no_groups(const struct vyre_device *device, VkCommandPool
 vyre_status vyre_pipeline_finish_compiling(struct vyre_device *device,
                                            const struct vyre_pipeline *pipeline,
                                            struct vyre_error *error) {
-    if (!device->adapter.compiles_on_launch)
+    if (!device->adapter.common.compiles_on_launch)
         return VYRE_OK;
-    VkCommandPoolCreateInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
-                                    .queueFamilyIndex = device->adapter.family};
     VkCommandPool pool = VK_NULL_HANDLE;
-    VkResult result = vkCreateCommandPool(device->handle, &info, NULL, &pool);
+    VkResult result = vyre_device_create_command_pool(device, &pool);
     if (result == VK_SUCCESS)
         result = launch_no_groups(device, pool, pipeline);
     vkDestroyCommandPool(device->handle, pool, NULL);
@@ -166,10 +174,12 @@ vyre_status vyre_pipeline_finish_compiling(struct vyre_device *device,
 }
 
 void vyre_pipeline_destroy(struct vyre_device *device, struct vyre_pipeline *pipeline) {
+    if (!pipeline)
+        return;
     exclude_submissions(device); // Its code may not have been sent yet.
     vkDestroyPipeline(device->handle, pipeline->handle, NULL);
     allow_submissions(device);
     vkDestroyPipelineLayout(device->handle, pipeline->layout, NULL);
     vkDestroyDescriptorSetLayout(device->handle, pipeline->set_layout, NULL);
-    *pipeline = (struct vyre_pipeline){0};
+    free(pipeline);
 }

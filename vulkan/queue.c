@@ -1,100 +1,57 @@
 // Submits command buffers, and follows them with a timeline semaphore and timestamps.
-#include "vulkan/queue.h"
+#include "vulkan/encoder.h"
 
-static VkResult create_parts(struct vyre_queue *queue) {
-    const struct vyre_device *device = queue->device;
-    VkCommandPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
-                                    .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
-                                    .queueFamilyIndex = device->adapter.family};
-    VkSemaphoreTypeCreateInfo timeline = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO,
-                                          .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE};
-    VkSemaphoreCreateInfo semaphore = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO,
-                                       .pNext = &timeline};
-    VkQueryPoolCreateInfo queries = {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
-                                     .queryType = VK_QUERY_TYPE_TIMESTAMP,
-                                     .queryCount = 2 * VYRE_QUEUE_DEPTH};
+#include <stdlib.h>
 
-    VkResult result = vkCreateCommandPool(device->handle, &pool, NULL, &queue->pool);
-    if (result == VK_SUCCESS)
-        result = vkCreateSemaphore(device->handle, &semaphore, NULL, &queue->timeline);
-    if (result == VK_SUCCESS && (device->adapter.can & VYRE_CAN_TIMESTAMPS))
-        result = vkCreateQueryPool(device->handle, &queries, NULL, &queue->timestamps);
-    for (int i = 0; i < VYRE_QUEUE_DEPTH && result == VK_SUCCESS; i++) {
-        result = vkCreateCommandPool(device->handle, &pool, NULL, &queue->encoder_pools[i]);
-        if (result == VK_SUCCESS)
-            result =
-                vyre_encoder_create(&queue->encoders[i], device, queue->encoder_pools[i], false);
-    }
-    return result;
+// Each slot's command buffer is submitted once at the start, so the timeline is ahead of the
+// serials by this much.
+#define WARM_UPS VYRE_QUEUE_DEPTH
+
+struct queue_slot {
+    VkCommandPool pool; // One for each slot, so that threads can record at the same time.
+    struct vyre_encoder encoder;
+    bool timed;
+    uint64_t ended; // The serial of its last submission that has been recorded in full.
+};
+
+struct vyre_command_queue {
+    struct vyre_device *device;
+    VkQueue handle;
+    VkSemaphore timeline;
+    VkQueryPool timestamps; // Null if the device has none.
+    struct queue_slot slots[VYRE_QUEUE_DEPTH];
+
+    pthread_mutex_t lock; // Held while submissions go to the driver.
+    atomic_uint_fast64_t submitted, finished, stalled_from;
+    _Atomic VkResult failure;
+
+    uint64_t in_order; // The last serial that recorder 0 began.
+    struct vyre_hazards hazards[1 + VYRE_MAX_RECORDERS];
+};
+
+// Both timestamps wait for all earlier work, so the first is not taken while the queue is busy.
+static void write_timestamp(struct vyre_command_queue *queue, uint32_t index, uint32_t which) {
+    const struct queue_slot *slot = &queue->slots[index];
+    if (slot->timed && slot->encoder.result == VK_SUCCESS)
+        vkCmdWriteTimestamp(slot->encoder.buffer, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
+                            queue->timestamps, 2 * index + which);
 }
 
-vyre_status vyre_queue_create(struct vyre_queue *queue, struct vyre_device *device, VkQueue handle,
-                              struct vyre_error *error) {
-    queue->device = device;
-    queue->handle = handle;
-    VkResult result = create_parts(queue);
-    // Drivers set a command buffer up on its first use, which no job should have to wait for.
-    for (int i = 0; i < VYRE_QUEUE_DEPTH && result == VK_SUCCESS; i++) {
-        vyre_queue_begin(queue, ++queue->submitted, true);
-        result = vyre_queue_submit(queue, queue->submitted);
-    }
-    if (result == VK_SUCCESS)
-        result = vyre_queue_wait(queue, queue->submitted, UINT64_MAX);
-    if (result == VK_SUCCESS)
-        result = vyre_queue_poll(queue);
-    return vyre_vk_check(result, "setting up a queue", error);
+static struct vyre_encoder *begin_slot(struct vyre_command_queue *queue, uint32_t index, bool timed,
+                                       struct vyre_hazards *hazards) {
+    struct queue_slot *slot = &queue->slots[index];
+    slot->timed = timed && queue->timestamps;
+    if (slot->timed)
+        vkResetQueryPool(queue->device->handle, queue->timestamps, 2 * index, 2);
+    vyre_encoder_begin(&slot->encoder, hazards);
+    write_timestamp(queue, index, 0);
+    return &slot->encoder;
 }
 
-void vyre_queue_destroy(struct vyre_queue *queue) {
-    if (!queue->device)
-        return;
-    VkDevice device = queue->device->handle;
-    vkQueueWaitIdle(queue->handle);
-    for (int i = 0; i < VYRE_QUEUE_DEPTH; i++) {
-        vyre_encoder_destroy(&queue->encoders[i]);
-        vkDestroyCommandPool(device, queue->encoder_pools[i], NULL);
-    }
-    vkDestroyQueryPool(device, queue->timestamps, NULL);
-    vkDestroySemaphore(device, queue->timeline, NULL);
-    vkDestroyCommandPool(device, queue->pool, NULL);
-}
-
-// Both stamps wait for all earlier work, so the first is not taken while the queue is still busy.
-static void stamp(struct vyre_queue *queue, uint32_t slot, uint32_t which) {
-    const struct vyre_encoder *encoder = &queue->encoders[slot];
-    if (queue->timed[slot] && encoder->result == VK_SUCCESS)
-        vkCmdWriteTimestamp(encoder->buffer, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
-                            queue->timestamps, 2 * slot + which);
-}
-
-static struct vyre_encoder *begin(struct vyre_queue *queue, uint64_t serial, bool timed,
-                                  struct vyre_hazards *hazards) {
-    uint32_t slot = serial % VYRE_QUEUE_DEPTH;
-    hazards->serial = serial;
-    queue->timed[slot] = timed && queue->timestamps;
-    if (queue->timed[slot])
-        vkResetQueryPool(queue->device->handle, queue->timestamps, 2 * slot, 2);
-    vyre_encoder_begin(&queue->encoders[slot], hazards);
-    stamp(queue, slot, 0);
-    return &queue->encoders[slot];
-}
-
-struct vyre_encoder *vyre_queue_begin(struct vyre_queue *queue, uint64_t serial, bool timed) {
-    vyre_hazards_forget(&queue->hazards, queue->finished);
-    return begin(queue, serial, timed, &queue->hazards);
-}
-
-struct vyre_encoder *vyre_queue_begin_apart(struct vyre_queue *queue, uint64_t serial,
-                                            struct vyre_hazards *hazards) {
-    hazards->unknown = serial;
-    return begin(queue, serial, true, hazards);
-}
-
-VkResult vyre_queue_submit(struct vyre_queue *queue, uint64_t serial) {
-    uint32_t slot = serial % VYRE_QUEUE_DEPTH;
-    struct vyre_encoder *encoder = &queue->encoders[slot];
-    vyre_encode_release(encoder);
-    stamp(queue, slot, 1);
+static VkResult submit_slot(struct vyre_command_queue *queue, uint32_t index, uint64_t signal) {
+    struct vyre_encoder *encoder = &queue->slots[index].encoder;
+    vyre_encode_host_barrier(encoder);
+    write_timestamp(queue, index, 1);
     VkResult result = vyre_encoder_end(encoder);
     if (result != VK_SUCCESS)
         return result;
@@ -102,7 +59,7 @@ VkResult vyre_queue_submit(struct vyre_queue *queue, uint64_t serial) {
     VkTimelineSemaphoreSubmitInfo timeline = {.sType =
                                                   VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
                                               .signalSemaphoreValueCount = 1,
-                                              .pSignalSemaphoreValues = &serial};
+                                              .pSignalSemaphoreValues = &signal};
     VkSubmitInfo submit = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                            .pNext = &timeline,
                            .commandBufferCount = 1,
@@ -115,36 +72,159 @@ VkResult vyre_queue_submit(struct vyre_queue *queue, uint64_t serial) {
     return result;
 }
 
-VkResult vyre_queue_poll(struct vyre_queue *queue) {
-    if (queue->finished == queue->submitted)
-        return VK_SUCCESS;
-    uint64_t value = 0;
-    VkResult result = vkGetSemaphoreCounterValue(queue->device->handle, queue->timeline, &value);
-    // Some drivers tell of a lost device by signalling every value.
-    if (result == VK_SUCCESS && value > queue->submitted)
-        return VK_ERROR_DEVICE_LOST;
-    if (result == VK_SUCCESS && value > queue->finished)
-        queue->finished = value;
-    return result;
-}
-
-VkResult vyre_queue_wait(const struct vyre_queue *queue, uint64_t serial, uint64_t timeout_ns) {
+static VkResult wait_for(const struct vyre_command_queue *queue, uint64_t value,
+                         uint64_t timeout_ns) {
     VkSemaphoreWaitInfo info = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
                                 .semaphoreCount = 1,
                                 .pSemaphores = &queue->timeline,
-                                .pValues = &serial};
+                                .pValues = &value};
     return vkWaitSemaphores(queue->device->handle, &info, timeout_ns);
 }
 
-bool vyre_queue_duration(const struct vyre_queue *queue, uint64_t serial, double *ns) {
+static VkResult create_objects(struct vyre_command_queue *queue) {
+    const struct vyre_device *device = queue->device;
+    VkSemaphoreTypeCreateInfo timeline = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO,
+                                          .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE};
+    VkSemaphoreCreateInfo semaphore = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO,
+                                       .pNext = &timeline};
+    VkQueryPoolCreateInfo queries = {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
+                                     .queryType = VK_QUERY_TYPE_TIMESTAMP,
+                                     .queryCount = 2 * VYRE_QUEUE_DEPTH};
+
+    VkResult result = vkCreateSemaphore(device->handle, &semaphore, NULL, &queue->timeline);
+    if (result == VK_SUCCESS && (device->adapter.common.can & VYRE_CAN_TIMESTAMPS))
+        result = vkCreateQueryPool(device->handle, &queries, NULL, &queue->timestamps);
+    for (int i = 0; i < VYRE_QUEUE_DEPTH && result == VK_SUCCESS; i++) {
+        struct queue_slot *slot = &queue->slots[i];
+        result = vyre_device_create_command_pool(device, &slot->pool);
+        if (result == VK_SUCCESS)
+            result = vyre_encoder_create(&slot->encoder, device, slot->pool, false);
+    }
+    return result;
+}
+
+vyre_status vyre_command_queue_create(struct vyre_device *device, bool urgent,
+                                      struct vyre_command_queue **out, struct vyre_error *error) {
+    struct vyre_command_queue *queue = calloc(1, sizeof *queue);
+    if (!queue)
+        return vyre_out_of_memory(error);
+    queue->device = device;
+    queue->handle = device->queues[urgent ? 0 : 1];
+    queue->stalled_from = UINT64_MAX;
+    pthread_mutex_init(&queue->lock, NULL);
+
+    VkResult result = create_objects(queue);
+    // Drivers set a command buffer up on its first use, which no job should have to wait for.
+    for (uint32_t i = 0; i < WARM_UPS && result == VK_SUCCESS; i++) {
+        begin_slot(queue, i, true, &queue->hazards[0]);
+        result = submit_slot(queue, i, i + 1);
+    }
+    if (result == VK_SUCCESS)
+        result = wait_for(queue, WARM_UPS, UINT64_MAX);
+    if (result == VK_SUCCESS)
+        *out = queue;
+    else
+        vyre_command_queue_destroy(queue);
+    return vyre_vk_check(result, "setting up a queue", error);
+}
+
+void vyre_command_queue_destroy(struct vyre_command_queue *queue) {
+    if (!queue)
+        return;
+    VkDevice device = queue->device->handle;
+    vkQueueWaitIdle(queue->handle);
+    for (int i = 0; i < VYRE_QUEUE_DEPTH; i++) {
+        vyre_encoder_destroy(&queue->slots[i].encoder);
+        vkDestroyCommandPool(device, queue->slots[i].pool, NULL);
+    }
+    vkDestroyQueryPool(device, queue->timestamps, NULL);
+    vkDestroySemaphore(device, queue->timeline, NULL);
+    free(queue);
+}
+
+struct vyre_encoder *vyre_command_queue_begin(struct vyre_command_queue *queue, uint64_t serial,
+                                              bool timed, unsigned recorder) {
+    struct vyre_hazards *hazards = &queue->hazards[recorder];
+    hazards->serial = serial;
+    // No recorder knows what the others' submissions have touched.
+    if (recorder) {
+        hazards->unknown = serial;
+    } else {
+        if (serial != queue->in_order + 1)
+            hazards->unknown = serial - 1;
+        queue->in_order = serial;
+        vyre_hazards_forget(hazards, queue->finished);
+    }
+    return begin_slot(queue, serial % VYRE_QUEUE_DEPTH, timed, hazards);
+}
+
+bool vyre_command_queue_submit(struct vyre_command_queue *queue, uint64_t serial) {
+    pthread_mutex_lock(&queue->lock);
+    queue->slots[serial % VYRE_QUEUE_DEPTH].ended = serial;
+    for (uint64_t next = queue->submitted + 1; queue->slots[next % VYRE_QUEUE_DEPTH].ended == next;
+         next++) {
+        VkResult result = queue->failure == VK_SUCCESS && next < queue->stalled_from
+                              ? submit_slot(queue, next % VYRE_QUEUE_DEPTH, WARM_UPS + next)
+                              : VK_SUCCESS;
+        if (result != VK_SUCCESS)
+            queue->failure = result;
+        queue->submitted = next;
+    }
+    pthread_mutex_unlock(&queue->lock);
+    return queue->failure == VK_SUCCESS;
+}
+
+uint64_t vyre_command_queue_submitted(const struct vyre_command_queue *queue) {
+    return queue->submitted;
+}
+
+static VkResult read_timeline(struct vyre_command_queue *queue, uint64_t issued) {
+    uint64_t value = 0;
+    VkResult result = vkGetSemaphoreCounterValue(queue->device->handle, queue->timeline, &value);
+    // Some drivers tell of a lost device by signalling every value.
+    if (result == VK_SUCCESS && value > WARM_UPS + issued)
+        return VK_ERROR_DEVICE_LOST;
+    if (result == VK_SUCCESS && value > WARM_UPS + queue->finished)
+        queue->finished = value - WARM_UPS;
+    return result;
+}
+
+vyre_status vyre_command_queue_poll(struct vyre_command_queue *queue, uint64_t issued,
+                                    uint64_t *finished, struct vyre_error *error) {
+    VkResult result = queue->failure;
+    if (result == VK_SUCCESS && queue->finished < issued)
+        result = read_timeline(queue, issued);
+    *finished = queue->finished;
+    if (result == VK_SUCCESS)
+        return VYRE_OK;
+    return vyre_fail(error, VYRE_E_DEVICE_LOST, "Open the device again.",
+                     "the device was lost (VkResult %d)", (int)result);
+}
+
+void vyre_command_queue_wait(const struct vyre_command_queue *queue, uint64_t serial,
+                             uint64_t timeout_ns) {
+    wait_for(queue, WARM_UPS + serial, timeout_ns);
+}
+
+bool vyre_command_queue_duration(const struct vyre_command_queue *queue, uint64_t serial,
+                                 double *ns) {
     const struct vyre_adapter *adapter = &queue->device->adapter;
-    uint32_t slot = serial % VYRE_QUEUE_DEPTH;
+    uint32_t index = serial % VYRE_QUEUE_DEPTH;
     uint64_t ticks[2];
-    if (!queue->timed[slot] ||
-        vkGetQueryPoolResults(queue->device->handle, queue->timestamps, 2 * slot, 2, sizeof ticks,
+    if (!queue->slots[index].timed ||
+        vkGetQueryPoolResults(queue->device->handle, queue->timestamps, 2 * index, 2, sizeof ticks,
                               ticks, sizeof *ticks, VK_QUERY_RESULT_64_BIT) != VK_SUCCESS)
         return false;
     uint64_t elapsed = (ticks[1] - ticks[0]) & (UINT64_MAX >> (64 - adapter->timestamp_bits));
     *ns = (double)elapsed * adapter->properties.limits.timestampPeriod;
     return true;
+}
+
+void vyre_command_queue_inject_loss(struct vyre_command_queue *queue) {
+    queue->failure = VK_ERROR_DEVICE_LOST;
+}
+
+void vyre_command_queue_inject_stall(struct vyre_command_queue *queue, uint64_t serial) {
+    if (serial < queue->stalled_from)
+        queue->stalled_from = serial;
 }

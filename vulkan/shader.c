@@ -1,6 +1,8 @@
 // Calls shaderc.
 #include "vulkan/shader.h"
 
+#include "vulkan/backend.h"
+
 #include <dlfcn.h>
 #include <link.h>
 #include <shaderc/shaderc.h>
@@ -15,16 +17,14 @@ void vyre_shaderc_destroy(struct shaderc_compiler *compiler) {
     shaderc_compiler_release(compiler);
 }
 
-bool vyre_shaderc_compile(struct shaderc_compiler *compiler, const char *glsl, bool optimize,
+// It does not run spirv-opt, since the driver optimises the code anyway.
+bool vyre_shaderc_compile(struct shaderc_compiler *compiler, const char *glsl,
                           struct vyre_string *out) {
     shaderc_compile_options_t options = shaderc_compile_options_initialize();
     if (!options)
         return false;
     shaderc_compile_options_set_target_env(options, shaderc_target_env_vulkan,
                                            shaderc_env_version_vulkan_1_2);
-    if (optimize)
-        shaderc_compile_options_set_optimization_level(options,
-                                                       shaderc_optimization_level_performance);
     shaderc_compilation_result_t result = shaderc_compile_into_spv(
         compiler, glsl, strlen(glsl), shaderc_compute_shader, "kernel", "main", options);
     shaderc_compile_options_release(options);

@@ -224,7 +224,7 @@ static const struct config default_settings = {
     .defaults = {.name = "default",
                  .split = SPLIT_USER,
                  .weight = 1,
-                 .priority = PRIORITY_NORMAL,
+                 .priority = WIRE_PRIORITY_NORMAL,
                  .queue_depth = 4096,
                  .connections = 4096},
 };

@@ -21,7 +21,11 @@ typedef VYRE_LIST(gid_t) group_list;
 
 enum config_switch { SWITCH_YES = 1, SWITCH_NO };
 enum split { SPLIT_NONE = 1, SPLIT_USER, SPLIT_CGROUP };
-enum priority { PRIORITY_LOW = 1, PRIORITY_NORMAL, PRIORITY_HIGH }; // As on the wire.
+enum wire_priority {
+    WIRE_PRIORITY_LOW = 1,
+    WIRE_PRIORITY_NORMAL,
+    WIRE_PRIORITY_HIGH
+}; // As on the wire.
 
 // The flags for fnmatch() that make a pattern match a cgroup and every cgroup below it.
 #define CGROUP_MATCHING (FNM_PATHNAME | FNM_LEADING_DIR | FNM_NOESCAPE)

@@ -1,176 +1,121 @@
-// The engine's turn on the event loop, and whether the loop then spins or sleeps.
-#include "daemon/engine/core.h"
+// The engine's turn on the event loop, and whether the loop then polls or sleeps.
+#include "daemon/engine/parts.h"
 
-void engine_wake_blocked(struct vyre_engine *engine) {
-    for (struct link *link; (link = list_pop(&engine->blocked));)
-        stream_stir(OWNER(link, struct vyre_stream, blocked));
+static bool is_drained(const struct engine *engine) {
+    return engine->drained && !engine->jobs.count;
 }
 
-static void run_errand(uv_work_t *request) {
-    struct errand *errand = request->data;
-    errand->engine->device->slow_calls++;
-    errand->run(errand);
-    errand->engine->device->slow_calls--;
-}
-
-static void finish_errand(uv_work_t *request, int status) {
-    (void)status;
-    struct errand *errand = request->data;
-    if (errand->done)
-        errand->done(errand);
-    if (errand->job) {
-        errand->job->holds--;
-        stream_stir(errand->job->stream);
-        engine_wake_blocked(errand->engine);
-    }
-    free(errand);
-}
-
-void errand_start(struct errand *errand) {
-    if (errand->job)
-        errand->job->holds++;
-    errand->request.data = errand;
-    uv_queue_work(errand->engine->loop, &errand->request, run_errand, finish_errand);
-}
-
-void job_start_errand(struct job *job, void (*run)(struct errand *),
-                      void (*done)(struct errand *)) {
-    struct vyre_engine *engine = job->stream->engine;
-    struct errand *errand = malloc(sizeof *errand);
-    if (!errand) {
-        job_fail(job, &engine->out_of_memory);
-        return;
-    }
-    *errand = (struct errand){.engine = engine, .job = job, .run = run, .done = done};
-    errand_start(errand);
-}
-
-static void detach(struct vyre_engine *engine) {
-    lanes_stop(engine);
-    uv_close((uv_handle_t *)&engine->before_poll, NULL);
-    uv_close((uv_handle_t *)&engine->after_poll, NULL);
-    uv_close((uv_handle_t *)&engine->spinner, NULL);
-    uv_close((uv_handle_t *)&engine->timer, NULL);
-    uv_close((uv_handle_t *)&engine->wake, NULL);
-}
-
-static void notify(struct vyre_engine *engine) {
-    const struct vyre_engine_params *params = &engine->params;
-    bool completed = engine->completed;
-    engine->completed = false;
+static void notify(struct engine *engine) {
+    const struct engine_params *params = &engine->params;
+    bool completed = engine->jobs.completed;
+    engine->jobs.completed = false;
     if (completed && params->flush)
         params->flush(params->context);
-    void (*drained)(void *) = engine->drained;
-    if (drained && !engine->job_count) {
+    if (is_drained(engine)) {
+        void (*drained)(void *) = engine->drained;
         engine->drained = NULL;
         drained(params->context);
     }
 }
 
-static void take_turn(struct vyre_engine *engine) {
-    engine->now = uv_hrtime();
-    lanes_retire(engine);
-    if (engine->now >= engine->tidy_at)
-        engine_tidy(engine);
-    for (struct link *link; (link = list_pop(&engine->stirred));)
-        stream_settle(OWNER(link, struct vyre_stream, stirred));
-    lanes_issue(engine);
-    engine->tuner_at = tuner_check(&engine->tuner);
-    engine->watchdog_at = watchdog_check(engine);
+static void take_turn(uv_check_t *handle) {
+    struct engine *engine = OWNER(handle, struct engine, after_poll);
+    uint64_t now = engine->env.now = uv_hrtime();
+    struct vyre_error loss;
+    if (scheduler_retire(&engine->scheduler, &loss) != VYRE_OK) {
+        // Nothing is mended in place, since any call to the driver may now hang.
+        if (engine->params.lost)
+            engine->params.lost(engine->params.context, loss.cause);
+        abort();
+    }
+    if (now >= engine->memory.trim_at)
+        memory_trim(&engine->memory, engine->jobs.count > 0);
+    if (now >= engine->compiler.pool.dispatch_at)
+        compile_pool_dispatch(&engine->compiler.pool);
+    scheduler_run_streams(&engine->scheduler);
+    scheduler_issue(&engine->scheduler);
+    autotuner_check(engine);
+    engine->watchdog_at = watchdog_check(&engine->scheduler);
 
     // A client that has just been heard from, or answered, is likely to ask for more.
-    if (engine->poked || engine->completed)
-        engine->spin_until = engine->now + engine->tuning.spin_ns;
+    if (engine->poked || engine->jobs.completed)
+        engine->spin_until = now + engine->env.settings.spin_ns;
     engine->poked = false;
     notify(engine);
 }
 
-// Waking up takes tens of microseconds, so the loop stays awake for work that is about to end.
-static bool ends_soon(const struct vyre_engine *engine, const struct lane *lane) {
-    double left = lane->pending_ns - (double)(engine->now - lane->started_at);
-    double margin = (double)engine->tuning.device_spin_ns;
-    return lane_depth(lane) && left < margin && left > -margin;
-}
-
-static bool has_business(const struct vyre_engine *engine) {
-    return engine->stirred.first || engine->poked || (engine->drained && !engine->job_count);
-}
-
+// While an idle handle is active, libuv polls and does not sleep.
 static void on_spin(uv_idle_t *handle) {
     (void)handle;
 }
 
-// The turn follows the poll phase in any case; this callback only ends the sleep.
+// Timers run before the poll phase, so this keeps that phase from sleeping before the turn.
 static void on_timer(uv_timer_t *handle) {
-    vyre_engine_poke(handle->data);
+    engine_poke(OWNER(handle, struct engine, timer));
 }
 
-static void prepare_to_sleep(struct vyre_engine *engine) {
-    for (struct lane *lane = engine->lanes; lane < engine->lanes + LANE_COUNT; lane++)
-        if (lane_depth(lane))
-            aide_tell(&lane->waiter, lane->retired + 1);
-    uint64_t due =
-        VYRE_MIN(VYRE_MIN(engine->watchdog_at, engine->tidy_at),
-                 VYRE_MIN(engine->tuner_at, policy_next_resumption(&engine->policy, engine->now)));
+static void prepare_to_sleep(struct engine *engine) {
+    uint64_t now = engine->env.now, due = policy_next_resumption(&engine->scheduler.policy, now);
+    due = VYRE_MIN(due, VYRE_MIN(engine->watchdog_at, engine->autotuner.due_at));
+    due = VYRE_MIN(due, VYRE_MIN(engine->memory.trim_at, engine->compiler.pool.dispatch_at));
+    uv_idle_stop(&engine->spinner);
+    scheduler_watch_queues(&engine->scheduler);
     if (due == NEVER)
         uv_timer_stop(&engine->timer);
     else
-        uv_timer_start(&engine->timer, on_timer,
-                       (due - VYRE_MIN(engine->now, due)) / MILLISECOND + 1, 0);
+        uv_timer_start(&engine->timer, on_timer, (due - VYRE_MIN(now, due)) / MILLISECOND + 1, 0);
+}
+
+static void detach(struct engine *engine) {
+    scheduler_stop_threads(&engine->scheduler);
+    compile_pool_stop(&engine->compiler.pool);
+    work_queue_stop(&engine->env.background);
+    uv_close((uv_handle_t *)&engine->before_poll, NULL);
+    uv_close((uv_handle_t *)&engine->after_poll, NULL);
+    uv_close((uv_handle_t *)&engine->spinner, NULL);
+    uv_close((uv_handle_t *)&engine->timer, NULL);
+    uv_close((uv_handle_t *)&engine->env.mailbox.wake, NULL);
 }
 
 static void before_poll(uv_prepare_t *handle) {
-    struct vyre_engine *engine = handle->data;
-    if (engine->closing && !engine->job_count && !engine->stirred.first && !engine->crew.running &&
-        !engine->crew.starting) {
+    struct engine *engine = OWNER(handle, struct engine, before_poll);
+    const struct jobs *jobs = &engine->jobs;
+    if (engine->closing && !jobs->count && !jobs->runnable.first && !engine->env.mailbox.expected)
         detach(engine);
-    } else if (has_business(engine) || engine->now < engine->spin_until ||
-               ends_soon(engine, &engine->lanes[LANE_SHORT]) ||
-               ends_soon(engine, &engine->lanes[LANE_LONG])) {
+    else if (jobs->runnable.first || engine->poked || is_drained(engine) ||
+             engine->env.now < engine->spin_until ||
+             scheduler_expects_completion(&engine->scheduler))
         uv_idle_start(&engine->spinner, on_spin);
-    } else {
-        uv_idle_stop(&engine->spinner);
+    else
         prepare_to_sleep(engine);
-    }
 }
 
-static void after_poll(uv_check_t *handle) {
-    take_turn(handle->data);
-}
-
-static void on_wake(uv_async_t *handle) {
-    struct vyre_engine *engine = handle->data;
-    crew_collect(&engine->crew);
-}
-
-vyre_status engine_attach(struct vyre_engine *engine, struct vyre_error *error) {
-    int failure = uv_async_init(engine->loop, &engine->wake, on_wake);
-    if (failure)
-        return vyre_fail(error, VYRE_E_LIMIT, "Raise the limit on open files.",
-                         "the engine could not join the event loop: %s", uv_strerror(failure));
-    uv_prepare_init(engine->loop, &engine->before_poll);
-    uv_check_init(engine->loop, &engine->after_poll);
-    uv_idle_init(engine->loop, &engine->spinner);
-    uv_timer_init(engine->loop, &engine->timer);
-    engine->wake.data = engine->before_poll.data = engine->after_poll.data = engine;
-    engine->timer.data = engine;
+vyre_status engine_attach(struct engine *engine, uv_loop_t *loop, struct vyre_error *error) {
+    vyre_status status = mailbox_open(&engine->env.mailbox, loop, error);
+    if (status != VYRE_OK)
+        return status;
+    engine->watchdog_at = engine->autotuner.due_at = NEVER;
+    uv_prepare_init(loop, &engine->before_poll);
+    uv_check_init(loop, &engine->after_poll);
+    uv_idle_init(loop, &engine->spinner);
+    uv_timer_init(loop, &engine->timer);
     uv_prepare_start(&engine->before_poll, before_poll);
-    uv_check_start(&engine->after_poll, after_poll);
-    crew_dispatch(&engine->crew);
+    uv_check_start(&engine->after_poll, take_turn);
+    compile_pool_dispatch(&engine->compiler.pool);
     return VYRE_OK;
 }
 
-void vyre_engine_poke(struct vyre_engine *engine) {
+void engine_poke(struct engine *engine) {
     engine->poked = true;
 }
 
-void vyre_engine_drain(struct vyre_engine *engine, void (*drained)(void *context)) {
+void engine_drain(struct engine *engine, void (*drained)(void *context)) {
     engine->drained = drained;
-    tuner_stop(&engine->tuner);
+    autotuner_stop(&engine->autotuner);
 }
 
-void vyre_engine_close(struct vyre_engine *engine) {
+void engine_close(struct engine *engine) {
     engine->closing = true;
-    tuner_stop(&engine->tuner);
-    crew_abort(&engine->crew);
+    autotuner_stop(&engine->autotuner);
+    compile_pool_abort(&engine->compiler.pool);
 }

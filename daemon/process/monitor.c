@@ -1,7 +1,7 @@
 // A thread that never calls the driver, and so can always restart or end the daemon.
 #include "daemon/process/monitor.h"
 
-#include "daemon/engine/units.h"
+#include "daemon/engine/base/units.h"
 #include "ir/base/fail.h"
 #include "ir/base/math.h"
 
@@ -60,8 +60,7 @@ static void take_signals(struct monitor *monitor) {
 
 static void take_sample(struct monitor *monitor, struct stall_detector *detector) {
     struct stall_sample *sample = &monitor->sample;
-    sample->in_slow_call =
-        monitor->loop_in_slow_call || vyre_engine_is_in_slow_call(monitor->engine);
+    sample->in_slow_call = monitor->loop_in_slow_call || engine_is_in_slow_call(monitor->engine);
     if (!*monitor->loss)
         stall_detect(detector, sample, monitor->loss, sizeof monitor->loss);
     sample->answered = false;
@@ -132,7 +131,7 @@ static void after_poll(uv_check_t *handle) {
 }
 
 static void answer_ping(struct monitor *monitor) {
-    struct vyre_progress progress = vyre_engine_progress(monitor->engine);
+    struct progress progress = engine_progress(monitor->engine);
     pthread_mutex_lock(&monitor->lock);
     monitor->pinged = false;
     monitor->sample = (struct stall_sample){.answered = true, .progress = progress};
@@ -216,7 +215,7 @@ vyre_status monitor_start(struct monitor *monitor, const struct monitor_params *
 }
 
 // libuv runs the newest handles first, so these wake the monitor before the engine's handles run.
-void monitor_watch(struct monitor *monitor, struct vyre_engine *engine) {
+void monitor_watch(struct monitor *monitor, struct engine *engine) {
     monitor->engine = engine;
     uv_check_start(&monitor->after_poll, after_poll);
     uv_prepare_start(&monitor->before_poll, before_poll);

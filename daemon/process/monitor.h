@@ -29,7 +29,7 @@ struct monitor {
     // connections; but never in a call that may block. The monitor's owner initialises it.
     pthread_mutex_t lock;
     struct monitor_params params;
-    struct vyre_engine *engine;
+    struct engine *engine;
     pthread_t thread;
     int wake_fd, signal_fd;
     int parent_death_signal;
@@ -58,7 +58,7 @@ void monitor_block_signals(void);
 // Until monitor_watch(), the loop counts as being in a slow call.
 vyre_status monitor_start(struct monitor *monitor, const struct monitor_params *params,
                           struct vyre_error *error);
-void monitor_watch(struct monitor *monitor, struct vyre_engine *engine);
+void monitor_watch(struct monitor *monitor, struct engine *engine);
 // Call once the loop has ended. From then on only the deadline is enforced.
 void monitor_detach(struct monitor *monitor);
 // Ends the thread. If the process is about to exit, a timer goes on enforcing the deadline.

@@ -32,7 +32,7 @@ static void close_others(const struct restart_state *state) {
 
 // Compile children run this executable. Any other child, such as a shell's `>(logger)`, was there
 // before the daemon started and must be left alone.
-static bool is_compile_child(pid_t id) {
+static bool runs_compile_child(pid_t id) {
     siginfo_t unused;
     if (waitid(P_PID, (id_t)id, &unused, WEXITED | WNOHANG | WNOWAIT) != 0)
         return false;
@@ -51,8 +51,8 @@ static void end_compile_children(void) {
         return;
     for (const struct dirent *entry; (entry = readdir(processes));) {
         pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (id && is_compile_child(id))
-            vyre_end_compile_child(id);
+        if (id && runs_compile_child(id))
+            end_compile_child(id);
     }
     closedir(processes);
 }

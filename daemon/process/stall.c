@@ -1,7 +1,7 @@
 // Decides from samples at regular intervals whether the device or the event loop has stalled.
 #include "daemon/process/stall.h"
 
-#include "daemon/engine/units.h"
+#include "daemon/engine/base/units.h"
 #include "ir/base/math.h"
 
 #include <dirent.h>
@@ -51,7 +51,7 @@ static bool process_sleeps(struct stall_detector *detector) {
 
 bool stall_detect(struct stall_detector *detector, const struct stall_sample *sample, char *why,
                   size_t size) {
-    const struct vyre_progress *progress = &sample->progress;
+    const struct progress *progress = &sample->progress;
     if (sample->answered && (progress->is_idle || progress->at != detector->progress_at)) {
         *detector = (struct stall_detector){.progress_at = progress->at};
         return false;

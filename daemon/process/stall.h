@@ -9,9 +9,9 @@
 enum { STALL_SAMPLE_MS = 250 };
 
 struct stall_sample {
-    bool answered;                 // The loop has run since the last sample.
-    bool in_slow_call;             // A call that may block the loop or a submission is under way.
-    struct vyre_progress progress; // As of the loop's last answer.
+    bool answered;            // The loop has run since the last sample.
+    bool in_slow_call;        // A call that may block the loop or a submission is under way.
+    struct progress progress; // As of the loop's last answer.
 };
 
 // Starts zeroed.

@@ -39,7 +39,7 @@ static void build_program(struct client_request *request, struct vyre_error *err
     vyre_program *program;
     request->load_error = error;
     if (vyre_program_decode(bytes->data, bytes->len, &program, error) == VYRE_OK &&
-        !(request->executable = vyre_executable_create(program)))
+        !(request->executable = executable_create(program)))
         vyre_out_of_memory(error);
 }
 
@@ -62,7 +62,7 @@ static void let_next_decode(struct tenant *tenant) {
 
 static void end_decoding(struct connection *connection) {
     struct decoding *decoding = connection->decoding;
-    vyre_executable_unref(decoding->request.executable);
+    executable_unref(decoding->request.executable);
     vyre_pool_reset(&decoding->pool);
     free(decoding);
     connection->decoding = NULL;
@@ -135,7 +135,7 @@ static bool take_frame(struct connection *connection, struct vyre_frame frame) {
         struct vyre_error error;
         build_program(&request, &error);
         taken = dispatch_request(&request);
-        vyre_executable_unref(request.executable);
+        executable_unref(request.executable);
     }
     vyre_pool_reset(request.pool);
     return taken;
@@ -143,7 +143,7 @@ static bool take_frame(struct connection *connection, struct vyre_frame frame) {
 
 static void refund_frame(struct connection *connection) {
     if (connection->frame_charge)
-        vyre_account_refund(connection->tenant->account, connection->frame_charge);
+        account_refund(connection->tenant->account, connection->frame_charge);
     connection->frame_charge = 0;
 }
 
@@ -160,7 +160,7 @@ static bool admit_frame(struct connection *connection, size_t size) {
     }
     if (size <= LARGEST_SMALL || connection->frame_charge)
         return true;
-    if (vyre_account_charge(connection->tenant->account, size, &error) == VYRE_OK) {
+    if (account_charge(connection->tenant->account, size, &error) == VYRE_OK) {
         connection->frame_charge = size;
         return true;
     }

@@ -93,7 +93,7 @@ static void on_socket(uv_poll_t *poll, int status, int events) {
             connection->skipping ? connection->skipping : vyre_channel_peek(channel).missing;
         size_t size = VYRE_MIN(VYRE_MAX(wanted, READ_SIZE), LARGE_READ_SIZE);
         connection->ending = vyre_channel_receive(channel, size) < 0;
-        vyre_engine_poke(connection->server->engine);
+        engine_poke(connection->server->engine);
     }
     connection_mark_runnable(connection);
     transport_run(connection->server);

@@ -21,8 +21,8 @@ struct handoff {
     struct handoff_side offerer, taker;
     struct handoff_side *turn; // NULL during a pass.
     struct vyre_error error;   // What the next wait will fail with, if its code is set.
-    struct vyre_buffer *buffer;
-    struct vyre_account *account;
+    struct buffer *buffer;
+    struct account *account;
 
     // Used until the offer is accepted or expires.
     struct link offer_link;
@@ -38,8 +38,8 @@ static void free_handoff(uv_handle_t *timer) {
 // that has gone, and wakes the side that has the turn.
 static void advance(struct handoff *handoff) {
     if (handoff->offerer.has_gone && handoff->taker.has_gone) {
-        vyre_buffer_unref(handoff->buffer);
-        vyre_account_refund(handoff->account, sizeof *handoff);
+        buffer_unref(handoff->buffer);
+        account_refund(handoff->account, sizeof *handoff);
         uv_close((uv_handle_t *)&handoff->expiry_timer, free_handoff);
         return;
     }
@@ -74,13 +74,13 @@ static void on_expiry(uv_timer_t *timer) {
     handoff->all->flush(handoff->all->context);
 }
 
-struct handoff_side *handoff_offer(struct handoffs *all, struct vyre_buffer *buffer,
-                                   struct vyre_account *account, uint32_t expiry_ms,
+struct handoff_side *handoff_offer(struct handoffs *all, struct buffer *buffer,
+                                   struct account *account, uint32_t expiry_ms,
                                    struct vyre_error *error) {
     struct handoff *handoff = malloc(sizeof *handoff);
     if (!handoff)
         vyre_out_of_memory(error);
-    if (!handoff || vyre_account_charge(account, sizeof *handoff, error)) {
+    if (!handoff || account_charge(account, sizeof *handoff, error)) {
         free(handoff);
         return NULL;
     }
@@ -88,7 +88,7 @@ struct handoff_side *handoff_offer(struct handoffs *all, struct vyre_buffer *buf
                                 .offerer = {handoff, &handoff->taker},
                                 .taker = {handoff, &handoff->offerer},
                                 .turn = &handoff->offerer,
-                                .buffer = vyre_buffer_ref(buffer),
+                                .buffer = buffer_ref(buffer),
                                 .account = account};
     unsigned char secret[HANDOFF_TOKEN_LENGTH / 2];
     randombytes_buf(secret, sizeof secret);
@@ -113,7 +113,7 @@ struct handoff_side *handoff_find(const struct handoffs *all, const char *token)
     return NULL;
 }
 
-struct vyre_buffer *handoff_buffer(const struct handoff_side *side) {
+struct buffer *handoff_buffer(const struct handoff_side *side) {
     return side->handoff->buffer;
 }
 

@@ -26,13 +26,13 @@ struct handoff_waiter {
 
 // Starts a hand-off, charged to `account`, in which the caller has the first turn. Returns the
 // caller's side, or NULL on failure. An `expiry_ms` of 0 means the default.
-struct handoff_side *handoff_offer(struct handoffs *all, struct vyre_buffer *buffer,
-                                   struct vyre_account *account, uint32_t expiry_ms,
+struct handoff_side *handoff_offer(struct handoffs *all, struct buffer *buffer,
+                                   struct account *account, uint32_t expiry_ms,
                                    struct vyre_error *error);
 const char *handoff_token(const struct handoff_side *side); // The secret that finds the offer.
 // The vacant side of the offer with this token, or NULL. Only handoff_accept() takes it.
 struct handoff_side *handoff_find(const struct handoffs *all, const char *token);
-struct vyre_buffer *handoff_buffer(const struct handoff_side *side);
+struct buffer *handoff_buffer(const struct handoff_side *side);
 void handoff_accept(struct handoff_side *side);
 void handoff_leave(struct handoff_side *side); // Accepts NULL.
 void handoffs_withdraw_offers(struct handoffs *all);

@@ -22,13 +22,13 @@ struct attachment {
     char name[];
 };
 
-struct publication *publication_create(struct vyre_account *account, size_t parts, void *contents,
+struct publication *publication_create(struct account *account, size_t parts, void *contents,
                                        size_t contents_size, struct vyre_error *error) {
     size_t size = sizeof(struct publication) + parts * sizeof(void *);
     struct publication *publication = calloc(1, size);
     if (!publication)
         vyre_out_of_memory(error);
-    if (!publication || vyre_account_charge(account, size + contents_size, error)) {
+    if (!publication || account_charge(account, size + contents_size, error)) {
         free(publication);
         free(contents);
         return NULL;
@@ -45,8 +45,8 @@ void publication_unref(struct publication *publication) {
     if (!publication || --publication->references)
         return;
     for (size_t i = 0; i < publication->part_count; i++)
-        vyre_buffer_unref(publication->parts[i]);
-    vyre_account_refund(publication->account, publication->charge);
+        buffer_unref(publication->parts[i]);
+    account_refund(publication->account, publication->charge);
     free(publication->contents);
     free(publication);
 }
@@ -219,7 +219,7 @@ void attachment_destroy(struct attachment *attachment) {
     free(attachment);
 }
 
-struct vyre_buffer *attachment_part(const struct attachment *attachment, size_t index) {
+struct buffer *attachment_part(const struct attachment *attachment, size_t index) {
     const struct publication *publication = attachment->publication;
     return publication && index < publication->part_count ? publication->parts[index] : NULL;
 }

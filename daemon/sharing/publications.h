@@ -14,7 +14,7 @@ struct publication {
     struct link link;
     size_t references; // One for the list, and one for each attachment.
     bool is_replaced;  // A replaced version stays in the list only while it is attached.
-    struct vyre_account *account;
+    struct account *account;
     uint64_t charge; // For this struct and the contents. Buffers are charged to their makers.
     void *contents;  // A description of the tensors, which this layer does not read.
     size_t contents_size;
@@ -26,11 +26,11 @@ struct publication {
     gid_t gid;
     uint32_t mode;
     size_t tensor_count, part_count;
-    struct vyre_buffer *parts[]; // Each holds a reference.
+    struct buffer *parts[]; // Each holds a reference.
 };
 
 // Makes room for `parts` buffers. Takes `contents` over, even if it fails and returns NULL.
-struct publication *publication_create(struct vyre_account *account, size_t parts, void *contents,
+struct publication *publication_create(struct account *account, size_t parts, void *contents,
                                        size_t contents_size, struct vyre_error *error);
 void publication_unref(struct publication *publication); // Accepts NULL.
 
@@ -60,4 +60,4 @@ struct attach_params {
 struct attachment *attachment_create(struct publications *all, const struct attach_params *params,
                                      struct vyre_error *error);
 void attachment_destroy(struct attachment *attachment);
-struct vyre_buffer *attachment_part(const struct attachment *attachment, size_t index); // Or NULL.
+struct buffer *attachment_part(const struct attachment *attachment, size_t index); // Or NULL.

@@ -54,7 +54,7 @@ START_TEST(every_spelling_means_the_same) {
     ck_assert_str_eq(search->name, "search");
     ck_assert_str_eq(search->users.items[0], "root");
     ck_assert_uint_eq(search->memory.bytes, 20 * GIB);
-    ck_assert(search->weight == 4 && search->priority == PRIORITY_HIGH);
+    ck_assert(search->weight == 4 && search->priority == WIRE_PRIORITY_HIGH);
     ck_assert_uint_eq(search->time_limit_ns, 1500000000); // From the default section.
     config_free(&config);
 }

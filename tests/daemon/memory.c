@@ -278,7 +278,7 @@ END_TEST
 #if defined __GLIBC__ && !defined __SANITIZE_ADDRESS__ && !defined __SANITIZE_THREAD__
 #define HEAP_IS_GLIBCS
 START_TEST(the_system_gets_back_what_a_large_program_took) {
-    start(NULL, "tidy-ms=20,plan-cache=1");
+    start(NULL, "trim-ms=20,plan-cache=1");
     assert_works(client);
     int64_t before = daemon_resident_bytes();
     struct vyre_string text = {0};

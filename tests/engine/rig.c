@@ -9,7 +9,7 @@
 #include <string.h>
 #include <vyre/text.h>
 
-struct vyre_executable *rig_variant(struct rig *rig, int shift, const char *name) {
+struct executable *rig_variant(struct rig *rig, int shift, const char *name) {
     char text[256];
     snprintf(text, sizeof text,
              "kernel %s(%s: inout u32[1]) group(1) { %s[0] = (%s[0] + 1) << %d }", name, name, name,
@@ -18,7 +18,7 @@ struct vyre_executable *rig_variant(struct rig *rig, int shift, const char *name
 }
 
 void user_run_variant(struct user *user, int shift) {
-    struct vyre_buffer *x = user_buffer(user, 4);
+    struct buffer *x = user_buffer(user, 4);
     user_run(user, rig_variant(user->rig, shift, "x"), BINDINGS(ON(x)));
     ck_assert_uint_eq(user_word(user, x, 0), 1u << shift);
 }
@@ -37,8 +37,8 @@ const char rig_endless[] = "kernel endless(x: inout u32[1]) groups(N) group(1024
                            "}\n";
 
 int main(int argc, char **argv) {
-    if (vyre_is_compile_child(argc, argv))
-        return vyre_compile_child_main();
+    if (is_compile_child(argc, argv))
+        return compile_child_main();
     signal(SIGPIPE, SIG_IGN);
     return test_run_suite();
 }
@@ -53,9 +53,9 @@ static void on_lost(void *context, const char *cause) {
     ck_abort_msg("%s", cause);
 }
 
-void rig_start(struct rig *rig, const struct vyre_engine_params *params) {
+void rig_start(struct rig *rig, const struct engine_params *params) {
     *rig = (struct rig){0};
-    struct vyre_engine_params own = params ? *params : (struct vyre_engine_params){0};
+    struct engine_params own = params ? *params : (struct engine_params){0};
     const char *inherited = getenv("VYRE_TESTING"), *device = getenv("VYRE_TEST_DEVICE");
     struct vyre_string testing = {0};
     vyre_append(&testing, "%s,%s", inherited ? inherited : "", own.testing ? own.testing : "");
@@ -65,14 +65,14 @@ void rig_start(struct rig *rig, const struct vyre_engine_params *params) {
     own.warn = on_warning;
     own.lost = on_lost;
     ck_assert_int_eq(uv_loop_init(&rig->loop), 0);
-    ck_assert_ok(vyre_engine_create(&rig->loop, &own, &rig->engine, &error));
+    ck_assert_ok(engine_create(&rig->loop, &own, &rig->engine, &error));
     vyre_string_free(&testing);
 }
 
 void rig_stop(struct rig *rig) {
     for (struct user *user = rig->users; user < rig->users + rig->user_count; user++) {
         user_leave(user);
-        vyre_account_release(user->account);
+        account_release(user->account);
         for (uint64_t tag = 1; tag <= user->finished; tag++) {
             free(user->outcomes[tag].cause);
             free(user->outcomes[tag].data);
@@ -80,23 +80,23 @@ void rig_stop(struct rig *rig) {
         free(user->outcomes);
     }
     for (size_t i = 0; i < rig->buffer_count; i++)
-        vyre_buffer_unref(rig->buffers[i]);
+        buffer_unref(rig->buffers[i]);
     for (size_t i = 0; i < rig->executable_count; i++)
-        vyre_executable_unref(rig->executables[i]);
-    vyre_engine_close(rig->engine);
+        executable_unref(rig->executables[i]);
+    engine_close(rig->engine);
     uv_run(&rig->loop, UV_RUN_DEFAULT);
     ck_assert_uint_eq(rig_stats(rig).buffer_bytes + rig_stats(rig).scratch_bytes, 0);
-    ck_assert_msg(vyre_engine_destroy(rig->engine), "the validation layers found a fault");
+    ck_assert_msg(engine_destroy(rig->engine), "the validation layers found a fault");
     ck_assert_int_eq(uv_loop_close(&rig->loop), 0);
 }
 
-struct vyre_engine_stats rig_stats(const struct rig *rig) {
-    struct vyre_engine_stats stats;
-    vyre_engine_stats(rig->engine, &stats);
+struct engine_stats rig_stats(const struct rig *rig) {
+    struct engine_stats stats;
+    engine_stats(rig->engine, &stats);
     return stats;
 }
 
-static void on_completion(void *context, const struct vyre_completion *completion) {
+static void on_completion(void *context, const struct completion *completion) {
     struct user *user = context;
     if (completion->tag != ++user->finished || completion->tag >= RIG_MAX_TAGS)
         ck_abort_msg("a completion came out of order");
@@ -111,59 +111,59 @@ static void on_completion(void *context, const struct vyre_completion *completio
         memcpy(outcome->data, completion->data, completion->size);
 }
 
-struct user *rig_user(struct rig *rig, const struct vyre_account_limits *limits) {
+struct user *rig_user(struct rig *rig, const struct account_limits *limits) {
     ck_assert_uint_lt(rig->user_count, RIG_MAX_USERS);
     struct user *user = &rig->users[rig->user_count++];
     user->rig = rig;
     user->outcomes = calloc(RIG_MAX_TAGS, sizeof *user->outcomes);
-    user->account = vyre_account_create(rig->engine, limits);
-    user->stream = vyre_stream_create(
-        user->account, &(struct vyre_stream_params){.context = user, .completed = on_completion});
+    user->account = account_create(rig->engine, limits);
+    user->stream = stream_create(
+        user->account, &(struct stream_params){.context = user, .completed = on_completion});
     return user;
 }
 
 void user_leave(struct user *user) {
-    vyre_stream_close(user->stream);
+    stream_close(user->stream);
     user->stream = NULL;
 }
 
-struct vyre_account_usage user_usage(const struct user *user) {
-    struct vyre_account_usage usage;
-    vyre_account_usage(user->account, &usage);
+struct account_usage user_usage(const struct user *user) {
+    struct account_usage usage;
+    account_usage(user->account, &usage);
     return usage;
 }
 
-struct vyre_executable *rig_program(struct rig *rig, const char *text, int64_t n) {
+struct executable *rig_program(struct rig *rig, const char *text, int64_t n) {
     struct vyre_given size = {.name = "N", .size = n};
     vyre_program *program = NULL;
     ck_assert_ok(vyre_parse_ir(text, strlen(text), &size, n >= 0, &program, &error));
     ck_assert_uint_lt(rig->executable_count, RIG_MAX_HELD);
-    return rig->executables[rig->executable_count++] = vyre_executable_create(program);
+    return rig->executables[rig->executable_count++] = executable_create(program);
 }
 
-struct vyre_buffer *user_buffer(struct user *user, uint64_t size) {
+struct buffer *user_buffer(struct user *user, uint64_t size) {
     struct rig *rig = user->rig;
     ck_assert_uint_lt(rig->buffer_count, RIG_MAX_HELD);
-    struct vyre_buffer **buffer = &rig->buffers[rig->buffer_count++];
-    ck_assert_ok(vyre_buffer_allocate(user->stream, ++user->sent, size, buffer, &error));
+    struct buffer **buffer = &rig->buffers[rig->buffer_count++];
+    ck_assert_ok(buffer_allocate(user->stream, ++user->sent, size, buffer, &error));
     return *buffer;
 }
 
-uint64_t user_submit(struct user *user, const struct vyre_task *tasks, size_t count) {
-    struct vyre_job_params job = {.tasks = tasks, .task_count = count, .heard = user->heard};
-    ck_assert_ok(vyre_stream_submit(user->stream, ++user->sent, &job, &error));
+uint64_t user_submit(struct user *user, const struct task *tasks, size_t count) {
+    struct job_params job = {.tasks = tasks, .task_count = count, .heard = user->heard};
+    ck_assert_ok(stream_submit(user->stream, ++user->sent, &job, &error));
     return user->sent;
 }
 
-uint64_t user_run(struct user *user, struct vyre_executable *executable,
-                  const struct vyre_binding *bindings) {
-    size_t count = vyre_program_param_count(vyre_executable_program(executable));
-    struct vyre_task run = {.executable = executable, .bindings = bindings, .binding_count = count};
+uint64_t user_run(struct user *user, struct executable *executable,
+                  const struct binding *bindings) {
+    size_t count = vyre_program_param_count(executable_program(executable));
+    struct task run = {.executable = executable, .bindings = bindings, .binding_count = count};
     return user_submit(user, &run, 1);
 }
 
-uint64_t user_write(struct user *user, struct vyre_buffer *buffer, const void *data, size_t size) {
-    struct vyre_task task = {.kind = VYRE_TASK_WRITE, .to = {buffer}, .size = size, .data = data};
+uint64_t user_write(struct user *user, struct buffer *buffer, const void *data, size_t size) {
+    struct task task = {.kind = TASK_WRITE, .to = {buffer}, .size = size, .data = data};
     return user_submit(user, &task, 1);
 }
 
@@ -180,13 +180,13 @@ const struct outcome *user_expect(struct user *user, uint64_t tag, vyre_status s
     return outcome;
 }
 
-const void *user_read(struct user *user, struct vyre_buffer *buffer, uint64_t offset, size_t size) {
-    struct vyre_task task = {.kind = VYRE_TASK_READ, .from = {buffer, offset}, .size = size};
+const void *user_read(struct user *user, struct buffer *buffer, uint64_t offset, size_t size) {
+    struct task task = {.kind = TASK_READ, .from = {buffer, offset}, .size = size};
     const struct outcome *outcome = user_expect(user, user_submit(user, &task, 1), VYRE_OK);
     ck_assert_uint_eq(outcome->size, size);
     return outcome->data;
 }
 
-uint32_t user_word(struct user *user, struct vyre_buffer *buffer, uint64_t index) {
+uint32_t user_word(struct user *user, struct buffer *buffer, uint64_t index) {
     return *(const uint32_t *)user_read(user, buffer, 4 * index, 4);
 }

@@ -20,8 +20,8 @@ struct outcome {
 // A stream on an account of its own.
 struct user {
     struct rig *rig;
-    struct vyre_account *account;
-    struct vyre_stream *stream;
+    struct account *account;
+    struct stream *stream;
     uint64_t sent, finished, heard;
     struct outcome *outcomes; // By tag.
 };
@@ -29,52 +29,51 @@ struct user {
 // It owns the buffers and executables that the calls below give.
 struct rig {
     uv_loop_t loop;
-    struct vyre_engine *engine;
+    struct engine *engine;
     struct user users[RIG_MAX_USERS];
-    struct vyre_buffer *buffers[RIG_MAX_HELD];
-    struct vyre_executable *executables[RIG_MAX_HELD];
+    struct buffer *buffers[RIG_MAX_HELD];
+    struct executable *executables[RIG_MAX_HELD];
     size_t user_count, buffer_count, executable_count;
     uint64_t completions;
     _Atomic unsigned warnings;
 };
 
 // `params` may be NULL. Its test setting is added to $VYRE_TESTING.
-void rig_start(struct rig *rig, const struct vyre_engine_params *params);
+void rig_start(struct rig *rig, const struct engine_params *params);
 void rig_stop(struct rig *rig);
-struct vyre_engine_stats rig_stats(const struct rig *rig);
+struct engine_stats rig_stats(const struct rig *rig);
 
 // Turns the loop until the condition holds.
 #define rig_run_until(rig, condition) \
     while (!(condition))              \
     uv_run(&(rig)->loop, UV_RUN_ONCE)
 
-struct user *rig_user(struct rig *rig, const struct vyre_account_limits *limits);
+struct user *rig_user(struct rig *rig, const struct account_limits *limits);
 void user_leave(struct user *user);
-struct vyre_account_usage user_usage(const struct user *user);
+struct account_usage user_usage(const struct user *user);
 
 // A program in the text form, with this value for its size N if it has one.
-struct vyre_executable *rig_program(struct rig *rig, const char *text, int64_t n);
-struct vyre_buffer *user_buffer(struct user *user, uint64_t size);
+struct executable *rig_program(struct rig *rig, const char *text, int64_t n);
+struct buffer *user_buffer(struct user *user, uint64_t size);
 
 // These queue a job, and give its tag.
-uint64_t user_submit(struct user *user, const struct vyre_task *tasks, size_t count);
-uint64_t user_run(struct user *user, struct vyre_executable *executable,
-                  const struct vyre_binding *bindings);
-uint64_t user_write(struct user *user, struct vyre_buffer *buffer, const void *data, size_t size);
+uint64_t user_submit(struct user *user, const struct task *tasks, size_t count);
+uint64_t user_run(struct user *user, struct executable *executable, const struct binding *bindings);
+uint64_t user_write(struct user *user, struct buffer *buffer, const void *data, size_t size);
 
 const struct outcome *user_wait(struct user *user, uint64_t tag);
 // Waits, and asserts the job's status.
 const struct outcome *user_expect(struct user *user, uint64_t tag, vyre_status status);
 // The bytes last as long as the rig.
-const void *user_read(struct user *user, struct vyre_buffer *buffer, uint64_t offset, size_t size);
-uint32_t user_word(struct user *user, struct vyre_buffer *buffer, uint64_t index);
+const void *user_read(struct user *user, struct buffer *buffer, uint64_t offset, size_t size);
+uint32_t user_word(struct user *user, struct buffer *buffer, uint64_t index);
 
 // A tiny kernel. Each `shift` makes a pipeline of its own, and the name makes no difference.
-struct vyre_executable *rig_variant(struct rig *rig, int shift, const char *name);
+struct executable *rig_variant(struct rig *rig, int shift, const char *name);
 // Runs one, and asserts its result.
 void user_run_variant(struct user *user, int shift);
 
-#define BINDINGS(...) ((const struct vyre_binding[]){__VA_ARGS__})
+#define BINDINGS(...) ((const struct binding[]){__VA_ARGS__})
 #define ON(...)                  \
     {                            \
         .place = { __VA_ARGS__ } \

@@ -1,7 +1,7 @@
 // The caches of plans and pipelines, in memory and on disk.
 #include "tests/engine/rig.h"
 
-#include "daemon/engine/core.h"
+#include "daemon/engine/parts.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -36,13 +36,13 @@ static void folder_remove(struct folder *folder) {
 }
 
 // Starts an engine, runs the variants from `first` to `last` in that order, and stops it.
-static struct vyre_engine_stats visit(struct vyre_engine_params params, int first, int last) {
+static struct engine_stats visit(struct engine_params params, int first, int last) {
     struct rig rig;
     rig_start(&rig, &params);
     struct user *user = rig_user(&rig, NULL);
     for (int i = 0; i <= abs(last - first); i++)
         user_run_variant(user, first < last ? first + i : first - i);
-    struct vyre_engine_stats stats = rig_stats(&rig);
+    struct engine_stats stats = rig_stats(&rig);
     rig_stop(&rig);
     return stats;
 }
@@ -50,9 +50,9 @@ static struct vyre_engine_stats visit(struct vyre_engine_params params, int firs
 START_TEST(a_restart_finds_the_same_entries_in_any_order) {
     struct folder folder;
     folder_make(&folder);
-    struct vyre_engine_params params = {.cache_dir = folder.path};
+    struct engine_params params = {.cache_dir = folder.path};
     ck_assert_uint_eq(visit(params, 1, 3).pipelines_compiled, 3);
-    struct vyre_engine_stats again = visit(params, 3, 1);
+    struct engine_stats again = visit(params, 3, 1);
     ck_assert(again.pipelines_compiled == 0 && again.pipelines_from_disk == 3);
     ck_assert_uint_eq(folder_list(&folder), 3);
     folder_remove(&folder);
@@ -77,7 +77,7 @@ static off_t size_of(const char *path) {
 START_TEST(a_damaged_file_is_a_miss_and_is_rebuilt) {
     struct folder folder;
     folder_make(&folder);
-    struct vyre_engine_params params = {.cache_dir = folder.path};
+    struct engine_params params = {.cache_dir = folder.path};
     visit(params, 1, 8);
     ck_assert_uint_eq(folder_list(&folder), 8);
     char **files = folder.files.gl_pathv;
@@ -89,7 +89,7 @@ START_TEST(a_damaged_file_is_a_miss_and_is_rebuilt) {
     // A sound file under another's name.
     ck_assert_int_eq(rename(files[5], files[6]), 0);
 
-    struct vyre_engine_stats repair = visit(params, 1, 8);
+    struct engine_stats repair = visit(params, 1, 8);
     ck_assert(repair.pipelines_compiled == 7 && repair.pipelines_from_disk == 1);
     ck_assert_uint_eq(visit(params, 1, 8).pipelines_from_disk, 8);
     folder_remove(&folder);
@@ -99,9 +99,9 @@ END_TEST
 START_TEST(entries_of_another_toolchain_are_ignored) {
     struct folder folder;
     folder_make(&folder);
-    visit((struct vyre_engine_params){.cache_dir = folder.path}, 1, 1);
-    struct vyre_engine_stats other =
-        visit((struct vyre_engine_params){.cache_dir = folder.path, .testing = "optimize"}, 1, 1);
+    visit((struct engine_params){.cache_dir = folder.path}, 1, 1);
+    struct engine_stats other =
+        visit((struct engine_params){.cache_dir = folder.path, .testing = "no-import"}, 1, 1);
     ck_assert(other.pipelines_compiled == 1 && other.pipelines_from_disk == 0);
     ck_assert_uint_eq(folder_list(&folder), 2);
     folder_remove(&folder);
@@ -111,7 +111,7 @@ END_TEST
 START_TEST(the_disk_cache_keeps_to_its_size_and_its_own_files) {
     struct folder folder;
     folder_make(&folder);
-    struct vyre_engine_params params = {.cache_dir = folder.path};
+    struct engine_params params = {.cache_dir = folder.path};
     visit(params, 1, 1);
     ck_assert_uint_eq(folder_list(&folder), 1);
     params.limits.cache_bytes = 3 * (uint64_t)size_of(folder.files.gl_pathv[0]) + 100;
@@ -130,7 +130,7 @@ END_TEST
 
 START_TEST(an_unwritable_cache_costs_one_warning) {
     struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.cache_dir = "/dev/null/cache"});
+    rig_start(&rig, &(struct engine_params){.cache_dir = "/dev/null/cache"});
     struct user *user = rig_user(&rig, NULL);
     user_run_variant(user, 1);
     user_run_variant(user, 2);
@@ -156,7 +156,7 @@ END_TEST
 
 START_TEST(the_caches_in_memory_are_bounded) {
     struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.testing = "plan-cache=0,pipeline-cache=2"});
+    rig_start(&rig, &(struct engine_params){.testing = "plan-cache=0,pipeline-cache=2"});
     struct user *user = rig_user(&rig, NULL);
     const int shifts[] = {1, 2, 1, 3, 1, 2};
     for (size_t i = 0; i < VYRE_LEN(shifts); i++)
@@ -168,7 +168,7 @@ END_TEST
 
 START_TEST(kept_plans_weigh_what_a_cpu_devices_pipelines_take) {
     struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.testing = "plan-cache=3000000,pipeline-cache=0"});
+    rig_start(&rig, &(struct engine_params){.testing = "plan-cache=3000000,pipeline-cache=0"});
     struct user *user = rig_user(&rig, NULL);
     const int shifts[] = {1, 2, 1, 3, 2};
     for (size_t i = 0; i < VYRE_LEN(shifts); i++)
@@ -181,23 +181,23 @@ END_TEST
 static void multiply(struct rig *rig) {
     const char *text = "tensor p(a: in f32[64, 64], c: out f32[64, 64]) { c = a @ a }";
     struct user *user = rig_user(rig, NULL);
-    struct vyre_buffer *a = user_buffer(user, 16384), *c = user_buffer(user, 16384);
+    struct buffer *a = user_buffer(user, 16384), *c = user_buffer(user, 16384);
     user_expect(user, user_run(user, rig_program(rig, text, -1), BINDINGS(ON(a), ON(c))), VYRE_OK);
 }
 
-START_TEST(a_product_is_tuned_once_and_unseen_by_clients) {
+START_TEST(a_matmul_is_tuned_once_and_unseen_by_clients) {
     struct folder folder;
     folder_make(&folder);
-    struct vyre_engine_params params = {.cache_dir = folder.path,
-                                        .testing = "tune-bytes=1,tune-pause-ms=1"};
+    struct engine_params params = {.cache_dir = folder.path,
+                                   .testing = "tune-bytes=1,tune-pause-ms=1"};
     struct rig rig;
     rig_start(&rig, &params);
     multiply(&rig);
-    struct vyre_engine_stats before = rig_stats(&rig);
-    rig_run_until(&rig, rig.engine->tuner.unsettled == 0);
-    struct vyre_engine_stats after = rig_stats(&rig);
-    struct tuned_class class = rig.engine->tuner.classes[0];
-    ck_assert_uint_eq(after.products_tuned, 1);
+    struct engine_stats before = rig_stats(&rig);
+    rig_run_until(&rig, rig.engine->compiler.untuned_count == 0);
+    struct engine_stats after = rig_stats(&rig);
+    struct matmul_class class = rig.engine->compiler.classes[0];
+    ck_assert_uint_eq(after.matmuls_tuned, 1);
     ck_assert_uint_eq(after.pipelines_compiled, before.pipelines_compiled + class.tilings);
     ck_assert_uint_eq(after.jobs_done, before.jobs_done);
     ck_assert_uint_eq(after.launches, before.launches);
@@ -206,8 +206,9 @@ START_TEST(a_product_is_tuned_once_and_unseen_by_clients) {
 
     rig_start(&rig, &params);
     multiply(&rig);
-    ck_assert_uint_eq(tuner_choose(&rig.engine->tuner, &class.sample, class.tilings), class.best);
-    ck_assert_uint_eq(rig.engine->tuner.unsettled, 0);
+    ck_assert_uint_eq(tiling_choose(&rig.engine->compiler, &class.sample, class.tilings),
+                      class.best);
+    ck_assert_uint_eq(rig.engine->compiler.untuned_count, 0);
     rig_stop(&rig);
     folder_remove(&folder);
 }
@@ -215,25 +216,25 @@ END_TEST
 
 START_TEST(the_engine_can_stop_during_a_trial) {
     struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.testing = "tune-bytes=1,tune-pause-ms=1"});
+    rig_start(&rig, &(struct engine_params){.testing = "tune-bytes=1,tune-pause-ms=1"});
     multiply(&rig);
-    rig_run_until(&rig, rig.engine->tuner.trial.stream);
-    ck_assert_uint_eq(rig_stats(&rig).products_tuned, 0);
+    rig_run_until(&rig, rig.engine->autotuner.trial.stream);
+    ck_assert_uint_eq(rig_stats(&rig).matmuls_tuned, 0);
     rig_stop(&rig);
 }
 END_TEST
 
 START_TEST(a_trial_gives_way_to_a_client_and_is_run_again) {
     struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.testing = "tune-bytes=1,tune-pause-ms=1"});
+    rig_start(&rig, &(struct engine_params){.testing = "tune-bytes=1,tune-pause-ms=1"});
     multiply(&rig);
-    rig_run_until(&rig, rig.engine->tuner.trial.stream);
+    rig_run_until(&rig, rig.engine->autotuner.trial.stream);
     uint64_t tag = user_write(rig.users, rig.buffers[0], "abcd", 4);
     uv_run(&rig.loop, UV_RUN_NOWAIT);
-    ck_assert_ptr_null(rig.engine->tuner.trial.stream);
+    ck_assert_ptr_null(rig.engine->autotuner.trial.stream);
     user_expect(rig.users, tag, VYRE_OK);
-    rig_run_until(&rig, rig.engine->tuner.unsettled == 0);
-    ck_assert_uint_eq(rig_stats(&rig).products_tuned, 1);
+    rig_run_until(&rig, rig.engine->compiler.untuned_count == 0);
+    ck_assert_uint_eq(rig_stats(&rig).matmuls_tuned, 1);
     rig_stop(&rig);
 }
 END_TEST
@@ -244,12 +245,12 @@ static void on_drained(void *context) {
 
 START_TEST(draining_does_not_wait_for_a_trial) {
     struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.testing = "tune-bytes=1,tune-pause-ms=1"});
+    rig_start(&rig, &(struct engine_params){.testing = "tune-bytes=1,tune-pause-ms=1"});
     multiply(&rig);
-    rig_run_until(&rig, rig.engine->tuner.trial.stream);
-    vyre_engine_drain(rig.engine, on_drained);
+    rig_run_until(&rig, rig.engine->autotuner.trial.stream);
+    engine_drain(rig.engine, on_drained);
     uv_run(&rig.loop, UV_RUN_DEFAULT);
-    ck_assert_uint_eq(rig.engine->tuner.own_work.launches, 0);
+    ck_assert_uint_eq(rig.engine->autotuner.totals.launches, 0);
     rig_stop(&rig);
 }
 END_TEST
@@ -264,7 +265,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, equal_programs_of_different_clients_are_made_once);
     tcase_add_test(tests, the_caches_in_memory_are_bounded);
     tcase_add_test(tests, kept_plans_weigh_what_a_cpu_devices_pipelines_take);
-    tcase_add_test(tests, a_product_is_tuned_once_and_unseen_by_clients);
+    tcase_add_test(tests, a_matmul_is_tuned_once_and_unseen_by_clients);
     tcase_add_test(tests, the_engine_can_stop_during_a_trial);
     tcase_add_test(tests, a_trial_gives_way_to_a_client_and_is_run_again);
     tcase_add_test(tests, draining_does_not_wait_for_a_trial);

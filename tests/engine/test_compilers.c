@@ -1,7 +1,7 @@
 // The workers that compile, and their children: limits, fairness, and work that nobody wants.
 #include "tests/engine/rig.h"
 
-#include "daemon/engine/core.h"
+#include "daemon/engine/parts.h"
 
 #include <glob.h>
 #include <signal.h>
@@ -9,29 +9,33 @@
 #include <string.h>
 #include <unistd.h>
 
-static uint64_t compile(struct user *user, struct vyre_executable *program) {
-    ck_assert_ok(vyre_stream_compile(user->stream, ++user->sent, program, &error));
+static struct compile_queue *queue_of(const struct user *user) {
+    return user->stream->compile_queue;
+}
+
+static uint64_t compile(struct user *user, struct executable *program) {
+    ck_assert_ok(stream_compile(user->stream, ++user->sent, program, &error));
     return user->sent;
 }
 
 // Returns once a compile of `user`'s is stuck on the reserved worker, whose child is suspended.
 static pid_t get_stuck(struct user *user, uint64_t *tag) {
     struct rig *rig = user->rig;
-    const struct crew *crew = &rig->engine->crew;
-    rig_run_until(rig, !crew->starting);
-    pid_t child = crew->workers[0].child.pid;
+    const struct compile_pool *pool = &rig->engine->compiler.pool;
+    rig_run_until(rig, !pool->starting);
+    pid_t child = pool->workers[0].child.pid;
     ck_assert(child > 0 && kill(child, SIGSTOP) == 0);
     *tag = compile(user, rig_variant(rig, 1, "x"));
-    rig_run_until(rig, crew->workers[0].chore && crew->workers[0].chore->needs_child);
+    rig_run_until(rig, pool->workers[0].task && pool->workers[0].task->needs_child);
     return child;
 }
 
 // Leaves only the reserved worker, as if the others were all busy. Gives the size to restore.
 static uint32_t keep_one_worker(struct rig *rig) {
-    struct crew *crew = &rig->engine->crew;
-    rig_run_until(rig, !crew->starting);
-    uint32_t size = crew->size;
-    crew->size = 2;
+    struct compile_pool *pool = &rig->engine->compiler.pool;
+    rig_run_until(rig, !pool->starting);
+    uint32_t size = pool->size;
+    pool->size = 2;
     return size;
 }
 
@@ -42,7 +46,7 @@ static void await_end(pid_t child) {
 
 START_TEST(a_compiler_that_hangs_or_dies_holds_up_nobody_else) {
     struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.testing = "quick-compile-ms=600000"});
+    rig_start(&rig, &(struct engine_params){.testing = "quick-compile-ms=600000"});
     struct user *unlucky = rig_user(&rig, NULL);
     uint64_t stuck;
     pid_t child = get_stuck(unlucky, &stuck);
@@ -56,7 +60,7 @@ END_TEST
 
 START_TEST(a_slow_compile_gives_way_on_the_reserved_worker_and_is_done_later) {
     struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.testing = "quick-compile-ms=100"});
+    rig_start(&rig, &(struct engine_params){.testing = "quick-compile-ms=100"});
     struct user *slow = rig_user(&rig, NULL);
     uint64_t stuck;
     pid_t child = get_stuck(slow, &stuck);
@@ -64,20 +68,20 @@ START_TEST(a_slow_compile_gives_way_on_the_reserved_worker_and_is_done_later) {
     user_run_variant(rig_user(&rig, NULL), 2);
     await_end(child);
     user_expect(slow, stuck, VYRE_OK);
-    rig.engine->crew.size = size;
+    rig.engine->compiler.pool.size = size;
     rig_stop(&rig);
 }
 END_TEST
 
 START_TEST(a_compile_ends_when_nobody_waits_for_it) {
     struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.testing = "compile-limit-ms=6000000"});
+    rig_start(&rig, &(struct engine_params){.testing = "compile-limit-ms=6000000"});
     struct user *user = rig_user(&rig, NULL);
     uint64_t stuck;
     pid_t child = get_stuck(user, &stuck);
-    vyre_stream_cancel(user->stream, stuck, stuck);
+    stream_cancel(user->stream, stuck, stuck);
     user_expect(user, stuck, VYRE_E_CANCELLED);
-    rig_run_until(&rig, !rig.engine->crew.running);
+    rig_run_until(&rig, !rig.engine->compiler.pool.running);
     await_end(child);
     user_run_variant(user, 1);
     rig_stop(&rig);
@@ -86,13 +90,13 @@ END_TEST
 
 START_TEST(a_compile_goes_on_while_anyone_waits_for_it) {
     struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.testing = "quick-compile-ms=0"});
+    rig_start(&rig, &(struct engine_params){.testing = "quick-compile-ms=0"});
     struct user *first = rig_user(&rig, NULL), *second = rig_user(&rig, NULL);
     uint64_t stuck;
     pid_t child = get_stuck(first, &stuck);
     uint64_t same = compile(second, rig_variant(&rig, 1, "y"));
     stream_advance(second->stream);
-    vyre_stream_cancel(first->stream, stuck, stuck);
+    stream_cancel(first->stream, stuck, stuck);
     user_expect(first, stuck, VYRE_E_CANCELLED);
     uv_sleep(100);
     ck_assert_int_eq(kill(child, SIGCONT), 0);
@@ -108,7 +112,7 @@ static const struct {
 
 START_TEST(a_compile_past_a_limit_is_refused_with_the_limit) {
     struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.testing = limits[_i].setting});
+    rig_start(&rig, &(struct engine_params){.testing = limits[_i].setting});
     struct user *user = rig_user(&rig, NULL);
     uint64_t tag = compile(user, rig_variant(&rig, 1, "x"));
     ck_assert_ptr_nonnull(strstr(user_expect(user, tag, VYRE_E_LIMIT)->cause, limits[_i].words));
@@ -120,24 +124,24 @@ START_TEST(a_flood_leaves_a_worker_to_others_and_cancelling_empties_its_queue) {
     struct rig rig;
     rig_start(&rig, NULL);
     struct user *flood = rig_user(&rig, NULL), *other = rig_user(&rig, NULL);
-    struct vyre_task tasks[29];
-    const struct vyre_binding binding = ON(user_buffer(flood, 4));
+    struct task tasks[29];
+    const struct binding binding = ON(user_buffer(flood, 4));
     user_expect(flood, flood->sent, VYRE_OK);
     for (int i = 0; i < (int)VYRE_LEN(tasks); i++)
-        tasks[i] = (struct vyre_task){.kind = VYRE_TASK_RUN,
-                                      .executable = rig_variant(&rig, i + 1, "x"),
-                                      .bindings = &binding,
-                                      .binding_count = 1};
+        tasks[i] = (struct task){.kind = TASK_RUN,
+                                 .executable = rig_variant(&rig, i + 1, "x"),
+                                 .bindings = &binding,
+                                 .binding_count = 1};
     user_submit(flood, tasks, VYRE_LEN(tasks));
-    stream_advance(flood->stream); // Without a turn of the loop, in which chores would end.
-    ck_assert_uint_gt(flood->account->docket.queued, 0);
+    stream_advance(flood->stream); // Without a turn of the loop, in which tasks would end.
+    ck_assert_uint_gt(queue_of(flood)->queued, 0);
     uint64_t tag = compile(other, rig_variant(&rig, 30, "x"));
     stream_advance(other->stream);
-    ck_assert_uint_eq(other->account->docket.running, 1);
+    ck_assert_uint_eq(queue_of(other)->running, 1);
 
-    vyre_stream_cancel(flood->stream, 0, UINT64_MAX);
+    stream_cancel(flood->stream, 0, UINT64_MAX);
     user_expect(flood, flood->sent, VYRE_E_CANCELLED);
-    ck_assert_uint_eq(flood->account->docket.queued, 0);
+    ck_assert_uint_eq(queue_of(flood)->queued, 0);
     user_expect(other, tag, VYRE_OK);
     rig_stop(&rig);
 }
@@ -147,11 +151,11 @@ START_TEST(a_driver_that_compiles_on_launch_does_so_in_the_child_after_a_disk_hi
     char folder[] = "/tmp/vyre-cache-XXXXXX", path[sizeof folder + 2];
     ck_assert_ptr_nonnull(mkdtemp(folder));
     struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.cache_dir = folder});
+    rig_start(&rig, &(struct engine_params){.cache_dir = folder});
     user_run_variant(rig_user(&rig, NULL), 1);
     rig_stop(&rig);
 
-    rig_start(&rig, &(struct vyre_engine_params){.cache_dir = folder});
+    rig_start(&rig, &(struct engine_params){.cache_dir = folder});
     struct user *user = rig_user(&rig, NULL);
     uint64_t stuck;
     ck_assert_int_eq(kill(get_stuck(user, &stuck), SIGCONT), 0);
@@ -169,19 +173,15 @@ END_TEST
 
 START_TEST(an_idle_child_ends_and_another_starts_when_it_is_needed) {
     struct rig rig;
-    rig_start(&rig,
-              &(struct vyre_engine_params){.testing = "child-idle-ms=50,quick-compile-ms=600000"});
+    rig_start(&rig, &(struct engine_params){.testing = "child-idle-ms=50,quick-compile-ms=600000"});
     struct user *unlucky = rig_user(&rig, NULL), *other = rig_user(&rig, NULL);
-    struct crew *crew = &rig.engine->crew;
+    struct compile_pool *pool = &rig.engine->compiler.pool;
     uint64_t stuck;
     pid_t child = get_stuck(unlucky, &stuck);
     for (int shift = 2; shift < 4; shift++) {
         user_run_variant(other, shift);
-        for (bool has_child = true; has_child; uv_sleep(10)) {
-            pthread_mutex_lock(&crew->lock);
-            has_child = crew->workers[1].child_state != CHILD_ABSENT;
-            pthread_mutex_unlock(&crew->lock);
-        }
+        const struct worker *worker = &pool->workers[1];
+        rig_run_until(&rig, worker->state == WORKER_IDLE && worker->child_state == CHILD_ABSENT);
     }
     ck_assert_int_eq(kill(child, SIGCONT), 0);
     user_expect(unlucky, stuck, VYRE_OK);
@@ -194,13 +194,13 @@ START_TEST(a_child_compiles_for_no_other_device_or_driver) {
     struct rig rig;
     rig_start(&rig, NULL);
     struct user *user = rig_user(&rig, NULL);
-    struct vyre_adapter *adapter = &rig.engine->device->adapter;
-    uint8_t *uuid = _i ? adapter->properties.pipelineCacheUUID : (uint8_t *)adapter->info.uuid;
+    struct vyre_device_properties *device = (void *)rig.engine->env.properties;
+    uint8_t *uuid = _i ? device->cache_uuid : (uint8_t *)device->info.uuid;
     user_run_variant(user, 1);
-    rig_run_until(&rig, !rig.engine->crew.starting);
+    rig_run_until(&rig, !rig.engine->compiler.pool.starting);
     uuid[0] ^= 1;
-    for (uint32_t i = 0; i < rig.engine->crew.size; i++)
-        child_kill(&rig.engine->crew.workers[i].child);
+    for (uint32_t i = 0; i < rig.engine->compiler.pool.size; i++)
+        child_kill(&rig.engine->compiler.pool.workers[i].child);
     uint64_t tag = compile(user, rig_variant(&rig, 2, "x"));
     ck_assert_ptr_nonnull(
         strstr(user_expect(user, tag, VYRE_E_NOT_FOUND)->cause, "open the device"));
@@ -212,81 +212,81 @@ END_TEST
 // --- Plans
 
 // A tensor program that is small enough for the reserved worker, but slow to plan.
-static struct vyre_executable *slow_to_plan(struct rig *rig, int matmuls) {
+static struct executable *slow_to_plan(struct rig *rig, int matmuls) {
     struct vyre_string text = {0};
     vyre_append(&text, "tensor chain(x: in f32[256, 256], y: out f32[256, 256]) {\n");
     for (int i = 0; i < matmuls; i++)
         vyre_append(&text, "let x = ir.matmul(x, x)\n");
     vyre_append(&text, "y = x }");
-    struct vyre_executable *program = rig_program(rig, text.text, -1);
+    struct executable *program = rig_program(rig, text.text, -1);
     vyre_string_free(&text);
     return program;
 }
 
-static uint64_t plan(struct user *user, struct vyre_executable *program, bool explains) {
+static uint64_t plan(struct user *user, struct executable *program, bool explains) {
     if (!explains)
         return compile(user, program);
-    ck_assert_ok(vyre_stream_explain(user->stream, ++user->sent, program, false, &error));
+    ck_assert_ok(stream_explain(user->stream, ++user->sent, program, false, &error));
     return user->sent;
 }
 
 // Until the loop turns again, a planner that needs more memory waits for it.
-static struct chore *await_planner(struct rig *rig) {
-    const struct worker *reserved = rig->engine->crew.workers;
-    rig_run_until(rig, reserved->chore);
-    return reserved->chore;
+static struct compile_task *await_planner(struct rig *rig) {
+    const struct worker *reserved = rig->engine->compiler.pool.workers;
+    rig_run_until(rig, reserved->task);
+    return reserved->task;
 }
 
 START_TEST(planning_ends_when_nobody_waits_for_it) {
     struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.testing = "quick-compile-ms=0"});
+    rig_start(&rig, &(struct engine_params){.testing = "quick-compile-ms=0"});
     uint32_t size = keep_one_worker(&rig);
     struct user *user = rig_user(&rig, NULL);
     uint64_t tag = plan(user, slow_to_plan(&rig, 6000), _i);
-    struct chore *chore = await_planner(&rig);
-    vyre_stream_cancel(user->stream, tag, tag);
-    ck_assert(chore->abandoned);
+    struct compile_task *task = await_planner(&rig);
+    stream_cancel(user->stream, tag, tag);
+    ck_assert(task->abandoned);
     user_expect(user, tag, VYRE_E_CANCELLED);
-    rig_run_until(&rig, !rig.engine->crew.running);
+    rig_run_until(&rig, !rig.engine->compiler.pool.running);
     ck_assert_uint_eq(rig_stats(&rig).plans_made, 0);
     ck_assert_uint_eq(user_usage(user).host_bytes, 0);
-    rig.engine->crew.size = size;
+    rig.engine->compiler.pool.size = size;
     rig_stop(&rig);
 }
 END_TEST
 
 START_TEST(a_cancelled_explanation_leaves_the_queue) {
     struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.testing = "quick-compile-ms=600000"});
+    rig_start(&rig, &(struct engine_params){.testing = "quick-compile-ms=600000"});
     struct user *unlucky = rig_user(&rig, NULL), *user = rig_user(&rig, NULL);
     uint64_t stuck;
     pid_t child = get_stuck(unlucky, &stuck);
     uint32_t size = keep_one_worker(&rig);
     uint64_t tag = plan(user, rig_variant(&rig, 2, "x"), true);
-    rig_run_until(&rig, user->account->docket.queued);
-    vyre_stream_cancel(user->stream, tag, tag);
+    rig_run_until(&rig, queue_of(user)->queued);
+    stream_cancel(user->stream, tag, tag);
     user_expect(user, tag, VYRE_E_CANCELLED);
     ck_assert_int_eq(kill(child, SIGCONT), 0);
     user_expect(unlucky, stuck, VYRE_OK);
-    rig.engine->crew.size = size;
+    rig.engine->compiler.pool.size = size;
     rig_stop(&rig);
 }
 END_TEST
 
 START_TEST(slow_planning_gives_way_on_the_reserved_worker_and_is_done_later) {
     struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.testing = "quick-compile-ms=0"});
+    rig_start(&rig, &(struct engine_params){.testing = "quick-compile-ms=0"});
     uint32_t size = keep_one_worker(&rig);
-    rig.engine->crew.child_start_ns = 0;
+    rig.engine->compiler.pool.child_start_ns = 0;
     struct user *slow = rig_user(&rig, NULL), *other = rig_user(&rig, NULL);
     uint64_t tag = plan(slow, slow_to_plan(&rig, 200), _i);
     await_planner(&rig);
     uint64_t quick = plan(other, rig_variant(&rig, 1, "x"), true);
-    rig_run_until(&rig, other->account->docket.queued);
-    rig_run_until(&rig, !other->account->docket.queued);
-    ck_assert_uint_eq(slow->account->docket.queued, 1);
+    rig_run_until(&rig, queue_of(other)->queued);
+    rig_run_until(&rig, !queue_of(other)->queued);
+    ck_assert_uint_eq(queue_of(slow)->queued, 1);
     ck_assert_uint_eq(rig_stats(&rig).plans_made, 0);
-    rig.engine->crew.size = size;
+    rig.engine->compiler.pool.size = size;
     user_expect(other, quick, VYRE_OK);
     const struct outcome *outcome = user_expect(slow, tag, VYRE_OK);
     ck_assert_uint_eq(rig_stats(&rig).plans_made, !_i);
@@ -302,53 +302,53 @@ END_TEST
 
 // Stands for a compile of a known length, which starts from the beginning at each attempt.
 struct mock {
-    struct chore chore;
+    struct compile_task task;
     uint64_t ns;
     _Atomic unsigned attempts;
     bool done;
 };
 
-static void run_mock(struct chore *chore, struct child *child) {
-    struct mock *mock = OWNER(chore, struct mock, chore);
+static void run_mock(struct compile_task *task) {
+    struct mock *mock = OWNER(task, struct mock, task);
     mock->attempts++;
     uint64_t began = uv_hrtime();
-    for (uint64_t ns = 0; ns < mock->ns && !chore->unfinished; ns = uv_hrtime() - began) {
-        chore->unfinished = child_must_give_up(child, ns);
+    for (uint64_t ns = 0; ns < mock->ns && !task->unfinished; ns = uv_hrtime() - began) {
+        task->unfinished = ns >= task->worker->child.yield_after_ns;
         uv_sleep(1);
     }
 }
 
-static void finish_mock(struct chore *chore) {
-    struct mock *mock = OWNER(chore, struct mock, chore);
-    ck_assert_msg(chore->abandoned || mock->ns < SLOW_NS, "a slow compile has run to its end");
+static void finish_mock(struct compile_task *task) {
+    struct mock *mock = OWNER(task, struct mock, task);
+    ck_assert_msg(task->abandoned || mock->ns < SLOW_NS, "a slow compile has run to its end");
     mock->done = true;
 }
 
 static void submit_mock(struct user *user, struct mock *mock, uint64_t size, uint64_t ns) {
-    *mock = (struct mock){.chore = {.run = run_mock,
-                                    .done = finish_mock,
-                                    .size = size,
-                                    .compiles = true,
-                                    .needs_child = true},
+    *mock = (struct mock){.task = {.run = run_mock,
+                                   .done = finish_mock,
+                                   .size = size,
+                                   .compiles = true,
+                                   .needs_child = true},
                           .ns = ns};
-    crew_submit(&user->rig->engine->crew, &mock->chore, user->account);
+    compile_task_submit(&mock->task, queue_of(user));
 }
 
 static uint32_t start_with_one_worker(struct rig *rig) {
-    rig_start(rig, &(struct vyre_engine_params){.testing = "quick-compile-ms=20"});
-    crew_dispatch(&rig->engine->crew);
+    rig_start(rig, &(struct engine_params){.testing = "quick-compile-ms=20"});
+    compile_pool_dispatch(&rig->engine->compiler.pool);
     uint32_t size = keep_one_worker(rig);
-    ck_assert_uint_gt(rig->engine->crew.child_start_ns, 0);
-    rig->engine->crew.child_start_ns = 0; // Interrupting a mock kills no child.
+    ck_assert_uint_gt(rig->engine->compiler.pool.child_start_ns, 0);
+    rig->engine->compiler.pool.child_start_ns = 0; // Interrupting a mock kills no child.
     return size;
 }
 
 static void stop_with_mocks(struct rig *rig, uint32_t size, struct mock *mocks, size_t count) {
-    struct crew *crew = &rig->engine->crew;
+    struct compile_pool *pool = &rig->engine->compiler.pool;
     for (size_t i = 0; i < count; i++)
-        crew_abandon(crew, &mocks[i].chore);
-    rig_run_until(rig, !crew->running);
-    crew->size = size;
+        compile_task_abandon(&mocks[i].task);
+    rig_run_until(rig, !pool->running);
+    pool->size = size;
     rig_stop(rig);
 }
 
@@ -360,7 +360,7 @@ START_TEST(slow_compiles_keep_no_ordinary_one_waiting_whatever_its_size) {
     struct mock slow[6], ordinary;
     for (size_t i = 0; i < VYRE_LEN(slow); i++)
         submit_mock(users[i % 2], &slow[i], 1000, SLOW_NS);
-    rig_run_until(&rig, rig.engine->crew.workers[0].chore != &slow[0].chore);
+    rig_run_until(&rig, rig.engine->compiler.pool.workers[0].task != &slow[0].task);
     submit_mock(users[_i & 2], &ordinary, _i & 1 ? 1001 : 999, 5 * QUICK_NS);
     rig_run_until(&rig, ordinary.done);
     stop_with_mocks(&rig, size, slow, VYRE_LEN(slow));
@@ -381,10 +381,10 @@ START_TEST(an_ordinary_compile_does_not_wait_for_each_slow_one_to_be_tried) {
     for (size_t i = 0; i < VYRE_LEN(slow); i++)
         submit_mock(users[_i ? i : i + 1], &slow[i], 1000, SLOW_NS);
     submit_mock(users[_i ? VYRE_LEN(slow) : 0], &ordinary, _i ? 1001 : 999, 0);
-    rig_run_until(&rig, !ordinary.chore.account || ordinary.chore.worker);
+    rig_run_until(&rig, !ordinary.task.queue || ordinary.task.worker);
     size_t tried = 0;
     for (size_t i = 0; i < VYRE_LEN(slow); i++)
-        tried += slow[i].chore.attempted_ns > 0;
+        tried += slow[i].task.attempted_ns > 0;
     ck_assert_uint_le(tried, 2); // The one that was running, and one more.
     stop_with_mocks(&rig, size, slow, VYRE_LEN(slow));
 }
@@ -423,13 +423,13 @@ START_TEST(a_tenant_that_holds_another_worker_is_slower_to_interrupt) {
     struct rig rig;
     uint32_t size = start_with_one_worker(&rig);
     struct user *served = rig_user(&rig, NULL);
-    served->account->docket.running++;
+    queue_of(served)->running++;
     struct mock ordinary, slow;
     submit_mock(rig_user(&rig, NULL), &ordinary, 1001, 5 * QUICK_NS);
     submit_mock(served, &slow, 1000, SLOW_NS);
     rig_run_until(&rig, ordinary.done);
     ck_assert_uint_eq(ordinary.attempts, 1);
-    served->account->docket.running--;
+    queue_of(served)->running--;
     stop_with_mocks(&rig, size, &slow, 1);
 }
 END_TEST
@@ -437,7 +437,7 @@ END_TEST
 START_TEST(no_turn_is_shorter_than_the_start_of_a_child) {
     struct rig rig;
     uint32_t size = start_with_one_worker(&rig);
-    rig.engine->crew.child_start_ns = SLOW_NS;
+    rig.engine->compiler.pool.child_start_ns = SLOW_NS;
     struct mock first, second;
     submit_mock(rig_user(&rig, NULL), &first, 1001, 5 * QUICK_NS);
     submit_mock(rig_user(&rig, NULL), &second, 1000, 0);

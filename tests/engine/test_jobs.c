@@ -13,16 +13,16 @@ START_TEST(transfers_reach_every_byte_and_no_other) {
     struct rig rig;
     rig_start(&rig, NULL);
     struct user *user = rig_user(&rig, NULL);
-    struct vyre_buffer *a = user_buffer(user, 23), *b = user_buffer(user, 3);
-    const struct vyre_task tasks[] = {
-        {.kind = VYRE_TASK_FILL, .to = {a, 1}, .size = 13, .pattern = 0x2e2e2e2e},
-        {.kind = VYRE_TASK_FILL, .to = {a, 16}, .size = 4, .pattern = 0x64636261},
-        {.kind = VYRE_TASK_FILL, .to = {a, 21}, .size = 1, .pattern = 0x21212121},
-        {.kind = VYRE_TASK_WRITE, .to = {b}, .size = 3, .data = "xyz"},
-        {.kind = VYRE_TASK_COPY, .from = {b, 1}, .to = {a, 5}, .size = 2},
-        {.kind = VYRE_TASK_COPY, .from = {b, 3}, .to = {a, 23}, .size = 0},
-        {.kind = VYRE_TASK_READ, .from = {b}, .size = 1},
-        {.kind = VYRE_TASK_READ, .from = {a}, .size = 23},
+    struct buffer *a = user_buffer(user, 23), *b = user_buffer(user, 3);
+    const struct task tasks[] = {
+        {.kind = TASK_FILL, .to = {a, 1}, .size = 13, .pattern = 0x2e2e2e2e},
+        {.kind = TASK_FILL, .to = {a, 16}, .size = 4, .pattern = 0x64636261},
+        {.kind = TASK_FILL, .to = {a, 21}, .size = 1, .pattern = 0x21212121},
+        {.kind = TASK_WRITE, .to = {b}, .size = 3, .data = "xyz"},
+        {.kind = TASK_COPY, .from = {b, 1}, .to = {a, 5}, .size = 2},
+        {.kind = TASK_COPY, .from = {b, 3}, .to = {a, 23}, .size = 0},
+        {.kind = TASK_READ, .from = {b}, .size = 1},
+        {.kind = TASK_READ, .from = {a}, .size = 23},
     };
     const struct outcome *read = user_expect(user, user_submit(user, tasks, VYRE_LEN(tasks)), 0);
     ck_assert_uint_eq(read->size, 24);
@@ -35,9 +35,9 @@ END_TEST
 
 START_TEST(parameters_bind_at_any_element) {
     struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.testing = settings[_i]});
+    rig_start(&rig, &(struct engine_params){.testing = settings[_i]});
     struct user *user = rig_user(&rig, NULL);
-    struct vyre_buffer *both = user_buffer(user, 44);
+    struct buffer *both = user_buffer(user, 44);
     user_write(user, both, (uint32_t[]){1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11}, 44);
     // The scalar's cell holds more than its type can.
     user_run(user, rig_program(&rig, scale, 4),
@@ -52,7 +52,7 @@ START_TEST(parameters_bind_at_any_element) {
 }
 END_TEST
 
-static void expect_refusal(struct user *user, struct vyre_task task, vyre_status status,
+static void expect_refusal(struct user *user, struct task task, vyre_status status,
                            const char *words) {
     const struct outcome *outcome = user_expect(user, user_submit(user, &task, 1), status);
     ck_assert_msg(strstr(outcome->cause, words), "'%s' lacks '%s'", outcome->cause, words);
@@ -62,9 +62,9 @@ START_TEST(faulty_tasks_are_refused) {
     struct rig rig;
     rig_start(&rig, NULL);
     struct user *user = rig_user(&rig, NULL);
-    struct vyre_buffer *a = user_buffer(user, 64), *big = user_buffer(user, 17 << 20);
+    struct buffer *a = user_buffer(user, 64), *big = user_buffer(user, 17 << 20);
     const struct {
-        struct vyre_binding bindings[3];
+        struct binding bindings[3];
         vyre_status status;
         const char *words;
     } runs[] = {
@@ -76,7 +76,7 @@ START_TEST(faulty_tasks_are_refused) {
         {{ON(a)}, VYRE_E_ARGUMENT, "'y' has no buffer"},
         {{ON(a), ON(big), {.from_slot = true}}, VYRE_E_ARGUMENT, "0 slots"},
     };
-    struct vyre_task run = {.executable = rig_program(&rig, scale, 4), .binding_count = 3};
+    struct task run = {.executable = rig_program(&rig, scale, 4), .binding_count = 3};
     for (size_t i = 0; i < VYRE_LEN(runs); i++) {
         run.bindings = runs[i].bindings;
         expect_refusal(user, run, runs[i].status, runs[i].words);
@@ -84,11 +84,11 @@ START_TEST(faulty_tasks_are_refused) {
     run.binding_count = 2;
     expect_refusal(user, run, VYRE_E_ARGUMENT, "has 3 parameters");
 
-    struct vyre_task task = {.kind = VYRE_TASK_COPY, .from = {a}, .to = {a, 7}, .size = 8};
+    struct task task = {.kind = TASK_COPY, .from = {a}, .to = {a, 7}, .size = 8};
     expect_refusal(user, task, VYRE_E_ARGUMENT, "overlap");
-    task = (struct vyre_task){.kind = VYRE_TASK_FILL, .to = {a}, .size = 6, .pattern = 1};
+    task = (struct task){.kind = TASK_FILL, .to = {a}, .size = 6, .pattern = 1};
     expect_refusal(user, task, VYRE_E_ARGUMENT, "part of a word");
-    task = (struct vyre_task){.kind = VYRE_TASK_READ, .from = {big}, .size = 17 << 20};
+    task = (struct task){.kind = TASK_READ, .from = {big}, .size = 17 << 20};
     expect_refusal(user, task, VYRE_E_LIMIT, "inline");
     ck_assert_uint_eq(rig_stats(&rig).plans_made, 0);
     rig_stop(&rig);
@@ -99,9 +99,9 @@ START_TEST(a_failure_spreads_to_its_readers_until_it_is_heard_of) {
     struct rig rig;
     rig_start(&rig, NULL);
     struct user *user = rig_user(&rig, NULL);
-    struct vyre_executable *program = rig_program(&rig, scale, 4);
-    struct vyre_buffer *a = user_buffer(user, 16), *b = user_buffer(user, 16),
-                       *c = user_buffer(user, 16);
+    struct executable *program = rig_program(&rig, scale, 4);
+    struct buffer *a = user_buffer(user, 16), *b = user_buffer(user, 16),
+                  *c = user_buffer(user, 16);
     uint64_t refused = user_run(user, program, BINDINGS(ON(a, 4), ON(b), {.scalar = 0}));
     uint64_t unrelated = user_run(user, program, BINDINGS(ON(a), ON(c), {.scalar = 0}));
     uint64_t reader = user_run(user, program, BINDINGS(ON(b), ON(c), {.scalar = 0}));
@@ -122,11 +122,11 @@ START_TEST(ten_thousand_dependent_jobs_keep_their_order) {
     // However loaded the machine, these jobs count as short.
     const char *testing[] = {
         "short-us=9000000,slice-us=9000000,batch-us=9000000",
-        "short-us=9000000,slice-us=9000000,batch-us=9000000,rush-jobs=2,spin-us=0", "fallbacks"};
-    rig_start(&rig, &(struct vyre_engine_params){.testing = testing[_i]});
-    struct vyre_executable *advance = rig_program(&rig, rig_advance, 2);
+        "short-us=9000000,slice-us=9000000,batch-us=9000000,burst-jobs=2,spin-us=0", "fallbacks"};
+    rig_start(&rig, &(struct engine_params){.testing = testing[_i]});
+    struct executable *advance = rig_program(&rig, rig_advance, 2);
     struct user *users[] = {rig_user(&rig, NULL), rig_user(&rig, NULL)};
-    struct vyre_buffer *buffers[] = {user_buffer(users[0], 8), user_buffer(users[1], 8)};
+    struct buffer *buffers[] = {user_buffer(users[0], 8), user_buffer(users[1], 8)};
     uint32_t expected[2] = {0};
     for (uint32_t i = 0; i < 10000; i++) {
         user_run(users[i % 2], advance, BINDINGS(ON(buffers[i % 2]), {.scalar = i}));
@@ -134,45 +134,43 @@ START_TEST(ten_thousand_dependent_jobs_keep_their_order) {
     }
     for (int i = 0; i < 2; i++)
         ck_assert_uint_eq(user_word(users[i], buffers[i], 1), expected[i]);
-    struct vyre_engine_stats stats = rig_stats(&rig);
+    struct engine_stats stats = rig_stats(&rig);
     ck_assert(stats.launches == 10000 && stats.jobs_done == 10002 && stats.jobs_queued == 0);
     ck_assert(_i == 2 || stats.submissions < 1000);
     rig_stop(&rig);
 }
 END_TEST
 
-static uint64_t replay(struct user *user, struct vyre_recording *recording, vyre_cell value,
+static uint64_t replay(struct user *user, struct recording *recording, vyre_cell value,
                        size_t slot_count) {
-    struct vyre_job_params job = {
+    struct job_params job = {
         .recording = recording, .slots = &value, .slot_count = slot_count, .heard = user->heard};
-    ck_assert_ok(vyre_stream_submit(user->stream, ++user->sent, &job, &error));
+    ck_assert_ok(stream_submit(user->stream, ++user->sent, &job, &error));
     return user->sent;
 }
 
 START_TEST(replays_take_new_scalars_and_give_their_own_reads) {
     enum { LINKS = 70, REPLAYS = 40 };
     struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.testing = settings[_i]});
+    rig_start(&rig, &(struct engine_params){.testing = settings[_i]});
     struct user *user = rig_user(&rig, NULL), *stranger = rig_user(&rig, NULL);
-    struct vyre_buffer *x = user_buffer(user, 4);
-    const struct vyre_binding bindings[2][2] = {{ON(x), {.from_slot = true}},
-                                                {ON(x), {.scalar = 7}}};
-    struct vyre_task tasks[LINKS + 1] = {
-        [LINKS] = {.kind = VYRE_TASK_READ, .from = {x}, .size = 4}};
-    struct vyre_executable *advance = rig_program(&rig, rig_advance, 1);
+    struct buffer *x = user_buffer(user, 4);
+    const struct binding bindings[2][2] = {{ON(x), {.from_slot = true}}, {ON(x), {.scalar = 7}}};
+    struct task tasks[LINKS + 1] = {[LINKS] = {.kind = TASK_READ, .from = {x}, .size = 4}};
+    struct executable *advance = rig_program(&rig, rig_advance, 1);
     for (int i = 0; i < LINKS; i++)
-        tasks[i] = (struct vyre_task){
-            .executable = advance, .bindings = bindings[i % 2], .binding_count = 2};
-    struct vyre_recording *recording = NULL;
+        tasks[i] =
+            (struct task){.executable = advance, .bindings = bindings[i % 2], .binding_count = 2};
+    struct recording *recording = NULL;
     ck_assert_ok(
-        vyre_recording_create(user->stream, ++user->sent, tasks, LINKS + 1, 1, &recording, &error));
+        recording_create(user->stream, ++user->sent, tasks, LINKS + 1, 1, &recording, &error));
 
     uint64_t first = user->sent + 1;
     for (vyre_cell i = 0; i < REPLAYS; i++)
         replay(user, recording, i, 1);
     uint64_t miscounted = replay(user, recording, 0, 0),
              foreign = replay(stranger, recording, 0, 1);
-    vyre_recording_unref(recording);
+    recording_unref(recording);
 
     uint32_t expected = 0;
     for (uint32_t i = 0; i < REPLAYS; i++) {
@@ -192,9 +190,9 @@ START_TEST(explaining_compiles_nothing) {
     struct rig rig;
     rig_start(&rig, NULL);
     struct user *user = rig_user(&rig, NULL);
-    struct vyre_executable *program = rig_program(&rig, scale, 100);
+    struct executable *program = rig_program(&rig, scale, 100);
     for (int with_code = 0; with_code < 2; with_code++) {
-        ck_assert_ok(vyre_stream_explain(user->stream, ++user->sent, program, with_code, &error));
+        ck_assert_ok(stream_explain(user->stream, ++user->sent, program, with_code, &error));
         const struct outcome *text = user_expect(user, user->sent, VYRE_OK);
         ck_assert(text->size > 0 && !!strstr(text->data, "#version") == with_code);
     }

@@ -1,41 +1,41 @@
 // The scheduler's policy and its slicing, against a simulated clock and device.
-#include "daemon/engine/pace.h"
-#include "daemon/engine/policy.h"
+#include "daemon/engine/compile/estimate.h"
+#include "daemon/engine/schedule/policy.h"
 #include "tests/support/suite.h"
 
 #define STREAMS 4
 
 // Stream i starts out as the only one of account i. A busy stream always has another job ready.
-struct world {
-    struct tuning tuning;
+struct simulation {
+    struct settings settings;
     struct policy policy;
     struct share accounts[STREAMS], streams[STREAMS];
     double job_ns[STREAMS], used_ns[STREAMS];
     uint64_t now;
 };
 
-static void begin(struct world *w) {
-    *w = (struct world){.policy.tuning = &w->tuning, .now = 100 * SECOND};
-    tuning_complete(&w->tuning, false);
+static void begin(struct simulation *w) {
+    *w = (struct simulation){.policy.settings = &w->settings, .now = 100 * SECOND};
+    settings_complete(&w->settings, false);
     for (int i = 0; i < STREAMS; i++) {
         w->accounts[i] = (struct share){.parent = &w->policy.root, .weight = 1};
         policy_add_stream(&w->streams[i], &w->accounts[i]);
     }
 }
 
-static void keep_busy(struct world *w, int i, uint64_t job_ns) {
+static void keep_busy(struct simulation *w, int i, uint64_t job_ns) {
     w->job_ns[i] = (double)job_ns;
-    policy_want(&w->policy, &w->streams[i], job_ns <= w->tuning.short_ns ? LANE_SHORT : LANE_LONG,
-                w->now);
+    policy_want(&w->policy, &w->streams[i],
+                job_ns <= w->settings.short_ns ? QUEUE_SHORT : QUEUE_LONG, w->now);
 }
 
-// The device runs one job at a time, and offers each lane a turn.
-static void simulate(struct world *w, uint64_t duration) {
+// The device runs one job at a time, and offers each queue a turn.
+static void simulate(struct simulation *w, uint64_t duration) {
     for (int i = 0; i < STREAMS; i++)
         w->used_ns[i] = 0;
     for (uint64_t end = w->now + duration; w->now < end; w->now++)
-        for (int lane = 0; lane < LANE_COUNT; lane++) {
-            struct share *stream = policy_pick(&w->policy, lane, true, w->now);
+        for (int queue = 0; queue < QUEUE_COUNT; queue++) {
+            struct share *stream = policy_pick(&w->policy, queue, true, w->now);
             if (!stream)
                 continue;
             double ns = w->job_ns[stream - w->streams];
@@ -45,7 +45,7 @@ static void simulate(struct world *w, uint64_t duration) {
         }
 }
 
-static void expect_ratio(const struct world *w, int a, int b, double ratio) {
+static void expect_ratio(const struct simulation *w, int a, int b, double ratio) {
     ck_assert_double_eq_tol(w->used_ns[a] / w->used_ns[b], ratio, 0.03 * ratio);
 }
 
@@ -53,7 +53,7 @@ static const uint64_t job_lengths[][2] = {{400, 400}, {100, 1000}, {1000, 100},
                                           {10, 1000}, {1000, 10},  {5, 40}};
 
 START_TEST(device_time_follows_the_weights_whatever_the_jobs) {
-    struct world w;
+    struct simulation w;
     begin(&w);
     w.accounts[0].weight = 3;
     keep_busy(&w, 0, job_lengths[_i][0] * MICROSECOND);
@@ -64,7 +64,7 @@ START_TEST(device_time_follows_the_weights_whatever_the_jobs) {
 END_TEST
 
 START_TEST(more_streams_get_an_account_no_more) {
-    struct world w;
+    struct simulation w;
     begin(&w);
     for (int i = 0; i < STREAMS; i++) {
         policy_add_stream(&w.streams[i], &w.accounts[i > 0]);
@@ -77,10 +77,10 @@ START_TEST(more_streams_get_an_account_no_more) {
 END_TEST
 
 START_TEST(priority_favours_without_starving) {
-    struct world w;
+    struct simulation w;
     begin(&w);
-    w.accounts[0].priority = VYRE_URGENCY_HIGH;
-    w.streams[2].priority = VYRE_URGENCY_LOW;
+    w.accounts[0].priority = PRIORITY_HIGH;
+    w.streams[2].priority = PRIORITY_LOW;
     for (int i = 0; i < 3; i++)
         keep_busy(&w, i, 100 * MICROSECOND);
     simulate(&w, 4 * SECOND);
@@ -90,10 +90,10 @@ START_TEST(priority_favours_without_starving) {
 END_TEST
 
 START_TEST(a_lowered_stream_costs_its_account_nothing) {
-    struct world w;
+    struct simulation w;
     begin(&w);
     policy_add_stream(&w.streams[2], &w.accounts[1]);
-    w.streams[2].priority = VYRE_URGENCY_LOW;
+    w.streams[2].priority = PRIORITY_LOW;
     for (int i = 0; i < 3; i++)
         keep_busy(&w, i, 100 * MICROSECOND);
     simulate(&w, SECOND);
@@ -103,7 +103,7 @@ START_TEST(a_lowered_stream_costs_its_account_nothing) {
 END_TEST
 
 START_TEST(idleness_is_not_saved_up) {
-    struct world w;
+    struct simulation w;
     begin(&w);
     keep_busy(&w, 0, 100 * MICROSECOND);
     simulate(&w, 10 * SECOND);
@@ -114,26 +114,26 @@ START_TEST(idleness_is_not_saved_up) {
 END_TEST
 
 START_TEST(a_newcomer_with_long_work_never_holds_up_a_short_job) {
-    struct world w;
+    struct simulation w;
     begin(&w);
-    w.accounts[0].priority = VYRE_URGENCY_HIGH;
+    w.accounts[0].priority = PRIORITY_HIGH;
     keep_busy(&w, 0, 5 * MICROSECOND);
     simulate(&w, SECOND);
     keep_busy(&w, 1, MILLISECOND);
-    ck_assert_ptr_eq(policy_pick(&w.policy, LANE_SHORT, true, w.now), &w.streams[0]);
+    ck_assert_ptr_eq(policy_pick(&w.policy, QUEUE_SHORT, true, w.now), &w.streams[0]);
 }
 END_TEST
 
 START_TEST(a_stream_keeps_its_turn_while_its_work_runs) {
-    struct world w;
+    struct simulation w;
     begin(&w);
     keep_busy(&w, 0, MILLISECOND);
     keep_busy(&w, 1, MILLISECOND);
     policy_charge(&w.streams[1], 3.0 * MILLISECOND);
-    policy_want(&w.policy, &w.streams[0], LANE_RUNNING, w.now);
-    ck_assert_ptr_null(policy_pick(&w.policy, LANE_LONG, true, w.now));
-    policy_want(&w.policy, &w.streams[0], LANE_NONE, w.now);
-    ck_assert_ptr_eq(policy_pick(&w.policy, LANE_LONG, true, w.now), &w.streams[1]);
+    policy_want(&w.policy, &w.streams[0], QUEUE_RUNNING, w.now);
+    ck_assert_ptr_null(policy_pick(&w.policy, QUEUE_LONG, true, w.now));
+    policy_want(&w.policy, &w.streams[0], QUEUE_NONE, w.now);
+    ck_assert_ptr_eq(policy_pick(&w.policy, QUEUE_LONG, true, w.now), &w.streams[1]);
     ck_assert(policy_is_contested(&w.policy, &w.streams[1], w.now));
 
     // After a short pause it is still owed its time.
@@ -144,13 +144,13 @@ START_TEST(a_stream_keeps_its_turn_while_its_work_runs) {
 END_TEST
 
 START_TEST(an_overrun_is_a_debt) {
-    struct world w;
+    struct simulation w;
     begin(&w);
     keep_busy(&w, 0, 10 * MICROSECOND);
     keep_busy(&w, 1, 100 * MICROSECOND);
     policy_charge(&w.streams[0], 500.0 * MILLISECOND);
-    // Unless the other lane is stuck, when waiting for it would only idle the device.
-    ck_assert_ptr_eq(policy_pick(&w.policy, LANE_SHORT, false, w.now), &w.streams[0]);
+    // Unless the other queue is stuck, when waiting for it would only idle the device.
+    ck_assert_ptr_eq(policy_pick(&w.policy, QUEUE_SHORT, false, w.now), &w.streams[0]);
     simulate(&w, 490 * MILLISECOND);
     ck_assert_double_eq(w.used_ns[0], 0);
     simulate(&w, 10 * MILLISECOND);
@@ -160,7 +160,7 @@ START_TEST(an_overrun_is_a_debt) {
 END_TEST
 
 START_TEST(short_lived_streams_do_not_starve_a_lasting_one) {
-    struct world w;
+    struct simulation w;
     begin(&w);
     policy_add_stream(&w.streams[1], &w.accounts[0]);
     policy_add_stream(&w.streams[2], &w.accounts[0]);
@@ -168,14 +168,14 @@ START_TEST(short_lived_streams_do_not_starve_a_lasting_one) {
         keep_busy(&w, i, 400 * MICROSECOND);
     int lasting = 0;
     for (int turn = 0; turn < 900; turn++) {
-        struct share *stream = policy_pick(&w.policy, LANE_LONG, true, w.now);
+        struct share *stream = policy_pick(&w.policy, QUEUE_LONG, true, w.now);
         policy_charge(stream, 400.0 * MICROSECOND);
         w.now += 400 * MICROSECOND;
         lasting += stream == w.streams;
         if (stream != w.streams) {
             policy_remove_stream(&w.policy, stream);
             policy_add_stream(stream, &w.accounts[0]);
-            policy_want(&w.policy, stream, LANE_LONG, w.now);
+            policy_want(&w.policy, stream, QUEUE_LONG, w.now);
         }
     }
     ck_assert(lasting > 150 && lasting < 450);
@@ -183,7 +183,7 @@ START_TEST(short_lived_streams_do_not_starve_a_lasting_one) {
 END_TEST
 
 START_TEST(within_an_account_a_debt_is_soon_forgiven) {
-    struct world w;
+    struct simulation w;
     begin(&w);
     policy_add_stream(&w.streams[1], &w.accounts[0]);
     keep_busy(&w, 0, 100 * MICROSECOND);
@@ -196,84 +196,84 @@ START_TEST(within_an_account_a_debt_is_soon_forgiven) {
 END_TEST
 
 START_TEST(repeated_time_outs_suspend_for_a_while) {
-    struct world w;
+    struct simulation w;
     begin(&w);
     keep_busy(&w, 0, 100 * MICROSECOND);
     keep_busy(&w, 1, 100 * MICROSECOND);
     for (int i = 0; i < 3; i++) {
         ck_assert_uint_eq(policy_next_resumption(&w.policy, w.now), NEVER);
-        policy_strike(&w.accounts[0], 500 * MILLISECOND, w.now);
+        policy_note_timeout(&w.accounts[0], 500 * MILLISECOND, w.now);
     }
     ck_assert_uint_eq(policy_next_resumption(&w.policy, w.now), w.now + 1500 * MILLISECOND);
     simulate(&w, 1499 * MILLISECOND);
     ck_assert_double_eq(w.used_ns[0], 0);
     simulate(&w, 61 * SECOND);
     ck_assert_double_gt(w.used_ns[0], 0);
-    policy_strike(&w.accounts[0], 500 * MILLISECOND, w.now);
+    policy_note_timeout(&w.accounts[0], 500 * MILLISECOND, w.now);
     ck_assert_uint_eq(policy_next_resumption(&w.policy, w.now), NEVER);
 }
 END_TEST
 
 START_TEST(slices_shorten_for_the_short_jobs_of_others) {
-    struct world w;
+    struct simulation w;
     begin(&w);
     struct share *big = &w.streams[0];
-    w.accounts[2].priority = VYRE_URGENCY_HIGH;
+    w.accounts[2].priority = PRIORITY_HIGH;
     policy_note_short_job(&w.policy, big, w.now);
-    ck_assert_uint_eq(policy_slice(&w.policy, big, w.now), w.tuning.slice_ns);
+    ck_assert_uint_eq(policy_slice(&w.policy, big, w.now), w.settings.slice_ns);
     policy_note_short_job(&w.policy, &w.streams[1], w.now);
     policy_note_short_job(&w.policy, big, w.now);
-    ck_assert_uint_eq(policy_slice(&w.policy, big, w.now), w.tuning.shared_slice_ns);
+    ck_assert_uint_eq(policy_slice(&w.policy, big, w.now), w.settings.shared_slice_ns);
     policy_note_short_job(&w.policy, &w.streams[2], w.now);
-    ck_assert_uint_eq(policy_slice(&w.policy, big, w.now), w.tuning.urgent_slice_ns);
+    ck_assert_uint_eq(policy_slice(&w.policy, big, w.now), w.settings.urgent_slice_ns);
     policy_remove_stream(&w.policy, &w.streams[2]);
-    ck_assert_uint_eq(policy_slice(&w.policy, big, w.now), w.tuning.shared_slice_ns);
-    ck_assert_uint_eq(policy_slice(&w.policy, big, w.now + SECOND), w.tuning.slice_ns);
+    ck_assert_uint_eq(policy_slice(&w.policy, big, w.now), w.settings.shared_slice_ns);
+    ck_assert_uint_eq(policy_slice(&w.policy, big, w.now + SECOND), w.settings.slice_ns);
 }
 END_TEST
 
 // Runs slices on a device that takes `group_ns` for each wave or part of one, and gives the last.
-static uint64_t converge(struct pace *pace, double group_ns, uint64_t slice_ns, bool alone) {
+static uint64_t converge(struct estimate *estimate, double group_ns, uint64_t slice_ns,
+                         bool alone) {
     uint64_t groups = 0;
-    for (uint64_t lesson = 1; lesson < 30; lesson++) {
-        groups = pace_slice(pace, 100000000, slice_ns, alone);
-        uint64_t waves = (groups + pace->wave - 1) / pace->wave;
+    for (uint64_t sample = 1; sample < 30; sample++) {
+        groups = estimate_slice(estimate, 100000000, slice_ns, alone);
+        uint64_t waves = (groups + estimate->wave - 1) / estimate->wave;
         double ns = 4000 + group_ns * (double)waves;
-        if (pace->known)
-            pace_adjust(pace, ns / pace_ns(pace, groups), lesson);
+        if (estimate->known)
+            estimate_adjust(estimate, ns / estimate_ns(estimate, groups), sample);
         else
-            pace_set(pace, groups, ns);
+            estimate_set(estimate, groups, ns);
     }
     return groups;
 }
 
 START_TEST(slices_of_short_groups_reach_their_length) {
-    struct pace pace = pace_of_launch(132, 2048, 256);
-    uint64_t groups = converge(&pace, 2000, 80 * MICROSECOND, false);
-    ck_assert_double_eq_tol(4000 + 2000.0 * (double)groups / (double)pace.wave, 80000, 6000);
-    ck_assert_uint_eq(pace_slice(&pace, groups + 10, 80 * MICROSECOND, false), groups + 10);
+    struct estimate estimate = estimate_of_launch(132, 2048, 256);
+    uint64_t groups = converge(&estimate, 2000, 80 * MICROSECOND, false);
+    ck_assert_double_eq_tol(4000 + 2000.0 * (double)groups / (double)estimate.wave, 80000, 6000);
+    ck_assert_uint_eq(estimate_slice(&estimate, groups + 10, 80 * MICROSECOND, false), groups + 10);
 }
 END_TEST
 
 START_TEST(slices_of_long_groups_still_fill_the_device) {
-    struct pace pace = pace_of_launch(132, 2048, 256);
-    ck_assert_uint_eq(converge(&pace, 2e6, 80 * MICROSECOND, false), pace.wave / 2);
-    ck_assert_uint_eq(converge(&pace, 2e6, MILLISECOND, true), 4 * pace.wave);
+    struct estimate estimate = estimate_of_launch(132, 2048, 256);
+    ck_assert_uint_eq(converge(&estimate, 2e6, 80 * MICROSECOND, false), estimate.wave / 2);
+    ck_assert_uint_eq(converge(&estimate, 2e6, MILLISECOND, true), 4 * estimate.wave);
     // Several waves of these could wake a driver's watchdog.
-    ck_assert_uint_le(converge(&pace, 3e8, MILLISECOND, true), pace.wave);
+    ck_assert_uint_le(converge(&estimate, 3e8, MILLISECOND, true), estimate.wave);
 }
 END_TEST
 
 START_TEST(the_test_setting_overrides_and_refuses_the_unknown) {
-    struct tuning tuning = {0};
-    struct vyre_device_params device = {0};
-    ck_assert_int_eq(tuning_parse(",spin-us=0,no-import, slice-us=7", &tuning, &device, NULL), 0);
-    tuning_complete(&tuning, false);
-    ck_assert(tuning.spin_ns == 0 && tuning.slice_ns == 7000 && tuning.short_ns > 0);
-    ck_assert_uint_eq(device.masked, VYRE_CAN_IMPORT);
+    struct settings settings = {0};
+    ck_assert_int_eq(settings_parse(",spin-us=0,no-import, slice-us=7", &settings, NULL), 0);
+    settings_complete(&settings, false);
+    ck_assert(settings.spin_ns == 0 && settings.slice_ns == 7000 && settings.short_ns > 0);
+    ck_assert_uint_eq(settings_for_device(&settings).masked, VYRE_CAN_IMPORT);
     const char *faulty[] = {"no-imports", "slice-us", "slice-us=", "slice-us=-1", "validate=1"};
     for (size_t i = 0; i < sizeof faulty / sizeof *faulty; i++)
-        ck_assert_int_eq(tuning_parse(faulty[i], &tuning, &device, NULL), VYRE_E_ARGUMENT);
+        ck_assert_int_eq(settings_parse(faulty[i], &settings, NULL), VYRE_E_ARGUMENT);
 }
 END_TEST
 

@@ -1,8 +1,8 @@
 // Launches whose cost jumps far past their estimate, and the polls that end them.
 #include "tests/engine/rig.h"
 
-#include "daemon/engine/core.h"
-#include "vulkan/glsl/generate.h"
+#include "daemon/engine/parts.h"
+#include "vulkan/block.h"
 
 #include <string.h>
 
@@ -38,17 +38,17 @@ static const struct {
 
 START_TEST(a_launch_that_becomes_costly_holds_a_neighbour_for_one_limit) {
     struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.testing = "time-limit-ms=600000"});
+    rig_start(&rig, &(struct engine_params){.testing = "time-limit-ms=600000"});
     struct user *user = rig_user(&rig, NULL), *neighbour = rig_user(&rig, NULL);
-    struct vyre_buffer *flag = user_buffer(user, 4), *x = user_buffer(user, 256);
-    struct vyre_buffer *y = user_buffer(neighbour, 4);
-    struct vyre_executable *surprise = rig_program(&rig, surprises[_i].text, surprises[_i].threads);
-    struct vyre_executable *advance = rig_program(&rig, rig_advance, 1);
+    struct buffer *flag = user_buffer(user, 4), *x = user_buffer(user, 256);
+    struct buffer *y = user_buffer(neighbour, 4);
+    struct executable *surprise = rig_program(&rig, surprises[_i].text, surprises[_i].threads);
+    struct executable *advance = rig_program(&rig, rig_advance, 1);
     user_wait(neighbour, user_run(neighbour, advance, BINDINGS(ON(y), {.scalar = 1})));
     for (int call = 0; surprises[_i].needs_flag && call < 2; call++)
         user_expect(user, user_run(user, surprise, BINDINGS(ON(flag), ON(x))), VYRE_OK);
 
-    vyre_account_set_limits(user->account, &(struct vyre_account_limits){.time_limit_ns = LIMIT});
+    account_set_limits(user->account, &(struct account_limits){.time_limit_ns = LIMIT});
     user_expect(user, user_write(user, flag, &(uint32_t){1}, 4), VYRE_OK);
     uint64_t tag = user_run(user, surprise, BINDINGS(ON(flag), ON(x)));
     // The job either meets its limit, or is cut into slices between which the neighbour goes on.
@@ -59,7 +59,7 @@ START_TEST(a_launch_that_becomes_costly_holds_a_neighbour_for_one_limit) {
         ck_assert_uint_lt(uv_hrtime() - began, LIMIT + ALLOWANCE);
         uv_sleep(10);
     }
-    vyre_stream_cancel(user->stream, tag, tag);
+    stream_cancel(user->stream, tag, tag);
     vyre_status status = user_wait(user, tag)->status;
     ck_assert(status == VYRE_E_TIME_LIMIT || status == VYRE_E_CANCELLED);
     rig_stop(&rig);
@@ -69,18 +69,18 @@ END_TEST
 // The account's own limit is long, so that only the scheduler sees these waves as slow.
 START_TEST(no_submission_is_queued_behind_one_that_takes_much_of_the_limit) {
     struct rig rig;
-    rig_start(&rig, &(struct vyre_engine_params){.testing = "time-limit-ms=1"});
-    struct user *user = rig_user(&rig, &(struct vyre_account_limits){.time_limit_ns = MINUTE});
-    struct vyre_buffer *flag = user_buffer(user, 4), *x = user_buffer(user, 256);
-    struct vyre_executable *slow = rig_program(&rig, HEAD TURNS(2000) TAIL, 64000000);
+    rig_start(&rig, &(struct engine_params){.testing = "time-limit-ms=1"});
+    struct user *user = rig_user(&rig, &(struct account_limits){.time_limit_ns = MINUTE});
+    struct buffer *flag = user_buffer(user, 4), *x = user_buffer(user, 256);
+    struct executable *slow = rig_program(&rig, HEAD TURNS(2000) TAIL, 64000000);
     user_expect(user, user->sent, VYRE_OK);
     uint64_t tag = user_run(user, slow, BINDINGS(ON(flag), ON(x)));
-    const struct lane *lane = &rig.engine->lanes[LANE_LONG];
-    for (uint64_t last = lane->retired + 6; lane->retired < last;) {
+    const struct device_queue *queue = &rig.engine->scheduler.queues[QUEUE_LONG];
+    for (uint64_t last = queue->retired + 6; queue->retired < last;) {
         uv_run(&rig.loop, UV_RUN_ONCE);
-        ck_assert_uint_le(lane_depth(lane), 1);
+        ck_assert_uint_le(queue_depth(queue), 1);
     }
-    vyre_stream_cancel(user->stream, tag, tag);
+    stream_cancel(user->stream, tag, tag);
     user_expect(user, tag, VYRE_E_CANCELLED);
     rig_stop(&rig);
 }
@@ -98,10 +98,10 @@ START_TEST(a_loop_of_few_but_costly_instructions_meets_its_limit) {
                        "}\n";
     struct rig rig;
     rig_start(&rig, NULL);
-    struct user *user = rig_user(&rig, &(struct vyre_account_limits){.time_limit_ns = LIMIT});
-    struct vyre_buffer *n = user_buffer(user, 8), *x = user_buffer(user, 4);
-    struct vyre_executable *zeroes = rig_program(&rig, text, -1);
-    ck_assert_ok(vyre_stream_compile(user->stream, ++user->sent, zeroes, &error));
+    struct user *user = rig_user(&rig, &(struct account_limits){.time_limit_ns = LIMIT});
+    struct buffer *n = user_buffer(user, 8), *x = user_buffer(user, 4);
+    struct executable *zeroes = rig_program(&rig, text, -1);
+    ck_assert_ok(stream_compile(user->stream, ++user->sent, zeroes, &error));
     user_expect(user, user_write(user, n, &(uint32_t){1000000}, 4), VYRE_OK);
     uint64_t began = uv_hrtime();
     user_expect(user, user_run(user, zeroes, BINDINGS(ON(n), ON(x))), VYRE_E_TIME_LIMIT);
@@ -123,7 +123,7 @@ START_TEST(a_poll_in_the_kernels_own_shared_memory_leaves_no_trace) {
     struct rig rig;
     rig_start(&rig, NULL);
     struct user *user = rig_user(&rig, NULL);
-    struct vyre_buffer *x = user_buffer(user, 4 * N);
+    struct buffer *x = user_buffer(user, 4 * N);
     user_expect(
         user,
         user_run(user, rig_program(&rig, text, N), BINDINGS(ON(x), {.scalar = TURNS_OF_LOOP})),
@@ -164,7 +164,7 @@ static const struct {
 START_TEST(a_gpu_polls_where_cost_can_vary_or_a_thread_is_long) {
     struct rig rig;
     rig_start(&rig, NULL);
-    struct vyre_target target = rig.engine->target;
+    struct vyre_target target = rig.engine->compiler.target;
     target.is_cpu = target.cpu_layouts = target.cuts_loops = false;
     struct vyre_plan *plan = NULL;
     const vyre_program *program = rig_program(&rig, placements[_i].text, -1)->program;

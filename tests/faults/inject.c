@@ -2,7 +2,7 @@
 #include "tests/faults/inject.h"
 
 #include "vulkan/api.h"
-#include "vulkan/shader.h"
+#include "vulkan/backend.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -100,8 +100,8 @@ WRAP(posix_spawn, springs(FAULT_COMPILER), ENOMEM,
       const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]),
      (pid, path, actions, attributes, argv, envp))
 WRAP(vyre_shaderc_compile, dies(FAULT_COMPILER), (bool)false,
-     (struct shaderc_compiler * compiler, const char *glsl, bool optimize, struct vyre_string *out),
-     (compiler, glsl, optimize, out))
+     (struct shaderc_compiler * compiler, const char *glsl, struct vyre_string *out),
+     (compiler, glsl, out))
 
 #define NO_ROOM ((VkResult)VK_ERROR_OUT_OF_DEVICE_MEMORY)
 #define WRAP_VULKAN(name, ...) WRAP(name, springs(FAULT_VULKAN), NO_ROOM, __VA_ARGS__)

@@ -21,7 +21,7 @@ static const struct test_daemon_params *faulty(const char *testing) {
     static const char *const environment[] = {trap_setting, setting, NULL};
     static const struct test_daemon_params params = {.program = FAULTY_PATH,
                                                      .environment = environment};
-    snprintf(setting, sizeof setting, "VYRE_TESTING=tidy-ms=1,%s", testing);
+    snprintf(setting, sizeof setting, "VYRE_TESTING=trim-ms=1,%s", testing);
     return &params;
 }
 

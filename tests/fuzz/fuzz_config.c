@@ -4,8 +4,8 @@
 
 static void check_section(const struct tenant_section *section) {
     if (!section->weight || !section->queue_depth || !section->connections ||
-        section->memory.percent > 100 || section->priority < PRIORITY_LOW ||
-        section->priority > PRIORITY_HIGH)
+        section->memory.percent > 100 || section->priority < WIRE_PRIORITY_LOW ||
+        section->priority > WIRE_PRIORITY_HIGH)
         found("[tenant %s] has a setting that the daemon cannot use", section->name);
 }
 

@@ -3,8 +3,7 @@
 #include "ir/base/string.h"
 #include "proto/program.h"
 #include "tests/fuzz/fuzz.h"
-#include "vulkan/glsl/generate.h"
-#include "vulkan/shader.h"
+#include "vulkan/backend.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -47,12 +46,12 @@ static void check_kernel(const struct vyre_kernel *kernel, const struct vyre_tar
     struct vyre_string reply = {0};
     if (!compiler) {
         compiler = vyre_shaderc_create();
-        knows_matrices = vyre_shaderc_compile(compiler, vyre_glsl_probe_matrices, false, &reply);
+        knows_matrices = vyre_shaderc_compile(compiler, vyre_glsl_probe_matrices, &reply);
         vyre_string_free(&reply);
     }
     char *glsl = vyre_glsl_generate(kernel, target);
     compiles &= knows_matrices || !glsl || !strstr(glsl, "coopmat");
-    if (!glsl || (compiles && is_new(glsl) && !vyre_shaderc_compile(compiler, glsl, false, &reply)))
+    if (!glsl || (compiles && is_new(glsl) && !vyre_shaderc_compile(compiler, glsl, &reply)))
         found("%s\n%s", glsl ? glsl : "no GLSL", reply.text ? reply.text : "");
     vyre_string_free(&reply);
     free(glsl);

@@ -32,6 +32,6 @@ void stop_serving(void) {
 }
 
 void compile_if_asked(int argc, char **argv) {
-    if (vyre_is_compile_child(argc, argv))
-        _exit(vyre_compile_child_main());
+    if (is_compile_child(argc, argv))
+        _exit(compile_child_main());
 }

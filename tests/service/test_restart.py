@@ -257,7 +257,7 @@ def test_time_spent_stopped_is_no_stall_but_a_job_that_never_yields_is(manager):
 
 
 def test_the_monitor_of_an_idle_daemon_never_wakes(manager):
-    daemon = start(manager, "tidy-ms=1")
+    daemon = start(manager, "trim-ms=1")
     manager.ask(*JOB)
 
     def switches():

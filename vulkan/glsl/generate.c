@@ -1,5 +1,5 @@
 // Puts a shader together: the kernel's statements, and above them the declarations that they need.
-#include "vulkan/glsl/generate.h"
+#include "vulkan/backend.h"
 
 #include "vulkan/glsl/writer.h"
 

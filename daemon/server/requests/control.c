@@ -47,7 +47,7 @@ vyre_status serve_sync(struct client_request *request, struct vyre_error *error)
 vyre_status serve_set_priority(struct client_request *request, struct vyre_error *error) {
     struct connection *connection = request->connection;
     uint32_t priority = request->message->set_priority;
-    if (priority < PRIORITY_LOW || priority > PRIORITY_HIGH)
+    if (priority < WIRE_PRIORITY_LOW || priority > WIRE_PRIORITY_HIGH)
         return vyre_fail(error, VYRE_E_ARGUMENT, "Use low, normal or high.",
                          "set_priority is %u, which is no priority", priority);
     if (priority > connection->tenant->settings->priority)
@@ -56,7 +56,7 @@ vyre_status serve_set_priority(struct client_request *request, struct vyre_error
                          "a connection cannot have a higher priority than its tenant, '%s'",
                          connection->tenant->name);
     connection->priority = priority;
-    vyre_stream_set_priority(connection->stream, as_urgency(priority));
+    stream_set_priority(connection->stream, to_engine_priority(priority));
     connection_reply(connection, request->serial, NULL, 0);
     return VYRE_OK;
 }

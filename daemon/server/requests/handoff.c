@@ -38,7 +38,7 @@ vyre_status serve_accept(struct client_request *request, struct vyre_error *erro
     handoff_accept(side);
     grant->handoff = side;
     Vyre__Part part = VYRE__PART__INIT;
-    part.size = vyre_buffer_bytes(grant->buffer);
+    part.size = buffer_bytes(grant->buffer);
     connection_reply_message(connection, request->serial, &part.base);
     return VYRE_OK;
 }

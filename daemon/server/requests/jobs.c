@@ -8,8 +8,8 @@
 
 // A recording, with the grants of the buffers that its tasks use.
 struct recording {
-    struct vyre_recording *recording;
-    struct vyre_account *account;
+    struct recording *recording;
+    struct account *account;
     size_t use_count;
     struct buffer_use uses[];
 };
@@ -20,10 +20,10 @@ static size_t recording_size(size_t use_count) {
 
 static void release_recording(void *object) {
     struct recording *recording = object;
-    vyre_recording_unref(recording->recording);
+    recording_unref(recording->recording);
     for (size_t i = 0; i < recording->use_count; i++)
         grant_unref(recording->uses[i].grant);
-    vyre_account_refund(recording->account, recording_size(recording->use_count));
+    account_refund(recording->account, recording_size(recording->use_count));
     free(recording);
 }
 
@@ -42,7 +42,7 @@ vyre_status serve_record(struct client_request *request, struct vyre_error *erro
     if (!recording)
         return vyre_out_of_memory(error);
     recording->account = connection->tenant->account;
-    if (vyre_account_charge(recording->account, recording_size(list.uses.count), error)) {
+    if (account_charge(recording->account, recording_size(list.uses.count), error)) {
         free(recording);
         return error->code;
     }
@@ -51,8 +51,8 @@ vyre_status serve_record(struct client_request *request, struct vyre_error *erro
         recording->uses[i] = list.uses.items[i];
         recording->uses[i].grant->references++;
     }
-    if (vyre_recording_create(connection->stream, request->serial, list.tasks, list.count,
-                              list.slot_count, &recording->recording, error)) {
+    if (recording_create(connection->stream, request->serial, list.tasks, list.count,
+                         list.slot_count, &recording->recording, error)) {
         release_recording(recording);
         return error->code;
     }
@@ -76,7 +76,7 @@ static vyre_status replay(struct client_request *request, struct pending_request
     for (size_t i = 0; i < recording->use_count; i++)
         if (grant_check(recording->uses[i].grant, recording->uses[i].writes, error))
             return error->code;
-    struct vyre_job_params params = {
+    struct job_params params = {
         .recording = recording->recording, .slots = submit->slots, .slot_count = submit->n_slots};
     return request_queue_job(request, &params, pending, error);
 }
@@ -91,9 +91,9 @@ vyre_status serve_submit(struct client_request *request, struct vyre_error *erro
     struct task_list list;
     if (resolve_tasks(request, submit->tasks, submit->n_tasks, false, &list, error))
         return error->code;
-    struct vyre_job_params params = {.tasks = list.tasks,
-                                     .task_count = list.count,
-                                     .refusal = list.refusal.code ? &list.refusal : NULL};
+    struct job_params params = {.tasks = list.tasks,
+                                .task_count = list.count,
+                                .refusal = list.refusal.code ? &list.refusal : NULL};
     return request_queue_job(request, &params, pending, error);
 }
 
@@ -105,10 +105,10 @@ vyre_status serve_read(struct client_request *request, struct vyre_error *error)
     struct grant *grant = request_buffer(request, request->message->handle, error);
     if (!grant)
         return error->code;
-    struct vyre_task task = {.kind = VYRE_TASK_READ,
-                             .from = {.buffer = grant->buffer, .offset = read->offset},
-                             .size = read->size};
-    return request_queue_job(request, &(struct vyre_job_params){.tasks = &task, .task_count = 1},
+    struct task task = {.kind = TASK_READ,
+                        .from = {.buffer = grant->buffer, .offset = read->offset},
+                        .size = read->size};
+    return request_queue_job(request, &(struct job_params){.tasks = &task, .task_count = 1},
                              (struct pending_request){.is_call = true, .reply_bytes = read->size},
                              error);
 }
@@ -116,6 +116,6 @@ vyre_status serve_read(struct client_request *request, struct vyre_error *error)
 vyre_status serve_cancel(struct client_request *request, struct vyre_error *error) {
     (void)error;
     uint64_t job = request->message->cancel;
-    vyre_stream_cancel(request->connection->stream, job, job);
+    stream_cancel(request->connection->stream, job, job);
     return VYRE_OK;
 }

@@ -72,8 +72,8 @@ static void put_identity(struct vyre_string *out, const struct vyre_device_info 
 }
 
 static void put_daemon(struct vyre_string *out, const struct server *server) {
-    struct vyre_engine_stats stats;
-    vyre_engine_stats(server->engine, &stats);
+    struct engine_stats stats;
+    engine_stats(server->engine, &stats);
     put_identity(out, stats.device);
     // clang-format off
     const struct metric_sample samples[] = {
@@ -127,8 +127,8 @@ static void put_latencies(struct vyre_string *out, const struct job_counts *jobs
 enum { TENANT_SAMPLES = 11, TENANT_FAMILIES };
 
 static void put_tenant(struct vyre_string families[TENANT_FAMILIES], const struct tenant *tenant) {
-    struct vyre_account_usage usage;
-    vyre_account_usage(tenant->account, &usage);
+    struct account_usage usage;
+    account_usage(tenant->account, &usage);
     const struct job_counts *jobs = &tenant->jobs;
     // clang-format off
     const struct metric_sample samples[TENANT_SAMPLES] = {

@@ -88,7 +88,7 @@ static vyre_status check_tensor(const Vyre__Tensor *tensor, const struct grant *
                          name, VYRE_MAX_RANK, VYRE_MAX_ELEMENTS);
 
     uint64_t element = vyre_type_size((vyre_type)tensor->type), size = (uint64_t)count * element;
-    uint64_t room = vyre_buffer_bytes(grant->buffer);
+    uint64_t room = buffer_bytes(grant->buffer);
     if (tensor->offset % element || tensor->offset > room || size > room - tensor->offset)
         return vyre_fail(error, VYRE_E_ARGUMENT,
                          "Place it within the buffer, at a multiple of its element's size.",
@@ -129,7 +129,7 @@ static vyre_status gather_parts(struct client_request *request, struct grant **g
             size_t index = grant->list_index = (uint32_t)contents->n_parts++;
             grants[index] = grant;
             vyre__part__init(contents->parts[index] = &parts[index]);
-            parts[index].size = vyre_buffer_bytes(grant->buffer);
+            parts[index].size = buffer_bytes(grant->buffer);
         }
         tensors[i] = *tensor;
         tensors[i].buffer = grant->list_index;
@@ -182,7 +182,7 @@ static struct publication *make_publication(struct client_request *request, cons
     publication->tensor_count = publish->n_tensors;
     publication->part_count = contents.n_parts;
     for (size_t i = 0; i < contents.n_parts; i++)
-        publication->parts[i] = vyre_buffer_ref(grants[i]->buffer);
+        publication->parts[i] = buffer_ref(grants[i]->buffer);
     return publication;
 }
 
@@ -258,7 +258,7 @@ vyre_status serve_unpublish(struct client_request *request, struct vyre_error *e
 static json_t *describe(const struct publication *publication) {
     uint64_t bytes = 0;
     for (size_t i = 0; i < publication->part_count; i++)
-        bytes += vyre_buffer_bytes(publication->parts[i]);
+        bytes += buffer_bytes(publication->parts[i]);
     char mode[16];
     snprintf(mode, sizeof mode, "%04o", publication->mode);
     // clang-format off
@@ -337,7 +337,7 @@ vyre_status serve_open_part(struct client_request *request, struct vyre_error *e
         handles_find(&request->connection->handles, open->attachment, &attachment_kind, error);
     if (!attachment)
         return error->code;
-    struct vyre_buffer *part = attachment_part(attachment, open->index);
+    struct buffer *part = attachment_part(attachment, open->index);
     if (!part)
         return MALFORMED_REQUEST(error, "OpenPart.index is %u, which is no part", open->index);
     struct grant *grant = grant_create(request->new_handle, part);

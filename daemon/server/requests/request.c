@@ -7,13 +7,13 @@ struct grant *request_buffer(const struct client_request *request, uint32_t hand
     return grant && grant_check(grant, false, error) == VYRE_OK ? grant : NULL;
 }
 
-vyre_status request_queue_job(struct client_request *request, struct vyre_job_params *params,
+vyre_status request_queue_job(struct client_request *request, struct job_params *params,
                               struct pending_request pending, struct vyre_error *error) {
     struct connection *connection = request->connection;
     params->heard = request->message->heard;
     if (!params->refusal && connection->dropped > params->heard)
         params->refusal = &connection->dropped_error;
-    vyre_status status = vyre_stream_submit(connection->stream, request->serial, params, error);
+    vyre_status status = stream_submit(connection->stream, request->serial, params, error);
     pending.serial = request->serial;
     if (!status)
         connection_add_pending(connection, &pending);
@@ -24,14 +24,14 @@ vyre_status request_queue_job(struct client_request *request, struct vyre_job_pa
 vyre_status request_await_buffers(struct client_request *request, struct grant *const *grants,
                                   size_t count, struct pending_request pending,
                                   struct vyre_error *error) {
-    struct vyre_task *tasks = VYRE_TAKE(request->pool, struct vyre_task, count);
+    struct task *tasks = VYRE_TAKE(request->pool, struct task, count);
     if (!tasks)
         return vyre_out_of_memory(error);
     for (size_t i = 0; i < count; i++)
-        tasks[i] = (struct vyre_task){.kind = VYRE_TASK_READ,
-                                      .from.buffer = grants[i]->buffer,
-                                      .size = vyre_buffer_bytes(grants[i]->buffer) > 0};
-    struct vyre_job_params params = {.tasks = tasks, .task_count = count};
+        tasks[i] = (struct task){.kind = TASK_READ,
+                                 .from.buffer = grants[i]->buffer,
+                                 .size = buffer_bytes(grants[i]->buffer) > 0};
+    struct job_params params = {.tasks = tasks, .task_count = count};
     if (request_queue_job(request, &params, pending, error))
         return error->code;
     for (size_t i = 0; i < count; i++)

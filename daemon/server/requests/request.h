@@ -13,7 +13,7 @@ struct client_request {
     struct handle *new_handle; // If the request makes a handle: the empty entry for it to fill.
 
     // For a Load: the decoded program, or NULL and the reason.
-    struct vyre_executable *executable;
+    struct executable *executable;
     const struct vyre_error *load_error;
 };
 
@@ -21,7 +21,7 @@ struct client_request {
 struct grant *request_buffer(const struct client_request *request, uint32_t handle,
                              struct vyre_error *error);
 // Submits a job to the connection's stream, and adds `pending` for it.
-vyre_status request_queue_job(struct client_request *request, struct vyre_job_params *params,
+vyre_status request_queue_job(struct client_request *request, struct job_params *params,
                               struct pending_request pending, struct vyre_error *error);
 // Queues the request to complete after the jobs so far, and to fail if any job that was to fill the
 // buffers has failed. `pending.finish` gets a reference to each grant.

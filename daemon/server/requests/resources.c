@@ -7,7 +7,7 @@
 // Until its real size is known, an explanation counts as this much toward the limit on replies.
 enum { EXPLANATION_BYTES = 256 << 10 };
 
-static vyre_status import(struct client_request *request, uint64_t size, struct vyre_buffer **out,
+static vyre_status import(struct client_request *request, uint64_t size, struct buffer **out,
                           struct vyre_error *error) {
     const struct vyre_channel *channel = &request->connection->channel;
     if (!channel->incoming_count)
@@ -18,21 +18,21 @@ static vyre_status import(struct client_request *request, uint64_t size, struct 
         return vyre_fail(error, VYRE_E_LIMIT,
                          "Try again later, or raise vyred's limit on open files.",
                          "the daemon has no file descriptor left for a shared buffer");
-    return vyre_buffer_import(request->connection->stream, request->serial, fd, size, out, error);
+    return buffer_import(request->connection->stream, request->serial, fd, size, out, error);
 }
 
 vyre_status serve_create_buffer(struct client_request *request, struct vyre_error *error) {
     struct connection *connection = request->connection;
     const Vyre__CreateBuffer *create = request->message->create_buffer;
-    struct vyre_buffer *buffer = NULL;
+    struct buffer *buffer = NULL;
     vyre_status status = create->shared ? import(request, create->size, &buffer, error)
-                                        : vyre_buffer_allocate(connection->stream, request->serial,
-                                                               create->size, &buffer, error);
+                                        : buffer_allocate(connection->stream, request->serial,
+                                                          create->size, &buffer, error);
     if (status)
         return status;
     connection_add_pending(connection, &(struct pending_request){.serial = request->serial});
     struct grant *grant = grant_create(request->new_handle, buffer);
-    vyre_buffer_unref(buffer);
+    buffer_unref(buffer);
     if (!grant)
         return vyre_out_of_memory(error);
     grant->is_shared = create->shared;
@@ -42,23 +42,21 @@ vyre_status serve_create_buffer(struct client_request *request, struct vyre_erro
 }
 
 vyre_status serve_load(struct client_request *request, struct vyre_error *error) {
-    struct vyre_executable *executable = request->executable;
+    struct executable *executable = request->executable;
     if (!executable)
         return vyre_pass_on(error, request->load_error);
-    vyre_status status =
-        vyre_executable_charge(executable, request->connection->tenant->account,
-                               vyre_executable_program(executable)->arena.total, error);
+    vyre_status status = executable_charge(executable, request->connection->tenant->account,
+                                           executable_program(executable)->arena.total, error);
     if (!status)
-        *request->new_handle = (struct handle){&module_kind, vyre_executable_ref(executable)};
+        *request->new_handle = (struct handle){&module_kind, executable_ref(executable)};
     return status;
 }
 
 vyre_status serve_explain(struct client_request *request, struct vyre_error *error) {
     struct connection *connection = request->connection;
-    struct vyre_executable *executable =
+    struct executable *executable =
         handles_find(&connection->handles, request->message->handle, &module_kind, error);
-    if (!executable ||
-        vyre_stream_explain(connection->stream, request->serial, executable, true, error))
+    if (!executable || stream_explain(connection->stream, request->serial, executable, true, error))
         return error->code;
     struct pending_request pending = {
         .serial = request->serial, .is_call = true, .reply_bytes = EXPLANATION_BYTES};

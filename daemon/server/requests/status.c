@@ -3,13 +3,15 @@
 #include "daemon/server/requests/json.h"
 
 static const char *priority_name(uint64_t priority) {
-    return priority == PRIORITY_LOW ? "low" : priority == PRIORITY_HIGH ? "high" : "normal";
+    return priority == WIRE_PRIORITY_LOW    ? "low"
+           : priority == WIRE_PRIORITY_HIGH ? "high"
+                                            : "normal";
 }
 
 // clang-format off
 static json_t *describe_tenant(const struct tenant *tenant) {
-    struct vyre_account_usage usage;
-    vyre_account_usage(tenant->account, &usage);
+    struct account_usage usage;
+    account_usage(tenant->account, &usage);
     return json_pack("{sI so sI ss sI sI sI sI sI sI sI sI sI sI sI sI sI sI sb}",
         "id", AS_JSON(tenant->id),
         "name", json_text(tenant->name),
@@ -33,8 +35,8 @@ static json_t *describe_tenant(const struct tenant *tenant) {
 }
 
 static json_t *describe_connection(const struct connection *connection) {
-    struct vyre_stream_usage usage;
-    vyre_stream_usage(connection->stream, &usage);
+    struct stream_usage usage;
+    stream_usage(connection->stream, &usage);
     uint64_t priority = VYRE_MIN(connection->priority, connection->tenant->settings->priority);
     return json_pack("{sI sI so ss so ss sI sI sI sI sI sI sI sI}",
         "id", AS_JSON(connection->id),
@@ -55,8 +57,8 @@ static json_t *describe_connection(const struct connection *connection) {
 
 static json_t *describe_daemon(const struct server *server, bool sees_all, json_t *tenants,
                                json_t *clients) {
-    struct vyre_engine_stats stats;
-    vyre_engine_stats(server->engine, &stats);
+    struct engine_stats stats;
+    engine_stats(server->engine, &stats);
     return json_pack("{ss sI sI ss s{so ss so ss sI sb sb ss*} sI s{sI sI sI sI}"
                      " s{sI sI sI sI sI sI sI sI sI sI} s{sI sI} s{sI sI} s{sI} s{sI sI} sb so so}",
         "version", VYRE_VERSION,
@@ -84,7 +86,7 @@ static json_t *describe_daemon(const struct server *server, bool sees_all, json_
             "queued", AS_JSON(stats.jobs_queued),
             "launches", AS_JSON(stats.launches),
             "submissions", AS_JSON(stats.submissions),
-            "weaves", AS_JSON(stats.weaves),
+            "weaves", AS_JSON(stats.interleaved),
             "device_ns", AS_JSON(stats.device_ns),
             "queue_ns", AS_JSON(server->jobs.queue_ns),
             "compile_ns", AS_JSON(server->jobs.compile_ns),
@@ -94,7 +96,7 @@ static json_t *describe_daemon(const struct server *server, bool sees_all, json_
             "from_disk", AS_JSON(stats.pipelines_from_disk),
         "plans",
             "made", AS_JSON(stats.plans_made),
-            "products_tuned", AS_JSON(stats.products_tuned),
+            "products_tuned", AS_JSON(stats.matmuls_tuned),
         "cache",
             "bytes", AS_JSON(stats.cache_bytes),
         "limits",

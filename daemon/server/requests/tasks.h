@@ -10,7 +10,7 @@ struct buffer_use {
 
 // Its arrays are allocated from the request's pool.
 struct task_list {
-    struct vyre_task *tasks;
+    struct task *tasks;
     size_t count;
 
     // The first error in the tasks, if its code is set. The remaining tasks are still resolved, so

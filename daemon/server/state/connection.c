@@ -26,7 +26,7 @@ static vyre_status charge_ahead(struct connection *connection, size_t size,
                                 struct vyre_error *error) {
     if (!size || vyre_queue_size(&connection->channel.out) + size <= (size_t)2 * MOST_UNSENT)
         return VYRE_OK;
-    vyre_status status = vyre_account_charge(connection->tenant->account, size, error);
+    vyre_status status = account_charge(connection->tenant->account, size, error);
     connection->output_charge += status ? 0 : size;
     return status;
 }
@@ -35,11 +35,11 @@ static vyre_status charge_ahead(struct connection *connection, size_t size,
 void connection_charge_output(struct connection *connection) {
     size_t held = connection->channel.out.capacity;
     size_t charge = held > UNCHARGED_OUTPUT ? held : 0;
-    struct vyre_account *account = connection->tenant->account;
+    struct account *account = connection->tenant->account;
     if (charge < connection->output_charge)
-        vyre_account_refund(account, connection->output_charge - charge);
+        account_refund(account, connection->output_charge - charge);
     else if (charge == connection->output_charge ||
-             vyre_account_charge(account, charge - connection->output_charge, NULL))
+             account_charge(account, charge - connection->output_charge, NULL))
         return;
     connection->output_charge = charge;
 }
@@ -124,8 +124,7 @@ void connection_add_pending(struct connection *connection, const struct pending_
         connection->awaited = pending->serial;
 }
 
-static void complete_oldest(struct connection *connection,
-                            const struct vyre_completion *completion) {
+static void complete_oldest(struct connection *connection, const struct completion *completion) {
     struct pending_request pending =
         *(struct pending_request *)vyre_queue_front(&connection->pending);
     vyre_queue_pop(&connection->pending, sizeof pending);
@@ -161,7 +160,7 @@ static void complete_oldest(struct connection *connection,
     put_reply(connection, &reply, error);
 }
 
-static void on_completed(void *context, const struct vyre_completion *completion) {
+static void on_completed(void *context, const struct completion *completion) {
     complete_oldest(context, completion);
     connection_mark_runnable(context);
 }
@@ -174,7 +173,8 @@ struct connection *connection_create(struct server *server, int socket, struct v
         vyre_out_of_memory(error);
         return NULL;
     }
-    *connection = (struct connection){.references = 1, .server = server, .priority = PRIORITY_HIGH};
+    *connection =
+        (struct connection){.references = 1, .server = server, .priority = WIRE_PRIORITY_HIGH};
     if (peer_identify(socket, &server->users, &connection->peer, error) ||
         tenant_join(&server->tenants, &connection->peer, &connection->tenant, error)) {
         peer_free(&connection->peer);
@@ -189,10 +189,10 @@ struct connection *connection_create(struct server *server, int socket, struct v
     pthread_mutex_unlock(&server->monitor->lock);
     server->connection_count++;
 
-    struct vyre_stream_params params = {.context = connection, .completed = on_completed};
-    connection->stream = vyre_stream_create(connection->tenant->account, &params);
+    struct stream_params params = {.context = connection, .completed = on_completed};
+    connection->stream = stream_create(connection->tenant->account, &params);
     if (connection->stream)
-        vyre_stream_set_priority(connection->stream, as_urgency(connection->priority));
+        stream_set_priority(connection->stream, to_engine_priority(connection->priority));
     return connection;
 }
 
@@ -206,13 +206,13 @@ void connection_close(struct connection *connection) {
     list_remove(&server->runnable, &connection->runnable_link);
     server->connection_count--;
 
-    vyre_stream_close(connection->stream);
+    stream_close(connection->stream);
     struct vyre_error gone;
     vyre_fail(&gone, VYRE_E_DISCONNECTED, "Connect again.", "the connection has ended");
     while (vyre_queue_size(&connection->pending))
-        complete_oldest(connection, &(struct vyre_completion){.error = &gone});
+        complete_oldest(connection, &(struct completion){.error = &gone});
     handles_free(&connection->handles);
-    vyre_account_refund(connection->tenant->account, connection->output_charge);
+    account_refund(connection->tenant->account, connection->output_charge);
     connection->tenant->connections--;
     server->disconnected(server->context);
 }

@@ -45,7 +45,7 @@ struct connection {
     size_t skipping; // Bytes still to be discarded, of a request that was refused unread.
     struct decoding *decoding;
 
-    struct vyre_stream *stream;
+    struct stream *stream;
     struct vyre_queue pending;   // Of struct pending_request, oldest first.
     size_t expected_reply_bytes; // The sum of their `reply_bytes`.
     size_t output_charge;        // What the tenant is charged for unsent replies.

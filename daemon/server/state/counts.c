@@ -1,14 +1,14 @@
 // Counts jobs and their times.
 #include "daemon/server/state/counts.h"
 
-#include "daemon/engine/units.h"
+#include "daemon/engine/base/units.h"
 
 const uint64_t latency_bounds_ns[LATENCY_BOUNDS] = {
     30 * MICROSECOND,  100 * MICROSECOND, 300 * MICROSECOND, 1 * MILLISECOND,
     3 * MILLISECOND,   10 * MILLISECOND,  30 * MILLISECOND,  100 * MILLISECOND,
     300 * MILLISECOND, 1 * SECOND,        3 * SECOND,        10 * SECOND};
 
-void count_job(struct job_counts *counts, const struct vyre_completion *completion, bool failed) {
+void count_job(struct job_counts *counts, const struct completion *completion, bool failed) {
     if (failed) {
         counts->failed++;
         return;

@@ -14,4 +14,4 @@ struct job_counts {
     uint64_t by_latency[LATENCY_BOUNDS + 1]; // A histogram. The last bucket has no bound.
 };
 
-void count_job(struct job_counts *counts, const struct vyre_completion *completion, bool failed);
+void count_job(struct job_counts *counts, const struct completion *completion, bool failed);

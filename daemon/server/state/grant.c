@@ -11,10 +11,10 @@ static void release_grant(void *grant) {
 
 const struct handle_kind grant_kind = {"buffer", release_grant};
 
-struct grant *grant_create(struct handle *handle, struct vyre_buffer *buffer) {
+struct grant *grant_create(struct handle *handle, struct buffer *buffer) {
     struct grant *grant = malloc(sizeof *grant);
     if (grant) {
-        *grant = (struct grant){.references = 1, .buffer = vyre_buffer_ref(buffer)};
+        *grant = (struct grant){.references = 1, .buffer = buffer_ref(buffer)};
         *handle = (struct handle){&grant_kind, grant};
     }
     return grant;
@@ -25,8 +25,8 @@ void grant_unref(struct grant *grant) {
         return;
     handoff_leave(grant->handoff);
     if (grant->owner_bytes)
-        *grant->owner_bytes -= vyre_buffer_bytes(grant->buffer);
-    vyre_buffer_unref(grant->buffer);
+        *grant->owner_bytes -= buffer_bytes(grant->buffer);
+    buffer_unref(grant->buffer);
     free(grant);
 }
 

@@ -6,7 +6,7 @@
 
 struct grant {
     size_t references; // Held by its handle, by recordings, and by pending requests.
-    struct vyre_buffer *buffer;
+    struct buffer *buffer;
     uint64_t *owner_bytes; // The connection's `buffer_bytes` if it made the buffer, or else NULL.
     bool is_shared;        // The client has the buffer mapped.
     bool is_attached;      // The buffer is a part of an attached publication.
@@ -21,7 +21,7 @@ struct grant {
 extern const struct handle_kind grant_kind;
 
 // Takes a reference to the buffer, and fills the handle. Returns NULL if memory ran out.
-struct grant *grant_create(struct handle *handle, struct vyre_buffer *buffer);
+struct grant *grant_create(struct handle *handle, struct buffer *buffer);
 void grant_unref(struct grant *grant);
 
 // Fails unless the connection may read the buffer now, and also write it if `writes` is set.

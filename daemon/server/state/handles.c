@@ -17,7 +17,7 @@ enum {
 };
 
 static void release_module(void *executable) {
-    vyre_executable_unref(executable);
+    executable_unref(executable);
 }
 
 const struct handle_kind module_kind = {"module", release_module};
@@ -47,11 +47,11 @@ static uint64_t cost_of(size_t capacity) {
 static vyre_status grow(struct handles *handles, size_t needed, struct vyre_error *error) {
     size_t capacity = VYRE_MAX(vyre_power_of_2_up(needed), UNCHARGED_HANDLES);
     uint64_t extra = cost_of(capacity) - cost_of(handles->capacity);
-    if (extra && vyre_account_charge(handles->account, extra, error))
+    if (extra && account_charge(handles->account, extra, error))
         return error->code;
     struct handle *entries = realloc(handles->entries, capacity * sizeof *entries);
     if (!entries) {
-        vyre_account_refund(handles->account, extra);
+        account_refund(handles->account, extra);
         return vyre_out_of_memory(error);
     }
     memset(entries + handles->capacity, 0, (capacity - handles->capacity) * sizeof *entries);
@@ -118,7 +118,7 @@ void handles_release(struct handles *handles, uint32_t number) {
 void handles_free(struct handles *handles) {
     for (uint32_t number = 1; number <= handles->capacity; number++)
         handles_release(handles, number);
-    vyre_account_refund(handles->account, cost_of(handles->capacity));
+    account_refund(handles->account, cost_of(handles->capacity));
     free(handles->entries);
     *handles = (struct handles){0};
 }

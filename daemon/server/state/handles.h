@@ -17,7 +17,7 @@ struct handle {
 
 // Starts zeroed, except for the account.
 struct handles {
-    struct vyre_account *account;
+    struct account *account;
     struct handle *entries; // Handle 1 is at index 0.
     size_t capacity;
     size_t kept_errors; // How many errors handles_set_error() has stored.

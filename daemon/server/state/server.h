@@ -1,7 +1,7 @@
 // The state that all connections share. It belongs to the loop's thread; monitor.h has exceptions.
 #pragma once
 
-#include "daemon/engine/units.h"
+#include "daemon/engine/base/units.h"
 #include "daemon/process/monitor.h"
 #include "daemon/server/state/tenant.h"
 #include "daemon/sharing/handoff.h"
@@ -13,7 +13,7 @@ struct server {
     uv_loop_t *loop;
     const struct config *config; // A reload changes what it holds.
     struct monitor *monitor;
-    struct vyre_engine *engine;
+    struct engine *engine;
     const struct vyre_device_info *device;
     uint64_t started_ns;
     unsigned restarts;
@@ -38,5 +38,5 @@ struct server {
 
 // Whether the device has held a submission for a second longer than its time limits can explain.
 static inline bool server_is_stalled(const struct server *server) {
-    return vyre_engine_overdue_ns(server->engine) > SECOND;
+    return engine_progress(server->engine).overdue_ns > SECOND;
 }

@@ -54,21 +54,21 @@ static bool needs_cgroups(const struct config *config) {
 
 // --- Creating and destroying
 
-static struct vyre_account_limits limits_of(const struct tenants *all,
-                                            const struct tenant_section *section) {
-    struct vyre_engine_stats stats;
-    vyre_engine_stats(all->engine, &stats);
+static struct account_limits limits_of(const struct tenants *all,
+                                       const struct tenant_section *section) {
+    struct engine_stats stats;
+    engine_stats(all->engine, &stats);
     uint64_t share = (uint64_t)((double)stats.memory_limit * section->memory.percent / 100);
-    return (struct vyre_account_limits){.weight = (uint32_t)section->weight,
-                                        .priority = as_urgency(section->priority),
-                                        .memory_bytes = share ? share : section->memory.bytes,
-                                        .time_limit_ns = section->time_limit_ns,
-                                        .imports = (uint32_t)section->shared_buffers};
+    return (struct account_limits){.weight = (uint32_t)section->weight,
+                                   .priority = to_engine_priority(section->priority),
+                                   .memory_bytes = share ? share : section->memory.bytes,
+                                   .time_limit_ns = section->time_limit_ns,
+                                   .imports = (uint32_t)section->shared_buffers};
 }
 
 static void destroy_tenant(struct tenants *all, struct tenant *tenant) {
     list_remove(&all->list, &tenant->link);
-    vyre_account_release(tenant->account);
+    account_release(tenant->account);
     free(tenant->section);
     free(tenant->member);
     free(tenant->name);
@@ -82,8 +82,8 @@ static struct tenant *create_tenant(struct tenants *all, const struct tenant_sec
         return NULL;
     list_append(&all->list, &tenant->link);
     tenant->id = ++all->last_id;
-    struct vyre_account_limits limits = limits_of(all, section);
-    tenant->account = vyre_account_create(all->engine, &limits);
+    struct account_limits limits = limits_of(all, section);
+    tenant->account = account_create(all->engine, &limits);
     tenant->settings = section;
     tenant->section = strdup(section->name);
     tenant->member = strdup(member);
@@ -101,8 +101,8 @@ static void forget_idle_tenants(struct tenants *all) {
     enum { KEPT = 64 };
     size_t idle = 0;
     EACH (tenant, &all->list, struct tenant, link) {
-        struct vyre_account_usage usage;
-        vyre_account_usage(tenant->account, &usage);
+        struct account_usage usage;
+        account_usage(tenant->account, &usage);
         if (!tenant->connections && !tenant->decoding && !usage.device_bytes && !usage.host_bytes &&
             !usage.suspended && ++idle > KEPT)
             destroy_tenant(all, tenant);
@@ -148,8 +148,8 @@ void tenants_reconfigure(struct tenants *all) {
         for (uint32_t i = 0; i < config->tenants.count; i++)
             if (strcmp(config->tenants.items[i].name, tenant->section) == 0)
                 tenant->settings = &config->tenants.items[i];
-        struct vyre_account_limits limits = limits_of(all, tenant->settings);
-        vyre_account_set_limits(tenant->account, &limits);
+        struct account_limits limits = limits_of(all, tenant->settings);
+        account_set_limits(tenant->account, &limits);
     }
 }
 

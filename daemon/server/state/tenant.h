@@ -8,7 +8,7 @@
 struct tenant {
     struct link link;
     uint64_t id;
-    struct vyre_account *account;
+    struct account *account;
     const struct tenant_section *settings; // Points into the config.
     size_t connections; // tenant_join() adds a connection, and connection_close() subtracts it.
     struct job_counts jobs;
@@ -24,7 +24,7 @@ struct tenant {
 
 struct tenants {
     // Set by the daemon.
-    struct vyre_engine *engine;
+    struct engine *engine;
     const struct config *config;
     size_t most_connections_each; // Keeps one tenant from taking every file descriptor.
 
@@ -44,6 +44,6 @@ vyre_status tenant_join(struct tenants *all, const struct peer *peer, struct ten
 void tenants_reconfigure(struct tenants *all);
 void tenants_free(struct tenants *all);
 
-static inline vyre_urgency as_urgency(uint64_t priority) {
-    return (vyre_urgency)((int)priority - PRIORITY_NORMAL);
+static inline enum priority to_engine_priority(uint64_t priority) {
+    return (enum priority)((int)priority - WIRE_PRIORITY_NORMAL);
 }

@@ -5,7 +5,7 @@
 #include "proto/program.h"
 #include "tests/limits/floods.h"
 #include "tests/support/process.h"
-#include "vulkan/glsl/generate.h"
+#include "vulkan/backend.h"
 
 #include <err.h>
 #include <limits.h>

@@ -1,0 +1,165 @@
+// What a job runs: its tasks in a recording, and the command list that is made from those.
+#pragma once
+
+#include "daemon/engine/compile/compiler.h"
+#include "daemon/engine/job/api.h"
+
+// --- recording.c and check.c
+
+struct recorded_task {
+    struct task given; // Its arrays are the recording's.
+    struct plan *plan;
+    bool leased; // The account pays for that plan.
+    struct buffer_use *uses;
+    uint32_t use_count;
+};
+
+// Every job's tasks are kept in one of these, though most run only once.
+struct recording {
+    uint32_t refs;
+    struct account *account;
+    uint64_t charged;
+    struct recorded_task *tasks;
+    struct buffer_use *uses; // Those of all the tasks.
+    size_t task_count, use_count, slot_count;
+    size_t tasks_ready; // This many of the first tasks have their pipelines.
+
+    // The rest is for a recording that a client has made, to replay it.
+    uint64_t stream_id;             // Never 0.
+    const struct vyre_error *error; // Why it did not compile.
+    struct list idle_lists;         // Its command lists that no job has.
+    uint32_t list_count;
+};
+
+// Checks all that can be checked before the tasks are copied.
+vyre_status check_tasks(const struct task *tasks, size_t count, size_t slot_count,
+                        struct vyre_error *error);
+vyre_status check_overlaps(struct recording *recording, struct vyre_error *error);
+
+// If the tasks are `faulty`, it keeps only their uses of buffers.
+vyre_status recording_copy_tasks(struct account *account, const struct task *tasks, size_t count,
+                                 bool faulty, struct recording **out, struct vyre_error *error);
+// Asks for the plans, pays for each that has been made, and asks for its pipelines. A plan is free
+// until then, so the caller must repeat this after every compile task, or else drop the plans.
+vyre_status recording_poll(struct recording *recording, struct compile_queue *queue,
+                           struct vyre_error *error);
+void recording_drop_plans(struct recording *recording); // It must have no command list.
+
+static inline bool recording_is_ready(const struct recording *recording) {
+    return recording->tasks_ready == recording->task_count;
+}
+
+// --- command_list.c
+
+struct command {
+    struct vyre_command base;
+    const struct recorded_task *task;
+    struct estimate *estimate;
+    struct estimate *by_scale; // What `estimate` is chosen from for each job, or NULL.
+    double planned_ns;         // A copy of its estimated time, for the thread that records it.
+    bool can_stop;             // It polls, which suggests that its time depends on its data.
+    // The last command of a repeat copies a word to `flag`. If that is not 0, `back_to` comes next.
+    uint32_t back_to;
+    const void *flag;
+};
+
+// A recording's commands, with the memory that one job needs to run them.
+struct command_list {
+    struct link link;
+    struct recording *recording;
+    uint64_t charged;
+    bool built; // Until then it has no commands, and is still gathering its memory.
+
+    struct command *commands;
+    struct vyre_memory_range *ranges;
+    uint32_t *constants; // Of the launches that have checks, since they differ from task to task.
+    uint64_t constant_count;
+    uint32_t count, launch_count;
+    bool can_stop, has_checks;
+    uint32_t order; // A copy of that word of the control block, which is slow to read.
+
+    struct vyre_chunk *arguments; // The control block, then each task's scalars.
+    struct vyre_chunk *transfer;  // What the job reads, then what it writes.
+    uint64_t argument_bytes, transfer_bytes, read_bytes;
+    struct scratch scratch;
+
+    struct list secondaries;
+    uint64_t secondary_commands; // How many commands those hold in all.
+};
+
+// All transfers of one kind share an estimate.
+enum transfer_kind { TRANSFER_FILL, TRANSFER_COPY, TRANSFER_HOST, TRANSFER_KINDS };
+
+// Works out how much memory a recording whose plans are ready needs, and charges for it.
+vyre_status command_list_create(struct recording *recording, struct command_list **out,
+                                struct vyre_error *error);
+// Writes the commands, once the list has its chunks and its scratch.
+vyre_status command_list_build(struct command_list *list, struct estimate transfers[TRANSFER_KINDS],
+                               struct vyre_error *error);
+void command_list_destroy(struct command_list *list);
+
+// Returns the time of the whole command, and notes it for the thread that will record it.
+static inline double command_plan(struct command *command) {
+    return command->planned_ns = estimate_ns(command->estimate, command->base.units);
+}
+
+// --- arguments.c: the memory that the host shares with running kernels
+
+#define CONTROL_BYTES 32
+
+// The size of a task's scalars, and of the aligned room that they take in `arguments`.
+uint64_t task_scalar_bytes(const struct recorded_task *task);
+uint64_t task_scalar_room(const struct recorded_task *task);
+// Before each job: writes the scalars, and clears the control block.
+void arguments_load(struct command_list *list, const vyre_cell *slots);
+
+// The next four are for a list that `can_stop`, and work while it runs.
+void control_set_stop(struct command_list *list, bool stop);
+// Sets the heartbeat number, which the running kernels copy to the acknowledgement word whenever
+// they poll. 0 turns heartbeats off.
+void control_set_heartbeat(struct command_list *list, uint32_t number);
+uint32_t control_acknowledgement(const struct command_list *list);
+uint32_t control_status(const struct command_list *list);
+// Returns the error of the check that failed, if one did. The device must have finished the list.
+vyre_status control_failed_check(const struct command_list *list, struct vyre_error *error);
+
+// --- encode.c
+
+// Commands first..end of one list. If `units` is not 0, it is that slice of one command instead.
+struct command_run {
+    const struct command *first, *end;
+    uint64_t first_unit, units;
+    double slice_ns;                      // The estimated time of such a slice.
+    const struct vyre_encoder *secondary; // If set, it holds the commands already.
+    struct command_run *next;             // What must follow it.
+};
+
+// Records chains of runs that are independent of each other, and uses the runs up. It adds a
+// barrier whenever the work since the last one would outlast `slice_ns`. Returns how many barriers
+// the chains needed.
+uint32_t encode_chains(struct vyre_encoder *encoder, struct command_run **chains, uint32_t count,
+                       double slice_ns, double *since_barrier);
+
+// --- secondary.c
+
+// How the scheduler wants work to be cut.
+struct slicing {
+    uint64_t slice_ns; // Between barriers.
+    uint64_t turn_ns;  // In one submission.
+    bool alone;        // No other stream has short jobs.
+};
+
+// Commands first..end of a list that is replayed, in a secondary command buffer.
+struct secondary {
+    struct link link;
+    uint32_t first, end;
+    uint64_t slice_ns;
+    struct vyre_encoder *encoder;
+};
+
+// Finds or records one that starts at command `first` and suits the slicing, and sets its time.
+// Returns NULL if the commands should be recorded afresh.
+const struct secondary *secondary_find(struct command_list *list, uint32_t first,
+                                       const struct slicing *slicing, double *ns);
+// Destroys the list's secondaries, if `all` or if it has no room for more. It must not be running.
+void secondaries_drop(struct command_list *list, bool all);

@@ -1,0 +1,67 @@
+// Gathers the buffers and the memory that a job needs, and builds its command list.
+#include "daemon/engine/job/jobs.h"
+
+// Replays of one recording that may be under way at once, to keep the device busy between them.
+#define MAX_COMMAND_LISTS 4
+
+static bool is_usable(const struct job *job, struct buffer *buffer, struct vyre_error *error) {
+    if (buffer->failed) {
+        vyre_pass_on(error, buffer->error);
+        return false;
+    }
+    // In its own stream, the job that zeroes the buffer has been submitted ahead of this one.
+    if (!buffer->creator || buffer->creator == job->stream->id)
+        return true;
+    buffer->awaited = true;
+    return false;
+}
+
+static bool has_buffers(struct job *job, struct vyre_error *error) {
+    if (job->kind == JOB_CREATE)
+        return buffer_allocate_chunk(job->buffer, &job->waiter);
+    for (size_t i = 0; i < job->recording->use_count; i++)
+        if (!is_usable(job, job->recording->uses[i].buffer, error))
+            return false;
+    return true;
+}
+
+// A shortage fails a job only once the jobs ahead of it have given back what they hold.
+static struct vyre_error *if_first(const struct job *job, struct vyre_error *error) {
+    return job_is_first(job) ? error : NULL;
+}
+
+static bool has_list(struct job *job, struct vyre_error *error) {
+    struct recording *recording = job->recording;
+    if (!job->list)
+        job->list = OWNER(list_pop(&recording->idle_lists), struct command_list, link);
+    if (!job->list && recording->list_count < MAX_COMMAND_LISTS)
+        command_list_create(recording, &job->list, if_first(job, error));
+    return job->list;
+}
+
+static bool has_scratch(struct job *job, struct vyre_error *error) {
+    struct stream *stream = job->stream;
+    struct scratch *scratch = &job->list->scratch;
+    for (uint32_t i = 0; i < scratch->held; i++)
+        if (!is_usable(job, scratch->buffers[i], error))
+            return false;
+    // The job that zeroes a new buffer becomes the stream's next, and this one must wait for it.
+    return scratch_obtain(&stream->scratch, scratch, if_first(job, error)) == VYRE_OK &&
+           stream->next == job;
+}
+
+static bool has_chunk(struct job *job, enum vyre_memory_kind kind, uint64_t size,
+                      struct vyre_chunk **chunk) {
+    return !size || pool_allocate(job->stream->account->memory, kind, size, chunk, &job->waiter);
+}
+
+bool job_gather(struct job *job, struct vyre_error *error) {
+    if (!has_buffers(job, error) || !has_list(job, error))
+        return false;
+    struct command_list *list = job->list;
+    return list->built ||
+           (has_scratch(job, error) &&
+            has_chunk(job, VYRE_MEMORY_ARGUMENTS, list->argument_bytes, &list->arguments) &&
+            has_chunk(job, VYRE_MEMORY_HOST, list->transfer_bytes, &list->transfer) &&
+            command_list_build(list, job->stream->jobs->transfers, error) == VYRE_OK);
+}

@@ -1,0 +1,140 @@
+// The engine's third part: takes each stream's jobs up to the device, and finishes them in order.
+// It says which job of a stream is ready, and leaves the choice between streams to the scheduler.
+#pragma once
+
+#include "daemon/engine/job/commands.h"
+
+struct jobs {
+    struct environment *env;
+    uint64_t count, last_stream_id;
+    struct list runnable; // Streams that may be able to move on.
+    struct list blocked;  // Streams that wait for something that is not their own.
+    bool completed;       // A completion has been reported since the loop last cleared this.
+    struct estimate transfers[TRANSFER_KINDS];
+    void (*timed_out)(struct stream *stream); // One of its jobs has met the time limit.
+};
+
+struct stream {
+    struct jobs *jobs;
+    struct account *account;
+    struct compile_queue *compile_queue;
+    struct stream_params params;
+    uint64_t id;
+    bool closed;
+    struct stream_usage usage;
+    struct scratch_cache scratch;
+
+    struct list queue;     // Its unfinished jobs.
+    struct job *next;      // The first of them that has not been submitted in full.
+    uint64_t last_failure; // The tag of the last that failed.
+    struct link runnable, blocked;
+};
+
+enum job_kind { JOB_RUN, JOB_COMPILE, JOB_EXPLAIN, JOB_CREATE };
+
+// A job goes down this list, and skips what it does not need. Only job.c changes the state.
+enum job_state {
+    JOB_QUEUED,      // It has asked for nothing yet.
+    JOB_EXPLAINING,  // A compile worker writes its text.
+    JOB_MAPPING,     // A background thread maps and imports the buffer that it creates.
+    JOB_COMPILING,   // It waits for its plans and pipelines.
+    JOB_DEFERRED,    // Its plans did not fit the quota. It compiles again when it is first.
+    JOB_ALLOCATING,  // It waits for its buffers, a command list, scratch or other memory.
+    JOB_STAGING_IN,  // A background thread copies its staged buffers.
+    JOB_READY,       // It waits for the scheduler.
+    JOB_RUNNING,     // Some of its commands have been submitted.
+    JOB_REPEATING,   // It waits for a repeat's flag, and may then be JOB_RUNNING again.
+    JOB_SUBMITTED,   // It has no more commands to submit.
+    JOB_STAGING_OUT, // A background thread copies its results back.
+    JOB_FAILED,      // It may come here from any state, and stays until it is finished.
+};
+
+// A place in a command list.
+struct position {
+    uint32_t command;
+    uint64_t unit;
+};
+
+struct job {
+    struct link link;
+    struct stream *stream;
+    enum job_kind kind;
+    enum job_state state;
+    // `pending` counts its parts of submissions too. The job is not finished while it has any.
+    struct waiter waiter;
+    uint64_t tag, heard, charged;
+
+    struct recording *recording;
+    struct command_list *list;
+    struct position at;              // How much of the list has been submitted.
+    bool is_staged;                  // It has locked staged buffers.
+    struct buffer *buffer;           // For JOB_CREATE.
+    struct explanation *explanation; // For JOB_EXPLAIN...
+    bool with_code;                  // ...as is this.
+
+    const struct vyre_error *error; // In JOB_FAILED.
+    uint64_t queued_at, compiling_since, queue_ns, compile_ns, device_ns;
+    vyre_cell slots[];
+};
+
+static inline bool job_is_first(const struct job *job) {
+    return !job->link.previous;
+}
+
+// The engine queues such a job for itself, so it has no completion.
+static inline bool job_is_internal(const struct job *job) {
+    return job->buffer && job->buffer->kind == BUFFER_SCRATCH;
+}
+
+// --- runnable.c
+
+void stream_mark_runnable(struct stream *stream);
+void jobs_wake_blocked(struct jobs *jobs); // Marks every blocked stream as runnable.
+
+// --- stream.c
+
+void jobs_init(struct jobs *jobs, struct environment *env); // `jobs` starts zeroed.
+void stream_init(struct stream *stream, struct jobs *jobs, struct compile_queue *compile_queue,
+                 const struct stream_params *params);
+// Prepares the stream's next job. Returns it if it has commands that can be submitted now, or NULL.
+struct job *stream_advance(struct stream *stream);
+// Finishes the jobs that are over. Returns true if the stream is closed and has no more.
+bool stream_finish_jobs(struct stream *stream);
+void stream_deinit(struct stream *stream); // After that.
+
+// --- submit.c
+
+// Queues the job that gives a new buffer its memory. It drops the buffer if it fails.
+vyre_status queue_creation(struct stream *stream, uint64_t tag, struct buffer *buffer,
+                           struct buffer **out, struct vyre_error *error);
+
+// --- job.c
+
+// Queues a job like `model`, which has a stream, a kind, a tag, a recording and whatever its kind
+// needs. The job takes over a reference to the recording, even if this fails.
+vyre_status job_create(const struct job *model, const vyre_cell *slots, size_t slot_count,
+                       struct job **out, struct vyre_error *error);
+// For a stream's next job: moves it on until it must wait, or has commands to submit.
+void job_advance(struct job *job);
+// Says that the job's commands up to `to` are in a submission. Call job_part_done() when that ends.
+void job_part_submitted(struct job *job, struct position to);
+void job_part_done(struct job *job, uint64_t device_ns);
+// Keeps the job's first error, and orders its kernels to stop.
+void job_fail(struct job *job, const struct vyre_error *error);
+// Fails the job if its kernels report that they were stopped.
+void job_check_stopped(struct job *job);
+// For a stream's first job: whether nothing is left but to finish it.
+bool job_is_over(struct job *job);
+
+// --- gather.c
+
+// Takes a step toward a built command list, and returns true once the job has one. Otherwise the
+// job must wait, unless `error` has been given a code.
+bool job_gather(struct job *job, struct vyre_error *error);
+
+// --- finish.c
+
+// The error of an earlier job that should have written what this one reads, or NULL.
+const struct vyre_error *job_poisoned_input(const struct job *job);
+// For a job that is over: records its effects on its buffers, reports it, and destroys it.
+void job_finish(struct job *job);

@@ -1,0 +1,94 @@
+// Creates the engine's parts in order, gives them their limits, and destroys them.
+#include "daemon/engine/parts.h"
+
+#include <sodium.h>
+#include <stdio.h>
+
+#define DEFAULT_CACHE_BYTES (UINT64_C(1) << 30)
+#define BACKGROUND_THREADS 4
+
+void engine_set_limits(struct engine *engine, const struct engine_limits *limits) {
+    const struct vyre_device_properties *device = engine->env.properties;
+    double percent = limits->memory_percent ? limits->memory_percent
+                     : device->is_discrete  ? 90
+                                            : 50;
+    engine->memory.limit = limits->memory_bytes
+                               ? limits->memory_bytes
+                               : (uint64_t)((double)device->info.memory_bytes * percent / 100);
+    engine->compiler.disk.limit = limits->cache_bytes ? limits->cache_bytes : DEFAULT_CACHE_BYTES;
+
+    struct vyre_error error;
+    if (!vyre_device_hold_clocks(engine->env.device, !limits->lets_clocks_fall, &error) ||
+        !engine->params.warn)
+        return;
+    char message[1024];
+    snprintf(message, sizeof message,
+             "%s, so jobs may run several times slower after a pause. Fix: %s "
+             "Or set `hold_clocks = no`.",
+             error.cause, error.fix);
+    engine->params.warn(engine->params.context, message);
+}
+
+static void on_compile_task_done(void *jobs) {
+    jobs_wake_blocked(jobs);
+}
+
+static vyre_status open_device(struct engine *engine, struct vyre_error *error) {
+    struct environment *env = &engine->env;
+    vyre_status status = settings_parse(engine->params.testing, &env->settings, error);
+    if (status != VYRE_OK)
+        return status;
+    compile_pool_init(&engine->compiler.pool, env, on_compile_task_done, &engine->jobs);
+    struct vyre_device_params params = settings_for_device(&env->settings);
+    params.choice = engine->params.device;
+    params.context = engine->compiler.disk.context = engine->params.context;
+    params.warn = engine->compiler.disk.warn = engine->params.warn;
+    return vyre_device_open(&params, &env->device, error);
+}
+
+static vyre_status start_parts(struct engine *engine, struct vyre_error *error) {
+    struct environment *env = &engine->env;
+    env->properties = vyre_device_properties(env->device);
+    settings_complete(&env->settings, env->properties->info.is_cpu);
+    engine_set_limits(engine, &engine->params.limits);
+    memory_init(&engine->memory, env);
+    disk_open(&engine->compiler.disk, engine->params.cache_dir);
+    jobs_init(&engine->jobs, env);
+    vyre_status status = scheduler_start(&engine->scheduler, &engine->jobs, error);
+    if (status == VYRE_OK)
+        status = work_queue_start(&env->background, &env->mailbox, BACKGROUND_THREADS, 0, error);
+    return status == VYRE_OK ? compiler_start(&engine->compiler, &engine->memory, error) : status;
+}
+
+vyre_status engine_create(uv_loop_t *loop, const struct engine_params *params, struct engine **out,
+                          struct vyre_error *error) {
+    if (sodium_init() < 0)
+        return vyre_fail(error, VYRE_E_INTERNAL, VYRE_FIX_REPORT, "libsodium did not start");
+    struct engine *engine = calloc(1, sizeof *engine);
+    if (!engine)
+        return vyre_out_of_memory(error);
+    engine->params = *params;
+    vyre_status status = open_device(engine, error);
+    if (status == VYRE_OK)
+        status = start_parts(engine, error);
+    // This comes last, since only a turn of the loop can undo it.
+    if (status == VYRE_OK)
+        status = engine_attach(engine, loop, error);
+    if (status == VYRE_OK)
+        *out = engine;
+    else
+        engine_destroy(engine);
+    return status;
+}
+
+bool engine_destroy(struct engine *engine) {
+    if (!engine)
+        return true;
+    work_queue_stop(&engine->env.background);
+    scheduler_destroy(&engine->scheduler);
+    compiler_destroy(&engine->compiler);
+    pools_destroy(&engine->memory);
+    bool clean = vyre_device_close(engine->env.device);
+    free(engine);
+    return clean;
+}

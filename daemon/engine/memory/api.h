@@ -1,0 +1,44 @@
+// The engine's calls for accounts and buffers. See "daemon/engine/engine.h" for their rules.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <vyre/error.h>
+
+struct account; // Pays for memory and device time. Each tenant has one.
+struct buffer;  // Counts its references. A job holds its own to those that it uses.
+
+enum priority { PRIORITY_LOW = -1, PRIORITY_NORMAL, PRIORITY_HIGH };
+
+// Zero means the default.
+struct account_limits {
+    uint32_t weight;
+    enum priority priority;
+    uint64_t memory_bytes;  // For all the memory that it causes, on the device and in the daemon.
+    uint64_t time_limit_ns; // For one slice: 500 ms on a GPU, and 10 s on a CPU.
+    uint32_t imports;       // Imported buffers at once.
+};
+
+struct account_usage {
+    uint64_t memory_limit;
+    uint64_t device_bytes, host_bytes; // Their sum counts against the limit.
+    uint32_t imports;
+    uint64_t jobs_queued, jobs_done, jobs_failed;
+    uint64_t device_ns;
+    bool suspended; // Its jobs wait for a while, because several have timed out.
+};
+
+// The account lives on while anything is charged to it. Accepts NULL.
+void account_release(struct account *account);
+
+// For memory that the caller holds on the account's behalf, programs included. The engine itself
+// charges for buffers, scratch, jobs and recordings. Fails with VYRE_E_QUOTA.
+vyre_status account_charge(struct account *account, uint64_t bytes, struct vyre_error *error);
+void account_refund(struct account *account, uint64_t bytes);
+
+// The device can use a shared file directly only if its length is a multiple of this.
+#define IMPORT_ALIGNMENT 65536
+
+struct buffer *buffer_ref(struct buffer *buffer);
+void buffer_unref(struct buffer *buffer); // Accepts NULL.
+uint64_t buffer_bytes(const struct buffer *buffer);

@@ -1,0 +1,45 @@
+// The engine as its own top-level files see it: the four parts, and the loop that joins them.
+#pragma once
+
+#include "daemon/engine/engine.h"
+#include "daemon/engine/schedule/scheduler.h"
+
+// Finds the fastest tiling for each class of large matmul, by timing them on the device. It is a
+// client of its own engine, and starts a trial only when the device has been idle for a while.
+struct autotuner {
+    uint64_t due_at;
+    struct totals totals; // Of its own work, which the engine's statistics leave out.
+    struct trial {
+        struct matmul_class *subject;
+        struct stream *stream; // While the trial is under way.
+        uint64_t first_run, last_tag;
+        bool failed;
+        unsigned wins[MAX_TILINGS];
+        unsigned leader; // The fastest tiling so far in this round.
+        uint64_t leader_ns;
+    } trial;
+};
+
+struct engine {
+    struct engine_params params;
+    struct environment env;
+    struct memory memory;
+    struct compiler compiler;
+    struct jobs jobs;
+    struct scheduler scheduler;
+    struct autotuner autotuner;
+
+    uv_prepare_t before_poll;
+    uv_check_t after_poll;
+    uv_idle_t spinner;
+    uv_timer_t timer;
+    uint64_t spin_until, watchdog_at;
+    bool poked, closing;
+    void (*drained)(void *context);
+};
+
+vyre_status engine_attach(struct engine *engine, uv_loop_t *loop, struct vyre_error *error);
+
+// In each turn of the loop: starts a trial if one is due, and abandons it once a client has a job.
+void autotuner_check(struct engine *engine);
+void autotuner_stop(struct autotuner *autotuner); // Abandons the trial that is under way.

@@ -1,0 +1,215 @@
+// Weighted fair queueing on two levels: whoever has used least for their weight goes next.
+#include "daemon/engine/schedule/policy.h"
+
+#include "ir/base/math.h"
+
+#include <math.h>
+
+// A step in priority is this factor in weight, so the lowest is slowed but never starved.
+#define PRIORITY_FACTOR 8.0
+#define TIMEOUTS_TO_SUSPEND 3
+#define TIMEOUT_MEMORY (60 * SECOND)
+#define MAX_SUSPENSION (5 * SECOND)
+#define LONGEST_DEBT (2 * SECOND)
+
+static struct share *share_at(struct link *link) {
+    return OWNER(link, struct share, link);
+}
+
+static int rank(enum priority priority) {
+    return priority - PRIORITY_LOW;
+}
+
+static int stream_rank(const struct share *stream) {
+    return rank(VYRE_MIN(stream->priority, stream->parent->priority));
+}
+
+static double factor(int of_rank) {
+    int normal = rank(PRIORITY_NORMAL);
+    return of_rank < normal ? 1 / PRIORITY_FACTOR : of_rank > normal ? PRIORITY_FACTOR : 1;
+}
+
+// An account competes at the priority of its most urgent stream with work, `stream` included.
+static double account_weight(const struct share *stream) {
+    const struct share *account = stream->parent;
+    int top = PRIORITY_COUNT - 1;
+    while (top > rank(stream->priority) && !account->members_at[top])
+        top--;
+    return account->weight * factor(VYRE_MIN(top, rank(account->priority)));
+}
+
+static double stream_weight(const struct share *stream) {
+    return factor(stream_rank(stream));
+}
+
+// Searches from the back, where a share that has just been served belongs.
+static void sort_in(struct share *share) {
+    struct list *members = &share->parent->members;
+    list_remove(members, &share->link);
+    struct link *previous = members->last;
+    while (previous && share_at(previous)->time > share->time)
+        previous = previous->previous;
+    list_insert(members, previous, &share->link);
+}
+
+// A share keeps what it is owed over a pause between jobs, but earns nothing by being idle.
+static void enter(const struct policy *policy, struct share *share, double weight, uint64_t now) {
+    uint64_t credit =
+        now - share->left_at < policy->settings->credit_ns ? policy->settings->credit_ns : 0;
+    share->time = VYRE_MAX(share->time, share->parent->floor - (double)credit / weight);
+    share->since = now;
+    sort_in(share);
+}
+
+static void leave(struct share *share, uint64_t now) {
+    list_remove(&share->parent->members, &share->link);
+    share->left_at = now;
+}
+
+static void note_contender(struct contender last_two[2], const struct share *stream,
+                           uint64_t until) {
+    if (last_two[0].stream != stream)
+        last_two[1] = last_two[0];
+    last_two[0] = (struct contender){stream, until};
+}
+
+static bool has_other_contender(const struct contender last_two[2], const struct share *stream,
+                                uint64_t now) {
+    return now < last_two[last_two[0].stream == stream].until;
+}
+
+static void forget_contender(struct contender last_two[2], const struct share *stream) {
+    if (last_two[0].stream == stream)
+        last_two[0] = last_two[1];
+    else if (last_two[1].stream != stream)
+        return;
+    last_two[1] = (struct contender){0};
+}
+
+void policy_add_stream(struct share *stream, struct share *account) {
+    *stream = (struct share){.parent = account, .priority = PRIORITY_HIGH, .queue = QUEUE_NONE};
+}
+
+void policy_remove_stream(struct policy *policy, struct share *stream) {
+    policy_want(policy, stream, QUEUE_NONE, 0);
+    // Newcomers start at the floor, so a train of short-lived ones would hold it there for ever.
+    struct share *account = stream->parent;
+    uint32_t others = 0;
+    for (int r = 0; r < PRIORITY_COUNT; r++)
+        others += account->members_at[r];
+    if (others && stream->time > account->floor)
+        account->floor +=
+            VYRE_MIN((stream->time - account->floor) / others, (double)policy->settings->slack_ns);
+    forget_contender(policy->with_long_work, stream);
+    for (int r = 0; r < PRIORITY_COUNT; r++)
+        forget_contender(policy->with_short_jobs[r], stream);
+}
+
+void policy_want(struct policy *policy, struct share *stream, enum queue_id queue, uint64_t now) {
+    struct share *account = stream->parent;
+    bool had_work = stream->queue != QUEUE_NONE;
+    stream->queue = queue;
+    if (queue == QUEUE_LONG || queue == QUEUE_RUNNING)
+        note_contender(policy->with_long_work, stream, now + policy->settings->contention_ns);
+    if (queue != QUEUE_NONE && !had_work) {
+        if (!account->members.first)
+            enter(policy, account, account_weight(stream), now);
+        enter(policy, stream, stream_weight(stream), now);
+        account->members_at[rank(stream->priority)]++;
+    } else if (queue == QUEUE_NONE && had_work) {
+        account->members_at[rank(stream->priority)]--;
+        leave(stream, now);
+        if (!account->members.first)
+            leave(account, now);
+    }
+}
+
+static struct share *pick_stream(struct share *account, enum queue_id queue, double slack,
+                                 uint64_t now) {
+    double least = share_at(account->members.first)->time;
+    account->floor = VYRE_MAX(account->floor, least);
+    // A debt is paid to each of the other streams in turn, so among many, one stall of the device
+    // would cost minutes. The account's own debt stands.
+    struct share *debtor = share_at(account->members.last);
+    if (now > debtor->since + LONGEST_DEBT) {
+        debtor->time = least;
+        sort_in(debtor);
+    }
+    EACH (stream, &account->members, struct share, link) {
+        if (stream->queue == queue && (stream->time - least) * stream_weight(stream) <= slack)
+            return stream;
+    }
+    return NULL;
+}
+
+static struct share *pick(struct policy *policy, enum queue_id queue, double slack, uint64_t now) {
+    const struct share *least = NULL;
+    EACH (account, &policy->root.members, struct share, link) {
+        if (now < account->suspended_until)
+            continue;
+        least = least ? least : account;
+        policy->root.floor = VYRE_MAX(policy->root.floor, least->time);
+        struct share *stream = pick_stream(account, queue, slack, now);
+        if (stream && (account->time - least->time) * account_weight(stream) <= slack) {
+            stream->since = now;
+            return stream;
+        }
+    }
+    return NULL;
+}
+
+struct share *policy_pick(struct policy *policy, enum queue_id queue, bool strict, uint64_t now) {
+    return pick(policy, queue, strict ? (double)policy->settings->slack_ns : INFINITY, now);
+}
+
+struct share *policy_pick_to_interleave(struct policy *policy, uint64_t now) {
+    const struct settings *settings = policy->settings;
+    return pick(policy, QUEUE_LONG, (double)(settings->slack_ns + settings->credit_ns), now);
+}
+
+bool policy_is_contested(const struct policy *policy, const struct share *stream, uint64_t now) {
+    return has_other_contender(policy->with_long_work, stream, now);
+}
+
+static void charge(struct share *share, double time) {
+    share->time += time;
+    if (list_has(&share->parent->members, &share->link))
+        sort_in(share);
+}
+
+void policy_charge(struct share *stream, double ns) {
+    charge(stream, ns / stream_weight(stream));
+    charge(stream->parent, ns / account_weight(stream));
+}
+
+void policy_note_short_job(struct policy *policy, const struct share *stream, uint64_t now) {
+    note_contender(policy->with_short_jobs[stream_rank(stream)], stream,
+                   now + policy->settings->contention_ns);
+}
+
+// Only short jobs gain from short slices: two long ones take turns by whole submissions.
+uint64_t policy_slice(const struct policy *policy, const struct share *stream, uint64_t now) {
+    const struct settings *settings = policy->settings;
+    for (int r = PRIORITY_COUNT - 1; r >= 0; r--)
+        if (has_other_contender(policy->with_short_jobs[r], stream, now))
+            return r > stream_rank(stream) ? settings->urgent_slice_ns : settings->shared_slice_ns;
+    return settings->slice_ns;
+}
+
+void policy_note_timeout(struct share *account, uint64_t time_limit, uint64_t now) {
+    account->timeouts = now - account->last_timeout > TIMEOUT_MEMORY ? 1 : account->timeouts + 1;
+    account->last_timeout = now;
+    if (account->timeouts >= TIMEOUTS_TO_SUSPEND)
+        account->suspended_until =
+            now +
+            VYRE_MIN(VYRE_MIN(time_limit, MAX_SUSPENSION) * account->timeouts, MAX_SUSPENSION);
+}
+
+uint64_t policy_next_resumption(const struct policy *policy, uint64_t now) {
+    uint64_t soonest = NEVER;
+    EACH (account, &policy->root.members, struct share, link) {
+        if (now < account->suspended_until)
+            soonest = VYRE_MIN(soonest, account->suspended_until);
+    }
+    return soonest;
+}

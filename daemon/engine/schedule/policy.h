@@ -1,0 +1,77 @@
+// The scheduler's policy: whose work goes next, and how finely it is cut. It has no clock, device
+// or memory of its own, so it can be tested by simulation.
+#pragma once
+
+#include "daemon/engine/base/settings.h"
+#include "daemon/engine/schedule/api.h"
+
+enum queue_id {
+    QUEUE_SHORT,
+    QUEUE_LONG,
+    QUEUE_COUNT,
+    // A stream may also want no queue. While its long work runs it keeps its place all the same, so
+    // that a client with few jobs queued does not lose its turn to one with many.
+    QUEUE_NONE = QUEUE_COUNT,
+    QUEUE_RUNNING
+};
+
+#define PRIORITY_COUNT (PRIORITY_HIGH - PRIORITY_LOW + 1)
+
+// A share of the device's time. The root's members are accounts, and their members are streams.
+struct share {
+    struct share *parent;
+    uint32_t weight;
+    enum priority priority; // A stream's may change only while it wants QUEUE_NONE.
+
+    double time;         // Its virtual time: what it has used, divided by its weight.
+    uint64_t left_at;    // When it last ran out of work.
+    uint64_t since;      // When a stream last got work, or was picked.
+    struct link link;    // Among its parent's members, while it has work.
+    enum queue_id queue; // What a stream's work waits for.
+
+    struct list members;                 // Least virtual time first.
+    uint32_t members_at[PRIORITY_COUNT]; // How many there are of each priority.
+    double floor;                        // The virtual time at which a member that returns starts.
+
+    unsigned timeouts;
+    uint64_t last_timeout, suspended_until;
+};
+
+// Starts zeroed but for the settings.
+struct policy {
+    const struct settings *settings;
+    struct share root;
+    // The last two streams that ran short jobs, for each priority, and the last two with long work.
+    // Two are enough to tell any stream whether some other contends with it.
+    struct contender {
+        const struct share *stream;
+        uint64_t until;
+    } with_short_jobs[PRIORITY_COUNT][2], with_long_work[2];
+};
+
+void policy_add_stream(struct share *stream, struct share *account);
+void policy_remove_stream(struct policy *policy, struct share *stream);
+
+// Says which queue a stream's next job is ready for, if any.
+void policy_want(struct policy *policy, struct share *stream, enum queue_id queue, uint64_t now);
+
+// The stream to serve next in a queue, or NULL. If `strict`, it picks none that is far ahead of
+// another that has work, even in the other queue.
+struct share *policy_pick(struct policy *policy, enum queue_id queue, bool strict, uint64_t now);
+// A stream to interleave with the one that was picked. It may be further ahead, since it costs that
+// one little, and since a stream that is owed time would otherwise always run alone.
+struct share *policy_pick_to_interleave(struct policy *policy, uint64_t now);
+// Whether another stream has long work, or had some a moment ago.
+bool policy_is_contested(const struct policy *policy, const struct share *stream, uint64_t now);
+
+// Charges device time. A negative time corrects an estimate that was too high.
+void policy_charge(struct share *stream, double ns);
+
+void policy_note_short_job(struct policy *policy, const struct share *stream, uint64_t now);
+// For how long a stream's work may run between barriers.
+uint64_t policy_slice(const struct policy *policy, const struct share *stream, uint64_t now);
+
+// Counts a time-out against an account, and suspends the account after several in a short time.
+void policy_note_timeout(struct share *account, uint64_t time_limit, uint64_t now);
+// When the next account with ready work comes out of suspension, or NEVER.
+uint64_t policy_next_resumption(const struct policy *policy, uint64_t now);

@@ -1,0 +1,208 @@
+// The engine's top part: chooses whose ready jobs go to the device, submits them, and times them.
+//
+// There are two queues. The short one takes batches of whole jobs. The long one takes slices of one
+// stream's work, or interleaves several streams' commands.
+#pragma once
+
+#include "daemon/engine/job/jobs.h"
+#include "daemon/engine/schedule/policy.h"
+
+#define MAX_PARTS 64
+#define MAX_RUNS (2 * MAX_PARTS)
+
+// What one job has in one submission.
+struct part {
+    struct job *job;
+    struct position from, to;
+    double estimate;
+
+    // What the watchdog has seen of it, once the submission is late.
+    struct watch {
+        bool has_heartbeat, running;
+        bool expired; // It has used up its time limit.
+        uint32_t acknowledgement;
+        uint64_t ran_ns, counted_to;
+    } watch;
+};
+
+// A probe is one slice of a command that has never been measured.
+enum submission_kind {
+    SUBMISSION_BATCH,
+    SUBMISSION_SLICES,
+    SUBMISSION_PROBE,
+    SUBMISSION_INTERLEAVED
+};
+
+struct submission {
+    struct device_queue *queue;
+    enum submission_kind kind;
+    uint64_t serial, sent_at;
+    uint64_t other_retired; // The other queue's `retired` when this was sent.
+    bool timed, can_stop;
+    double estimate;
+    struct part parts[MAX_PARTS];
+    uint32_t part_count;
+
+    // What is to be recorded. There is one chain of runs for each stream.
+    struct command_run runs[MAX_RUNS], *chains[MAX_PARTS];
+    uint32_t run_count, chain_count;
+    double slice_ns;
+    struct work work;  // For the submit thread.
+    uint32_t barriers; // At each of these, the other queue's work can hold it up.
+};
+
+// A thread that records interleaved submissions.
+struct recorder {
+    struct work_queue thread;
+    struct work work;
+    unsigned number;               // From 1.
+    struct submission *submission; // NULL while it is idle.
+};
+
+struct device_queue {
+    struct scheduler *scheduler;
+    enum queue_id id;
+    struct device_queue *other;
+    struct vyre_command_queue *handle;
+    struct submission submissions[VYRE_QUEUE_DEPTH]; // By serial.
+    uint64_t issued, finished, retired;              // The last serial to reach each stage.
+
+    struct work_queue wait_thread; // Wakes a sleeping loop when a submission has finished.
+    struct work wait;
+    uint64_t awaited; // That submission's serial, or 0.
+
+    double pending_ns;    // The estimates of the submissions that have not been retired.
+    double used_ns;       // The time of those that have.
+    double since_barrier; // The work after the last barrier of the last submission of slices.
+    double slice_ns;      // The longest stretch between barriers in the last submission.
+    uint64_t started_at;  // When the oldest submission could begin...
+    double other_used_ns; // ...and the other queue's `used_ns` at that time.
+};
+
+struct watchdog {
+    uint32_t heartbeat;
+    uint64_t beat_at, acknowledged_at;
+    struct job *candidate; // It has been ordered to stop, to see whether it is the one that runs.
+    uint64_t review_at;    // When that is decided.
+    uint32_t candidates_tried;
+};
+
+struct scheduler {
+    struct environment *env;
+    struct jobs *jobs;
+    struct policy policy;
+    struct device_queue queues[QUEUE_COUNT];
+    struct watchdog watchdog;
+
+    struct work_queue submit_thread; // Records and submits the batches of a burst.
+    uint64_t burst;                  // How many short jobs have lately come close together.
+    struct recorder recorders[VYRE_MAX_RECORDERS];
+    uint32_t recorder_count;
+
+    uint64_t submissions, interleaved, device_ns;
+    uint64_t samples, runs_started;
+};
+
+struct scheduled_stream {
+    struct stream base;
+    struct scheduler *scheduler;
+    struct share share;
+    bool next_is_short;
+
+    // All its unfinished parts are in one queue, so that barriers can order them.
+    enum queue_id queue;
+    uint32_t parts;
+    uint32_t followers; // Its short jobs in the long queue since its last long one.
+
+    struct command_run *last_run; // The end of its chain...
+    uint64_t last_run_in;         // ...in the submission with this number, over both queues.
+};
+
+static inline struct scheduled_stream *stream_of(const struct job *job) {
+    return OWNER(job->stream, struct scheduled_stream, base);
+}
+
+static inline uint64_t queue_depth(const struct device_queue *queue) {
+    return queue->issued - queue->retired;
+}
+
+static inline struct submission *queue_at(struct device_queue *queue, uint64_t serial) {
+    return &queue->submissions[serial % VYRE_QUEUE_DEPTH];
+}
+
+static inline struct submission *queue_oldest(struct device_queue *queue) {
+    return queue_depth(queue) ? queue_at(queue, queue->retired + 1) : NULL;
+}
+
+// Whether its oldest submission was sent before the other queue's. In one turn, short goes first.
+static inline bool queue_is_ahead(struct device_queue *queue) {
+    const struct submission *own = queue_oldest(queue), *other = queue_oldest(queue->other);
+    return own && (!other || own->sent_at < other->sent_at ||
+                   (own->sent_at == other->sent_at && queue->id == QUEUE_SHORT));
+}
+
+static inline void queue_restart_clock(struct device_queue *queue) {
+    queue->started_at = queue->scheduler->env->now;
+    queue->other_used_ns = queue->other->used_ns;
+}
+
+static inline bool has_two_queues(const struct scheduler *scheduler) {
+    return scheduler->env->properties->can & VYRE_CAN_SECOND_QUEUE;
+}
+
+// --- What the loop calls: lifecycle.c, streams.c, retire.c, issue.c, watchdog.c and progress.c
+
+// `scheduler` starts zeroed, and is to be destroyed even if this fails.
+vyre_status scheduler_start(struct scheduler *scheduler, struct jobs *jobs,
+                            struct vyre_error *error);
+void scheduler_stop_threads(struct scheduler *scheduler);
+void scheduler_destroy(struct scheduler *scheduler);
+
+// `account` is the share of the compile queue's account. Returns NULL if memory ran out.
+struct stream *scheduler_add_stream(struct scheduler *scheduler,
+                                    struct compile_queue *compile_queue, struct share *account,
+                                    const struct stream_params *params);
+
+// The steps of a turn, in order. The first fails only if the device is lost.
+vyre_status scheduler_retire(struct scheduler *scheduler, struct vyre_error *error);
+void scheduler_run_streams(struct scheduler *scheduler);
+void scheduler_issue(struct scheduler *scheduler);
+uint64_t watchdog_check(struct scheduler *scheduler); // Returns when it is next due, or NEVER.
+
+// Whether some submission is so near its end that the loop should poll for it.
+bool scheduler_expects_completion(const struct scheduler *scheduler);
+// Before the loop sleeps: has it woken when a submission finishes.
+void scheduler_watch_queues(struct scheduler *scheduler);
+struct progress scheduler_progress(struct scheduler *scheduler);
+
+// --- streams.c
+
+// Prepares the stream's next job, and tells the policy which queue that needs.
+void stream_reschedule(struct scheduled_stream *stream);
+void stream_timed_out(struct stream *stream);
+// The stream whose work should go to this queue next, or NULL.
+struct scheduled_stream *queue_pick(struct device_queue *queue);
+struct slicing stream_slicing(const struct scheduled_stream *stream);
+
+// --- submission.c
+
+struct submission *submission_begin(struct device_queue *queue, enum submission_kind kind);
+// Adds commands that are to be recorded after the stream's earlier ones.
+void submission_add_run(struct submission *submission, struct scheduled_stream *stream,
+                        struct command_run run);
+// Says that it holds the stream's next job up to `to`, and charges the stream for that.
+void submission_add_part(struct submission *submission, struct scheduled_stream *stream,
+                         struct position to, double estimate);
+// Counts it as sent. From then on, any thread may record it and hand it to the driver.
+void submission_end(struct submission *submission);
+void submission_record(struct submission *submission, unsigned recorder);
+
+// --- batch.c, slices.c and interleave.c. Each sends one submission, if it can.
+
+bool issue_batch(struct scheduler *scheduler);
+bool issue_slices(struct scheduler *scheduler);
+enum interleave_result { INTERLEAVE_NOTHING, INTERLEAVE_MUST_WAIT, INTERLEAVE_SENT };
+enum interleave_result issue_interleaved(struct scheduler *scheduler);
+
+// For a queue's oldest submission, when it has finished.
+void watchdog_release(struct scheduler *scheduler, const struct submission *submission);

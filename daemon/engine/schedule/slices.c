@@ -1,0 +1,102 @@
+// Makes the long queue's usual submissions: slices of one stream's work.
+#include "daemon/engine/schedule/scheduler.h"
+
+// In one submission, since short jobs wait while the loop records it.
+#define MAX_SLICES 4
+
+struct slicer {
+    struct submission *submission;
+    struct scheduled_stream *stream;
+    struct slicing slicing;
+    double probe_ns; // What a wave that has not been measured is assumed to take, if it polls.
+    double used_ns;
+    bool full;
+};
+
+// The first piece of a submission always fits.
+static bool make_room(struct slicer *s, double ns) {
+    s->full = s->used_ns > 0 && s->used_ns + ns > SLICE_LEEWAY * (double)s->slicing.turn_ns;
+    s->used_ns += s->full ? 0 : ns;
+    return !s->full;
+}
+
+static void add_run(struct slicer *s, struct command_run run) {
+    submission_add_run(s->submission, s->stream, run);
+    s->full |= s->submission->run_count == MAX_RUNS;
+}
+
+// Adds the command at `at`, or a slice of it, and moves `at` on.
+static void add_command(struct slicer *s, struct command *command, struct position *at) {
+    struct device_queue *queue = s->submission->queue;
+    const struct estimate *estimate = command->estimate;
+    uint64_t left = command->base.units - at->unit, units = left;
+    if (!queue->scheduler->env->settings.no_slicing)
+        units = estimate_slice(estimate, left, s->slicing.slice_ns, s->slicing.alone);
+    double ns = estimate_ns(estimate, units);
+    struct command_run run = {command, command + 1, at->unit, units, ns};
+    if (!estimate->known) {
+        // It goes alone, to be measured. Only a loop is likely to make one wave take long.
+        s->full = true;
+        if (s->used_ns > 0)
+            return;
+        s->submission->kind = SUBMISSION_PROBE;
+        s->used_ns = ns = s->probe_ns / (command->can_stop ? 1 : 4);
+        run.slice_ns = (double)s->slicing.slice_ns;
+    } else if (!make_room(s, ns)) {
+        return;
+    } else if (units == command->base.units) {
+        command_plan(command);
+        run.units = 0;
+    }
+    queue->slice_ns = VYRE_MAX(queue->slice_ns, ns);
+    add_run(s, run);
+    s->full |= command->flag != NULL; // What follows a repeat is not known yet.
+    *at = units == left ? (struct position){at->command + 1}
+                        : (struct position){at->command, at->unit + units};
+}
+
+static void add_job(struct slicer *s, const struct job *job) {
+    struct position to = job->at;
+    double before = s->used_ns, ns;
+    while (!s->full && to.command < job->list->count) {
+        const struct secondary *secondary =
+            to.unit ? NULL : secondary_find(job->list, to.command, &s->slicing, &ns);
+        if (!secondary) {
+            add_command(s, &job->list->commands[to.command], &to);
+        } else if (make_room(s, ns)) {
+            add_run(s, (struct command_run){.secondary = secondary->encoder});
+            to.command = secondary->end;
+        }
+    }
+    if (to.command != job->at.command || to.unit != job->at.unit)
+        submission_add_part(s->submission, s->stream, to, s->used_ns - before);
+}
+
+// A second submission keeps the device busy while the first is replaced. More would only make
+// others wait, unless they are small. Even a second is left out behind one that takes much of the
+// time limit, or others could wait for two limits.
+static bool has_room(const struct device_queue *queue) {
+    const struct settings *settings = &queue->scheduler->env->settings;
+    if (queue->pending_ns > (double)settings->time_limit_ns / 4)
+        return false;
+    return queue_depth(queue) < 2 ||
+           (has_two_queues(queue->scheduler) && queue_depth(queue) < VYRE_QUEUE_DEPTH &&
+            queue->pending_ns < (double)settings->ahead_ns);
+}
+
+bool issue_slices(struct scheduler *scheduler) {
+    struct device_queue *queue = &scheduler->queues[QUEUE_LONG];
+    struct scheduled_stream *stream = has_room(queue) ? queue_pick(queue) : NULL;
+    if (!stream)
+        return false;
+
+    struct slicer s = {submission_begin(queue, SUBMISSION_SLICES), stream, stream_slicing(stream)};
+    s.probe_ns = (double)s.slicing.turn_ns;
+    s.slicing.turn_ns = VYRE_MIN(s.slicing.turn_ns, MAX_SLICES * s.slicing.slice_ns);
+    queue->slice_ns = s.submission->slice_ns = (double)s.slicing.slice_ns;
+    while (!s.full && s.submission->part_count < MAX_PARTS && stream->share.queue == QUEUE_LONG)
+        add_job(&s, stream->base.next);
+    submission_end(s.submission);
+    submission_record(s.submission, 0);
+    return true;
+}

@@ -1,0 +1,38 @@
+// Gathers the statistics and the progress of the engine's parts.
+#include "daemon/engine/parts.h"
+
+void engine_stats(const struct engine *engine, struct engine_stats *stats) {
+    const struct memory *memory = &engine->memory;
+    const struct compiler *compiler = &engine->compiler;
+    *stats =
+        (struct engine_stats){.device = &engine->env.properties->info,
+                              .matrices_lack = compiler->matrices_lack,
+                              .imports_memory = engine->env.properties->can & VYRE_CAN_IMPORT,
+                              .max_buffer_bytes = memory->max_buffer_bytes,
+                              .max_binding_bytes = compiler->target.max_binding_bytes,
+                              .memory_limit = memory->limit,
+                              .buffer_bytes = memory->totals.buffer_bytes,
+                              .scratch_bytes = memory->totals.scratch_bytes,
+                              .allocated_bytes = vyre_device_allocated_bytes(engine->env.device),
+                              .jobs_queued = memory->totals.jobs_queued,
+                              .jobs_done = memory->totals.jobs_done,
+                              .jobs_failed = memory->totals.jobs_failed,
+                              .launches = memory->totals.launches,
+                              .submissions = engine->scheduler.submissions,
+                              .device_ns = engine->scheduler.device_ns,
+                              .interleaved = engine->scheduler.interleaved,
+                              .plans_made = compiler->plans_made,
+                              .pipelines_compiled = compiler->pipelines_compiled,
+                              .pipelines_from_disk = compiler->pipelines_from_disk,
+                              .cache_bytes = compiler->disk.bytes,
+                              .matmuls_tuned = compiler->matmuls_tuned};
+}
+
+struct progress engine_progress(struct engine *engine) {
+    return scheduler_progress(&engine->scheduler);
+}
+
+bool engine_is_in_slow_call(const struct engine *engine) {
+    return engine->env.background.running_count > 0 ||
+           vyre_device_is_making_pipelines(engine->env.device);
+}

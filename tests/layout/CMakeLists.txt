@@ -1,0 +1,1 @@
+vyre_pytest(layout ${CMAKE_CURRENT_SOURCE_DIR})
