@@ -71,7 +71,7 @@ static void twiddle(vyre_builder *b, struct pair *points, int count, vyre_value 
 // --- In one group
 
 // A place in the tile. Its two parts have no bit in common.
-struct place {
+struct tile_place {
     vyre_value base;
     int offset;
 };
@@ -79,7 +79,7 @@ struct place {
 // A stage joins each `radix` transforms of length `done` into one.
 struct stage {
     int done, radix;
-    struct place from[RADIX], to[RADIX];
+    struct tile_place from[RADIX], to[RADIX];
     vyre_value phases[RADIX]; // Of each butterfly, at its first point.
 };
 
@@ -94,8 +94,8 @@ static struct stage plan_stage(vyre_builder *b, int length, int done) {
         vyre_value from = vyre_add(b, vyre_times(b, vyre_sub(b, butterfly, j), s.radix), j);
         vyre_value to = vyre_add(b, vyre_times(b, vyre_sub(b, butterfly, k), s.radix), k);
         for (int t = 0; t < s.radix; t++) {
-            s.from[first + t] = (struct place){from, t * gap};
-            s.to[first + t] = (struct place){to, t * done};
+            s.from[first + t] = (struct tile_place){from, t * gap};
+            s.to[first + t] = (struct tile_place){to, t * done};
         }
     }
     return s;
@@ -110,7 +110,7 @@ static void run_stage(vyre_builder *b, const struct stage *s, struct pair *point
 }
 
 // Padding spreads a stage's strided accesses over the banks of shared memory.
-static vyre_value in_shared(vyre_builder *b, struct place place) {
+static vyre_value in_shared(vyre_builder *b, struct tile_place place) {
     vyre_value base = vyre_add(b, place.base, vyre_div(b, place.base, vyre_int(b, BANKS)));
     return vyre_add(b, base, vyre_int(b, place.offset + place.offset / BANKS));
 }
@@ -131,7 +131,7 @@ static void exchange(vyre_builder *b, vyre_value tile, const struct stage *last,
     }
 }
 
-static vyre_value in_buffer(vyre_builder *b, vyre_value start, struct place place, int part) {
+static vyre_value in_buffer(vyre_builder *b, vyre_value start, struct tile_place place, int part) {
     vyre_value point = vyre_add(b, start, place.base);
     return vyre_plus(b, vyre_times(b, point, 2), 2 * place.offset + part);
 }

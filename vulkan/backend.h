@@ -118,7 +118,7 @@ void vyre_block_free(struct vyre_device *device, struct vyre_block *block); // A
 
 // --- Heaps: sub-allocators that cut blocks into chunks
 //
-// A heap never calls the driver, so it is fast. It belongs to one thread.
+// A heap belongs to one thread. Its calls are fast, except for the two that take a device.
 
 // Every chunk's offset and size are multiples of this. No device asks for more.
 #define VYRE_CHUNK_ALIGNMENT 256
@@ -134,14 +134,16 @@ struct vyre_chunk {
     bool stale; // It is a spare, and was one at the last vyre_heap_remove_stale() too.
 };
 
-// Starts zeroed but for the block size. Small chunks share blocks of that size, and each large one
-// has a block to itself.
+// Small chunks share blocks of `block_size`, and each large one has a block to itself.
 struct vyre_heap {
     uint64_t block_size;
     struct list bins[64]; // Free chunks, by the highest bit of their size.
     uint64_t filled;      // A bit for each bin that holds any.
     struct list spares;   // Blocks with nothing in use, each as one chunk, oldest first.
 };
+
+// Chooses a block size that suits the device, and allocates a first block if it can. It is slow.
+void vyre_heap_init(struct vyre_heap *heap, struct vyre_device *device, enum vyre_memory_kind kind);
 
 // Returns NULL if the heap needs a new block, of vyre_heap_block_size() or at least `size` bytes.
 struct vyre_chunk *vyre_heap_allocate(struct vyre_heap *heap, uint64_t size);
@@ -175,9 +177,8 @@ extern const char vyre_glsl_idle[], vyre_glsl_probe_bfloat16[], vyre_glsl_probe_
 
 struct shaderc_compiler *vyre_shaderc_create(void); // NULL if memory ran out.
 void vyre_shaderc_destroy(struct shaderc_compiler *compiler);
-// Appends the SPIR-V to `out`. On failure it appends shaderc's message instead, and returns false.
-bool vyre_shaderc_compile(struct shaderc_compiler *compiler, const char *glsl,
-                          struct vyre_string *out);
+vyre_status vyre_shaderc_compile(struct shaderc_compiler *compiler, const char *glsl,
+                                 struct vyre_string *spirv, struct vyre_error *error);
 
 // --- Pipelines
 //
@@ -198,20 +199,18 @@ struct vyre_pipeline_layout vyre_pipeline_layout_of(const struct vyre_kernel *ke
 struct vyre_binary {
     const void *spirv; // Aligned as words.
     size_t spirv_size;
-    const void *cache; // Exactly what this driver once appended to a `cache_out`, or NULL.
+    const void *cache; // Exactly what vyre_pipeline_precompile() once gave on this driver, or NULL.
     size_t cache_size;
 };
 
-// If `cache_out` is not NULL, this appends the driver's pipeline cache to it. With those bytes,
-// another process can make the same pipeline without compiling it.
 vyre_status vyre_pipeline_create(struct vyre_device *device, struct vyre_pipeline_layout layout,
-                                 struct vyre_binary binary, struct vyre_string *cache_out,
-                                 struct vyre_pipeline **out, struct vyre_error *error);
-// On a driver that `compiles_on_launch`, this launches the pipeline with no workgroups, and waits.
-// Nothing else may be using the device's queues.
-vyre_status vyre_pipeline_finish_compiling(struct vyre_device *device,
-                                           const struct vyre_pipeline *pipeline,
-                                           struct vyre_error *error);
+                                 struct vyre_binary binary, struct vyre_pipeline **out,
+                                 struct vyre_error *error);
+// Has the driver compile a pipeline in full, and appends its cache of that to `cache`. With those
+// bytes, another process can create the pipeline quickly. Nothing else may be using the queues.
+vyre_status vyre_pipeline_precompile(struct vyre_device *device, struct vyre_pipeline_layout layout,
+                                     struct vyre_binary binary, struct vyre_string *cache,
+                                     struct vyre_error *error);
 void vyre_pipeline_destroy(struct vyre_device *device, struct vyre_pipeline *pipeline); // Or NULL.
 
 // --- Commands

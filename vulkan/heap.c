@@ -5,6 +5,25 @@
 
 #include <stdlib.h>
 
+#define MEBIBYTE (UINT64_C(1) << 20)
+
+void vyre_heap_init(struct vyre_heap *heap, struct vyre_device *device,
+                    enum vyre_memory_kind kind) {
+    // Vulkan may allow as few as 4,096 allocations, which a device that is full of the smallest
+    // unshared blocks must stay under.
+    uint64_t part = vyre_power_of_2_up(vyre_device_properties(device)->info.memory_bytes / 512);
+    const uint64_t sizes[VYRE_MEMORY_KINDS] = {
+        [VYRE_MEMORY_DEVICE] = VYRE_MIN(VYRE_MAX(part, 16 * MEBIBYTE), 256 * MEBIBYTE),
+        [VYRE_MEMORY_ARGUMENTS] = MEBIBYTE,
+        [VYRE_MEMORY_HOST] = 4 * MEBIBYTE};
+    *heap = (struct vyre_heap){.block_size = sizes[kind]};
+    // This spares the first job a wait. If it fails, that job will try again.
+    struct vyre_block *block = NULL;
+    if (vyre_block_allocate(device, kind, heap->block_size, &block, NULL) == VYRE_OK &&
+        !vyre_heap_add(heap, block))
+        vyre_block_free(device, block);
+}
+
 static unsigned bin_of(uint64_t size) {
     return 63 - (unsigned)__builtin_clzll(size);
 }

@@ -101,9 +101,9 @@ static void save_cache(const struct vyre_device *device, VkPipelineCache cache,
     free(data);
 }
 
-vyre_status vyre_pipeline_create(struct vyre_device *device, struct vyre_pipeline_layout layout,
-                                 struct vyre_binary binary, struct vyre_string *cache_out,
-                                 struct vyre_pipeline **out, struct vyre_error *error) {
+static vyre_status create(struct vyre_device *device, struct vyre_pipeline_layout layout,
+                          struct vyre_binary binary, struct vyre_string *cache_out,
+                          struct vyre_pipeline **out, struct vyre_error *error) {
     struct vyre_pipeline *pipeline = calloc(1, sizeof *pipeline);
     if (!pipeline)
         return vyre_out_of_memory(error);
@@ -136,6 +136,12 @@ vyre_status vyre_pipeline_create(struct vyre_device *device, struct vyre_pipelin
     return vyre_vk_check(result, "making a pipeline", error);
 }
 
+vyre_status vyre_pipeline_create(struct vyre_device *device, struct vyre_pipeline_layout layout,
+                                 struct vyre_binary binary, struct vyre_pipeline **out,
+                                 struct vyre_error *error) {
+    return create(device, layout, binary, NULL, out, error);
+}
+
 static VkResult launch_no_groups(const struct vyre_device *device, VkCommandPool pool,
                                  const struct vyre_pipeline *pipeline) {
     VkCommandBufferAllocateInfo allocation = {.sType =
@@ -160,17 +166,27 @@ static VkResult launch_no_groups(const struct vyre_device *device, VkCommandPool
     return result == VK_SUCCESS ? vkQueueWaitIdle(device->queues[0]) : result;
 }
 
-vyre_status vyre_pipeline_finish_compiling(struct vyre_device *device,
-                                           const struct vyre_pipeline *pipeline,
-                                           struct vyre_error *error) {
-    if (!device->adapter.common.compiles_on_launch)
-        return VYRE_OK;
+// Some drivers leave most of their compiling to a pipeline's first launch.
+static vyre_status finish_compiling(struct vyre_device *device,
+                                    const struct vyre_pipeline *pipeline,
+                                    struct vyre_error *error) {
     VkCommandPool pool = VK_NULL_HANDLE;
     VkResult result = vyre_device_create_command_pool(device, &pool);
     if (result == VK_SUCCESS)
         result = launch_no_groups(device, pool, pipeline);
     vkDestroyCommandPool(device->handle, pool, NULL);
     return vyre_vk_check(result, "compiling a pipeline", error);
+}
+
+vyre_status vyre_pipeline_precompile(struct vyre_device *device, struct vyre_pipeline_layout layout,
+                                     struct vyre_binary binary, struct vyre_string *cache,
+                                     struct vyre_error *error) {
+    struct vyre_pipeline *pipeline = NULL;
+    vyre_status status = create(device, layout, binary, cache, &pipeline, error);
+    if (pipeline && device->adapter.common.compiles_on_launch)
+        status = finish_compiling(device, pipeline, error);
+    vyre_pipeline_destroy(device, pipeline);
+    return status == VYRE_OK && cache->failed ? vyre_out_of_memory(error) : status;
 }
 
 void vyre_pipeline_destroy(struct vyre_device *device, struct vyre_pipeline *pipeline) {

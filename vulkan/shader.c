@@ -1,6 +1,7 @@
 // Calls shaderc.
 #include "vulkan/shader.h"
 
+#include "ir/base/fail.h"
 #include "vulkan/backend.h"
 
 #include <dlfcn.h>
@@ -18,26 +19,29 @@ void vyre_shaderc_destroy(struct shaderc_compiler *compiler) {
 }
 
 // It does not run spirv-opt, since the driver optimises the code anyway.
-bool vyre_shaderc_compile(struct shaderc_compiler *compiler, const char *glsl,
-                          struct vyre_string *out) {
+vyre_status vyre_shaderc_compile(struct shaderc_compiler *compiler, const char *glsl,
+                                 struct vyre_string *spirv, struct vyre_error *error) {
     shaderc_compile_options_t options = shaderc_compile_options_initialize();
     if (!options)
-        return false;
+        return vyre_out_of_memory(error);
     shaderc_compile_options_set_target_env(options, shaderc_target_env_vulkan,
                                            shaderc_env_version_vulkan_1_2);
     shaderc_compilation_result_t result = shaderc_compile_into_spv(
         compiler, glsl, strlen(glsl), shaderc_compute_shader, "kernel", "main", options);
     shaderc_compile_options_release(options);
     if (!result)
-        return false;
+        return vyre_out_of_memory(error);
 
-    bool ok = shaderc_result_get_compilation_status(result) == shaderc_compilation_status_success;
-    if (ok)
-        vyre_append_bytes(out, shaderc_result_get_bytes(result), shaderc_result_get_length(result));
+    vyre_status status = VYRE_OK;
+    if (shaderc_result_get_compilation_status(result) == shaderc_compilation_status_success)
+        vyre_append_bytes(spirv, shaderc_result_get_bytes(result),
+                          shaderc_result_get_length(result));
     else
-        vyre_append(out, "%s", shaderc_result_get_error_message(result));
+        status = vyre_fail(error, VYRE_E_INTERNAL, VYRE_FIX_REPORT,
+                           "the shader compiler refused a kernel: %s",
+                           shaderc_result_get_error_message(result));
     shaderc_result_release(result);
-    return ok && !out->failed;
+    return spirv->failed ? vyre_out_of_memory(error) : status;
 }
 
 // shaderc does not tell its version, so the file that holds it stands in for one.

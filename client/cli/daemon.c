@@ -36,7 +36,7 @@ vyre_status command_metrics(struct cli *cli) {
     return status;
 }
 
-struct progress {
+struct progress_bar {
     uint64_t total;
     bool on_terminal;
     int percent; // As last drawn, or -1.
@@ -45,7 +45,7 @@ struct progress {
 static bool draw_progress(void *user, uint64_t done, uint64_t total) {
     static const char full[] = "##############################";
     const int width = sizeof full - 1;
-    struct progress *progress = user;
+    struct progress_bar *progress = user;
     int percent = total ? (int)(100.0 * (double)done / (double)total) : 100;
     progress->total = total;
     if (progress->on_terminal && percent != progress->percent) {
@@ -63,7 +63,7 @@ static vyre_status publish(struct cli *cli, vyre_file *file, uint32_t mode, uint
     if (doubles)
         note("'%s' holds float64, which is converted to f32", cli->words.items[1]);
 
-    struct progress progress = {.on_terminal = isatty(STDERR_FILENO), .percent = -1};
+    struct progress_bar progress = {.on_terminal = isatty(STDERR_FILENO), .percent = -1};
     struct vyre_publish_file_params params = {.name = cli->words.items[0],
                                               .mode = mode,
                                               .group = group,

@@ -21,7 +21,7 @@ enum { EXIT_DONE, EXIT_FAILED, EXIT_MISUSED, EXIT_NO_DAEMON };
     "  f32:raw:FILE             the same, with a type\n"
 #define SHAPE_HELP "  f32[4096,512]            only a type and a shape\n"
 
-static const struct command {
+static const struct subcommand {
     const char *name, *usage, *summary;
     vyre_status (*run)(struct cli *cli);
     const char *options;  // The letters of those that it takes, beyond the common ones.
@@ -95,7 +95,7 @@ static const struct option options[] = {
     {0},
 };
 
-static void print_help(const struct command *command) {
+static void print_help(const struct subcommand *command) {
     if (command) {
         printf("Usage: vyre-client %s %s\n\n%s.\n%s%s", command->name, command->usage,
                command->summary, command->help[0] ? "\n" : "", command->help);
@@ -151,7 +151,8 @@ static const char *take_word(struct cli *cli) {
     return *cli->words.items++;
 }
 
-static vyre_status check_usage(struct cli *cli, const struct command *command, const bool *seen) {
+static vyre_status check_usage(struct cli *cli, const struct subcommand *command,
+                               const bool *seen) {
     for (const struct option *option = options; option->name; option++) {
         if (seen[option->val] && !strchr(COMMON_OPTIONS, option->val) &&
             !strchr(command->options, option->val))
@@ -172,7 +173,7 @@ static vyre_status dispatch(struct cli *cli, int argc, char **argv) {
         seen['h'] = true;
         name = take_word(cli);
     }
-    const struct command *command = NULL;
+    const struct subcommand *command = NULL;
     for (size_t i = 0; name && i < VYRE_LEN(commands); i++) {
         if (strcmp(commands[i].name, name) == 0)
             command = &commands[i];

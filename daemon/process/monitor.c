@@ -1,9 +1,9 @@
 // A thread that never calls the driver, and so can always restart or end the daemon.
 #include "daemon/process/monitor.h"
 
-#include "daemon/engine/base/units.h"
 #include "ir/base/fail.h"
 #include "ir/base/math.h"
+#include "ir/base/units.h"
 
 #include <errno.h>
 #include <poll.h>

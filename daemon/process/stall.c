@@ -1,8 +1,8 @@
 // Decides from samples at regular intervals whether the device or the event loop has stalled.
 #include "daemon/process/stall.h"
 
-#include "daemon/engine/base/units.h"
 #include "ir/base/math.h"
+#include "ir/base/units.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -16,7 +16,7 @@ struct bundle {
     vyre_value wide[WIDEST];    // The wide load that starts at each lane, once it is made.
 };
 
-struct memory {
+struct memory_state {
     uint32_t lanes; // The most that one access may have.
     // An access that might conflict starts a new epoch, and a bundle lies within one.
     uint32_t load_epoch, store_epoch;
@@ -26,8 +26,8 @@ struct memory {
 struct vectorizer {
     struct vyre_pass *pass;
     const struct vyre_range *ranges;
-    struct memory *memories; // By instruction.
-    uint32_t *bundle_of;     // By instruction, counted from 1.
+    struct memory_state *memories; // By instruction.
+    uint32_t *bundle_of;           // By instruction, counted from 1.
     VYRE_LIST(struct bundle) bundles;
     struct vyre_map open;
     uint32_t basic_block; // Counts the runs of straight-line code.
@@ -51,7 +51,7 @@ static void note_memories(struct vectorizer *v) {
 static struct bundle *find_bundle(struct vectorizer *v, vyre_value x, struct vyre_sum index,
                                   uint32_t lanes) {
     const struct vyre_instr *instr = &v->pass->from->instrs[x];
-    const struct memory *memory = &v->memories[instr->args[0]];
+    const struct memory_state *memory = &v->memories[instr->args[0]];
     bool loads = instr->op == VYRE_OP_LOAD;
     uint32_t offset = index.offset & ~(lanes - 1);
     uint32_t key[] = {instr->op,
@@ -72,7 +72,7 @@ static struct bundle *find_bundle(struct vectorizer *v, vyre_value x, struct vyr
 
 static void note_access(struct vectorizer *v, vyre_value x) {
     const struct vyre_instr *instr = &v->pass->from->instrs[x];
-    struct memory *memory = &v->memories[instr->args[0]];
+    struct memory_state *memory = &v->memories[instr->args[0]];
     struct vyre_sum index = vyre_as_sum(v->pass->from->instrs, instr->args[1]);
     bool stores = instr->op == VYRE_OP_STORE;
     // Two stores with one base and different offsets cannot overlap.
@@ -159,7 +159,7 @@ void vyre_vectorize(struct vyre_pass *pass) {
     const struct vyre_body *from = pass->from;
     struct vectorizer v = {.pass = pass,
                            .ranges = vyre_deduce_ranges(pass->arena, from),
-                           .memories = VYRE_NEW(pass->arena, struct memory, from->count),
+                           .memories = VYRE_NEW(pass->arena, struct memory_state, from->count),
                            .bundle_of = VYRE_NEW(pass->arena, uint32_t, from->count)};
     if (pass->arena->failed)
         return;

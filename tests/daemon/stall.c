@@ -1,6 +1,6 @@
 // When a series of samples amounts to a stall, on a device that has a GPU's bound.
 #include "daemon/process/stall.h"
-#include "daemon/engine/base/units.h"
+#include "ir/base/units.h"
 #include "tests/support/suite.h"
 
 enum { EACH_SECOND = 1000 / STALL_SAMPLE_MS, HOUR = 3600 * EACH_SECOND };

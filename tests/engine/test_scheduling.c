@@ -1,5 +1,5 @@
 // Slicing, passing and stopping.
-#include "daemon/engine/base/units.h"
+#include "ir/base/units.h"
 #include "tests/engine/rig.h"
 
 #include <string.h>

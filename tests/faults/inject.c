@@ -99,9 +99,10 @@ WRAP(posix_spawn, springs(FAULT_COMPILER), ENOMEM,
      (pid_t * pid, const char *path, const posix_spawn_file_actions_t *actions,
       const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]),
      (pid, path, actions, attributes, argv, envp))
-WRAP(vyre_shaderc_compile, dies(FAULT_COMPILER), (bool)false,
-     (struct shaderc_compiler * compiler, const char *glsl, struct vyre_string *out),
-     (compiler, glsl, out))
+WRAP(vyre_shaderc_compile, dies(FAULT_COMPILER), (vyre_status)VYRE_E_INTERNAL,
+     (struct shaderc_compiler * compiler, const char *glsl, struct vyre_string *spirv,
+      struct vyre_error *error),
+     (compiler, glsl, spirv, error))
 
 #define NO_ROOM ((VkResult)VK_ERROR_OUT_OF_DEVICE_MEMORY)
 #define WRAP_VULKAN(name, ...) WRAP(name, springs(FAULT_VULKAN), NO_ROOM, __VA_ARGS__)

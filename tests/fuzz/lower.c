@@ -44,15 +44,17 @@ static void check_kernel(const struct vyre_kernel *kernel, const struct vyre_tar
     static struct shaderc_compiler *compiler;
     static bool knows_matrices;
     struct vyre_string reply = {0};
+    struct vyre_error refusal = {0};
     if (!compiler) {
         compiler = vyre_shaderc_create();
-        knows_matrices = vyre_shaderc_compile(compiler, vyre_glsl_probe_matrices, &reply);
+        knows_matrices = !vyre_shaderc_compile(compiler, vyre_glsl_probe_matrices, &reply, NULL);
         vyre_string_free(&reply);
     }
     char *glsl = vyre_glsl_generate(kernel, target);
     compiles &= knows_matrices || !glsl || !strstr(glsl, "coopmat");
-    if (!glsl || (compiles && is_new(glsl) && !vyre_shaderc_compile(compiler, glsl, &reply)))
-        found("%s\n%s", glsl ? glsl : "no GLSL", reply.text ? reply.text : "");
+    if (!glsl ||
+        (compiles && is_new(glsl) && vyre_shaderc_compile(compiler, glsl, &reply, &refusal)))
+        found("%s\n%s", glsl ? glsl : "no GLSL", refusal.cause);
     vyre_string_free(&reply);
     free(glsl);
 }

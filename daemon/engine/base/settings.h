@@ -1,7 +1,7 @@
 // The engine's constants, which $VYRE_TESTING can override for tests and benchmarks.
 #pragma once
 
-#include "daemon/engine/base/units.h"
+#include "ir/base/units.h"
 #include "vulkan/backend.h"
 
 #define FLAG 0 // The unit of a setting that takes no number.

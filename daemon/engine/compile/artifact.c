@@ -52,3 +52,10 @@ void artifact_release(struct artifact *artifact) {
     }
     cache_release(artifact->cache, &artifact->entry);
 }
+
+void artifact_destroy(struct cache_entry *entry) {
+    struct artifact *artifact = OWNER(entry, struct artifact, entry);
+    artifact->clear(artifact);
+    free(artifact->error);
+    free(artifact);
+}

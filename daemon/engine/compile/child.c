@@ -2,9 +2,10 @@
 #include "daemon/engine/compile/child.h"
 
 #include "daemon/engine/compile/api.h"
-#include "daemon/engine/compile/channel.h"
+#include "daemon/engine/compile/messages.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -12,15 +13,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define CHECK_EVERY_MS 20
 #define FIX_SPLIT "Split the kernel into smaller ones, or write its repeated lines as a loop."
 
 static int spawn(pid_t *pid, int socket) {
     char *arguments[] = {program_invocation_short_name, COMPILE_CHILD_FLAG, NULL};
     posix_spawn_file_actions_t actions;
-    int failure = posix_spawn_file_actions_init(&actions);
-    if (failure)
-        return failure;
-    failure = posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
+    posix_spawn_file_actions_init(&actions);
+    int failure = posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
     if (!failure)
         failure = posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
     if (!failure)
@@ -88,14 +88,12 @@ static uint64_t resident_bytes(pid_t pid) {
 
 // One request and its reply.
 struct exchange {
-    struct channel channel;
     const struct child *child;
     uint64_t started_at;
-    struct vyre_error refusal; // Why the daemon stopped waiting, if it did.
+    struct vyre_error refusal; // Why the daemon broke it off, if it did.
 };
 
-static bool may_wait(struct channel *channel) {
-    struct exchange *exchange = OWNER(channel, struct exchange, channel);
+static bool may_wait(struct exchange *exchange) {
     const struct child *child = exchange->child;
     const struct settings *settings = &child->env->settings;
     uint64_t elapsed = uv_hrtime() - exchange->started_at;
@@ -113,54 +111,69 @@ static bool may_wait(struct channel *channel) {
     return !exchange->refusal.code;
 }
 
+// Sends or receives all the bytes, as `direction` is POLLOUT or POLLIN. Returns false if the child
+// has gone, or has passed a limit.
+static bool transfer(struct exchange *exchange, void *bytes, size_t size, short direction) {
+    struct pollfd socket = {exchange->child->socket, direction};
+    for (char *at = bytes, *end = at + size; at < end;) {
+        ssize_t count = direction == POLLOUT
+                            ? send(socket.fd, at, end - at, MSG_DONTWAIT | MSG_NOSIGNAL)
+                            : recv(socket.fd, at, end - at, MSG_DONTWAIT);
+        if (count > 0)
+            at += count;
+        else if (count == 0 || (errno != EAGAIN && errno != EINTR) || !may_wait(exchange))
+            return false;
+        else
+            poll(&socket, 1, CHECK_EVERY_MS);
+    }
+    return true;
+}
+
 static bool send_request(struct exchange *exchange, const char *glsl,
                          const struct vyre_pipeline_layout *layout) {
     const struct environment *env = exchange->child->env;
     struct compile_request request;
     memset(&request, 0, sizeof request); // Its padding is sent too.
-    request.makes_pipeline = layout != NULL;
-    if (layout)
+    request.glsl_size = strlen(glsl) + 1;
+    if ((request.makes_pipeline = layout != NULL))
         request.layout = *layout;
     snprintf(request.device, sizeof request.device, "%s", env->properties->info.uuid);
     memcpy(request.cache_uuid, env->properties->cache_uuid, sizeof request.cache_uuid);
     request.masked = settings_for_device(&env->settings).masked;
-    return channel_send(&exchange->channel, &request, sizeof request) &&
-           channel_send_string(&exchange->channel, glsl, strlen(glsl));
+    return transfer(exchange, &request, sizeof request, POLLOUT) &&
+           transfer(exchange, (void *)glsl, request.glsl_size, POLLOUT);
+}
+
+static bool receive_reply(struct exchange *exchange, struct compile_reply *reply, void **memory) {
+    if (!transfer(exchange, reply, sizeof *reply, POLLIN))
+        return false;
+    size_t size = reply->spirv_size + reply->cache_size;
+    free(*memory);
+    if (!(*memory = malloc(size + 1)))
+        vyre_out_of_memory(&exchange->refusal);
+    return *memory && transfer(exchange, *memory, size, POLLIN);
 }
 
 vyre_status child_compile(struct child *child, const char *glsl,
-                          const struct vyre_pipeline_layout *layout, struct compiled *out,
-                          struct vyre_error *error) {
+                          const struct vyre_pipeline_layout *layout, struct vyre_binary *binary,
+                          void **memory, struct vyre_error *error) {
+    *memory = NULL;
     // A child may have been killed while it was idle, so one death proves nothing.
     for (int attempt = 0; attempt < 2; attempt++) {
         if (!child_start(child))
             return vyre_fail(error, VYRE_E_LIMIT,
                              "Try again, or raise the daemon's limits on processes and files.",
                              "the shader compiler could not be started: %s", strerror(errno));
-        struct exchange exchange = {
-            .channel = {child->socket, may_wait}, .child = child, .started_at = uv_hrtime()};
-        struct vyre_error outcome;
-        if (send_request(&exchange, glsl, layout) &&
-            channel_receive(&exchange.channel, &outcome, sizeof outcome) &&
-            channel_receive_string(&exchange.channel, &out->spirv) &&
-            channel_receive_string(&exchange.channel, &out->cache))
-            return outcome.code ? vyre_pass_on(error, &outcome) : VYRE_OK;
+        struct exchange exchange = {child, uv_hrtime()};
+        struct compile_reply reply;
+        if (send_request(&exchange, glsl, layout) && receive_reply(&exchange, &reply, memory)) {
+            const char *cache = (char *)*memory + reply.spirv_size;
+            *binary = (struct vyre_binary){*memory, reply.spirv_size, cache, reply.cache_size};
+            return reply.error.code ? vyre_pass_on(error, &reply.error) : VYRE_OK;
+        }
         child_kill(child);
-        if (out->spirv.failed || out->cache.failed)
-            return vyre_out_of_memory(error);
-        compiled_free(out);
         if (exchange.refusal.code)
             return vyre_pass_on(error, &exchange.refusal);
     }
     return vyre_fail(error, VYRE_E_INTERNAL, VYRE_FIX_REPORT, "the shader compiler crashed");
-}
-
-struct vyre_binary compiled_binary(const struct compiled *compiled) {
-    return (struct vyre_binary){compiled->spirv.text, compiled->spirv.length, compiled->cache.text,
-                                compiled->cache.length};
-}
-
-void compiled_free(struct compiled *compiled) {
-    vyre_string_free(&compiled->spirv);
-    vyre_string_free(&compiled->cache);
 }

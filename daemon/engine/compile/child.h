@@ -13,19 +13,12 @@ struct child {
     int socket;
 };
 
-// Starts zeroed, and is to be freed whether or not the compile succeeds.
-struct compiled {
-    struct vyre_string spirv;
-    struct vyre_string cache; // With this, the daemon makes the pipeline without compiling it.
-};
-
 // Starts the process if it is not running. It dies with the thread that started it.
 bool child_start(struct child *child);
 void child_kill(struct child *child);
 
 // Blocks. Without a `layout`, only shaderc runs. If it is interrupted it returns VYRE_E_CANCELLED.
+// On success `binary` points into `*memory`. Free that, whether or not the compile succeeds.
 vyre_status child_compile(struct child *child, const char *glsl,
-                          const struct vyre_pipeline_layout *layout, struct compiled *out,
-                          struct vyre_error *error);
-struct vyre_binary compiled_binary(const struct compiled *compiled); // It borrows the bytes.
-void compiled_free(struct compiled *compiled);
+                          const struct vyre_pipeline_layout *layout, struct vyre_binary *binary,
+                          void **memory, struct vyre_error *error);

@@ -1,11 +1,12 @@
 // The program of a compile child: it runs shaderc, and then the driver's compiler.
 #include "daemon/engine/base/environment.h"
 #include "daemon/engine/compile/api.h"
-#include "daemon/engine/compile/channel.h"
+#include "daemon/engine/compile/messages.h"
 
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -37,7 +38,7 @@ static bool set_up_process(void) {
 }
 
 static vyre_status make_pipeline(struct compilers *compilers, const struct compile_request *request,
-                                 const struct vyre_string *spirv, struct vyre_string *cache,
+                                 struct vyre_binary binary, struct vyre_string *cache,
                                  struct vyre_error *error) {
     struct vyre_device_params device = {.choice = request->device,
                                         .cache_uuid = request->cache_uuid,
@@ -49,13 +50,8 @@ static vyre_status make_pipeline(struct compilers *compilers, const struct compi
                          "ran, restart vyred or the machine.",
                          "the compiler could not open the device: %s", why.cause);
     uint64_t began = uv_hrtime();
-    struct vyre_pipeline *pipeline = NULL;
-    struct vyre_binary binary = {spirv->text, spirv->length};
     vyre_status status =
-        vyre_pipeline_create(compilers->device, request->layout, binary, cache, &pipeline, error);
-    if (status == VYRE_OK)
-        status = vyre_pipeline_finish_compiling(compilers->device, pipeline, error);
-    vyre_pipeline_destroy(compilers->device, pipeline);
+        vyre_pipeline_precompile(compilers->device, request->layout, binary, cache, error);
     // Mesa writes its disk cache when the machine is idle, or when the device is closed. That is
     // worth waiting for if the daemon would otherwise be held up by a long compile of its own.
     if (vyre_device_properties(compilers->device)->compiles_on_launch &&
@@ -63,43 +59,44 @@ static vyre_status make_pipeline(struct compilers *compilers, const struct compi
         vyre_device_close(compilers->device);
         compilers->device = NULL;
     }
-    return status == VYRE_OK && cache->failed ? vyre_out_of_memory(error) : status;
+    return status;
 }
 
-static bool answer(struct compilers *compilers, struct channel *channel,
-                   const struct compile_request *request, const char *glsl) {
+static void answer(struct compilers *compilers, const struct compile_request *request,
+                   const char *glsl, FILE *replies) {
     struct vyre_string spirv = {0}, cache = {0};
-    struct vyre_error error = {0};
-    bool compiled = vyre_shaderc_compile(compilers->shaderc, glsl, &spirv);
-    if (spirv.failed)
-        vyre_out_of_memory(&error);
-    else if (!compiled)
-        vyre_fail(&error, VYRE_E_INTERNAL, VYRE_FIX_REPORT,
-                  "the shader compiler refused a kernel: %s",
-                  spirv.text ? spirv.text : "it gave no reason");
-    else if (request->makes_pipeline)
-        make_pipeline(compilers, request, &spirv, &cache, &error);
-    bool sent = channel_send(channel, &error, sizeof error) &&
-                channel_send_string(channel, spirv.text, spirv.length) &&
-                channel_send_string(channel, cache.text, cache.length);
+    struct compile_reply reply = {0};
+    if (vyre_shaderc_compile(compilers->shaderc, glsl, &spirv, &reply.error) == VYRE_OK &&
+        request->makes_pipeline)
+        make_pipeline(compilers, request, (struct vyre_binary){spirv.text, spirv.length}, &cache,
+                      &reply.error);
+    reply.spirv_size = spirv.length;
+    reply.cache_size = cache.length;
+    fwrite(&reply, sizeof reply, 1, replies);
+    fwrite(spirv.text ? spirv.text : "", 1, spirv.length, replies);
+    fwrite(cache.text ? cache.text : "", 1, cache.length, replies);
     vyre_string_free(&spirv);
     vyre_string_free(&cache);
-    return sent;
 }
 
 static void *serve(void *argument) {
     struct compilers *compilers = argument;
-    struct vyre_string glsl = {0};
+    struct vyre_string idle = {0};
     // shaderc's first compile is slow, and this one runs while the daemon opens the device.
-    vyre_shaderc_compile(compilers->shaderc, vyre_glsl_idle, &glsl);
-    vyre_string_free(&glsl);
+    vyre_shaderc_compile(compilers->shaderc, vyre_glsl_idle, &idle, NULL);
+    vyre_string_free(&idle);
 
-    struct channel channel = {.socket = STDIN_FILENO};
+    FILE *replies = fdopen(STDIN_FILENO, "w");
     struct compile_request request;
-    for (bool open = true; open; vyre_string_free(&glsl))
-        open = channel_receive(&channel, &request, sizeof request) &&
-               channel_receive_string(&channel, &glsl) && glsl.text &&
-               answer(compilers, &channel, &request, glsl.text);
+    while (replies && fflush(replies) == 0 && fread(&request, sizeof request, 1, stdin)) {
+        char *glsl = malloc(request.glsl_size);
+        bool whole = glsl && fread(glsl, request.glsl_size, 1, stdin);
+        if (whole)
+            answer(compilers, &request, glsl, replies);
+        free(glsl);
+        if (!whole)
+            break;
+    }
     return NULL;
 }
 

@@ -68,7 +68,8 @@ void executable_fix_tiling(struct executable *executable, unsigned tiling); // B
 // A plan or a pipeline: a cache entry that a compile task makes once for all who want it.
 struct artifact {
     struct compile_task task; // While it has a queue, the task counts as one of the users.
-    void (*made)(struct artifact *artifact); // On the loop, if the task succeeds.
+    void (*made)(struct artifact *artifact);  // On the loop, if the task succeeds.
+    void (*clear)(struct artifact *artifact); // Frees all that it holds, before it is freed itself.
     struct compiler *compiler;
     struct cache *cache;
     struct cache_entry entry;
@@ -76,8 +77,8 @@ struct artifact {
     struct vyre_error *error; // Why it failed, unless there was no memory to keep that.
 };
 
-// The caller becomes its user. It starts zeroed but for `made`, and for what its task needs besides
-// a `done`.
+// The caller becomes its user. It is the start of a block from malloc(), zeroed but for its two
+// callbacks and for what its task needs besides a `done`.
 void artifact_start(struct artifact *artifact, struct cache *cache, const struct hash *key,
                     struct compile_queue *queue);
 void artifact_fail(struct artifact *artifact, const struct vyre_error *error); // From its task.
@@ -85,6 +86,7 @@ void artifact_fail(struct artifact *artifact, const struct vyre_error *error); /
 bool artifact_poll(struct artifact *artifact, struct compile_queue *queue,
                    const struct vyre_error **error);
 void artifact_release(struct artifact *artifact);
+void artifact_destroy(struct cache_entry *entry); // For the caches.
 
 // --- pipelines.c
 
@@ -96,7 +98,6 @@ struct pipeline {
     bool from_disk;
 };
 
-void pipelines_init(struct compiler *compiler);
 // Takes `glsl` over. Returns NULL if memory ran out.
 struct pipeline *pipeline_acquire(struct compile_queue *queue, const struct hash *key, char *glsl,
                                   const struct vyre_kernel *kernel);
@@ -110,7 +111,7 @@ struct plan {
     struct artifact artifact;
     struct executable *author;   // Whose labels its errors carry. NULL once it has succeeded.
     const struct account *maker; // Whose quota it was made under. Only for comparing.
-    uint32_t *skews;
+    uint32_t *skews;             // NULL, or they follow the plan in its allocation.
     struct list leases;
 
     struct vyre_plan *ir;
@@ -136,7 +137,6 @@ struct plan {
     uint32_t scratch_buffer_count;
 };
 
-void plans_init(struct compiler *compiler);
 // Finds the plan, or starts making it. `skews` is as for vyre_plan_create(). NULL without memory.
 struct plan *plan_acquire(struct compile_queue *queue, struct executable *executable,
                           const uint32_t *skews);

@@ -1,10 +1,11 @@
 // Reads, writes and evicts the files of the disk cache.
 #include "daemon/engine/compile/disk.h"
 
+#include "ir/base/units.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,16 +25,8 @@ struct file_header {
 };
 
 static struct hash checksum(const struct hash *key, const struct vyre_binary *binary) {
-    const uint64_t sizes[] = {binary->spirv_size, binary->cache_size};
-    struct hash sum;
-    crypto_generichash_state state;
-    crypto_generichash_init(&state, key->bytes, sizeof key->bytes, sizeof sum.bytes);
-    crypto_generichash_update(&state, (const unsigned char *)sizes, sizeof sizes);
-    if (binary->spirv_size)
-        crypto_generichash_update(&state, binary->spirv, binary->spirv_size);
-    crypto_generichash_update(&state, binary->cache, binary->cache_size);
-    crypto_generichash_final(&state, sum.bytes, sizeof sum.bytes);
-    return sum;
+    struct hash of_spirv = hash_bytes(key, binary->spirv, binary->spirv_size);
+    return hash_bytes(&of_spirv, binary->cache, binary->cache_size);
 }
 
 static void name_file(char path[PATH_MAX], const struct disk *disk, const struct hash *key,
@@ -133,16 +126,12 @@ void disk_store(struct disk *disk, const struct hash *key, struct vyre_binary bi
 
 struct cache_file {
     const char *name;
-    uint64_t size;
-    struct timespec used;
+    uint64_t size, used_at;
 };
 
 static int by_age(const void *left, const void *right) {
-    const struct timespec *a = &((const struct cache_file *)left)->used;
-    const struct timespec *b = &((const struct cache_file *)right)->used;
-    if (a->tv_sec != b->tv_sec)
-        return a->tv_sec < b->tv_sec ? -1 : 1;
-    return (a->tv_nsec > b->tv_nsec) - (a->tv_nsec < b->tv_nsec);
+    const struct cache_file *a = left, *b = right;
+    return (a->used_at > b->used_at) - (a->used_at < b->used_at);
 }
 
 // Temporary files that a crash left count too. Whatever else is in the folder is someone else's.
@@ -160,11 +149,11 @@ static void trim_folder(struct disk *disk, DIR *folder) {
         if (!is_ours(item->d_name) ||
             fstatat(dirfd(folder), item->d_name, &file, AT_SYMLINK_NOFOLLOW) != 0)
             continue;
-        const char *name = vyre_arena_string(&arena, item->d_name);
-        if (!name || !VYRE_PUSH(&arena, &files,
-                                (struct cache_file){name, (uint64_t)file.st_size, file.st_mtim}))
+        struct cache_file found = {vyre_arena_string(&arena, item->d_name), (uint64_t)file.st_size,
+                                   file.st_mtim.tv_sec * SECOND + file.st_mtim.tv_nsec};
+        if (!found.name || !VYRE_PUSH(&arena, &files, found))
             break;
-        total += (uint64_t)file.st_size;
+        total += found.size;
     }
 
     // Going well under the limit keeps the next few stores from trimming again.

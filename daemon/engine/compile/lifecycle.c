@@ -19,9 +19,11 @@ static void identify_toolchain(struct compiler *compiler) {
 }
 
 static bool compiles(struct compiler *compiler, const char *probe) {
-    struct compiled out = {0};
-    vyre_status status = child_compile(&compiler->pool.workers[0].child, probe, NULL, &out, NULL);
-    compiled_free(&out);
+    struct vyre_binary binary;
+    void *memory;
+    vyre_status status =
+        child_compile(&compiler->pool.workers[0].child, probe, NULL, &binary, &memory, NULL);
+    free(memory);
     return status == VYRE_OK;
 }
 
@@ -55,8 +57,9 @@ vyre_status compiler_start(struct compiler *compiler, struct memory *memory,
     pthread_mutex_init(&compiler->classes_lock, NULL);
     identify_toolchain(compiler);
     choose_target(compiler);
-    plans_init(compiler);
-    pipelines_init(compiler);
+    compiler->plans.capacity = memory->env->settings.plan_cache_bytes;
+    compiler->pipelines.capacity = memory->env->settings.pipeline_cache_count;
+    compiler->plans.destroy = compiler->pipelines.destroy = artifact_destroy;
     vyre_status status = compile_pool_start(&compiler->pool, error);
     if (status == VYRE_OK)
         work_submit(&compiler->pool.workers[0].thread, &compiler->first_trim);

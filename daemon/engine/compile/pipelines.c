@@ -1,23 +1,16 @@
 // Makes pipelines, from the disk cache or through a compile child.
 #include "daemon/engine/compile/compiler.h"
 
-static void destroy(struct cache_entry *entry) {
-    struct pipeline *pipeline = OWNER(entry, struct pipeline, artifact.entry);
-    vyre_pipeline_destroy(pipeline->artifact.compiler->env->device, pipeline->handle);
-    free(pipeline->artifact.error);
+static void clear(struct artifact *artifact) {
+    struct pipeline *pipeline = OWNER(artifact, struct pipeline, artifact);
+    vyre_pipeline_destroy(artifact->compiler->env->device, pipeline->handle);
     free(pipeline->glsl);
-    free(pipeline);
-}
-
-void pipelines_init(struct compiler *compiler) {
-    compiler->pipelines.capacity = compiler->env->settings.pipeline_cache_count;
-    compiler->pipelines.destroy = destroy;
 }
 
 static vyre_status create_handle(struct pipeline *pipeline, struct vyre_binary binary,
                                  struct vyre_error *error) {
     struct vyre_device *device = pipeline->artifact.compiler->env->device;
-    return vyre_pipeline_create(device, pipeline->layout, binary, NULL, &pipeline->handle, error);
+    return vyre_pipeline_create(device, pipeline->layout, binary, &pipeline->handle, error);
 }
 
 static bool load(struct pipeline *pipeline) {
@@ -31,15 +24,16 @@ static bool load(struct pipeline *pipeline) {
 
 static vyre_status compile(struct pipeline *pipeline, struct vyre_error *error) {
     struct artifact *artifact = &pipeline->artifact;
-    struct compiled compiled = {0};
+    struct vyre_binary binary;
+    void *memory;
     vyre_status status = child_compile(&artifact->task.worker->child, pipeline->glsl,
-                                       &pipeline->layout, &compiled, error);
+                                       &pipeline->layout, &binary, &memory, error);
     if (status == VYRE_OK && !pipeline->from_disk) {
-        status = create_handle(pipeline, compiled_binary(&compiled), error);
+        status = create_handle(pipeline, binary, error);
         if (status == VYRE_OK)
-            disk_store(&artifact->compiler->disk, &artifact->entry.key, compiled_binary(&compiled));
+            disk_store(&artifact->compiler->disk, &artifact->entry.key, binary);
     }
-    compiled_free(&compiled);
+    free(memory);
     return status;
 }
 
@@ -77,10 +71,10 @@ struct pipeline *pipeline_acquire(struct compile_queue *queue, const struct hash
         free(glsl);
         return pipeline;
     }
-    *pipeline =
-        (struct pipeline){.artifact = {{.run = make, .size = strlen(glsl), .compiles = true}, made},
-                          .layout = vyre_pipeline_layout_of(kernel),
-                          .glsl = glsl};
+    *pipeline = (struct pipeline){
+        .artifact = {{.run = make, .size = strlen(glsl), .compiles = true}, made, clear},
+        .layout = vyre_pipeline_layout_of(kernel),
+        .glsl = glsl};
     artifact_start(&pipeline->artifact, cache, key, queue);
     return pipeline;
 }

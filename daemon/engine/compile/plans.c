@@ -4,7 +4,7 @@
 #include "ir/base/map.h"
 
 // Frees what make() has made, which may be only a part.
-static void clear(struct plan *plan) {
+static void discard_work(struct plan *plan) {
     for (uint32_t i = 0; i < plan->shader_count; i++) {
         free(plan->shaders[i].glsl);
         if (plan->shaders[i].pipeline)
@@ -15,19 +15,11 @@ static void clear(struct plan *plan) {
     plan->ir = NULL;
 }
 
-static void destroy(struct cache_entry *entry) {
-    struct plan *plan = OWNER(entry, struct plan, artifact.entry);
-    clear(plan);
-    memory_note_freed(plan->artifact.compiler->memory);
+static void clear(struct artifact *artifact) {
+    struct plan *plan = OWNER(artifact, struct plan, artifact);
+    discard_work(plan);
     executable_unref(plan->author);
-    free(plan->artifact.error);
-    free(plan->skews);
-    free(plan);
-}
-
-void plans_init(struct compiler *compiler) {
-    compiler->plans.capacity = compiler->env->settings.plan_cache_bytes;
-    compiler->plans.destroy = destroy;
+    memory_note_freed(artifact->compiler->memory);
 }
 
 // Finds the shaders that a plan has so far. They are numbered from 1, so that 0 can mean none.
@@ -133,7 +125,7 @@ static void make(struct compile_task *task) {
     bool ok = !vyre_plan_create(plan->author->program, &target, plan->skews, &plan->ir, &error) &&
               prepare_steps(plan);
     if (task->unfinished)
-        clear(plan);
+        discard_work(plan);
     else if (!ok)
         artifact_fail(&plan->artifact, compile_task_failure(task, &error));
 }
@@ -158,15 +150,12 @@ struct plan *plan_acquire(struct compile_queue *queue, struct executable *execut
     if (plan)
         return plan;
 
-    plan = calloc(1, sizeof *plan);
-    if (!plan || (skews && !(plan->skews = malloc(size)))) {
-        free(plan);
+    if (!(plan = calloc(1, sizeof *plan + (skews ? size : 0))))
         return NULL;
-    }
-    if (skews)
-        memcpy(plan->skews, skews, size);
+    plan->skews = skews ? memcpy(plan + 1, skews, size) : NULL;
     plan->author = executable_ref(executable);
-    plan->artifact = (struct artifact){{.run = make, .size = executable_size(executable)}, made};
+    plan->artifact =
+        (struct artifact){{.run = make, .size = executable_size(executable)}, made, clear};
     artifact_start(&plan->artifact, cache, &key, queue);
     return plan;
 }

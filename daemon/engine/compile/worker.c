@@ -10,12 +10,13 @@ static enum child_state warm_up(struct worker *worker) {
     struct vyre_device *device = worker->child.env->device;
     struct vyre_pipeline_layout layout = {0};
     struct vyre_pipeline *pipeline = NULL;
-    struct compiled idle = {0};
-    bool ready = child_compile(&worker->child, vyre_glsl_idle, &layout, &idle, NULL) == VYRE_OK;
+    struct vyre_binary binary;
+    void *memory;
+    bool ready = !child_compile(&worker->child, vyre_glsl_idle, &layout, &binary, &memory, NULL);
     if (ready && worker->is_reserved)
-        vyre_pipeline_create(device, layout, compiled_binary(&idle), NULL, &pipeline, NULL);
+        vyre_pipeline_create(device, layout, binary, &pipeline, NULL);
     vyre_pipeline_destroy(device, pipeline);
-    compiled_free(&idle);
+    free(memory);
     return ready ? CHILD_READY : CHILD_FAILED;
 }
 

@@ -27,8 +27,7 @@ struct stream_params {
 };
 
 struct stream_usage {
-    uint64_t jobs_queued, jobs_done, jobs_failed;
-    uint64_t device_ns;
+    uint64_t jobs_queued, device_ns;
 };
 
 // Cancels the stream's jobs, and makes no more callbacks. Accepts NULL.

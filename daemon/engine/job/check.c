@@ -1,9 +1,6 @@
 // Refuses tasks that would reach outside their buffers or write what they may not.
 #include "daemon/engine/job/commands.h"
 
-#define MAX_TASKS 65536
-#define MAX_SLOTS 65536
-
 // How an error names a parameter, or one end of a transfer.
 struct place_name {
     const char *kind, *param;
@@ -63,11 +60,11 @@ static vyre_status check_run(const struct task *task, size_t slot_count, struct 
 static vyre_status check_transfer(const struct task *task, struct vyre_error *error) {
     vyre_status status = VYRE_OK;
     if (task->kind == TASK_COPY || task->kind == TASK_READ)
-        status = check_place(&task->from, task->size, false,
-                             (struct place_name){"the source", NULL}, error);
+        status =
+            check_place(&task->from, task->size, false, (struct place_name){"the source"}, error);
     if (status == VYRE_OK && task->kind != TASK_READ)
-        status = check_place(&task->to, task->size, true,
-                             (struct place_name){"the destination", NULL}, error);
+        status =
+            check_place(&task->to, task->size, true, (struct place_name){"the destination"}, error);
     if (status == VYRE_OK && task->kind == TASK_FILL && (task->to.offset | task->size) % 4 &&
         task->pattern != (task->pattern & 0xff) * 0x01010101u)
         return vyre_fail(error, VYRE_E_ARGUMENT, "Make the offset and the size multiples of 4.",
@@ -77,10 +74,6 @@ static vyre_status check_transfer(const struct task *task, struct vyre_error *er
 
 vyre_status check_tasks(const struct task *tasks, size_t count, size_t slot_count,
                         struct vyre_error *error) {
-    if (count > MAX_TASKS || slot_count > MAX_SLOTS)
-        return vyre_fail(error, VYRE_E_LIMIT, "Split the job.",
-                         "a job has %zu tasks and %zu slots, and the limits are %d and %d", count,
-                         slot_count, MAX_TASKS, MAX_SLOTS);
     uint64_t read = 0, written = 0;
     for (const struct task *task = tasks; task != tasks + count; task++) {
         vyre_status status = task->kind == TASK_RUN ? check_run(task, slot_count, error)

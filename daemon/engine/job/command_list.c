@@ -202,15 +202,14 @@ static void build_transfer(struct list_builder *b, const struct task *task) {
 }
 
 static struct vyre_memory_range region_range(const struct list_builder *b,
-                                             const struct recorded_task *task,
                                              const struct vyre_region *region) {
-    const struct plan *plan = task->plan;
+    const struct plan *plan = b->task->plan;
     if (region->slot >= plan->ir->param_count) {
         struct scratch_place at = plan->scratch_places[region->slot - plan->ir->param_count];
         return buffer_range(b->list->scratch.buffers[at.buffer], at.offset + region->offset,
                             region->size);
     }
-    const struct place *place = &task->given.bindings[region->slot].place;
+    const struct place *place = &b->task->given.bindings[region->slot].place;
     uint64_t start = place->offset & ~(b->binding_alignment - 1);
     return buffer_range(place->buffer, start + region->offset, region->size);
 }
@@ -226,9 +225,8 @@ static const uint32_t *constants_for(struct list_builder *b, const struct vyre_s
     return constants;
 }
 
-static void build_launch(struct list_builder *b, const struct recorded_task *task,
-                         uint32_t number) {
-    struct plan *plan = task->plan;
+static void build_launch(struct list_builder *b, uint32_t number) {
+    struct plan *plan = b->task->plan;
     const struct vyre_step *step = &plan->ir->steps[number];
     const struct vyre_chunk *arguments = b->list->arguments;
     struct command *command = add_command(b, VYRE_COMMAND_LAUNCH, step->group_count);
@@ -239,43 +237,41 @@ static void build_launch(struct list_builder *b, const struct recorded_task *tas
     command->by_scale = plan->steps[number].scales ? command->estimate : NULL;
     command->can_stop = step->kernel->can_stop;
     for (uint32_t i = 0; i < step->region_count; i++)
-        add_range(b, command, region_range(b, task, &step->regions[i]), step->regions[i].written);
+        add_range(b, command, region_range(b, &step->regions[i]), step->regions[i].written);
     if (step->kernel->uses_control)
         add_range(b, command, chunk_range(arguments, 0, CONTROL_BYTES), true);
     if (step->kernel->uses_scalars)
-        add_range(b, command, chunk_range(arguments, b->scalars_at, task_scalar_bytes(task)),
+        add_range(b, command, chunk_range(arguments, b->scalars_at, task_scalar_bytes(b->task)),
                   false);
 }
 
-static void build_repeat(struct list_builder *b, const struct recorded_task *task,
-                         uint32_t number) {
-    const struct vyre_step *step = &task->plan->ir->steps[number];
+static void build_repeat(struct list_builder *b, uint32_t number) {
+    const struct vyre_step *step = &b->task->plan->ir->steps[number];
     struct command_list *list = b->list;
     struct command *command = &list->commands[list->count];
     const void *flag = vyre_chunk_bytes(list->transfer) + b->write_at;
-    add_copy(b, region_range(b, task, step->regions),
-             inline_data(b, &(uint32_t){0}, sizeof(uint32_t)));
+    add_copy(b, region_range(b, step->regions), inline_data(b, &(uint32_t){0}, sizeof(uint32_t)));
     command->back_to = (uint32_t)(command - list->commands) - (number - step->back_to);
     command->flag = flag;
 }
 
-static void build_run(struct list_builder *b, const struct recorded_task *task) {
-    const struct vyre_plan *ir = task->plan->ir;
+static void build_run(struct list_builder *b) {
+    const struct vyre_plan *ir = b->task->plan->ir;
     uint64_t first_command = b->list->count;
     for (uint32_t i = 0; i < ir->step_count; i++) {
         const struct vyre_region *regions = ir->steps[i].regions;
         if (ir->steps[i].kind == VYRE_STEP_LAUNCH)
-            build_launch(b, task, i);
+            build_launch(b, i);
         else if (ir->steps[i].kind == VYRE_STEP_REPEAT)
-            build_repeat(b, task, i);
+            build_repeat(b, i);
         else if (ir->steps[i].kind == VYRE_STEP_COPY)
-            add_copy(b, region_range(b, task, &regions[0]), region_range(b, task, &regions[1]));
+            add_copy(b, region_range(b, &regions[0]), region_range(b, &regions[1]));
         else
-            add_fill(b, region_range(b, task, &regions[0]), 0);
+            add_fill(b, region_range(b, &regions[0]), 0);
     }
     // A repeat's `back_to` relies on one command for each step.
     b->out_of_bounds |= b->list->count - first_command != ir->step_count;
-    b->scalars_at += task_scalar_room(task);
+    b->scalars_at += task_scalar_room(b->task);
 }
 
 vyre_status command_list_build(struct command_list *list, struct estimate transfers[TRANSFER_KINDS],
@@ -292,7 +288,7 @@ vyre_status command_list_build(struct command_list *list, struct estimate transf
     for (size_t i = 0; i < recording->task_count; i++) {
         const struct recorded_task *task = b.task = &recording->tasks[i];
         if (task->plan)
-            build_run(&b, task);
+            build_run(&b);
         else if (task->given.size)
             build_transfer(&b, &task->given);
     }

@@ -61,17 +61,12 @@ static void record_effects(const struct job *job) {
 }
 
 static void count(const struct job *job) {
-    struct stream_usage *stream = &job->stream->usage;
-    struct account_usage *account = &job->stream->account->usage;
     struct totals *totals = job->stream->account->totals;
-    stream->jobs_queued--;
-    account->jobs_queued--;
+    job->stream->usage.jobs_queued--;
+    job->stream->account->usage.jobs_queued--;
     totals->jobs_queued--;
-    if (job->kind != JOB_RUN)
-        return;
-    ++*(job->error ? &stream->jobs_failed : &stream->jobs_done);
-    ++*(job->error ? &account->jobs_failed : &account->jobs_done);
-    ++*(job->error ? &totals->jobs_failed : &totals->jobs_done);
+    if (job->kind == JOB_RUN)
+        ++*(job->error ? &totals->jobs_failed : &totals->jobs_done);
 }
 
 static void report(const struct job *job) {

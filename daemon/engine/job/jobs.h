@@ -86,10 +86,16 @@ static inline bool job_is_internal(const struct job *job) {
     return job->buffer && job->buffer->kind == BUFFER_SCRATCH;
 }
 
-// --- runnable.c
+// Has the loop look at the stream in its next turn.
+static inline void stream_mark_runnable(struct stream *stream) {
+    if (!list_has(&stream->jobs->runnable, &stream->runnable))
+        list_append(&stream->jobs->runnable, &stream->runnable);
+}
 
-void stream_mark_runnable(struct stream *stream);
-void jobs_wake_blocked(struct jobs *jobs); // Marks every blocked stream as runnable.
+static inline void jobs_wake_blocked(struct jobs *jobs) {
+    for (struct link *link; (link = list_pop(&jobs->blocked));)
+        stream_mark_runnable(OWNER(link, struct stream, blocked));
+}
 
 // --- stream.c
 

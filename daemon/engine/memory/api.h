@@ -23,8 +23,7 @@ struct account_usage {
     uint64_t memory_limit;
     uint64_t device_bytes, host_bytes; // Their sum counts against the limit.
     uint32_t imports;
-    uint64_t jobs_queued, jobs_done, jobs_failed;
-    uint64_t device_ns;
+    uint64_t jobs_queued, device_ns;
     bool suspended; // Its jobs wait for a while, because several have timed out.
 };
 

@@ -18,14 +18,13 @@ void memory_init(struct memory *memory, struct environment *env) {
     memory->reclaim = reclaim_scratch;
     memory->trim_at = NEVER;
     errors_init(memory);
-    pools_create(memory);
+    for (int kind = 0; kind < VYRE_MEMORY_KINDS; kind++)
+        vyre_heap_init(&memory->pools[kind].heap, env->device, kind);
 }
 
 static void return_free_pages(struct work *work) {
     (void)work;
-#ifdef __GLIBC__
     malloc_trim(0);
-#endif
 }
 
 // glibc keeps the pages of what is freed, so a daemon would stay as large as it ever was. Returning

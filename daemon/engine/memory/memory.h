@@ -89,7 +89,6 @@ static inline uint64_t chunk_size(uint64_t bytes) {
     return vyre_round_up(VYRE_MAX(bytes, 1), VYRE_CHUNK_ALIGNMENT);
 }
 
-void pools_create(struct memory *memory);
 void pools_destroy(struct memory *memory);
 void pools_trim(struct memory *memory);
 // Returns true once `*chunk` is set. Otherwise the pool is growing, for this waiter or for another:

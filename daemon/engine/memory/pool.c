@@ -1,27 +1,6 @@
 // Hands out chunks of each kind of memory, and allocates and frees blocks in the background.
 #include "daemon/engine/memory/memory.h"
 
-#define MEBIBYTE (UINT64_C(1) << 20)
-
-void pools_create(struct memory *memory) {
-    struct vyre_device *device = memory->env->device;
-    // Large enough that a device full of the smallest unshared blocks has fewer than 4,096.
-    uint64_t part = vyre_power_of_2_up(memory->env->properties->info.memory_bytes / 512);
-    const uint64_t sizes[VYRE_MEMORY_KINDS] = {
-        [VYRE_MEMORY_DEVICE] = VYRE_MIN(VYRE_MAX(part, 16 * MEBIBYTE), 256 * MEBIBYTE),
-        [VYRE_MEMORY_ARGUMENTS] = MEBIBYTE,
-        [VYRE_MEMORY_HOST] = 4 * MEBIBYTE};
-    for (int kind = 0; kind < VYRE_MEMORY_KINDS; kind++) {
-        struct vyre_heap *heap = &memory->pools[kind].heap;
-        heap->block_size = sizes[kind];
-        // This spares the first job a wait. If it fails, that job will try again.
-        struct vyre_block *block = NULL;
-        if (vyre_block_allocate(device, kind, sizes[kind], &block, NULL) == VYRE_OK &&
-            !vyre_heap_add(heap, block))
-            vyre_block_free(device, block);
-    }
-}
-
 static void remove_spares(struct memory *memory, struct list *spares) {
     for (int kind = 0; kind < VYRE_MEMORY_KINDS; kind++)
         vyre_heap_remove_spares(&memory->pools[kind].heap, spares);

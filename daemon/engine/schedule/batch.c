@@ -3,13 +3,6 @@
 
 #include <math.h>
 
-static double plan_commands(struct command_list *list) {
-    double ns = 0;
-    for (uint32_t i = 0; i < list->count; i++)
-        ns += command_plan(&list->commands[i]);
-    return ns;
-}
-
 static void add_runs(struct submission *batch, const struct job *job, bool with_secondary) {
     struct command_list *list = job->list;
     struct command_run rest = {list->commands, list->commands + list->count};
@@ -59,9 +52,9 @@ bool issue_batch(struct scheduler *scheduler) {
     uint64_t slice = policy_slice(&scheduler->policy, &stream->share, now);
     double budget = (double)VYRE_MIN(settings->batch_ns, slice);
     do {
-        struct command_list *list = stream->base.next->list;
+        struct position end = {stream->base.next->list->count};
         policy_note_short_job(&scheduler->policy, &stream->share, now);
-        submission_add_part(batch, stream, (struct position){list->count}, plan_commands(list));
+        submission_add_part(batch, stream, end, stream->short_ns);
     } while (batch->part_count < MAX_PARTS && batch->estimate < budget &&
              (stream = queue_pick(queue)));
 

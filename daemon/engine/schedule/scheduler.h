@@ -107,7 +107,8 @@ struct scheduled_stream {
     struct stream base;
     struct scheduler *scheduler;
     struct share share;
-    bool next_is_short;
+    bool next_is_short; // Its next job is short...
+    double short_ns;    // ...and has this estimate.
 
     // All its unfinished parts are in one queue, so that barriers can order them.
     enum queue_id queue;

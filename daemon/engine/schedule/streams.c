@@ -29,11 +29,12 @@ void stream_timed_out(struct stream *stream) {
     policy_note_timeout(account, account_time_limit(stream->account), stream->jobs->env->now);
 }
 
-static bool is_short(const struct command_list *list, uint64_t limit_ns) {
-    double ns = 0;
-    for (const struct command *c = list->commands; c < list->commands + list->count; c++) {
-        ns += estimate_ns(c->estimate, c->base.units);
-        if (!c->estimate->known || c->flag || ns > (double)limit_ns)
+static bool is_short(struct command_list *list, uint64_t limit_ns, double *ns) {
+    *ns = 0;
+    for (struct command *command = list->commands; command < list->commands + list->count;
+         command++) {
+        *ns += command_plan(command);
+        if (!command->estimate->known || command->flag || *ns > (double)limit_ns)
             return false;
     }
     return true;
@@ -42,7 +43,8 @@ static bool is_short(const struct command_list *list, uint64_t limit_ns) {
 // Returns QUEUE_NONE if the job must wait for the stream's work in the other queue.
 static enum queue_id queue_for(struct scheduled_stream *stream, const struct job *job) {
     uint64_t limit_ns = stream->scheduler->env->settings.short_ns;
-    stream->next_is_short = job->state == JOB_READY && is_short(job->list, limit_ns);
+    stream->next_is_short =
+        job->state == JOB_READY && is_short(job->list, limit_ns, &stream->short_ns);
     enum queue_id id = stream->next_is_short ? QUEUE_SHORT : QUEUE_LONG;
     if (!stream->parts || stream->queue == id)
         return id;

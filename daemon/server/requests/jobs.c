@@ -7,19 +7,19 @@
 // --- Recordings
 
 // A recording, with the grants of the buffers that its tasks use.
-struct recording {
+struct granted_recording {
     struct recording *recording;
     struct account *account;
     size_t use_count;
-    struct buffer_use uses[];
+    struct grant_use uses[];
 };
 
 static size_t recording_size(size_t use_count) {
-    return sizeof(struct recording) + use_count * sizeof(struct buffer_use);
+    return sizeof(struct granted_recording) + use_count * sizeof(struct grant_use);
 }
 
 static void release_recording(void *object) {
-    struct recording *recording = object;
+    struct granted_recording *recording = object;
     recording_unref(recording->recording);
     for (size_t i = 0; i < recording->use_count; i++)
         grant_unref(recording->uses[i].grant);
@@ -38,7 +38,7 @@ vyre_status serve_record(struct client_request *request, struct vyre_error *erro
     if (list.refusal.code)
         return vyre_pass_on(error, &list.refusal);
 
-    struct recording *recording = calloc(1, recording_size(list.uses.count));
+    struct granted_recording *recording = calloc(1, recording_size(list.uses.count));
     if (!recording)
         return vyre_out_of_memory(error);
     recording->account = connection->tenant->account;
@@ -68,8 +68,8 @@ static vyre_status replay(struct client_request *request, struct pending_request
     const Vyre__Submit *submit = request->message->submit;
     if (submit->n_tasks)
         return MALFORMED_REQUEST(error, "a Submit has both tasks and a recording");
-    struct recording *recording = handles_find(&request->connection->handles,
-                                               request->message->handle, &recording_kind, error);
+    struct granted_recording *recording = handles_find(
+        &request->connection->handles, request->message->handle, &recording_kind, error);
     if (!recording)
         return error->code;
     // The buffers may have been published or passed since the recording was made.

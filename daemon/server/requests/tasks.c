@@ -24,7 +24,7 @@ static void note_use(struct resolver *r, struct grant *grant, bool writes) {
         list->uses.items[grant->list_index].grant != grant) {
         grant->list_index = list->uses.count;
         if (!VYRE_PUSH(&r->request->pool->overflow, &list->uses,
-                       (struct buffer_use){.grant = grant})) {
+                       (struct grant_use){.grant = grant})) {
             r->out_of_memory = true;
             return;
         }

@@ -3,7 +3,7 @@
 
 #include "daemon/server/requests/request.h"
 
-struct buffer_use {
+struct grant_use {
     struct grant *grant;
     bool writes;
 };
@@ -18,7 +18,7 @@ struct task_list {
     struct vyre_error refusal;
 
     // Only for a recording.
-    VYRE_LIST(struct buffer_use) uses; // Each buffer once.
+    VYRE_LIST(struct grant_use) uses; // Each buffer once.
     size_t slot_count;
 };
 

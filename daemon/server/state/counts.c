@@ -1,7 +1,7 @@
 // Counts jobs and their times.
 #include "daemon/server/state/counts.h"
 
-#include "daemon/engine/base/units.h"
+#include "ir/base/units.h"
 
 const uint64_t latency_bounds_ns[LATENCY_BOUNDS] = {
     30 * MICROSECOND,  100 * MICROSECOND, 300 * MICROSECOND, 1 * MILLISECOND,

@@ -1,11 +1,11 @@
 // The state that all connections share. It belongs to the loop's thread; monitor.h has exceptions.
 #pragma once
 
-#include "daemon/engine/base/units.h"
 #include "daemon/process/monitor.h"
 #include "daemon/server/state/tenant.h"
 #include "daemon/sharing/handoff.h"
 #include "daemon/sharing/publications.h"
+#include "ir/base/units.h"
 #include "proto/pool.h"
 
 struct server {

@@ -1,4 +1,4 @@
-// Units of time. The daemon keeps all times in nanoseconds.
+// Units of time. All times are kept in nanoseconds.
 #pragma once
 
 #include <stdint.h>
