@@ -71,10 +71,10 @@ def c_interface(build: Path, folder: Path, names: set[str] | None = None) -> Ite
 
 
 def manual() -> str:
-    """The pages for users, and the header that they name as the C library's reference."""
+    """The pages for users, and the headers to which those send the reader for the C calls."""
     pages = [page for page in ROOT.glob("docs/*.md") if page.name not in DEVELOPERS_PAGES]
-    pages += [ROOT / "README.md", *ROOT.glob("deploy/man/*")]
-    return "".join(map(Path.read_text, [*pages, ROOT / "client/include/vyre/client.h"]))
+    text = "".join(map(Path.read_text, [*pages, ROOT / "README.md", *ROOT.glob("deploy/man/*")]))
+    return text + "".join(path.read_text() for path in HEADERS if f"<vyre/{path.name}>" in text)
 
 
 def shown_names(text: str) -> set[str]:

@@ -4,8 +4,8 @@ promises.txt holds a fact only if it is one of these:
 
 - a field of protocol 1, or a number that travels in one, such as an opcode or an error's code;
 - a flag, a field of the status or an op's signature, all of which the manual lists;
-- the exported prototype of a C call that the manual names or that <vyre/client.h>, its reference,
-  declares;
+- the exported prototype of a C call that the manual names, or that is declared in a header to which
+  the manual sends its readers, such as <vyre/client.h>;
 - what a compiled program needs for such a call, since libvyre-client.so.0 keeps its name: the
   layout and numbers of the call's types, the calls that make and free them, and the call behind an
   inline function.
