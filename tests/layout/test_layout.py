@@ -11,7 +11,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["VYRE_LIBRARY"]).parents[1]
-PRODUCT = ("ir", "ops", "proto", "vulkan", "daemon", "client")
+FOLDERS = ("ir", "ops", "proto", "vulkan", "daemon", "client")
 LARGEST_CYCLE = 3
 
 
@@ -80,13 +80,14 @@ def test_cycles_of_files_are_small(top):
 
 
 def test_vulkan_stays_in_its_folder():
-    outside = sources(*(folder for folder in PRODUCT if folder != "vulkan"), "vulkan/include")
+    others = (folder for folder in FOLDERS if folder != "vulkan")
+    outside = [*sources(*others), ROOT / "vulkan/backend.h"]
     assert [path for path in outside if re.search(r"\b(Vk[A-Z]|vk[A-Z]|VK_)", code(path))] == []
 
 
 def test_no_tag_is_defined_twice():
     files = defaultdict(list)
-    for path in sources(*PRODUCT):
+    for path in sources(*FOLDERS):
         for tag in re.findall(r"\b(?:struct|union|enum) (\w+) \{", code(path)):
             files[tag].append(str(path.relative_to(ROOT)))
     assert files

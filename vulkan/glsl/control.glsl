@@ -11,7 +11,7 @@ bool thread_stops() {
     bool stops = (order & ORDER_STOP) != 0u;
     thread_budget = stops ? 0 : POLL_PERIOD;
     if (order != 0u)
-        control[ECHO_WORD] = order;
+        control[ACK_WORD] = order;
     if (stops)
         atomicOr(control[STATUS_WORD], STOPPED_BY_CANCEL);
     return stops;
@@ -22,15 +22,15 @@ int group_budget = POLL_PERIOD;
 
 // One thread polls, and tells the others through shared memory.
 #ifndef BORROWED
-shared bool group_verdict;
+shared bool group_must_stop;
 
 bool group_stops() {
     group_budget = POLL_PERIOD;
     barrier();
     if (gl_LocalInvocationIndex == 0u)
-        group_verdict = thread_stops();
+        group_must_stop = thread_stops();
     barrier();
-    return group_verdict;
+    return group_must_stop;
 }
 #else
 // The kernel has taken all the shared memory, so one of its elements is borrowed and put back.

@@ -70,7 +70,7 @@ static void write_control_settings(const struct vyre_writer *w, struct vyre_stri
     vyre_append(
         out,
         "#define CONTROL_BINDING %u\n#define POLL_PERIOD %d\n"
-        "#define ORDER_WORD %d\n#define STATUS_WORD %d\n#define ECHO_WORD %d\n"
+        "#define ORDER_WORD %d\n#define STATUS_WORD %d\n#define ACK_WORD %d\n"
         "#define ORDER_STOP %du\n#define STOPPED_BY_CANCEL %du\n#define STOPPED_BY_DRIVER %du\n",
         w->kernel->binding_count, VYRE_POLL_PERIOD, VYRE_CONTROL_ORDER, VYRE_CONTROL_STATUS,
         VYRE_CONTROL_ACK, VYRE_ORDER_STOP, VYRE_STOPPED_BY_CANCEL, VYRE_STOPPED_BY_DRIVER);

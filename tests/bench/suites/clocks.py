@@ -34,4 +34,4 @@ def _microseconds(bench: Bench, hold: str) -> float:
 
 def run(bench: Bench) -> Iterator[Row]:
     held, free = _microseconds(bench, "yes"), _microseconds(bench, "no")
-    yield Row("an f32 product after a pause", held, "us", "hold_clocks = no", free)
+    yield Row("an f32 matmul after a pause", held, "us", "hold_clocks = no", free)

@@ -65,7 +65,7 @@ def many_in_flight(workers: list[Worker], seconds: float) -> Figures:
 
 def beside_neighbour(workers: list[Worker], seconds: float) -> Figures:
     small, big = workers[:2]
-    time.sleep(0.3)  # Until the scheduler has forgotten the last case's company.
+    time.sleep(0.3)  # Until the scheduler has forgotten the last case's contention.
     load = Load(groups_that_last(big, KERNEL_SECONDS), lanes=2)
     alone = run_alone(big, load, seconds / 2)
     tiny, slowed = run_together({small: Load(), big: load}, seconds * 1.5)
