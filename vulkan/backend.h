@@ -96,8 +96,9 @@ vyre_status vyre_device_hold_clocks(struct vyre_device *device, bool hold,
 // All memory that the host can map is coherent.
 enum vyre_memory_kind {
     VYRE_MEMORY_DEVICE,
-    // Mapped so that a running kernel sees the host's writes. That takes the device's own memory on
-    // NVIDIA's GPUs, and uncached memory on AMD's. The host's reads are slow.
+    // Mapped memory for scalars and the stop word, in which a running kernel sees the host's
+    // writes. It must be device-local on NVIDIA's GPUs, and uncached on AMD's. The host's reads are
+    // slow.
     VYRE_MEMORY_ARGUMENTS,
     VYRE_MEMORY_HOST, // Mapped, and cached if possible.
     VYRE_MEMORY_KINDS
@@ -168,7 +169,7 @@ static inline char *vyre_chunk_bytes(const struct vyre_chunk *chunk) {
 //
 // shaderc can crash and cannot be interrupted, so run it in a process of its own.
 
-// Returns a compute shader for free(), or NULL if memory ran out. The shader holds none of a
+// Returns GLSL source that the caller frees, or NULL if memory ran out. The source holds none of a
 // client's text. It alone decides the pipeline: equal text means an equal layout too.
 char *vyre_glsl_generate(const struct vyre_kernel *kernel, const struct vyre_target *target);
 
@@ -190,7 +191,9 @@ struct vyre_pipeline;
 struct vyre_pipeline_layout {
     uint32_t storage_count; // Storage buffers, the control block included.
     uint32_t constant_count;
-    bool has_uniform, pins_subgroups, fills_subgroups;
+    bool has_uniform;
+    bool pins_subgroups,
+        fills_subgroups; // It requires the target's subgroup size, or full subgroups.
 };
 
 struct vyre_pipeline_layout vyre_pipeline_layout_of(const struct vyre_kernel *kernel);
@@ -223,7 +226,7 @@ struct vyre_encoder;
 struct vyre_memory_range {
     const struct vyre_block *block;
     uint64_t offset, size;
-    uint32_t owner; // Any number that is the same for all ranges that may overlap.
+    uint32_t alias_id; // Ranges with different ids are assumed not to overlap.
     bool written;
     bool mapped; // The host may read it.
 };
@@ -266,18 +269,18 @@ void vyre_secondary_destroy(struct vyre_encoder *secondary); // Accepts NULL.
 struct vyre_command_queue;
 
 #define VYRE_QUEUE_DEPTH 8 // Submissions that may be begun and unfinished at once.
-#define VYRE_MAX_RECORDERS (VYRE_QUEUE_DEPTH - 2)
+#define VYRE_MAX_ENCODE_THREADS (VYRE_QUEUE_DEPTH - 2)
 
-// On a device with VYRE_CAN_SECOND_QUEUE, an urgent queue runs beside one that is not.
-vyre_status vyre_command_queue_create(struct vyre_device *device, bool urgent,
+// On a device with VYRE_CAN_SECOND_QUEUE, a queue for short jobs runs beside one that is not.
+vyre_status vyre_command_queue_create(struct vyre_device *device, bool for_short_jobs,
                                       struct vyre_command_queue **out, struct vyre_error *error);
 void vyre_command_queue_destroy(struct vyre_command_queue *queue); // Accepts NULL.
 
-// Begins a submission, on any thread. Those of `recorder` 0 must be recorded one at a time and in
-// order, and their commands may overlap earlier submissions. Recorders 1 to VYRE_MAX_RECORDERS can
-// work at the same time as all others, at the cost of a barrier on each side of the submission.
+// Begins a submission. Those with `thread` 0 must be encoded one at a time and in order, and their
+// commands may overlap earlier submissions. Threads 1 to VYRE_MAX_ENCODE_THREADS can encode at the
+// same time as all others, at the cost of a barrier on each side of the submission.
 struct vyre_encoder *vyre_command_queue_begin(struct vyre_command_queue *queue, uint64_t serial,
-                                              bool timed, unsigned recorder);
+                                              bool timed, unsigned thread);
 // Ends a submission, which reaches the driver once all earlier ones have. Returns false if the
 // queue has failed; vyre_command_queue_poll() then says why.
 bool vyre_command_queue_submit(struct vyre_command_queue *queue, uint64_t serial);

@@ -15,7 +15,8 @@ struct vyre_device {
     VkInstance instance;
     VkDebugUtilsMessengerEXT messenger;
     VkDevice handle;
-    VkQueue queues[2]; // The urgent one first. They are the same if the device has only one.
+    VkQueue
+        queues[2]; // The one for short jobs first. They are the same if the device has only one.
     // A submission locks this for writing, since two queues may be one VkQueue. Calls that must not
     // overlap a submission lock it for reading.
     pthread_rwlock_t submitting;

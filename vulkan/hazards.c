@@ -4,7 +4,7 @@
 #define LONGEST_SEARCH 128
 
 static uint32_t hash_of(const struct vyre_memory_range *range) {
-    return (range->owner * 0x9e3779b1u >> 16) % VYRE_MAX_HAZARDS;
+    return (range->alias_id * 0x9e3779b1u >> 16) % VYRE_MAX_HAZARDS;
 }
 
 static uint64_t held(const struct vyre_accesses *accesses) {

@@ -6,8 +6,8 @@
 
 #define VYRE_MAX_HAZARDS 512
 
-// A ring of accesses, numbered from 1, and chained by their owner's hash. Forgetting the oldest
-// only moves `forgotten`.
+// A ring of accesses, numbered from 1, and chained by a hash of their alias id. Forgetting the
+// oldest only moves `forgotten`.
 struct vyre_accesses {
     struct vyre_hazard {
         const struct vyre_block *block;

@@ -25,8 +25,8 @@ struct vyre_command_queue {
     atomic_uint_fast64_t submitted, finished, stalled_from;
     _Atomic VkResult failure;
 
-    uint64_t in_order; // The last serial that recorder 0 began.
-    struct vyre_hazards hazards[1 + VYRE_MAX_RECORDERS];
+    uint64_t in_order; // The last serial that thread 0 began.
+    struct vyre_hazards hazards[1 + VYRE_MAX_ENCODE_THREADS];
 };
 
 // Both timestamps wait for all earlier work, so the first is not taken while the queue is busy.
@@ -103,13 +103,13 @@ static VkResult create_objects(struct vyre_command_queue *queue) {
     return result;
 }
 
-vyre_status vyre_command_queue_create(struct vyre_device *device, bool urgent,
+vyre_status vyre_command_queue_create(struct vyre_device *device, bool for_short_jobs,
                                       struct vyre_command_queue **out, struct vyre_error *error) {
     struct vyre_command_queue *queue = calloc(1, sizeof *queue);
     if (!queue)
         return vyre_out_of_memory(error);
     queue->device = device;
-    queue->handle = device->queues[urgent ? 0 : 1];
+    queue->handle = device->queues[for_short_jobs ? 0 : 1];
     queue->stalled_from = UINT64_MAX;
     pthread_mutex_init(&queue->lock, NULL);
 
@@ -143,11 +143,11 @@ void vyre_command_queue_destroy(struct vyre_command_queue *queue) {
 }
 
 struct vyre_encoder *vyre_command_queue_begin(struct vyre_command_queue *queue, uint64_t serial,
-                                              bool timed, unsigned recorder) {
-    struct vyre_hazards *hazards = &queue->hazards[recorder];
+                                              bool timed, unsigned thread) {
+    struct vyre_hazards *hazards = &queue->hazards[thread];
     hazards->serial = serial;
-    // No recorder knows what the others' submissions have touched.
-    if (recorder) {
+    // No thread knows what the others' submissions have touched.
+    if (thread) {
         hazards->unknown = serial;
     } else {
         if (serial != queue->in_order + 1)

@@ -1,8 +1,8 @@
-// Creates accounts and streams, which have state in several of the engine's parts.
-#include "daemon/engine/parts.h"
+// Creates accounts and streams, which have state in several of the engine's layers.
+#include "daemon/engine/layers.h"
 
 struct full_account {
-    struct account base; // It comes first, so that the memory part can free the whole.
+    struct account base; // It comes first, so that the memory layer can free the whole.
     struct engine *engine;
     struct compile_queue compile_queue;
     struct share share;

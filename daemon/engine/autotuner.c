@@ -1,5 +1,5 @@
 // Runs the autotuner's trials, in which the tilings of one class of matmul race each other.
-#include "daemon/engine/parts.h"
+#include "daemon/engine/layers.h"
 
 #include <vyre/builder.h>
 

@@ -43,7 +43,7 @@ vyre_status engine_create(uv_loop_t *loop, const struct engine_params *params, s
                           struct vyre_error *error);
 void engine_set_limits(struct engine *engine, const struct engine_limits *limits);
 
-// Says that a request has just arrived, so that the loop polls for a moment before it sleeps. Jobs
+// Says that a request has just arrived, so that the loop spins for a moment before it sleeps. Jobs
 // go to the device together, after the loop's poll phase.
 void engine_poke(struct engine *engine);
 

@@ -1,5 +1,5 @@
-// Creates the engine's parts in order, gives them their limits, and destroys them.
-#include "daemon/engine/parts.h"
+// Creates the engine's layers in order, gives them their limits, and destroys them.
+#include "daemon/engine/layers.h"
 
 #include <sodium.h>
 #include <stdio.h>
@@ -46,7 +46,7 @@ static vyre_status open_device(struct engine *engine, struct vyre_error *error) 
     return vyre_device_open(&params, &env->device, error);
 }
 
-static vyre_status start_parts(struct engine *engine, struct vyre_error *error) {
+static vyre_status start_layers(struct engine *engine, struct vyre_error *error) {
     struct environment *env = &engine->env;
     env->properties = vyre_device_properties(env->device);
     settings_complete(&env->settings, env->properties->info.is_cpu);
@@ -70,8 +70,8 @@ vyre_status engine_create(uv_loop_t *loop, const struct engine_params *params, s
     engine->params = *params;
     vyre_status status = open_device(engine, error);
     if (status == VYRE_OK)
-        status = start_parts(engine, error);
-    // This comes last, since only a turn of the loop can undo it.
+        status = start_layers(engine, error);
+    // This comes last, since only running the loop can undo it.
     if (status == VYRE_OK)
         status = engine_attach(engine, loop, error);
     if (status == VYRE_OK)

@@ -1,5 +1,5 @@
-// The engine's turn on the event loop, and whether the loop then polls or sleeps.
-#include "daemon/engine/parts.h"
+// What the engine does in each iteration of the event loop, and whether that then spins or sleeps.
+#include "daemon/engine/layers.h"
 
 static bool is_drained(const struct engine *engine) {
     return engine->drained && !engine->jobs.count;
@@ -18,7 +18,7 @@ static void notify(struct engine *engine) {
     }
 }
 
-static void take_turn(uv_check_t *handle) {
+static void run_iteration(uv_check_t *handle) {
     struct engine *engine = OWNER(handle, struct engine, after_poll);
     uint64_t now = engine->env.now = uv_hrtime();
     struct vyre_error loss;
@@ -44,12 +44,12 @@ static void take_turn(uv_check_t *handle) {
     notify(engine);
 }
 
-// While an idle handle is active, libuv polls and does not sleep.
+// While an idle handle is active, libuv spins and does not sleep.
 static void on_spin(uv_idle_t *handle) {
     (void)handle;
 }
 
-// Timers run before the poll phase, so this keeps that phase from sleeping before the turn.
+// Timers run before the poll phase, so this keeps that phase from sleeping before run_iteration().
 static void on_timer(uv_timer_t *handle) {
     engine_poke(OWNER(handle, struct engine, timer));
 }
@@ -100,7 +100,7 @@ vyre_status engine_attach(struct engine *engine, uv_loop_t *loop, struct vyre_er
     uv_idle_init(loop, &engine->spinner);
     uv_timer_init(loop, &engine->timer);
     uv_prepare_start(&engine->before_poll, before_poll);
-    uv_check_start(&engine->after_poll, take_turn);
+    uv_check_start(&engine->after_poll, run_iteration);
     compile_pool_dispatch(&engine->compiler.pool);
     return VYRE_OK;
 }

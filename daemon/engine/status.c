@@ -1,5 +1,5 @@
-// Gathers the statistics and the progress of the engine's parts.
-#include "daemon/engine/parts.h"
+// Gathers the statistics and the progress of the engine's layers.
+#include "daemon/engine/layers.h"
 
 void engine_stats(const struct engine *engine, struct engine_stats *stats) {
     const struct memory *memory = &engine->memory;

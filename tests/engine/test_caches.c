@@ -1,7 +1,7 @@
 // The caches of plans and pipelines, in memory and on disk.
 #include "tests/engine/rig.h"
 
-#include "daemon/engine/parts.h"
+#include "daemon/engine/layers.h"
 
 #include <fcntl.h>
 #include <glob.h>

@@ -1,7 +1,7 @@
 // The workers that compile, and their children: limits, fairness, and work that nobody wants.
 #include "tests/engine/rig.h"
 
-#include "daemon/engine/parts.h"
+#include "daemon/engine/layers.h"
 
 #include <glob.h>
 #include <signal.h>
@@ -390,7 +390,7 @@ START_TEST(an_ordinary_compile_does_not_wait_for_each_slow_one_to_be_tried) {
 }
 END_TEST
 
-START_TEST(two_slow_compiles_take_turns_that_double) {
+START_TEST(two_slow_compiles_run_iterations_that_double) {
     struct rig rig;
     uint32_t size = start_with_one_worker(&rig);
     struct user *users[] = {rig_user(&rig, NULL), rig_user(&rig, NULL)};
@@ -484,7 +484,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(turns, slow_compiles_keep_no_ordinary_one_waiting_whatever_its_size, 0, 4);
     tcase_add_loop_test(turns, an_ordinary_compile_does_not_wait_for_each_slow_one_to_be_tried, 0,
                         2);
-    tcase_add_loop_test(turns, two_slow_compiles_take_turns_that_double, 0, 4);
+    tcase_add_loop_test(turns, two_slow_compiles_run_iterations_that_double, 0, 4);
     tcase_add_test(turns, a_tenant_gains_nothing_by_sending_ever_new_slow_compiles);
     tcase_add_test(turns, a_tenant_that_holds_another_worker_is_slower_to_interrupt);
     tcase_add_test(turns, no_turn_is_shorter_than_the_start_of_a_child);

@@ -25,8 +25,8 @@ static void begin(struct simulation *w) {
 
 static void keep_busy(struct simulation *w, int i, uint64_t job_ns) {
     w->job_ns[i] = (double)job_ns;
-    policy_want(&w->policy, &w->streams[i],
-                job_ns <= w->settings.short_ns ? QUEUE_SHORT : QUEUE_LONG, w->now);
+    policy_set_demand(&w->policy, &w->streams[i],
+                      job_ns <= w->settings.short_ns ? QUEUE_SHORT : QUEUE_LONG, w->now);
 }
 
 // The device runs one job at a time, and offers each queue a turn.
@@ -130,9 +130,9 @@ START_TEST(a_stream_keeps_its_turn_while_its_work_runs) {
     keep_busy(&w, 0, MILLISECOND);
     keep_busy(&w, 1, MILLISECOND);
     policy_charge(&w.streams[1], 3.0 * MILLISECOND);
-    policy_want(&w.policy, &w.streams[0], QUEUE_RUNNING, w.now);
+    policy_set_demand(&w.policy, &w.streams[0], QUEUE_RUNNING, w.now);
     ck_assert_ptr_null(policy_pick(&w.policy, QUEUE_LONG, true, w.now));
-    policy_want(&w.policy, &w.streams[0], QUEUE_NONE, w.now);
+    policy_set_demand(&w.policy, &w.streams[0], QUEUE_NONE, w.now);
     ck_assert_ptr_eq(policy_pick(&w.policy, QUEUE_LONG, true, w.now), &w.streams[1]);
     ck_assert(policy_is_contested(&w.policy, &w.streams[1], w.now));
 
@@ -175,7 +175,7 @@ START_TEST(short_lived_streams_do_not_starve_a_lasting_one) {
         if (stream != w.streams) {
             policy_remove_stream(&w.policy, stream);
             policy_add_stream(stream, &w.accounts[0]);
-            policy_want(&w.policy, stream, QUEUE_LONG, w.now);
+            policy_set_demand(&w.policy, stream, QUEUE_LONG, w.now);
         }
     }
     ck_assert(lasting > 150 && lasting < 450);
@@ -234,10 +234,10 @@ END_TEST
 
 // Runs slices on a device that takes `group_ns` for each wave or part of one, and gives the last.
 static uint64_t converge(struct estimate *estimate, double group_ns, uint64_t slice_ns,
-                         bool alone) {
+                         bool no_short_jobs) {
     uint64_t groups = 0;
     for (uint64_t sample = 1; sample < 30; sample++) {
-        groups = estimate_slice(estimate, 100000000, slice_ns, alone);
+        groups = estimate_slice(estimate, 100000000, slice_ns, no_short_jobs);
         uint64_t waves = (groups + estimate->wave - 1) / estimate->wave;
         double ns = 4000 + group_ns * (double)waves;
         if (estimate->known)

@@ -48,7 +48,7 @@ START_TEST(interleaved_chains_keep_their_order) {
     // No chain counts as short, and every link as small, however slow the machine.
     char testing[160];
     snprintf(testing, sizeof testing,
-             "recorders=3,short-us=0,slice-us=600000,turn-us=600000,slack-us=9000000%s",
+             "encode-threads=3,short-us=0,slice-us=600000,submission-us=600000,slack-us=9000000%s",
              interleavings[_i]);
     struct rig rig;
     rig_start(&rig, &(struct engine_params){.testing = testing});
@@ -69,7 +69,7 @@ START_TEST(interleaved_chains_keep_their_order) {
         }
         user_submit(&rig.users[u], tasks, LINKS);
     }
-    // One leaves while a recorder may be reading its job.
+    // One leaves while an encode thread may be reading its job.
     rig_run_until(&rig, rig_stats(&rig).interleaved || !rig_stats(&rig).jobs_queued);
     user_leave(&rig.users[0]);
     for (int u = 1; u < RIG_MAX_USERS; u++) {

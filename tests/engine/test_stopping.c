@@ -1,7 +1,7 @@
 // Launches whose cost jumps far past their estimate, and the polls that end them.
 #include "tests/engine/rig.h"
 
-#include "daemon/engine/parts.h"
+#include "daemon/engine/layers.h"
 #include "vulkan/block.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-// What every part of the engine is given: the settings, the device, the time, and threads.
+// What every layer of the engine is given: the settings, the device, the time, and threads.
 #pragma once
 
 #include "daemon/engine/base/settings.h"
@@ -14,13 +14,13 @@ struct environment {
     struct settings settings;
     struct vyre_device *device;
     const struct vyre_device_properties *properties;
-    uint64_t now; // When the loop's current turn began, by uv_hrtime().
+    uint64_t now; // When the loop's current iteration began, by uv_hrtime().
 
     struct mailbox mailbox;
     struct work_queue background; // For slow calls to the driver or the system.
 };
 
-// Lets a lower part tell a higher one that the work which it started on its behalf has ended.
+// Lets a lower layer tell a higher one that the work which it started on its behalf has ended.
 struct waiter {
     uint32_t pending; // How much such work is under way. The waiter must outlast it all.
     void (*resume)(struct waiter *waiter, const struct vyre_error *error); // NULL means success.

@@ -12,12 +12,12 @@
     X(batch_ns, "batch-us", MICROSECOND, 120, 4000)                    \
     X(short_depth, "short-depth", 1, 3, 2)                             \
     X(burst_jobs, "burst-jobs", 1, 16, 0)                              \
-    X(recorders, "recorders", 1, 3, 0)                                 \
+    X(encode_threads, "encode-threads", 1, 3, 0)                       \
     X(timed_every, "timed-every", 1, 8, 1)                             \
     X(slice_ns, "slice-us", MICROSECOND, 1000, 20000)                  \
     X(shared_slice_ns, "shared-slice-us", MICROSECOND, 60, 4000)       \
     X(urgent_slice_ns, "urgent-slice-us", MICROSECOND, 24, 2000)       \
-    X(turn_ns, "turn-us", MICROSECOND, 400, 4000)                      \
+    X(submission_ns, "submission-us", MICROSECOND, 400, 4000)          \
     X(ahead_ns, "ahead-us", MICROSECOND, 1000, 4000)                   \
     X(contention_ns, "contention-ms", MILLISECOND, 250, 1000)          \
     X(slack_ns, "slack-us", MICROSECOND, 500, 8000)                    \

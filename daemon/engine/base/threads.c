@@ -100,7 +100,7 @@ void work_queue_stop(struct work_queue *queue) {
         pthread_join(queue->threads[--queue->thread_count], NULL);
 }
 
-// This makes no system call for a thread that is polling: the count grows after the lock is free.
+// This makes no system call for a thread that is spinning: the count grows after the lock is free.
 void work_submit(struct work_queue *queue, struct work *work) {
     if (returns_to_loop(work))
         queue->mailbox->expected++;

@@ -18,7 +18,7 @@ struct work {
 
 // Where work waits for its `done` to be called.
 struct mailbox {
-    uv_async_t wake; // Any thread may send this, to make the loop take a turn.
+    uv_async_t wake; // Any thread may send this, to wake the loop.
     pthread_mutex_t lock;
     struct list finished;
     atomic_uint expected; // How much work has yet to come back to the loop.
@@ -33,7 +33,7 @@ void mailbox_post(struct mailbox *mailbox, struct work *work);
 // Threads that start work in the order in which it was submitted.
 struct work_queue {
     struct mailbox *mailbox;
-    uint64_t spin_ns; // An idle thread polls for this long before it sleeps.
+    uint64_t spin_ns; // An idle thread spins for this long before it sleeps.
     pthread_t threads[MAX_QUEUE_THREADS];
     uint32_t thread_count;
 

@@ -43,7 +43,7 @@ void cache_unlist(struct cache *cache, struct cache_entry *entry) {
     entry->listed = false;
 }
 
-static void shrink(struct cache *cache, uint64_t weight) {
+void cache_shrink(struct cache *cache, uint64_t weight) {
     EACH (entry, &cache->idle, struct cache_entry, in_idle) {
         if (cache->idle_weight <= weight)
             return;
@@ -62,9 +62,5 @@ void cache_release(struct cache *cache, struct cache_entry *entry) {
     }
     list_append(&cache->idle, &entry->in_idle);
     cache->idle_weight += entry->weight;
-    shrink(cache, cache->capacity);
-}
-
-void cache_clear(struct cache *cache) {
-    shrink(cache, 0);
+    cache_shrink(cache, cache->capacity);
 }

@@ -38,5 +38,5 @@ void cache_add(struct cache *cache, struct cache_entry *entry, const struct hash
 // The entry will not be found again, and is destroyed when its last user releases it.
 void cache_unlist(struct cache *cache, struct cache_entry *entry);
 void cache_release(struct cache *cache, struct cache_entry *entry);
-// Destroys the entries that have no user.
-void cache_clear(struct cache *cache);
+// Destroys entries that have no user, until those that are left weigh at most this much.
+void cache_shrink(struct cache *cache, uint64_t weight);

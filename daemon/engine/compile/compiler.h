@@ -1,4 +1,4 @@
-// The engine's second part: turns programs into plans and pipelines, and caches them for everyone.
+// The compile layer: turns programs into plans and pipelines, and caches them for everyone.
 #pragma once
 
 #include "daemon/engine/compile/api.h"

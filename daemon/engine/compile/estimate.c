@@ -26,14 +26,14 @@ struct estimate estimate_of_transfer(double bytes_per_ns) {
 }
 
 uint64_t estimate_slice(const struct estimate *estimate, uint64_t left, uint64_t slice_ns,
-                        bool alone) {
+                        bool no_short_jobs) {
     uint64_t units = estimate->wave;
     if (estimate->known) {
         units = (uint64_t)VYRE_MIN((double)slice_ns / estimate->unit_ns, (double)left);
         if (units == left)
             return left;
         // The device drains at the end of each slice, which costs long workgroups most.
-        if (alone && units < 4 * estimate->wave)
+        if (no_short_jobs && units < 4 * estimate->wave)
             units = (uint64_t)VYRE_MIN(16 * (double)slice_ns / estimate->unit_ns,
                                        4 * (double)estimate->wave);
         units = VYRE_MAX(units - units % estimate->granule, estimate->granule);

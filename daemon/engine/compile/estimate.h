@@ -25,9 +25,9 @@ static inline double estimate_ns(const struct estimate *estimate, uint64_t units
     return estimate->fixed_ns + estimate->unit_ns * (double)units;
 }
 
-// How many of the `left` units the next slice should have. If `alone`, throughput comes first.
+// How many of the `left` units go in the next slice. With no short jobs, speed comes first.
 uint64_t estimate_slice(const struct estimate *estimate, uint64_t left, uint64_t slice_ns,
-                        bool alone);
+                        bool no_short_jobs);
 
 // Sets the estimate from a first sample.
 void estimate_set(struct estimate *estimate, uint64_t units, double ns);

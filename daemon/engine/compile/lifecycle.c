@@ -1,4 +1,4 @@
-// Starts the compile part, and finds out what it can compile for this device.
+// Starts the compile layer, and finds out what it can compile for this device.
 #include "daemon/engine/compile/compiler.h"
 
 #include <sodium.h>
@@ -68,7 +68,7 @@ vyre_status compiler_start(struct compiler *compiler, struct memory *memory,
 
 void compiler_destroy(struct compiler *compiler) {
     compile_pool_stop(&compiler->pool);
-    cache_clear(&compiler->plans);
-    cache_clear(&compiler->pipelines);
+    cache_shrink(&compiler->plans, 0);
+    cache_shrink(&compiler->pipelines, 0);
     free(compiler->disk.path);
 }

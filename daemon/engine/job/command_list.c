@@ -122,7 +122,7 @@ static struct vyre_memory_range chunk_range(const struct vyre_chunk *chunk, uint
     return (struct vyre_memory_range){.block = chunk->block,
                                       .offset = chunk->offset + offset,
                                       .size = size,
-                                      .owner = (uint32_t)(uintptr_t)chunk,
+                                      .alias_id = (uint32_t)(uintptr_t)chunk,
                                       .mapped = true};
 }
 
@@ -249,10 +249,10 @@ static void build_repeat(struct list_builder *b, uint32_t number) {
     const struct vyre_step *step = &b->task->plan->ir->steps[number];
     struct command_list *list = b->list;
     struct command *command = &list->commands[list->count];
-    const void *flag = vyre_chunk_bytes(list->transfer) + b->write_at;
+    const void *word = vyre_chunk_bytes(list->transfer) + b->write_at;
     add_copy(b, region_range(b, step->regions), inline_data(b, &(uint32_t){0}, sizeof(uint32_t)));
     command->back_to = (uint32_t)(command - list->commands) - (number - step->back_to);
-    command->flag = flag;
+    command->repeat_if = word;
 }
 
 static void build_run(struct list_builder *b) {

@@ -56,11 +56,11 @@ struct command {
     const struct recorded_task *task;
     struct estimate *estimate;
     struct estimate *by_scale; // What `estimate` is chosen from for each job, or NULL.
-    double planned_ns;         // A copy of its estimated time, for the thread that records it.
-    bool can_stop;             // It polls, which suggests that its time depends on its data.
-    // The last command of a repeat copies a word to `flag`. If that is not 0, `back_to` comes next.
+    double planned_ns;         // A copy of its estimated time, for the thread that encodes it.
+    bool can_stop;             // It polls the stop word, so its time may depend on its data.
+    // If set, it copies a word to this place. Unless that is 0, command `back_to` comes next.
+    const void *repeat_if;
     uint32_t back_to;
-    const void *flag;
 };
 
 // A recording's commands, with the memory that one job needs to run them.
@@ -98,7 +98,7 @@ vyre_status command_list_build(struct command_list *list, struct estimate transf
                                struct vyre_error *error);
 void command_list_destroy(struct command_list *list);
 
-// Returns the time of the whole command, and notes it for the thread that will record it.
+// Returns the time of the whole command, and notes it for the thread that will encode it.
 static inline double command_plan(struct command *command) {
     return command->planned_ns = estimate_ns(command->estimate, command->base.units);
 }
@@ -126,27 +126,27 @@ vyre_status control_failed_check(const struct command_list *list, struct vyre_er
 // --- encode.c
 
 // Commands first..end of one list. If `units` is not 0, it is that slice of one command instead.
-struct command_run {
+struct command_span {
     const struct command *first, *end;
     uint64_t first_unit, units;
     double slice_ns;                      // The estimated time of such a slice.
     const struct vyre_encoder *secondary; // If set, it holds the commands already.
-    struct command_run *next;             // What must follow it.
+    struct command_span *next;            // What must follow it.
 };
 
-// Records chains of runs that are independent of each other, and uses the runs up. It adds a
+// Encodes chains of spans that are independent of each other, and uses the spans up. It adds a
 // barrier whenever the work since the last one would outlast `slice_ns`. Returns how many barriers
 // the chains needed.
-uint32_t encode_chains(struct vyre_encoder *encoder, struct command_run **chains, uint32_t count,
+uint32_t encode_chains(struct vyre_encoder *encoder, struct command_span **chains, uint32_t count,
                        double slice_ns, double *since_barrier);
 
 // --- secondary.c
 
 // How the scheduler wants work to be cut.
 struct slicing {
-    uint64_t slice_ns; // Between barriers.
-    uint64_t turn_ns;  // In one submission.
-    bool alone;        // No other stream has short jobs.
+    uint64_t slice_ns;      // Between barriers.
+    uint64_t submission_ns; // In one submission.
+    bool no_short_jobs;     // No other stream has had any lately.
 };
 
 // Commands first..end of a list that is replayed, in a secondary command buffer.
@@ -157,8 +157,8 @@ struct secondary {
     struct vyre_encoder *encoder;
 };
 
-// Finds or records one that starts at command `first` and suits the slicing, and sets its time.
-// Returns NULL if the commands should be recorded afresh.
+// Finds or encodes one that starts at command `first` and suits the slicing, and sets its time.
+// Returns NULL if the commands should be encoded afresh.
 const struct secondary *secondary_find(struct command_list *list, uint32_t first,
                                        const struct slicing *slicing, double *ns);
 // Destroys the list's secondaries, if `all` or if it has no room for more. It must not be running.

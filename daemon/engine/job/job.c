@@ -184,11 +184,11 @@ static enum job_state allocate(struct job *job) {
     return JOB_STAGING_IN;
 }
 
-static enum job_state read_flag(struct job *job) {
+static enum job_state read_condition(struct job *job) {
     const struct command *last = &job->list->commands[job->at.command - 1];
-    uint32_t flag;
-    memcpy(&flag, last->flag, sizeof flag);
-    job->at.command = flag ? last->back_to : job->at.command;
+    uint32_t condition;
+    memcpy(&condition, last->repeat_if, sizeof condition);
+    job->at.command = condition ? last->back_to : job->at.command;
     job_check_stopped(job);
     check_conditions(job);
     return job->at.command < job->list->count ? JOB_RUNNING : JOB_SUBMITTED;
@@ -211,7 +211,7 @@ static enum job_state step(struct job *job) {
     case JOB_STAGING_IN:
         return load(job);
     case JOB_REPEATING:
-        return read_flag(job);
+        return read_condition(job);
     default:
         return job->state;
     }
@@ -237,7 +237,7 @@ void job_part_submitted(struct job *job, struct position to) {
     }
     job->at = to;
     job->waiter.pending++;
-    if (!to.unit && job->list->commands[to.command - 1].flag)
+    if (!to.unit && job->list->commands[to.command - 1].repeat_if)
         set_state(job, JOB_REPEATING);
     else
         set_state(job, to.command < job->list->count ? JOB_RUNNING : JOB_SUBMITTED);

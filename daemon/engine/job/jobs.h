@@ -1,4 +1,4 @@
-// The engine's third part: takes each stream's jobs up to the device, and finishes them in order.
+// The job layer: takes each stream's jobs up to the device, and finishes them in order.
 // It says which job of a stream is ready, and leaves the choice between streams to the scheduler.
 #pragma once
 
@@ -43,7 +43,7 @@ enum job_state {
     JOB_STAGING_IN,  // A background thread copies its staged buffers.
     JOB_READY,       // It waits for the scheduler.
     JOB_RUNNING,     // Some of its commands have been submitted.
-    JOB_REPEATING,   // It waits for a repeat's flag, and may then be JOB_RUNNING again.
+    JOB_REPEATING,   // It waits to read the condition of a repeat_if().
     JOB_SUBMITTED,   // It has no more commands to submit.
     JOB_STAGING_OUT, // A background thread copies its results back.
     JOB_FAILED,      // It may come here from any state, and stays until it is finished.
@@ -86,7 +86,7 @@ static inline bool job_is_internal(const struct job *job) {
     return job->buffer && job->buffer->kind == BUFFER_SCRATCH;
 }
 
-// Has the loop look at the stream in its next turn.
+// Has the loop look at the stream in its next iteration.
 static inline void stream_mark_runnable(struct stream *stream) {
     if (!list_has(&stream->jobs->runnable, &stream->runnable))
         list_append(&stream->jobs->runnable, &stream->runnable);
@@ -110,9 +110,8 @@ void stream_deinit(struct stream *stream); // After that.
 
 // --- submit.c
 
-// Queues the job that gives a new buffer its memory. It drops the buffer if it fails.
-vyre_status queue_creation(struct stream *stream, uint64_t tag, struct buffer *buffer,
-                           struct buffer **out, struct vyre_error *error);
+vyre_status stream_create_scratch(struct scratch_cache *cache, uint64_t size, struct buffer **out,
+                                  struct vyre_error *error);
 
 // --- job.c
 

@@ -1,7 +1,7 @@
 // Keeps a copy of a job's tasks, with a reference to all that they use, and gets their plans.
 #include "daemon/engine/job/commands.h"
 
-// Freeing smaller recordings, even a full queue of them, is not worth a trim of the heap.
+// Freeing smaller recordings, even a full queue of them, is not worth a malloc_trim().
 #define LARGE_BYTES (16 << 10)
 
 static void add_use(struct recorded_task *out, const struct place *place, struct buffer_use use) {

@@ -1,26 +1,27 @@
-// Keeps runs of a replayed list's commands in secondary command buffers, so that a replay need not
-// record them again.
+// Keeps spans of a replayed list's commands in secondary command buffers, so that a replay need not
+// encode them again.
 #include "daemon/engine/job/commands.h"
 
-// A shorter run is faster to record afresh than to execute between two barriers.
+// A shorter span is faster to encode afresh than to execute between two barriers.
 #define LEAST_COMMANDS 8
 // How often a list's commands may be held: once for each length of slice, and once more.
 #define MAX_COPIES 4
 // What the driver is assumed to spend on one.
 #define SECONDARY_BYTES(commands) (16384 + (uint64_t)(commands)*512)
 
-// Where a run from `first` must end: at `limit`, after `room_ns`, or at a command that has not been
-// measured, must be sliced, or ends a repeat.
-static uint32_t run_end(const struct command_list *list, uint32_t first, uint32_t limit,
-                        const struct slicing *slicing, double room_ns, double *ns) {
+// Where a span from `first` must end: at `limit`, after `room_ns`, or at a command that has not
+// been measured, must be sliced, or ends a repeat.
+static uint32_t span_end(const struct command_list *list, uint32_t first, uint32_t limit,
+                         const struct slicing *slicing, double room_ns, double *ns) {
     uint32_t end = first;
     for (*ns = 0; end < limit; end++) {
         struct command *command = &list->commands[end];
         uint64_t units = command->base.units;
         double own = command_plan(command);
-        if (!command->estimate->known || command->flag || *ns + own > room_ns ||
+        if (!command->estimate->known || command->repeat_if || *ns + own > room_ns ||
             (own > (double)slicing->slice_ns &&
-             estimate_slice(command->estimate, units, slicing->slice_ns, slicing->alone) < units))
+             estimate_slice(command->estimate, units, slicing->slice_ns, slicing->no_short_jobs) <
+                 units))
             break;
         *ns += own;
     }
@@ -40,7 +41,7 @@ static bool is_full(const struct command_list *list) {
     return list->secondary_commands >= (uint64_t)MAX_COPIES * list->count;
 }
 
-static const struct secondary *record(struct command_list *list, uint32_t first, uint32_t end,
+static const struct secondary *encode(struct command_list *list, uint32_t first, uint32_t end,
                                       uint64_t slice_ns) {
     struct account *account = list->recording->account;
     struct secondary *secondary = is_full(list) ? NULL : malloc(sizeof *secondary);
@@ -53,7 +54,7 @@ static const struct secondary *record(struct command_list *list, uint32_t first,
     list_insert(&list->secondaries, NULL, &secondary->link);
     list->secondary_commands += end - first;
     if (encoder) {
-        struct command_run run = {list->commands + first, list->commands + end}, *chain = &run;
+        struct command_span span = {list->commands + first, list->commands + end}, *chain = &span;
         encode_chains(encoder, &chain, 1, (double)slice_ns, &(double){0});
         if (vyre_secondary_end(encoder))
             return secondary;
@@ -67,15 +68,15 @@ const struct secondary *secondary_find(struct command_list *list, uint32_t first
     if (!list->recording->stream_id || list->count - first < LEAST_COMMANDS)
         return NULL;
     // Estimates drift, so one serves until it is twice as long as it should be, or half as long.
-    double turn = (double)slicing->turn_ns;
-    uint32_t least = run_end(list, first, list->count, slicing, turn / 2, ns);
+    double whole = (double)slicing->submission_ns;
+    uint32_t least = span_end(list, first, list->count, slicing, whole / 2, ns);
     EACH (known, &list->secondaries, struct secondary, link) {
         if (known->first == first && known->slice_ns == slicing->slice_ns && known->end >= least &&
-            run_end(list, first, known->end, slicing, 2 * turn, ns) == known->end)
+            span_end(list, first, known->end, slicing, 2 * whole, ns) == known->end)
             return known;
     }
-    uint32_t end = run_end(list, first, list->count, slicing, turn, ns);
-    return end - first >= LEAST_COMMANDS ? record(list, first, end, slicing->slice_ns) : NULL;
+    uint32_t end = span_end(list, first, list->count, slicing, whole, ns);
+    return end - first >= LEAST_COMMANDS ? encode(list, first, end, slicing->slice_ns) : NULL;
 }
 
 void secondaries_drop(struct command_list *list, bool all) {

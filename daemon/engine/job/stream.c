@@ -10,14 +10,6 @@ void jobs_init(struct jobs *jobs, struct environment *env) {
     jobs->transfers[TRANSFER_HOST] = estimate_of_transfer(is_cpu ? 1 : 5);
 }
 
-static vyre_status create_scratch(struct scratch_cache *cache, uint64_t size, struct buffer **out,
-                                  struct vyre_error *error) {
-    struct stream *stream = OWNER(cache, struct stream, scratch);
-    struct buffer *buffer = NULL;
-    vyre_status status = buffer_create(stream->account, BUFFER_SCRATCH, size, &buffer, error);
-    return status == VYRE_OK ? queue_creation(stream, 0, buffer, out, error) : status;
-}
-
 void stream_init(struct stream *stream, struct jobs *jobs, struct compile_queue *compile_queue,
                  const struct stream_params *params) {
     *stream = (struct stream){.jobs = jobs,
@@ -25,7 +17,7 @@ void stream_init(struct stream *stream, struct jobs *jobs, struct compile_queue 
                               .compile_queue = compile_queue,
                               .params = *params,
                               .id = ++jobs->last_stream_id,
-                              .scratch = {compile_queue->account, create_scratch}};
+                              .scratch = {compile_queue->account, stream_create_scratch}};
 }
 
 void stream_deinit(struct stream *stream) {

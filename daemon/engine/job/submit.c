@@ -1,8 +1,9 @@
 // The calls that queue jobs.
 #include "daemon/engine/job/jobs.h"
 
-vyre_status queue_creation(struct stream *stream, uint64_t tag, struct buffer *buffer,
-                           struct buffer **out, struct vyre_error *error) {
+// Queues the job that gives a new buffer its memory. It drops the buffer if it fails.
+static vyre_status queue_creation(struct stream *stream, uint64_t tag, struct buffer *buffer,
+                                  struct buffer **out, struct vyre_error *error) {
     struct task zero = {.kind = TASK_FILL, .to.buffer = buffer, .size = chunk_size(buffer->size)};
     // The recording holds the job's reference to the buffer.
     struct job model = {.stream = stream, .kind = JOB_CREATE, .tag = tag, .buffer = buffer};
@@ -30,6 +31,14 @@ vyre_status buffer_import(struct stream *stream, uint64_t tag, int fd, uint64_t 
     struct buffer *buffer = NULL;
     vyre_status status = buffer_create_shared(stream->account, fd, size, &buffer, error);
     return status == VYRE_OK ? queue_creation(stream, tag, buffer, out, error) : status;
+}
+
+vyre_status stream_create_scratch(struct scratch_cache *cache, uint64_t size, struct buffer **out,
+                                  struct vyre_error *error) {
+    struct stream *stream = OWNER(cache, struct stream, scratch);
+    struct buffer *buffer = NULL;
+    vyre_status status = buffer_create(stream->account, BUFFER_SCRATCH, size, &buffer, error);
+    return status == VYRE_OK ? queue_creation(stream, 0, buffer, out, error) : status;
 }
 
 static vyre_status check_job(const struct stream *stream, const struct job_params *params,

@@ -15,7 +15,7 @@ struct account_limits {
     uint32_t weight;
     enum priority priority;
     uint64_t memory_bytes;  // For all the memory that it causes, on the device and in the daemon.
-    uint64_t time_limit_ns; // For one slice: 500 ms on a GPU, and 10 s on a CPU.
+    uint64_t time_limit_ns; // For one stream's work in one submission.
     uint32_t imports;       // Imported buffers at once.
 };
 

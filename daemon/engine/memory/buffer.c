@@ -132,6 +132,6 @@ struct vyre_memory_range buffer_range(const struct buffer *buffer, uint64_t offs
     return (struct vyre_memory_range){.block = chunk ? chunk->block : buffer->imported,
                                       .offset = (chunk ? chunk->offset : 0) + offset,
                                       .size = offset < room ? VYRE_MIN(size, room - offset) : 0,
-                                      .owner = (uint32_t)(uintptr_t)buffer,
+                                      .alias_id = (uint32_t)(uintptr_t)buffer,
                                       .mapped = buffer->kind == BUFFER_SHARED};
 }

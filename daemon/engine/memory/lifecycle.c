@@ -1,4 +1,4 @@
-// Sets the memory part up, and frees what it no longer uses: scratch, blocks and the heap's pages.
+// Sets the memory layer up, and frees what it no longer uses: scratch, blocks and malloc's pages.
 #include "daemon/engine/memory/memory.h"
 
 #include <malloc.h>
@@ -28,13 +28,13 @@ static void return_free_pages(struct work *work) {
 }
 
 // glibc keeps the pages of what is freed, so a daemon would stay as large as it ever was. Returning
-// them locks the heap, so this waits for a whole period in which no job runs.
-static void trim_heap(struct memory *memory, bool has_jobs) {
+// them locks malloc, so this waits for a whole period in which no job runs.
+static void trim_malloc(struct memory *memory, bool has_jobs) {
     uint64_t jobs = memory->totals.jobs_done + memory->totals.jobs_failed;
     struct work work = {.run = return_free_pages};
-    memory->heap_is_dirty = has_jobs || jobs != memory->jobs_at_trim;
+    memory->malloc_needs_trim = has_jobs || jobs != memory->jobs_at_trim;
     memory->jobs_at_trim = jobs;
-    if (memory->heap_is_dirty)
+    if (memory->malloc_needs_trim)
         memory_schedule_trim(memory);
     else
         work_submit_copy(&memory->env->background, &work, sizeof work);
@@ -50,6 +50,6 @@ void memory_trim(struct memory *memory, bool has_jobs) {
     if (memory->scratch_caches.first)
         memory_schedule_trim(memory);
     pools_trim(memory);
-    if (memory->heap_is_dirty)
-        trim_heap(memory, has_jobs);
+    if (memory->malloc_needs_trim)
+        trim_malloc(memory, has_jobs);
 }

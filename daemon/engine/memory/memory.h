@@ -1,4 +1,4 @@
-// The engine's lowest part: who pays for memory, and where it comes from. It knows nothing of jobs.
+// The memory layer: who pays for memory, and where it comes from. It knows nothing of jobs.
 #pragma once
 
 #include "daemon/engine/base/environment.h"
@@ -26,9 +26,9 @@ struct memory {
     // Frees the memory that an account keeps only in case. NULL stands for all accounts.
     void (*reclaim)(struct memory *memory, const struct account *account);
 
-    uint64_t trim_at;      // When memory_trim() is next due, or NEVER.
-    uint64_t jobs_at_trim; // How many had ended when it last looked.
-    bool heap_is_dirty;    // Much host memory has been freed since malloc_trim() last ran.
+    uint64_t trim_at;       // When memory_trim() is next due, or NEVER.
+    uint64_t jobs_at_trim;  // How many had ended when it last looked.
+    bool malloc_needs_trim; // Much host memory has been freed since malloc_trim() last ran.
 
     // Errors that take no memory to keep. The last are by code, and stand in for a lost cause.
     struct vyre_error out_of_memory, cancelled, terse[1 VYRE_STATUSES(COUNT_ONE)];
@@ -48,7 +48,7 @@ static inline void memory_schedule_trim(struct memory *memory) {
 
 // Says that much host memory may have been freed, which the system should get back.
 static inline void memory_note_freed(struct memory *memory) {
-    memory->heap_is_dirty = true;
+    memory->malloc_needs_trim = true;
     memory_schedule_trim(memory);
 }
 

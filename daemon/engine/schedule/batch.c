@@ -3,23 +3,23 @@
 
 #include <math.h>
 
-static void add_runs(struct submission *batch, const struct job *job, bool with_secondary) {
+static void add_spans(struct submission *batch, const struct job *job, bool with_secondary) {
     struct command_list *list = job->list;
-    struct command_run rest = {list->commands, list->commands + list->count};
+    struct command_span rest = {list->commands, list->commands + list->count};
     uint64_t whole = 4 * batch->queue->scheduler->env->settings.short_ns;
     double ns;
     const struct secondary *secondary =
         with_secondary ? secondary_find(list, 0, &(struct slicing){whole, whole}, &ns) : NULL;
     if (secondary) {
-        submission_add_run(batch, stream_of(job),
-                           (struct command_run){.secondary = secondary->encoder});
+        submission_add_span(batch, stream_of(job),
+                            (struct command_span){.secondary = secondary->encoder});
         rest.first += secondary->end;
     }
-    submission_add_run(batch, stream_of(job), rest);
+    submission_add_span(batch, stream_of(job), rest);
 }
 
 // Whether the batch should go to the submit thread. A lone job is faster without that step, and a
-// few jobs are not worth waking the thread for. Batches must be recorded in order, so one also goes
+// few jobs are not worth waking the thread for. Batches must be encoded in order, so one also goes
 // there if an earlier one still waits.
 static bool is_burst(struct scheduler *scheduler, const struct submission *batch) {
     const struct settings *settings = &scheduler->env->settings;
@@ -35,8 +35,8 @@ static bool is_burst(struct scheduler *scheduler, const struct submission *batch
             vyre_command_queue_submitted(queue->handle) < queue->issued);
 }
 
-static void record_on_submit_thread(struct work *work) {
-    submission_record(OWNER(work, struct submission, work), 0);
+static void encode_on_submit_thread(struct work *work) {
+    submission_encode(OWNER(work, struct submission, work), 0);
 }
 
 bool issue_batch(struct scheduler *scheduler) {
@@ -65,12 +65,12 @@ bool issue_batch(struct scheduler *scheduler) {
     batch->slice_ns = INFINITY;
     bool burst = is_burst(scheduler, batch);
     for (uint32_t i = 0; i < batch->part_count; i++)
-        add_runs(batch, batch->parts[i].job, !burst);
+        add_spans(batch, batch->parts[i].job, !burst);
     submission_end(batch);
-    batch->work.run = record_on_submit_thread;
+    batch->work.run = encode_on_submit_thread;
     if (burst)
         work_submit(&scheduler->submit_thread, &batch->work);
     else
-        submission_record(batch, 0);
+        submission_encode(batch, 0);
     return true;
 }

@@ -2,14 +2,12 @@
 //
 // A chain such as a decoded token leaves the device waiting at a barrier most of the time, so eight
 // of them interleaved take little longer than one. The order differs each time, so no command
-// buffer can be reused. Recording then takes longer than running, and goes to several threads.
+// buffer can be reused. Encoding then takes longer than running, and goes to several threads.
 #include "daemon/engine/schedule/scheduler.h"
 
-enum {
-    MAX_STREAMS = 8,
-    MAX_TRIED = 2 * MAX_STREAMS,
-    LEAST_COMMANDS = 4, // From one stream.
-};
+#define MAX_STREAMS 8
+#define MAX_TRIED (2 * MAX_STREAMS)
+#define LEAST_COMMANDS 4 // From one stream.
 
 // A stream's next commands, up to `end`.
 struct contribution {
@@ -18,17 +16,18 @@ struct contribution {
     double ns;
 };
 
-// Takes a quarter of a turn's worth of commands that need no slicing. Returns false if those are
+// Takes commands that need no slicing, for a quarter of a submission. Returns false if those are
 // too few to be worth interleaving, unless they finish a chain.
 static bool find_commands(struct scheduled_stream *stream, struct contribution *out) {
     const struct job *job = stream->base.next;
     struct slicing slicing = stream_slicing(stream);
     uint32_t first = job->at.command;
     *out = (struct contribution){stream, first};
-    while (!job->at.unit && out->end < job->list->count && out->ns < (double)slicing.turn_ns / 4) {
+    while (!job->at.unit && out->end < job->list->count &&
+           out->ns < (double)slicing.submission_ns / 4) {
         struct command *command = &job->list->commands[out->end];
         double ns = command_plan(command);
-        if (!command->estimate->known || command->flag || ns > (double)slicing.slice_ns)
+        if (!command->estimate->known || command->repeat_if || ns > (double)slicing.slice_ns)
             break;
         out->ns += ns;
         out->end++;
@@ -47,52 +46,52 @@ static uint32_t gather(struct scheduler *scheduler, struct contribution found[MA
     while (stream) {
         tried[tries++] = stream;
         count += find_commands(stream, &found[count]);
-        policy_want(policy, &stream->share, QUEUE_RUNNING, now);
+        policy_set_demand(policy, &stream->share, QUEUE_RUNNING, now);
         if (!count || count == MAX_STREAMS || tries == MAX_TRIED)
             break;
         stream = OWNER(policy_pick_to_interleave(policy, now), struct scheduled_stream, share);
     }
     while (tries--)
-        policy_want(policy, &tried[tries]->share, QUEUE_LONG, now);
+        policy_set_demand(policy, &tried[tries]->share, QUEUE_LONG, now);
     return count;
 }
 
-static void record(struct work *work) {
-    const struct recorder *recorder = OWNER(work, struct recorder, work);
-    submission_record(recorder->submission, recorder->number);
+static void encode(struct work *work) {
+    const struct encode_thread *encoder = OWNER(work, struct encode_thread, work);
+    submission_encode(encoder->submission, encoder->number);
 }
 
-static void finish_recording(struct work *work) {
-    OWNER(work, struct recorder, work)->submission = NULL;
+static void finish_encoding(struct work *work) {
+    OWNER(work, struct encode_thread, work)->submission = NULL;
 }
 
 enum interleave_result issue_interleaved(struct scheduler *scheduler) {
     struct device_queue *queue = &scheduler->queues[QUEUE_LONG];
     struct contribution found[MAX_STREAMS] = {0};
-    bool room = scheduler->recorder_count && queue_depth(queue) <= scheduler->recorder_count + 1;
+    bool room = scheduler->encoder_count && queue_depth(queue) <= scheduler->encoder_count + 1;
     if (!room && queue_at(queue, queue->issued)->kind == SUBMISSION_INTERLEAVED)
         return INTERLEAVE_MUST_WAIT;
     uint32_t count = room ? gather(scheduler, found) : 0;
     if (count < 2)
         return INTERLEAVE_NOTHING;
-    struct recorder *recorder = scheduler->recorders;
-    while (recorder->submission)
-        if (++recorder == scheduler->recorders + scheduler->recorder_count)
+    struct encode_thread *encoder = scheduler->encoders;
+    while (encoder->submission)
+        if (++encoder == scheduler->encoders + scheduler->encoder_count)
             return INTERLEAVE_MUST_WAIT;
 
     struct submission *submission = submission_begin(queue, SUBMISSION_INTERLEAVED);
     queue->slice_ns = submission->slice_ns = (double)stream_slicing(found[0].stream).slice_ns;
     for (const struct contribution *c = found; c < found + count; c++) {
         const struct job *job = c->stream->base.next;
-        struct command_run run = {job->list->commands + job->at.command,
-                                  job->list->commands + c->end};
-        submission_add_run(submission, c->stream, run);
+        struct command_span span = {job->list->commands + job->at.command,
+                                    job->list->commands + c->end};
+        submission_add_span(submission, c->stream, span);
         submission_add_part(submission, c->stream, (struct position){c->end}, c->ns);
     }
     submission_end(submission);
     scheduler->interleaved++;
-    recorder->submission = submission;
-    recorder->work = (struct work){record, finish_recording};
-    work_submit(&recorder->thread, &recorder->work);
+    encoder->submission = submission;
+    encoder->work = (struct work){encode, finish_encoding};
+    work_submit(&encoder->thread, &encoder->work);
     return INTERLEAVE_SENT;
 }

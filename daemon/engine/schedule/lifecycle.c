@@ -1,7 +1,7 @@
 // Opens and closes the scheduler's queues, and starts and stops its threads.
 #include "daemon/engine/schedule/scheduler.h"
 
-// The submit thread polls, so it needs a core beside the loop's and the clients'.
+// The submit thread spins, so it needs a core beside the loop's and the clients'.
 #define CORES_FOR_SUBMIT_THREAD 4
 
 static vyre_status open_queue(struct scheduler *scheduler, enum queue_id id,
@@ -16,19 +16,20 @@ static vyre_status open_queue(struct scheduler *scheduler, enum queue_id id,
     return status ? status : work_queue_start(&queue->wait_thread, &env->mailbox, 1, 0, error);
 }
 
-// Threads that poll leave half of the cores to the loop and the clients.
+// Threads that spin leave half of the cores to the loop and the clients.
 static vyre_status start_threads(struct scheduler *scheduler, struct vyre_error *error) {
     struct environment *env = scheduler->env;
     uint64_t spin_ns = env->settings.spin_ns;
     uint32_t cores = spin_ns ? uv_available_parallelism() : UINT32_MAX;
-    uint64_t most = env->settings.no_slicing ? 0 : VYRE_MIN((cores - 1) / 2, VYRE_MAX_RECORDERS);
+    uint64_t wanted = env->settings.no_slicing ? 0 : env->settings.encode_threads;
+    wanted = VYRE_MIN(wanted, VYRE_MIN((cores - 1) / 2, VYRE_MAX_ENCODE_THREADS));
     vyre_status status = VYRE_OK;
     if (env->settings.burst_jobs && cores >= CORES_FOR_SUBMIT_THREAD)
         status = work_queue_start(&scheduler->submit_thread, &env->mailbox, 1, spin_ns, error);
-    while (!status && scheduler->recorder_count < VYRE_MIN(env->settings.recorders, most)) {
-        struct recorder *recorder = &scheduler->recorders[scheduler->recorder_count];
-        recorder->number = ++scheduler->recorder_count;
-        status = work_queue_start(&recorder->thread, &env->mailbox, 1, spin_ns, error);
+    while (status == VYRE_OK && scheduler->encoder_count < wanted) {
+        struct encode_thread *encoder = &scheduler->encoders[scheduler->encoder_count];
+        encoder->number = ++scheduler->encoder_count;
+        status = work_queue_start(&encoder->thread, &env->mailbox, 1, spin_ns, error);
     }
     return status;
 }
@@ -47,8 +48,8 @@ vyre_status scheduler_start(struct scheduler *scheduler, struct jobs *jobs,
 
 void scheduler_stop_threads(struct scheduler *scheduler) {
     work_queue_stop(&scheduler->submit_thread);
-    for (uint32_t i = 0; i < scheduler->recorder_count; i++)
-        work_queue_stop(&scheduler->recorders[i].thread);
+    for (uint32_t i = 0; i < scheduler->encoder_count; i++)
+        work_queue_stop(&scheduler->encoders[i].thread);
     for (int i = 0; i < QUEUE_COUNT; i++)
         work_queue_stop(&scheduler->queues[i].wait_thread);
 }

@@ -10,7 +10,7 @@
 #define TIMEOUTS_TO_SUSPEND 3
 #define TIMEOUT_MEMORY (60 * SECOND)
 #define MAX_SUSPENSION (5 * SECOND)
-#define LONGEST_DEBT (2 * SECOND)
+#define LONGEST_WAIT (2 * SECOND)
 
 static struct share *share_at(struct link *link) {
     return OWNER(link, struct share, link);
@@ -47,7 +47,7 @@ static void sort_in(struct share *share) {
     struct list *members = &share->parent->members;
     list_remove(members, &share->link);
     struct link *previous = members->last;
-    while (previous && share_at(previous)->time > share->time)
+    while (previous && share_at(previous)->vtime > share->vtime)
         previous = previous->previous;
     list_insert(members, previous, &share->link);
 }
@@ -56,7 +56,7 @@ static void sort_in(struct share *share) {
 static void enter(const struct policy *policy, struct share *share, double weight, uint64_t now) {
     uint64_t credit =
         now - share->left_at < policy->settings->credit_ns ? policy->settings->credit_ns : 0;
-    share->time = VYRE_MAX(share->time, share->parent->floor - (double)credit / weight);
+    share->vtime = VYRE_MAX(share->vtime, share->parent->min_vtime - (double)credit / weight);
     share->since = now;
     sort_in(share);
 }
@@ -91,21 +91,22 @@ void policy_add_stream(struct share *stream, struct share *account) {
 }
 
 void policy_remove_stream(struct policy *policy, struct share *stream) {
-    policy_want(policy, stream, QUEUE_NONE, 0);
-    // Newcomers start at the floor, so a train of short-lived ones would hold it there for ever.
+    policy_set_demand(policy, stream, QUEUE_NONE, 0);
+    // Newcomers start at min_vtime, so a series of short-lived ones would hold that back for ever.
     struct share *account = stream->parent;
     uint32_t others = 0;
     for (int r = 0; r < PRIORITY_COUNT; r++)
         others += account->members_at[r];
-    if (others && stream->time > account->floor)
-        account->floor +=
-            VYRE_MIN((stream->time - account->floor) / others, (double)policy->settings->slack_ns);
+    if (others && stream->vtime > account->min_vtime)
+        account->min_vtime += VYRE_MIN((stream->vtime - account->min_vtime) / others,
+                                       (double)policy->settings->slack_ns);
     forget_contender(policy->with_long_work, stream);
     for (int r = 0; r < PRIORITY_COUNT; r++)
         forget_contender(policy->with_short_jobs[r], stream);
 }
 
-void policy_want(struct policy *policy, struct share *stream, enum queue_id queue, uint64_t now) {
+void policy_set_demand(struct policy *policy, struct share *stream, enum queue_id queue,
+                       uint64_t now) {
     struct share *account = stream->parent;
     bool had_work = stream->queue != QUEUE_NONE;
     stream->queue = queue;
@@ -126,17 +127,17 @@ void policy_want(struct policy *policy, struct share *stream, enum queue_id queu
 
 static struct share *pick_stream(struct share *account, enum queue_id queue, double slack,
                                  uint64_t now) {
-    double least = share_at(account->members.first)->time;
-    account->floor = VYRE_MAX(account->floor, least);
-    // A debt is paid to each of the other streams in turn, so among many, one stall of the device
-    // would cost minutes. The account's own debt stands.
-    struct share *debtor = share_at(account->members.last);
-    if (now > debtor->since + LONGEST_DEBT) {
-        debtor->time = least;
-        sort_in(debtor);
+    double least = share_at(account->members.first)->vtime;
+    account->min_vtime = VYRE_MAX(account->min_vtime, least);
+    // A stream that is far ahead waits until every other has caught up, which among many could take
+    // minutes. So after a while its virtual time is reset. Its account's is not.
+    struct share *last = share_at(account->members.last);
+    if (now > last->since + LONGEST_WAIT) {
+        last->vtime = least;
+        sort_in(last);
     }
     EACH (stream, &account->members, struct share, link) {
-        if (stream->queue == queue && (stream->time - least) * stream_weight(stream) <= slack)
+        if (stream->queue == queue && (stream->vtime - least) * stream_weight(stream) <= slack)
             return stream;
     }
     return NULL;
@@ -148,9 +149,9 @@ static struct share *pick(struct policy *policy, enum queue_id queue, double sla
         if (now < account->suspended_until)
             continue;
         least = least ? least : account;
-        policy->root.floor = VYRE_MAX(policy->root.floor, least->time);
+        policy->root.min_vtime = VYRE_MAX(policy->root.min_vtime, least->vtime);
         struct share *stream = pick_stream(account, queue, slack, now);
-        if (stream && (account->time - least->time) * account_weight(stream) <= slack) {
+        if (stream && (account->vtime - least->vtime) * account_weight(stream) <= slack) {
             stream->since = now;
             return stream;
         }
@@ -171,8 +172,8 @@ bool policy_is_contested(const struct policy *policy, const struct share *stream
     return has_other_contender(policy->with_long_work, stream, now);
 }
 
-static void charge(struct share *share, double time) {
-    share->time += time;
+static void charge(struct share *share, double vtime) {
+    share->vtime += vtime;
     if (list_has(&share->parent->members, &share->link))
         sort_in(share);
 }

@@ -9,8 +9,8 @@ enum queue_id {
     QUEUE_SHORT,
     QUEUE_LONG,
     QUEUE_COUNT,
-    // A stream may also want no queue. While its long work runs it keeps its place all the same, so
-    // that a client with few jobs queued does not lose its turn to one with many.
+    // A stream's demand may also be for no queue. With QUEUE_RUNNING it is not picked but keeps its
+    // place, so that a client with few jobs queued does not lose its turn to one with many.
     QUEUE_NONE = QUEUE_COUNT,
     QUEUE_RUNNING
 };
@@ -21,9 +21,9 @@ enum queue_id {
 struct share {
     struct share *parent;
     uint32_t weight;
-    enum priority priority; // A stream's may change only while it wants QUEUE_NONE.
+    enum priority priority; // A stream's may change only with no demand.
 
-    double time;         // Its virtual time: what it has used, divided by its weight.
+    double vtime;        // Its virtual time: what it has used, divided by its weight.
     uint64_t left_at;    // When it last ran out of work.
     uint64_t since;      // When a stream last got work, or was picked.
     struct link link;    // Among its parent's members, while it has work.
@@ -31,7 +31,7 @@ struct share {
 
     struct list members;                 // Least virtual time first.
     uint32_t members_at[PRIORITY_COUNT]; // How many there are of each priority.
-    double floor;                        // The virtual time at which a member that returns starts.
+    double min_vtime;                    // The virtual time at which a member that returns starts.
 
     unsigned timeouts;
     uint64_t last_timeout, suspended_until;
@@ -53,7 +53,8 @@ void policy_add_stream(struct share *stream, struct share *account);
 void policy_remove_stream(struct policy *policy, struct share *stream);
 
 // Says which queue a stream's next job is ready for, if any.
-void policy_want(struct policy *policy, struct share *stream, enum queue_id queue, uint64_t now);
+void policy_set_demand(struct policy *policy, struct share *stream, enum queue_id queue,
+                       uint64_t now);
 
 // The stream to serve next in a queue, or NULL. If `strict`, it picks none that is far ahead of
 // another that has work, even in the other queue.

@@ -1,4 +1,4 @@
-// The engine's top part: chooses whose ready jobs go to the device, submits them, and times them.
+// The schedule layer: chooses whose ready jobs go to the device, submits them, and times them.
 //
 // There are two queues. The short one takes batches of whole jobs. The long one takes slices of one
 // stream's work, or interleaves several streams' commands.
@@ -8,7 +8,7 @@
 #include "daemon/engine/schedule/policy.h"
 
 #define MAX_PARTS 64
-#define MAX_RUNS (2 * MAX_PARTS)
+#define MAX_SPANS (2 * MAX_PARTS)
 
 // What one job has in one submission.
 struct part {
@@ -43,16 +43,16 @@ struct submission {
     struct part parts[MAX_PARTS];
     uint32_t part_count;
 
-    // What is to be recorded. There is one chain of runs for each stream.
-    struct command_run runs[MAX_RUNS], *chains[MAX_PARTS];
-    uint32_t run_count, chain_count;
+    // What is to be encoded. There is one chain of spans for each stream.
+    struct command_span spans[MAX_SPANS], *chains[MAX_PARTS];
+    uint32_t span_count, chain_count;
     double slice_ns;
     struct work work;  // For the submit thread.
     uint32_t barriers; // At each of these, the other queue's work can hold it up.
 };
 
-// A thread that records interleaved submissions.
-struct recorder {
+// A thread that encodes interleaved submissions.
+struct encode_thread {
     struct work_queue thread;
     struct work work;
     unsigned number;               // From 1.
@@ -94,13 +94,13 @@ struct scheduler {
     struct device_queue queues[QUEUE_COUNT];
     struct watchdog watchdog;
 
-    struct work_queue submit_thread; // Records and submits the batches of a burst.
+    struct work_queue submit_thread; // Encodes and submits the batches of a burst.
     uint64_t burst;                  // How many short jobs have lately come close together.
-    struct recorder recorders[VYRE_MAX_RECORDERS];
-    uint32_t recorder_count;
+    struct encode_thread encoders[VYRE_MAX_ENCODE_THREADS];
+    uint32_t encoder_count;
 
     uint64_t submissions, interleaved, device_ns;
-    uint64_t samples, runs_started;
+    uint64_t samples, jobs_started;
 };
 
 struct scheduled_stream {
@@ -115,8 +115,8 @@ struct scheduled_stream {
     uint32_t parts;
     uint32_t followers; // Its short jobs in the long queue since its last long one.
 
-    struct command_run *last_run; // The end of its chain...
-    uint64_t last_run_in;         // ...in the submission with this number, over both queues.
+    struct command_span *last_span; // The end of its chain...
+    uint64_t last_span_in;          // ...in the submission with this number, over both queues.
 };
 
 static inline struct scheduled_stream *stream_of(const struct job *job) {
@@ -135,7 +135,7 @@ static inline struct submission *queue_oldest(struct device_queue *queue) {
     return queue_depth(queue) ? queue_at(queue, queue->retired + 1) : NULL;
 }
 
-// Whether its oldest submission was sent before the other queue's. In one turn, short goes first.
+// Whether its oldest submission was sent before the other queue's. In a tie, short went first.
 static inline bool queue_is_ahead(struct device_queue *queue) {
     const struct submission *own = queue_oldest(queue), *other = queue_oldest(queue->other);
     return own && (!other || own->sent_at < other->sent_at ||
@@ -164,13 +164,13 @@ struct stream *scheduler_add_stream(struct scheduler *scheduler,
                                     struct compile_queue *compile_queue, struct share *account,
                                     const struct stream_params *params);
 
-// The steps of a turn, in order. The first fails only if the device is lost.
+// The steps of a loop iteration, in order. The first fails only if the device is lost.
 vyre_status scheduler_retire(struct scheduler *scheduler, struct vyre_error *error);
 void scheduler_run_streams(struct scheduler *scheduler);
 void scheduler_issue(struct scheduler *scheduler);
 uint64_t watchdog_check(struct scheduler *scheduler); // Returns when it is next due, or NEVER.
 
-// Whether some submission is so near its end that the loop should poll for it.
+// Whether some submission is so near its end that the loop should spin.
 bool scheduler_expects_completion(const struct scheduler *scheduler);
 // Before the loop sleeps: has it woken when a submission finishes.
 void scheduler_watch_queues(struct scheduler *scheduler);
@@ -188,15 +188,15 @@ struct slicing stream_slicing(const struct scheduled_stream *stream);
 // --- submission.c
 
 struct submission *submission_begin(struct device_queue *queue, enum submission_kind kind);
-// Adds commands that are to be recorded after the stream's earlier ones.
-void submission_add_run(struct submission *submission, struct scheduled_stream *stream,
-                        struct command_run run);
+// Adds commands that are to be encoded after the stream's earlier ones.
+void submission_add_span(struct submission *submission, struct scheduled_stream *stream,
+                         struct command_span span);
 // Says that it holds the stream's next job up to `to`, and charges the stream for that.
 void submission_add_part(struct submission *submission, struct scheduled_stream *stream,
                          struct position to, double estimate);
-// Counts it as sent. From then on, any thread may record it and hand it to the driver.
+// Counts it as sent. From then on, any thread may encode it and hand it to the driver.
 void submission_end(struct submission *submission);
-void submission_record(struct submission *submission, unsigned recorder);
+void submission_encode(struct submission *submission, unsigned thread);
 
 // --- batch.c, slices.c and interleave.c. Each sends one submission, if it can.
 

@@ -1,7 +1,7 @@
 // Makes the long queue's usual submissions: slices of one stream's work.
 #include "daemon/engine/schedule/scheduler.h"
 
-// In one submission, since short jobs wait while the loop records it.
+// In one submission, since short jobs wait while the loop encodes it.
 #define MAX_SLICES 4
 
 struct slicer {
@@ -15,14 +15,14 @@ struct slicer {
 
 // The first piece of a submission always fits.
 static bool make_room(struct slicer *s, double ns) {
-    s->full = s->used_ns > 0 && s->used_ns + ns > SLICE_LEEWAY * (double)s->slicing.turn_ns;
+    s->full = s->used_ns > 0 && s->used_ns + ns > SLICE_LEEWAY * (double)s->slicing.submission_ns;
     s->used_ns += s->full ? 0 : ns;
     return !s->full;
 }
 
-static void add_run(struct slicer *s, struct command_run run) {
-    submission_add_run(s->submission, s->stream, run);
-    s->full |= s->submission->run_count == MAX_RUNS;
+static void add_span(struct slicer *s, struct command_span span) {
+    submission_add_span(s->submission, s->stream, span);
+    s->full |= s->submission->span_count == MAX_SPANS;
 }
 
 // Adds the command at `at`, or a slice of it, and moves `at` on.
@@ -31,9 +31,9 @@ static void add_command(struct slicer *s, struct command *command, struct positi
     const struct estimate *estimate = command->estimate;
     uint64_t left = command->base.units - at->unit, units = left;
     if (!queue->scheduler->env->settings.no_slicing)
-        units = estimate_slice(estimate, left, s->slicing.slice_ns, s->slicing.alone);
+        units = estimate_slice(estimate, left, s->slicing.slice_ns, s->slicing.no_short_jobs);
     double ns = estimate_ns(estimate, units);
-    struct command_run run = {command, command + 1, at->unit, units, ns};
+    struct command_span span = {command, command + 1, at->unit, units, ns};
     if (!estimate->known) {
         // It goes alone, to be measured. Only a loop is likely to make one wave take long.
         s->full = true;
@@ -41,16 +41,16 @@ static void add_command(struct slicer *s, struct command *command, struct positi
             return;
         s->submission->kind = SUBMISSION_PROBE;
         s->used_ns = ns = s->probe_ns / (command->can_stop ? 1 : 4);
-        run.slice_ns = (double)s->slicing.slice_ns;
+        span.slice_ns = (double)s->slicing.slice_ns;
     } else if (!make_room(s, ns)) {
         return;
     } else if (units == command->base.units) {
         command_plan(command);
-        run.units = 0;
+        span.units = 0;
     }
     queue->slice_ns = VYRE_MAX(queue->slice_ns, ns);
-    add_run(s, run);
-    s->full |= command->flag != NULL; // What follows a repeat is not known yet.
+    add_span(s, span);
+    s->full |= command->repeat_if != NULL; // What follows a repeat is not known yet.
     *at = units == left ? (struct position){at->command + 1}
                         : (struct position){at->command, at->unit + units};
 }
@@ -64,7 +64,7 @@ static void add_job(struct slicer *s, const struct job *job) {
         if (!secondary) {
             add_command(s, &job->list->commands[to.command], &to);
         } else if (make_room(s, ns)) {
-            add_run(s, (struct command_run){.secondary = secondary->encoder});
+            add_span(s, (struct command_span){.secondary = secondary->encoder});
             to.command = secondary->end;
         }
     }
@@ -91,12 +91,12 @@ bool issue_slices(struct scheduler *scheduler) {
         return false;
 
     struct slicer s = {submission_begin(queue, SUBMISSION_SLICES), stream, stream_slicing(stream)};
-    s.probe_ns = (double)s.slicing.turn_ns;
-    s.slicing.turn_ns = VYRE_MIN(s.slicing.turn_ns, MAX_SLICES * s.slicing.slice_ns);
+    s.probe_ns = (double)s.slicing.submission_ns;
+    s.slicing.submission_ns = VYRE_MIN(s.slicing.submission_ns, MAX_SLICES * s.slicing.slice_ns);
     queue->slice_ns = s.submission->slice_ns = (double)s.slicing.slice_ns;
     while (!s.full && s.submission->part_count < MAX_PARTS && stream->share.queue == QUEUE_LONG)
         add_job(&s, stream->base.next);
     submission_end(s.submission);
-    submission_record(s.submission, 0);
+    submission_encode(s.submission, 0);
     return true;
 }

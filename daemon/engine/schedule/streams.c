@@ -19,7 +19,7 @@ struct stream *scheduler_add_stream(struct scheduler *scheduler,
 
 void stream_set_priority(struct stream *stream, enum priority priority) {
     struct scheduled_stream *own = OWNER(stream, struct scheduled_stream, base);
-    policy_want(&own->scheduler->policy, &own->share, QUEUE_NONE, own->scheduler->env->now);
+    policy_set_demand(&own->scheduler->policy, &own->share, QUEUE_NONE, own->scheduler->env->now);
     own->share.priority = VYRE_MIN(VYRE_MAX(priority, PRIORITY_LOW), PRIORITY_HIGH);
     stream_mark_runnable(stream);
 }
@@ -34,7 +34,7 @@ static bool is_short(struct command_list *list, uint64_t limit_ns, double *ns) {
     for (struct command *command = list->commands; command < list->commands + list->count;
          command++) {
         *ns += command_plan(command);
-        if (!command->estimate->known || command->flag || *ns > (double)limit_ns)
+        if (!command->estimate->known || command->repeat_if || *ns > (double)limit_ns)
             return false;
     }
     return true;
@@ -56,7 +56,7 @@ void stream_reschedule(struct scheduled_stream *stream) {
     enum queue_id id = job ? queue_for(stream, job) : QUEUE_NONE;
     if (id == QUEUE_NONE && stream->parts && stream->queue == QUEUE_LONG)
         id = QUEUE_RUNNING;
-    policy_want(&stream->scheduler->policy, &stream->share, id, stream->scheduler->env->now);
+    policy_set_demand(&stream->scheduler->policy, &stream->share, id, stream->scheduler->env->now);
 }
 
 void scheduler_run_streams(struct scheduler *scheduler) {
@@ -86,15 +86,15 @@ struct slicing stream_slicing(const struct scheduled_stream *stream) {
     const struct scheduler *scheduler = stream->scheduler;
     const struct settings *settings = &scheduler->env->settings;
     uint64_t now = scheduler->env->now;
-    uint64_t slice = policy_slice(&scheduler->policy, &stream->share, now), turn = slice;
-    bool alone = slice == settings->slice_ns;
-    if (alone && policy_is_contested(&scheduler->policy, &stream->share, now))
-        slice = turn = VYRE_MIN(slice, settings->turn_ns);
+    uint64_t slice = policy_slice(&scheduler->policy, &stream->share, now), whole = slice;
+    bool no_short_jobs = slice == settings->slice_ns;
+    if (no_short_jobs && policy_is_contested(&scheduler->policy, &stream->share, now))
+        slice = whole = VYRE_MIN(slice, settings->submission_ns);
     // With only one queue, short jobs get in between submissions and not between slices.
-    else if (!alone && has_two_queues(scheduler))
-        turn = VYRE_MAX(slice, settings->turn_ns);
+    else if (!no_short_jobs && has_two_queues(scheduler))
+        whole = VYRE_MAX(slice, settings->submission_ns);
 
     // The time limit applies to a whole submission, so that must stay well below it.
     uint64_t most = account_time_limit(stream->base.account) / 16;
-    return (struct slicing){VYRE_MIN(slice, most), VYRE_MIN(turn, most), alone};
+    return (struct slicing){VYRE_MIN(slice, most), VYRE_MIN(whole, most), no_short_jobs};
 }

@@ -7,26 +7,26 @@ struct submission *submission_begin(struct device_queue *queue, enum submission_
     struct submission *submission = queue_at(queue, queue->issued + 1);
     submission->queue = queue;
     submission->kind = kind;
-    submission->part_count = submission->run_count = submission->chain_count = 0;
+    submission->part_count = submission->span_count = submission->chain_count = 0;
     submission->estimate = 0;
     submission->timed = true;
     submission->can_stop = false;
     return submission;
 }
 
-void submission_add_run(struct submission *submission, struct scheduled_stream *stream,
-                        struct command_run run) {
+void submission_add_span(struct submission *submission, struct scheduled_stream *stream,
+                         struct command_span span) {
     uint64_t number = stream->scheduler->submissions + 1;
-    struct command_run *last = stream->last_run_in == number ? stream->last_run : NULL;
-    if (last && last->end == run.first && !last->units && !run.units && !last->secondary &&
-        !run.secondary) {
-        last->end = run.end;
+    struct command_span *last = stream->last_span_in == number ? stream->last_span : NULL;
+    if (last && last->end == span.first && !last->units && !span.units && !last->secondary &&
+        !span.secondary) {
+        last->end = span.end;
         return;
     }
-    stream->last_run_in = number;
-    stream->last_run = &submission->runs[submission->run_count++];
-    *stream->last_run = run;
-    *(last ? &last->next : &submission->chains[submission->chain_count++]) = stream->last_run;
+    stream->last_span_in = number;
+    stream->last_span = &submission->spans[submission->span_count++];
+    *stream->last_span = span;
+    *(last ? &last->next : &submission->chains[submission->chain_count++]) = stream->last_span;
 }
 
 void submission_add_part(struct submission *submission, struct scheduled_stream *stream,
@@ -37,7 +37,7 @@ void submission_add_part(struct submission *submission, struct scheduled_stream 
     submission->estimate += estimate;
     submission->can_stop |= job->list->can_stop;
     if (job->state == JOB_READY) {
-        stream->scheduler->runs_started += job->kind == JOB_RUN;
+        stream->scheduler->jobs_started += job->kind == JOB_RUN;
         stream->followers = stream->next_is_short && id == QUEUE_LONG ? stream->followers + 1 : 0;
     }
     job_part_submitted(job, to);
@@ -50,11 +50,11 @@ void submission_add_part(struct submission *submission, struct scheduled_stream 
 static void inject_faults(const struct submission *submission) {
     const struct scheduler *scheduler = submission->queue->scheduler;
     const struct settings *settings = &scheduler->env->settings;
-    while (scheduler->runs_started > settings->block_after)
+    while (scheduler->jobs_started > settings->block_after)
         pause();
-    if (scheduler->runs_started > settings->stall_after)
+    if (scheduler->jobs_started > settings->stall_after)
         vyre_command_queue_inject_stall(submission->queue->handle, submission->serial);
-    if (scheduler->runs_started > settings->lose_device_after)
+    if (scheduler->jobs_started > settings->lose_device_after)
         vyre_command_queue_inject_loss(submission->queue->handle);
 }
 
@@ -70,12 +70,12 @@ void submission_end(struct submission *submission) {
     inject_faults(submission);
 }
 
-void submission_record(struct submission *submission, unsigned recorder) {
+void submission_encode(struct submission *submission, unsigned thread) {
     struct device_queue *queue = submission->queue;
     struct vyre_encoder *encoder =
-        vyre_command_queue_begin(queue->handle, submission->serial, submission->timed, recorder);
+        vyre_command_queue_begin(queue->handle, submission->serial, submission->timed, thread);
     // Only submissions of slices may run into one another with no barrier between them.
-    double none = 0, *since = queue->id == QUEUE_LONG && !recorder ? &queue->since_barrier : &none;
+    double none = 0, *since = queue->id == QUEUE_LONG && !thread ? &queue->since_barrier : &none;
     submission->barriers = encode_chains(encoder, submission->chains, submission->chain_count,
                                          submission->slice_ns, since);
     // The loop finds the failure when it next polls the queue.

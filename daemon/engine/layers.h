@@ -1,4 +1,4 @@
-// The engine as its own top-level files see it: the four parts, and the loop that joins them.
+// The engine as its own top-level files see it: its layers, and the loop that joins them.
 #pragma once
 
 #include "daemon/engine/engine.h"
@@ -40,6 +40,6 @@ struct engine {
 
 vyre_status engine_attach(struct engine *engine, uv_loop_t *loop, struct vyre_error *error);
 
-// In each turn of the loop: starts a trial if one is due, and abandons it once a client has a job.
+// In each loop iteration: starts a trial if one is due, and abandons it once a client has a job.
 void autotuner_check(struct engine *engine);
 void autotuner_stop(struct autotuner *autotuner); // Abandons the trial that is under way.
