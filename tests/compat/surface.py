@@ -74,7 +74,11 @@ def manual() -> str:
     """The pages for users, and the headers to which those send the reader for the C calls."""
     pages = [page for page in ROOT.glob("docs/*.md") if page.name not in DEVELOPERS_PAGES]
     text = "".join(map(Path.read_text, [*pages, ROOT / "README.md", *ROOT.glob("deploy/man/*")]))
-    return text + "".join(path.read_text() for path in HEADERS if f"<vyre/{path.name}>" in text)
+    headers = set(HEADERS)
+    while named := {path for path in headers if f"<vyre/{path.name}>" in text}:
+        text += "".join(path.read_text() for path in named)  # These may include others.
+        headers -= named
+    return text
 
 
 def shown_names(text: str) -> set[str]:
