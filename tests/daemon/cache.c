@@ -49,7 +49,7 @@ START_TEST(an_entry_serves_until_it_is_damaged_or_no_longer_fits) {
     }
     restart(NULL);
     assert_one_pipeline("pipelines.from_disk");
-    restart("VYRE_TESTING=no-import"); // Another device, in effect.
+    restart("VYRE_TESTING=no-wide-atomics"); // Another device, in effect.
     assert_one_pipeline("pipelines.compiled");
 }
 END_TEST

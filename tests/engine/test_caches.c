@@ -101,7 +101,7 @@ START_TEST(entries_of_another_toolchain_are_ignored) {
     folder_make(&folder);
     visit((struct engine_params){.cache_dir = folder.path}, 1, 1);
     struct engine_stats other =
-        visit((struct engine_params){.cache_dir = folder.path, .testing = "no-import"}, 1, 1);
+        visit((struct engine_params){.cache_dir = folder.path, .testing = "no-wide-atomics"}, 1, 1);
     ck_assert(other.pipelines_compiled == 1 && other.pipelines_from_disk == 0);
     ck_assert_uint_eq(folder_list(&folder), 2);
     folder_remove(&folder);

@@ -61,7 +61,8 @@ struct vyre_device_params settings_for_device(const struct settings *settings) {
     unsigned masked = (settings->fallbacks ? VYRE_CAN_ALL & ~VYRE_CAN_WIDE_ATOMICS : 0) |
                       (settings->no_import ? VYRE_CAN_IMPORT : 0) |
                       (settings->no_push_descriptors ? VYRE_CAN_PUSH_DESCRIPTORS : 0) |
-                      (settings->no_robust_access ? VYRE_CAN_ROBUST_ACCESS : 0);
+                      (settings->no_robust_access ? VYRE_CAN_ROBUST_ACCESS : 0) |
+                      (settings->no_wide_atomics ? VYRE_CAN_WIDE_ATOMICS : 0);
     return (struct vyre_device_params){.masked = masked,
                                        .validate = settings->validate,
                                        .memory_bytes = settings->device_memory,

@@ -51,6 +51,7 @@
     X(no_import, "no-import", FLAG, 0, 0)                              \
     X(no_push_descriptors, "no-push-descriptors", FLAG, 0, 0)          \
     X(no_robust_access, "no-robust-access", FLAG, 0, 0)                \
+    X(no_wide_atomics, "no-wide-atomics", FLAG, 0, 0)                  \
     X(no_slicing, "no-slicing", FLAG, 0, 0)                            \
     X(gpu_layouts, "gpu-layouts", FLAG, 0, 0)
 
