@@ -47,7 +47,7 @@ def _worth_keeping(steps: list[Step], wanted: Sequence[Node]) -> list[Node]:
     for step in reversed(steps):
         results = [node for ref in step.results if (node := ref()) and node.step]
         kept += [node for node in results if node not in read]
-        if not step.ran or (step.is_view and needed.intersection(results)):
+        if not step.ran or (step.formula.is_view and needed.intersection(results)):
             needed.update(step.inputs)
         else:
             kept += [node for node in results if node in needed]

@@ -34,7 +34,9 @@ class Gradient:
         def is_end(node: Node) -> bool:
             step = node.step
             is_cut = _types.kind(node.type) != _types.REAL
-            return is_cut or not step or step.time <= self._start or step.action[0] is _emit_detach
+            if is_cut or not step or step.time <= self._start:
+                return True
+            return step.formula.action[0] is _emit_detach
 
         read = [node for step in _graph.steps_behind([x], is_end) for node in step.inputs]
         return {node for node in [x, *read] if is_end(node)}

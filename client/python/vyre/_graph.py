@@ -13,7 +13,7 @@ import functools
 import itertools
 import math
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from . import _c, _types
@@ -45,6 +45,11 @@ class Node:
     @functools.cached_property
     def readers(self) -> set[weakref.ref[Step]]:
         return set()
+
+    @property
+    def spec(self) -> Hashable:
+        """Stands for the type and shape."""
+        return self.type, self.shape
 
     @property
     def size(self) -> int:
@@ -79,13 +84,31 @@ class _Clock:
 clock = _Clock()
 
 
+class Formula:
+    """An action on inputs of known types and shapes. A view only rearranges its input."""
+
+    def __init__(
+        self, action: Action, results: Sequence[tuple[int, Shape]], is_view: bool, weight: int
+    ) -> None:
+        self.action, self.results, self.is_view, self.weight = action, results, is_view, weight
+
+    def apply(self, nodes: list[Node]) -> list[Node]:
+        """The results, to be computed later. The nodes are not checked."""
+        step = Step(self, nodes)
+        results = [Node(type_, shape) for type_, shape in self.results]
+        for index, node in enumerate(results):
+            node.step, node.index = step, index
+            step.results.append(weakref.ref(node))
+        return results
+
+
 class Step:
-    """A call that is still to be made. A view only rearranges its input."""
+    """A call that is still to be made."""
 
-    __slots__ = ("__weakref__", "action", "depth", "inputs", "is_view", "ran", "results", "time")
+    __slots__ = ("__weakref__", "depth", "formula", "inputs", "ran", "results", "time")
 
-    def __init__(self, action: Action, inputs: Sequence[Node], *, is_view: bool = False) -> None:
-        self.action, self.is_view = action, is_view
+    def __init__(self, formula: Formula, inputs: Sequence[Node]) -> None:
+        self.formula = formula
         self.time = clock.tick()
         self.depth: int = 1 + max((node.step.depth for node in inputs if node.step), default=0)
         self.ran = False  # It has been part of a job.
@@ -137,12 +160,13 @@ class Input(NamedTuple):
 class Recipe(NamedTuple):
     """Calls in order. Values are numbered: first the inputs, then the results of each call."""
 
-    calls: tuple[tuple[Action, tuple[int, ...]], ...]
+    calls: tuple[tuple[Formula, tuple[int, ...]], ...]
     results: tuple[int, ...]
 
     def emit(self, builder: int, inputs: Sequence[int]) -> list[int]:
         values = list(inputs)
-        for (emit, *settings), operands in self.calls:
+        for called, operands in self.calls:
+            emit, *settings = called.action
             values += emit(builder, [values[i] for i in operands], *settings)
         return [values[i] for i in self.results]
 
@@ -173,7 +197,7 @@ def linearize(
     def numbers(nodes: Sequence[Node]) -> tuple[int, ...]:
         return tuple(starts[n.step] + n.index if n.step in starts else places[n] for n in nodes)
 
-    calls = tuple((step.action, numbers(step.inputs)) for step in steps)
+    calls = tuple((step.formula, numbers(step.inputs)) for step in steps)
     return Recipe(calls, numbers(results)), inputs
 
 
@@ -202,7 +226,6 @@ def build(name: str, recipe: Recipe, inputs: Sequence[Input]) -> Handle:
     return Handle(create(lib.vyre_builder_finish, pointer), lib.vyre_program_destroy)
 
 
-@functools.lru_cache(maxsize=2048)
 def _probe(
     action: Action, inputs: tuple[Input, ...], names: tuple[str, ...]
 ) -> list[tuple[int, Shape]]:
@@ -219,17 +242,25 @@ def _probe(
     ]
 
 
+@functools.lru_cache(maxsize=4096)
+def formula(
+    action: Action,
+    inputs: tuple[Input, ...],
+    names: tuple[str, ...] = (),
+    *,
+    is_view: bool = False,
+    weight: int = 1,
+) -> Formula:
+    """Tries the action, and raises its errors. `weight` is how many ops it stands for."""
+    return Formula(action, tuple(_probe(action, inputs, names)), is_view, weight)
+
+
 def defer(
     action: Action, inputs: Sequence[Node], names: Sequence[str] = (), *, is_view: bool = False
 ) -> list[Node]:
     """The results of an action, to be computed later. Errors call the inputs by `names`."""
     given = tuple([Input(_c.IN, node.type, node.shape, node.cell) for node in inputs])
-    results = [Node(type_, shape) for type_, shape in _probe(action, given, tuple(names))]
-    step = Step(action, inputs, is_view=is_view)
-    for index, node in enumerate(results):
-        node.step, node.index = step, index
-        step.results.append(weakref.ref(node))
-    return results
+    return formula(action, given, tuple(names), is_view=is_view).apply(list(inputs))
 
 
 def _emit_same(_builder: int, values: list[int]) -> list[int]:
