@@ -407,6 +407,7 @@ bool daemon_run(const struct daemon_params *params) {
         .disconnected = reset_idle_timer,
         .context = &daemon,
         .tenants = {.config = &daemon.config, .most_connections_each = raise_file_limit()},
+        .publications = {.loop = &daemon.loop, .expired = reset_idle_timer, .context = &daemon},
         .handoffs = {.loop = &daemon.loop, .flush = on_flush, .context = &daemon},
     };
     if (daemon.restart.restarts)

@@ -13,7 +13,7 @@ struct cli {
     const char *command;
     word_list words;   // Those after the command that are not options.
     word_list outputs; // Of each -o.
-    const char *socket, *mode, *group, *interval, *count;
+    const char *socket, *mode, *group, *interval, *count, *expire_after;
     bool json, reference, replace, times;
 
     vyre_client *client; // NULL until it is needed.

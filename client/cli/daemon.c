@@ -2,6 +2,7 @@
 #include "client/cli/show.h"
 
 #include <grp.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,7 +57,8 @@ static bool draw_progress(void *user, uint64_t done, uint64_t total) {
     return true;
 }
 
-static vyre_status publish(struct cli *cli, vyre_file *file, uint32_t mode, uint32_t group) {
+static vyre_status publish(struct cli *cli, vyre_file *file, uint32_t mode, uint32_t group,
+                           uint32_t expire_after_ms) {
     size_t count = 0, doubles = 0;
     for (; vyre_file_tensor(file, count); count++)
         doubles += strcmp(vyre_file_tensor(file, count)->stored, "f64") == 0;
@@ -68,6 +70,7 @@ static vyre_status publish(struct cli *cli, vyre_file *file, uint32_t mode, uint
                                               .mode = mode,
                                               .group = group,
                                               .replace = cli->replace,
+                                              .expire_after_ms = expire_after_ms,
                                               .progress = draw_progress,
                                               .user = &progress};
     vyre_status status = vyre_publish_file(cli->client, file, &params, &cli->error);
@@ -97,8 +100,19 @@ static vyre_status read_group(struct cli *cli, uint32_t *group) {
     return VYRE_OK;
 }
 
+static vyre_status read_expiry(struct cli *cli, uint32_t *ms) {
+    const uint32_t most = UINT32_MAX / 1000;
+    char *end;
+    double seconds = strtod(cli->expire_after, &end);
+    if (*end || !(seconds >= 0.001 && seconds <= most))
+        return cli_misuse(cli, "--expire-after takes from 0.001 to %u seconds, and not '%s'", most,
+                          cli->expire_after);
+    *ms = (uint32_t)llround(seconds * 1000);
+    return VYRE_OK;
+}
+
 vyre_status command_publish(struct cli *cli) {
-    if (!cli->words.count && !cli->mode && !cli->group && !cli->replace)
+    if (!cli->words.count && !cli->mode && !cli->group && !cli->replace && !cli->expire_after)
         return report(cli, vyre_list_published);
     if (cli->words.count != 2 || cli->json)
         return cli_misuse(cli, "publish takes a name and a file, or else lists what is published");
@@ -107,6 +121,9 @@ vyre_status command_publish(struct cli *cli) {
         return cli_misuse(cli, "the mode is octal, such as 0640, and not '%s'", cli->mode);
     uint32_t group = 0;
     if (cli->group && read_group(cli, &group))
+        return cli->error.code;
+    uint32_t expire_after_ms = 0;
+    if (cli->expire_after && read_expiry(cli, &expire_after_ms))
         return cli->error.code;
 
     const char *path = cli->words.items[1];
@@ -121,7 +138,7 @@ vyre_status command_publish(struct cli *cli) {
     if (!status)
         status = cli_connect(cli);
     if (!status)
-        status = publish(cli, file, (uint32_t)mode, group);
+        status = publish(cli, file, (uint32_t)mode, group, expire_after_ms);
     vyre_file_close(file);
     return status;
 }

@@ -61,15 +61,18 @@ static const struct subcommand {
     {"metrics", "", "Print the daemon's counters for Prometheus", command_metrics, "", 0, 0,
      "vyre-exporter serves the same over HTTP.\n"},
     {"publish",
-     "[NAME FILE.safetensors|FILE.npy] [--group GROUP] [--mode 0640] [--replace] [--json]",
-     "Put a file's tensors on the device for others to use", command_publish, "gmRj", 0, 2,
+     "[NAME FILE.safetensors|FILE.npy] [--group GROUP] [--mode 0640] [--replace] "
+     "[--expire-after SECONDS] [--json]",
+     "Put a file's tensors on the device for others to use", command_publish, "gmRej", 0, 2,
      "Alone, it lists what is published. FILE may also be an index of shards or a checkpoint's\n"
-     "folder. The tensors stay until they are unpublished or the daemon stops.\n"
+     "folder. The tensors stay until they are unpublished or expire, or the daemon stops.\n"
      "\n"
-     "  --group GROUP   let one of your groups read them, by its name or number\n"
-     "  --mode MODE     who may read them, as for a file; by default 0600, or 0640 with --group\n"
-     "  --replace       take the place of what has this name\n"
-     "  --json          list as JSON\n"},
+     "  --group GROUP            let one of your groups read them, by its name or number\n"
+     "  --mode MODE              who may read them, as for a file; by default 0600, or 0640\n"
+     "                           with --group\n"
+     "  --replace                take the place of what has this name\n"
+     "  --expire-after SECONDS   remove them once nobody has had them attached for this long\n"
+     "  --json                   list as JSON\n"},
     {"unpublish", "NAME", "Remove what was published", command_unpublish, "", 1, 1,
      "Its memory is freed once nobody has it attached. Another user's is USER:NAME.\n"},
     {"kill", "CONNECTION", "End a connection, and its jobs", command_kill, "", 1, 1,
@@ -92,6 +95,7 @@ static const struct option options[] = {
     {"interval", required_argument, NULL, 'i'},
     {"count", required_argument, NULL, 'n'},
     {"group", required_argument, NULL, 'g'},
+    {"expire-after", required_argument, NULL, 'e'},
     {0},
 };
 
@@ -127,6 +131,8 @@ static vyre_status read_arguments(struct cli *cli, int argc, char **argv, bool *
             cli->mode = optarg;
         else if (letter == 'g')
             cli->group = optarg;
+        else if (letter == 'e')
+            cli->expire_after = optarg;
         else if (letter == 'i')
             cli->interval = optarg;
         else if (letter == 'n')

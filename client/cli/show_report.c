@@ -20,7 +20,8 @@ static struct plain label_of(const char *key) {
     if (unit && (is_duration(key) || strcmp(unit, "_bytes") == 0))
         *unit = '\0';
     size_t end = strlen(label.text);
-    if (is_duration(key) && !strstr(key, "time") && !strstr(key, "latency"))
+    if (is_duration(key) && !strstr(key, "time") && !strstr(key, "latency") &&
+        !strstr(key, "expire"))
         snprintf(label.text + end, sizeof label.text - end, "_time");
     return label;
 }

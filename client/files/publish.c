@@ -89,7 +89,8 @@ static vyre_status upload_all(struct upload *upload, struct vyre_error *error) {
                                          .tensor_count = upload->file->entries.count,
                                          .mode = upload->params->mode,
                                          .group = upload->params->group,
-                                         .replace = upload->params->replace};
+                                         .replace = upload->params->replace,
+                                         .expire_after_ms = upload->params->expire_after_ms};
     return status ? status : vyre_publish(upload->client, &params, error);
 }
 

@@ -96,6 +96,7 @@ static vyre_status publish(vyre_client *client, const struct vyre_publish_params
     message.mode = params->mode ? params->mode : 0600;
     message.group = params->group;
     message.replace = params->replace;
+    message.expire_after_ms = params->expire_after_ms;
     message.version = (char *)(params->version ? params->version : "");
     message.digest = (char *)(params->digest ? params->digest : "");
     message.n_tensors = params->tensor_count;

@@ -18,6 +18,7 @@ struct attachment {
 
     // Only for a claim.
     struct link claim_link;
+    struct idle_holder holder; // Keeps the claimed version from expiring, once it is published.
     char version[VYRE_MAX_NAME + 1];
     char name[];
 };
@@ -44,6 +45,7 @@ struct publication *publication_create(struct account *account, size_t parts, vo
 void publication_unref(struct publication *publication) {
     if (!publication || --publication->references)
         return;
+    idle_timer_destroy(publication->expiry);
     for (size_t i = 0; i < publication->part_count; i++)
         buffer_unref(publication->parts[i]);
     account_refund(publication->account, publication->charge);
@@ -64,6 +66,8 @@ static bool is_attached(const struct publication *publication) {
 static void withdraw(struct publications *all, struct publication *publication) {
     list_remove(&all->published, &publication->link);
     publication->is_replaced = false;
+    idle_timer_destroy(publication->expiry);
+    publication->expiry = NULL;
     publication_unref(publication);
 }
 
@@ -98,12 +102,42 @@ static void withdraw_unused_versions(struct publications *all, uid_t uid, const 
             withdraw(all, each);
 }
 
+// --- Expiry
+
+// Other versions of the name stay. No claim can be waiting for this one, since it was published.
+static void expire(void *context) {
+    struct publication *publication = context;
+    struct publications *all = publication->all;
+    withdraw(all, publication);
+    all->expired(all->context);
+}
+
+vyre_status publication_set_expiry(struct publications *all, struct publication *publication,
+                                   uint32_t idle_ms, struct vyre_error *error) {
+    if (!idle_ms)
+        return VYRE_OK;
+    struct idle_timer_params params = {.loop = all->loop,
+                                       .timeout_ms = idle_ms,
+                                       .most_holders = publication->part_count + 1, // And a claim.
+                                       .expired = expire,
+                                       .context = publication};
+    size_t size = idle_timer_bytes(params.most_holders);
+    if (account_charge(publication->account, size, error))
+        return error->code;
+    publication->charge += size;
+    publication->all = all;
+    publication->expiry = idle_timer_create(&params);
+    return publication->expiry ? VYRE_OK : vyre_out_of_memory(error);
+}
+
 // --- Claims
 
 // Ends the wait by attaching `publication` or, if that is NULL, by granting the claim.
 static void end_wait(struct attachment *attachment, struct publication *publication) {
-    if (publication)
+    if (publication) {
         publication->references++;
+        idle_timer_hold(publication->expiry);
+    }
     attachment->publication = publication;
     attachment->waiter.done(attachment->waiter.context, attachment->waiter.tag, publication);
     attachment->waiter.done = NULL;
@@ -144,6 +178,18 @@ static void make_current(struct publications *all, struct publication *publicati
     grant_first_claim(all, publication->uid, publication->name);
 }
 
+// A granted claim on a version outlasts publishing so that its holder can attach that version,
+// which must therefore not expire meanwhile.
+static void hold_for_claim(struct publications *all, struct publication *publication) {
+    EACH (claim, &all->claims, struct attachment, claim_link) {
+        if (!is_claim_on(claim, publication->uid, publication->name))
+            continue;
+        if (*claim->version && strcmp(claim->version, publication->version) == 0)
+            idle_timer_add_holder(publication->expiry, &claim->holder);
+        return;
+    }
+}
+
 vyre_status publications_add(struct publications *all, struct publication *publication,
                              bool may_replace, struct vyre_error *error) {
     bool exists = false;
@@ -162,7 +208,10 @@ vyre_status publications_add(struct publications *all, struct publication *publi
                          "a user may have %d names published", MOST_NAMES_EACH);
     publication->references++;
     list_append(&all->published, &publication->link);
+    idle_timer_hold(publication->expiry);
     make_current(all, publication);
+    hold_for_claim(all, publication);
+    idle_timer_release(publication->expiry); // This starts the timer if nothing else holds it.
     return VYRE_OK;
 }
 
@@ -212,6 +261,9 @@ void attachment_destroy(struct attachment *attachment) {
         list_remove(&all->claims, &attachment->claim_link);
         grant_first_claim(all, attachment->uid, attachment->name);
     }
+    idle_holder_release(&attachment->holder);
+    if (publication)
+        idle_timer_release(publication->expiry);
     // A replaced version leaves the list with its last attachment.
     if (publication && publication->is_replaced && publication->references == 2)
         withdraw(all, publication);

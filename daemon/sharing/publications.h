@@ -2,10 +2,14 @@
 #pragma once
 
 #include "daemon/engine/engine.h"
+#include "daemon/sharing/idle_timer.h"
 #include "ir/base/link.h"
 
-// All that is published or claimed. Starts zeroed.
+// All that is published or claimed. The lists start zeroed.
 struct publications {
+    uv_loop_t *loop;
+    void (*expired)(void *context); // Called from the loop after a publication has expired.
+    void *context;
     struct list published; // Others may read this list of struct publication.
     struct list claims;    // In order of arrival. The first claim on a name holds it.
 };
@@ -15,9 +19,12 @@ struct publication {
     size_t references; // One for the list, and one for each attachment.
     bool is_replaced;  // A replaced version stays in the list only while it is attached.
     struct account *account;
-    uint64_t charge; // For this struct and the contents. Buffers are charged to their makers.
+    uint64_t charge; // For this, its contents and its timer. Buffers are charged to their makers.
     void *contents;  // A description of the tensors, which this layer does not read.
     size_t contents_size;
+    // NULL unless it is to expire. Attachments hold it, and the publisher's buffers and claim.
+    struct idle_timer *expiry;
+    struct publications *all; // Set with `expiry`.
 
     // The publisher fills in the rest, before publications_add().
     char name[VYRE_MAX_NAME + 1], version[VYRE_MAX_NAME + 1];
@@ -33,6 +40,10 @@ struct publication {
 struct publication *publication_create(struct account *account, size_t parts, void *contents,
                                        size_t contents_size, struct vyre_error *error);
 void publication_unref(struct publication *publication); // Accepts NULL.
+// Has it withdrawn once it has been unused for `idle_ms`, unless that is 0. Call this with the
+// parts filled in, and before publications_add(). `expiry` then takes one holder for each part.
+vyre_status publication_set_expiry(struct publications *all, struct publication *publication,
+                                   uint32_t idle_ms, struct vyre_error *error);
 
 // Publishes it under its name, and attaches those who wait for that name.
 vyre_status publications_add(struct publications *all, struct publication *publication,

@@ -6,6 +6,7 @@ import json
 import os
 import pty
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -121,6 +122,25 @@ def test_a_group_is_never_swapped_for_the_primary_one():
     member = {"group": 61001, "extra_groups": [0, 61100]}
     assert published_for("--group", 61100, **member) == (61100, "0640")
     assert "group 0" in refusal("publish", "ours", "x.npy", "--group", 0, **member)
+
+
+def test_publishing_for_a_time():
+    np.save("x", np.ones(4, "f4"))
+    vyre("publish", "hour", "x.npy", "--expire-after", 3600)
+    heading, *rows = vyre("publish").stdout.splitlines()
+    assert heading.split()[-2:] == ["expire_after", "expires_in"]
+    assert any(row.startswith("hour") and "1.0 h" in row for row in rows)
+
+    vyre("publish", "hour", "x.npy", "--replace", "--expire-after", 0.01)
+    deadline = time.monotonic() + 120
+    while "hour" in vyre("publish").stdout:
+        assert time.monotonic() < deadline
+
+
+@pytest.mark.parametrize("seconds", ["0", "-1", "nan", "1e9", "5min", ""])
+def test_a_bad_expiry_is_wrong_usage(seconds):
+    said = refusal("publish", "bad", "x.npy", "--expire-after", seconds, status=2)
+    assert "from 0.001 to 4294967 seconds" in said
 
 
 def test_a_bad_file_publishes_nothing():

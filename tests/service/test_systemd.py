@@ -78,6 +78,21 @@ def test_the_watchdog_is_fed_after_a_stall_and_its_restart(manager):
     assert manager.status()["health"] == "ready"
 
 
+def test_an_idle_daemon_exits_after_its_last_publication_expires(manager):
+    np.save(manager.folder / "x.npy", np.ones(4, "f4"))
+    daemon = manager.start()
+    with socket.socket(socket.AF_UNIX) as held:
+        held.connect(str(manager.path))
+        manager.hear("READY=1")
+        manager.config.write_text("[daemon]\nidle_exit = 1ms")
+        manager.status()  # The held connection has been accepted before this one.
+        daemon.send_signal(signal.SIGHUP)
+        manager.hear("READY=1")
+        manager.ask("publish", "brief", manager.folder / "x.npy", "--expire-after", "1")
+    assert daemon.wait(PATIENCE) == 0
+    assert "idle" in manager.log.read_text()
+
+
 def test_an_idle_daemon_exits_only_when_it_holds_nothing(manager):
     np.save(manager.folder / "x.npy", np.ones(4, "f4"))
     daemon = manager.start()

@@ -264,7 +264,10 @@ struct vyre_publish_params {
     // Each is NULL, or text of up to VYRE_MAX_NAME bytes.
     const char *version; // What the tensors were made from, for vyre_attach_version().
     const char *digest;  // Of their content, for vyre_publication_digest().
-    uint32_t reserved[2];
+    // It is withdrawn once, for this long, nobody has had it attached and the caller has had none
+    // of its buffers, nor a claim on its version. By default it never is.
+    uint32_t expire_after_ms;
+    uint32_t reserved[1];
 };
 
 // Waits for the jobs so far, then publishes all of the tensors at once, or none. Their buffers,
@@ -302,7 +305,8 @@ VYRE_API vyre_status vyre_publication_find(const vyre_publication *publication, 
                                            struct vyre_error *error);
 
 // Those that the caller may attach, as a JSON array for free(). Each has "name", "owner", "group",
-// "mode" (as "0640"), "bytes", "tensors" (a count) and "attached" (a count).
+// "mode" (as "0640"), "bytes", "tensors" (a count), "attached" (a count), "expire_after_ns" (null
+// for never) and "expires_in_ns" (null for never, and while it is in use).
 VYRE_API vyre_status vyre_list_published(vyre_client *client, char **json,
                                          struct vyre_error *error);
 

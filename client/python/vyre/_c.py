@@ -198,7 +198,8 @@ class PublishParams(ctypes.Structure):
         ("group", c_uint32),
         ("version", c_char_p),
         ("digest", c_char_p),
-        ("reserved", c_uint32 * 2),
+        ("expire_after_ms", c_uint32),
+        ("reserved", c_uint32 * 1),
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import numbers
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 # The values, and the digest that their publisher gave, or "".
 Contents = tuple[dict[str, Node], str]
 
+_MOST_EXPIRY_SECONDS = (2**32 - 1) // 1000  # The protocol has 32 bits of milliseconds.
+
 
 class Options(NamedTuple):
     mode: int
@@ -27,11 +30,25 @@ class Options(NamedTuple):
     replace: bool
     version: str = ""
     digest: str = ""
+    expire_after_ms: int = 0
 
 
 def check_mode(mode: int) -> None:
     if not 0 <= mode <= 0o777:
         raise Error("E_ARGUMENT", f"{mode} is not a mode", "Give one in octal, such as 0o640.")
+
+
+def expiry_ms(expire_after: float | None) -> int:
+    """Seconds as the protocol's milliseconds, in which only None becomes 0, for never."""
+    if expire_after is None:
+        return 0
+    given: object = expire_after
+    is_number = isinstance(given, numbers.Real) and not isinstance(given, bool)
+    if not is_number or not 0 <= expire_after <= _MOST_EXPIRY_SECONDS:
+        cause = f"a publication cannot expire after {expire_after!r} seconds"
+        fix = f"Give a number from 0 to {_MOST_EXPIRY_SECONDS} (49 days), or None for never."
+        raise Error("E_ARGUMENT", cause, fix)
+    return max(1, round(float(expire_after) * 1000))
 
 
 def _own_node(x: Array | ArrayLike) -> Node:
@@ -70,6 +87,7 @@ def publish_nodes(name: str, nodes: Mapping[str, Node], how: Options) -> None:
     table = c_array(_c.Tensor, tensors)
     params = _c.PublishParams(c_text(name), table, len(table), how.mode, how.replace, how.group)
     params.version, params.digest = how.version.encode(), how.digest.encode()
+    params.expire_after_ms = how.expire_after_ms
     call(lib.vyre_publish, client.pointer, ctypes.byref(params))
     freeze(nodes)
 
@@ -81,15 +99,20 @@ def publish(
     mode: int = 0o600,
     group: int = 0,
     replace: bool = False,
+    expire_after: float | None = None,
 ) -> None:
     """Makes arrays available to other processes until they are unpublished, all at once.
 
     Device arrays are not copied, and become read-only. `mode` says who may attach them, as a
     file's says who may read it; `group` is the id of one of the caller's groups, by default its
     primary one. Those who have attached what is replaced keep it.
+
+    With `expire_after`, they are unpublished once, for that many seconds, nobody has had them
+    attached and the caller has kept none of the device arrays.
     """
     check_mode(mode)
-    publish_nodes(name, stored_nodes(arrays), Options(mode, group, replace))
+    how = Options(mode, group, replace, expire_after_ms=expiry_ms(expire_after))
+    publish_nodes(name, stored_nodes(arrays), how)
 
 
 def _contents(client: Client, pointer: int) -> Contents:

@@ -75,11 +75,18 @@ class _Weights:
     """
 
     def __init__(
-        self, name: str, load: Load, source: _Source | None, mode: int, group: int
+        self,
+        name: str,
+        load: Load,
+        source: _Source | None,
+        mode: int,
+        group: int,
+        expire_after: float | None = None,
     ) -> None:
         _publish.check_mode(mode)
         self._name, self._load, self._source = name, load, source
         self._mode, self._group = mode, group
+        self._expire_after_ms = _publish.expiry_ms(expire_after)
         self._nodes: _Nodes = {}
         self._digest = ""  # Of the content that they first had.
         self._different = ""  # A version that is known to have other content.
@@ -125,7 +132,9 @@ class _Weights:
         try:
             _identity.wait_for_tick(files)
             nodes, digest = self._make(version)
-            how = _publish.Options(self._mode, self._group, bool(version), version, digest)
+            how = _publish.Options(
+                self._mode, self._group, bool(version), version, digest, self._expire_after_ms
+            )
             _publish.publish_nodes(self._name, nodes, how)
             # Only an `unpublish` in between leaves nothing to attach.
             return _publish.attach_if_there(client, self._name, version) or (nodes, digest)
@@ -210,6 +219,7 @@ def load_shared(
     settings: object = None,
     mode: int = 0o600,
     group: int = 0,
+    expire_after: float | None = None,
 ) -> dict[str, Array]:
     """The arrays that `load` gives, as one read-only copy for all of this user's processes.
 
@@ -217,6 +227,9 @@ def load_shared(
     lists them. `content` is bytes or a dict of NumPy arrays. `settings` is anything that JSON can
     hold. The copy published as `name` is attached only if all three are the same; otherwise `load`
     is called, and its arrays replace that copy. "USER:NAME" attaches another user's, or fails.
+
+    With `expire_after`, a copy that this call publishes is freed once no process has had its arrays
+    for that many seconds. A copy that is there already keeps the time that its publisher gave.
     """
     if callable(files):
         listed = files
@@ -229,7 +242,7 @@ def load_shared(
                 "E_ARGUMENT", cause, "Give the `files` or the `content` that it is made of."
             )
     source = _Source(listed, [None if content is None else _identity.of_host(content), settings])
-    return _Weights(name, load, source, mode, group).arrays()
+    return _Weights(name, load, source, mode, group, expire_after).arrays()
 
 
 def attach(

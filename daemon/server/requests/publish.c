@@ -183,6 +183,13 @@ static struct publication *make_publication(struct client_request *request, cons
     publication->part_count = contents.n_parts;
     for (size_t i = 0; i < contents.n_parts; i++)
         publication->parts[i] = buffer_ref(grants[i]->buffer);
+    if (publication_set_expiry(&connection->server->publications, publication,
+                               publish->expire_after_ms, error)) {
+        publication_unref(publication);
+        return NULL;
+    }
+    for (size_t i = 0; i < contents.n_parts; i++)
+        idle_timer_add_holder(publication->expiry, &grants[i]->holder);
     return publication;
 }
 
@@ -255,6 +262,10 @@ vyre_status serve_unpublish(struct client_request *request, struct vyre_error *e
 
 // --- Listing
 
+static json_t *time_or_null(uint64_t ns) {
+    return ns == NEVER ? json_null() : json_integer(AS_JSON(ns));
+}
+
 static json_t *describe(const struct publication *publication) {
     uint64_t bytes = 0;
     for (size_t i = 0; i < publication->part_count; i++)
@@ -262,14 +273,16 @@ static json_t *describe(const struct publication *publication) {
     char mode[16];
     snprintf(mode, sizeof mode, "%04o", publication->mode);
     // clang-format off
-    return json_pack("{ss so sI ss sI sI sI}",
+    return json_pack("{ss so sI ss sI sI sI so so}",
         "name", publication->name,
         "owner", json_text(publication->user),
         "group", AS_JSON(publication->gid),
         "mode", mode,
         "bytes", AS_JSON(bytes),
         "tensors", AS_JSON(publication->tensor_count),
-        "attached", AS_JSON(publication->references - 1));
+        "attached", AS_JSON(publication->references - 1),
+        "expire_after_ns", time_or_null(idle_timer_timeout_ns(publication->expiry)),
+        "expires_in_ns", time_or_null(idle_timer_remaining_ns(publication->expiry)));
     // clang-format on
 }
 

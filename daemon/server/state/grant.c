@@ -24,6 +24,7 @@ void grant_unref(struct grant *grant) {
     if (--grant->references)
         return;
     handoff_leave(grant->handoff);
+    idle_holder_release(&grant->holder);
     if (grant->owner_bytes)
         *grant->owner_bytes -= buffer_bytes(grant->buffer);
     buffer_unref(grant->buffer);

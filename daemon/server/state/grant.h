@@ -3,6 +3,7 @@
 
 #include "daemon/server/state/handles.h"
 #include "daemon/sharing/handoff.h"
+#include "daemon/sharing/idle_timer.h"
 
 struct grant {
     size_t references; // Held by its handle, by recordings, and by pending requests.
@@ -12,6 +13,7 @@ struct grant {
     bool is_attached;      // The buffer is a part of an attached publication.
     size_t published;      // How often the connection has published it, which makes it read-only.
     struct handoff_side *handoff; // Or NULL.
+    struct idle_holder holder;    // Keeps the publications that were made of it from expiring.
 
     // The grant's index in the last list of distinct buffers that it joined. One look at that index
     // tells whether a list holds the grant already, with no search.

@@ -81,8 +81,9 @@ struct vyre_publish_file_params {
     bool replace;
     vyre_progress *progress; // Or NULL.
     void *user;
-    uint32_t group; // As in vyre_publish().
-    uint32_t reserved[7];
+    uint32_t group; // These two are as in vyre_publish().
+    uint32_t expire_after_ms;
+    uint32_t reserved[6];
 };
 
 // Uploads every tensor of the file, a piece at a time, and publishes all of them or none.
