@@ -132,7 +132,7 @@ def reshape(x: Node, shape: Sequence[int]) -> Node:
     return x if x.shape == tuple(shape) else op("reshape", x, shape=shape)
 
 
-def _slice(x: Node, ranges: Sequence[range]) -> Node:
+def sliced(x: Node, ranges: Sequence[range]) -> Node:
     if all(kept == range(length) for kept, length in zip(ranges, x.shape, strict=True)):
         return x
     # A range that counts down to 0 stops at -1, which a slice would take for the last element.
@@ -157,7 +157,7 @@ def flat_index(indices: Sequence[Node], lengths: Sequence[int]) -> Node:
 
 
 def _select(x: Node, entries: Sequence[_Entry]) -> Node:
-    x = _slice(x, _ranges(entries, x.shape))
+    x = sliced(x, _ranges(entries, x.shape))
     lengths = iter(x.shape)
     axes = [(e, 1 if e is None else next(lengths)) for e in entries if e is not ...]
     axes = [(entry, length) for entry, length in axes if not isinstance(entry, int)]
@@ -229,7 +229,7 @@ def _update_elements(x: Node, entries: Sequence[_Entry], value: Node) -> Node:
             "where", op("eq", targets, op("gather", targets, _from_one(count))), 0, sources
         )
     nothing = spread(_graph.number(_types.I32, 0), (x.size + 1,))
-    source = _slice(op("scatter_add", nothing, targets, sources), [range(1, x.size + 1)])
+    source = sliced(op("scatter_add", nothing, targets, sources), [range(1, x.size + 1)])
     source = reshape(source, x.shape)
     new = op("gather", reshape(values, [count]), op("sub", source, 1))
     return op("where", op("gt", source, 0), new, x)

@@ -1,0 +1,149 @@
+"""The device's storages, each of which holds a lazy value, and when those values are computed.
+
+A tensor on the device is a plain torch.Tensor, so PyTorch keeps track of its views. Its storage has
+an address that nothing reads, and an attribute `node` with its value. An update in place gives the
+storage a new node.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .. import _evaluate, _graph, _types
+from .._graph import Node
+from . import _layout
+from ._errors import translated
+from ._layout import Layout, layout_of
+
+NAME = "vyre"
+torch.utils.rename_privateuse1_backend(NAME)
+DEVICE = torch.device(NAME, 0)
+
+Storage = Any  # A torch.UntypedStorage with a `node`.
+
+# A program that never reads a value still starts its work after this many results.
+_MOST_PENDING = 8192
+_ALIGNMENT = 512
+
+_create_storage = torch._C._construct_storage_from_data_pointer
+_create_tensor = torch._C._acc.create_empty_tensor
+_set = torch.ops.aten.set_.source_Storage_storage_offset._op_dk
+_CPU = torch._C.DispatchKey.CPU
+
+
+class _State:
+    def __init__(self) -> None:
+        self.address = 1 << 48
+        self.reset()
+        os.register_at_fork(after_in_child=self.reset)
+
+    def reset(self) -> None:
+        self.pending: list[weakref.ref[Storage]] = []  # Those given a value since the last flush.
+        # Held from reading a storage's node until replacing it, since threads may update different
+        # views of one storage.
+        self.updating = threading.RLock()
+
+
+state = _State()
+
+
+def new_storage(nbytes: int, node: Node) -> Storage:
+    # Libraries tell tied weights apart by their addresses, so no two storages have the same.
+    state.address = address = state.address + (nbytes | _ALIGNMENT - 1) + 1
+    storage: Storage = _create_storage(address - nbytes & -_ALIGNMENT, DEVICE, nbytes)
+    _hold(storage, node)
+    return storage
+
+
+def _hold(storage: Storage, node: Node) -> None:
+    storage.node = node
+    if node.step and not _graph.scope.get():
+        state.pending.append(weakref.ref(storage))
+        if len(state.pending) > _MOST_PENDING:
+            flush()
+
+
+def require_writable(storage: Storage) -> None:
+    if (region := storage.node.region) and not region.writable:
+        raise RuntimeError(
+            "a tensor that vyre.torch.share() has published is read-only\n"
+            "Fix: Update a clone() of it, or move the module with to() and do not share it."
+        )
+
+
+def replace(storage: Storage, node: Node) -> None:
+    """Gives the storage a new value, which no other storage has."""
+    require_writable(storage)
+    _hold(storage, node)
+
+
+def place(x: torch.Tensor, storage: Storage, layout: Layout) -> torch.Tensor:
+    _set(_CPU, x, storage, layout.offset, layout.shape, layout.strides)
+    return x
+
+
+def tensor_on(storage: Storage, layout: Layout) -> torch.Tensor:
+    return place(_create_tensor((), layout.dtype), storage, layout)
+
+
+def new_tensor(elements: Node, layout: Layout | None = None) -> torch.Tensor:
+    """A tensor with a storage of its own, which by default is contiguous."""
+    layout = layout or _layout.contiguous(_layout.DTYPES[elements.type], elements.shape)
+    value = _graph.alias(_layout.laid_out(elements, layout))
+    return tensor_on(new_storage(layout.nbytes, value), layout)
+
+
+def blank_storage(nbytes: int) -> Storage:
+    return new_storage(nbytes, _layout.zeros(_types.U8, [nbytes]))
+
+
+def load(x: torch.Tensor) -> Node:
+    storage: Storage = x.untyped_storage()
+    return _layout.read(storage.node, layout_of(x))
+
+
+def store(x: torch.Tensor, elements: Node) -> None:
+    storage: Storage = x.untyped_storage()
+    with state.updating:
+        replace(storage, _graph.alias(_layout.written(storage.node, layout_of(x), elements)))
+
+
+def grown(storage: Storage, nbytes: int) -> Storage:
+    """A larger storage that shares its value with this one, whose own size cannot change."""
+    if nbytes <= storage.nbytes():
+        return storage
+    count = -(-nbytes // _types.size(storage.node.type))
+    if count > storage.node.size:
+        replace(storage, _layout.padded(storage.node, count))
+    larger = new_storage(nbytes, storage.node)
+    larger.__dict__ = storage.__dict__
+    return larger
+
+
+def flush(first: Sequence[Node] = ()) -> None:
+    """Starts computing every value that a tensor still holds, as one job.
+
+    Computing only what is read would repeat work, such as a model's layers for each tensor of its
+    cache. Values that no tensor holds any longer are fused away.
+    """
+    if _graph.scope.get():
+        return
+    pending, state.pending = state.pending, []
+    held = [storage.node for ref in pending if (storage := ref()) is not None]
+    if nodes := [node for node in (*first, *held) if node.step]:
+        with translated():
+            _evaluate.evaluate(nodes)
+
+
+def require_room(count: int) -> None:
+    if count >= 1 << 31:
+        raise torch.OutOfMemoryError(
+            f"vyre is out of memory. A tensor has {count:,} elements, and the limit is 2^31 - 1\n"
+            "Fix: Split it, or use a smaller batch."
+        )

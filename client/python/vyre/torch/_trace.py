@@ -1,0 +1,150 @@
+"""Records what a function of tensors does, by calling it once on stand-ins.
+
+One op, a decomposition into many, and a whole compiled graph are all recorded in this way.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils import _pytree
+
+from .. import _evaluate, _graph, _types
+from .._graph import Node, Recipe
+from . import _storage
+from ._errors import NoKernelError
+from ._layout import Layout, layout_of
+from ._random import RandomScope
+from ._storage import NAME, Storage
+
+NUMBER_TYPES = {bool: _types.BOOL, int: _types.I64, float: _types.F32}
+
+
+class Number(NamedTuple):
+    """Stands for a Python number that may be different in each call."""
+
+    example: _types.Number
+    node: Node
+
+
+class Output(NamedTuple):
+    """A result. Its storage is an argument's, or else one of the new ones that follow those."""
+
+    storage: int
+    layout: Layout | None  # None for the argument itself.
+
+
+class Trace(NamedTuple):
+    """The recipe gives the new values of the updated arguments, then those of the new storages."""
+
+    recipe: Recipe
+    inputs: list[Node]
+    # The place of each input that changes, among the arguments' nodes and then the random keys.
+    places: dict[Node, int]
+    key_count: int
+    updated: list[int]  # Among the arguments' tensors.
+    sizes: list[int]  # Of the new storages.
+    outputs: list[Any]  # Each is an Output or a constant.
+    assemble: Callable[[list[Any]], Any]
+
+    def results(self, tensors: Sequence[torch.Tensor], nodes: Sequence[Node]) -> Any:
+        """What the function returns, given the values of the new storages."""
+        new, count = list(map(_storage.new_storage, self.sizes, nodes)), len(tensors)
+        values = self.outputs.copy()
+        for i, output in enumerate(values):
+            if type(output) is Output:
+                at, layout = output
+                if layout is None:
+                    values[i] = tensors[at]
+                else:
+                    storage = tensors[at].untyped_storage() if at < count else new[at - count]
+                    values[i] = _storage.tensor_on(storage, layout)
+        return self.assemble(values)
+
+
+@contextlib.contextmanager
+def below_autograd() -> Iterator[None]:
+    """Calls go straight to the device's kernels, as they do from a kernel in C++."""
+    below = torch._C._AutoDispatchBelowAutograd, torch._C._DisableAutocast
+    with below[0](), below[1](), torch._C.DisableTorchFunction():
+        yield
+
+
+class _StandIns:
+    """Takes arguments in the order of `_kernel.describe`."""
+
+    def __init__(self, numbers: bool) -> None:
+        self._numbers = numbers
+        self.tensors: list[torch.Tensor] = []
+        self.values: list[Node] = []  # What the tensors' storages hold at first.
+        self.nodes: list[Node] = []  # Of tensors and numbers.
+
+    def of(self, values: Iterable[Any]) -> list[Any]:
+        return [self._one(x) for x in values]
+
+    def _one(self, x: Any) -> Any:
+        if isinstance(x, torch.Tensor):
+            storage: Storage = x.untyped_storage()
+            self.values.append(node := Node(storage.node.type, storage.node.shape))
+            self.nodes.append(node)
+            stand_in = _storage.new_storage(storage.nbytes(), node)
+            self.tensors.append(_storage.tensor_on(stand_in, layout_of(x)))
+            return self.tensors[-1]
+        if self._numbers and type(x) in NUMBER_TYPES:
+            self.nodes.append(Node(NUMBER_TYPES[type(x)], ()))
+            return Number(x, self.nodes[-1])
+        return self.of(x) if type(x) is list and x and type(x[0]) is not int else x
+
+
+def _assembler(spec: Any) -> Callable[[list[Any]], Any]:
+    if spec.is_leaf():
+        return operator.itemgetter(0)
+    is_flat = spec.num_nodes == spec.num_leaves + 1 and spec.type in (list, tuple)
+    assemble: Callable[[list[Any]], Any] = spec.type if is_flat else spec.unflatten
+    return assemble
+
+
+def _outputs(leaves: list[Any], tensors: list[torch.Tensor]) -> tuple[list[Any], list[Storage]]:
+    """Each result as an Output or a constant, and the new storages."""
+    storages: list[Storage] = [x.untyped_storage() for x in tensors]
+    places = {storage._cdata: i for i, storage in enumerate(storages)}
+    outputs = []
+    for x in leaves:
+        if isinstance(x, torch.Tensor):
+            if x.device.type != NAME:
+                raise NoKernelError("a result is not on the device")
+            at = places.setdefault(x.untyped_storage()._cdata, len(storages))
+            if at == len(storages):
+                storages.append(x.untyped_storage())
+            x = Output(at, None if at < len(tensors) and x is tensors[at] else layout_of(x))
+        outputs.append(x)
+    return outputs, storages[len(tensors) :]
+
+
+def trace(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], *, numbers: bool
+) -> Trace:
+    """With `numbers`, the function gets a Number for each Python number.
+
+    It raises NoValueError if the function needs the value of a tensor.
+    """
+    scope, stand_ins = RandomScope(), _StandIns(numbers)
+    with scope.entered(), below_autograd():
+        given = stand_ins.of(args)
+        result = function(*given, **dict(zip(kwargs, stand_ins.of(kwargs.values()), strict=True)))
+        leaves, spec = _pytree.tree_flatten(result)
+        outputs, new = _outputs(leaves, stand_ins.tensors)
+        storages: list[Storage] = [x.untyped_storage() for x in stand_ins.tensors]
+    updated = [i for i, value in enumerate(stand_ins.values) if storages[i].node is not value]
+    results = [storage.node for storage in (*(storages[i] for i in updated), *new)]
+    steps = _graph.steps_behind(results, lambda x: bool(x.step and x.step.time <= scope.start))
+    recipe, inputs = _graph.linearize(steps, results)
+    places = {node: i for i, node in enumerate(stand_ins.nodes + scope.keys)}
+    if not all(x in places or x.step or x.region or x.cell is not None for x in inputs):
+        raise _evaluate.no_value()
+    sizes = [storage.nbytes() for storage in new]
+    return Trace(recipe, inputs, places, len(scope.keys), updated, sizes, outputs, _assembler(spec))
