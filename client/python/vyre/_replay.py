@@ -12,12 +12,8 @@ from ._client import Client, Region
 from ._errors import Error
 from ._graph import clock
 from ._launch import Launcher
-from ._shortcuts import Result, Results, Shortcut, Shortcuts
+from ._shortcuts import ResultSets, Shortcut, Shortcuts
 from ._trace import Call, Trace
-
-# Results are written over those of an earlier call that nobody holds any longer, so that a loop
-# binds the same few regions again and again, and each choice of them is recorded.
-_MOST_RESULT_SETS = 4
 
 
 class Replayer:
@@ -31,7 +27,7 @@ class Replayer:
         self._fixed: set[Region] = set()
         self._state: list[Region] = []
         self._uploads: dict[int, Region] = {}
-        self._result_sets: list[Results] = []
+        self._result_sets = ResultSets(trace.outputs)
         self.bytes_per_call = sum(size for _, _, size in trace.outputs) + sum(
             x.nbytes for x in call.arrays if isinstance(x, np.ndarray)
         )
@@ -78,7 +74,7 @@ class Replayer:
                 self._checked_at = now
             if trace.written or self._state:
                 self._claim_arguments(arrays, regions)
-            results = self._free_results()
+            results = self._result_sets.free(self.launcher.client)
             if jobs.failures == failures:
                 break
 
@@ -128,19 +124,3 @@ class Replayer:
                     raise Error("E_ARGUMENT", cause, "Pass it once, or pass a copy() of it.")
         for i in written:
             _evaluate.claim(arrays[i]._node)
-
-    def _free_results(self) -> Results:
-        for results in self._result_sets:
-            for result in results:
-                region = result.region
-                if result.holder() is not None or not region.writable or region.origin.error:
-                    break
-            else:
-                return results
-        # The memory of a failed call may never have been allocated.
-        sound = [s for s in self._result_sets if not any(r.region.origin.error for r in s)]
-        self._result_sets = sound[1 - _MOST_RESULT_SETS :]
-        allocate, outputs = self.launcher.client.allocate, self.trace.outputs
-        results = Results(Result(type_, shape, allocate(size)) for type_, shape, size in outputs)
-        self._result_sets.append(results)
-        return results

@@ -21,6 +21,7 @@ from ._launch import Binding
 from ._numbers import is_number
 
 _MOST_CALLS = 64
+_MOST_RESULT_SETS = 4
 _NOT_BY_IDENTITY = (Array, np.ndarray, dict, list, tuple)
 
 MISSED = object()
@@ -52,6 +53,34 @@ class Results(list[Result]):
 
 
 _NO_RESULTS = Results()
+
+
+class ResultSets:
+    """Results are written over those of an earlier call that nobody holds any longer, so that a
+    loop binds the same few regions again and again, and each choice of them is recorded."""
+
+    def __init__(self, outputs: Sequence[tuple[int, Shape, int]]) -> None:
+        self._outputs = outputs  # Each one's type, shape and bytes.
+        self._sets: list[Results] = []
+
+    def clear(self) -> None:
+        self._sets.clear()
+
+    def free(self, client: Client) -> Results:
+        for results in self._sets:
+            for result in results:
+                region = result.region
+                if result.holder() is not None or not region.writable or region.origin.error:
+                    break
+            else:
+                return results
+        # The memory of a failed call may never have been allocated.
+        sound = [s for s in self._sets if not any(r.region.origin.error for r in s)]
+        self._sets = sound[1 - _MOST_RESULT_SETS :]
+        outputs = self._outputs
+        results = Results(Result(type_, shape, client.allocate(n)) for type_, shape, n in outputs)
+        self._sets.append(results)
+        return results
 
 
 class Shortcut:

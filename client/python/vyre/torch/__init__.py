@@ -7,16 +7,25 @@
 
 from __future__ import annotations
 
+import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-from . import _attention, _dispatch, _module, _storage
+from . import _attention, _backend, _dispatch, _module, _storage
+from ._dynamo import hidden_from_dynamo
 from ._fallback import FallbackWarning, strict
 
 __all__ = ["FallbackWarning", "strict"]
 
+
+def _after_step(*_: object) -> None:
+    """Each training step is then one job, and the same job."""
+    if not torch.compiler.is_compiling():
+        _storage.flush()
+
+
 _setup_privateuseone_for_python_backend(_storage.NAME, _module)
 _dispatch.register()
 _attention.register()
-# Each training step is then one job, and the same job.
-register_optimizer_step_post_hook(lambda *_: _storage.flush())
+_backend.register()
+register_optimizer_step_post_hook(hidden_from_dynamo(_after_step))

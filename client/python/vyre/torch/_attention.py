@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from ._dynamo import hidden_from_dynamo
+
 Tensor = torch.Tensor
 
 _MOST_WIDTH = 1024
@@ -96,4 +98,6 @@ def register() -> None:
     for name in ("attention", "attention_backward"):
         _ours.impl(name, torch.library.fallthrough_kernel, "Autograd")
     for key in ("AutogradPrivateUse1", "PrivateUse1"):
-        _aten.impl("scaled_dot_product_attention", _scaled_dot_product_attention, key)
+        _aten.impl(
+            "scaled_dot_product_attention", hidden_from_dynamo(_scaled_dot_product_attention), key
+        )

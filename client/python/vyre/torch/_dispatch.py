@@ -15,6 +15,7 @@ from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
 from . import _fallback, _invoke, _memory, _ops, _table, _trace
+from ._dynamo import hidden_from_dynamo
 from ._kernel import Function, kernel
 from ._table import Entry, Kind
 
@@ -117,8 +118,8 @@ def _no_kernel(op: OpOverload, *args: Any, **kwargs: Any) -> Any:
 def register() -> None:
     _ops.load()
     _libraries.append(everything := torch.library.Library("_", "IMPL"))
-    everything.fallback(_no_kernel, KEY)
+    everything.fallback(hidden_from_dynamo(_no_kernel), KEY)
     libraries = {name: torch.library.Library(name, "IMPL") for name in ("aten", "vyre")}
     _libraries.extend(libraries.values())
     for op, function in _kernels().items():
-        libraries[op.namespace].impl(op, function, KEY)
+        libraries[op.namespace].impl(op, hidden_from_dynamo(function), KEY)

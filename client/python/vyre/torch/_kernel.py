@@ -158,7 +158,8 @@ def _plan(op: OpOverload, function: Function, numbers: bool, args: Any, kwargs: 
         return untraced(tensors, nodes, args, kwargs)
 
     try:
-        return _lazy_plan(_trace.trace(function, args, kwargs, numbers=numbers), untraced)
+        with _trace.below_autograd():
+            return _lazy_plan(_trace.trace(function, args, kwargs, numbers=numbers), untraced)
     except NoValueError:
         return reading
     except Exception as error:

@@ -14,6 +14,7 @@ import torch
 from torch.utils import _pytree
 
 from .. import _evaluate, _graph, _types
+from .._calls import Shape
 from .._graph import Node, Recipe
 from . import _storage
 from ._errors import NoKernelError
@@ -43,6 +44,7 @@ class Trace(NamedTuple):
 
     recipe: Recipe
     inputs: list[Node]
+    result_specs: list[tuple[int, Shape]]  # Each one's type and shape.
     # The place of each input that changes, among the arguments' nodes and then the random keys.
     places: dict[Node, int]
     key_count: int
@@ -126,14 +128,20 @@ def _outputs(leaves: list[Any], tensors: list[torch.Tensor]) -> tuple[list[Any],
 
 
 def trace(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], *, numbers: bool
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    *,
+    numbers: bool = False,
+    in_place: bool = False,
 ) -> Trace:
-    """With `numbers`, the function gets a Number for each Python number.
+    """With `numbers`, the function gets a Number for each Python number. With `in_place`, the first
+    inputs are the old values of the updated arguments, even if those are not read.
 
     It raises NoValueError if the function needs the value of a tensor.
     """
     scope, stand_ins = RandomScope(), _StandIns(numbers)
-    with scope.entered(), below_autograd():
+    with scope.entered():
         given = stand_ins.of(args)
         result = function(*given, **dict(zip(kwargs, stand_ins.of(kwargs.values()), strict=True)))
         leaves, spec = _pytree.tree_flatten(result)
@@ -142,9 +150,13 @@ def trace(
     updated = [i for i, value in enumerate(stand_ins.values) if storages[i].node is not value]
     results = [storage.node for storage in (*(storages[i] for i in updated), *new)]
     steps = _graph.steps_behind(results, lambda x: bool(x.step and x.step.time <= scope.start))
-    recipe, inputs = _graph.linearize(steps, results)
+    first = [stand_ins.values[i] for i in updated if in_place]
+    recipe, inputs = _graph.linearize(steps, results, first)
     places = {node: i for i, node in enumerate(stand_ins.nodes + scope.keys)}
     if not all(x in places or x.step or x.region or x.cell is not None for x in inputs):
         raise _evaluate.no_value()
     sizes = [storage.nbytes() for storage in new]
-    return Trace(recipe, inputs, places, len(scope.keys), updated, sizes, outputs, _assembler(spec))
+    specs = [(node.type, node.shape) for node in results]
+    return Trace(
+        recipe, inputs, specs, places, len(scope.keys), updated, sizes, outputs, _assembler(spec)
+    )
