@@ -56,9 +56,11 @@ struct vyre_definition {
 // The tables, in the order that they are listed. Each ends with END_OF_OPS.
 // clang-format off
 #define VYRE_OP_TABLES(X)                                                                          \
-    X(elementwise) X(reduction) X(order) X(layout)                                                 \
+    X(elementwise) X(reduction) X(scan) X(order) X(layout)                                         \
     X(activation) X(norm) X(linear) X(convolution) X(token) X(attention) X(rope) X(cache) X(delta) \
-    X(random) X(sample) X(optim) X(quant) X(math) X(fft) X(reduce) X(bitset) X(graph)              \
+    X(random) X(sample) X(optim) X(quant)                                                          \
+    X(floats) X(exponential) X(trigonometry) X(integers) X(semiring) X(fft)                        \
+    X(normal) X(gamma) X(bessel) X(reduce) X(bitset) X(graph)                                      \
     X(checksum) X(fnv) X(blake3) X(sha256) X(text) X(decode) X(visual)                             \
     X(search) X(automaton) X(brackets)
 // clang-format on

@@ -236,6 +236,9 @@ struct operand vyre_parse_call(struct vyre_parser *p, const struct token *at,
 
     vyre_type type = vyre_type_named(name.text);
     const struct function *f = type ? NULL : find_function(p, name.text);
+    // bitcast(x, dtype=u32) is the library's spelling of bitcast(u32, x).
+    if (f && f->op == VYRE_OP_BITCAST && count && arguments[count - 1].label.kind != TOKEN_END)
+        f = NULL;
     if (!type && !f)
         return call_library(p, at, arguments, count);
     size_t arity = f ? f->arity + (f->op == VYRE_OP_BITCAST) : 1;

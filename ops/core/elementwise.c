@@ -13,6 +13,10 @@ static vyre_value cast(vyre_builder *b, struct vyre_args *a) {
     return vyre_cast(b, (vyre_type)vyre_attr(a, "dtype")->integer, a->in[0]);
 }
 
+static vyre_value bitcast(vyre_builder *b, struct vyre_args *a) {
+    return vyre_bitcast(b, (vyre_type)vyre_attr(a, "dtype")->integer, a->in[0]);
+}
+
 static vyre_value where(vyre_builder *b, struct vyre_args *a) {
     return vyre_where(b, a->in[0], a->in[1], a->in[2]);
 }
@@ -57,6 +61,8 @@ const struct vyre_definition vyre_elementwise_ops[] = {
     {OP(cast, "Converts. Float to integer truncates and saturates, and integers wrap"),
      INPUTS(ANY("x")), ATTRIBUTES(ATTR(TYPE, "dtype")),
      EXAMPLE("x=[-1,2.7,300] dtype=u8", "y=[0,2,255]")},
+    {OP(bitcast, "Reads the bits as another type of the same size"), INPUTS(NUMBER("x")),
+     ATTRIBUTES(ATTR(TYPE, "dtype")), EXAMPLE("x=[0,1] dtype=u32", "y=[0,1065353216]")},
     BINARY("add", ADD, NUMBER, "a + b", "a=[[1],[2]] b=[10,20]", "[[11,21],[12,22]]"),
     BINARY("sub", SUB, NUMBER, "a - b", "a=[5,7] b=[1,9]", "[4,-2]"),
     BINARY("mul", MUL, NUMBER, "a * b", "a=[5,7] b=[2,-1]", "[10,-7]"),
@@ -66,6 +72,8 @@ const struct vyre_definition vyre_elementwise_ops[] = {
     BINARY("pow", POW, NUMBER, "a to the power b", "a=[-2,9] b=[3,0.5]", "[-8,3]"),
     BINARY("minimum", MINIMUM, NUMBER, "The lesser; NaN propagates", "a=[1,5] b=3", "[1,3]"),
     BINARY("maximum", MAXIMUM, NUMBER, "The greater; NaN propagates", "a=[1,5] b=3", "[3,5]"),
+    BINARY("fmin", FMIN, NUMBER, "The lesser; NaN is ignored", "a=[1,5] b=3", "[1,3]"),
+    BINARY("fmax", FMAX, NUMBER, "The greater; NaN is ignored", "a=[1,5] b=3", "[3,5]"),
     COMPARISON("eq", EQ, "a == b", "[false,true,false]"),
     COMPARISON("ne", NE, "a != b, the one comparison that is true of NaN", "[true,false,true]"),
     COMPARISON("lt", LT, "a < b", "[true,false,false]"),

@@ -114,6 +114,40 @@ def core(x, n):
     }
 
 
+def functions(x, n):
+    """test_accuracy.py tries the real functions far more closely, in f32."""
+    wide, edges = {"x": x(3, n, scale=2)}, {"x": x.awkward(3, n)}
+    both = [{"a": x.awkward(3, n), "b": x.awkward(n)}, {"a": x(3, 1, n), "b": x(2, 1)}]
+    unit = x.between(0.9, 1.1, 2, n, 3) if is_float(x.dtype) else x(2, n, 3) | 1
+    few = {"x": x.within(-1, 2, 3, n)}
+    bits = 8 * x.dtype.itemsize
+
+    def ordered(*shape):
+        y = x.awkward(*shape)
+        return np.sort(y.astype("f4") if is_float(y.dtype) else y).astype(y.dtype)
+
+    return {
+        **for_each("trunc signbit log1p expm1 log10 softplus tan atan", [edges, wide]),
+        **for_each("sinh cosh asinh acosh erfc log_ndtr lgamma digamma", [edges, wide]),
+        **for_each("i0 i0e i1 i1e", [edges, wide]),
+        **for_each("asin acos atanh erfinv ndtri", [edges, {"x": x.between(-1, 1, 3, n)}]),
+        **for_each("atan2 hypot copysign nextafter logaddexp fmin fmax", both),
+        "erfcx": [{"x": x.between(-2, 20, 3, n)}],
+        "zeta": [{"a": x.between(1.1, 5, 3, 1), "b": x.between(0.5, 9, n)}],
+        "polygamma": [{"x": x.between(0.5, 9, 3, n), "n": order} for order in (0, 1, 4)],
+        "gcd": [*both, {"a": x.within(-99, 99, 3, n), "b": x.within(0, 99, n)}],
+        "bitcast": [{"x": x(3, n), "dtype": f"{kind}{bits}"} for kind in "iu"],
+        "cumprod": [few, {"x": unit, "axis": 1}],
+        **for_each("cummax cummin logcumsumexp", [edges, few, {"x": x(2, n, 3), "axis": 1}]),
+        "searchsorted": [
+            {"sorted": ordered(n), "values": x.awkward(2, 9)},
+            {"sorted": ordered(5), "values": x.awkward(), "right": True},
+            {"sorted": ordered(2, 7), "values": x.awkward(2, n)},
+            {"sorted": ordered(2, 3, n), "values": x.awkward(2, 3, 9), "right": True},
+        ],
+    }
+
+
 def layers(x, n):
     wide, backward = {"x": x(3, n, scale=4)}, {"input": x(3, n, scale=4), "grad_out": x(3, n)}
     normed = x.named("input grad_out", 2, 3, n + 1)
@@ -361,7 +395,7 @@ def data(x, n):
 
 GROUPS = {
     name: group
-    for group in (core, layers, sequences, training, quant, data, algorithms)
+    for group in (core, functions, layers, sequences, training, quant, data, algorithms)
     for name in group(Maker("f32", 1), 1)
 }
 

@@ -52,6 +52,12 @@ def test_a_row_function_of_core_ops_is_one_launch(function, dtype, shape):
     assert step.startswith("launch")
 
 
+@pytest.mark.parametrize("name", ["log1p", "atan", "sinh", "erfc", "erfinv", "lgamma", "i0"])
+def test_a_real_function_fuses(name):
+    (step,) = steps(getattr(vyre.ops, name)(vyre.array(normal(1 << 18)) * 2) + 1)
+    assert step.startswith("launch")
+
+
 # With one step there is nowhere for the patches, or the scores, to be stored.
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_a_convolution_is_one_matmul(dtype):

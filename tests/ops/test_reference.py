@@ -26,6 +26,9 @@ ROUNDING = dict.fromkeys(
 REFUSE_EMPTY = {"max", "min", "argmax", "argmin", "sample", "max_pool2d", "avg_pool2d", "conv2d"}
 REFUSE_EMPTY |= {"attention_head_to_token", "attention_token_to_head"}
 
+# Their references take floats in their own type, and not as float64.
+ON_BITS = {"bitcast", "nextafter"}
+
 
 # Outputs that have a type of their own, by the name of the op or of the output.
 OWN_TYPES = {
@@ -37,6 +40,8 @@ OWN_TYPES = {
     **dict.fromkeys(("downsample_2x", "upsample_2x", "color_filter"), "u8"),
     **dict.fromkeys(("base64_decode", "hex_decode"), "u8"),
     "fnv1a64": "u64",
+    "signbit": "bool",
+    "searchsorted": "i64",
     "substring_search": "bool",
     **dict.fromkeys(("bitset_subset", "bitset_test", "frontier_step"), "bool"),
     **dict.fromkeys(("bitset_count", "bitset_rank", "bitset_select", "bfs"), "i32"),
@@ -68,7 +73,8 @@ def check(run, name, type_, n, which=EVERY_CALL):
         outputs = run(name, call)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)
-            wanted = reference.OPS[name](**{key: widened(x) for key, x in call.items()})
+            given = call if name in ON_BITS else {key: widened(x) for key, x in call.items()}
+            wanted = reference.OPS[name](**given)
         wanted = wanted if isinstance(wanted, tuple) else [wanted]
         for (key, got), want in zip(outputs.items(), wanted, strict=True):
             assert got.dtype == output_dtype(name, key, call, type_)

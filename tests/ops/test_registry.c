@@ -209,8 +209,10 @@ START_TEST(extreme_calls_are_built_or_blamed_on_the_caller) {
         for (unsigned seed = 0; seed < 500; seed++) {
             struct vyre_error error = {0};
             vyre_status status = try_odd_call(op, &(struct random){seed}, &error);
+            // The inputs have their usual types, so only a dtype can disagree with them.
+            bool bad_dtype = status == VYRE_E_TYPE && strcmp(op->name, "bitcast") == 0;
             if (status && status != VYRE_E_SHAPE && status != VYRE_E_ARGUMENT &&
-                status != VYRE_E_LIMIT)
+                status != VYRE_E_LIMIT && !bad_dtype)
                 ck_abort_msg("%s, seed %u: %s", op->name, seed, error.cause);
         }
     }

@@ -2,6 +2,7 @@
 
 import math
 
+import ml_dtypes
 import numpy as np
 
 from .common import OPS, each_int, given, is_float, op, unsigned
@@ -28,7 +29,7 @@ SAME = "abs sign sqrt exp exp2 log log2 sin cos tanh floor ceil round"
 OPS |= {name: unary(getattr(np, name)) for name in SAME.split()}
 OPS |= {"neg": unary(np.negative), "not": unary(np.invert), "recip": unary(np.reciprocal)}
 OPS |= {"erf": unary(erf), "rsqrt": lambda x: 1 / np.sqrt(x)}
-BINARY = {name: name for name in ("add", "minimum", "maximum", "matmul", "dot")}
+BINARY = {name: name for name in ("add", "minimum", "maximum", "fmin", "fmax", "matmul", "dot")}
 BINARY |= {"sub": "subtract", "mul": "multiply", "rem": "fmod", "eq": "equal", "ne": "not_equal"}
 BINARY |= {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"}
 BINARY |= {name: f"bitwise_{name}" for name in ("and", "or", "xor")}
@@ -60,6 +61,11 @@ def cast(x, dtype):
 
 
 @op
+def bitcast(x, dtype):
+    return x.view({"bf16": ml_dtypes.bfloat16}.get(dtype) or f"{dtype[0]}{int(dtype[1:]) // 8}")
+
+
+@op
 def div(a, b):
     if is_float(a):
         return a / b
@@ -81,6 +87,29 @@ def clamp(x, min=None, max=None):
 def cumsum(x, axis=-1, exclusive=False, reverse=False):
     y = np.flip(np.cumsum(np.flip(x, axis), axis), axis) if reverse else np.cumsum(x, axis)
     return y - x.astype(y.dtype) if exclusive else y
+
+
+OPS["cumprod"] = lambda x, axis=-1: np.cumprod(x, axis)
+OPS["logcumsumexp"] = lambda x, axis=-1: np.logaddexp.accumulate(x, axis)
+
+
+def running(extreme):
+    def scan(x, axis=-1):
+        values = extreme.accumulate(x, axis)
+        places = np.where((x == values) | (x != x), np.indices(x.shape)[axis], 0)
+        return values, np.maximum.accumulate(places, axis)
+
+    return scan
+
+
+OPS |= {"cummax": running(np.maximum), "cummin": running(np.minimum)}
+
+
+@op
+def searchsorted(sorted, values, right=False):
+    if sorted.ndim == 1:
+        return np.searchsorted(sorted, values, "right" if right else "left")
+    return np.array([searchsorted(*rows, right) for rows in zip(sorted, values, strict=True)])
 
 
 @op

@@ -1,13 +1,8 @@
-// The math ops other than Fourier transforms.
+// Matrix products with another sum and product.
 #include "ops/arrays.h"
 #include "ops/kernel.h"
 
 #include <math.h>
-
-static vyre_value ctz(vyre_builder *b, struct vyre_args *a) {
-    vyre_value x = a->in[0];
-    return vyre_popcount(b, vyre_and(b, vyre_not(b, x), vyre_sub(b, x, vyre_int(b, 1))));
-}
 
 enum {
     SIDE = 4, // Of the square of results that a thread keeps.
@@ -105,9 +100,7 @@ static vyre_value semiring_matmul(vyre_builder *b, struct vyre_args *a) {
 #define FAMILY "math"
 #define FACTOR(name, shape) SHARING(TYPES_FLOAT_OR_BOOL, VYRE_F32, name, SHAPED(shape))
 
-const struct vyre_definition vyre_math_ops[] = {
-    {OP(ctz, "The number of trailing zero bits, which is the width for 0"), INPUTS(INTEGER("x")),
-     EXAMPLE("x=[1,12,0]", "y=[0,2,32]")},
+const struct vyre_definition vyre_semiring_ops[] = {
     {OP(semiring_matmul, "A matrix product with another sum and product; or_and is for bools"),
      INPUTS(FACTOR("a", "[M,K]"), FACTOR("b", "[K,N]")),
      ATTRIBUTES(ATTR(WORD, "semiring", CHOICES("min_plus,max_plus,max_times,or_and"))),
