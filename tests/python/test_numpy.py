@@ -119,6 +119,33 @@ def test_float64_is_refused_by_name(float64):
             ask()
 
 
+def test_elementary_functions_promote():
+    of_one = "expm1 log1p log10 tan sinh cosh asin arccos arctan asinh arccosh atanh trunc signbit"
+    of_two = "atan2 arctan2 hypot copysign nextafter logaddexp fmin fmax"
+
+    def formulas(xp, x, short, small, signed, flags):
+        mixed = [(x, signed), (small, signed), (short, 2), (2, small), (flags, flags)]
+        results = [getattr(xp, name)(short) for name in of_one.split()]
+        results += [getattr(xp, name)(*pair) for name in of_two.split() for pair in mixed]
+        return [*results, xp.i0(short), xp.trunc(x), xp.gcd(small, signed), xp.gcd(short, 6)]
+
+    integers = np.int16([0, 1, -3]), np.uint8([200, 0, 9]), np.int8([-128, 5, 6])
+    assert_as_numpy(formulas, np.float32([np.nan, -1.5, 2]), *integers, np.bool_([0, 1, 1]))
+
+
+def test_cumprod_and_searchsorted():
+    def formulas(xp, m, row):
+        products = [xp.cumprod(m), xp.cumprod(m, 1), xp.cumprod(m, 0, "uint8"), xp.cumprod(m > 3)]
+        found = [xp.searchsorted(row, v) for v in (m, 300, -1, 3.5, np.nan)]
+        return [*products, *found, xp.searchsorted(row, m, side="right")]
+
+    assert_as_numpy(formulas, np.uint8([[200, 3], [9, 100]]), np.uint8([3, 3, 9, 255]))
+    with refused("E_ARGUMENT", "side"):
+        vyre.searchsorted([1], 1, "middle")
+    with refused("E_SHAPE", "values"):
+        vyre.searchsorted(vyre.ones((2, 3)), vyre.ones((3, 3)))
+
+
 def test_constructors_and_their_types():
     def formulas(xp, x):
         filled = [xp.full(2, 7), xp.full(2, True), xp.zeros_like(x), xp.full_like(x, 2.5)]

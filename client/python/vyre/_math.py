@@ -7,25 +7,25 @@ import inspect
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 
-from . import _operators, _reductions
+from . import _operators, _reductions, _types
 from ._array import Array, asarray, node_of, operand_of
 from ._creation import linspace
 from ._errors import Error
 from ._graph import Node
 from ._operators import as_node, truth
-from ._registry import Operand, op
-from ._types import BOOL
+from ._registry import Operand, convert, kind_of, op
+from ._types import BOOL, F16, REAL
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
+    from numpy.typing import ArrayLike, DTypeLike
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-__all__ = ["histogram", "outer", "sort", "where"]
+__all__ = ["cumprod", "histogram", "outer", "searchsorted", "sort", "where"]
 
 
 def _public(name: str, function: _Function) -> _Function:
@@ -42,13 +42,19 @@ def _unary(name: str, formula: Callable[[Node], Node]) -> Callable[[Array | Arra
     return _public(name, function)
 
 
+def _of_two(
+    name: str, formula: Callable[[Operand, Operand], Node]
+) -> Callable[[Array | ArrayLike, Array | ArrayLike], Array]:
+    def function(a: Array | ArrayLike, b: Array | ArrayLike) -> Array:
+        return Array(formula(operand_of(a), operand_of(b)))
+
+    return _public(name, function)
+
+
 def _binary(
     name: str, operator_name: str, prepare: Callable[[Operand], Operand] = lambda x: x
 ) -> Callable[[Array | ArrayLike, Array | ArrayLike], Array]:
-    def function(a: Array | ArrayLike, b: Array | ArrayLike) -> Array:
-        return Array(_operators.binary(operator_name, *map(prepare, map(operand_of, (a, b)))))
-
-    return _public(name, function)
+    return _of_two(name, lambda a, b: _operators.binary(operator_name, prepare(a), prepare(b)))
 
 
 def _method(name: str, first: str = "x") -> Callable[..., Array]:
@@ -68,7 +74,33 @@ def _method(name: str, first: str = "x") -> Callable[..., Array]:
 
 
 def _real(name: str) -> Callable[[Array | ArrayLike], Array]:
-    return _unary(name, functools.partial(_operators.real, name))
+    """An op of floats. The op of arcsin is asin, and so on."""
+    return _unary(name, functools.partial(_operators.real, name.replace("arc", "a")))
+
+
+def _real_of_two(name: str) -> Callable[[Array | ArrayLike, Array | ArrayLike], Array]:
+    """The same, in the narrowest float that holds each operand."""
+
+    def formula(a: Operand, b: Operand) -> Node:
+        both_typed = isinstance(a, Node | np.generic) and isinstance(b, Node | np.generic)
+        groups = [[a], [b]] if both_typed else [[a, b]]
+        types = [_operators.common_type(group) for group in groups]
+        floats = (
+            t if _types.kind(t) == REAL else _types.promoted(frozenset((t, F16))) for t in types
+        )
+        type_ = _types.promoted(frozenset(floats))
+        return op(name.replace("arc", "a"), convert(a, type_), convert(b, type_))
+
+    return _of_two(name, formula)
+
+
+def _ignoring_nan(
+    name: str, of_others: str
+) -> Callable[[Array | ArrayLike, Array | ArrayLike], Array]:
+    def formula(a: Operand, b: Operand) -> Node:
+        return _operators.binary(name if REAL in (kind_of(a), kind_of(b)) else of_others, a, b)
+
+    return _of_two(name, formula)
 
 
 def _magnitude_is(comparison: str) -> Callable[[Node], Node]:
@@ -77,6 +109,12 @@ def _magnitude_is(comparison: str) -> Callable[[Node], Node]:
 
 sqrt, exp, exp2, log, log2 = map(_real, ("sqrt", "exp", "exp2", "log", "log2"))
 sin, cos, tanh = map(_real, ("sin", "cos", "tanh"))
+expm1, log1p, log10, i0, signbit = map(_real, ("expm1", "log1p", "log10", "i0", "signbit"))
+tan, sinh, cosh = map(_real, ("tan", "sinh", "cosh"))
+asin, acos, atan = map(_real, ("asin", "acos", "atan"))
+asinh, acosh, atanh = map(_real, ("asinh", "acosh", "atanh"))
+arcsin, arccos, arctan = map(_real, ("arcsin", "arccos", "arctan"))
+arcsinh, arccosh, arctanh = map(_real, ("arcsinh", "arccosh", "arctanh"))
 abs = _unary("abs", _operators.absolute)
 absolute = _unary("absolute", _operators.absolute)
 negative = _unary("negative", functools.partial(op, "neg"))
@@ -86,6 +124,7 @@ square = _unary(
 )
 floor = _unary("floor", functools.partial(_operators.whole, "floor"))
 ceil = _unary("ceil", functools.partial(_operators.whole, "ceil"))
+trunc = _unary("trunc", functools.partial(_operators.whole, "trunc"))
 isnan = _unary("isnan", lambda x: op("ne", x, x))
 isinf = _unary("isinf", _magnitude_is("eq"))
 isfinite = _unary("isfinite", _magnitude_is("lt"))
@@ -102,6 +141,10 @@ pow = _binary("pow", "pow")
 power = _binary("power", "pow")
 minimum = _binary("minimum", "minimum")
 maximum = _binary("maximum", "maximum")
+fmin, fmax = _ignoring_nan("fmin", "minimum"), _ignoring_nan("fmax", "maximum")
+atan2, arctan2, hypot = map(_real_of_two, ("atan2", "arctan2", "hypot"))
+copysign, nextafter, logaddexp = map(_real_of_two, ("copysign", "nextafter", "logaddexp"))
+gcd = _binary("gcd", "gcd")
 matmul = _binary("matmul", "matmul")
 equal = _binary("equal", "eq")
 not_equal = _binary("not_equal", "ne")
@@ -141,6 +184,25 @@ def sort(
 ) -> Array:
     """As numpy.sort. The order is always stable, and NaN is the largest value."""
     return Array(_reductions.ranked("sort", node_of(asarray(x)), axis, descending=descending))
+
+
+def cumprod(x: Array | ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
+    """As numpy.cumprod."""
+    line, axis = _reductions._line(node_of(asarray(x)), axis)
+    type_ = None if dtype is None else _types.asked_for(dtype)
+    return Array(_reductions._accumulated("cumprod", line, type_, axis=axis))
+
+
+def searchsorted(
+    a: Array | ArrayLike, v: Array | ArrayLike, side: Literal["left", "right"] = "left"
+) -> Array:
+    """As numpy.searchsorted. If a has leading axes, so must v, and each row is searched apart."""
+    if side not in ("left", "right"):
+        raise Error("E_ARGUMENT", f"side cannot be {side!r}", 'Give "left" or "right".')
+    nodes = [node_of(asarray(x)) for x in (a, v)]
+    type_ = _operators.common_type(nodes)
+    operands = (convert(x, _types.U8 if type_ == BOOL else type_) for x in nodes)
+    return Array(op("searchsorted", *operands, right=side == "right"))
 
 
 def histogram(
