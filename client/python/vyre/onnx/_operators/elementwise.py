@@ -18,7 +18,8 @@ _UNARY = {
     "Abs": "abs", "BitwiseNot": "not", "Ceil": "ceil", "Cos": "cos", "Erf": "erf", "Exp": "exp",
     "Floor": "floor", "Log": "log", "Neg": "neg", "Not": "not", "Reciprocal": "recip",
     "Round": "round", "Sigmoid": "sigmoid", "Sign": "sign", "Sin": "sin", "Sqrt": "sqrt",
-    "Tanh": "tanh",
+    "Tanh": "tanh", "Cosh": "cosh", "Expm1": "expm1", "Log1p": "log1p", "Sinh": "sinh",
+    "Softplus": "softplus", "Tan": "tan",
 }  # fmt: skip
 # Each of these joins any number of operands, from the left.
 _JOINING = {
@@ -154,43 +155,6 @@ def is_inf(x: Array, *, detect_negative: int = 1, detect_positive: int = 1) -> A
     return negative & bool(detect_negative) | positive & bool(detect_positive)
 
 
-@operator("Tan")
-def tan(x: Array) -> Array:
-    return op("sin", x) / op("cos", x)
-
-
-@operator("Log1p")
-def log1p(x: Array) -> Array:
-    """Near 0 it is 2 atanh(z), whose series keeps the digits that 1 + x would lose."""
-    wide = widened(x)
-    z = wide / (wide + 2)
-    series = 2 * z * (1 + z * z * (1 / 3 + z * z * (1 / 5 + z * z / 7)))
-    return op("where", abs(wide) < 0.25, series, op("log", wide + 1)).astype(x.dtype)
-
-
-@operator("Expm1")
-def expm1(x: Array) -> Array:
-    """Near 0 it goes through tanh, which keeps the digits that exp(x) - 1 would lose."""
-    wide = widened(x)
-    t = op("tanh", wide / 2)
-    return op("where", abs(wide) < 1, 2 * t / (1 - t), op("exp", wide) - 1).astype(x.dtype)
-
-
-@operator("Sinh")
-def sinh(x: Array) -> Array:
-    wide = widened(x)
-    near_zero = (expm1(wide) - expm1(-wide)) / 2
-    return op("where", abs(wide) < 10, near_zero, op("sign", wide) * cosh(wide)).astype(x.dtype)
-
-
-@operator("Cosh")
-def cosh(x: Array) -> Array:
-    """exp(x) overflows before cosh does, so the half is taken inside it."""
-    wide = abs(widened(x))
-    rising = op("where", wide < 64, op("exp", wide) / 2, op("exp", wide - 1) * (math.e / 2))
-    return (rising + op("exp", -wide) / 2).astype(x.dtype)
-
-
 @operator("Relu")
 def relu(x: Array) -> Array:
     return op("maximum", x, 0)
@@ -213,7 +177,7 @@ def thresholded_relu(x: Array, *, alpha: float = 1) -> Array:
 
 @operator("Elu")
 def elu(x: Array, *, alpha: float = 1) -> Array:
-    return op("where", x < 0, alpha * expm1(x), x)
+    return op("where", x < 0, alpha * op("expm1", x), x)
 
 
 @operator("Selu")
@@ -241,11 +205,6 @@ def hard_sigmoid(x: Array, *, alpha: float = 0.2, beta: float = 0.5) -> Array:
 @operator("HardSwish")
 def hard_swish(x: Array) -> Array:
     return x * hard_sigmoid(x, alpha=1 / 6)
-
-
-@operator("Softplus")
-def softplus(x: Array) -> Array:
-    return relu(x) + log1p(op("exp", -abs(x)))
 
 
 @operator("Softsign")

@@ -10,7 +10,6 @@ import vyre
 from ..._array import Array
 from .._table import operator
 from .common import axes_of, extreme, is_float, op, results_of, widened
-from .elementwise import log1p
 
 _Reduce = Callable[[Array, list[int]], Array]  # It keeps the axes, with a length of 1.
 
@@ -45,7 +44,7 @@ def log_sum_exp(x: Array, axes: list[int]) -> tuple[Array, Array]:
     peak = _extremum(1)(widened(x), axes)
     peak = op("where", abs(peak) < math.inf, peak, 0)
     others = total(op("where", x == peak, 0, op("exp", x - peak)), axes)
-    return peak, log1p(others + (total(widened(x == peak), axes) - 1))
+    return peak, op("log1p", others + (total(widened(x == peak), axes) - 1))
 
 
 _REDUCTIONS: dict[str, _Reduce] = {
