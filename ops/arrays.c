@@ -79,6 +79,12 @@ vyre_value vyre_positions(vyre_builder *b, vyre_value x, int axis) {
     return vyre_count_up(b, vyre_length(b, x, axis), trailing);
 }
 
+vyre_value vyre_along(vyre_builder *b, vyre_value vector, vyre_value x, int axis) {
+    int rank = vyre_shape_of(b, x)->rank - vyre_axis(b, x, axis);
+    return vyre_reshape(
+        b, vector, &(struct vyre_shape){rank, {vyre_length(b, vector, 0), 1, 1, 1, 1, 1, 1, 1}});
+}
+
 vyre_value vyre_sum(vyre_builder *b, vyre_value x, int axis) {
     return vyre_reduce(b, VYRE_OP_ADD, x, vyre_axis_bit(b, x, axis));
 }

@@ -60,6 +60,8 @@ vyre_value vyre_narrow(vyre_builder *b, vyre_value x, int axis, struct vyre_stri
 vyre_value vyre_count_up(vyre_builder *b, int64_t length, int trailing);
 // Each element's position along an axis of x, in i32, shaped to broadcast against x.
 vyre_value vyre_positions(vyre_builder *b, vyre_value x, int axis);
+// A vector, shaped likewise.
+vyre_value vyre_along(vyre_builder *b, vyre_value vector, vyre_value x, int axis);
 
 // The sum over every axis but the last, as a vector.
 vyre_value vyre_sum_rows(vyre_builder *b, vyre_value x);

@@ -57,8 +57,8 @@ struct vyre_definition {
 // clang-format off
 #define VYRE_OP_TABLES(X)                                                                          \
     X(elementwise) X(reduction) X(scan) X(order) X(layout)                                         \
-    X(activation) X(norm) X(linear) X(convolution) X(token) X(attention) X(rope) X(cache) X(delta) \
-    X(random) X(sample) X(optim) X(quant)                                                          \
+    X(activation) X(norm) X(linear) X(convolution) X(pooling)                                      \
+    X(token) X(attention) X(rope) X(cache) X(delta) X(random) X(sample) X(optim) X(quant)          \
     X(floats) X(exponential) X(trigonometry) X(integers) X(semiring) X(fft)                        \
     X(normal) X(gamma) X(bessel) X(reduce) X(bitset) X(graph)                                      \
     X(checksum) X(fnv) X(blake3) X(sha256) X(text) X(decode) X(visual)                             \
@@ -82,7 +82,8 @@ static inline int64_t vyre_rows(const struct vyre_args *a) {
 }
 
 // Checks an input against a shape such as "[..,K/8]", and binds the letters that are new. A
-// dimension is a letter, a number, or two of those joined by one of + - * /.
+// dimension is a letter, a number, or two of those joined by one of + - * /. A shape that ends
+// in ",..]" allows any further axes.
 bool vyre_match_shape(vyre_builder *b, struct vyre_args *a, int input, const char *pattern);
 
 // Refuses an integer attribute outside [least, most], and gives `least` in its place.

@@ -1,4 +1,5 @@
 // Ops that count, sum or place elements as their data says.
+#include "ir/scalar.h"
 #include "ops/arrays.h"
 #include "ops/kernel.h"
 
@@ -66,79 +67,100 @@ static vyre_value histogram(vyre_builder *b, struct vyre_args *a) {
 
 // --- segment_sum
 //
-// Each level holds the sums of whole blocks of rows of the level below. A segment takes the rows at
-// its two ends from each level, and leaves the rest to the next, so none costs a thread much.
+// Each level holds the reductions of whole blocks of rows of the level below. A segment takes the
+// rows at its two ends from each level, and leaves the rest to the next, so none costs a thread
+// much.
 
 enum { BLOCK = 32, MOST_LEVELS = 7 };
 
-static vyre_value sum_blocks(vyre_builder *b, vyre_value x) {
+static vyre_value reduce_blocks(vyre_builder *b, vyre_opcode op, vyre_value x) {
     int64_t blocks = vyre_length(b, x, 0) / BLOCK, columns = vyre_length(b, x, 1);
     x = vyre_narrow(b, x, 0, (struct vyre_stride){0, 1, blocks * BLOCK});
     x = vyre_convert(b, vyre_register_type(vyre_type_of(b, x)), x);
     x = vyre_reshape(b, x, VYRE_SHAPE(blocks, BLOCK, columns));
-    return vyre_squeeze(b, vyre_reduce(b, VYRE_OP_ADD, x, 2), 2);
+    return vyre_squeeze(b, vyre_reduce(b, op, x, 2), 2);
 }
 
 struct segment {
+    vyre_opcode op;
     vyre_value start, stop; // The rows that remain, in the next level.
-    vyre_value column, columns, sum;
+    vyre_value column, columns, total;
 };
 
-static void add_rows(vyre_builder *b, const struct segment *s, vyre_value level, vyre_value start,
-                     vyre_value stop) {
-    vyre_value row = vyre_for(b, start, stop, vyre_int(b, 1)), sum = vyre_get(b, s->sum);
+static void take_rows(vyre_builder *b, const struct segment *s, vyre_value level, vyre_value start,
+                      vyre_value stop) {
+    vyre_value row = vyre_for(b, start, stop, vyre_int(b, 1)), total = vyre_get(b, s->total);
     vyre_value term = vyre_load(b, level, vyre_fma(b, row, s->columns, s->column));
-    vyre_set(b, s->sum, vyre_add(b, sum, vyre_convert(b, vyre_type_of(b, sum), term)));
+    vyre_set(b, s->total,
+             vyre_binary(b, s->op, total, vyre_convert(b, vyre_type_of(b, total), term)));
     vyre_end(b);
 }
 
-static void add_ends(vyre_builder *b, struct segment *s, vyre_value level) {
+static void take_ends(vyre_builder *b, struct segment *s, vyre_value level) {
     vyre_value block = vyre_int(b, BLOCK);
     vyre_value head = vyre_div(b, vyre_plus(b, s->start, BLOCK - 1), block);
     vyre_value tail = vyre_maximum(b, vyre_div(b, s->stop, block), head);
-    add_rows(b, s, level, s->start, vyre_minimum(b, vyre_mul(b, head, block), s->stop));
-    add_rows(b, s, level, vyre_mul(b, tail, block), s->stop);
+    take_rows(b, s, level, s->start, vyre_minimum(b, vyre_mul(b, head, block), s->stop));
+    take_rows(b, s, level, vyre_mul(b, tail, block), s->stop);
     s->start = head;
     s->stop = tail;
 }
 
-static vyre_value segment_sum(vyre_builder *outer, struct vyre_args *a) {
+// Reduces the rows of x from each u32 bound to before the next. No rows give the op's identity.
+static vyre_value reduce_segments(vyre_builder *outer, const char *name, vyre_opcode op,
+                                  vyre_value x, vyre_value bounds) {
     static const char *const names[MOST_LEVELS] = {"x", "x1", "x2", "x3", "x4", "x5", "x6"};
-    struct vyre_shape shape = *vyre_shape_of(outer, a->in[0]);
-    int64_t rows = shape.dims[vyre_axis(outer, a->in[0], 0)];
+    struct vyre_shape shape = *vyre_shape_of(outer, x);
+    vyre_type type = vyre_type_of(outer, x), wide = vyre_register_type(type);
+    int64_t rows = shape.dims[vyre_axis(outer, x, 0)];
     int64_t columns = vyre_shape_span(&shape, 1, shape.rank);
-    vyre_value bounds = vyre_bounded_offsets(outer, a->in[1], rows);
-    vyre_value x = vyre_reshape(outer, a->in[0], VYRE_SHAPE(rows, columns)), levels[MOST_LEVELS];
+    vyre_value levels[MOST_LEVELS];
+    x = vyre_reshape(outer, x, VYRE_SHAPE(rows, columns));
     if (vyre_builder_error(outer))
         return VYRE_NO_VALUE;
-    shape.dims[0] = vyre_size(a, 'G');
+    shape.dims[0] = vyre_length(outer, bounds, 0) - 1;
 
-    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, "segment_sum");
+    struct vyre_op_kernel kernel = vyre_kernel_begin(outer, name);
     vyre_builder *b = kernel.body;
-    vyre_value y = vyre_kernel_output(&kernel, "y", a->type, &shape);
+    vyre_value y = vyre_kernel_output(&kernel, "y", type, &shape);
     vyre_value offsets = vyre_kernel_buffer(&kernel, "offsets", VYRE_IN, bounds);
     int count = 0;
     for (; !count || rows >= BLOCK; count++) {
         if (count) {
-            x = sum_blocks(outer, x);
+            x = reduce_blocks(outer, op, x);
             rows /= BLOCK;
         }
         levels[count] = vyre_kernel_buffer(&kernel, names[count], VYRE_IN, x);
     }
-    struct segment s = {.columns = vyre_kernel_length(&kernel, "columns", columns)};
+    struct segment s = {.op = op, .columns = vyre_kernel_length(&kernel, "columns", columns)};
     vyre_value thread = vyre_kernel_thread(&kernel, shape.dims[0] * columns);
     vyre_value segment = vyre_div(b, thread, s.columns);
     s.column = vyre_rem(b, thread, s.columns);
     s.start = vyre_load(b, offsets, segment);
     s.stop = vyre_load(b, offsets, vyre_plus(b, segment, 1));
-    s.sum = vyre_var(b, vyre_number(b, vyre_register_type(a->type), 0));
+    s.total = vyre_var(b, vyre_const(b, wide, vyre_identity(op, wide)));
     for (int i = 0; i < count; i++)
-        add_ends(b, &s, levels[i]);
-    vyre_store(b, y, thread, vyre_convert(b, a->type, vyre_get(b, s.sum)));
+        take_ends(b, &s, levels[i]);
+    vyre_store(b, y, thread, vyre_convert(b, type, vyre_get(b, s.total)));
     return vyre_result(outer, vyre_kernel_end(&kernel), 0);
 }
 
-// --- scatter
+static vyre_value segment_sum(vyre_builder *b, struct vyre_args *a) {
+    vyre_value bounds = vyre_bounded_offsets(b, a->in[1], vyre_length(b, a->in[0], 0));
+    return reduce_segments(b, "segment_sum", VYRE_OP_ADD, a->in[0], bounds);
+}
+
+// --- scatter and scatter_reduce
+
+// Refuses updates that do not have the shape of gather(x, index).
+static bool check_updates(vyre_builder *b, const struct vyre_args *a, vyre_value index, int axis) {
+    const struct vyre_shape *taken = vyre_shape_of(b, vyre_take(b, a->in[0], index, axis));
+    if (!vyre_shape_equal(taken, vyre_shape_of(b, a->in[2])))
+        vyre_refuse(b, VYRE_E_SHAPE, "Give updates the shape of gather(x, index).",
+                    "%s must have the shape %s", vyre_describe_input(b, a, 2).text,
+                    vyre_shape_phrase(VYRE_VOID, taken).text);
+    return !vyre_builder_error(b);
+}
 
 // For each place, where the last index that names it is, counted from 1; or 0.
 static vyre_value last_writers(vyre_builder *outer, vyre_value index, int64_t places) {
@@ -154,11 +176,8 @@ static vyre_value last_writers(vyre_builder *outer, vyre_value index, int64_t pl
 static vyre_value scatter(vyre_builder *b, struct vyre_args *a) {
     int axis = vyre_attr_axis(b, a);
     vyre_value x = a->in[0], index = vyre_wrapped_index(b, a, axis);
-    const struct vyre_shape *taken = vyre_shape_of(b, vyre_take(b, x, index, axis));
-    if (!vyre_shape_equal(taken, vyre_shape_of(b, a->in[2])))
-        return vyre_refuse(b, VYRE_E_SHAPE, "Give updates the shape of gather(x, index).",
-                           "%s must have the shape %s", vyre_describe_input(b, a, 2).text,
-                           vyre_shape_phrase(VYRE_VOID, taken).text);
+    if (!check_updates(b, a, index, axis))
+        return VYRE_NO_VALUE;
     struct vyre_shape flat = *vyre_shape_of(b, x);
     vyre_value writers = last_writers(b, index, flat.dims[axis]);
     flat.dims[axis] = vyre_shape_count(vyre_shape_of(b, index));
@@ -166,6 +185,35 @@ static vyre_value scatter(vyre_builder *b, struct vyre_args *a) {
         vyre_take(b, vyre_reshape(b, a->in[2], &flat), vyre_sub(b, writers, vyre_int(b, 1)), axis);
     writers = vyre_reshape(b, writers, vyre_shape_of(b, vyre_positions(b, x, axis)));
     return vyre_where(b, vyre_cast(b, VYRE_BOOL, writers), chosen, x);
+}
+
+// Sorted by index, the updates of each place are one segment, which is reduced in a fixed order.
+static vyre_value scatter_reduce(vyre_builder *b, struct vyre_args *a) {
+    static const vyre_opcode ops[] = {VYRE_OP_MINIMUM, VYRE_OP_MAXIMUM, VYRE_OP_MUL};
+    vyre_opcode op = ops[vyre_attr(a, "reduce")->integer];
+    int axis = vyre_attr_axis(b, a);
+    vyre_value x = a->in[0], index = vyre_wrapped_index(b, a, axis), order = VYRE_NO_VALUE;
+    if (!check_updates(b, a, index, axis))
+        return VYRE_NO_VALUE;
+    const struct vyre_shape *shape = vyre_shape_of(b, x);
+    int64_t places = shape->dims[axis], count = vyre_shape_count(vyre_shape_of(b, index));
+
+    // An index out of range goes after the last segment.
+    index = vyre_reshape(b, index, VYRE_SHAPE(count));
+    vyre_value keys = vyre_where(b, vyre_lt(b, index, vyre_int(b, 0)), vyre_int(b, places), index);
+    keys = vyre_bounded_offsets(b, keys, places);
+    vyre_sort(b, keys, 0, false, &order);
+    vyre_value bounds = vyre_cumsum(b, vyre_tally(b, keys, places + 1), 0, true, false);
+
+    const int swap[] = {1, 0, 2};
+    vyre_type wide = vyre_register_type(a->type);
+    vyre_value rows = vyre_reshape(b, vyre_convert(b, wide, a->in[2]),
+                                   VYRE_SHAPE(vyre_shape_span(shape, 0, axis), count,
+                                              vyre_shape_span(shape, axis + 1, shape->rank)));
+    rows = vyre_take(b, vyre_transpose(b, rows, swap), order, 0);
+    rows = vyre_transpose(b, reduce_segments(b, "scatter_reduce", op, rows, bounds), swap);
+    return vyre_convert(b, a->type,
+                        vyre_binary(b, op, vyre_convert(b, wide, x), vyre_reshape(b, rows, shape)));
 }
 
 // --- compact
@@ -252,6 +300,10 @@ const struct vyre_definition vyre_reduce_ops[] = {
     {OP(scatter, "x with updates put where gather would read them; the last repeat wins"),
      INPUTS(ANY("x"), INDEX("index"), ANY("updates")), ATTRIBUTES(AXIS(0)),
      EXAMPLE("x=[9,9,9] index=[0,-1,0] updates=[1,2,3]", "y=[3,9,2]")},
+    {OP(scatter_reduce, "x combined with updates where gather would read them; NaN propagates"),
+     INPUTS(NUMBER("x"), INDEX("index"), NUMBER("updates")),
+     ATTRIBUTES(ATTR(WORD, "reduce", CHOICES("min,max,mul")), AXIS(0)),
+     EXAMPLE("x=[2,9,9] index=[0,-1,0] updates=[1,2,3] reduce=max", "y=[3,9,9]")},
     {OP(compact, "The elements where mask is true, then zeros, and their number"),
      INPUTS(ANY("x", SHAPED("[N]")), ONLY(BOOL, "mask", SHAPED("[N]"))), OUTPUTS("y", "count"),
      EXAMPLE("x=[4,5,6] mask=[true,false,true]", "y=[4,6,0] count=2")},

@@ -16,6 +16,15 @@ static inline uint64_t vyre_round_up(uint64_t n, uint64_t multiple) {
     return vyre_div_up(n, multiple) * multiple;
 }
 
+static inline int64_t vyre_gcd(int64_t x, int64_t y) {
+    while (y) {
+        int64_t rest = x % y;
+        x = y;
+        y = rest;
+    }
+    return x;
+}
+
 static inline bool vyre_is_power_of_2(uint64_t n) {
     return n && !(n & (n - 1));
 }

@@ -1,124 +1,212 @@
-// Convolution and pooling, as matmuls and reductions over a gathered view of the windows.
+// Convolutions, as matmuls over a gathered view of the windows.
 #include "ops/nn/nn.h"
+#include "ops/nn/window.h"
 
-#include <math.h>
-
-// How a window moves along one axis of an image.
-struct sweep {
-    int64_t size, stride, padding, dilation;
-    int64_t length, stops;
-};
-
-// An attribute's entry for the height (0) or the width (1). A single entry serves both.
-static int64_t entry(vyre_builder *b, const struct vyre_args *a, const char *name, int axis,
-                     int64_t least, int64_t fallback) {
-    const struct vyre_attribute *attribute = vyre_attr(a, name);
-    const struct vyre_integers *list = &attribute->list;
-    if (!attribute->given)
-        return fallback;
-    int64_t value = list->items[list->count == 1 ? 0 : axis];
-    if ((list->count == 1 || list->count == 2) && value >= least && value <= VYRE_MAX_ELEMENTS)
-        return value;
-    vyre_refuse(b, VYRE_E_ARGUMENT, "Give one number, or one for the height and one for the width.",
-                "%s must be one or two lengths of at least %lld", name, (long long)least);
-    return least;
-}
-
-static struct sweep plan_sweep(vyre_builder *b, const struct vyre_args *a, int axis, int64_t size) {
-    struct sweep s = {
-        .size = size,
-        .stride = entry(b, a, "stride", axis, 1, VYRE_MAX(size, 1)),
-        .padding = entry(b, a, "padding", axis, 0, 0),
-        .dilation = entry(b, a, "dilation", axis, 1, 1),
-        .length = vyre_size(a, axis ? 'W' : 'H'),
-    };
-    int64_t padded = s.length + 2 * s.padding, reach = s.dilation * (size - 1) + 1;
-    if (padded > VYRE_MAX_ELEMENTS)
-        vyre_refuse(b, VYRE_E_LIMIT, "Use less padding.", "a padded axis passes the limit of %lld",
-                    (long long)VYRE_MAX_ELEMENTS);
-    else if (size < 1 || reach > padded)
-        vyre_refuse(b, VYRE_E_SHAPE, "Use a window that is not empty and is smaller, or pad more.",
-                    "a window that spans %lld does not fit the padded %s, %lld, of %s",
-                    (long long)reach, axis ? "width" : "height", (long long)padded,
+static bool check_kernel_rank(vyre_builder *b, const struct vyre_args *a) {
+    if (vyre_shape_of(b, a->in[1])->rank != 2 + vyre_spatial_rank(b, a))
+        vyre_refuse(b, VYRE_E_SHAPE, "Give weight as many spatial axes as x.",
+                    "%s does not agree with %s", vyre_describe_input(b, a, 1).text,
                     vyre_describe_input(b, a, 0).text);
-    else
-        s.stops = (padded - reach) / s.stride + 1;
-    return s;
+    return !vyre_builder_error(b);
 }
 
-// The coordinate that each tap of each window reads, shaped to broadcast to [Kh,Kw,Ho,Wo].
-static vyre_value coordinates(vyre_builder *b, const struct sweep *s, int axis) {
-    vyre_value tap = vyre_times(b, vyre_count_up(b, s->size, 3 - axis), (double)s->dilation);
-    vyre_value stop = vyre_times(b, vyre_count_up(b, s->stops, 1 - axis), (double)s->stride);
-    return vyre_plus(b, vyre_add(b, tap, stop), (double)-s->padding);
+static vyre_value refuse_groups(vyre_builder *b, const struct vyre_args *a, const char *fix) {
+    return vyre_refuse(b, VYRE_E_SHAPE, fix, "%s does not agree with %s for groups=%lld",
+                       vyre_describe_input(b, a, 1).text, vyre_describe_input(b, a, 0).text,
+                       (long long)vyre_attr(a, "groups")->integer);
 }
 
-static vyre_value is_inside(vyre_builder *b, vyre_value at, const struct sweep *s) {
-    return vyre_lt(b, vyre_cast(b, VYRE_U32, at), vyre_int(b, s->length));
-}
-
-struct windows {
-    vyre_value values; // [N,C,Kh,Kw,Ho,Wo], with 0 in the padding.
-    vyre_value inside; // [Kh,Kw,Ho,Wo]
-    int64_t height, width;
-};
-#define WINDOW_AXES (1U << 2 | 1U << 3)
-
-static struct windows windows_of(vyre_builder *b, const struct vyre_args *a, int64_t kh,
-                                 int64_t kw) {
-    struct sweep down = plan_sweep(b, a, 0, kh), across = plan_sweep(b, a, 1, kw);
-    vyre_value row = coordinates(b, &down, 0), column = coordinates(b, &across, 1);
-    vyre_value inside = vyre_and(b, is_inside(b, row, &down), is_inside(b, column, &across));
-    vyre_value at = vyre_add(b, vyre_times(b, row, (double)across.length), column);
-    vyre_value pixels = vyre_reshape_tail(b, a->in[0], 2, VYRE_SHAPE(down.length * across.length));
-    vyre_value values = vyre_take(b, pixels, vyre_where(b, inside, at, vyre_int(b, -1)), 2);
-    return (struct windows){values, inside, down.stops, across.stops};
-}
-
-static vyre_value conv2d(vyre_builder *b, struct vyre_args *a) {
-    int64_t groups = vyre_attr_within(b, a, "groups", 1, VYRE_MAX_ELEMENTS);
-    int64_t batch = vyre_size(a, 'N'), filters = vyre_size(a, 'O');
-    if (vyre_size(a, 'I') * groups != vyre_size(a, 'C') || filters % groups)
-        return vyre_refuse(
-            b, VYRE_E_SHAPE, "Give weight the shape [O,C/groups,Kh,Kw], where groups divides O.",
-            "%s does not agree with %s for groups=%lld", vyre_describe_input(b, a, 1).text,
-            vyre_describe_input(b, a, 0).text, (long long)groups);
-    struct windows w = windows_of(b, a, vyre_size(a, 'R'), vyre_size(a, 'S'));
-    if (!w.values)
+// Applies filters [G,M,K] to each window of their group's channels, and gives [B,G*M,W..].
+static vyre_value apply_filters(vyre_builder *b, vyre_value x, const struct vyre_windows *w,
+                                vyre_value filters, bool one_in_each_group) {
+    vyre_value values = vyre_read_windows(b, x, w).values;
+    if (vyre_builder_error(b))
         return VYRE_NO_VALUE;
-
-    int64_t taps = vyre_size(a, 'I') * vyre_size(a, 'R') * vyre_size(a, 'S');
+    const int64_t *dims = vyre_shape_of(b, filters)->dims;
+    struct vyre_shape shape = {2 + w->rank, {vyre_length(b, x, 0), dims[0] * dims[1]}};
+    int64_t count = 1;
+    for (int axis = 0; axis < w->rank; axis++)
+        count *= shape.dims[2 + axis] = w->sweeps[axis].stops;
     vyre_value patches =
-        vyre_reshape(b, w.values, VYRE_SHAPE(batch, groups, taps, w.height * w.width));
+        vyre_reshape(b, values, VYRE_SHAPE(shape.dims[0], dims[0], dims[2], count));
+    if (!one_in_each_group)
+        return vyre_reshape(b, vyre_matmul(b, filters, patches), &shape);
+    // With one output channel in each group, a matmul would have too few rows to reuse a patch.
+    vyre_value terms = vyre_mul(b, vyre_reshape_tail(b, patches, 2, VYRE_SHAPE(1, dims[2], count)),
+                                vyre_reshape_tail(b, filters, 0, VYRE_SHAPE(1)));
+    return vyre_reshape(b, vyre_sum(b, terms, 3), &shape);
+}
+
+static vyre_value add_bias(vyre_builder *b, vyre_value y, vyre_value bias) {
+    return bias ? vyre_add(b, y, vyre_along(b, bias, y, 1)) : y;
+}
+
+static vyre_value conv(vyre_builder *b, struct vyre_args *a) {
+    int64_t groups = vyre_attr_within(b, a, "groups", 1, VYRE_MAX_ELEMENTS);
+    int64_t filters = vyre_size(a, 'O');
+    if (!check_kernel_rank(b, a))
+        return VYRE_NO_VALUE;
+    if (vyre_size(a, 'I') * groups != vyre_size(a, 'C') || filters % groups)
+        return refuse_groups(b, a,
+                             "Give weight the shape [O,C/groups,..], where groups divides O.");
+    const struct vyre_shape *kernel = vyre_shape_of(b, a->in[1]);
+    struct vyre_windows w = {.rank = kernel->rank - 2};
+    for (int axis = 0; axis < w.rank; axis++) {
+        w.sweeps[axis] = vyre_sweep_as_asked(b, a, axis, kernel->dims[2 + axis], false);
+        vyre_count_stops(b, a, axis, &w.sweeps[axis]);
+    }
+    int64_t taps = vyre_shape_span(kernel, 1, kernel->rank);
     vyre_value weight = vyre_reshape(b, a->in[1], VYRE_SHAPE(groups, filters / groups, taps));
-    // With one filter in each group, no patch is read twice, so a matmul would only add a copy of
-    // them.
-    vyre_value y = filters == groups
-                       ? vyre_sum(b, vyre_mul(b, patches, vyre_transposed(b, weight)), 2)
-                       : vyre_matmul(b, weight, patches);
-    y = vyre_reshape(b, y, VYRE_SHAPE(batch, filters, w.height, w.width));
-    return a->in[2] ? vyre_add(b, y, vyre_reshape(b, a->in[2], VYRE_SHAPE(filters, 1, 1))) : y;
+    return add_bias(b, apply_filters(b, a->in[0], &w, weight, filters == groups), a->in[2]);
 }
 
-static struct windows pool_windows(vyre_builder *b, const struct vyre_args *a) {
-    return windows_of(b, a, entry(b, a, "size", 0, 1, 1), entry(b, a, "size", 1, 1, 1));
+// --- conv_transpose
+//
+// Tap k of input i adds to the position i * stride + k * dilation. Taps that are a period of
+// stride / gcd(stride, dilation) apart reach the same positions, and form a phase. Each phase is
+// computed as a convolution of stride 1, and the phases are then interleaved. This needs no
+// atomics, and multiplies none of the zeros that spreading x out by the stride would bring.
+
+struct phases {
+    struct vyre_sweep asked; // Its stops are the length of the result.
+    int64_t gcd, period, count;
+    // Window w of phase p gives the position (w - sweep.before) * stride + p * dilation.
+    struct vyre_sweep sweep;
+};
+
+static struct phases plan_phases(vyre_builder *b, const struct vyre_args *a, int axis) {
+    struct vyre_sweep s =
+        vyre_sweep_as_asked(b, a, axis, vyre_length(b, a->in[1], 2 + axis), false);
+    int64_t whole = (s.length - 1) * s.stride + (s.size - 1) * s.dilation + 1 +
+                    vyre_spatial_entry(b, a, "output_padding", axis, 0, 0);
+    s.stops = whole - s.before - s.after;
+    if (s.length < 1 || s.size < 1 || s.stops < 1)
+        vyre_refuse(b, VYRE_E_SHAPE, "Use no empty spatial axis, and less padding.",
+                    "%s and %s leave nothing on axis %d", vyre_describe_input(b, a, 0).text,
+                    vyre_describe_input(b, a, 1).text, 2 + axis);
+    else if (whole > VYRE_MAX_ELEMENTS)
+        vyre_refuse(b, VYRE_E_LIMIT, "Use a smaller stride or dilation.",
+                    "axis %d of the result passes the limit of %lld", 2 + axis,
+                    (long long)VYRE_MAX_ELEMENTS);
+    if (vyre_builder_error(b))
+        return (struct phases){0};
+
+    struct phases p = {.asked = s, .gcd = vyre_gcd(s.stride, s.dilation)};
+    p.period = s.stride / p.gcd;
+    p.count = VYRE_MIN(p.period, s.size);
+    int64_t first = VYRE_MAX(s.before - (p.count - 1) * s.dilation, 0) / s.stride;
+    p.sweep = (struct vyre_sweep){.size = (s.size - 1) / p.period + 1,
+                                  .stride = 1,
+                                  .dilation = -s.dilation / p.gcd,
+                                  .before = -first,
+                                  .length = s.length,
+                                  .stops = (s.before + s.stops - 1) / s.stride - first + 1};
+    return p;
 }
 
-static vyre_value max_pool2d(vyre_builder *b, struct vyre_args *a) {
-    struct windows w = pool_windows(b, a);
-    vyre_value values = vyre_where(b, w.inside, w.values, vyre_number(b, a->type, -INFINITY));
-    return vyre_squeeze(b, vyre_reduce(b, VYRE_OP_MAXIMUM, values, WINDOW_AXES), WINDOW_AXES);
+// The weight as [G,I*phases,C/G*taps], with zeros where a phase has fewer taps than the first.
+static vyre_value phase_filters(vyre_builder *b, const struct vyre_args *a, const struct phases *p,
+                                int rank, int64_t groups) {
+    // Seen as windows over the kernel, the phases are the taps, and their taps are the stops.
+    struct vyre_windows w = {.rank = rank};
+    int64_t phases = 1, taps = 1, channels = vyre_size(a, 'C') / groups, each = vyre_size(a, 'I');
+    for (int axis = 0; axis < rank; axis++) {
+        w.sweeps[axis] = (struct vyre_sweep){.size = p[axis].count,
+                                             .stride = p[axis].period,
+                                             .dilation = 1,
+                                             .length = p[axis].asked.size,
+                                             .stops = p[axis].sweep.size};
+        phases *= p[axis].count;
+        taps *= p[axis].sweep.size;
+    }
+    vyre_value weight = vyre_reshape(b, vyre_read_windows(b, a->in[1], &w).values,
+                                     VYRE_SHAPE(groups, channels, each * phases, taps));
+    return vyre_reshape(b, vyre_transpose(b, weight, (int[]){0, 2, 1, 3}),
+                        VYRE_SHAPE(groups, each * phases, channels * taps));
 }
 
-static vyre_value avg_pool2d(vyre_builder *b, struct vyre_args *a) {
-    struct windows w = pool_windows(b, a);
-    // Counted over the same shape as the values, so that one pass makes both sums.
-    vyre_value ones =
-        vyre_broadcast(b, vyre_cast(b, a->type, w.inside), vyre_shape_of(b, w.values));
-    vyre_value total = vyre_reduce(b, VYRE_OP_ADD, w.values, WINDOW_AXES);
-    vyre_value count = vyre_reduce(b, VYRE_OP_ADD, ones, WINDOW_AXES);
-    return vyre_squeeze(b, vyre_div(b, total, count), WINDOW_AXES);
+// The x below `modulus` for which x * n leaves a remainder of 1. The two have no common factor.
+static int64_t modular_inverse(int64_t n, int64_t modulus) {
+    int64_t x = 0, next_x = 1;
+    for (int64_t rest = modulus, next = n % modulus; next;) {
+        int64_t quotient = rest / next, lower = rest % next, lower_x = x - quotient * next_x;
+        rest = next;
+        next = lower;
+        x = next_x;
+        next_x = lower_x;
+    }
+    return (x + modulus) % modulus;
 }
+
+// The phase that can reach each u32 position, as an i32.
+static vyre_value phase_at(vyre_builder *b, const struct phases *p, vyre_value position) {
+    int64_t inverse = modular_inverse(p->asked.dilation / p->gcd, p->period);
+    vyre_value steps = vyre_div(b, position, vyre_int(b, p->gcd));
+    if (inverse > 1)
+        steps = vyre_times(b, vyre_cast(b, VYRE_U64, steps), (double)inverse);
+    return vyre_cast(b, VYRE_I32, vyre_rem(b, steps, vyre_int(b, p->period)));
+}
+
+// Picks each position's result out of z [B,O*phases,W..]. A position that no phase reaches is 0.
+static vyre_value interleave(vyre_builder *b, vyre_value z, const struct phases *p, int rank,
+                             int64_t filters) {
+    vyre_value phases = vyre_number(b, VYRE_I32, 0), stops = phases;
+    vyre_value reached = vyre_number(b, VYRE_BOOL, 1);
+    int64_t phase_count = 1, stop_count = 1;
+    for (int axis = 0; axis < rank; axis++, p++) {
+        const struct vyre_sweep *s = &p->asked;
+        vyre_value position =
+            vyre_plus(b, vyre_count_up(b, s->stops, rank - 1 - axis), (double)s->before);
+        vyre_value phase = phase_at(b, p, vyre_cast(b, VYRE_U32, position));
+        vyre_value rest = vyre_sub(b, position, vyre_times(b, phase, (double)s->dilation));
+        vyre_value stride = vyre_int(b, s->stride), zero = vyre_int(b, 0);
+        if (p->count < p->period)
+            reached = vyre_and(b, reached, vyre_lt(b, phase, vyre_int(b, p->count)));
+        if (s->dilation > 1)
+            reached = vyre_and(b, reached, vyre_ge(b, rest, zero));
+        rest = vyre_cast(b, VYRE_U32, rest);
+        if (p->gcd > 1)
+            reached = vyre_and(b, reached, vyre_eq(b, vyre_rem(b, rest, stride), zero));
+        vyre_value stop = vyre_cast(b, VYRE_I32, vyre_div(b, rest, stride));
+        phases = vyre_add(b, vyre_times(b, phases, (double)p->count), phase);
+        stops = vyre_add(b, vyre_times(b, stops, (double)p->sweep.stops),
+                         vyre_plus(b, stop, (double)p->sweep.before));
+        phase_count *= p->count;
+        stop_count *= p->sweep.stops;
+    }
+    vyre_value at = vyre_add(b, vyre_times(b, phases, (double)stop_count), stops);
+    z = vyre_reshape(b, z, VYRE_SHAPE(vyre_length(b, z, 0), filters, phase_count * stop_count));
+    return vyre_take(b, z, vyre_where(b, reached, at, vyre_int(b, -1)), 2);
+}
+
+static vyre_value conv_transpose(vyre_builder *b, struct vyre_args *a) {
+    int64_t groups = vyre_attr_within(b, a, "groups", 1, VYRE_MAX_ELEMENTS);
+    int64_t filters = vyre_size(a, 'I') * groups;
+    if (!check_kernel_rank(b, a))
+        return VYRE_NO_VALUE;
+    if (vyre_size(a, 'C') % groups)
+        return refuse_groups(b, a,
+                             "Give weight the shape [C,O/groups,..], where groups divides C.");
+    if (a->in[2] && vyre_size(a, 'O') != filters)
+        return vyre_refuse(b, VYRE_E_SHAPE, "Give bias an entry for each output channel.",
+                           "%s must have the length %lld", vyre_describe_input(b, a, 2).text,
+                           (long long)filters);
+    struct phases p[VYRE_MAX_SPATIAL_AXES] = {0};
+    struct vyre_windows w = {.rank = vyre_spatial_rank(b, a)};
+    bool strided = false;
+    for (int axis = 0; axis < w.rank; axis++) {
+        p[axis] = plan_phases(b, a, axis);
+        w.sweeps[axis] = p[axis].sweep;
+        strided |= p[axis].asked.stride > 1;
+    }
+    if (vyre_builder_error(b))
+        return VYRE_NO_VALUE;
+    vyre_value y =
+        apply_filters(b, a->in[0], &w, phase_filters(b, a, p, w.rank, groups), filters == groups);
+    return add_bias(b, y && strided ? interleave(b, y, p, w.rank, filters) : y, a->in[2]);
+}
+
+// --- causal_conv1d
 
 static vyre_value causal_conv1d(vyre_builder *b, struct vyre_args *a) {
     vyre_value x = a->in[0], weight = a->in[1], bias = a->in[2], state = a->in[3];
@@ -138,22 +226,28 @@ static vyre_value causal_conv1d(vyre_builder *b, struct vyre_args *a) {
 }
 
 #define FAMILY "nn"
-#define IMAGES FLOAT("x", SHAPED("[N,C,H,W]"))
 #define PAIR(id, value) ATTR(LIST, id, .fallback = (value))
-#define POOLING                                                                           \
-    INPUTS(IMAGES), ATTRIBUTES(ATTR(LIST, "size"), ATTR(LIST, "stride", DERIVED("size")), \
-                               PAIR("padding", "0,0"))
+#define EACH(id, value) ATTR(LIST, id, .fallback = #value)
+#define GROUPS ATTR(INT, "groups", DEFAULT(1))
+#define FILTERED(pattern)                                                      \
+    INPUTS(NUMBER("x", SHAPED("[B,C,..]")), NUMBER("weight", SHAPED(pattern)), \
+           NUMBER("bias", SHAPED("[O]"), OPTIONAL))
 
 const struct vyre_definition vyre_convolution_ops[] = {
-    {OP(conv2d, "Zero-padded cross-correlation plus bias, where I is C / groups"),
-     INPUTS(IMAGES, FLOAT("weight", SHAPED("[O,I,R,S]")), FLOAT("bias", SHAPED("[O]"), OPTIONAL)),
-     ATTRIBUTES(PAIR("stride", "1,1"), PAIR("padding", "0,0"), PAIR("dilation", "1,1"),
-                ATTR(INT, "groups", DEFAULT(1))),
+    {OP(conv, "Zero-padded cross-correlation plus bias, where I is C / groups"),
+     FILTERED("[O,I,..]"),
+     ATTRIBUTES(EACH ("stride", 1), EACH ("padding", 0), EACH ("dilation", 1), GROUPS),
+     EXAMPLE("x=[[[1,2,3]]] weight=[[[1,10]]] padding=1,0", "y=[[[10,21,32]]]")},
+    {OP(conv_transpose, "The transpose of conv, plus bias, where I is O / groups"),
+     FILTERED("[C,I,..]"),
+     ATTRIBUTES(EACH ("stride", 1), EACH ("padding", 0), EACH ("output_padding", 0),
+                EACH ("dilation", 1), GROUPS),
+     EXAMPLE("x=[[[1,2]]] weight=[[[1,10,100]]] stride=2", "y=[[[1,10,102,20,200]]]")},
+    {OP_AS("conv2d", conv, 0, "Zero-padded cross-correlation plus bias, where I is C / groups"),
+     INPUTS(FLOAT("x", SHAPED("[N,C,H,W]")), FLOAT("weight", SHAPED("[O,I,R,S]")),
+            FLOAT("bias", SHAPED("[O]"), OPTIONAL)),
+     ATTRIBUTES(PAIR("stride", "1,1"), PAIR("padding", "0,0"), PAIR("dilation", "1,1"), GROUPS),
      EXAMPLE("x=[[[[1,2,3],[4,5,6]]]] weight=[[[[1,0],[0,10]]]]", "y=[[[[51,62]]]]")},
-    {OP(max_pool2d, "The greatest of each window's elements that lie inside x"), POOLING,
-     EXAMPLE("x=[[[[1,2,3,4],[8,7,6,5]]]] size=2,2", "y=[[[[8,6]]]]")},
-    {OP(avg_pool2d, "The mean of each window's elements that lie inside x"), POOLING,
-     EXAMPLE("x=[[[[1,2,4,8]]]] size=1,2 padding=0,1", "y=[[[[1,3,8]]]]")},
     {OP(causal_conv1d,
         "Filters each channel by its last K inputs; state carries them between calls"),
      INPUTS(FLOAT("x", SHAPED("[B,C,S]")), FLOAT("weight", SHAPED("[C,K]")),

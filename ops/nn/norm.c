@@ -53,6 +53,24 @@ static vyre_value rms_norm(vyre_builder *b, struct vyre_args *a) {
     return vyre_rms_norm(b, a->in[0], a->in[1], vyre_attr(a, "eps")->real);
 }
 
+static vyre_value group_norm(vyre_builder *b, struct vyre_args *a) {
+    int64_t groups = vyre_attr_within(b, a, "groups", 1, VYRE_MAX_ELEMENTS);
+    if (vyre_size(a, 'C') % groups)
+        return vyre_refuse(b, VYRE_E_SHAPE, "Choose groups that divides C.",
+                           "the channels of %s do not fall into %lld groups",
+                           vyre_describe_input(b, a, 0).text, (long long)groups);
+    const struct vyre_shape *shape = vyre_shape_of(b, a->in[0]);
+    int64_t each = vyre_shape_span(shape, 1, shape->rank) / groups;
+    vyre_value rows = vyre_reshape(b, a->in[0], VYRE_SHAPE(shape->dims[0], groups, each));
+    vyre_value mean = vyre_mean(b, rows, -1), x = vyre_sub(b, rows, mean);
+    vyre_value scale = inverse_rms(b, x, vyre_attr(a, "eps")->real);
+    a->out[1] = vyre_squeeze(b, mean, 1U << 2);
+    a->out[2] = vyre_squeeze(b, scale, 1U << 2);
+    vyre_value y = vyre_reshape(b, vyre_mul(b, x, scale), shape);
+    vyre_value weight = a->in[1] ? vyre_along(b, a->in[1], y, 1) : VYRE_NO_VALUE;
+    return vyre_weigh(b, y, weight, a->in[2] ? vyre_along(b, a->in[2], y, 1) : VYRE_NO_VALUE);
+}
+
 enum { UNCENTRED, CENTRED };
 
 static vyre_value norm_backward(vyre_builder *b, struct vyre_args *a) {
@@ -115,6 +133,11 @@ const struct vyre_definition vyre_norm_ops[] = {
      INPUTS(ROWS("input"), ROWS("grad_out"), PER_COLUMN("weight")), ATTRIBUTES(EPS(1e-5)),
      OUTPUTS("grad_in", "grad_weight"),
      EXAMPLE("input=[[2,2]] grad_out=[[4,0]]", "grad_in=[[1,-1]] grad_weight=[4,0]")},
+    {OP(group_norm, "Normalises each group of channels, with mean and rstd of shape [B,groups]"),
+     INPUTS(FLOAT("x", SHAPED("[B,C,..]")), FLOAT("weight", SHAPED("[C]"), OPTIONAL),
+            FLOAT("bias", SHAPED("[C]"), OPTIONAL)),
+     ATTRIBUTES(ATTR(INT, "groups"), EPS(1e-5)), OUTPUTS("y", "mean", "rstd"),
+     EXAMPLE("x=[[1,5,0,2]] groups=2", "y=[[-1,1,-1,1]] mean=[[3,1]] rstd=[[0.5,1]]")},
     {OP(gated_rms_norm, "rms_norm(x, weight) * silu(gate)"),
      INPUTS(ROWS("x"), ROWS("gate"), PER_COLUMN("weight")), ATTRIBUTES(EPS(1e-5)),
      EXAMPLE("x=[1,7] gate=[0,20]", "y=[0,28]")},

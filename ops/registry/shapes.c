@@ -105,14 +105,16 @@ static bool match_input(const struct match *m, bool compound) {
     const struct vyre_shape *shape = vyre_shape_of(m->b, m->a->in[m->input]);
     bool has_leading = m->pattern[1] == '.';
     const char *at = has_leading ? m->pattern + strlen("[..") : m->pattern;
-    int named = 0;
+    bool has_trailing = strstr(at, ",..]") != NULL;
+    int named = has_trailing ? -1 : 0;
     for (const char *c = at; c[1]; c++)
         named += *c == '[' || *c == ',';
-    if (has_leading ? shape->rank < named : shape->rank != named)
+    if (has_leading || has_trailing ? shape->rank < named : shape->rank != named)
         return refuse(m, NULL);
-    if (has_leading && !match_leading(m, *shape, shape->rank - named))
+    int first = has_leading ? shape->rank - named : 0;
+    if (has_leading && !match_leading(m, *shape, first))
         return false;
-    for (int axis = shape->rank - named; axis < shape->rank; axis++) {
+    for (int axis = first; axis < first + named; axis++) {
         if (!match_dimension(m, ++at, shape->dims[axis], compound))
             return false;
         at += strcspn(at, ",]");

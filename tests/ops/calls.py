@@ -221,6 +221,47 @@ def layers(x, n):
     }
 
 
+def windows(x, n):
+    line, image, volume = x(2, 4, n), x(1, 4, 5, n), x(1, 2, 3, n, 4)
+    pools = [
+        {"x": line, "kernel": 3, "stride": 2, "padding": 1, "ceil_mode": True},
+        {"x": line, "kernel": max(n, 1)},
+        {"x": volume, "kernel": [2, 1, 2], "stride": [1, 3, 1], "dilation": [2, 1, 2]},
+        {"x": image, "kernel": [2, 3], "stride": 2, "padding": [-1, -1, 1, 2], "ceil_mode": True},
+    ]
+    adaptive = [{"x": line, "size": 1}, {"x": volume, "size": [5, 3, 2]}, {"x": image, "size": 3}]
+    return {
+        "conv": [
+            {"x": line, "weight": x(3, 4, 1), "bias": x(3)},
+            {"x": line, "weight": x(4, 1, 3), "padding": [4, 0], "dilation": 2, "groups": 4},
+            {"x": volume, "weight": x(3, 2, 2, 3, 2), "stride": [1, 2, 2], "padding": [0, 1, 1]},
+            {"x": image, "weight": x(6, 2, 3, 2), "padding": [1, 0, 0, 2], "groups": 2},
+        ],
+        "conv_transpose": [
+            {"x": line, "weight": x(4, 3, 3), "bias": x(3), "padding": [2, 0], "dilation": 2},
+            {"x": line, "weight": x(4, 1, 7), "stride": 5, "dilation": 3, "groups": 4},
+            {"x": volume, "weight": x(2, 2, 2, 1, 3), "stride": [2, 3, 4], "dilation": [1, 1, 2]},
+            {"x": image, "weight": x(4, 3, 4, 3), "bias": x(6), "groups": 2}
+            | {"stride": 2, "padding": 1, "output_padding": [0, 1]},
+        ],
+        "max_pool": [
+            {"x": x.awkward(2, 2, n), "kernel": 2, "padding": 2, "split_ties": True},
+            *({**call, "x": x.awkward(*call["x"].shape)} for call in pools),
+        ],
+        "avg_pool": [
+            {**pools[0], "divisor": 5},
+            {"x": line, "kernel": 3, "padding": 5, "dilation": 2, "count_include_pad": False},
+            *({**call, "count_include_pad": flag} for call in pools for flag in (False, True)),
+        ],
+        "adaptive_max_pool": [{**call, "x": x.awkward(*call["x"].shape)} for call in adaptive],
+        "adaptive_avg_pool": adaptive,
+        "group_norm": [
+            {"x": x(n, 6), "bias": x(6), "groups": 2, "eps": 0.5},
+            {"x": image, **x.named("weight bias", 4), "groups": 2},
+        ],
+    }
+
+
 def sequences(x, n):
     qkv = {"q": x(2, 4, 3, 8), "k": x(2, 2, n, 8), "v": x(2, 2, n, 5)}
     mask = x(3, n)
@@ -322,6 +363,13 @@ def algorithms(x, n):
             {"x": x(3, n, 2), "index": index(-n - 2, n + 2, 9, 4), "updates": x(3, 9, 4, 2)}
             | {"axis": 1},
         ],
+        "scatter_reduce": [
+            {"x": x(3), "index": index(-4, 4, n), "updates": x.awkward(n), "reduce": "min"},
+            {"x": x(2), "index": index(0, 2, n), "reduce": "mul"}
+            | {"updates": x.between(0.9, 1.1, n) if is_float(x.dtype) else x(n) | x.dtype.type(1)},
+            {"x": x(3, n, 2), "index": index(-n - 2, n + 2, 9, 4), "updates": x(3, 9, 4, 2)}
+            | {"axis": 1, "reduce": "max"},
+        ],
         "compact": [{"x": x(n), "mask": x.bits(np.bool_, n)}],
         **for_each(
             "bitset_and_not bitset_subset", [{"a": bits, "b": b} for b in (bits | more, more)]
@@ -395,7 +443,7 @@ def data(x, n):
 
 GROUPS = {
     name: group
-    for group in (core, functions, layers, sequences, training, quant, data, algorithms)
+    for group in (core, functions, layers, windows, sequences, training, quant, data, algorithms)
     for name in group(Maker("f32", 1), 1)
 }
 

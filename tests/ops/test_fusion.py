@@ -67,6 +67,13 @@ def test_a_convolution_is_one_matmul(dtype):
     assert "product" in step
 
 
+@pytest.mark.parametrize("shape", [(2, 8, 31), (2, 8, 31, 33)])
+def test_a_pool_is_one_launch(shape):
+    x, window = vyre.array(normal(*shape)), {"kernel": 3, "stride": 2, "padding": 1}
+    assert len(steps(vyre.ops.max_pool(x, **window, split_ties=True)[0])) == 1
+    assert len(steps(vyre.ops.avg_pool(x, **window, count_include_pad=False))) == 1
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_attention_is_one_launch(dtype):
     q, k, v = (vyre.array(normal(1, heads, 1024, 32, dtype=dtype)) for heads in (4, 2, 2))

@@ -24,6 +24,8 @@ ROUNDING = dict.fromkeys(
 ) | {"mla_decode": 4, "newton_schulz": 16, "muon_step": 2}
 
 REFUSE_EMPTY = {"max", "min", "argmax", "argmin", "sample", "max_pool2d", "avg_pool2d", "conv2d"}
+REFUSE_EMPTY |= {"conv", "conv_transpose", "max_pool", "avg_pool"}
+REFUSE_EMPTY |= {"adaptive_max_pool", "adaptive_avg_pool"}
 REFUSE_EMPTY |= {"attention_head_to_token", "attention_token_to_head"}
 
 # Their references take floats in their own type, and not as float64.
@@ -136,3 +138,8 @@ def test_activations_and_their_slopes_survive_large_inputs(run, name):
         assert_close(run(name, {"x": x, **more})["y"], want, 1e-5, 1e-6, name)
         call = {"input": x, "grad_out": np.ones_like(x), **more}
         assert_close(run(f"{name}_backward", call)["grad_in"], slope, 1e-5, 1e-6, name)
+
+
+def test_max_pool_takes_the_first_of_two_zeros(run):
+    x = np.array([[[-0.0, 0.0, 0.0, -0.0, -np.inf, -np.inf]]], "f4")
+    assert run("max_pool", {"x": x, "kernel": 2})["indices"].ravel().tolist() == [0, 2, 4]

@@ -168,6 +168,14 @@ def check_index(index, length, from_end=True):
 
 
 @op
+def scatter_reduce(x, index, updates, reduce, axis=0):
+    y, before = with_spare(x, axis), (slice(None),) * (axis % x.ndim)
+    combine = {"min": np.minimum, "max": np.maximum, "mul": np.multiply}[reduce]
+    combine.at(y, (*before, place(index, x.shape[axis], wraps=True)), updates)
+    return np.delete(y, -1, axis)
+
+
+@op
 def scatter_add(x, index, updates, axis=0):
     y, before = with_spare(x, axis), (slice(None),) * (axis % x.ndim)
     np.add.at(y, (*before, place(index, x.shape[axis], wraps=True)), updates)

@@ -67,6 +67,14 @@ def layer_norm(x, weight=None, bias=None, eps=1e-5):
 
 
 @op
+def group_norm(x, groups, weight=None, bias=None, eps=1e-5):
+    grouped = x.reshape(len(x), groups, math.prod(x.shape[1:]) // groups)
+    y = layer_norm(grouped, eps=eps).reshape(x.shape).swapaxes(1, -1)
+    y = (y * given(weight, 1) + given(bias, 0)).swapaxes(1, -1)
+    return y, grouped.mean(-1), 1 / np.sqrt(grouped.var(-1) + eps)
+
+
+@op
 def gated_rms_norm(x, gate, weight=None, eps=1e-5):
     return rms_norm(x, weight, eps) * silu(gate)
 
