@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.backends.registry import register_backend
+from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 from torch.utils._pytree import tree_leaves
@@ -38,20 +39,20 @@ def _needs_autograd(graph: GraphModule, examples: Sequence[Any]) -> bool:
     )
 
 
-def _compile_part(graph: GraphModule, examples: Sequence[Any]) -> Compiled:
+def _compile_part(graph: GraphModule, examples: Sequence[Any]) -> Any:
     """One of AOTAutograd's graphs, which updates nothing until its end. Real strides may differ
     from those that it was made with, so a view may need a copy."""
     for node in graph.graph.nodes:
         if node.target in (aten.view.default, aten._unsafe_view.default):
             node.target = aten.reshape.default
     graph.recompile()
-    return Compiled(graph.forward, examples, counts_updates=False)
+    return make_boxed_func(Compiled(graph.forward, examples, counts_updates=False))
 
 
 def compile_graph(graph: GraphModule, examples: Sequence[Any], **_: Any) -> Callable[..., Any]:
     """`mode` and `options` are Inductor's, and change nothing here."""
     if not _needs_autograd(graph, examples):
-        return Compiled(graph.forward, examples, counts_updates=True).run
+        return Compiled(graph.forward, examples, counts_updates=True).__call__
     backend = aot_autograd(
         fw_compiler=_compile_part,
         partition_fn=min_cut_rematerialization_partition,

@@ -68,8 +68,6 @@ class Compiled:
     """A graph that cannot be one program, such as one with an op that runs on the CPU, is run op by
     op, which is right and still lazy."""
 
-    _boxed_call = True  # AOTAutograd gives it a list, which it empties to free the activations.
-
     def __init__(
         self, graph: Callable[..., Any], examples: Sequence[Any], *, counts_updates: bool
     ) -> None:
@@ -79,12 +77,7 @@ class Compiled:
         self._others = [i for i, x in enumerate(examples) if not is_ours(x)]
         self._shapes: collections.OrderedDict[Hashable, _Shapes] = collections.OrderedDict()
 
-    def __call__(self, args: list[Any]) -> Any:
-        given = args.copy()
-        args.clear()
-        return self.run(*given)
-
-    def run(self, *args: Any) -> Any:
+    def __call__(self, *args: Any) -> Any:
         tensors = list(map(args.__getitem__, self._on_device))
         settings = tuple(_setting(args[i]) for i in self._others)
         if _graph.scope.get() or None in settings or type(None) in map(type, tensors):
