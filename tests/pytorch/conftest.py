@@ -1,9 +1,14 @@
 """Gives each module a daemon, and runs each test in strict mode unless it says otherwise."""
 
+import os
+
 import pytest
 import torch
 
 import vyre.torch
+
+# These tests run many kernels on little data, and lavapipe compiles four times faster like this.
+os.environ.setdefault("GALLIVM_PERF", "nopt")
 
 
 @pytest.fixture(autouse=True)
