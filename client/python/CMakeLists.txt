@@ -1,4 +1,28 @@
-# What a wheel holds besides the Python sources: libvyre-client and libvyre-files, beside the package.
+# The package's extension; and what else a wheel holds, libvyre-client and libvyre-files.
+
+# The extension keeps to the limited API of Python 3.10, so one build serves every later version. It
+# links neither Python nor libvyre-client, which are both loaded before it.
+find_package(Python3 3.10 COMPONENTS Interpreter Development.Module)
+if(Python3_Development.Module_FOUND)
+    file(GLOB sources CONFIGURE_DEPENDS native/*.c)
+    add_library(vyre_python MODULE ${sources})
+    set_target_properties(vyre_python PROPERTIES OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so)
+    target_compile_definitions(vyre_python PRIVATE Py_LIMITED_API=0x030A0000 VYRE_UNCHECKED)
+    target_include_directories(vyre_python SYSTEM PRIVATE ${Python3_INCLUDE_DIRS})
+    foreach(layer client ops ir)
+        target_include_directories(vyre_python PRIVATE ${PROJECT_SOURCE_DIR}/${layer}/include)
+    endforeach()
+    target_link_libraries(vyre_python PRIVATE ${CMAKE_DL_LIBS})
+elseif(SKBUILD)
+    message(FATAL_ERROR "The Python package needs Python's headers (Debian: python3-dev)")
+else()
+    message(STATUS "The Python package is left out, for want of the headers of Python 3.10 or later")
+endif()
+if(NOT SKBUILD)
+    return()
+endif()
+
+install(TARGETS vyre_python DESTINATION vyre COMPONENT python)
 
 # The machine that installs the wheel may have no protobuf-c. Its archive is built for executables,
 # and links into a shared library only if its symbols stay inside.

@@ -196,10 +196,10 @@ def test_a_loop_stops_compiling():
 def test_a_long_chain_is_started_in_pieces():
     x = vyre.array([0, 5], "i32")
     before = counter("jobs.done")
-    for _ in range(1500):
+    for _ in range(17_000):
         x += 1
     assert counter("jobs.done") > before
-    assert x.tolist() == [1500, 1505]
+    assert x.tolist() == [17_000, 17_005]
 
 
 def test_memory_comes_back():

@@ -13,6 +13,9 @@ from __future__ import annotations
 import builtins as _builtins
 from typing import Any as _Any
 
+from . import _extension  # noqa: F401  # The other modules import what it loads.
+
+# isort: split
 from . import _creation, _functions, _math, _shaping, ops
 from ._array import Array, array, asarray
 from ._client import connect, status, synchronize

@@ -496,8 +496,11 @@ def _holds_device_values(data: object) -> bool:
     return is_nested and any(map(_holds_device_values, data))
 
 
+_DATA = (Array, float, int, np.ndarray, np.generic, list, tuple)
+
+
 def _is_data(value: object) -> bool:
-    return isinstance(value, Array | _types.Number | np.ndarray | np.generic | list | tuple)
+    return isinstance(value, _DATA)
 
 
 def _seen(x: Array) -> Array:
@@ -512,13 +515,16 @@ def _seen(x: Array) -> Array:
 
 
 def node_of(x: Array) -> Node:
-    return (_seen(x) if x._base is None else x)._node
+    return (_seen(x) if _graph.scope.get() and x._base is None else x)._node
 
 
 def operand_of(value: Array | ArrayLike, dtype: DTypeLike | None = None) -> Operand:
     """A number as it is, and an array as its node. Host data is uploaded, as `dtype`."""
     if isinstance(value, Array):
         return node_of(value)
+    if type(value) is float:
+        _flow.admit_host_floats()
+        return value
     if not isinstance(value, _types.Scalar):
         return array(value, dtype)._node
     if kind_of(value) == _types.REAL:

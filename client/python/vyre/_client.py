@@ -14,11 +14,12 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from . import _c
+from . import _c, _native
 from ._c import lib
 from ._calls import Handle, c_text, call, create, create_text
 from ._errors import Error, from_c
 from ._jobs import NO_JOB, WAIT_MS, Job, Jobs
+from ._native import Region as Region
 
 _MOST_BYTES_AHEAD = 1 << 24
 
@@ -38,32 +39,6 @@ class Owned(Handle):
             self._destroy(self.pointer)
 
 
-class Region:
-    """Where an array's bytes begin in a buffer, and the jobs that wrote them."""
-
-    __slots__ = (
-        "__weakref__",
-        "buffer",
-        "client",
-        "job",
-        "offset",
-        "origin",
-        "owner",
-        "remake",
-        "serial",
-        "writable",
-    )
-
-    def __init__(self, owner: Owned, buffer: int, offset: int, *, writable: bool) -> None:
-        self.owner, self.client = owner, owner.client
-        self.buffer, self.offset, self.writable = buffer, offset, writable
-        self.serial = next(self.client.serials)  # Unlike its id, never that of another.
-        self.origin = NO_JOB  # It gave the array its first value...
-        self.job = NO_JOB  # ...and this its latest, which differ if it is updated in place.
-        # Gives the same bytes on a later connection, or raises.
-        self.remake: Callable[[], Region] | None = None
-
-
 class Client(Handle):
     __slots__ = (
         "allocated",
@@ -72,9 +47,9 @@ class Client(Handle):
         "lock",
         "name",
         "pid",
+        "program_room",
         "programs",
         "retaining",
-        "serials",
         "socket",
         "staging",
         "watchers",
@@ -88,12 +63,12 @@ class Client(Handle):
         self.name, self.pid = name, os.getpid()
         self.jobs = Jobs(self.pointer)
         self.lock = self.jobs.lock  # Held from deciding where values are until the job is sent.
-        self.serials = itertools.count()
         self.allocated = 0  # Bytes, ever.
         # Jobs that keep their inputs alive until they end, each with `allocated` as it began.
         self.retaining: collections.deque[tuple[Job, int]] = collections.deque()
         # What other modules keep for each connection.
         self.programs: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()
+        self.program_room = 0  # Grows with the most programs that one job has had.
         self.staging: dict[int, Region] = {}
         self.host_memory: list[weakref.ref[Any]] = []
         self.watchers: collections.Counter[object] = collections.Counter()
@@ -118,9 +93,7 @@ class Client(Handle):
         if not shared:
             self.jobs.wait(self.job_in_the_way(size))
             self.allocated += size
-        params = _c.BufferParams(size, shared)
-        buffer = create(lib.vyre_buffer_create, self.pointer, ctypes.byref(params))
-        return Region(Owned(self, buffer, lib.vyre_buffer_destroy), buffer, 0, writable=True)
+        return _native.allocate(self, size, shared)
 
     def buffer_of(self, region: Region) -> int:
         if region.client is not self:

@@ -1,23 +1,23 @@
-"""Computes pending values, each batch of them as one tensor program."""
+"""Computes pending values, each batch of them as one job."""
 
 from __future__ import annotations
 
-import struct
+import functools
 import weakref
 from collections.abc import Sequence
 
-from . import _c, _graph
+from . import _graph
+from ._calls import Handle
 from ._client import Client, Region, current
 from ._errors import Error
-from ._graph import Input, Node, Redo, Step
+from ._graph import Input, Node, Recipe, Redo
 from ._launch import Launcher, launcher_for
+from ._native import Batch
 from ._stored import is_usable
 
-# The first numbers of a program are run-time scalars, so that a loop in which they change compiles
-# once. The rest are constants, which cost a job nothing.
-_MOST_SCALARS = 64
-# A longer chain of steps is started unasked, so that no loop can grow one without end.
-_MOST_DEPTH = 512
+# A loop may have several graphs, such as a forward pass, an update and a test, and its programs
+# must all stay loaded.
+_GRAPHS_KEPT = 4
 
 
 class NoValueError(Error):
@@ -35,73 +35,50 @@ def no_value() -> NoValueError:
     return NoValueError("E_ARGUMENT", cause, fix)
 
 
-def _worth_keeping(steps: list[Step], wanted: Sequence[Node]) -> list[Node]:
-    """What to store besides, so that no step is computed again and again.
-
-    A value between the inputs and the results is fused away the first time. It is stored if a
-    second job needs it, or if it is the unread one of several results of a step.
-    """
-    read = {node for step in steps for node in step.inputs}
-    needed = set(wanted)
-    kept = []
-    for step in reversed(steps):
-        results = [node for ref in step.results if (node := ref()) and node.step]
-        kept += [node for node in results if node not in read]
-        if not step.ran or (step.formula.is_view and needed.intersection(results)):
-            needed.update(step.inputs)
-        else:
-            kept += [node for node in results if node in needed]
-    return kept
-
-
-def _steps_needed(nodes: Sequence[Node], client: Client) -> list[Step]:
+def _batch(wanted: list[Node], client: Client, *, keeps_more: bool) -> Batch:
     """The steps behind the nodes, with those of any input that has to be computed again."""
     while True:
-        steps = _graph.steps_behind(nodes)
-        stored = {node for step in steps for node in step.inputs if node.region}
-        if not [node for node in stored if not is_usable(node, client)]:
-            return steps
+        batch = Batch(wanted, keeps_more)
+        if not [node for node in batch.doubtful(client) if not is_usable(node, client)]:
+            return batch
 
 
-def _prepare(
-    client: Client, steps: list[Step], results: list[Node]
-) -> tuple[Launcher, list[Region], bytes]:
-    recipe, leaves = _graph.linearize(steps, results)
-    inputs, regions, cells = [], [], list[int]()
-    for node in leaves:
-        if node.region:
-            inputs.append(Input(_c.IN, node.type, node.shape))
-            regions.append(node.region)
-        elif node.cell is None:
-            raise no_value()
-        elif len(cells) < _MOST_SCALARS:
-            inputs.append(Input(_c.BY_VALUE, node.type, ()))
-            cells.append(node.cell)
-        else:
-            inputs.append(Input(_c.BY_VALUE, node.type, (), node.cell))
-    key = (recipe, *inputs)
-    launcher = launcher_for(client, key, lambda: _graph.build("python", recipe, inputs))
-    return launcher, regions, struct.pack(f"{len(cells)}Q", *cells)
+def _build(batch: Batch, program: int) -> Handle:
+    calls, results, inputs = batch.describe(program)
+    return _graph.build("python", Recipe(calls, results), list(map(Input._make, inputs)))
 
 
-def _launch(client: Client, steps: list[Step], results: list[Node]) -> list[Region]:
-    launcher, inputs, cells = _prepare(client, steps, results)
-    outputs = [client.allocate(node.nbytes) for node in results]
-    job = launcher.run(inputs + outputs, cells)
-    for region in outputs:
+def _launchers(client: Client, batch: Batch) -> list[Launcher]:
+    if not batch.has_values:
+        raise no_value()
+    client.program_room = max(client.program_room, _GRAPHS_KEPT * (len(batch.keys) - 1))
+    return [
+        launcher_for(client, key, functools.partial(_build, batch, i))
+        for i, key in enumerate(batch.keys)
+    ]
+
+
+def _launch(client: Client, batch: Batch) -> list[Region]:
+    launchers = _launchers(client, batch)
+    client.allocated += batch.nbytes
+    number, regions = batch.submit(client, [launcher.module() for launcher in launchers])
+    job = client.jobs.add(number)
+    for launcher in launchers:
+        launcher.note(job)
+    for region in regions:
         region.origin = region.job = job
-    return outputs
+    return regions
 
 
-def _store(client: Client, steps: list[Step], wanted: list[Node], results: list[Node]) -> None:
-    regions = _launch(client, steps, results)
-    for i, (node, region) in enumerate(zip(results, regions, strict=True)):
-        if node.step:
-            node.redo = Redo(node.step, i < len(wanted), i == 0 and len(wanted) == 1)
+def _store(client: Client, batch: Batch, wanted: int) -> None:
+    """`wanted` is how many of the results were asked for."""
+    regions = _launch(client, batch)
+    for i, (node, region) in enumerate(zip(batch.results, regions, strict=True)):
+        if step := node.step:
+            node.redo = Redo(step, i < wanted, i == 0 and wanted == 1)
         node.region, node.step = region, None
-    for step in steps:
-        step.ran = True
-    refs = [weakref.ref(node) for node in results]
+    batch.mark_ran()
+    refs = list(map(weakref.ref, batch.results))
 
     def forget_steps() -> None:
         for node in filter(None, (ref() for ref in refs)):
@@ -119,16 +96,16 @@ def evaluate(nodes: Sequence[Node]) -> list[Region]:
     client = current()
     with client.lock:
         while wanted := list(dict.fromkeys(x for x in nodes if not is_usable(x, client))):
-            failures, steps = client.jobs.failures, _steps_needed(wanted, client)
-            results = list(dict.fromkeys(wanted + _worth_keeping(steps, wanted)))
-            client.jobs.wait(client.job_in_the_way(sum(node.nbytes for node in results)))
+            # A gradient needs the steps, so a look at a value must leave them as they are.
+            failures, is_look = client.jobs.failures, _graph.scope.get() is not None
+            batch = _batch(wanted, client, keeps_more=not is_look)
+            client.jobs.wait(client.job_in_the_way(batch.nbytes))
             if client.jobs.failures != failures:
                 continue
-            if _graph.scope.get():
-                # A gradient needs the steps, so a look at a value must leave them as they are.
-                places = dict(zip(wanted, _launch(client, steps, wanted), strict=True))
+            if is_look:
+                places = dict(zip(wanted, _launch(client, batch), strict=True))
                 return [node.region or places[node] for node in nodes]
-            _store(client, steps, wanted, results)
+            _store(client, batch, len(wanted))
             break
         return [node.region for node in nodes if node.region]
 
@@ -171,7 +148,7 @@ def wait(node: Node) -> None:
 
 def bound_depth(nodes: list[Node]) -> list[Node]:
     """Returns the results of a step, having started them if the chain behind them is long."""
-    if nodes and nodes[0].step and nodes[0].step.depth > _MOST_DEPTH and not _graph.scope.get():
+    if nodes and nodes[0].is_overdue and not _graph.scope.get():
         evaluate(nodes)
     return nodes
 
@@ -179,7 +156,8 @@ def bound_depth(nodes: list[Node]) -> list[Node]:
 def explain(nodes: list[Node]) -> str:
     client = current()
     with client.lock:
-        return _prepare(client, _graph.steps_behind(nodes), nodes)[0].explain()
+        launchers = _launchers(client, Batch(nodes, keeps_more=False))
+        return "\n".join(launcher.explain() for launcher in launchers)
 
 
 def require_writable(node: Node) -> None:
@@ -195,17 +173,14 @@ def claim(node: Node) -> Region:
     """
     require_writable(node)
     client = current()
-    if node.readers and client.retaining:
+    if node.has_readers and client.retaining:
         client.jobs.wait(client.retaining[-1][0])  # Most of them are then no longer needed.
     region = evaluate_inputs([node])[0]
-    if readers := [step for ref in list(node.readers) if (step := ref())]:
+    if node.has_readers:
         copy = client.allocate(node.nbytes)
         copy.origin = client.copy((copy, 0), (region, 0), node.nbytes)
         client.wait(copy.origin)  # If there is no room for it, nothing may be overwritten.
-        old = Node(node.type, node.shape, copy)
-        node.readers.clear()
-        for step in readers:
-            step.read([old if given is node else given for given in step.inputs])
+        node.move_readers(Node(node.type, node.shape, copy))
     node.version += 1
     region.remake = None
     return region

@@ -74,11 +74,18 @@ def op_function(spelling: str) -> Callable[..., Any]:
     inputs = [python_name(key) for key in found.inputs]
     inouts = [python_name(key) for key, given in found.inputs.items() if given.inout]
 
-    def function(*args: Any, **kwargs: Any) -> Any:
+    names = list(signature.parameters)
+
+    @functools.lru_cache(maxsize=64)
+    def check_form(count: int, *keywords: str) -> None:
         try:
-            given = signature.bind(*args, **kwargs).arguments
+            signature.bind(*range(count), **dict.fromkeys(keywords))
         except TypeError as error:
             raise TypeError(f"{name}{signature}: {error}") from None
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        check_form(len(args), *kwargs)
+        given = dict(zip(names, args, strict=False), **kwargs)
         updated = [given[key] for key in inouts if given.get(key) is not None]
         if not all(isinstance(x, Array) for x in updated):
             cause = f"{name} updates {' and '.join(inouts)} in place, on the device"

@@ -11,114 +11,29 @@ import contextvars
 import ctypes
 import functools
 import itertools
-import math
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from . import _c, _types
+from . import _c, _native, _types
 from ._c import lib
 from ._calls import Handle, Shape, c_shape, create, shape_from_c
-from ._client import Region
 from ._errors import from_c
+from ._native import Formula as Formula
+from ._native import Node as Node
+from ._native import Step as Step
+from ._native import clock as clock
 from ._numbers import Traced
 
 # (emit, *settings), all hashable: emit(builder, values, *settings) gives the results' values.
 Action = tuple[Any, ...]
 
 
-class Node:
-    """One value. It is in a region, or a known number, or a result of a step; or else it stands
-    for an argument of a function that is being traced."""
-
-    # Defaults of the class make a node quicker to create, which each replayed call does.
-    cell: int | None = None
-    step: Step | None = None
-    index = 0  # Among the step's results.
-    redo: Redo | None = None  # Until the job that computes it is known to have succeeded.
-    version = 0  # Grows when its region is about to be overwritten.
-    remake: Callable[[], Region] | None = None  # For a view of weights, as their region has.
-
-    def __init__(self, type_: int, shape: Shape, region: Region | None = None) -> None:
-        self.type, self.shape, self.region = type_, shape, region
-
-    @functools.cached_property
-    def readers(self) -> set[weakref.ref[Step]]:
-        return set()
-
-    @property
-    def spec(self) -> Hashable:
-        """Stands for the type and shape."""
-        return self.type, self.shape
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * _types.size(self.type)
-
-
 def number(type_: int, value: _types.Number) -> Node:
-    node = Node(type_, ())
     if isinstance(value, Traced):
-        scalar: Node = value.as_scalar(type_, node)
+        scalar: Node = value.as_scalar(type_, Node(type_, ()))
         return scalar
-    node.cell = _types.cell(type_, value)
-    return node
-
-
-class _Clock:
-    """Ticks for each new step, so that one look tells whether any array can have changed."""
-
-    def __init__(self) -> None:
-        self._ticks = itertools.count(1)
-        self.now = 0
-
-    def tick(self) -> int:
-        self.now = now = next(self._ticks)
-        return now
-
-
-clock = _Clock()
-
-
-class Formula:
-    """An action on inputs of known types and shapes. A view only rearranges its input."""
-
-    def __init__(
-        self, action: Action, results: Sequence[tuple[int, Shape]], is_view: bool, weight: int
-    ) -> None:
-        self.action, self.results, self.is_view, self.weight = action, results, is_view, weight
-
-    def apply(self, nodes: list[Node]) -> list[Node]:
-        """The results, to be computed later. The nodes are not checked."""
-        step = Step(self, nodes)
-        results = [Node(type_, shape) for type_, shape in self.results]
-        for index, node in enumerate(results):
-            node.step, node.index = step, index
-            step.results.append(weakref.ref(node))
-        return results
-
-
-class Step:
-    """A call that is still to be made."""
-
-    __slots__ = ("__weakref__", "depth", "formula", "inputs", "ran", "results", "time")
-
-    def __init__(self, formula: Formula, inputs: Sequence[Node]) -> None:
-        self.formula = formula
-        self.time = clock.tick()
-        self.depth: int = 1 + max((node.step.depth for node in inputs if node.step), default=0)
-        self.ran = False  # It has been part of a job.
-        self.results: list[weakref.ref[Node]] = []
-        self.read(inputs)
-
-    def read(self, inputs: Sequence[Node]) -> None:
-        self.inputs = tuple(inputs)
-        for node in inputs:
-            node.readers.add(weakref.ref(self, node.readers.discard))
+    return _native.number(type_, value)
 
 
 class Redo(NamedTuple):
@@ -163,11 +78,15 @@ class Recipe(NamedTuple):
     calls: tuple[tuple[Formula, tuple[int, ...]], ...]
     results: tuple[int, ...]
 
+    @property
+    def weight(self) -> int:
+        return sum(called.weight for called, _ in self.calls)
+
     def emit(self, builder: int, inputs: Sequence[int]) -> list[int]:
         values = list(inputs)
         for called, operands in self.calls:
-            emit, *settings = called.action
-            values += emit(builder, [values[i] for i in operands], *settings)
+            action = called.action
+            values += action[0](builder, [values[i] for i in operands], *action[1:])
         return [values[i] for i in self.results]
 
 
@@ -191,7 +110,7 @@ def linearize(
     used = itertools.chain(*(step.inputs for step in steps), results)
     inputs = list(dict.fromkeys([*first, *(node for node in used if node.step not in made)]))
     places = {node: i for i, node in enumerate(inputs)}
-    counts = (len(step.results) for step in steps)
+    counts = (len(step.formula.results) for step in steps)
     starts = dict(zip(steps, itertools.accumulate(counts, initial=len(inputs)), strict=False))
 
     def numbers(nodes: Sequence[Node]) -> tuple[int, ...]:
@@ -212,6 +131,13 @@ def _declare(builder: int, name: str, given: Input) -> int:
     return int(value)
 
 
+class _Program(Handle):
+    """It keeps its recipe's formulas alive, since they are what it is looked up by."""
+
+    __slots__ = ("recipe",)
+    recipe: Recipe
+
+
 def build(name: str, recipe: Recipe, inputs: Sequence[Input]) -> Handle:
     """A tensor program. The first results go to the `inout` inputs, and the rest to outputs."""
     builder = Handle(lib.vyre_builder_create(_c.TENSOR, name.encode()), lib.vyre_builder_destroy)
@@ -223,12 +149,15 @@ def build(name: str, recipe: Recipe, inputs: Sequence[Input]) -> Handle:
     for i, value in enumerate(results):
         lib.vyre_output(builder.pointer, f"out{i}".encode(), value)
     pointer, builder.pointer = builder.pointer, 0
-    return Handle(create(lib.vyre_builder_finish, pointer), lib.vyre_program_destroy)
+    program = _Program(create(lib.vyre_builder_finish, pointer), lib.vyre_program_destroy)
+    program.recipe = recipe
+    return program
 
 
-def _probe(
+def probe(
     action: Action, inputs: tuple[Input, ...], names: tuple[str, ...]
 ) -> list[tuple[int, Shape]]:
+    """The types and shapes of an action's results. Its errors call the inputs by `names`."""
     builder = Handle(lib.vyre_builder_create(_c.TENSOR, b"python"), lib.vyre_builder_destroy)
     pointer = builder.pointer
     labels = itertools.chain(names, (f"in{i}" for i in itertools.count()))
@@ -242,7 +171,11 @@ def _probe(
     ]
 
 
-@functools.lru_cache(maxsize=4096)
+# Programs are known by their formulas' identities, so one that is in use is never made again.
+_formulas: weakref.WeakValueDictionary[object, Formula] = weakref.WeakValueDictionary()
+
+
+@functools.lru_cache(maxsize=2048)
 def formula(
     action: Action,
     inputs: tuple[Input, ...],
@@ -251,16 +184,37 @@ def formula(
     is_view: bool = False,
     weight: int = 1,
 ) -> Formula:
-    """Tries the action, and raises its errors. `weight` is how many ops it stands for."""
-    return Formula(action, tuple(_probe(action, inputs, names)), is_view, weight)
+    """Probes an action once. A view only rearranges its input, and so is not worth storing.
+
+    `weight` is how many of the library's ops the action stands for.
+    """
+    key = action, inputs, is_view, weight
+    if (found := _formulas.get(key)) is None:
+        given = tuple([(x.type, x.shape) for x in inputs])
+        results = tuple(probe(action, inputs, names))
+        found = _formulas.setdefault(key, Formula(action, given, results, is_view, weight))
+    return found
+
+
+@functools.lru_cache(maxsize=2048)
+def _formula_on(
+    action: Action, names: tuple[str, ...], is_view: bool, weight: int, *specs: _native.Spec
+) -> Formula:
+    inputs = tuple([Input(_c.IN, spec.type, spec.shape) for spec in specs])
+    return formula(action, inputs, names, is_view=is_view, weight=weight)
 
 
 def defer(
-    action: Action, inputs: Sequence[Node], names: Sequence[str] = (), *, is_view: bool = False
+    action: Action,
+    inputs: Sequence[Node],
+    names: Sequence[str] = (),
+    *,
+    is_view: bool = False,
+    weight: int = 1,
 ) -> list[Node]:
-    """The results of an action, to be computed later. Errors call the inputs by `names`."""
-    given = tuple([Input(_c.IN, node.type, node.shape, node.cell) for node in inputs])
-    return formula(action, given, tuple(names), is_view=is_view).apply(list(inputs))
+    """The results of an action, to be computed later. It is not told the values of numbers."""
+    specs = [node.spec for node in inputs]
+    return _formula_on(action, tuple(names), is_view, weight, *specs).apply(list(inputs))
 
 
 def _emit_same(_builder: int, values: list[int]) -> list[int]:
@@ -269,4 +223,4 @@ def _emit_same(_builder: int, values: list[int]) -> list[int]:
 
 def alias(node: Node) -> Node:
     """The same value, which keeps it if the original is later updated in place."""
-    return defer((_emit_same,), [node], is_view=True)[0]
+    return _formula_on((_emit_same,), (), True, 1, node.spec).first(node)

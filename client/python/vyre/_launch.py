@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import ctypes
+import functools
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
@@ -15,7 +16,7 @@ from ._client import Client, Owned, Region
 from ._errors import from_c
 from ._jobs import Job
 
-_MOST_PROGRAMS = 256  # For each connection.
+_MOST_PROGRAMS = 256  # For each connection, beyond its `program_room`.
 _MOST_RECORDINGS = 16  # For each program.
 
 _Value = TypeVar("_Value")
@@ -87,12 +88,15 @@ class Launcher:
     def __init__(self, client: Client, program: Handle, fixed_at: int = 0) -> None:
         self.client, self._program = client, program
         self._load()
-        params = each(lib.vyre_program_param, program.pointer)
-        self._is_scalar = [param.contents.access == _c.BY_VALUE for param in params]
         self._failures = client.jobs.failures
         self._fixed_at = fixed_at
         self._fixed: list[Region] = []
         self._bindings: dict[tuple[int, ...], Binding] = {}
+
+    @functools.cached_property
+    def _is_scalar(self) -> list[bool]:
+        params = each(lib.vyre_program_param, self._program.pointer)
+        return [param.contents.access == _c.BY_VALUE for param in params]
 
     def _load(self) -> None:
         module = create(lib.vyre_module_load, self.client.pointer, self._program.pointer)
@@ -109,11 +113,19 @@ class Launcher:
             self._fixed = regions
             self._bindings.clear()
 
-    def run(self, regions: Sequence[Region], cells: bytes) -> Job:
+    def module(self) -> int:
+        """For a job's task. Whoever submits the job then calls `note`."""
         if self._first_job and self._first_job.error:
             self._load()  # The daemon may have refused it for lack of room.
-        job = self.client.submit(self._task(regions, _c.ARG_CELL, memoryview(cells).cast("Q")))
+        return self._module.pointer
+
+    def note(self, job: Job) -> None:
         self._first_job = self._first_job or job
+
+    def run(self, regions: Sequence[Region], cells: bytes) -> Job:
+        self.module()
+        job = self.client.submit(self._task(regions, _c.ARG_CELL, memoryview(cells).cast("Q")))
+        self.note(job)
         return job
 
     def replay(self, regions: Sequence[Region], cells: bytes) -> tuple[Job, Binding | None]:
@@ -158,4 +170,5 @@ class Launcher:
 def launcher_for(client: Client, key: Hashable, build: Callable[[], Handle]) -> Launcher:
     """The program with this key, which is built and loaded unless the connection has it."""
     programs: collections.OrderedDict[Hashable, Launcher] = client.programs
-    return cached(programs, _MOST_PROGRAMS, key, lambda: Launcher(client, build()))
+    limit = _MOST_PROGRAMS + client.program_room
+    return cached(programs, limit, key, lambda: Launcher(client, build()))

@@ -13,8 +13,9 @@ from . import _flow, _graph, _types
 from ._c import lib
 from ._calls import labelled
 from ._errors import Error
-from ._graph import Node
-from ._registry import Operand, convert, kind_of, op
+from ._evaluate import bound_depth
+from ._graph import Formula, Node
+from ._registry import Memo, Operand, convert, kind_of, op
 from ._types import BOOL, F32, I64, INTEGER, REAL, U64
 
 # Each comparison, and the one that gives the same with its operands swapped.
@@ -45,7 +46,7 @@ def common_type(operands: Sequence[Operand]) -> int:
 
 
 def as_node(operand: Operand) -> Node:
-    return convert(operand, common_type([operand]))
+    return operand if type(operand) is Node else convert(operand, common_type([operand]))
 
 
 def _rounded(x: Node) -> Node:
@@ -191,8 +192,7 @@ def _power(a: Node, b: Node, exponent: Operand) -> Node:
     return op("pow", a, b)
 
 
-def binary(name: str, left: Operand, right: Operand) -> Node:
-    """An op of two operands, or "floordiv" or "mod"."""
+def _work_out(name: str, left: Operand, right: Operand) -> Node:
     if name in _MIRRORED:
         return _compare(name, left, right)
     if name == "div" and max(kind_of(left), kind_of(right)) != REAL:
@@ -213,8 +213,41 @@ def binary(name: str, left: Operand, right: Operand) -> Node:
     return op(_ON_BOOLS.get(name, name) if type_ == BOOL else name, a, b)
 
 
+def _is_one_step(name: str, left: Operand, right: Operand, result: Node) -> bool:
+    """Whether the result is one step on the operands as they are, whatever their values."""
+    if name == "pow" or not result.step or len(result.step.inputs) != 2:
+        return False
+    for given, taken in zip((left, right), result.step.inputs, strict=True):
+        is_number = type(given) in (int, float) and taken.cell is not None
+        if taken is not given and not (is_number and (name not in _MIRRORED or taken.type == F32)):
+            return False
+    # A comparison may have swapped its operands, which cannot be seen if they are alike.
+    return name not in _MIRRORED or (left is not right and Node in (type(left), type(right)))
+
+
+_one_step = Memo[Formula]()
+
+
+def binary(name: str, left: Operand, right: Operand) -> Node:
+    """An op of two operands, or "floordiv" or "mod"."""
+    key = (
+        name,
+        left.spec if type(left) is Node else type(left),
+        right.spec if type(right) is Node else type(right),
+    )
+    if formula := _one_step.get(key):
+        result = formula.first(left, right)
+        return bound_depth([result])[0] if result.is_overdue else result
+    result = _work_out(name, left, right)
+    if result.step and _is_one_step(name, left, right, result):
+        _one_step.note(key, result.step.formula)
+    return result
+
+
 def fitted(result: Node, target: Node) -> Node:
     """The result of an in-place operator, in its target's type."""
+    if result.spec is target.spec:
+        return result
 
     def rank(x: Node) -> tuple[int, bool]:
         return kind_of(x), not _types.is_unsigned(x.type)

@@ -6,21 +6,37 @@ import ctypes
 import functools
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from . import _c, _graph, _types
+from . import _c, _graph, _native, _types
 from ._c import lib
-from ._calls import c_array, c_text, each
+from ._calls import c_text, each
 from ._errors import Error, from_c
 from ._evaluate import bound_depth
-from ._graph import Node
+from ._graph import Formula, Input, Node
 
 Operand = Node | _types.Scalar
 
 # Never stored for the sake of a later job, which can read their input just as well.
 _VIEWS = frozenset(("reshape", "transpose", "broadcast", "slice"))
+_MOST_MEMOS = 4096
+_PLAIN_NUMBERS = frozenset((bool, int, float))
+_PLAIN_SETTINGS = frozenset((bool, int, str, type, type(None)))
+_ONLY_INTS = frozenset((int,))
+
+
+_Value = TypeVar("_Value")
+
+
+class Memo(dict[object, _Value]):
+    """What calls have come to, by all that decided it. It is emptied when it is full."""
+
+    def note(self, key: object, value: _Value) -> None:
+        if len(self) >= _MOST_MEMOS:
+            self.clear()
+        self[key] = value
 
 
 class Op(NamedTuple):
@@ -45,27 +61,6 @@ def find(name: str) -> Op:
     outputs = [output.decode() for output in each(lib.vyre_op_output, op)]
     count = len(outputs) - sum(given.inout for given in inputs.values())
     return Op(op.contents, inputs, attributes, outputs[:count])
-
-
-def _emit(
-    builder: int,
-    values: list[int],
-    name: bytes,
-    present: tuple[bool, ...],
-    settings: tuple[tuple[bytes, bytes | None], ...],
-    output_count: int,
-) -> list[int]:
-    """The values are the inputs that are present, then the settings that have no text."""
-    rest = iter(values)
-    inputs = c_array(ctypes.c_uint32, [next(rest) if given else _c.NO_VALUE for given in present])
-    table = [
-        _c.Setting(key, value=next(rest)) if text is None else _c.Setting(key, text)
-        for key, text in settings
-    ]
-    outputs = (ctypes.c_uint32 * output_count)()
-    given = inputs, len(inputs), c_array(_c.Setting, table), len(table)
-    lib.vyre_apply(builder, name, *given, outputs, output_count)
-    return [value for value in outputs if value != _c.NO_VALUE] or list(outputs)
 
 
 def kind_of(operand: Operand) -> int:
@@ -112,8 +107,13 @@ def _setting(entry: _c.OpAttribute, value: Any) -> Node | bytes:
     return ",".join(str(operator.index(item)) for item in value).encode()
 
 
-def apply(name: str, operands: Sequence[Operand | None], settings: Mapping[str, Any]) -> list[Node]:
-    """An op's outputs, then the new values of those inout inputs that were given."""
+# As constants, the numbers among an op's settings are checked at once and not only in the job.
+_check_constants = functools.lru_cache(maxsize=2048)(_graph.probe)
+
+
+def _work_out(
+    name: str, operands: Sequence[Operand | None], settings: Mapping[str, Any]
+) -> list[Node]:
     found = find(name)
     given = {key: x for key, x in zip(found.inputs, operands, strict=False) if x is not None}
     sharing = [x for key, x in given.items() if found.inputs[key].shares_type]
@@ -131,9 +131,60 @@ def apply(name: str, operands: Sequence[Operand | None], settings: Mapping[str, 
 
     present = tuple(operand is not None for operand in operands)
     count = len(found.outputs) + sum(entry.inout for entry in found.inputs.values())
-    action = (_emit, found.entry.name, present, tuple(table), count)
-    results = _graph.defer(action, list(nodes.values()), list(nodes), is_view=name in _VIEWS)
-    return bound_depth(results)
+    action = (_native.emit_op, found.entry.name, present, tuple(table), count)
+    if any(node.cell is not None for key, node in nodes.items() if key not in given):
+        inputs = (
+            Input(_c.IN, node.type, node.shape, None if key in given else node.cell)
+            for key, node in nodes.items()
+        )
+        _check_constants(action, tuple(inputs), tuple(nodes))
+    return _graph.defer(action, list(nodes.values()), list(nodes), is_view=name in _VIEWS)
+
+
+# Each formula comes with the names of the settings that it takes as numbers, after its operands.
+_known = Memo[tuple[Formula, list[str]]]()
+
+
+def apply(name: str, operands: Sequence[Operand | None], settings: Mapping[str, Any]) -> list[Node]:
+    """An op's outputs, then the new values of those inout inputs that were given."""
+    key: list[object] = [name]
+    given: list[Any] = []
+    for x in operands:
+        if type(x) is Node:
+            key.append(x.spec)
+            given.append(x)
+        elif type(x) in _PLAIN_NUMBERS:
+            key.append(type(x))
+            given.append(x)
+        elif x is None:
+            key.append(None)
+        else:
+            return bound_depth(_work_out(name, operands, settings))
+    for label, value in settings.items():
+        kind = type(value)
+        if kind in _PLAIN_SETTINGS:
+            key += label, kind, value
+        elif kind is float:
+            key += label, kind, value.hex()  # Which tells 0 from -0.
+        elif (kind is tuple or kind is list) and _ONLY_INTS.issuperset(map(type, value)):
+            key += label, tuple(value)
+        else:
+            return bound_depth(_work_out(name, operands, settings))
+
+    if known := _known.get(call := tuple(key)):
+        formula, scalars = known
+        results = formula.apply(
+            given + [settings[label] for label in scalars] if scalars else given
+        )
+    else:
+        results = _work_out(name, operands, settings)
+        attributes = find(name).attributes
+        scalars = [
+            k for k, x in settings.items() if attributes[k].scalar and type(x) in _PLAIN_NUMBERS
+        ]
+        assert results[0].step
+        _known.note(call, (results[0].step.formula, scalars))
+    return bound_depth(results) if results[0].is_overdue else results
 
 
 def op(name: str, *operands: Operand, **settings: Any) -> Node:

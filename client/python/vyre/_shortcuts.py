@@ -40,9 +40,8 @@ class Result:
     def give(self, job: Job) -> Array:
         region = self.region
         region.origin = region.job = job
-        # Calling the two constructors would add a tenth to Python's part of a replay.
-        node, array = _new(Node), _new(Array)
-        node.type, node.shape, node.region = self.type, self.shape, region
+        # Calling the array's constructor would add a twentieth to Python's part of a replay.
+        node, array = Node(self.type, self.shape, region), _new(Array)
         array._node, array._trace = node, None
         self.holder = weakref.ref(node)
         return array

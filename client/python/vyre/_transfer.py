@@ -16,7 +16,7 @@ from ._c import lib
 from ._calls import c_shape, call
 from ._client import Client, Region, current
 from ._errors import Error
-from ._graph import Node, Step
+from ._graph import Node
 from ._jobs import Job
 
 if TYPE_CHECKING:
@@ -160,7 +160,7 @@ def download_jobs(
     room = next((room for room in _STAGING_SIZES if room >= size), _STAGING_SIZES[-1])
     staging = client.staging.pop(room, None) or client.allocate(room, shared=True)
     # As a reader it keeps the old value, should the array be updated between two pieces.
-    reader = Step(_graph.Formula((), (), False, 0), [node]) if size > room else None
+    reader = _graph.alias(node).step if size > room else None
     for start in range(0, max(size, 1), room):
         part = range(start, min(start + room, size))
         while not (

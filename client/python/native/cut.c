@@ -1,0 +1,180 @@
+// Cuts a long graph into pieces, at places where a model's layers give the same piece again.
+//
+// Each cut is the cheapest in a window after the one before, and the first of equals. Layers have
+// equal costs, so the cuts fall into step with them.
+#include "graph.h"
+
+enum {
+    LEAST_OPS = 24,
+    WINDOW_OPS = 256,
+    MOST_OPS = 1024,     // Here even a dear cut is made, to bound the time that compiling takes.
+    MOST_PIECES = 16384, // Beyond this, pieces grow instead, to stay within VYRE_MAX_TASKS.
+    VALUE_COST = 4096,   // In bytes, for each value that crosses a cut.
+    // A cut is cheap if it costs no more than this, or than this share of what its piece must read
+    // and write anyway. Any other would part a fusion that matters.
+    CHEAP_BYTES = 1 << 20,
+    CHEAP_SHARE = 8,
+    RECENT_PIECES = 8,
+};
+
+// What holds just before the call at a position.
+struct cut_place {
+    int64_t ops;     // Since the graph's start.
+    uint64_t cost;   // Of a cut here.
+    uint64_t stored; // The bytes of that call's results that are stored wherever the cuts are.
+};
+
+struct cutter {
+    struct lazy_graph *g;
+    struct cut_place *places;
+    int64_t least_ops;
+    struct {
+        int start, end;
+    } recent[RECENT_PIECES]; // The latest pieces that repeated no other.
+    int recent_count;
+};
+
+static int position_of(const struct lazy_graph *g, const struct lazy_value *value) {
+    return value->maker == NONE ? NONE : g->calls[value->maker].position;
+}
+
+// Whether it is read later than any window reaches, and so crosses a cut in any case.
+static bool lives_long(const struct cutter *c, const struct lazy_value *value) {
+    return value->last_read != NONE &&
+           c->places[value->last_read].ops - c->places[position_of(c->g, value) + 1].ops >
+               WINDOW_OPS;
+}
+
+// A value adds to the cost of each cut between its maker and the last reader that it might be fused
+// with. The costs are first noted as differences.
+static void measure(struct cutter *c) {
+    struct lazy_graph *g = c->g;
+    struct cut_place *places = c->places;
+    int stamp = ++g->stamps;
+    for (int position = g->order.count; position-- > 0;) {
+        const struct lazy_call *call = call_at(g, position);
+        for (int k = 0; k < call->formula->result_count; k++) {
+            const struct lazy_value *result = &g->values[call->first_result + k];
+            if (result->output != NONE || lives_long(c, result))
+                places[position].stored += result->bytes;
+        }
+        for (int k = 0; k < call->formula->input_count; k++) {
+            struct lazy_value *source = source_of(g, call, k);
+            if (!source || source->maker == NONE || source->stamp == stamp)
+                continue;
+            int after = position_of(g, source) + 1;
+            if (lives_long(c, source) && places[position].ops - places[after].ops > NEAR_OPS)
+                continue;
+            source->stamp = stamp;
+            places[after].cost += source->bytes + VALUE_COST;
+            places[position + 1].cost -= source->bytes + VALUE_COST;
+        }
+    }
+    for (int position = 0; position < g->order.count; position++)
+        places[position + 1].cost += places[position].cost;
+}
+
+// The end of a piece from `start` with the calls of a recent one and no dearer a cut, or NONE. The
+// last layer is thus cut like the others, even if a cheaper place follows it.
+static int end_of_repeat(const struct cutter *c, int start) {
+    for (int i = c->recent_count; i-- > Py_MAX(c->recent_count - RECENT_PIECES, 0);) {
+        int earlier = c->recent[i % RECENT_PIECES].start, same = 0;
+        int length = c->recent[i % RECENT_PIECES].end - earlier;
+        if (length > c->g->order.count - start ||
+            c->places[start + length].cost > c->places[earlier + length].cost)
+            continue;
+        while (same < length &&
+               call_at(c->g, earlier + same)->formula == call_at(c->g, start + same)->formula)
+            same++;
+        if (same == length)
+            return start + length;
+    }
+    return NONE;
+}
+
+// A piece as it grows. Its parameters count every result, whether or not it turns out to be stored.
+struct piece_size {
+    int start, stamp;
+    int64_t parameters, scalars;
+    uint64_t traffic; // The bytes that it must read and write.
+};
+
+// Adds the call at a position, and says whether the piece is still within a program's limits.
+static bool grow(const struct cutter *c, struct piece_size *size, int position) {
+    const struct lazy_call *call = call_at(c->g, position);
+    for (int k = 0; k < call->formula->input_count; k++) {
+        struct lazy_value *source = source_of(c->g, call, k);
+        if (!source || source->stamp == size->stamp || position_of(c->g, source) >= size->start)
+            continue;
+        source->stamp = size->stamp;
+        size->parameters++;
+        size->scalars += source->is_number;
+        size->traffic += source->bytes;
+    }
+    size->parameters += call->formula->result_count;
+    size->traffic += c->places[position].stored;
+    return size->parameters <= VYRE_MAX_PARAMETERS && size->scalars <= VYRE_MAX_SCALARS;
+}
+
+static int choose_end(struct cutter *c, int start, int repeat) {
+    const struct cut_place *places = c->places;
+    struct piece_size size = {start, ++c->g->stamps};
+    bool is_short = c->g->ops <= SHORT_OPS;
+    int cheap = NONE, dear = start + 1; // The best cut of each kind.
+    int64_t most_ops = Py_MAX(MOST_OPS, c->least_ops);
+    for (int end = start + 1; grow(c, &size, end - 1); end++) {
+        if (end == repeat)
+            return end;
+        if (end == c->g->order.count)
+            return cheap == NONE ? end : cheap;
+        int64_t ops = places[end].ops - places[start].ops;
+        uint64_t cost = places[end].cost;
+        if (cost <= places[dear].cost || places[dear].ops - places[start].ops < c->least_ops)
+            dear = end;
+        if (!is_short && ops >= c->least_ops &&
+            cost <= Py_MAX(CHEAP_BYTES, size.traffic / CHEAP_SHARE)) {
+            if (cheap == NONE)
+                most_ops = ops + WINDOW_OPS - LEAST_OPS;
+            if (cheap == NONE || cost < places[cheap].cost)
+                cheap = end;
+        }
+        if (ops >= most_ops && repeat == NONE)
+            break;
+    }
+    return cheap == NONE ? dear : cheap;
+}
+
+bool graph_cut(struct lazy_graph *g) {
+    int count = g->order.count;
+    struct cutter c = {g, NEW_ARRAY(struct cut_place, count + 1),
+                       Py_MAX(LEAST_OPS, g->ops / MOST_PIECES)};
+    struct lazy_ints ends = {.has_failed = !c.places};
+    for (int position = 0; c.places && position < count; position++) {
+        const struct lazy_call *call = call_at(g, position);
+        c.places[position + 1].ops = c.places[position].ops + call->ops;
+        for (int k = 0; k < call->formula->input_count; k++)
+            if (source_of(g, call, k))
+                source_of(g, call, k)->last_read = position;
+    }
+    if (c.places)
+        measure(&c);
+    for (int start = 0, end; c.places && start < count; start = end) {
+        int repeat = end_of_repeat(&c, start);
+        ints_push(&ends, end = choose_end(&c, start, repeat));
+        if (end != repeat) {
+            c.recent[c.recent_count % RECENT_PIECES].start = start;
+            c.recent[c.recent_count++ % RECENT_PIECES].end = end;
+        }
+    }
+    // A leaf that is wanted gets a piece without calls, which copies it.
+    for (int i = 0; i < g->outputs.count; i++)
+        if (g->values[g->outputs.items[i]].maker == NONE)
+            ints_push(&ends, count);
+
+    g->pieces = ends.has_failed ? NULL : NEW_ARRAY(struct lazy_piece, ends.count);
+    for (; g->pieces && g->piece_count < ends.count; g->piece_count++)
+        g->pieces[g->piece_count].end = ends.items[g->piece_count];
+    PyMem_Free(ends.items);
+    PyMem_Free(c.places);
+    return g->pieces != NULL;
+}
