@@ -69,6 +69,7 @@ def test_a_project_fetches_it_and_needs_no_vulkan(daemon, tmp_path):
 def test_the_wheel(daemon):
     run(sys.executable, "-m", "venv", ".")
     run("bin/pip", "install", "--no-compile", only("dist/*.whl"))
+    assert "-cp310-abi3-" in str(only("dist/*.whl"))
     (library,) = Path().glob("lib/python*/site-packages/vyre/libvyre-client.so")
     assert not re.search("vulkan|shaderc|protobuf", run("ldd", library))
     assert (

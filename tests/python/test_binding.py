@@ -5,6 +5,7 @@ import inspect
 import os
 import pickle
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -105,6 +106,18 @@ def test_a_missing_daemon_is_explained(tmp_path):
 def test_a_missing_library_is_explained():
     result = run_python("import vyre", env={**os.environ, "VYRE_LIBRARY": "/nowhere.so"})
     assert re.search(r"(?s)ImportError.*/nowhere.so.*Fix:.*VYRE_LIBRARY", result.stderr)
+
+
+def test_a_missing_extension_is_explained(tmp_path):
+    library = shutil.copy(os.environ["VYRE_LIBRARY"], tmp_path)
+    result = run_python("import vyre", env={**os.environ, "VYRE_LIBRARY": library})
+    assert re.search(r"(?s)ImportError.*_native.abi3.so.*Fix:.*headers", result.stderr)
+
+
+def test_the_extension_is_found_beside_a_library_that_the_system_finds():
+    variables = dict(os.environ)
+    variables["LD_LIBRARY_PATH"] = str(Path(variables.pop("VYRE_LIBRARY")).parent)
+    assert run_python("import vyre", env=variables).stderr == ""
 
 
 def test_importing_loads_little():

@@ -317,7 +317,7 @@ static PyObject *batch_submit(struct py_batch *batch, PyObject *args) {
 static PyObject *batch_mark_ran(struct py_batch *batch, PyObject *Py_UNUSED(nothing)) {
     for (int i = 0; i < batch->graph.call_count; i++)
         batch->graph.calls[i].step->ran = true;
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyMemberDef members[] = {

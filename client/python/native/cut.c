@@ -24,14 +24,17 @@ struct cut_place {
     uint64_t stored; // The bytes of that call's results that are stored wherever the cuts are.
 };
 
+struct cut_range {
+    int start, end;
+};
+
 struct cutter {
     struct lazy_graph *g;
     struct cut_place *places;
     int64_t least_ops;
-    struct {
-        int start, end;
-    } recent[RECENT_PIECES]; // The latest pieces that repeated no other.
+    struct cut_range recent[RECENT_PIECES]; // The latest pieces that repeated no other.
     int recent_count;
+    struct lazy_ints ends;
 };
 
 static int position_of(const struct lazy_graph *g, const struct lazy_value *value) {
@@ -74,22 +77,25 @@ static void measure(struct cutter *c) {
         places[position + 1].cost += places[position].cost;
 }
 
-// The end of a piece from `start` with the calls of a recent one and no dearer a cut, or NONE. The
+static bool are_alike(const struct cutter *c, int position, int other) {
+    return call_at(c->g, position)->formula == call_at(c->g, other)->formula;
+}
+
+// A recent piece whose calls come again from `start`, with no dearer a cut after them; or NULL. The
 // last layer is thus cut like the others, even if a cheaper place follows it.
-static int end_of_repeat(const struct cutter *c, int start) {
+static const struct cut_range *find_repeat(const struct cutter *c, int start) {
     for (int i = c->recent_count; i-- > Py_MAX(c->recent_count - RECENT_PIECES, 0);) {
-        int earlier = c->recent[i % RECENT_PIECES].start, same = 0;
-        int length = c->recent[i % RECENT_PIECES].end - earlier;
+        const struct cut_range *piece = &c->recent[i % RECENT_PIECES];
+        int length = piece->end - piece->start, same = 0;
         if (length > c->g->order.count - start ||
-            c->places[start + length].cost > c->places[earlier + length].cost)
+            c->places[start + length].cost > c->places[piece->end].cost)
             continue;
-        while (same < length &&
-               call_at(c->g, earlier + same)->formula == call_at(c->g, start + same)->formula)
+        while (same < length && are_alike(c, piece->start + same, start + same))
             same++;
         if (same == length)
-            return start + length;
+            return piece;
     }
-    return NONE;
+    return NULL;
 }
 
 // A piece as it grows. Its parameters count every result, whether or not it turns out to be stored.
@@ -144,37 +150,90 @@ static int choose_end(struct cutter *c, int start, int repeat) {
     return cheap == NONE ? dear : cheap;
 }
 
+// The end of the piece from `start`. If that repeats another, `like` is set to where the other
+// starts.
+static int next_piece(struct cutter *c, int start, int *like) {
+    const struct cut_range *found = find_repeat(c, start);
+    int repeat = found ? start + found->end - found->start : NONE;
+    int end = choose_end(c, start, repeat);
+    *like = found && end == repeat ? found->start : NONE;
+    if (*like == NONE)
+        c->recent[c->recent_count++ % RECENT_PIECES] = (struct cut_range){start, end};
+    return end;
+}
+
+// Makes the recent pieces those of one period. What is left at its end joins its last piece.
+static void note_period(struct cutter *c, int start, int stop) {
+    c->recent_count = 0;
+    while (start < stop) {
+        int end = choose_end(c, start, NONE);
+        if (c->places[stop].ops - c->places[end].ops < c->least_ops)
+            end = stop;
+        c->recent[c->recent_count++ % RECENT_PIECES] = (struct cut_range){start, end};
+        start = end;
+    }
+}
+
+// The calls from `known` on repeat with this period. If they can be traced back to an earlier place
+// that is as good, the cuts begin again from there, so that the first layer is cut like the others.
+// Gives that place, or NONE.
+static int go_back(struct cutter *c, int known, int period) {
+    const struct cut_place *places = c->places;
+    int first = NONE, model = NONE; // The model is a later place of the same phase.
+    for (int at = known - 1; at >= 0 && are_alike(c, at, at + period); at--) {
+        int later = known + period - 1 - (known - 1 - at) % period;
+        if (places[later].cost <= places[known].cost &&
+            places[at].cost <= Py_MAX(CHEAP_BYTES, 2 * places[later].cost)) {
+            first = at;
+            model = later;
+        }
+    }
+    if (first == NONE)
+        return NONE;
+    while (c->ends.count && c->ends.items[c->ends.count - 1] >= first)
+        c->ends.count--;
+    if (first)
+        ints_push(&c->ends, first);
+    note_period(c, model, Py_MIN(model + period, c->g->order.count));
+    return first;
+}
+
+static void choose_ends(struct cutter *c) {
+    bool has_repeated = false;
+    for (int start = 0, like; start < c->g->order.count;) {
+        int end = next_piece(c, start, &like);
+        int first = like == NONE || has_repeated ? NONE : go_back(c, like, start - like);
+        has_repeated |= like != NONE;
+        if (first == NONE)
+            ints_push(&c->ends, end);
+        start = first == NONE ? end : first;
+    }
+}
+
 bool graph_cut(struct lazy_graph *g) {
     int count = g->order.count;
     struct cutter c = {g, NEW_ARRAY(struct cut_place, count + 1),
                        Py_MAX(LEAST_OPS, g->ops / MOST_PIECES)};
-    struct lazy_ints ends = {.has_failed = !c.places};
-    for (int position = 0; c.places && position < count; position++) {
+    if (!c.places)
+        return false;
+    for (int position = 0; position < count; position++) {
         const struct lazy_call *call = call_at(g, position);
         c.places[position + 1].ops = c.places[position].ops + call->ops;
         for (int k = 0; k < call->formula->input_count; k++)
             if (source_of(g, call, k))
                 source_of(g, call, k)->last_read = position;
     }
-    if (c.places)
-        measure(&c);
-    for (int start = 0, end; c.places && start < count; start = end) {
-        int repeat = end_of_repeat(&c, start);
-        ints_push(&ends, end = choose_end(&c, start, repeat));
-        if (end != repeat) {
-            c.recent[c.recent_count % RECENT_PIECES].start = start;
-            c.recent[c.recent_count++ % RECENT_PIECES].end = end;
-        }
-    }
+    measure(&c);
+    choose_ends(&c);
     // A leaf that is wanted gets a piece without calls, which copies it.
     for (int i = 0; i < g->outputs.count; i++)
         if (g->values[g->outputs.items[i]].maker == NONE)
-            ints_push(&ends, count);
+            ints_push(&c.ends, count);
 
-    g->pieces = ends.has_failed ? NULL : NEW_ARRAY(struct lazy_piece, ends.count);
-    for (; g->pieces && g->piece_count < ends.count; g->piece_count++)
-        g->pieces[g->piece_count].end = ends.items[g->piece_count];
-    PyMem_Free(ends.items);
+    g->pieces = c.ends.has_failed ? NULL : NEW_ARRAY(struct lazy_piece, c.ends.count);
+    for (int i = 0; g->pieces && i < c.ends.count; i++)
+        g->pieces[g->piece_count++].end = c.ends.items[i];
+    PyMem_Free(c.ends.items);
     PyMem_Free(c.places);
     return g->pieces != NULL;
 }

@@ -59,7 +59,7 @@ static PyObject *py_bind(PyObject *Py_UNUSED(module), PyObject *args) {
     native.make_error = Py_NewRef(make_error);
     native.make_cell = Py_NewRef(make_cell);
     native.no_job = Py_NewRef(no_job);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyMethodDef functions[] = {

@@ -111,6 +111,9 @@ struct native_state {
 
 extern struct native_state native;
 
+// The headers of Python 3.12 and later define it without the reference that 3.10 and 3.11 need.
+#undef Py_RETURN_NONE
+
 #define OBJECT(pointer) ((PyObject *)(pointer))
 #define METHOD(function) ((PyCFunction)(void (*)(void))(function))
 #define FINAL_TYPE (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE)

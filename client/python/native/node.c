@@ -236,13 +236,15 @@ static PyObject *node_is_overdue(struct py_node *node, void *Py_UNUSED(closure))
 static PyObject *node_move_readers(struct py_node *node, PyObject *other) {
     if (!require_type(other, native.node))
         return NULL;
+    if (((struct py_node *)other)->listed_at) // A step must be older than those that read it.
+        return PyErr_Format(PyExc_ValueError, "readers cannot be moved to a step's result");
     while (node->readers && other != OBJECT(node)) {
         struct py_input *input = node->readers;
         unlink_input(input);
         link_input(input, (struct py_node *)Py_NewRef(other));
         Py_DECREF(node); // The caller has one more.
     }
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyMemberDef node_members[] = {

@@ -34,23 +34,35 @@ static void try_to_float(struct lazy_graph *g, struct lazy_call *call) {
 
 // What decides whether a call sinks, which is to wait until just before its first reader.
 struct sinking {
-    int first_reader; // A call, or 0 if there is none.
-    int next_operand; // While its operands are being placed.
-    uint64_t held;    // The bytes that must be kept for it meanwhile.
-    bool sinks, is_placed;
+    int first_reader, last_reader; // Calls, or 0 if there is none.
+    int next_operand;              // While its operands are being placed.
+    uint64_t held;                 // The bytes that must be kept for it meanwhile.
+    bool may_sink, sinks, is_placed;
 };
 
-// A call sinks if its first reader is far away, and what it needs is no larger than what it makes.
-// So an optimizer that applies each op to every parameter in turn updates one parameter at a time.
-static void choose_sinking(const struct lazy_graph *g, struct sinking *notes) {
-    for (int position = g->order.count; position-- > 0;) {
+static int distance(const struct lazy_graph *g, int from, int to) {
+    return g->calls[to].position - g->calls[from].position;
+}
+
+static void find_readers(const struct lazy_graph *g, struct sinking *notes) {
+    for (int position = 0; position < g->order.count; position++) {
         const struct lazy_call *call = call_at(g, position);
         for (int k = 0; k < call->formula->input_count; k++) {
             const struct lazy_value *source = source_of(g, call, k);
-            if (source && source->maker != NONE)
-                notes[source->maker].first_reader = g->order.items[position];
+            if (!source || source->maker == NONE)
+                continue;
+            struct sinking *note = &notes[source->maker];
+            note->last_reader = g->order.items[position];
+            note->first_reader = note->first_reader ? note->first_reader : note->last_reader;
         }
     }
+}
+
+// A call may sink if its readers are close together, and what it needs is no larger than what it
+// makes. It does if they are far from it, or sink themselves. So an optimizer that applies each op
+// to every parameter in turn comes to update one parameter at a time.
+static void choose_sinking(const struct lazy_graph *g, struct sinking *notes) {
+    find_readers(g, notes);
     for (int position = 0; position < g->order.count; position++) {
         int number = g->order.items[position];
         const struct lazy_call *call = &g->calls[number];
@@ -60,14 +72,18 @@ static void choose_sinking(const struct lazy_graph *g, struct sinking *notes) {
             if (!source || source->maker == NONE || (k && source == source_of(g, call, k - 1)))
                 continue;
             const struct sinking *before = &notes[source->maker];
-            if (before->sinks && before->first_reader == number)
+            if (before->may_sink && before->first_reader == number)
                 note->held += before->held;
             else if (source->output == NONE)
                 note->held += source->bytes;
         }
-        note->sinks = note->first_reader &&
-                      g->calls[note->first_reader].position - position > NEAR_OPS &&
-                      note->held <= result_bytes(g, call);
+        note->may_sink = note->first_reader && note->held <= result_bytes(g, call) &&
+                         distance(g, note->first_reader, note->last_reader) <= NEAR_OPS;
+    }
+    for (int number = g->call_count; number-- > 0;) {
+        struct sinking *note = &notes[number];
+        note->sinks = note->may_sink && (notes[note->first_reader].sinks ||
+                                         distance(g, number, note->first_reader) > NEAR_OPS);
     }
 }
 

@@ -120,13 +120,16 @@ def linearize(
     return Recipe(calls, numbers(results)), inputs
 
 
+_c_shape = functools.lru_cache(maxsize=256)(c_shape)
+
+
 def _declare(builder: int, name: str, given: Input) -> int:
     if given.cell is not None:
         value = lib.vyre_const(builder, given.type, given.cell)
     elif given.access == _c.BY_VALUE:
         value = lib.vyre_param_scalar(builder, name.encode(), given.type, None)
     else:
-        shape = ctypes.byref(c_shape(given.shape))
+        shape = ctypes.byref(_c_shape(given.shape))
         value = lib.vyre_param_buffer(builder, name.encode(), given.access, given.type, shape)
     return int(value)
 

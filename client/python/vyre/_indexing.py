@@ -16,12 +16,13 @@ from ._c import lib
 from ._calls import Shape, c_array, labelled
 from ._errors import BadIndexError, Error
 from ._evaluate import bound_depth, evaluate
-from ._graph import Node
+from ._graph import Formula, Node
 from ._numbers import Traced
-from ._registry import Operand, kind_of, op
+from ._registry import Memo, Operand, kind_of, op
 
 # One entry of a key, once masks have become positions. A node is as `checked` gives it.
 _Entry = int | slice | Node | EllipsisType | None
+_PLAIN_ENTRIES = frozenset((int, EllipsisType, type(None)))
 
 
 def _refuse(cause: str, fix: str) -> BadIndexError:
@@ -178,9 +179,36 @@ def _select(x: Node, entries: Sequence[_Entry]) -> Node:
     return op("gather", x, flat_index(indices, merged), axis=at)
 
 
+def _as_hashable(key: Sequence[Any]) -> tuple[object, ...] | None:
+    """None unless the key is made of Python's own integers, slices of them, None and `...`."""
+    entries: list[object] = []
+    for entry in key:
+        parts = (entry.start, entry.stop, entry.step) if type(entry) is slice else (entry,)
+        if not _PLAIN_ENTRIES.issuperset(map(type, parts)):
+            return None
+        entries.append(parts)
+    return tuple(entries)
+
+
+# The views that a plain key comes to, in order.
+_views = Memo[list[Formula]]()
+
+
 def get(x: Node, key: Sequence[Any], name: str = "indexing") -> Node:
+    plain = _as_hashable(key)
+    if formulas := _views.get((x.spec, plain)):
+        for formula in formulas:
+            x = formula.first(x)
+        return bound_depth([x])[0]
     result = _select(x, _normalize(key, x.shape, name))
-    return _graph.alias(x) if result is x else result
+    node = result = _graph.alias(x) if result is x else result
+    formulas = []
+    while plain is not None and node is not x and (step := node.step):
+        formulas.append(step.formula)
+        (node,) = step.inputs
+    if node is x:
+        _views.note((x.spec, plain), formulas[::-1])
+    return result
 
 
 def spread(value: Node, shape: Shape) -> Node:

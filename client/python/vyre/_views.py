@@ -6,6 +6,7 @@ read and backwards to write. Its strides serve only to tell when a reshape copie
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -98,7 +99,12 @@ def layout(path: Path, shape: Shape) -> Layout | None:
 
 
 def strides_of(path: Path | None, shape: Shape) -> Sequence[int]:
-    return path.strides if path else [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    return path.strides if path else _dense_strides(shape)
+
+
+@functools.lru_cache(maxsize=256)
+def _dense_strides(shape: Shape) -> Sequence[int]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def _is_position(entry: Any) -> bool:

@@ -1,4 +1,4 @@
-"""What Python adds to a replayed call, and to the start of a process."""
+"""What Python adds to a replayed call, to lazy ops, and to the start of a process."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from harness import Bench
 from rows import Row, at_most
 
 ROUNDS = 5
+LAZY_OPS = 300
 IMPORT = "import time, numpy; t = time.perf_counter(); import vyre; print(time.perf_counter() - t)"
 
 
@@ -37,6 +38,19 @@ def _call_microseconds(calls: int) -> float:
     return statistics.median(times) * 1e6
 
 
+def _lazy_microseconds(repeats: int) -> float:
+    """The median for one op of a chain that is recorded, run and read, without tracing."""
+    x, times = vyre.array(np.ones(64, np.float32)), []
+    for _ in range(repeats):
+        began, y = time.perf_counter(), x
+        for _ in range(LAZY_OPS // 3):
+            y = vyre.abs(y * 0.5 + x)
+        values = y.numpy()
+        times.append(time.perf_counter() - began)
+    assert np.allclose(values, 2), "the result is wrong"
+    return statistics.median(times) * 1e6 / LAZY_OPS
+
+
 def run(bench: Bench) -> Iterator[Row]:
     calls = 100 if bench.small else 3000
     vyre.connect(bench.daemon.socket)
@@ -47,6 +61,8 @@ def run(bench: Bench) -> Iterator[Row]:
     ours, theirs = statistics.median(python), statistics.median(c)
     yield Row("a replayed call and its wait", ours, "us", "C", theirs)
     yield Row("more than from C", ours - theirs, "us", target=at_most(5))
+    lazy = _lazy_microseconds(calls // 10)
+    yield Row(f"one of {LAZY_OPS} lazy ops, with the read", lazy, "us", target=at_most(8))
 
     with tempfile.TemporaryDirectory() as folder:  # With cached bytecode, as when it is installed.
         variables = {**os.environ, "PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
