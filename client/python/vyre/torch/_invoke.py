@@ -31,13 +31,16 @@ _MOST_NESTED = 2
 class Call:
     """What an entry may need besides its arguments."""
 
-    def __init__(self, op_: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(
+        self, op_: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any], *, meta: bool = True
+    ) -> None:
         self.op = op_
         self.generator = kwargs.get("generator")
         self.args = _mapped(_on_meta, args)  # With no data, for their types.
         self.like: Any = None  # The results, likewise, unless their shapes depend on data.
         try:
-            self.like = op_(*self.args, **{key: _mapped(_on_meta, x) for key, x in kwargs.items()})
+            named = {key: _mapped(_on_meta, x) for key, x in kwargs.items()}
+            self.like = op_(*self.args, **named) if meta else None
         except NotImplementedError:
             pass
         except Exception as error:
@@ -155,7 +158,7 @@ _nesting = _Nesting()
 def invoke(op_: OpOverload, entry: Entry, /, *args: Any, **kwargs: Any) -> Any:
     if _nesting.depths[op_] >= _MOST_NESTED:
         raise NoKernelError("vyre has no kernel for it")
-    call = Call(op_, args, kwargs)
+    call = Call(op_, args, kwargs, meta=entry.meta)
     _nesting.depths[op_] += 1
     try:
         if entry.kind is Kind.UPSTREAM:

@@ -28,6 +28,7 @@ class Entry(NamedTuple):
     kind: Kind
     numbers: bool = False  # Python numbers become run-time scalars, and arrive as arrays.
     exact: bool = False  # It only moves elements, so a 16-bit result needs no rounding.
+    meta: bool = True  # Without it, the entry checks its arguments and gives the exact results.
 
 
 ENTRIES: dict[OpOverload, Entry] = {}
@@ -67,14 +68,14 @@ def _entering(names: tuple[str, ...], kind: Kind, **flags: bool) -> Callable[[An
 
 
 def kernel(
-    *names: str, numbers: bool = False, exact: bool = False
+    *names: str, numbers: bool = False, exact: bool = False, meta: bool = True
 ) -> Callable[[_Function], _Function]:
     """Enters a function of vyre's arrays, which may declare the keyword `call` to get the Call.
 
     Its results are cast, and reshaped or broadcast, to those of the op's meta kernel. It may update
     an argument with `x[...] = y`. It raises NoKernelError to leave a call to the CPU.
     """
-    return _entering(names, Kind.ARRAYS, numbers=numbers, exact=exact)
+    return _entering(names, Kind.ARRAYS, numbers=numbers, exact=exact, meta=meta)
 
 
 def decomposition(*names: str) -> Callable[[_Function], _Function]:
