@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 
-from ... import _graph, _types, ops
+from ... import _graph, _operators, _types, ops
 from ..._array import Array, node_of
 from ..._grad import grad
 from .. import _invoke, _layout
+from .._errors import NoKernelError
 from .._trace import NUMBER_TYPES
 
 
@@ -63,3 +64,26 @@ def iota(shape: Sequence[int], axis: int = 0) -> Array:
 def gradients(function: Callable[..., Array], inputs: list[Array], grad_out: Array) -> list[Array]:
     """The backward op of a function, from the library's own reverse mode."""
     return list(grad(lambda xs: (f32(function(*xs)) * f32(grad_out)).sum())(inputs))
+
+
+def require(condition: object, reason: str) -> None:
+    """Otherwise the call is left to the CPU, which raises PyTorch's own error if it is wrong."""
+    if not condition:
+        raise NoKernelError(reason)
+
+
+def requiring(x: Array, condition: Array, label: str) -> Array:
+    """The same values, whose job fails with this label unless the condition holds throughout."""
+    return Array(_operators.requiring(node_of(x), node_of(condition), label))
+
+
+def on_axis(line: Array, axis: int, rank: int) -> Array:
+    """Shaped so that its first axis broadcasts along this axis of an array of this rank."""
+    return line.reshape(line.shape + (1,) * (rank - 1 - axis % rank))
+
+
+def padded(x: Array, axis: int, before: int, after: int) -> Array:
+    """With zeros around one axis. A negative count removes elements."""
+    widths = [[max(n, 0) * (i == axis) for i in range(x.ndim)] for n in (before, after)]
+    y: Array = ops.pad(x, before=widths[0], after=widths[1])
+    return y[along(axis, slice(max(-before, 0), y.shape[axis] + min(after, 0)))]

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 import torch
 
-from ... import _creation
+from ... import _creation, _shaping, ops
 from ..._array import Array, array
 from .._invoke import Call
 from .._table import kernel
-from .common import cast, f32, iota
+from .common import cast, f32, iota, working
 
 
 @kernel("zeros.default", "_efficientzerotensor.default", "zero_")
@@ -53,14 +52,26 @@ def arange(*bounds: Any, call: Call) -> Array:
     return _creation.linspace(start, start + step * counts.size, counts.size, endpoint=False)
 
 
-@kernel("linspace.default")
-def linspace(start: float, end: float, steps: int, *, call: Call) -> Array:
-    if not call.like.is_floating_point():
-        start, end = int(start), int(end)
-    values = np.linspace(start, end, steps)
-    return array(values if call.like.is_floating_point() else values.astype(np.int64))
+@kernel("linspace.default", "logspace.default", exact=True)
+def spaced(*numbers: Any, call: Call) -> Array:
+    """On the host, so that each value is rounded once."""
+    values = call.op(*numbers, dtype=call.like.dtype, device="cpu")
+    return array(values.to(working(values.dtype)).numpy())
 
 
 @kernel("eye")
 def eye(rows: int, columns: int | None = None) -> Array:
     return _creation.eye(rows, columns, dtype="bool")
+
+
+def places_in(mask: Array, count: int) -> tuple[Array, Array]:
+    """The rows and the columns of a matrix's true elements, whose number is known."""
+    flat = ops.compact(iota([mask.size]), mask.flatten())[0][:count]
+    return divmod(flat, mask.shape[1])
+
+
+@kernel("tril_indices", "triu_indices")
+def triangle_indices(rows: int, columns: int, offset: int, *, call: Call) -> Array | int:
+    triangle = _shaping.tril if call.op._opname == "tril_indices" else _shaping.triu
+    mask, count = triangle(_creation.ones((rows, columns), "bool"), offset), call.like.shape[1]
+    return _shaping.stack(places_in(mask, count)) if count else 0

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import torch
+
 from ... import ops
 from ..._array import Array
 from .._errors import NoKernelError
-from .._table import kernel
+from .._table import decomposition, kernel
 from .common import cast, dtype_of, working
 
 
@@ -35,3 +39,15 @@ def addbmm(x: Array, a: Array, b: Array, *, beta: float, alpha: float) -> Array:
     inner = a.shape[0] * a.shape[2]
     rows, columns = a.transpose(1, 0, 2).reshape(a.shape[1], inner), b.reshape(inner, b.shape[2])
     return _scaled_sum(x, matmul(rows, columns), beta, alpha)
+
+
+@decomposition("_trilinear")
+def trilinear(*args: Any) -> torch.Tensor:
+    """Three tensors, the axes that each lacks, and the axes to sum their product over."""
+    tensors, lacking, summed = args[:3], args[3:6], args[6]
+    rank = tensors[0].ndim + len(lacking[0])
+    *inputs, output = (
+        "".join(chr(ord("a") + i) for i in range(rank) if i not in axes and i - rank not in axes)
+        for axes in (*lacking, summed)
+    )
+    return torch.einsum(f"{','.join(inputs)}->{output}", *tensors)

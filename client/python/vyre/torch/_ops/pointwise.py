@@ -11,12 +11,12 @@ from typing import Any
 
 import torch
 
-from ... import _math, ops
-from ..._array import Array
+from ... import _evaluate, _math, ops
+from ..._array import Array, node_of
 from .._errors import NoKernelError
 from .._invoke import Call
 from .._table import kernel
-from .common import cast, dtype_of, f32, is_real, working
+from .common import cast, dtype_of, f32, is_real, require, requiring, working
 
 _Function = Callable[..., Array]
 
@@ -67,6 +67,8 @@ for _name in _SPECIAL.split():
     pointwise(f"special_{_name}")(_library(_name))
 
 pointwise("reciprocal")(_library("recip"))
+pointwise("special_modified_bessel_i0")(_library("i0"))
+pointwise("special_modified_bessel_i1")(_library("i1"))
 pointwise("fmod")(_library("rem"))
 pointwise("abs")(lambda x: abs(x))
 pointwise("mul")(lambda a, b: a * b)
@@ -199,3 +201,39 @@ def gelu(x: Array, *, approximate: str) -> Array:
 @kernel("gelu_backward")
 def gelu_backward(grad: Array, x: Array, *, approximate: str) -> Array:
     return ops.gelu_backward(f32(x), f32(grad), approximate=approximate == "tanh")
+
+
+@pointwise("hardshrink_backward", "softshrink_backward")
+def shrink_backward(grad: Array, x: Array, threshold: Array) -> Array:
+    return ops.where(abs(x) <= threshold, 0, grad)
+
+
+@pointwise("mish_backward")
+def mish_backward(grad: Array, x: Array) -> Array:
+    gate = ops.tanh(ops.softplus(x))
+    return grad * (gate + x * ops.sigmoid(x) * (1 - gate * gate))
+
+
+@pointwise("angle")
+def angle(x: Array) -> Array:
+    return ops.where(x != x, x, f32(x < 0) * math.pi)
+
+
+@kernel("frexp.Tensor")
+def frexp(x: Array) -> tuple[Array, Array]:
+    """In integers, since a device may take a subnormal float for 0."""
+    bits = ops.bitcast(x := f32(x), dtype="i32")
+    size = bits & 0x7FFFFFFF
+    shift = ops.maximum(cast(ops.clz(size), torch.int32) - 8, 0)
+    fraction = ops.bitcast(bits ^ size | 126 << 23 | size << shift & 0x7FFFFF, dtype="f32")
+    exponent = ops.maximum(size >> 23, 1) - shift - 126
+    is_usual = (size > 0) & (size < 255 << 23)
+    return ops.where(is_usual, fraction, x), ops.where(is_usual, exponent, 0)
+
+
+@kernel("_assert_async")
+def assert_async(x: Array, message: str = "_assert_async is given 0") -> None:
+    """It has no result that could be waited for, so its job is started here."""
+    require(x.size == 1, "it is not given one value")
+    truth = cast(x, torch.bool)
+    _evaluate.evaluate([node_of(requiring(truth, truth, message))])

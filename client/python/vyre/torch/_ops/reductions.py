@@ -1,4 +1,4 @@
-"""Reductions, scans and sorts."""
+"""Reductions and scans."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 
-from ... import _math, _shaping, ops
+from ... import _math, ops
 from ..._array import Array
 from .._invoke import Call
 from .._table import decomposition, kernel
-from .common import at_least_1d, axes_of, cast, dtype_of, f32, working
+from .common import at_least_1d, axes_of, cast, f32, is_real, require, working
 
 _Dims = int | list[int] | None
 
@@ -94,20 +94,19 @@ def cumsum(x: Array, dim: int, *, call: Call) -> Array:
     return ops.cumsum(_accumulator(at_least_1d(x), call.like.dtype), axis=dim)
 
 
-def _ordered(x: Array) -> Array:
-    """With an axis, and in a type that the library sorts."""
-    return at_least_1d(cast(x, torch.uint8) if dtype_of(x) == torch.bool else x)
+@kernel("cumprod")
+def cumprod(x: Array, dim: int, *, call: Call) -> Array:
+    return ops.cumprod(_accumulator(at_least_1d(x), call.like.dtype), axis=dim)
 
 
-@kernel("sort.stable", exact=True)
-def sort(x: Array, *, dim: int, descending: bool) -> tuple[Array, Array]:
-    order = ops.argsort(x := _ordered(x), axis=dim, descending=descending)
-    return _shaping.take_along_axis(x, order, dim), order
+@kernel("logcumsumexp")
+def logcumsumexp(x: Array, dim: int) -> Array:
+    require(is_real(x), "it is not given floats")
+    return ops.logcumsumexp(f32(at_least_1d(x)), axis=dim)
 
 
-@kernel("topk", exact=True)
-def topk(x: Array, k: int, dim: int, largest: bool, _sorted: bool) -> Any:
-    return ops.topk(_ordered(x), k=k, axis=dim, largest=largest) if k and x.size else (0, 0)
+kernel("cummax", exact=True)(lambda x, dim: ops.cummax(at_least_1d(x), axis=dim))
+kernel("cummin", exact=True)(lambda x, dim: ops.cummin(at_least_1d(x), axis=dim))
 
 
 @decomposition("equal")
