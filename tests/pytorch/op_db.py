@@ -23,10 +23,12 @@ import vyre.torch
 # The error allowed, as a part of an element's size plus a tenth of the largest element's.
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 UNINITIALIZED = ("empty", "new_empty", "resize_", "resize_as_")
+# Among equal elements, these may name any. Each has its `dim` at this place after the input.
+ANY_OF_EQUALS = {"topk": 1, "kthvalue": 1, "mode": 0}
 
 
 class Verdict(enum.IntEnum):
-    DEVICE, CPU, ERROR, WRONG = range(4)
+    DEVICE, CPU, ERROR, WRONG, NO_SAMPLES = range(5)
 
 
 class Outcome(NamedTuple):
@@ -71,6 +73,14 @@ def _copied(given: Any, device: str, wider: torch.dtype | None = None) -> Any:
     return tree_map(copy, given)
 
 
+def _named_elements(x: torch.Tensor, dim: int, indices: torch.Tensor) -> torch.Tensor:
+    """What the indices pick along an axis, where no element may be picked twice."""
+    x, indices = torch.atleast_1d(x.detach().cpu(), indices.cpu())
+    indices = indices if indices.ndim == x.ndim else indices.unsqueeze(dim)
+    assert indices.sort(dim).values.diff(dim=dim).all(), "an index is repeated"
+    return x.gather(dim, indices)
+
+
 def _evaluate(entry: Any, given: Any) -> list[Any]:
     """The results, the arguments afterwards, and the gradients for fixed random seeds."""
     first, args, kwargs = given
@@ -90,7 +100,8 @@ def _evaluate(entry: Any, given: Any) -> list[Any]:
 def _compare(found: Any, wanted: Any, *, values: bool, dtype: torch.dtype) -> None:
     if not isinstance(wanted, torch.Tensor):
         assert type(found) is type(wanted), f"{found!r} should be {wanted!r}"
-        assert not values or found == wanted or found != found, f"{found!r} should be {wanted!r}"
+        is_same = found == wanted or (found != found and wanted != wanted)
+        assert not values or is_same, f"{found!r} should be {wanted!r}"
         return
     assert found.shape == wanted.shape, f"the shape is {found.shape} and not {wanted.shape}"
     found, wanted = found.detach().cpu(), wanted.detach()
@@ -120,6 +131,11 @@ class _Sample:
         assert len(self.found) == len(self.wanted), "the number of results differs"
         for i, (found, wanted) in enumerate(zip(self.found, self.wanted, strict=True)):
             assert getattr(found, "dtype", None) == getattr(wanted, "dtype", None), "a type differs"
+            if i == 1 and self.entry.name in ANY_OF_EQUALS:
+                assert found.shape == wanted.shape, "the shape of the indices differs"
+                x, args, kwargs = self.given
+                dim = (*args[ANY_OF_EQUALS[self.entry.name] :], kwargs.get("dim", -1))[0]
+                found, wanted = (_named_elements(x, dim, each) for each in (found, wanted))
             try:
                 _compare(found, wanted, values=self.has_values, dtype=self.dtype)
             except AssertionError as error:
@@ -130,10 +146,14 @@ class _Sample:
                     raise AssertionError(f"result {i}: {error}") from None
 
     def __str__(self) -> str:
-        def short(x: Any) -> Any:
-            return f"{x.dtype}{list(x.shape)}"[6:] if isinstance(x, torch.Tensor) else x
+        return _described(self.given)
 
-        return str(tree_map(short, self.given))
+
+def _described(given: Any) -> str:
+    def short(x: Any) -> Any:
+        return f"{x.dtype}{list(x.shape)}"[6:] if isinstance(x, torch.Tensor) else x
+
+    return str(tree_map(short, given))
 
 
 def _samples(
@@ -161,6 +181,8 @@ def judge(
     outcome, sample = Outcome(Verdict.DEVICE), None
     with warnings.catch_warnings(action="ignore"):
         samples = list(_samples(entry, dtype, gradients, most))
+        if not samples:
+            return Outcome(Verdict.NO_SAMPLES)
         try:
             for sample in samples:
                 try:
@@ -183,17 +205,42 @@ def judge(
     return outcome
 
 
+def _raises(entry: Any, given: Any, device: str) -> bool:
+    try:
+        first, args, kwargs = _copied(given, device)
+        results = entry(first, *args, **kwargs)
+        for x in tree_leaves((results, first)):
+            if isinstance(x, torch.Tensor):
+                x.cpu()
+    except Exception:
+        return True
+    return False
+
+
+def accepted(entry: Any) -> list[str]:
+    """The entry's wrong calls that the CPU refuses and the device does not."""
+    with warnings.catch_warnings(action="ignore"), vyre.torch.strict(False):
+        calls = entry.error_inputs("cpu") if entry.error_inputs_func else ()
+        every = [(x.input, x.args, x.kwargs) for x in (call.sample_input for call in calls)]
+        refused = [given for given in every if _raises(entry, given, "cpu")]
+        return [_described(given) for given in refused if not _raises(entry, given, "vyre")]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", default=["*"])
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--gradients", action="store_true")
+    parser.add_argument("--errors", action="store_true", help="print wrong calls that do not raise")
     parser.add_argument("--most", type=int, help="samples for each entry")
     options = parser.parse_args()
     dtype, counts = getattr(torch, options.dtype), collections.Counter[str]()
     for name, entry in entries(dtype).items():
         is_chosen = any(fnmatch.fnmatchcase(name, pattern) for pattern in options.patterns)
-        if is_chosen and (not options.gradients or has_gradients(entry, dtype)):
+        if is_chosen and options.errors:
+            for call in accepted(entry):
+                print("ACCEPTED", name, call[:300], flush=True)
+        elif is_chosen and (not options.gradients or has_gradients(entry, dtype)):
             verdict, detail = judge(entry, dtype, gradients=options.gradients, most=options.most)
             counts[verdict.name] += 1
             print(verdict.name, name, " ".join(detail.split())[:400], flush=True)
