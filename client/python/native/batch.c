@@ -276,9 +276,8 @@ static PyObject *submit_draft(const struct py_batch *batch, struct job_draft *d,
             return NULL;
     }
     for (int i = 0; i < g->buffer_count; i++)
-        if (!(d->made[i] = region_create(client)))
+        if (!(d->made[i] = region_create(client, g->buffer_sizes[i])))
             return NULL;
-    native.allocated += batch->nbytes;
 
     vyre_job job = 0;
     struct vyre_error error;

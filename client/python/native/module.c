@@ -25,6 +25,17 @@ static PyType_Slot clock_slots[] = {
 static PyType_Spec clock_definition = {"vyre._native.Clock", sizeof(struct py_clock), 0,
                                        INTERNAL_TYPE, clock_slots};
 
+static PyMemberDef usage_members[] = {
+    {"held", T_ULONGLONG, offsetof(struct py_usage, held), READONLY},
+    {"peak", T_ULONGLONG, offsetof(struct py_usage, peak)},
+    {0},
+};
+
+static PyType_Slot usage_slots[] = {{Py_tp_members, usage_members}, {0}};
+
+static PyType_Spec usage_definition = {"vyre._native.Usage", sizeof(struct py_usage), 0,
+                                       INTERNAL_TYPE, usage_slots};
+
 static void *find_call(void *library, const char *name) {
     void *address = dlsym(library, name);
     if (!address)
@@ -78,10 +89,16 @@ static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
     return type && !PyModule_AddType(module, type) ? type : NULL;
 }
 
+// The only object of a type. It too lives as long as the process.
+static void *add_object(PyObject *module, const char *name, PyType_Spec *spec) {
+    PyTypeObject *type = add_type(module, spec);
+    PyObject *object = type ? PyType_GenericAlloc(type, 0) : NULL;
+    return object && !PyModule_AddObjectRef(module, name, object) ? object : NULL;
+}
+
 static bool fill(PyObject *module) {
-    PyTypeObject *clock = add_type(module, &clock_definition);
-    return clock && (native.clock = (struct py_clock *)PyType_GenericAlloc(clock, 0)) &&
-           !PyModule_AddObjectRef(module, "clock", OBJECT(native.clock)) &&
+    return (native.clock = add_object(module, "clock", &clock_definition)) &&
+           (native.usage = add_object(module, "usage", &usage_definition)) &&
            (native.spec = add_type(module, &spec_definition)) &&
            (native.node = add_type(module, &node_definition)) &&
            (native.step = add_type(module, &step_definition)) &&

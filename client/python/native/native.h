@@ -70,6 +70,7 @@ struct py_buffer {
     PyObject ob_base;
     PyObject *client;
     vyre_buffer *buffer;
+    uint64_t device_bytes; // 0 for shared memory.
 };
 
 struct py_region {
@@ -83,6 +84,12 @@ struct py_region {
 struct py_clock {
     PyObject ob_base;
     unsigned long long now;
+};
+
+// The bytes of device memory that the process's buffers hold.
+struct py_usage {
+    PyObject ob_base;
+    unsigned long long held, peak;
 };
 
 // The calls of libvyre-client. They are looked up in the copy that ctypes has loaded.
@@ -100,6 +107,7 @@ struct native_state {
     PyObject *specs; // The address of each living spec, by its key.
     struct py_spec *number_specs[VYRE_TYPE_COUNT];
     struct py_clock *clock;
+    struct py_usage *usage;
     PyObject *make_error, *make_cell, *no_job; // From bind().
     PyObject *error_name, *pointer_name, *is_needed_name;
     uint64_t serials, walks;
@@ -157,7 +165,7 @@ PyObject *py_emit_op(PyObject *module, PyObject *args);
 // region.c
 extern PyType_Spec buffer_definition, region_definition;
 // A region that is all of a new buffer, which region_allocate() then makes without the GIL.
-struct py_region *region_create(PyObject *client);
+struct py_region *region_create(PyObject *client, uint64_t device_bytes);
 vyre_status region_allocate(struct py_region *region, vyre_client *client,
                             struct vyre_buffer_params params, struct vyre_error *error);
 bool client_pointer(PyObject *client, vyre_client **out);

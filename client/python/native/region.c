@@ -31,6 +31,7 @@ static void buffer_free(struct py_buffer *owner) {
         PyEval_RestoreThread(thread);
     }
     PyErr_Restore(kind, value, traceback);
+    native.usage->held -= owner->device_bytes;
     Py_DECREF(owner->client);
     free_object(owner, PyObject_GC_Del);
 }
@@ -71,11 +72,15 @@ static struct py_region *region_in(PyObject *owner, PyObject *client) {
     return region;
 }
 
-struct py_region *region_create(PyObject *client) {
+struct py_region *region_create(PyObject *client, uint64_t device_bytes) {
     struct py_buffer *owner = (struct py_buffer *)PyType_GenericAlloc(native.buffer, 0);
     if (!owner)
         return NULL;
     owner->client = Py_NewRef(client);
+    owner->device_bytes = device_bytes;
+    native.allocated += device_bytes;
+    native.usage->held += device_bytes;
+    native.usage->peak = Py_MAX(native.usage->peak, native.usage->held);
     struct py_region *region = region_in(OBJECT(owner), client);
     Py_DECREF(owner);
     return region;
@@ -96,10 +101,9 @@ PyObject *py_allocate(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!PyArg_ParseTuple(args, "OKp:allocate", &client, &size, &shared) ||
         !client_pointer(client, &pointer))
         return NULL;
-    struct py_region *region = region_create(client);
+    struct py_region *region = region_create(client, shared ? 0 : size);
     if (!region)
         return NULL;
-    native.allocated += shared ? 0 : size;
     struct vyre_error error;
     PyThreadState *thread = PyEval_SaveThread();
     vyre_status status =

@@ -41,6 +41,16 @@ class Clock:
 clock: Clock
 
 @final
+class Usage:
+    """The bytes of device memory that the process's arrays hold, now and at most."""
+
+    peak: int
+    @property
+    def held(self) -> int: ...
+
+usage: Usage
+
+@final
 class Buffer:
     """Owns a buffer, and keeps its connection open."""
 

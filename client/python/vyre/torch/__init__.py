@@ -11,7 +11,17 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-from . import _attention, _backend, _dispatch, _module, _storage
+from . import (
+    _attention,
+    _autocast,
+    _backend,
+    _dispatch,
+    _module,
+    _optim,
+    _patch_storage,
+    _patch_torch,
+    _storage,
+)
 from ._dynamo import hidden_from_dynamo
 from ._fallback import FallbackWarning, strict
 
@@ -27,5 +37,9 @@ def _after_step(*_: object) -> None:
 _setup_privateuseone_for_python_backend(_storage.NAME, _module)
 _dispatch.register()
 _attention.register()
+_autocast.register()
+_optim.register()
 _backend.register()
+_patch_storage.apply()
+_patch_torch.apply()
 register_optimizer_step_post_hook(hidden_from_dynamo(_after_step))

@@ -40,11 +40,8 @@ def _implements(op_: OpOverload) -> Callable[[Any], Any]:
 
 
 def _require_index(device: torch.device | None) -> None:
-    if device is not None and device.type == NAME and device.index:
-        raise torch.AcceleratorError(
-            f"there is no device {device}, since a daemon has one GPU\n"
-            f'Fix: Use "{NAME}", and choose the daemon with $VYRE_SOCKET.'
-        )
+    if device is not None and device.type == NAME:
+        _storage.require_device(device)
 
 
 # New tensors

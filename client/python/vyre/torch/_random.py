@@ -2,13 +2,35 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 
 from .. import _graph, _types
 from .._graph import Node
+from ._storage import DEVICE, Device, require_device
 
-# The state is that of a generator on the CPU, so that it is seeded, saved and restored as one.
-default_generator = torch._C.Generator()
+
+class Generator(torch._C.Generator):
+    """What torch.Generator("vyre") gives. Its state is that of a generator on the CPU."""
+
+    device = DEVICE
+
+    def __new__(cls, device: Device = None) -> Generator:
+        require_device(device)
+        return super().__new__(cls)
+
+    def __init__(self, device: Device = None) -> None:
+        pass
+
+    def __reduce__(self) -> Any:
+        return Generator, (), super().__reduce__()[2]
+
+    def clone_state(self) -> torch.Generator:
+        return Generator().set_state(self.get_state())
+
+
+default_generator = Generator()
 default_generator.manual_seed(torch.initial_seed())
 
 

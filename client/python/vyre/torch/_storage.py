@@ -26,6 +26,7 @@ torch.utils.rename_privateuse1_backend(NAME)
 DEVICE = torch.device(NAME, 0)
 
 Storage = Any  # A torch.UntypedStorage with a `node`.
+Device = torch.device | str | int | None
 
 # A program that never reads a value still starts its work after this many results.
 _MOST_PENDING = 8192
@@ -146,4 +147,13 @@ def require_room(count: int) -> None:
         raise torch.OutOfMemoryError(
             f"vyre is out of memory. A tensor has {count:,} elements, and the limit is 2^31 - 1\n"
             "Fix: Split it, or use a smaller batch."
+        )
+
+
+def require_device(device: Device) -> None:
+    index = torch.device(device).index if isinstance(device, str | torch.device) else device
+    if index is not None and index > 0:
+        raise torch.AcceleratorError(
+            f"there is no device {NAME}:{index}, since a daemon has one GPU\n"
+            f'Fix: Use "{NAME}", and choose the daemon with $VYRE_SOCKET.'
         )
