@@ -95,7 +95,7 @@ def wait_for_tick(files: Iterable[FileIdentity | str]) -> None:
     time.sleep(max(waits) / 1e9)
 
 
-def _of_pieces(layout: object, pieces: Iterable[NDArray[np.uint8]]) -> str:
+def of_pieces(layout: object, pieces: Iterable[NDArray[np.uint8]]) -> str:
     """Hashes on several threads, and takes only as many pieces as those have room for."""
     from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -110,6 +110,11 @@ def _of_pieces(layout: object, pieces: Iterable[NDArray[np.uint8]]) -> str:
         return digest([layout, hashes + [future.result() for future in started]])
 
 
+def split(x: NDArray[np.uint8]) -> Iterator[NDArray[np.uint8]]:
+    """The same pieces as `downloaded` gives for the same bytes."""
+    return (x[at : at + _PIECE_BYTES] for at in range(0, len(x), _PIECE_BYTES))
+
+
 def of_host(content: bytes | Mapping[str, Any]) -> str:
     """Of bytes, or of named arrays in host memory."""
     named = content if isinstance(content, Mapping) else {"": np.frombuffer(content, np.uint8)}
@@ -120,11 +125,10 @@ def of_host(content: bytes | Mapping[str, Any]) -> str:
             raise Error("E_ARGUMENT", cause, "Give bytes, or a dict of NumPy arrays.")
     layout = [(name, x.dtype.name, x.dtype.str, x.shape) for name, x in arrays.items()]
     raw = (np.ascontiguousarray(x).reshape(-1).view(np.uint8) for x in arrays.values())
-    pieces = (x[at : at + _PIECE_BYTES] for x in raw for at in range(0, len(x), _PIECE_BYTES))
-    return _of_pieces(layout, pieces)
+    return of_pieces(layout, (piece for x in raw for piece in split(x)))
 
 
-def _downloaded(node: Node) -> Iterator[NDArray[np.uint8]]:
+def downloaded(node: Node) -> Iterator[NDArray[np.uint8]]:
     whole = node.region
     assert whole
     whole.client.wait(whole.job)
@@ -139,4 +143,4 @@ def of_device(nodes: Mapping[str, Node]) -> str:
     """Of named values, each in a region."""
     names = sorted(nodes)
     layout = [(name, nodes[name].type, nodes[name].shape) for name in names]
-    return _of_pieces(layout, (piece for name in names for piece in _downloaded(nodes[name])))
+    return of_pieces(layout, (piece for name in names for piece in downloaded(nodes[name])))
