@@ -24,8 +24,9 @@ from . import (
 )
 from ._dynamo import hidden_from_dynamo
 from ._fallback import FallbackWarning, strict
+from ._share import share
 
-__all__ = ["FallbackWarning", "strict"]
+__all__ = ["FallbackWarning", "share", "strict"]
 
 
 def _after_step(*_: object) -> None:
