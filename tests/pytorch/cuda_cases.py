@@ -198,7 +198,8 @@ def test_the_trainer_picks_the_device(tmp_path: Path) -> None:
     class Model(nn.Linear):
         def forward(self, x: torch.Tensor) -> dict[str, torch.Tensor]:
             assert is_ours(x)
-            assert (y := super().forward(x)).dtype == torch.bfloat16
+            y = super().forward(x)
+            assert y.dtype == torch.bfloat16
             return {"loss": y.float().square().mean()}
 
     def train(steps: int, **options: Any) -> Any:

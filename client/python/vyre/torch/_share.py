@@ -1,4 +1,4 @@
-"""Publishes a module's parameters by their content, so that all of a user's processes hold one copy."""
+"""Publishes a module's parameters by their content, as one copy for a user's processes."""
 
 from __future__ import annotations
 

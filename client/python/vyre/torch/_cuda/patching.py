@@ -1,4 +1,4 @@
-"""The ways in which the launcher changes other packages, and tells their code from the program's."""
+"""How the launcher changes other packages, and tells their code from the program's."""
 
 from __future__ import annotations
 

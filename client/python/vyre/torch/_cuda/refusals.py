@@ -98,7 +98,7 @@ def _refuse_nccl() -> None:
 
 
 def explain(error: BaseException) -> None:
-    """Adds the cause to an error that ends the program, if other code raised it for want of CUDA."""
+    """Adds the cause and a fix to an error that other code raised for want of CUDA."""
     if isinstance(error, ModuleNotFoundError):
         if (package := str(error.name).partition(".")[0]) in _CUDA_PACKAGES:
             fix = "Use PyTorch's own ops in its place, such as scaled_dot_product_attention."
