@@ -9,6 +9,7 @@ import vyre.torch
 
 # These tests run many kernels on little data, and lavapipe compiles four times faster like this.
 os.environ.setdefault("GALLIVM_PERF", "nopt")
+torch.set_num_threads(1)  # OpenMP's threads do not survive a fork.
 
 
 @pytest.fixture(autouse=True)

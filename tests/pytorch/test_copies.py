@@ -170,7 +170,7 @@ def test_numpy_and_dlpack_take_only_copies():
     "make",
     [
         lambda: torch.eye(2).to_sparse().to("vyre"),
-        lambda: torch.eye(2).to_sparse_csr().to("vyre"),
+        lambda: torch.eye(2).to_sparse_csr().to("vyre").to_dense(),
         lambda: torch.eye(2, device="vyre").to_sparse(),
         lambda: torch.sparse_coo_tensor([[0]], [1.0], [2], device="vyre"),
         lambda: torch.nested.nested_tensor([torch.ones(2, device="vyre")]).unbind(),

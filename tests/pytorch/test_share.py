@@ -231,7 +231,7 @@ def test_eight_processes_that_start_at_once_fit_a_quota_for_one_copy():
     for process in processes:
         process.start()
     for process in processes:
-        process.join()
+        process.join(300)
     assert [process.exitcode for process in processes] == [0] * 8
     assert sizes() == [48 << 20]
 

@@ -122,20 +122,38 @@ static bool is_in_doubt(PyObject *job, const PyObject **sound) {
     return error != Py_None;
 }
 
+static bool is_sound(const struct py_node *node, const PyObject *client, const PyObject **sound) {
+    const struct py_region *region = region_of(node, client);
+    return region && !is_in_doubt(region->job, sound) && !is_in_doubt(region->origin, sound);
+}
+
 static PyObject *batch_doubtful(struct py_batch *batch, PyObject *client) {
     const struct lazy_graph *g = &batch->graph;
     PyObject *found = PyList_New(0);
     const PyObject *sound = NULL;
     for (int i = 0; found && i < g->leaves.count; i++) {
         struct py_node *node = g->values[g->leaves.items[i]].node;
-        if (node->region == Py_None)
-            continue;
-        const struct py_region *region = region_of(node, client);
-        if ((!region || is_in_doubt(region->job, &sound) || is_in_doubt(region->origin, &sound)) &&
+        if (node->region != Py_None && !is_sound(node, client, &sound) &&
             (PyErr_Occurred() || PyList_Append(found, OBJECT(node))))
             Py_CLEAR(found);
     }
     return found;
+}
+
+PyObject *py_sound_regions(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *nodes, *client;
+    if (!PyArg_ParseTuple(args, "O!O:sound_regions", &PyList_Type, &nodes, &client))
+        return NULL;
+    PyObject *regions = PyList_New(0);
+    const PyObject *sound = NULL;
+    for (Py_ssize_t i = 0; regions && i < PyList_Size(nodes); i++) {
+        const struct py_node *node = (struct py_node *)PyList_GetItem(nodes, i);
+        bool ok = require_type(OBJECT(node), native.node);
+        ok = ok && (!node->redo || node->redo == Py_None) && is_sound(node, client, &sound);
+        if (PyErr_Occurred() || PyList_Append(regions, ok ? node->region : Py_None))
+            Py_CLEAR(regions);
+    }
+    return regions;
 }
 
 // --- Programs

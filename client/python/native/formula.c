@@ -12,6 +12,10 @@ static bool is_plain(int type, PyObject *number, vyre_cell *cell) {
         *cell = native.cell_from_double(type, PyFloat_AsDouble(number));
         return true;
     }
+    if (type == VYRE_BOOL && PyBool_Check(number)) {
+        *cell = number == Py_True;
+        return true;
+    }
     if (!PyLong_CheckExact(number))
         return false;
     int overflow;
@@ -21,7 +25,7 @@ static bool is_plain(int type, PyObject *number, vyre_cell *cell) {
            (is_real || type == VYRE_I64 || (type == VYRE_I32 && whole == (int32_t)whole));
 }
 
-static struct py_node *number_create(int type, PyObject *number) {
+struct py_node *number_create(int type, PyObject *number) {
     vyre_cell cell = 0;
     if (!is_plain(type, number, &cell)) {
         PyObject *made = PyObject_CallFunction(native.make_cell, "iO", type, number);
@@ -32,6 +36,7 @@ static struct py_node *number_create(int type, PyObject *number) {
     }
     struct py_node *node = node_create(native.number_specs[type]);
     if (node) {
+        PyObject_GC_UnTrack(node); // A number refers to nothing that could refer to it.
         node->cell = cell;
         node->has_cell = true;
     }
@@ -171,6 +176,7 @@ static PyMemberDef members[] = {
     {"action", T_OBJECT_EX, offsetof(struct py_formula, action), READONLY},
     {"results", T_OBJECT_EX, offsetof(struct py_formula, results), READONLY},
     {"is_view", T_BOOL, offsetof(struct py_formula, is_view), READONLY},
+    {"is_acyclic", T_BOOL, offsetof(struct py_formula, is_acyclic)},
     {"weight", T_INT, offsetof(struct py_formula, weight), READONLY},
     {"__weaklistoffset__", T_PYSSIZET, offsetof(struct py_formula, weak_refs), READONLY},
     {0},

@@ -76,8 +76,12 @@ static PyObject *py_bind(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyMethodDef functions[] = {
     {"allocate", py_allocate, METH_VARARGS},
     {"bind", py_bind, METH_VARARGS},
+    {"bind_torch", py_bind_torch, METH_VARARGS},
+    {"describe", METHOD(py_describe), METH_FASTCALL},
     {"emit_op", py_emit_op, METH_VARARGS},
+    {"make_tensor", METHOD(py_make_tensor), METH_FASTCALL},
     {"number", METHOD(py_number), METH_FASTCALL},
+    {"sound_regions", py_sound_regions, METH_VARARGS},
     {0},
 };
 

@@ -48,7 +48,7 @@ struct py_formula {
     PyObject *input_specs, *result_specs; // Tuples.
     uint64_t serial;
     int input_count, result_count, weight;
-    bool is_view;
+    bool is_view, is_acyclic;
 };
 
 struct py_step {
@@ -157,6 +157,7 @@ struct py_node *step_make_result(struct py_step *step, int index);
 
 // formula.c
 extern PyType_Spec formula_definition;
+struct py_node *number_create(int type, PyObject *number);
 PyObject *py_number(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 // emit.c
@@ -174,3 +175,9 @@ PyObject *py_allocate(PyObject *module, PyObject *args);
 
 // batch.c
 extern PyType_Spec batch_definition;
+PyObject *py_sound_regions(PyObject *module, PyObject *args);
+
+// tensor.c
+PyObject *py_bind_torch(PyObject *module, PyObject *args);
+PyObject *py_describe(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *py_make_tensor(PyObject *module, PyObject *const *args, Py_ssize_t count);

@@ -29,6 +29,8 @@ struct py_step *step_create(struct py_formula *formula, struct py_node *const *i
             Py_DECREF(inputs[i]);
         return NULL;
     }
+    if (formula->is_acyclic)
+        PyObject_GC_UnTrack(step);
     step->formula = (struct py_formula *)Py_NewRef(OBJECT(formula));
     step->results = (struct py_node **)(step->inputs + formula->input_count);
     step->time = ++native.clock->now;
@@ -48,6 +50,8 @@ struct py_node *step_make_result(struct py_step *step, int index) {
     struct py_node *node =
         node_create((struct py_spec *)PyTuple_GetItem(step->formula->result_specs, index));
     if (node) {
+        if (step->formula->is_acyclic)
+            PyObject_GC_UnTrack(node);
         node->step = (struct py_step *)Py_NewRef(OBJECT(step));
         node->index = index;
         node->listed_at = &step->results[index];

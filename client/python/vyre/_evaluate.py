@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import operator
 import weakref
 from collections.abc import Sequence
+from typing import cast
 
 from . import _graph
 from ._calls import Handle
@@ -12,7 +15,7 @@ from ._client import Client, Region, current
 from ._errors import Error
 from ._graph import Input, Node, Recipe, Redo
 from ._launch import Launcher, launcher_for
-from ._native import Batch
+from ._native import Batch, sound_regions
 from ._stored import is_usable
 
 # A loop may have several graphs, such as a forward pass, an update and a test, and its programs
@@ -112,10 +115,18 @@ def evaluate(nodes: Sequence[Node]) -> list[Region]:
 
 def evaluate_inputs(nodes: Sequence[Node]) -> list[Region]:
     """The same, for a job that cannot be made again. It must not fail for another array's sake."""
-    for node in nodes:
+    client = current()
+    failures, known = client.jobs.failures, sound_regions(list(nodes), client)
+    if all(known):
+        return cast(list[Region], known)
+    others = list(itertools.compress(nodes, map(operator.not_, known)))
+    for node in others:
         if node.redo and not node.redo.wanted:
             wait(node)
-    return evaluate(nodes)
+    found = iter(evaluate(others))
+    if client.jobs.failures != failures:
+        return evaluate(nodes)
+    return [region or next(found) for region in known]
 
 
 def stored(node: Node) -> Node:
@@ -166,12 +177,7 @@ def require_writable(node: Node) -> None:
         raise Error("E_PERMISSION", "a published array is read-only", fix)
 
 
-def claim(node: Node) -> Region:
-    """The node's region, ready to be overwritten: steps that still read it are given a copy.
-
-    Callers hold the client's lock.
-    """
-    require_writable(node)
+def _give_readers_a_copy(node: Node) -> Region:
     client = current()
     if node.has_readers and client.retaining:
         client.jobs.wait(client.retaining[-1][0])  # Most of them are then no longer needed.
@@ -181,6 +187,17 @@ def claim(node: Node) -> Region:
         copy.origin = client.copy((copy, 0), (region, 0), node.nbytes)
         client.wait(copy.origin)  # If there is no room for it, nothing may be overwritten.
         node.move_readers(Node(node.type, node.shape, copy))
+    return region
+
+
+def claim(node: Node, region: Region | None = None) -> Region:
+    """The node's region, ready to be overwritten: steps that still read it are given a copy.
+
+    Callers hold the client's lock, and may give the region if they have just evaluated it.
+    """
+    require_writable(node)
+    if region is None or node.has_readers:
+        region = _give_readers_a_copy(node)
     node.version += 1
     region.remake = None
     return region

@@ -30,6 +30,23 @@ def emit_op(
 ) -> list[int]:
     """The values are the inputs that are present, then the settings that have no text."""
 
+def sound_regions(nodes: list[Node], client: Client, /) -> list[Region | None]:
+    """Each node's region, or None if it has a `redo`, is not stored, or is doubtful."""
+
+def bind_torch(dlpack_exchange: object, tensor: type, generator: type, /) -> None: ...
+def describe(
+    label: object, args: tuple[Any, ...], kwargs: dict[str, Any], numbers: bool, /
+) -> tuple[tuple[Any, ...], list[Any], list[Node]]:
+    """A key with the label and all that a trace depends on; the tensors; and their nodes.
+
+    With `numbers`, Python's numbers get nodes too, and the key has only their types. A tensor on
+    another device raises AttributeError.
+    """
+
+def make_tensor(layout: bytes, address: int, /) -> Any:
+    """A tensor with a new storage. The layout is DLPack's type code, the bits, the shape and the
+    strides, all as int64."""
+
 @final
 class Clock:
     """Ticks for each new step, so that one look tells whether any array can have changed."""
@@ -138,6 +155,9 @@ class Step:
 class Formula:
     """An action on inputs of known types and shapes. _graph.formula makes them."""
 
+    # Its steps and results are in no cycle, and so are hidden from the collector. Otherwise a model's
+    # thousands of them would bring on a full collection every few calls.
+    is_acyclic: bool
     def __new__(
         cls, action: tuple[Any, ...], inputs: _Pairs, results: _Pairs, is_view: bool, weight: int
     ) -> Formula: ...

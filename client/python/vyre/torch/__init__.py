@@ -18,6 +18,7 @@ from . import (
     _dispatch,
     _module,
     _optim,
+    _patch_libraries,
     _patch_storage,
     _patch_torch,
     _storage,
@@ -43,4 +44,5 @@ _optim.register()
 _backend.register()
 _patch_storage.apply()
 _patch_torch.apply()
+_patch_libraries.apply()
 register_optimizer_step_post_hook(hidden_from_dynamo(_after_step))

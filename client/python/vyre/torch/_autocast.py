@@ -32,6 +32,7 @@ _FULL_PRECISION = """
     pow.Tensor_Tensor reciprocal rsqrt sinh softplus tan
     group_norm layer_norm native_layer_norm norm.Scalar norm.ScalarOpt_dim rms_norm
     cdist cosine_similarity dist frobenius_norm.dim nuclear_norm nuclear_norm.dim pdist renorm
+    linalg_matrix_sqrth
     binary_cross_entropy_with_logits cosine_embedding_loss hinge_embedding_loss huber_loss kl_div
     l1_loss margin_ranking_loss mse_loss multi_margin_loss multilabel_margin_loss nll_loss
     nll_loss2d poisson_nll_loss smooth_l1_loss soft_margin_loss triplet_margin_loss
@@ -102,7 +103,8 @@ def _policies() -> Iterator[tuple[OpOverload, _Policy]]:
     for names, policy in policies.items():
         for name in names.split():
             packet, _, overload = name.partition(".")
-            yield getattr(getattr(aten, packet), overload or "default"), policy
+            if hasattr(aten, packet):  # Some came after PyTorch 2.11.
+                yield getattr(getattr(aten, packet), overload or "default"), policy
 
 
 def _kernel(op: OpOverload, policy: _Policy) -> Callable[..., Any]:

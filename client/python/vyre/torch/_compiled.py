@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ import torch
 from .. import _graph
 from .._client import current
 from .._launch import cached
+from .._native import describe
 from . import _trace
 from ._errors import NoKernelError, translated
 from ._fallback import is_ours
@@ -26,8 +26,6 @@ _MOST_SHAPES = 32  # For each graph.
 # A trace plans the whole graph, where eager calls plan only one of its repeated parts. So with
 # dynamic shapes, a set of shapes is traced only when it comes for this time.
 _CALLS_TO_TRACE = 3
-
-_node, _spec, _shape = map(operator.attrgetter, ("node", "spec", "shape"))
 
 
 def _modes() -> tuple[Any, ...]:
@@ -78,17 +76,11 @@ class Compiled:
         self._shapes: collections.OrderedDict[Hashable, _Shapes] = collections.OrderedDict()
 
     def __call__(self, *args: Any) -> Any:
-        tensors = list(map(args.__getitem__, self._on_device))
-        settings = tuple(_setting(args[i]) for i in self._others)
-        if _graph.scope.get() or None in settings or type(None) in map(type, tensors):
+        settings = tuple([_setting(args[i]) for i in self._others])
+        given = tuple(map(args.__getitem__, self._on_device))
+        key, tensors, nodes = describe(settings, given, {}, False)
+        if _graph.scope.get() or None in settings or len(tensors) < len(given):
             return self._graph(*args)
-        storages = list(map(Tensor.untyped_storage, tensors))
-        nodes = list(map(_node, storages))
-        layouts = map(_shape, tensors), map(Tensor.stride, tensors)
-        key = (
-            settings,
-            *map(tuple, (*layouts, map(Tensor.storage_offset, tensors), map(_spec, nodes))),
-        )
         known = cached(self._shapes, _MOST_SHAPES, key, _Shapes)
         known.calls += 1
         if known.is_eager or (len(self._shapes) > 1 and known.calls < _CALLS_TO_TRACE):
@@ -101,7 +93,7 @@ class Compiled:
         if not known.replay or known.replay.shares_what_it_updates(nodes):
             return self._graph(*args)
         with translated():
-            result = known.replay(tensors, storages, nodes)
+            result = known.replay(tensors, nodes)
         if self._counts_updates and known.replay.updated:
             torch.autograd.graph.increment_version([tensors[i] for i in known.replay.updated])
         return result

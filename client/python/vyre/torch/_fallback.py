@@ -74,6 +74,7 @@ class _Mirror:
 
     def to_host(self, x: Any) -> Any:
         if isinstance(x, torch.device) and x.type == NAME:
+            _storage.require_device(x)
             return torch.device("cpu")
         if not is_ours(x):
             return x

@@ -34,6 +34,7 @@ class Call:
     def __init__(
         self, op_: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any], *, meta: bool = True
     ) -> None:
+        _storage.require_device(kwargs.get("device"))
         self.op = op_
         self.generator = kwargs.get("generator")
         self.args = _mapped(_on_meta, args)  # With no data, for their types.

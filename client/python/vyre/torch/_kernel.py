@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -21,9 +21,10 @@ from .._c import lib
 from .._errors import Error
 from .._evaluate import NoValueError
 from .._graph import Input, Node, Recipe
+from .._native import describe
 from . import _fallback, _host, _random, _storage, _trace
 from ._errors import NoKernelError, from_vyre, translated
-from ._trace import NUMBER_TYPES, Output, Trace
+from ._trace import Output, Trace
 
 Tensor = torch.Tensor
 Function = Callable[..., Any]
@@ -34,32 +35,6 @@ _MOST_PLANS = 4096  # For each op.
 # With these, the library says that it cannot express a call.
 _REFUSALS = frozenset(("E_ARGUMENT", "E_LIMIT", "E_SHAPE", "E_TYPE", "E_UNSUPPORTED"))
 _TAKE_HOST_INDICES = ("aten::index", "aten::_index_put_impl", "aten::_unsafe_index")
-
-
-def describe(
-    values: Iterable[Any], key: list[Any], tensors: list[Tensor], nodes: list[Node], numbers: bool
-) -> None:
-    """Adds to the key all that a trace depends on. A tensor elsewhere raises AttributeError."""
-    for x in values:
-        if isinstance(x, Tensor):
-            node = x.untyped_storage().node  # type: ignore[attr-defined]
-            key += x.shape, x.stride(), x.storage_offset(), x.dtype, node.spec
-            tensors.append(x)
-            nodes.append(node)
-        elif (kind := type(x)) is list:
-            if x and type(x[0]) is not int:
-                key.append(len(x))
-                describe(x, key, tensors, nodes, numbers)
-            key.append(tuple(x) if x and type(x[0]) is int else kind)
-        elif numbers and kind in NUMBER_TYPES:
-            key.append(kind)
-            nodes.append(_graph.number(NUMBER_TYPES[kind], x))
-        elif kind is float:
-            key.append(x.hex())  # 0.0 and -0.0 are equal, and NaN is equal to nothing.
-        elif isinstance(x, torch._C.Generator):
-            key.append(kind)
-        else:
-            key += kind, x
 
 
 @functools.cache
@@ -98,7 +73,8 @@ def _lazy_plan(trace: Trace, untraced: _Plan) -> _Plan:
     constants = tuple((x.type, x.cell) if is_plain(x) else None for x in trace.inputs)
     specs = tuple(Input(_c.IN, node.type, node.shape) for node in inputs)
     weight = max(1, sum(not f.is_view and f.weight for f, _ in trace.recipe.calls))
-    apply = _graph.formula((_emit, trace.recipe, constants), specs, weight=weight).apply
+    formula = _graph.formula((_emit, trace.recipe, constants), specs, weight=weight)
+    formula.is_acyclic, apply = True, formula.apply
     places = trace.places | {node: i for i, node in enumerate(numbers, len(trace.places))}
     pick, updated, key_count = _picker([places[x] for x in inputs]), trace.updated, trace.key_count
 
@@ -107,7 +83,7 @@ def _lazy_plan(trace: Trace, untraced: _Plan) -> _Plan:
         if len(storages) > 1 and len({storage._cdata for storage in storages}) < len(storages):
             return untraced(tensors, nodes, args, kwargs)
         for storage in storages:
-            _storage.require_writable(storage)
+            _storage.require_writable(storage.node)
         if key_count:
             nodes += _random.draw_keys(key_count, kwargs.get("generator"))
         results = apply(pick(nodes + numbers)) if trace.recipe.results else []
@@ -116,16 +92,11 @@ def _lazy_plan(trace: Trace, untraced: _Plan) -> _Plan:
         return trace.results(tensors, results[len(updated) :])
 
     first = trace.outputs[0] if len(trace.outputs) == 1 else None
-    is_single = type(first) is Output and trace.sizes and trace.assemble([first]) is first
+    is_single = type(first) is Output and trace.makers and trace.assemble([first]) is first
     if updated or key_count or not is_single:
         return general
-    size, layout = trace.sizes[0], trace.outputs[0].layout
-    new_storage, tensor_on = _storage.new_storage, _storage.tensor_on
-
-    def single(_tensors: list[Tensor], nodes: list[Node], _args: Any, _kwargs: Any) -> Any:
-        return tensor_on(new_storage(size, apply(pick(nodes + numbers))[0]), layout)
-
-    return single
+    (make,) = trace.makers
+    return lambda _tensors, nodes, _args, _kwargs: make(apply(pick(nodes + numbers))[0])
 
 
 def _reason(error: Exception) -> str:
@@ -205,17 +176,14 @@ def kernel(op: OpOverload, function: Function, *, numbers: bool = False) -> Func
     default_dtype = torch.get_default_dtype
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        key: list[Any] = [default_dtype(), *kwargs]
-        tensors: list[Tensor] = []
-        nodes: list[Node] = []
         try:
-            describe((*args, *kwargs.values()) if kwargs else args, key, tensors, nodes, numbers)
+            key, tensors, nodes = describe(default_dtype(), args, kwargs, numbers)
         except AttributeError:
             return _with_host_tensors(op, run, args, kwargs)
-        except Error as error:
-            return _fallback.on_cpu(op, args, kwargs, error.cause)
-        if (plan := plans.get(found := tuple(key))) is None:
-            plan = plans[found] = _plan(op, function, numbers, args, kwargs)
+        except (Error, RuntimeError) as error:  # A number is too large, or DLPack lacks a type.
+            return _fallback.on_cpu(op, args, kwargs, _reason(error))
+        if (plan := plans.get(key)) is None:
+            plan = plans[key] = _plan(op, function, numbers, args, kwargs)
             if len(plans) > _MOST_PLANS:
                 plans.clear()
         return plan(tensors, nodes, args, kwargs)

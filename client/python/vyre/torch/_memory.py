@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +11,9 @@ import torch
 from torch._ops import OpOverload
 
 from .. import _evaluate, _graph, _types
-from .._registry import op
+from .._c import MAX_RANK
+from .._native import describe
+from .._registry import Memo, op
 from . import _fallback, _host, _invoke, _kernel, _layout, _storage, _trace
 from ._errors import NoKernelError, translated
 from ._fallback import is_ours
@@ -47,29 +50,27 @@ def _require_index(device: torch.device | None) -> None:
 # New tensors
 
 
-@functools.lru_cache(maxsize=4096)
-def _blank(dtype: torch.dtype, nbytes: int, shape: tuple[int, ...]) -> Callable[[], Any]:
-    """Makes the value of a new storage, which is zeros, and costs nothing if it is overwritten."""
-    type_ = _layout.TYPES.get(dtype) or _layout.UNSIGNED[min(dtype.itemsize, 8)]
-    count = nbytes // _types.size(type_)
+def _blank(layout: Layout) -> Callable[[], Tensor]:
+    """Makes a tensor of zeros, which cost nothing if they are overwritten."""
+    type_ = _layout.TYPES.get(layout.dtype) or _layout.UNSIGNED[min(layout.dtype.itemsize, 8)]
+    count = layout.nbytes // _types.size(type_)
     _storage.require_room(count)
-    fits = len(shape) <= 8 and torch.Size(shape).numel() == count
-    step = _layout.zeros(type_, shape if fits else [count]).step
+    fits = layout.axes == sorted(layout.axes) and len(layout.shape) <= MAX_RANK
+    step = _layout.zeros(type_, layout.shape if fits and math.prod(layout.shape) == count else [count]).step
     assert step
-    return functools.partial(step.formula.apply, list(step.inputs))
-
-
-def _empty(layout: Layout) -> Tensor:
-    nbytes = layout.nbytes
-    shape = layout.shape if layout.axes == sorted(layout.axes) else ()
-    value = _blank(layout.dtype, nbytes, shape)()[0]
-    return _storage.tensor_on(_storage.new_storage(nbytes, value), layout)
+    make, first, inputs = _storage.maker(layout.nbytes, layout), step.formula.first, step.inputs
+    return lambda: make(first(*inputs))
 
 
 def _by_meta(op_: OpOverload) -> Callable[..., Tensor]:
-    def empty(*args: Any, device: torch.device | None = None, **kwargs: Any) -> Tensor:
-        _require_index(device)
-        return _empty(layout_of(op_(*args, **kwargs, device="meta")))
+    known = Memo[Callable[[], Tensor]]()
+
+    def empty(*args: Any, **kwargs: Any) -> Tensor:
+        key = describe(torch.get_default_dtype(), args, kwargs, False)[0]
+        if (blank := known.get(key)) is None:
+            _require_index(kwargs.get("device"))
+            known.note(key, blank := _blank(layout_of(op_(*args, **kwargs | {"device": "meta"}))))
+        return blank()
 
     return empty
 
@@ -157,7 +158,7 @@ def _copy_to_host(x: Tensor, source: Tensor) -> Tensor:
 
 def _copy_from_host(x: Tensor, source: Tensor, non_blocking: bool) -> Tensor:
     layout, storage = layout_of(x), x.untyped_storage()
-    _storage.require_writable(storage)
+    _storage.require_writable(storage.node)
     if _host.fills_storage(x, layout):
         if not source.is_cpu or not _is_same(x, source):
             host = torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device="cpu")

@@ -7,9 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import functools
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +16,8 @@ from torch._ops import OpOverload
 
 from . import _dispatch, _layout, _module, _random, _statistics, _streams
 from ._fallback import is_ours
-from ._storage import DEVICE, NAME, require_device
-
-_Function = Callable[..., Any]
+from ._patching import Function, wraps
+from ._storage import names_ours, require_device
 
 _DLPACK_CPU, _DLPACK_OTHER = 1, 12
 
@@ -28,22 +25,7 @@ _aten = torch.library.Library("aten", "IMPL")
 _everything = torch.library.Library("_", "IMPL")
 
 
-def _wraps(owner: Any, name: str) -> Callable[[_Function], None]:
-    """Replaces a function with one that takes the original as its first argument."""
-
-    def replace(function: _Function) -> None:
-        original = getattr(owner, name)
-        wrapper = functools.wraps(original)(lambda *a, **k: function(original, *a, **k))
-        setattr(owner, name, wrapper)
-
-    return replace
-
-
-def _names_ours(device: Any) -> bool:
-    return isinstance(device, str | torch.device | int) and torch.device(device).type == NAME
-
-
-def _substitute(name: str, make: _Function) -> None:
+def _substitute(name: str, make: Function) -> None:
     """Replaces a class of torch's by one that calls make(original, ...) for its instances."""
     original = getattr(torch, name)
 
@@ -67,16 +49,16 @@ def _classes() -> None:
     """PyTorch's own Generator refuses the device, and its Stream and Event never wait."""
 
     def generator(original: type, device: Any = "cpu") -> Any:
-        return (_random.Generator if _names_ours(device) else original)(device)
+        return (_random.Generator if names_ours(device) else original)(device)
 
     def stream(original: type, *args: Any, **kwargs: Any) -> Any:
         device = args[0] if args else kwargs.get("device")
         is_by_id = len(args) > 1 or "stream_id" in kwargs
-        is_own = not is_by_id and (device is None or _names_ours(device))
+        is_own = not is_by_id and (device is None or names_ours(device))
         return (_streams.Stream if is_own else original)(*args, **kwargs)
 
     def event(original: type, device: Any = None, **kwargs: Any) -> Any:
-        is_own = device is None or _names_ours(device)
+        is_own = device is None or names_ours(device)
         return _streams.Event(**kwargs) if is_own else original(device, **kwargs)
 
     for name, make in {"Generator": generator, "Stream": stream, "Event": event}.items():
@@ -90,7 +72,7 @@ def _exchange_device(index: int) -> int:
 
 def _accelerator() -> None:
     """torch.accelerator calls these, which ask the device's guard and allocator."""
-    functions: dict[str, _Function] = {
+    functions: dict[str, Function] = {
         "emptyCache": _statistics.empty_cache,
         "emptyHostCache": lambda: None,
         "exchangeDevice": _exchange_device,
@@ -154,19 +136,19 @@ def _other_layouts() -> None:
 def _printing() -> None:
     """PyTorch formats a tensor with many small ops, some of them in float64."""
 
-    @_wraps(torch._tensor_str, "_tensor_str")
-    def _(original: _Function, x: torch.Tensor, indent: int) -> Any:
+    @wraps(torch._tensor_str, "_tensor_str")
+    def _(original: Function, x: torch.Tensor, indent: int) -> Any:
         return original(x.cpu() if is_ours(x) else x, indent)
 
 
 def _dlpack() -> None:
     """A capsule would hold an address at which there is nothing."""
 
-    @_wraps(torch.Tensor, "__dlpack_device__")
-    def _(original: _Function, x: torch.Tensor) -> Any:
+    @wraps(torch.Tensor, "__dlpack_device__")
+    def _(original: Function, x: torch.Tensor) -> Any:
         return (_DLPACK_OTHER, 0) if is_ours(x) else original(x)
 
-    def export(original: _Function, x: torch.Tensor, **kwargs: Any) -> Any:
+    def export(original: Function, x: torch.Tensor, **kwargs: Any) -> Any:
         if not is_ours(x):
             return original(x, **kwargs)
         if kwargs.get("dl_device") != (_DLPACK_CPU, 0) or kwargs.get("copy") is False:
@@ -176,9 +158,9 @@ def _dlpack() -> None:
             )
         return original(x.cpu(), **kwargs)
 
-    _wraps(torch.Tensor, "__dlpack__")(export)
+    wraps(torch.Tensor, "__dlpack__")(export)
     for module in (torch, torch.utils.dlpack):
-        _wraps(module, "to_dlpack")(export)
+        wraps(module, "to_dlpack")(export)
 
 
 class _NeverDouble(torch.Tensor):
@@ -191,8 +173,8 @@ class _NeverDouble(torch.Tensor):
 def _grad_scaler() -> None:
     """It inverts its scale in float64. The scale is a power of 2 by default, so f32 is as exact."""
 
-    @_wraps(torch.amp.GradScaler, "unscale_")
-    def _(original: _Function, scaler: Any, optimizer: Any) -> Any:
+    @wraps(torch.amp.GradScaler, "unscale_")
+    def _(original: Function, scaler: Any, optimizer: Any) -> Any:
         if not is_ours(scale := getattr(scaler, "_scale", None)):
             return original(scaler, optimizer)
         scaler._scale = scaler._scale.as_subclass(_NeverDouble)
@@ -208,37 +190,6 @@ def _backward_thread() -> None:
     torch.autograd.set_multithreading_enabled(False)
 
 
-def _safetensors() -> None:
-    """Its load_file() and load_model() know only a fixed list of devices."""
-    try:
-        import safetensors.torch
-    except ImportError:
-        return
-
-    class OnDevice(contextlib.AbstractContextManager[Any]):
-        def __init__(self, file: Any) -> None:
-            self._file = file
-
-        def __getattr__(self, name: str) -> Any:
-            return getattr(self._file, name)
-
-        def __exit__(self, *details: object) -> None:
-            self._file.__exit__(*details)
-
-        def get_tensor(self, name: str) -> Any:
-            return self._file.get_tensor(name).to(DEVICE)
-
-        def get_tensors(self) -> dict[str, Any]:
-            return {name: self.get_tensor(name) for name in self._file.offset_keys()}
-
-    @_wraps(safetensors.torch, "safe_open")
-    def _(original: _Function, *args: Any, **kwargs: Any) -> Any:
-        if not _names_ours(kwargs.get("device")):
-            return original(*args, **kwargs)
-        require_device(kwargs.pop("device"))
-        return OnDevice(original(*args, **kwargs))
-
-
 def apply() -> None:
     _classes()
     _accelerator()
@@ -248,4 +199,3 @@ def apply() -> None:
     _dlpack()
     _grad_scaler()
     _backward_thread()
-    _safetensors()

@@ -17,7 +17,6 @@ from .._launch import Launcher
 from .._shortcuts import ResultSets
 from . import _random, _storage
 from ._errors import NoKernelError
-from ._storage import Storage
 from ._trace import Trace
 
 # A recording binds fixed memory. Arguments that are new in each call are copied there, if they are
@@ -64,12 +63,10 @@ class Replay:
         updated = {nodes[i] for i in self._trace.updated}
         return bool(updated) and sum(map(updated.__contains__, nodes)) > len(updated)
 
-    def __call__(
-        self, tensors: list[torch.Tensor], storages: list[Storage], nodes: list[Node]
-    ) -> Any:
+    def __call__(self, tensors: list[torch.Tensor], nodes: list[Node]) -> Any:
         trace, client = self._trace, self.client
         for i in trace.updated:
-            _storage.require_writable(storages[i])
+            _storage.require_writable(nodes[i])
         keys = _random.draw_keys(trace.key_count) if trace.key_count else []
         cells = array.array("Q", [keys[i].cell or 0 for i in self._keys]).tobytes()
         nodes = list(map((nodes + self._captured).__getitem__, self._buffers))
@@ -79,7 +76,7 @@ class Replay:
                 # Making room may show that a job has failed, and then the inputs are checked again.
                 failures = client.jobs.failures
                 regions = _evaluate.evaluate_inputs(nodes)
-                state = list(map(_evaluate.claim, nodes[: len(trace.updated)]))
+                state = list(map(_evaluate.claim, nodes[: len(trace.updated)], regions))
                 results = self._results.free(client)
                 self._stage(regions, nodes)
                 if client.jobs.failures == failures:

@@ -7,15 +7,18 @@ storage a new node.
 
 from __future__ import annotations
 
+import array
+import functools
 import os
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
-from .. import _evaluate, _graph, _types
+from .. import _evaluate, _graph, _native, _types
+from .._c import MAX_RANK
 from .._graph import Node
 from . import _layout
 from ._errors import translated
@@ -28,14 +31,22 @@ DEVICE = torch.device(NAME, 0)
 Storage = Any  # A torch.UntypedStorage with a `node`.
 Device = torch.device | str | int | None
 
-# A program that never reads a value still starts its work after this many results.
+# A program that never reads a value still starts its work after this many results...
 _MOST_PENDING = 8192
+# ...or once they have this many bytes, so that the device works while the program goes on. Both are
+# checked only at every so many results, so that a short formula is fused, whatever its size.
+_MOST_PENDING_BYTES = 1 << 30
+_RESULTS_PER_CHECK = 256
 _ALIGNMENT = 512
+_DLPACK_CODES = {"i": 0, "u": 1, "f": 2, "bf": 4, "bool": 6}
 
 _create_storage = torch._C._construct_storage_from_data_pointer
 _create_tensor = torch._C._acc.create_empty_tensor
 _set = torch.ops.aten.set_.source_Storage_storage_offset._op_dk
 _CPU = torch._C.DispatchKey.CPU
+_scope = _graph.scope.get
+
+_native.bind_torch(torch.Tensor.__dlpack_c_exchange_api__, torch.Tensor, torch._C.Generator)
 
 
 class _State:
@@ -46,6 +57,7 @@ class _State:
 
     def reset(self) -> None:
         self.pending: list[weakref.ref[Storage]] = []  # Those given a value since the last flush.
+        self.results = self.nbytes = 0  # Since then too.
         # Held from reading a storage's node until replacing it, since threads may update different
         # views of one storage.
         self.updating = threading.RLock()
@@ -54,24 +66,56 @@ class _State:
 state = _State()
 
 
+def _span(nbytes: int) -> int:
+    """Libraries tell tied weights apart by their addresses, so no two storages have the same."""
+    return (nbytes | _ALIGNMENT - 1) + 1
+
+
 def new_storage(nbytes: int, node: Node) -> Storage:
-    # Libraries tell tied weights apart by their addresses, so no two storages have the same.
-    state.address = address = state.address + (nbytes | _ALIGNMENT - 1) + 1
-    storage: Storage = _create_storage(address - nbytes & -_ALIGNMENT, DEVICE, nbytes)
+    span = _span(nbytes)
+    state.address = end = state.address + span
+    storage: Storage = _create_storage(end - span, DEVICE, nbytes)
     _hold(storage, node)
     return storage
 
 
+def maker(nbytes: int, layout: Layout) -> Callable[[Node], torch.Tensor]:
+    """Makes a tensor and its storage, given their value. DLPack does that in half the time."""
+    type_, span = _layout.TYPES.get(layout.dtype), _span(nbytes)
+    if not type_ or layout.offset or not 0 < nbytes == layout.nbytes or len(layout.shape) > MAX_RANK:
+        return lambda node: tensor_on(new_storage(nbytes, node), layout)
+    code = _DLPACK_CODES[_types.name(type_).rstrip("0123456789")]
+    packed = array.array("q", [code, 8 * layout.dtype.itemsize, *layout.shape, *layout.strides])
+    make_tensor = functools.partial(_native.make_tensor, packed.tobytes())
+
+    def make(node: Node) -> torch.Tensor:
+        state.address = end = state.address + span
+        x: torch.Tensor = make_tensor(end - span)
+        _hold(x.untyped_storage(), node)
+        return x
+
+    return make
+
+
 def _hold(storage: Storage, node: Node) -> None:
     storage.node = node
-    if node.step and not _graph.scope.get():
+    if node.step and not _scope():
         state.pending.append(weakref.ref(storage))
-        if len(state.pending) > _MOST_PENDING:
-            flush()
+        state.nbytes += node.nbytes
+        state.results += 1
+        if not state.results % _RESULTS_PER_CHECK:
+            _check_pending()
 
 
-def require_writable(storage: Storage) -> None:
-    if (region := storage.node.region) and not region.writable:
+def _check_pending() -> None:
+    if state.results >= _MOST_PENDING or state.nbytes >= _MOST_PENDING_BYTES:
+        flush()
+    else:
+        state.pending = [ref for ref in state.pending if ref() is not None]
+
+
+def require_writable(node: Node) -> None:
+    if (region := node.region) and not region.writable:
         raise RuntimeError(
             "a tensor that vyre.torch.share() has published is read-only\n"
             "Fix: Update a clone() of it, or move the module with to() and do not share it."
@@ -80,7 +124,7 @@ def require_writable(storage: Storage) -> None:
 
 def replace(storage: Storage, node: Node) -> None:
     """Gives the storage a new value, which no other storage has."""
-    require_writable(storage)
+    require_writable(storage.node)
     _hold(storage, node)
 
 
@@ -135,7 +179,7 @@ def flush(first: Sequence[Node] = ()) -> None:
     """
     if _graph.scope.get():
         return
-    pending, state.pending = state.pending, []
+    pending, state.pending, state.results, state.nbytes = state.pending, [], 0, 0
     held = [storage.node for ref in pending if (storage := ref()) is not None]
     if nodes := [node for node in (*first, *held) if node.step]:
         with translated():
@@ -148,6 +192,10 @@ def require_room(count: int) -> None:
             f"vyre is out of memory. A tensor has {count:,} elements, and the limit is 2^31 - 1\n"
             "Fix: Split it, or use a smaller batch."
         )
+
+
+def names_ours(device: object) -> bool:
+    return isinstance(device, str | torch.device | int) and torch.device(device).type == NAME
 
 
 def require_device(device: Device) -> None:

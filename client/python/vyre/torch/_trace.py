@@ -36,7 +36,7 @@ class Output(NamedTuple):
     """A result. Its storage is an argument's, or else one of the new ones that follow those."""
 
     storage: int
-    layout: Layout | None  # None for the argument itself.
+    layout: Layout | None  # None for the tensor that the storage came with.
 
 
 class Trace(NamedTuple):
@@ -49,22 +49,18 @@ class Trace(NamedTuple):
     places: dict[Node, int]
     key_count: int
     updated: list[int]  # Among the arguments' tensors.
-    sizes: list[int]  # Of the new storages.
+    makers: list[Callable[[Node], torch.Tensor]]  # For the new storages.
     outputs: list[Any]  # Each is an Output or a constant.
     assemble: Callable[[list[Any]], Any]
 
     def results(self, tensors: Sequence[torch.Tensor], nodes: Sequence[Node]) -> Any:
         """What the function returns, given the values of the new storages."""
-        new, count = list(map(_storage.new_storage, self.sizes, nodes)), len(tensors)
+        owners = [*tensors, *[make(node) for make, node in zip(self.makers, nodes, strict=True)]]
         values = self.outputs.copy()
         for i, output in enumerate(values):
             if type(output) is Output:
-                at, layout = output
-                if layout is None:
-                    values[i] = tensors[at]
-                else:
-                    storage = tensors[at].untyped_storage() if at < count else new[at - count]
-                    values[i] = _storage.tensor_on(storage, layout)
+                x, layout = owners[output.storage], output.layout
+                values[i] = _storage.tensor_on(x.untyped_storage(), layout) if layout else x
         return self.assemble(values)
 
 
@@ -77,7 +73,7 @@ def below_autograd() -> Iterator[None]:
 
 
 class _StandIns:
-    """Takes arguments in the order of `_kernel.describe`."""
+    """Takes arguments in the order of `_native.describe`."""
 
     def __init__(self, numbers: bool) -> None:
         self._numbers = numbers
@@ -110,21 +106,21 @@ def _assembler(spec: Any) -> Callable[[list[Any]], Any]:
     return assemble
 
 
-def _outputs(leaves: list[Any], tensors: list[torch.Tensor]) -> tuple[list[Any], list[Storage]]:
-    """Each result as an Output or a constant, and the new storages."""
-    storages: list[Storage] = [x.untyped_storage() for x in tensors]
-    places = {storage._cdata: i for i, storage in enumerate(storages)}
+def _outputs(leaves: list[Any], tensors: list[torch.Tensor]) -> tuple[list[Any], list[torch.Tensor]]:
+    """Each result as an Output or a constant, and the first result on each new storage."""
+    owners = tensors.copy()
+    places = {x.untyped_storage()._cdata: i for i, x in enumerate(owners)}
     outputs = []
     for x in leaves:
         if isinstance(x, torch.Tensor):
             if x.device.type != NAME:
                 raise NoKernelError("a result is not on the device")
-            at = places.setdefault(x.untyped_storage()._cdata, len(storages))
-            if at == len(storages):
-                storages.append(x.untyped_storage())
-            x = Output(at, None if at < len(tensors) and x is tensors[at] else layout_of(x))
+            at = places.setdefault(x.untyped_storage()._cdata, len(owners))
+            if at == len(owners):
+                owners.append(x)
+            x = Output(at, None if x is owners[at] else layout_of(x))
         outputs.append(x)
-    return outputs, storages[len(tensors) :]
+    return outputs, owners[len(tensors) :]
 
 
 def trace(
@@ -146,17 +142,17 @@ def trace(
         result = function(*given, **dict(zip(kwargs, stand_ins.of(kwargs.values()), strict=True)))
         leaves, spec = _pytree.tree_flatten(result)
         outputs, new = _outputs(leaves, stand_ins.tensors)
-        storages: list[Storage] = [x.untyped_storage() for x in stand_ins.tensors]
+        storages: list[Storage] = [x.untyped_storage() for x in (*stand_ins.tensors, *new)]
     updated = [i for i, value in enumerate(stand_ins.values) if storages[i].node is not value]
-    results = [storage.node for storage in (*(storages[i] for i in updated), *new)]
+    results = [storages[i].node for i in (*updated, *range(len(stand_ins.tensors), len(storages)))]
     steps = _graph.steps_behind(results, lambda x: bool(x.step and x.step.time <= scope.start))
     first = [stand_ins.values[i] for i in updated if in_place]
     recipe, inputs = _graph.linearize(steps, results, first)
     places = {node: i for i, node in enumerate(stand_ins.nodes + scope.keys)}
     if not all(x in places or x.step or x.region or x.cell is not None for x in inputs):
         raise _evaluate.no_value()
-    sizes = [storage.nbytes() for storage in new]
+    makers = [_storage.maker(x.untyped_storage().nbytes(), layout_of(x)) for x in new]
     specs = [(node.type, node.shape) for node in results]
     return Trace(
-        recipe, inputs, specs, places, len(scope.keys), updated, sizes, outputs, _assembler(spec)
+        recipe, inputs, specs, places, len(scope.keys), updated, makers, outputs, _assembler(spec)
     )

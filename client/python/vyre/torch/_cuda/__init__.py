@@ -10,6 +10,8 @@ import multiprocessing.forkserver
 import multiprocessing.spawn
 from typing import Any
 
+from torch._dynamo import trace_rules
+
 from . import calls, devices, module, refusals
 from .refusals import explain
 
@@ -35,4 +37,5 @@ refusals.install()
 devices.install()
 calls.install()
 module.install()
+trace_rules.clear_lru_cache()  # Dynamo knows PyTorch's functions by their objects.
 _reach_children()

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from .patching import after_import
+from .._patching import after_import
 
 # Libraries look for these, and use PyTorch's own ops if they are missing.
 _CUDA_PACKAGES = (

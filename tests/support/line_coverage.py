@@ -1,4 +1,4 @@
-"""coverage.py BUILD: the share of each layer's lines that ran, from the counts that gcov left.
+"""line_coverage.py BUILD: the share of each layer's lines that ran, from the counts that gcov left.
 
 BUILD/uncovered.txt gets the numbers of the others.
 """
