@@ -36,7 +36,8 @@ class Daemon:
         config.write_text(f"[tenant default]\ntime_limit = 2min\n{tenant}")
         device = os.environ.get("VYRE_TEST_DEVICE", "cpu")
         self.command = [BUILD / "bin/vyred", "--socket", self.path, "--config", config]
-        self.command += ["--cache-dir", folder / "cache", "--device", device]
+        cache = os.environ.get("VYRE_TEST_CACHE", folder / "cache")
+        self.command += ["--cache-dir", cache, "--device", device]
 
     def start(self):
         self.process = subprocess.Popen(self.command)

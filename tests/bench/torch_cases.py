@@ -66,6 +66,7 @@ class _Inference:
 
     original: Any
     given: torch.Tensor
+    tolerance = 0.02
 
     def start(self, device: str, how: str, small: bool) -> None:
         self.device, self.calls = device, 2 if small else 100
@@ -83,7 +84,7 @@ class _Inference:
     def check(self) -> None:
         wanted = self.original(self.given)[0]
         error = (self.result - wanted).abs().max() / wanted.abs().max()
-        assert error < 0.02, f"the result is off by {error:.1%}"
+        assert error < self.tolerance, f"the result is off by {error:.1%}"
 
 
 class Bert(_Inference):
@@ -94,6 +95,8 @@ class Bert(_Inference):
 
 
 class ResNet(_Inference):
+    tolerance = 0.05  # With random weights, rounding each layer to f16 on the CPU costs 2.4%.
+
     def __init__(self, device: str, how: str, small: bool) -> None:
         sizes = {"depths": [1], "hidden_sizes": [16], "embedding_size": 8} if small else {}
         self.original = hf.ResNetForImageClassification(hf.ResNetConfig(**sizes, num_labels=1000))

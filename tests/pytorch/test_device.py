@@ -39,6 +39,8 @@ def test_there_is_one_device():
         torch.Generator,
         torch.Stream,
         torch.ones(1).to,
+        lambda device: torch.ones(1, device=device),
+        lambda device: torch.empty(1, device=device),
     ],
 )
 def test_a_second_device_is_an_error(use):

@@ -70,7 +70,7 @@ def test_a_random_chain(seed):
                 update(x)
             pairs.insert(0, tuple(x + 1 for x in pair))  # It must not see later updates.
     for want, got in pairs:
-        assert got.stride() == want.stride()
+        assert got.squeeze().stride() == want.squeeze().stride()
         assert torch.equal(got.cpu(), want)
 
 

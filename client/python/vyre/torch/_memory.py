@@ -55,8 +55,9 @@ def _blank(layout: Layout) -> Callable[[], Tensor]:
     type_ = _layout.TYPES.get(layout.dtype) or _layout.UNSIGNED[min(layout.dtype.itemsize, 8)]
     count = layout.nbytes // _types.size(type_)
     _storage.require_room(count)
-    fits = layout.axes == sorted(layout.axes) and len(layout.shape) <= MAX_RANK
-    step = _layout.zeros(type_, layout.shape if fits and math.prod(layout.shape) == count else [count]).step
+    is_plain = layout.axes == sorted(layout.axes) and len(layout.shape) <= MAX_RANK
+    fits = is_plain and math.prod(layout.shape) == count
+    step = _layout.zeros(type_, layout.shape if fits else [count]).step
     assert step
     make, first, inputs = _storage.maker(layout.nbytes, layout), step.formula.first, step.inputs
     return lambda: make(first(*inputs))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._dynamo.variables import torch as dynamo
 
 from .. import _module
 from .patching import caller_expects_cuda
@@ -37,6 +38,9 @@ def _replace(owner: Any, name: str, function: Callable[..., Any]) -> None:
     for each in {owner, *_OWNERS}:
         if getattr(each, name, None) is original:
             setattr(each, name, function)
+    for folded in (dynamo.constant_fold_functions, dynamo.constant_fold_functions_need_guards):
+        if original in folded:
+            folded[function] = None
 
 
 def install() -> None:
