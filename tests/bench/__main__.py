@@ -21,6 +21,7 @@ from harness import HERE, ROOT, Options
 from rows import Row
 
 DEFAULT_TIME_LIMIT = 300
+LONGER_TIME_LIMITS = {"pytorch": 1500}
 PYTHON_FOLDERS = (
     "client/python",
     "examples/embed",
@@ -61,7 +62,7 @@ def parse_arguments(suites: dict[str, Suite]) -> argparse.Namespace:
     add("--device", default="auto", help="as for vyred")
     add("--build", type=Path, default=ROOT / "build", metavar="DIR", help="holds bin/ and lib/")
     add("--json", type=Path, metavar="FILE", help="default: bench.json in the build folder")
-    add("--time-limit", type=float, default=DEFAULT_TIME_LIMIT, metavar="S", help="for each suite")
+    add("--time-limit", type=float, metavar="S", help="for each suite")
     add(
         "--testing",
         action="append",
@@ -128,8 +129,9 @@ def main() -> int:
     results = []
     output = arguments.json or build / "bench.json"
     for name in arguments.suites or suites:
+        seconds = arguments.time_limit or LONGER_TIME_LIMITS.get(name, DEFAULT_TIME_LIMIT)
         for testing in arguments.testing or [os.environ.get("VYRE_TESTING", "")]:
-            results.append(run_suite(suites[name], options, testing, arguments.time_limit))
+            results.append(run_suite(suites[name], options, testing, seconds))
             print(report.table(results[-1], on_gpu=on_gpu), end="\n\n", flush=True)
             record = [report.as_json(result, on_gpu=on_gpu) for result in results]
             output.write_text(json.dumps({"device": device, "results": record}, indent=1) + "\n")

@@ -25,6 +25,8 @@ TOLERANCES = {torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 UNINITIALIZED = ("empty", "new_empty", "resize_", "resize_as_")
 # Among equal elements, these may name any. Each has its `dim` at this place after the input.
 ANY_OF_EQUALS = {"topk": 1, "kthvalue": 1, "mode": 0}
+# Outside training, these give their statistics on the device, as on CUDA, and none on the CPU.
+MORE_THAN_CPU = ("native_batch_norm", "_native_batch_norm_legit")
 
 
 class Verdict(enum.IntEnum):
@@ -58,7 +60,7 @@ def _copied(given: Any, device: str, wider: torch.dtype | None = None) -> Any:
     """Tensors keep their strides and what lies around them in their storage."""
 
     def copy(x: Any) -> Any:
-        if isinstance(x, torch.device | str) and str(x) == "cpu":
+        if isinstance(x, torch.device | str) and str(x) in ("cpu", "cuda"):
             return device
         if isinstance(x, slice):
             return slice(*map(copy, (x.start, x.stop, x.step)))
@@ -131,6 +133,8 @@ class _Sample:
         assert len(self.found) == len(self.wanted), "the number of results differs"
         for i, (found, wanted) in enumerate(zip(self.found, self.wanted, strict=True)):
             assert getattr(found, "dtype", None) == getattr(wanted, "dtype", None), "a type differs"
+            if i in (1, 2) and self.entry.name in MORE_THAN_CPU and not wanted.numel():
+                continue
             if i == 1 and self.entry.name in ANY_OF_EQUALS:
                 assert found.shape == wanted.shape, "the shape of the indices differs"
                 x, args, kwargs = self.given

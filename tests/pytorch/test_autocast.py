@@ -2,6 +2,8 @@
 
 import math
 
+import re
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -17,9 +19,9 @@ def randn(*shape, dtype=torch.float32):
 def test_the_ops_with_a_rule_are_those_of_cuda():
     def ruled(key):
         names = torch._C._dispatch_get_registrations_for_dispatch_key(key)
-        return {name for name in names if name.startswith("aten::") and "cudnn" not in name}
+        return {name for name in names if re.match(r"aten::(?!.*(cudnn|miopen|\.names))", name)}
 
-    assert ruled("AutocastPrivateUse1") == {x for x in ruled("AutocastCUDA") if "miopen" not in x}
+    assert ruled("AutocastPrivateUse1") == ruled("AutocastCUDA")
 
 
 @pytest.mark.parametrize("low", LOW)

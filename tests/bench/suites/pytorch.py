@@ -81,10 +81,11 @@ def has_cuda(bench: Bench) -> bool:
 
 
 def eager_generate(bench: Bench) -> Iterator[Row]:
-    peer = None
+    peer_new = peer_seen = None
     if has_cuda(bench):
         with started(bench, os.environ, ["cuda", "generate", "eager"]) as (workers, _):
-            peer = max(rate(workers, LONGER_PROMPT) for _ in range(ROUNDS))
+            peer_new = rate(workers, LONGER_PROMPT)
+            peer_seen = max(rate(workers, LONGER_PROMPT) for _ in range(ROUNDS))
     with (
         bench.start_daemon() as daemon,
         started(bench, daemon.environment, ["vyre", "generate", "eager"]) as (workers, _),
@@ -92,9 +93,10 @@ def eager_generate(bench: Bench) -> Iterator[Row]:
         before = daemon.status()["pipelines"]["compiled"]
         new = rate(workers, LONGER_PROMPT)
         compiled = daemon.status()["pipelines"]["compiled"] - before
-        seen = max(rate(workers, LONGER_PROMPT) for _ in range(ROUNDS - 1))
-    yield Row("generate, eager, new lengths", new, "tokens/s", EAGER, peer, times_at_least(0.6))
-    yield Row("generate, eager, lengths seen", seen, "tokens/s", EAGER, peer, times_at_least(0.6))
+        seen = max(rate(workers, LONGER_PROMPT) for _ in range(ROUNDS))
+    target = times_at_least(0.6)
+    yield Row("generate, eager, new lengths", new, "tokens/s", EAGER, peer_new, target)
+    yield Row("generate, eager, lengths seen", seen, "tokens/s", EAGER, peer_seen, target)
     yield Row("generate, eager, a second request", compiled, "pipelines", target=at_most(0))
 
 

@@ -100,10 +100,11 @@ def _policies() -> Iterator[tuple[OpOverload, _Policy]]:
         _WIDEST: _widest,
         "binary_cross_entropy": _refused,
     }
+    on_cuda = torch._C._dispatch_get_registrations_for_dispatch_key("AutocastCUDA")
     for names, policy in policies.items():
         for name in names.split():
             packet, _, overload = name.partition(".")
-            if hasattr(aten, packet):  # Some came after PyTorch 2.11.
+            if f"aten::{name}" in on_cuda:  # A few rules came after PyTorch 2.11.
                 yield getattr(getattr(aten, packet), overload or "default"), policy
 
 
