@@ -1,7 +1,6 @@
 """torch.autocast("vyre") and GradScaler."""
 
 import math
-
 import re
 
 import pytest

@@ -61,7 +61,9 @@ def test_gradients(name):
     require(Verdict.CPU, F32[name], torch.float32, gradients=True)
 
 
-@pytest.mark.parametrize("name", one_in(10, sorted({*ON_DEVICE} & {*op_db.entries(torch.bfloat16)})))
+@pytest.mark.parametrize(
+    "name", one_in(10, sorted({*ON_DEVICE} & {*op_db.entries(torch.bfloat16)}))
+)
 def test_bf16(name):
     require(Verdict.CPU, F32[name], torch.bfloat16)
 

@@ -169,7 +169,8 @@ static PyObject *describe(struct description *d, PyObject *args, PyObject *kwarg
 
 PyObject *py_describe(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
     if (count != 4 || !PyTuple_Check(args[1]) || !PyDict_Check(args[2]))
-        return PyErr_Format(PyExc_TypeError, "describe() takes a label, a tuple, a dict and a bool");
+        return PyErr_Format(PyExc_TypeError,
+                            "describe() takes a label, a tuple, a dict and a bool");
     if (!require_bound())
         return NULL;
     struct description d = {.room = FEW_WORDS};
@@ -188,7 +189,8 @@ PyObject *py_describe(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssi
 // --- Making
 
 PyObject *py_make_tensor(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
-    // PyTorch copies the rest, and keeps the pointer only to call `release`. So one serves them all.
+    // PyTorch copies the rest, and keeps the pointer only to call `release`. So one serves them
+    // all.
     static struct dl_owned_tensor given = {DL_MAJOR, DL_MINOR};
     int64_t words[2 + 2 * VYRE_MAX_RANK];
     Py_ssize_t size = count == 2 && PyBytes_Check(args[0]) ? PyBytes_Size(args[0]) : 0;

@@ -155,8 +155,8 @@ class Step:
 class Formula:
     """An action on inputs of known types and shapes. _graph.formula makes them."""
 
-    # Its steps and results are in no cycle, and so are hidden from the collector. Otherwise a model's
-    # thousands of them would bring on a full collection every few calls.
+    # Its steps and results are in no cycle, and so are hidden from the collector. Otherwise a
+    # model's thousands of them would bring on a full collection every few calls.
     is_acyclic: bool
     def __new__(
         cls, action: tuple[Any, ...], inputs: _Pairs, results: _Pairs, is_view: bool, weight: int

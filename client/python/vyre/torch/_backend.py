@@ -64,7 +64,7 @@ def compile_graph(graph: GraphModule, examples: Sequence[Any], **_: Any) -> Call
 
 def register() -> None:
     register_backend(compile_graph, NAME)
-    # Plain torch.compile has no way to choose a back end by device, and Inductor has no code for it.
+    # Plain torch.compile cannot choose a back end by device, and Inductor has no code for it.
     default = torch._TorchCompileInductorWrapper
     inductor = default.__call__
 

@@ -82,7 +82,12 @@ def new_storage(nbytes: int, node: Node) -> Storage:
 def maker(nbytes: int, layout: Layout) -> Callable[[Node], torch.Tensor]:
     """Makes a tensor and its storage, given their value. DLPack does that in half the time."""
     type_, span = _layout.TYPES.get(layout.dtype), _span(nbytes)
-    if not type_ or layout.offset or not 0 < nbytes == layout.nbytes or len(layout.shape) > MAX_RANK:
+    if (
+        not type_
+        or layout.offset
+        or not 0 < nbytes == layout.nbytes
+        or len(layout.shape) > MAX_RANK
+    ):
         return lambda node: tensor_on(new_storage(nbytes, node), layout)
     code = _DLPACK_CODES[_types.name(type_).rstrip("0123456789")]
     packed = array.array("q", [code, 8 * layout.dtype.itemsize, *layout.shape, *layout.strides])

@@ -106,7 +106,9 @@ def _assembler(spec: Any) -> Callable[[list[Any]], Any]:
     return assemble
 
 
-def _outputs(leaves: list[Any], tensors: list[torch.Tensor]) -> tuple[list[Any], list[torch.Tensor]]:
+def _outputs(
+    leaves: list[Any], tensors: list[torch.Tensor]
+) -> tuple[list[Any], list[torch.Tensor]]:
     """Each result as an Output or a constant, and the first result on each new storage."""
     owners = tensors.copy()
     places = {x.untyped_storage()._cdata: i for i, x in enumerate(owners)}
