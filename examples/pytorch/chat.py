@@ -74,7 +74,7 @@ def encode(tokenizer: Any, messages: list[dict[str, str]]) -> Any:
 
 def main() -> None:
     given = parse_arguments()
-    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    transformers.logging.disable_progress_bar()
     try:
         model: Any = transformers.AutoModelForCausalLM.from_pretrained(
             given.model, dtype=given.dtype

@@ -91,7 +91,7 @@ def train(model: Any, tokens: torch.Tensor, given: argparse.Namespace) -> None:
 def main() -> None:
     given = parse_arguments()
     text = read_text(given.text)
-    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    transformers.logging.disable_progress_bar()
     try:
         model: Any = transformers.AutoModelForCausalLM.from_pretrained(given.model, dtype="float32")
         tokenizer: Any = transformers.AutoTokenizer.from_pretrained(given.model)

@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import vyre.torch
 from checks import counter
@@ -158,3 +159,51 @@ def test_a_bad_index_fails_only_its_own_call():
                 result.tolist()
         else:
             assert result.tolist() == [2 * index, 0]
+
+
+def test_conjugated_and_negated_views_keep_their_signs():
+    z = torch.tensor([1 + 2j]).to("vyre")
+    with vyre.torch.strict(False):
+        assert compiled(lambda x: x.conj())(z).tolist() == [1 - 2j]
+        assert compiled(lambda x: x.conj())(z.conj()).tolist() == [1 + 2j]
+        assert compiled(lambda x: x * 2)(z.conj().imag).tolist() == [-4]
+
+
+def test_checkpointing_uses_the_same_dropout_in_both_passes():
+    def block(x):
+        return torch.nn.functional.dropout(x, 0.5).square()
+
+    fast = compiled(lambda x: checkpoint(block, x, use_reentrant=False))
+    x = torch.ones(64, device="vyre", requires_grad=True)
+    (y := fast(x)).sum().backward()
+    assert set(y.tolist()) == {0, 4}
+    assert x.grad.tolist() == (2 * y).tolist()
+
+
+def test_autograd_knows_that_a_result_is_a_view():
+    x, w = torch.arange(1.0, 5).to("vyre"), torch.ones(2, device="vyre", requires_grad=True)
+    compiled(lambda a: a[:2])(x).add_(w)
+    x.square().sum().backward()
+    assert w.grad.tolist() == [4, 6]
+
+
+def test_a_custom_op_runs_in_every_call():
+    factors = iter(range(1, 9))
+
+    @torch.library.custom_op("tests::scale", mutates_args=())
+    def scale(x: torch.Tensor) -> torch.Tensor:
+        return x * next(factors)
+
+    scale.register_fake(torch.empty_like)
+    fast, x = compiled(lambda x: scale(x) + 1), torch.ones(1, device="vyre")
+    assert [fast(x).item() for _ in range(3)] == [2, 3, 4]
+
+
+def test_a_generator_of_the_programs_own():
+    def draw():
+        return torch.rand(4, device="vyre", generator=generator) + 1
+
+    generator, fast = torch.Generator("vyre").manual_seed(1), compiled(draw)
+    found = [fast().tolist() for _ in range(3)]
+    generator.manual_seed(1)
+    assert found == [draw().tolist() for _ in range(3)]

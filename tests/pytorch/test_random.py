@@ -10,6 +10,8 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+import vyre.torch
+
 COUNT = 8192
 
 
@@ -107,3 +109,13 @@ def test_batch_norm_in_training_and_then_in_evaluation():
 
     batches = torch.randn(2, 4, 3, 2, 2) * 2 + 1
     torch.testing.assert_close(results("vyre"), results("cpu"))
+
+
+@pytest.mark.filterwarnings("ignore::vyre.torch.FallbackWarning")
+def test_an_op_on_the_cpu_follows_the_seed_of_the_device():
+    def draw():
+        torch.vyre.manual_seed(3)
+        with vyre.torch.strict(False):
+            return torch.poisson(torch.full([16], 50.0, device="vyre")).tolist()
+
+    assert draw() == draw()

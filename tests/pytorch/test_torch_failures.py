@@ -1,5 +1,6 @@
 """Bad indices, a full quota, a lost daemon, and ops that only the CPU can run."""
 
+import copy
 import warnings
 
 import pytest
@@ -56,6 +57,72 @@ def test_a_program_goes_on_after_its_quota_is_full(make):
     torch.vyre.empty_cache()
     assert (make() - held[0]).any().item() is False
     assert small.tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("compiled", [False, True], ids=["eager", "compiled"])
+@pytest.mark.parametrize(
+    ("rows", "label", "error"), [(20_000, 0, torch.OutOfMemoryError), (8, 7, IndexError)]
+)
+def test_a_training_step_that_fails_leaves_the_weights(rows, label, error, compiled):
+    def trainer(model, device):
+        optimizer = torch.optim.Adagrad(model.to(device).parameters(), 0.01)
+        forward = torch.compile(model, dynamic=False) if compiled and device != "cpu" else model
+
+        def step(x, label):
+            optimizer.zero_grad()
+            labels = torch.full([len(x)], label).to(device)
+            loss = F.cross_entropy(forward(x.to(device)), labels)
+            loss.backward()
+            optimizer.step()
+            return loss.item()
+
+        return step
+
+    torch.compiler.reset()
+    model = torch.nn.Sequential(torch.nn.Linear(4, 512), torch.nn.Tanh(), torch.nn.Linear(512, 4))
+    ours, cpu, x = trainer(copy.deepcopy(model), "vyre"), trainer(model, "cpu"), torch.randn(8, 4)
+    found, counter = [ours(x, 1)], on_device([0, 0]).add_(1)
+    with pytest.raises(error):
+        ours(torch.randn(rows, 4), label)
+    found += [ours(x, 1), ours(x, 2)]
+    assert found == pytest.approx([cpu(x, 1), cpu(x, 1), cpu(x, 2)], rel=1e-4)
+    assert counter.tolist() == [1, 1]
+
+
+def test_a_first_step_that_fails_leaves_the_optimiser_no_state():
+    table = torch.nn.Embedding(4, 2).to("vyre")
+    optimizer = torch.optim.SGD(table.parameters(), 0.1, momentum=0.9)
+    table(on_device([1, 9])).square().sum().backward()
+    with pytest.raises(IndexError):
+        optimizer.step()
+    assert not optimizer.state
+
+
+def test_an_update_with_a_bad_index_is_undone_and_earlier_ones_are_not():
+    x = on_device([0.0, 0, 0]).add_(2)
+    x[on_device([0, 5])] = 1.0
+    with pytest.raises(IndexError):
+        x.cpu()
+    assert x.tolist() == [2, 2, 2]
+
+
+def test_an_update_that_only_lacks_room_is_tried_again():
+    x, filler = torch.ones(2 * MIB).to("vyre"), []
+    with pytest.raises(torch.OutOfMemoryError):
+        filler.extend(torch.ones(MIB).to("vyre") for _ in range(8))
+    x += 1
+    with pytest.raises(torch.OutOfMemoryError):
+        torch.vyre.synchronize()
+    del filler
+    assert x[-1].item() == 2
+
+
+@pytest.mark.parametrize("count", [MIB // 8, 2 * MIB])
+def test_uploads_that_only_pending_work_holds_do_not_fill_the_quota(count):
+    total, times = 0, 20 * MIB // count
+    for _ in range(times):
+        total = total + torch.ones(count).to("vyre")[-1]
+    assert total.item() == times
 
 
 @pytest.mark.parametrize("count", [16 * MIB, 1 << 40])

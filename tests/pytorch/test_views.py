@@ -113,3 +113,28 @@ def test_autograd_notices_an_update_of_a_saved_tensor():
     y[0] = 0
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         y.sum().backward()
+
+
+def test_a_write_through_a_view_as_bool_keeps_the_other_bytes():
+    x = torch.tensor([2, 3, 0, 9], dtype=torch.uint8).to("vyre")
+    x.view(torch.bool)[2:3].fill_(True)
+    assert x.tolist() == [2, 3, 1, 9]
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        lambda x, n: x.fill_(n),
+        lambda x, n: x.new_full([2], n),
+        lambda x, n: torch.full([2], n, dtype=x.dtype, device=x.device),
+        lambda x, n: x.masked_fill(x == 0, n),
+        lambda x, n: x.index_fill_(0, x[:1].long(), n),
+        lambda x, n: x.scatter(0, x[:1].long(), n),
+    ],
+)
+def test_a_number_is_stored_in_integers_exactly_or_refused(store):
+    for number in (123456789.0, 0.999999999, -7):
+        found, wanted = (store(torch.zeros(2, device=d).int(), number) for d in ("vyre", "cpu"))
+        assert found.tolist() == wanted.tolist()
+    with pytest.raises(RuntimeError, match="overflow"):
+        store(torch.zeros(2, device="vyre").int(), 2**40)

@@ -7,8 +7,6 @@
 
 from __future__ import annotations
 
-import torch
-from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from . import (
@@ -23,17 +21,10 @@ from . import (
     _patch_torch,
     _storage,
 )
-from ._dynamo import hidden_from_dynamo
 from ._fallback import FallbackWarning, strict
 from ._share import share
 
 __all__ = ["FallbackWarning", "share", "strict"]
-
-
-def _after_step(*_: object) -> None:
-    """Each training step is then one job, and the same job."""
-    if not torch.compiler.is_compiling():
-        _storage.flush()
 
 
 _setup_privateuseone_for_python_backend(_storage.NAME, _module)
@@ -45,4 +36,3 @@ _backend.register()
 _patch_storage.apply()
 _patch_torch.apply()
 _patch_libraries.apply()
-register_optimizer_step_post_hook(hidden_from_dynamo(_after_step))

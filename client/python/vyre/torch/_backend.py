@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import collections
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.backends.registry import register_backend
-from torch._functorch.aot_autograd import make_boxed_func
+from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._ops import OpOverload, OpOverloadPacket
 from torch.fx import GraphModule
 from torch.utils._pytree import tree_leaves
+from torch.utils.checkpoint import CheckpointPolicy
 
 from ._compiled import Compiled
 from ._fallback import is_ours
@@ -25,6 +29,15 @@ def _values(graph: GraphModule) -> list[Any]:
     return tree_leaves([node.meta.get("example_value") for node in graph.graph.nodes])
 
 
+def _returns_an_alias(graph: GraphModule, returned: list[Any]) -> bool:
+    """Whether a result is a view of an argument or of another result, as autograd must know."""
+    given = [node.meta.get("example_value") for node in graph.graph.find_nodes(op="placeholder")]
+    tensors = {id(x): x for x in (*given, *returned) if is_ours(x)}.values()
+    owners = collections.Counter(x.untyped_storage()._cdata for x in tensors)
+    views = (x for x in returned if is_ours(x) and x._is_view())
+    return any(owners[x.untyped_storage()._cdata] > 1 for x in views)
+
+
 def _needs_autograd(graph: GraphModule, examples: Sequence[Any]) -> bool:
     """Otherwise Dynamo's own graph is traced, which is ready in half the time."""
     made = [x for x in _values(graph) if isinstance(x, torch.Tensor)]
@@ -34,9 +47,34 @@ def _needs_autograd(graph: GraphModule, examples: Sequence[Any]) -> bool:
     return (
         any(x.grad_fn for x in made)
         or any(isinstance(x, torch.Tensor) and x.requires_grad for x in returned)
+        or _returns_an_alias(graph, returned)
         or any(type(x) not in (torch.Tensor, torch.nn.Parameter) for x in given)
         or any(node.op in ("get_attr", "call_module") for node in graph.graph.nodes)
     )
+
+
+def _has_own_state(node: torch.fx.Node) -> bool:
+    """A custom op or a generator of the program's own may give something else in each call."""
+    ops = (x for x in (node.target, *node.args) if isinstance(x, OpOverload | OpOverloadPacket))
+    is_custom = any(str(op).partition(".")[0] not in ("aten", "prims", NAME) for op in ops)
+    return is_custom or node.kwargs.get("generator") is not None
+
+
+def _runner(graph: GraphModule, examples: Sequence[Any], *, counts_updates: bool) -> Any:
+    parts = (part for part in graph.modules() if isinstance(part, GraphModule))
+    if any(_has_own_state(node) for part in parts for node in part.graph.nodes):
+        return graph.forward
+    return Compiled(graph.forward, examples, counts_updates=counts_updates).__call__
+
+
+def _partition(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
+    """Checkpointing keeps random numbers, since PyTorch can draw them again only on its devices."""
+    for node in joint.graph.nodes:
+        if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
+            for each in (node, *(x for x in node.users if x.target is operator.getitem)):
+                if "recompute" in each.meta:
+                    each.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    return min_cut_rematerialization_partition(joint, *args, **kwargs)
 
 
 def _compile_part(graph: GraphModule, examples: Sequence[Any]) -> Any:
@@ -46,16 +84,16 @@ def _compile_part(graph: GraphModule, examples: Sequence[Any]) -> Any:
         if node.target in (aten.view.default, aten._unsafe_view.default):
             node.target = aten.reshape.default
     graph.recompile()
-    return make_boxed_func(Compiled(graph.forward, examples, counts_updates=False))
+    return make_boxed_func(_runner(graph, examples, counts_updates=False))
 
 
 def compile_graph(graph: GraphModule, examples: Sequence[Any], **_: Any) -> Callable[..., Any]:
     """`mode` and `options` are Inductor's, and change nothing here."""
     if not _needs_autograd(graph, examples):
-        return Compiled(graph.forward, examples, counts_updates=True).__call__
+        return _runner(graph, examples, counts_updates=True)
     backend = aot_autograd(
         fw_compiler=_compile_part,
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=_partition,
         keep_inference_input_mutations=True,
     )
     compiled: Callable[..., Any] = backend(graph, examples)

@@ -79,7 +79,8 @@ class Compiled:
         settings = tuple([_setting(args[i]) for i in self._others])
         given = tuple(map(args.__getitem__, self._on_device))
         key, tensors, nodes = describe(settings, given, {}, False)
-        if _graph.scope.get() or None in settings or len(tensors) < len(given):
+        is_plain = len(tensors) == len(given) and not any(map(Tensor.is_neg, tensors))
+        if _graph.scope.get() or None in settings or not is_plain:
             return self._graph(*args)
         known = cached(self._shapes, _MOST_SHAPES, key, _Shapes)
         known.calls += 1
@@ -111,6 +112,8 @@ class Compiled:
                 raise NoKernelError("it changes an argument that is not on the device")
             return result
 
+        if any(map(Tensor.is_complex, tensors)):  # A stand-in would not be conjugated.
+            return None
         try:
             with _without_other_effects():
                 trace = _trace.trace(call, tensors, {}, in_place=True)

@@ -14,7 +14,7 @@ import torch
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
-from . import _fallback, _invoke, _memory, _ops, _table, _trace
+from . import _fallback, _invoke, _layout, _memory, _ops, _table, _trace
 from ._dynamo import hidden_from_dynamo
 from ._kernel import Function, kernel
 from ._table import Entry, Kind
@@ -32,6 +32,8 @@ _LEFT_TO_PYTORCH = (
     "_functional_",
     "is_",
 )
+_STORE_A_NUMBER = ("fill", "full", "index_fill", "masked_fill", "scalar_tensor", "scatter")
+_INTEGERS = frozenset(t for t in _layout.TYPES if not t.is_floating_point and t != torch.bool)
 
 _libraries: list[torch.library.Library] = []  # Kernels last for as long as these do.
 
@@ -88,8 +90,23 @@ def _out_kernel(functional: OpOverload, variant: OpOverload) -> Function:
     return run
 
 
+def _converting_number(op: OpOverload, run: Function) -> Function:
+    """The CPU converts the number for a tensor of integers, or refuses it. On the device, a float
+    would first be rounded to f32."""
+    places = [i for i, each in enumerate(op._schema.arguments) if str(each.type) == "number"]
+
+    def converting(*args: Any, **kwargs: Any) -> Any:
+        dtype, at = kwargs.get("dtype") or getattr(args[0], "dtype", None), places[0]
+        if dtype in _INTEGERS:
+            number = torch.ops.aten.scalar_tensor.default(args[at], dtype=dtype, device="cpu")
+            args = *args[:at], number.item(), *args[at + 1 :]
+        return run(*args, **kwargs)
+
+    return converting if places else run
+
+
 def _kernels() -> dict[OpOverload, Function]:
-    upstream = {
+    upstream: dict[Any, Entry] = {
         op: Entry(function, Kind.UPSTREAM)
         for op, function in decomposition_table.items()
         if _is_decomposable(op) and op not in _memory.KERNELS
@@ -108,6 +125,10 @@ def _kernels() -> dict[OpOverload, Function]:
                 kernels[variant] = kernel(variant, in_place, numbers=entry.numbers)
         for variant in filter(_table.has_out, _variants(op, op._opname)):
             kernels[variant] = _out_kernel(op, variant)
+    for op in [op for op in kernels if op._opname.rstrip("_") in _STORE_A_NUMBER]:
+        kernels[op] = _converting_number(op, kernels[op])
+    # Its composite kernel resizes a storage in C++.
+    kernels |= {op: functools.partial(_no_kernel, op) for op in _table.overloads("linalg_lstsq")}
     return kernels | _memory.KERNELS
 
 

@@ -7,10 +7,13 @@ from collections.abc import Iterator
 
 import torch
 
+from .. import _graph
 from .._errors import Error
 from .._evaluate import NoValueError
+from . import _undo
 
-_OUT_OF_MEMORY = frozenset(("E_QUOTA", "E_DEVICE_MEMORY", "E_HOST_MEMORY"))
+OUT_OF_MEMORY = frozenset(("E_QUOTA", "E_DEVICE_MEMORY", "E_HOST_MEMORY"))
+_RECOVERABLE = OUT_OF_MEMORY | {"E_INDEX"}
 
 
 class NoKernelError(Exception):
@@ -22,7 +25,7 @@ class DeviceIndexError(IndexError, RuntimeError):
 
 
 def from_vyre(error: Error) -> Exception:
-    if error.code in _OUT_OF_MEMORY:
+    if error.code in OUT_OF_MEMORY:
         return torch.OutOfMemoryError(f"vyre is out of memory. {error}")
     return (DeviceIndexError if error.code == "E_INDEX" else torch.AcceleratorError)(str(error))
 
@@ -34,4 +37,7 @@ def translated() -> Iterator[None]:
     except Error as error:
         if type(error) is NoValueError:
             raise
+        if error.code in _RECOVERABLE and not _graph.scope.get():
+            with contextlib.suppress(Error):  # The daemon may have gone meanwhile.
+                _undo.roll_back(for_memory=error.code in OUT_OF_MEMORY)
         raise from_vyre(error) from None

@@ -108,6 +108,13 @@ def updated_by(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     return [x for x in tree_leaves(found) if x is not None]
 
 
+def _with_generator(at: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    """The default is the device's own, and not the CPU's."""
+    if at < len(args):
+        return (*args[:at], args[at] or _random.default_generator, *args[at + 1 :]), kwargs
+    return args, kwargs | {"generator": kwargs.get("generator") or _random.default_generator}
+
+
 def on_cpu(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any], reason: str) -> Any:
     """If the call is wrong, the CPU's error is raised, and there is no warning."""
     if _graph.scope.get():
@@ -117,8 +124,9 @@ def on_cpu(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any], reason
     mirror = _Mirror()
     with _storage.state.updating:
         host_args, host_kwargs = tree_map(mirror.to_host, (args, kwargs))
-        if any(a.name == "generator" and a.kwarg_only for a in op._schema.arguments):
-            host_kwargs["generator"] = kwargs.get("generator") or _random.default_generator
+        for i, argument in enumerate(op._schema.arguments):
+            if argument.name == "generator":
+                host_args, host_kwargs = _with_generator(i, host_args, host_kwargs)
         with torch._C._AutoDispatchBelowAutograd(), torch.autocast("cpu", enabled=False):
             result = op(*host_args, **host_kwargs)
             report(op, reason)

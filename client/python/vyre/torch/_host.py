@@ -14,7 +14,7 @@ from .. import _c, _client, _evaluate, _graph, _transfer, _types
 from .._errors import Error
 from .._graph import Node
 from . import _layout, _storage
-from ._errors import translated
+from ._errors import OUT_OF_MEMORY, translated
 from ._layout import Layout, layout_of
 from ._storage import Storage
 
@@ -23,7 +23,7 @@ _SMALL_BYTES = 1 << 16
 # An upload of this size is waited for, so that a lack of memory is raised at the line that asked.
 _LARGE_BYTES = 1 << 20
 # Pending work keeps its inputs alive, so it is started after this much has been uploaded.
-_MOST_UPLOADED = 1 << 28
+_MOST_UPLOADED = 1 << 22
 
 _uploaded = 0
 
@@ -32,7 +32,7 @@ def _bytes(x: torch.Tensor) -> NDArray[np.uint8]:
     """The memory of a dense tensor on the CPU."""
     line = torch.empty(0, dtype=torch.uint8, device="cpu")
     start = x.storage_offset() * x.itemsize if x.numel() else 0
-    return line.set_(x.untyped_storage(), start, (x.nbytes,)).numpy()
+    return line.set_(x.untyped_storage(), start, (x.nbytes,), (1,)).numpy()
 
 
 def to_node(host: torch.Tensor, *, wait: bool = True) -> Node:
@@ -53,9 +53,21 @@ def to_node(host: torch.Tensor, *, wait: bool = True) -> Node:
     _uploaded += host.nbytes
     with translated():
         node = _transfer.to_device(type_, shape, _bytes(host))
-        if wait and host.nbytes >= _LARGE_BYTES:
-            _evaluate.wait(node)
+        if wait and host.nbytes >= _LARGE_BYTES and not _has_room(node):
+            _storage.flush()  # Pending work may be all that holds some memory.
+            _client.synchronize()
+            _evaluate.wait(node := _transfer.to_device(type_, shape, _bytes(host)))
     return node
+
+
+def _has_room(uploaded: Node) -> bool:
+    try:
+        _evaluate.wait(uploaded)
+    except Error as error:
+        if error.code in OUT_OF_MEMORY:
+            return False
+        raise
+    return True
 
 
 def upload(host: torch.Tensor, *, wait: bool = True) -> torch.Tensor:

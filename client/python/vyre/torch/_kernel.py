@@ -22,8 +22,9 @@ from .._errors import Error
 from .._evaluate import NoValueError
 from .._graph import Input, Node, Recipe
 from .._native import describe
-from . import _fallback, _host, _random, _storage, _trace
+from . import _fallback, _host, _random, _storage, _trace, _undo
 from ._errors import NoKernelError, from_vyre, translated
+from ._storage import Storage
 from ._trace import Output, Trace
 
 Tensor = torch.Tensor
@@ -79,7 +80,7 @@ def _lazy_plan(trace: Trace, untraced: _Plan) -> _Plan:
     pick, updated, key_count = _picker([places[x] for x in inputs]), trace.updated, trace.key_count
 
     def general(tensors: list[Tensor], nodes: list[Node], args: Any, kwargs: Any) -> Any:
-        storages = [tensors[i].untyped_storage() for i in updated]
+        storages: list[Storage] = [tensors[i].untyped_storage() for i in updated]
         if len(storages) > 1 and len({storage._cdata for storage in storages}) < len(storages):
             return untraced(tensors, nodes, args, kwargs)
         for storage in storages:
@@ -88,6 +89,8 @@ def _lazy_plan(trace: Trace, untraced: _Plan) -> _Plan:
             nodes += _random.draw_keys(key_count, kwargs.get("generator"))
         results = apply(pick(nodes + numbers)) if trace.recipe.results else []
         for storage, node in zip(storages, results, strict=False):
+            if not _graph.scope.get():
+                _undo.note(storage, node)
             _storage.replace(storage, node)
         return trace.results(tensors, results[len(updated) :])
 

@@ -192,6 +192,8 @@ def written(value: Node, layout: Layout, elements: Node) -> Node:
     """The storage's value once the tensor holds these elements."""
     if not layout.extent:
         return value
+    if elements.type == _types.BOOL != value.type:  # The other bytes need not be 0 or 1.
+        elements = convert(elements, _types.U8)
     value, elements = reinterpreted(value, elements.type), _in_storage_order(elements, layout)
     block = _block(value.size, layout)
     if layout.is_dense and layout.extent == value.size:

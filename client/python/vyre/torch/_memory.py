@@ -123,7 +123,7 @@ def _resize(x: Tensor, shape: Sequence[int], *, memory_format: Any = None) -> Te
     if x.shape == tuple(shape) and memory_format is None:
         return x
     like = torch.empty(shape, dtype=x.dtype, device="meta", memory_format=memory_format)
-    layout = layout_of(like)._replace(offset=x.storage_offset())
+    layout = layout_of(like)._replace(offset=int(x.storage_offset()))
     _storage.require_room(like.numel())
     return _storage.place(x, _storage.grown(x.untyped_storage(), layout.nbytes), layout)
 
@@ -158,7 +158,8 @@ def _copy_to_host(x: Tensor, source: Tensor) -> Tensor:
 
 
 def _copy_from_host(x: Tensor, source: Tensor, non_blocking: bool) -> Tensor:
-    layout, storage = layout_of(x), x.untyped_storage()
+    layout = layout_of(x)
+    storage: Storage = x.untyped_storage()
     _storage.require_writable(storage.node)
     if _host.fills_storage(x, layout):
         if not source.is_cpu or not _is_same(x, source):

@@ -1,4 +1,4 @@
-"""The fused optimisers, and the ops of GradScaler.
+"""The fused optimisers, what surrounds the step of any optimiser, and the ops of GradScaler.
 
 An op on lists is run once for each parameter, so that parameters of one shape share a trace. All
 its numbers and flags are run-time scalars, so that a schedule never traces again.
@@ -8,15 +8,21 @@ from __future__ import annotations
 
 import functools
 import math
+import weakref
 from typing import Any
 
 import torch
 from torch._ops import OpOverload
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 
 from .. import _math, ops
 from .._array import Array
-from . import _dispatch, _invoke, _kernel, _table
+from . import _dispatch, _host, _invoke, _kernel, _storage, _table
 from ._dynamo import hidden_from_dynamo
+from ._fallback import is_ours
 from ._invoke import Call
 from ._kernel import Function
 from ._ops.common import cast, f32
@@ -25,6 +31,7 @@ _List = list[Array]  # Of one array, or of none if the optimiser does not keep t
 
 _aten = torch.library.Library("aten", "IMPL")
 _FUNCTIONS: dict[OpOverload, Function] = {}
+_has_stepped = weakref.WeakSet[torch.optim.Optimizer]()
 
 
 def _for_each_parameter(*names: str) -> Function:
@@ -176,6 +183,23 @@ def _looping(op: OpOverload, function: Function) -> Function:
     return run
 
 
+def _before_step(optimizer: torch.optim.Optimizer, *_: object) -> None:
+    """State that is made from failed gradients would spoil every later step."""
+    if torch.compiler.is_compiling() or optimizer.state or optimizer in _has_stepped:
+        return
+    if any(is_ours(x) for group in optimizer.param_groups for x in group["params"]):
+        _host.synchronize()
+    _has_stepped.add(optimizer)
+
+
+def _after_step(*_: object) -> None:
+    """Each training step then ends a job, and has the same jobs as the step before."""
+    if not torch.compiler.is_compiling():
+        _storage.flush()
+
+
 def register() -> None:
+    register_optimizer_step_pre_hook(hidden_from_dynamo(_before_step))
+    register_optimizer_step_post_hook(hidden_from_dynamo(_after_step))
     for op, function in _FUNCTIONS.items():
         _aten.impl(op, hidden_from_dynamo(_looping(op, function)), _dispatch.KEY)

@@ -126,7 +126,7 @@ def _share_with_host(storage: Storage) -> None:
 
 def _reduce_for_process(storage: Storage) -> Any:
     if storage.device.type != NAME:
-        return reduce_storage(storage)  # type: ignore[no-untyped-call]
+        return reduce_storage(storage)
     return _uploaded, (storage.cpu(),)
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch._dynamo.variables import script_object
 from torch._ops import OpOverload
 
 from . import _dispatch, _layout, _module, _random, _statistics, _streams
@@ -62,7 +63,16 @@ def _classes() -> None:
         return _streams.Event(**kwargs) if is_own else original(device, **kwargs)
 
     for name, make in {"Generator": generator, "Stream": stream, "Event": event}.items():
-        _substitute(name, make)  # type: ignore[arg-type]
+        _substitute(name, make)
+
+
+def _generators_in_dynamo() -> None:
+    """Newer releases break the graph at a Generator, but take a subclass for a custom object."""
+    if kind := getattr(script_object, "CustomClassObjectVariable", None):
+
+        @wraps(kind, "is_matching_cls")
+        def _(original: Function, given: type) -> Any:
+            return given is not _random.Generator and original(given)
 
 
 def _exchange_device(index: int) -> int:
@@ -192,6 +202,7 @@ def _backward_thread() -> None:
 
 def apply() -> None:
     _classes()
+    _generators_in_dynamo()
     _accelerator()
     _pinned_memory()
     _other_layouts()

@@ -62,7 +62,7 @@ class _Span:
 
     def _host_bytes(self) -> NDArray[np.uint8]:
         line = torch.empty(0, dtype=torch.uint8, device="cpu")
-        return line.set_(self.storage, self.start, (self.stop - self.start,)).numpy()
+        return line.set_(self.storage, self.start, (self.stop - self.start,), (1,)).numpy()
 
     def node(self) -> Node:
         """A whole storage that is on the device already is not copied."""
@@ -163,6 +163,7 @@ def share(module: Module, *, expire_after: float | None = 300) -> Module:
     parameters = list(module.parameters())
     with translated(), torch.no_grad():
         buffers = {id(x): x.to(DEVICE) for x in module.buffers()}
+        moves: list[tuple[torch.Tensor, torch.Tensor]]
         moves = [(x, x.to(DEVICE)) for x in parameters if not x.numel()]
         if spans := _spans(x for x in parameters if x.numel()):
             for span, node in zip(spans, _attach(spans, expire_after), strict=True):

@@ -17,10 +17,10 @@ from typing import Any
 
 import torch
 
-from .. import _evaluate, _graph, _native, _types
+from .. import _client, _evaluate, _graph, _native, _types
 from .._c import MAX_RANK
 from .._graph import Node
-from . import _layout
+from . import _layout, _undo
 from ._errors import translated
 from ._layout import Layout, layout_of
 
@@ -183,12 +183,14 @@ def flush(first: Sequence[Node] = ()) -> None:
     cache. Values that no tensor holds any longer are fused away.
     """
     if _graph.scope.get():
-        return
+        return None
     pending, state.pending, state.results, state.nbytes = state.pending, [], 0, 0
     held = [storage.node for ref in pending if (storage := ref()) is not None]
-    if nodes := [node for node in (*first, *held) if node.step]:
-        with translated():
-            _evaluate.evaluate(nodes)
+    updates = _undo.begin_flush()
+    if not (nodes := [node for node in (*first, *held) if node.step]):
+        return _undo.keep_until(updates, None)
+    with translated(), _client.current().lock:
+        return _undo.keep_until(updates, _evaluate.evaluate(nodes)[0].job)
 
 
 def require_room(count: int) -> None:

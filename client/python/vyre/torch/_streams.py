@@ -13,7 +13,7 @@ from . import _host, _storage
 from ._errors import translated
 from ._storage import DEVICE, Device, require_device
 
-_DEVICE_TYPE = int(torch._C._autograd.DeviceType.PrivateUse1)
+_DEVICE_TYPE = int(torch._C._autograd.DeviceType.PrivateUse1.value)
 
 
 def started() -> tuple[_client.Client, Job]:

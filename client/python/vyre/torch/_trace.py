@@ -117,6 +117,8 @@ def _outputs(
         if isinstance(x, torch.Tensor):
             if x.device.type != NAME:
                 raise NoKernelError("a result is not on the device")
+            if x.is_conj() or x.is_neg():
+                raise NoKernelError("a result is a conjugated or negated view")
             at = places.setdefault(x.untyped_storage()._cdata, len(owners))
             if at == len(owners):
                 owners.append(x)

@@ -73,7 +73,9 @@ def _wrap(owner: Any, name: str, how: Callable[..., Function], *settings: Any) -
         _register_builtin(wrapper, op)
     if original in _device_constructors():
         _device_constructors().add(wrapper)
-    if original in (allowed := torch.nn.parameter.UninitializedTensorMixin._allowed_methods):
+    if original in (
+        allowed := vars(torch.nn.parameter)["UninitializedTensorMixin"]._allowed_methods
+    ):
         allowed.append(wrapper)
 
 

@@ -38,6 +38,7 @@ def _replace(owner: Any, name: str, function: Callable[..., Any]) -> None:
     for each in {owner, *_OWNERS}:
         if getattr(each, name, None) is original:
             setattr(each, name, function)
+    folded: Any
     for folded in (dynamo.constant_fold_functions, dynamo.constant_fold_functions_need_guards):
         if original in folded:
             folded[function] = None

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from ... import _creation, _indexing, _shaping, ops
 from ..._array import Array, node_of
+from ..._graph import Node
 from .._errors import NoKernelError
 from .._table import kernel
 from .common import along, at_least_1d, cast, dtype_of, f32, iota, is_real
@@ -57,7 +59,7 @@ def updates_for(index: Array, source: Any, dtype: torch.dtype) -> Array:
 
 
 @kernel("gather", exact=True)
-def gather(x: Array, dim: int, index: Array) -> Array | int:
+def gather(x: Array, dim: int, index: Array) -> Any:
     return ops.gather(x.flatten(), positions(x.shape, dim, index)) if index.size else 0
 
 
@@ -139,7 +141,8 @@ class _Picked:
     """An array with its indexed axes merged into one, and an index into that axis."""
 
     def __init__(self, x: Array, indices: list[Array | None]) -> None:
-        by_axis, axis = {}, 0
+        parts: Sequence[Array | None]
+        by_axis, axis = dict[int, Node](), 0
         for index in indices:
             if index is None:
                 parts = [None]

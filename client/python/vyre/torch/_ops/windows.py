@@ -41,7 +41,7 @@ def convolution_backward(
     grad: Array, x: Array, weight: Array, _bias_shape: _Ints | None, *rest: Any
 ) -> list[Array | None]:
     *settings, wanted = rest
-    found = gradients(lambda *given: convolution(*given, None, *settings), [x, weight], grad)
+    found = gradients(lambda a, b: convolution(a, b, None, *settings), [x, weight], grad)
     found.append(f32(grad).sum([0, *range(2, grad.ndim)]))
     return [each if is_wanted else None for each, is_wanted in zip(found, wanted, strict=True)]
 
@@ -105,4 +105,4 @@ for _rank in (2, 3):
         "_adaptive_avg_pool{}d": _adaptive_avg_pool,
         "_adaptive_avg_pool{}d_backward": functools.partial(_backward, _adaptive_avg_pool),
     }.items():
-        kernel(_name.format(_rank))(functools.partial(_function, _rank))
+        kernel(_name.format(_rank))(functools.partial(_function, _rank))  # type: ignore[operator,arg-type]
