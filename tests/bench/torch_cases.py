@@ -2,9 +2,9 @@
 
     torch_cases.py DEVICE CASE eager|compiled|shared small|full
 
-It answers in lines of JSON: first with the seconds that the first round took, and then, for each
-line that it reads, with the work that another round did and the times of its start and end. The
-line is the length of the prompt, if there is one. At the end it checks its results against the CPU.
+It answers in lines of JSON: first when its model is loaded, and then, for each line that it reads,
+with the work that a round did and the times of its start and end. The line is the length of the
+prompt, if there is one. At the end it checks its results against the CPU.
 """
 
 from __future__ import annotations
@@ -19,7 +19,6 @@ from typing import Any
 import torch
 import transformers as hf
 
-FIRST_PROMPT = 64
 SMALL = {"num_hidden_layers": 2, "num_attention_heads": 2, "hidden_size": 32, "vocab_size": 300}
 
 
@@ -152,11 +151,9 @@ def main() -> None:
         vyre.torch.strict()
     hf.logging.set_verbosity_error()
     torch.manual_seed(0)
-    torch.set_num_threads(2 if how == "shared" else 8)
+    torch.set_num_threads(2)  # Many of these processes start and end together.
     case = CASES[name](device, how, size == "small")
-    began = time.monotonic()
-    case.run(FIRST_PROMPT)
-    print(json.dumps({"seconds": time.monotonic() - began}), file=answers)
+    print("{}", file=answers)
     for line in sys.stdin:
         began = time.monotonic()
         work = case.run(int(line))

@@ -70,6 +70,25 @@ def test_a_new_length_plans_one_layer(built):
     assert run(first_caches)[1:] == (0, 0)
 
 
+def test_only_the_ops_on_a_growing_cache_are_built_again(built):
+    def token(xp, x, caches):
+        for i, cache in enumerate(caches):
+            for _ in range(20):
+                x = xp.tanh(x) + x
+            caches[i] = xp.concatenate([cache, x])
+            x = caches[i].max(axis=0, keepdims=True) * 0.01
+        return x
+
+    x, caches = random(1, 7), list(random(12, 3, 7))
+    ours, our_caches = vyre.array(x), [vyre.array(cache) for cache in caches]
+    for _ in range(3):
+        built.clear()
+        x, ours = token(np, x, caches), token(vyre, ours, our_caches)
+        vyre.evaluate(ours, our_caches)
+    assert 0 < sum(built) < 10
+    assert_same(ours, x, 1e-4)
+
+
 def test_changing_numbers_build_nothing(built):
     """The update applies each op to every parameter in turn, as PyTorch's optimizers do."""
 

@@ -9,6 +9,7 @@ import argparse
 import collections
 import enum
 import fnmatch
+import math
 import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -24,9 +25,15 @@ import vyre.torch
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 UNINITIALIZED = ("empty", "new_empty", "resize_", "resize_as_")
 # Among equal elements, these may name any. Each has its `dim` at this place after the input.
-ANY_OF_EQUALS = {"topk": 1, "kthvalue": 1, "mode": 0}
-# Outside training, these give their statistics on the device, as on CUDA, and none on the CPU.
-MORE_THAN_CPU = ("native_batch_norm", "_native_batch_norm_legit")
+ANY_OF_EQUALS = {"topk": 1, "kthvalue": 1, "mode": 0, "sort": 0, "argsort": 0}
+# Their second and third results are statistics, which are as on CUDA: always in f32, and there even
+# outside training.
+STATISTICS = (
+    "_batch_norm_with_update",
+    "_native_batch_norm_legit",
+    "native_batch_norm",
+    "native_layer_norm",
+)
 
 
 class Verdict(enum.IntEnum):
@@ -117,6 +124,12 @@ def _compare(found: Any, wanted: Any, *, values: bool, dtype: torch.dtype) -> No
         torch.testing.assert_close(found, wanted, rtol=0, atol=0)
 
 
+def _is_as_exact(found: Any, wanted: Any, exact: Any) -> bool:
+    """Whether its largest error is at most twice the CPU's own."""
+    ours, theirs = ((x.detach().cpu() - exact.detach()).abs().max() for x in (found, wanted))
+    return bool(wanted.is_floating_point() and ours <= 2 * theirs < math.inf)
+
+
 class _Sample:
     def __init__(self, entry: Any, sample: Any, dtype: torch.dtype) -> None:
         self.entry, self.dtype = entry, dtype
@@ -132,10 +145,13 @@ class _Sample:
         """Where the CPU's own rounding shows, the result in a wider type decides."""
         assert len(self.found) == len(self.wanted), "the number of results differs"
         for i, (found, wanted) in enumerate(zip(self.found, self.wanted, strict=True)):
+            if i in (1, 2) and self.entry.name in STATISTICS:
+                if not wanted.numel():
+                    continue
+                wanted = wanted.float()
             assert getattr(found, "dtype", None) == getattr(wanted, "dtype", None), "a type differs"
-            if i in (1, 2) and self.entry.name in MORE_THAN_CPU and not wanted.numel():
-                continue
-            if i == 1 and self.entry.name in ANY_OF_EQUALS:
+            is_index = i == (self.entry.name != "argsort") and not self.given[2].get("stable")
+            if is_index and self.entry.name in ANY_OF_EQUALS:
                 assert found.shape == wanted.shape, "the shape of the indices differs"
                 x, args, kwargs = self.given
                 dim = (*args[ANY_OF_EQUALS[self.entry.name] :], kwargs.get("dim", -1))[0]
@@ -145,7 +161,8 @@ class _Sample:
             except AssertionError as error:
                 try:
                     exact = _evaluate(self.entry, _copied(self.given, "cpu", torch.float64))[i]
-                    _compare(found, exact, values=True, dtype=self.dtype)
+                    if not _is_as_exact(found, wanted, exact):
+                        _compare(found, exact, values=True, dtype=self.dtype)
                 except Exception:
                     raise AssertionError(f"result {i}: {error}") from None
 

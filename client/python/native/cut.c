@@ -1,7 +1,8 @@
 // Cuts a long graph into pieces, at places where a model's layers give the same piece again.
 //
 // Each cut is the cheapest in a window after the one before, and the first of equals. Layers have
-// equal costs, so the cuts fall into step with them.
+// equal costs, so the cuts fall into step with them. Calls whose formulas are new are also parted
+// from the rest, so that of a model whose KV cache grows, only the attention is planned again.
 #include "graph.h"
 
 enum {
@@ -32,6 +33,7 @@ struct cutter {
     struct lazy_graph *g;
     struct cut_place *places;
     int64_t least_ops;
+    bool parts_new;
     struct cut_range recent[RECENT_PIECES]; // The latest pieces that repeated no other.
     int recent_count;
     struct lazy_ints ends;
@@ -135,6 +137,9 @@ static int choose_end(struct cutter *c, int start, int repeat) {
             return cheap == NONE ? end : cheap;
         int64_t ops = places[end].ops - places[start].ops;
         uint64_t cost = places[end].cost;
+        if (c->parts_new && cost <= CHEAP_BYTES &&
+            call_at(c->g, end - 1)->is_new != call_at(c->g, end)->is_new)
+            return end;
         if (cost <= places[dear].cost || places[dear].ops - places[start].ops < c->least_ops)
             dear = end;
         if (!is_short && ops >= c->least_ops &&
@@ -210,6 +215,18 @@ static void choose_ends(struct cutter *c) {
     }
 }
 
+// Whether few calls are new, and they come in runs that are far enough apart.
+static bool is_worth_parting(const struct lazy_graph *g) {
+    int64_t new_ops = 0, runs = 0;
+    for (int position = 0; position < g->order.count; position++) {
+        const struct lazy_call *call = call_at(g, position);
+        new_ops += call->is_new ? call->ops : 0;
+        runs += call->is_new && !(position && call_at(g, position - 1)->is_new);
+    }
+    return g->ops > SHORT_OPS && new_ops < g->ops / 2 &&
+           runs <= Py_MIN(g->ops / LEAST_OPS, MOST_PIECES / 4);
+}
+
 bool graph_cut(struct lazy_graph *g) {
     int count = g->order.count;
     struct cutter c = {g, NEW_ARRAY(struct cut_place, count + 1),
@@ -223,6 +240,7 @@ bool graph_cut(struct lazy_graph *g) {
             if (source_of(g, call, k))
                 source_of(g, call, k)->last_read = position;
     }
+    c.parts_new = is_worth_parting(g);
     measure(&c);
     choose_ends(&c);
     // A leaf that is wanted gets a piece without calls, which copies it.

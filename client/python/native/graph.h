@@ -37,7 +37,8 @@ struct lazy_call {
     // A floating view has no position: each piece that reads it makes it again, so that it is never
     // stored. This counts the floating views that end with it, and is 0 for any other call.
     int view_chain;
-    int ops; // With the floating views that it reads.
+    int ops;     // With the floating views that it reads.
+    bool is_new; // No recent graph had its formula.
 };
 
 enum lazy_input_kind { INPUT_BUFFER, INPUT_SCALAR, INPUT_CONSTANT };

@@ -47,6 +47,7 @@ struct py_formula {
     PyObject *action, *results, *weak_refs;
     PyObject *input_specs, *result_specs; // Tuples.
     uint64_t serial;
+    uint64_t walk, earlier_walk; // The latest two that met it, or 0.
     int input_count, result_count, weight;
     bool is_view, is_acyclic;
 };

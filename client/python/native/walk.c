@@ -84,13 +84,24 @@ static int value_of(struct lazy_graph *g, struct py_node *node) {
     return node->value;
 }
 
+// Says whether the formula is new.
+static bool note_use(struct py_formula *formula) {
+    enum { RECENT_WALKS = 64 };
+    if (formula->walk != native.walks) {
+        formula->earlier_walk = formula->walk;
+        formula->walk = native.walks;
+    }
+    return !formula->earlier_walk || formula->walk - formula->earlier_walk > RECENT_WALKS;
+}
+
 static void add_calls(struct lazy_graph *g, const struct found_steps *found) {
     int *operand = g->operands;
     for (size_t i = 0; i < found->count; i++) {
         struct py_step *step = found->items[i];
         const struct py_formula *formula = step->formula;
         struct lazy_call *call = &g->calls[g->call_count++];
-        *call = (struct lazy_call){(struct py_step *)Py_NewRef(OBJECT(step)), formula, operand};
+        *call = (struct lazy_call){(struct py_step *)Py_NewRef(OBJECT(step)), formula, operand,
+                                   .is_new = note_use(step->formula)};
         for (int k = 0; k < formula->input_count; k++) {
             *operand = value_of(g, step->inputs[k].node);
             g->values[*operand++].is_read = true;

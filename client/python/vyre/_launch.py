@@ -16,7 +16,7 @@ from ._client import Client, Owned, Region
 from ._errors import from_c
 from ._jobs import Job
 
-_MOST_PROGRAMS = 256  # For each connection, beyond its `program_room`.
+_MOST_PROGRAMS = 2048  # For each connection, beyond its `program_room`.
 _MOST_RECORDINGS = 16  # For each program.
 
 _Value = TypeVar("_Value")

@@ -6,7 +6,7 @@ import importlib.util
 import os
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
@@ -21,127 +21,156 @@ FIRST_PROMPT, LONGER_PROMPT = 64, 203  # No length of the second request occurs 
 EAGER, INDUCTOR = "eager CUDA", "Inductor with CUDA graphs"
 
 
-class Figures(NamedTuple):
-    rate: float | None = None  # The best round's work in a second.
-    ready: float | None = None  # The seconds that the first round took, beyond a later one's.
-    mebibytes: float | None = None
+class Case(NamedTuple):
+    name: str
+    program: str
+    how: str
+    unit: str
+    ratio: float
+    peer: str = EAGER
+
+
+EAGER_GENERATE = Case("generate, eager", "generate", "eager", "tokens/s", 0.6)
+COMPILED_GENERATE = Case("generate, compiled", "generate", "compiled", "tokens/s", 1.5, INDUCTOR)
+CASES = (
+    EAGER_GENERATE,
+    COMPILED_GENERATE,
+    Case("BERT-base, compiled", "bert", "compiled", "calls/s", 1.5),
+    Case("ResNet-50, compiled", "resnet", "compiled", "calls/s", 1.5),
+    Case("fine-tuning GPT-2, eager", "finetune", "eager", "steps/s", 0.35),
+    Case("fine-tuning GPT-2, compiled", "finetune", "compiled", "steps/s", 0.5),
+)
+
+
+class Round(NamedTuple):
+    seconds: float  # From the first start to the last end.
+    work: float
+
+    @property
+    def rate(self) -> float:
+        return self.work / self.seconds
+
+
+class Program:
+    """Processes with empty caches and, on vyre, a daemon of their own."""
+
+    def __init__(self, bench: Bench, stack: ExitStack, arguments: list[str], count: int) -> None:
+        self.daemon = stack.enter_context(bench.start_daemon()) if arguments[0] == "vyre" else None
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        variables = {
+            **(self.daemon.environment if self.daemon else os.environ),
+            "TORCHINDUCTOR_CACHE_DIR": f"{folder}/inductor",
+            "TRITON_CACHE_DIR": folder,
+            "CUDA_MPS_PIPE_DIRECTORY": "/nonexistent",
+        }
+        size = "small" if bench.small else "full"
+        command = [sys.executable, str(HERE / "torch_cases.py"), *arguments, size]
+        self.workers = [stack.enter_context(Worker(command, variables)) for _ in range(count)]
+
+    def begin(self, prompt: int = FIRST_PROMPT) -> None:
+        for worker in self.workers:
+            worker.tell(str(prompt))
+
+    def end(self) -> Round:
+        ends = [worker.hear() for worker in self.workers]
+        seconds = max(end["ended"] for end in ends) - min(end["began"] for end in ends)
+        return Round(seconds, sum(end["work"] for end in ends))
+
+    def round(self, prompt: int = FIRST_PROMPT) -> Round:
+        self.begin(prompt)
+        return self.end()
+
+    def pipelines(self) -> int:
+        return int(self.daemon.status()["pipelines"]["compiled"]) if self.daemon else 0
 
 
 @contextmanager
-def started(
-    bench: Bench, environment: Mapping[str, str], arguments: Sequence[str], count: int = 1
-) -> Iterator[tuple[list[Worker], float]]:
-    """Processes that have done their first round, with empty caches, and how long that took."""
-    command = [sys.executable, HERE / "torch_cases.py", *arguments]
-    command.append("small" if bench.small else "full")
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        caches = {"TORCHINDUCTOR_CACHE_DIR": f"{folder}/inductor", "TRITON_CACHE_DIR": folder}
-        variables = {**environment, **caches, "CUDA_MPS_PIPE_DIRECTORY": "/nonexistent"}
-        workers = [stack.enter_context(Worker(command, variables)) for _ in range(count)]
-        yield workers, max([worker.hear()["seconds"] for worker in workers])
+def started(bench: Bench, each: list[list[str]], count: int = 1) -> Iterator[list[Program]]:
+    """They load their models side by side, and at the end they check their results."""
+    with ExitStack() as stack:
+        programs = [Program(bench, stack, arguments, count) for arguments in each]
+        workers = [worker for program in programs for worker in program.workers]
+        for worker in workers:
+            worker.hear()
+        yield programs
         for worker in workers:
             worker.hang_up()
         for worker in workers:
-            worker.process.wait()  # It checks its results first.
+            worker.process.wait()
 
 
-def one_round(workers: Sequence[Worker], prompt: int = FIRST_PROMPT) -> tuple[float, float]:
-    """The work that they do together, and the seconds from the first start to the last end."""
-    for worker in workers:
-        worker.tell(str(prompt))
-    ends = [worker.hear() for worker in workers]
-    seconds = max(end["ended"] for end in ends) - min(end["began"] for end in ends)
-    return sum(end["work"] for end in ends), seconds
-
-
-def rate(workers: Sequence[Worker], prompt: int = FIRST_PROMPT) -> float:
-    work, seconds = one_round(workers, prompt)
-    return work / seconds
-
-
-def measure(bench: Bench, device: str, case: str, how: str, count: int = 1) -> Figures:
-    if device == "cuda" and not has_cuda(bench):
-        return Figures()
-    with ExitStack() as stack:
-        idle = used_mebibytes()
-        daemon = stack.enter_context(bench.start_daemon()) if device == "vyre" else None
-        environment = daemon.environment if daemon else os.environ
-        workers, first = stack.enter_context(
-            started(bench, environment, [device, case, how], count)
-        )
-        work, seconds = min(one_round(workers) for _ in range(ROUNDS))
-        used = used_mebibytes()
-        mebibytes = None if used is None or idle is None else used - idle
-        return Figures(work / seconds, first - seconds, mebibytes)
-
-
-def has_cuda(bench: Bench) -> bool:
+def devices(bench: Bench) -> list[str]:
     """This process does not ask PyTorch, since a context of its own would count as memory."""
-    return bench.options.peers and used_mebibytes() is not None
+    return ["vyre", "cuda"] if bench.options.peers and used_mebibytes() is not None else ["vyre"]
 
 
-def eager_generate(bench: Bench) -> Iterator[Row]:
-    peer_new = peer_seen = None
-    if has_cuda(bench):
-        with started(bench, os.environ, ["cuda", "generate", "eager"]) as (workers, _):
-            peer_new = rate(workers, LONGER_PROMPT)
-            peer_seen = max(rate(workers, LONGER_PROMPT) for _ in range(ROUNDS))
-    with (
-        bench.start_daemon() as daemon,
-        started(bench, daemon.environment, ["vyre", "generate", "eager"]) as (workers, _),
-    ):
-        before = daemon.status()["pipelines"]["compiled"]
-        new = rate(workers, LONGER_PROMPT)
-        compiled = daemon.status()["pipelines"]["compiled"] - before
-        seen = max(rate(workers, LONGER_PROMPT) for _ in range(ROUNDS))
-    target = times_at_least(0.6)
-    yield Row("generate, eager, new lengths", new, "tokens/s", EAGER, peer_new, target)
-    yield Row("generate, eager, lengths seen", seen, "tokens/s", EAGER, peer_seen, target)
-    yield Row("generate, eager, a second request", compiled, "pipelines", target=at_most(0))
+def best_rounds(sides: list[Program], prompt: int = FIRST_PROMPT) -> list[Round]:
+    """The sides take turns, so that a busy spell of the host's slows both."""
+    rounds = [[side.round(prompt) for side in sides] for _ in range(ROUNDS)]
+    return [min(each) for each in zip(*rounds, strict=True)]
 
 
-def rows(bench: Bench) -> Iterator[Row]:
-    def row(name: str, ours: float | None, unit: str, *peer: object) -> Row:
-        assert ours is not None
-        return Row(name, ours, unit, *peer)  # type: ignore[arg-type]
+def rate_row(case: Case, rounds: list[Round], detail: str = "") -> Row:
+    ours, peer, *_ = *(each.rate for each in rounds), None
+    assert ours is not None
+    return Row(case.name + detail, ours, case.unit, case.peer, peer, times_at_least(case.ratio))
 
-    if bench.wants(name := "generate, compiled"):
-        ours, peer = (measure(bench, each, "generate", "compiled") for each in ("vyre", "cuda"))
-        yield row(name, ours.rate, "tokens/s", INDUCTOR, peer.rate, times_at_least(1.5))
-        yield row(f"{name}: ready", ours.ready, "s", INDUCTOR, peer.ready, times_at_most(1 / 3))
-    for title, case in (("BERT-base", "bert"), ("ResNet-50", "resnet")):
-        if bench.wants(name := f"{title}, compiled"):
-            ours, peer = (
-                measure(bench, "vyre", case, "compiled"),
-                measure(bench, "cuda", case, "eager"),
-            )
-            yield row(name, ours.rate, "calls/s", EAGER, peer.rate, times_at_least(1.5))
-    ratios = {
-        how: r for how, r in (("eager", 0.35), ("compiled", 0.5)) if bench.wants(f"GPT-2, {how}")
-    }
-    peer = measure(bench, "cuda", "finetune", "eager") if ratios else Figures()
-    for how, ratio in ratios.items():
-        ours = measure(bench, "vyre", "finetune", how)
-        yield row(
-            f"fine-tuning GPT-2, {how}",
-            ours.rate,
-            "steps/s",
-            EAGER,
-            peer.rate,
-            times_at_least(ratio),
-        )
-    if bench.wants(name := "eight generate processes"):
-        ours, peer = (measure(bench, each, "generate", "shared", 8) for each in ("vyre", "cuda"))
-        yield row(name, ours.rate, "tokens/s", EAGER, peer.rate)
-        if ours.mebibytes:
-            memory = f"{name}: GPU memory"
-            yield row(memory, ours.mebibytes, "MiB", EAGER, peer.mebibytes, times_at_most(1 / 8))
+
+def eager_generate(sides: list[Program]) -> Iterator[Row]:
+    before = sides[0].pipelines()
+    yield rate_row(EAGER_GENERATE, [side.round(LONGER_PROMPT) for side in sides], ": new lengths")
+    compiled = sides[0].pipelines() - before
+    yield Row(f"{EAGER_GENERATE.name}: those compile", compiled, "pipelines", target=at_most(0))
+    yield rate_row(EAGER_GENERATE, best_rounds(sides, LONGER_PROMPT), ": repeated")
+
+
+def compiled_generate(sides: list[Program]) -> Iterator[Row]:
+    firsts, bests = [side.round() for side in sides], best_rounds(sides)
+    yield rate_row(COMPILED_GENERATE, bests)
+    ours, peer, *_ = *(a.seconds - b.seconds for a, b in zip(firsts, bests, strict=True)), None
+    assert ours is not None
+    yield Row(f"{COMPILED_GENERATE.name}: ready", ours, "s", INDUCTOR, peer, times_at_most(1 / 3))
+
+
+def single_processes(bench: Bench, cases: list[Case]) -> list[Row]:
+    """One program is timed at a time, while the others wait."""
+    each = [
+        [device, case.program, case.how if device == "vyre" or case.peer != EAGER else "eager"]
+        for case in cases
+        for device in devices(bench)
+    ]
+    rows, step = list[Row](), len(devices(bench))
+    with started(bench, each) as programs:
+        sides = {case: programs[i * step : (i + 1) * step] for i, case in enumerate(cases)}
+        warming = [side for case in cases if case is not COMPILED_GENERATE for side in sides[case]]
+        for side in warming:
+            side.begin()
+        for side in warming:
+            side.end()
+        for case in cases:
+            if case is EAGER_GENERATE:
+                rows += eager_generate(sides[case])
+            elif case is COMPILED_GENERATE:
+                rows += compiled_generate(sides[case])
+            else:
+                rows.append(rate_row(case, best_rounds(sides[case])))
+    return rows
+
+
+def eight_mebibytes(bench: Bench, device: str) -> float | None:
+    idle = used_mebibytes()
+    with started(bench, [[device, "generate", "shared"]], 8) as (program,):
+        program.round()
+        used = used_mebibytes()
+    return None if used is None or idle is None else used - idle
 
 
 def run(bench: Bench) -> Iterator[Row]:
     if not importlib.util.find_spec("transformers"):
         print("  This suite needs torch and transformers.", flush=True)
         return
-    if bench.wants("generate, eager"):
-        yield from eager_generate(bench)
-    yield from rows(bench)
+    yield from single_processes(bench, [case for case in CASES if bench.wants(case.name)])
+    if bench.wants(name := "eight processes: GPU memory"):
+        ours, peer, *_ = *(eight_mebibytes(bench, device) for device in devices(bench)), None
+        if ours:
+            yield Row(name, ours, "MiB", EAGER, peer, times_at_most(1 / 8))
