@@ -126,16 +126,26 @@ class FineTune:
             loss.backward()
             self.optimizer.step()
             self.optimizer.zero_grad()
-        self.loss = loss.item()
+        loss.item()
         return self.steps
 
-    @torch.no_grad()
     def check(self) -> None:
-        tokens = self.batch[:1]
-        before = self.original.eval()(tokens, labels=tokens).loss
-        after = self.model.cpu().eval()(tokens, labels=tokens).loss
+        """The loss has fallen. Without dropout, it and its gradient are those of the CPU."""
+
+        def loss_and_gradient(model: Any) -> tuple[float, torch.Tensor]:
+            tokens = self.batch[:1].to(model.device)
+            with torch.autocast(self.device, torch.bfloat16):
+                loss = model.eval()(tokens, labels=tokens).loss
+            gradients = torch.autograd.grad(loss, list(model.parameters()))
+            return loss.item(), torch.cat([each.cpu().flatten() for each in gradients])
+
+        before, _ = loss_and_gradient(self.original)
+        loss, gradient = loss_and_gradient(self.model)
+        after, wanted = loss_and_gradient(self.model.cpu())
         assert after < before, f"the loss has gone from {before} to {after}"
-        assert abs(after - self.loss) < 0.3, f"the loss is {self.loss}, but {after} on the CPU"
+        assert abs(loss - after) < 0.02, f"the loss is {loss}, but {after} on the CPU"
+        error = (gradient - wanted).norm() / wanted.norm()
+        assert error < 0.15, f"the gradient is off by {error:.1%}"
 
 
 CASES = {"generate": Generate, "bert": Bert, "resnet": ResNet, "finetune": FineTune}

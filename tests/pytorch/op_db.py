@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import collections
+import dataclasses
 import enum
 import fnmatch
 import math
@@ -69,6 +70,8 @@ def _copied(given: Any, device: str, wider: torch.dtype | None = None) -> Any:
     def copy(x: Any) -> Any:
         if isinstance(x, torch.device | str) and str(x) in ("cpu", "cuda"):
             return device
+        if getattr(x, "acc_policy", None) == "auto":  # That is coarser on any device but the CPU.
+            return dataclasses.replace(x, acc_policy="accurate", acc_dtype=torch.float32)
         if isinstance(x, slice):
             return slice(*map(copy, (x.start, x.stop, x.step)))
         if not isinstance(x, torch.Tensor) or x.layout != torch.strided:

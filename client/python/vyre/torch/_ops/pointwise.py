@@ -237,3 +237,14 @@ def assert_async(x: Array, message: str = "_assert_async is given 0") -> None:
     require(x.size == 1, "it is not given one value")
     truth = cast(x, torch.bool)
     _evaluate.evaluate([node_of(requiring(truth, truth, message))])
+
+
+@kernel("log_sigmoid_forward")
+def log_sigmoid(x: Array) -> tuple[Array, int]:
+    """The second result is room for the CPU's gradient."""
+    return -ops.softplus(-f32(x)), 0
+
+
+@kernel("log_sigmoid_backward")
+def log_sigmoid_backward(grad: Array, x: Array, _buffer: Array) -> Array:
+    return f32(grad) * ops.sigmoid(-f32(x))
