@@ -18,7 +18,8 @@ def randn(*shape, dtype=torch.float32):
 def test_the_ops_with_a_rule_are_those_of_cuda():
     def ruled(key):
         names = torch._C._dispatch_get_registrations_for_dispatch_key(key)
-        return {name for name in names if re.match(r"aten::(?!.*(cudnn|miopen|\.names))", name)}
+        ours = r"aten::(?!.*(cudnn|miopen|\.names|[dD]imname))"  # vyre has no named tensors.
+        return {name for name in names if re.match(ours, name)}
 
     assert ruled("AutocastPrivateUse1") == ruled("AutocastCUDA")
 
