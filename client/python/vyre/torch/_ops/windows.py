@@ -105,4 +105,4 @@ for _rank in (2, 3):
         "_adaptive_avg_pool{}d": _adaptive_avg_pool,
         "_adaptive_avg_pool{}d_backward": functools.partial(_backward, _adaptive_avg_pool),
     }.items():
-        kernel(_name.format(_rank))(functools.partial(_function, _rank))  # type: ignore[operator,arg-type]
+        kernel(_name.format(_rank))(functools.partial(_function, _rank))  # type: ignore[misc,operator,arg-type]
