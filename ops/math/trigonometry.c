@@ -62,10 +62,13 @@ static vyre_value polar_angle(vyre_builder *b, vyre_value y, vyre_value x) {
     return vyre_flip(b, vyre_where(b, vyre_sign_bit(b, x), angle_minus(b, M_PI, angle), angle), y);
 }
 
-// Scaling by a power of 2 is exact, and keeps the squares in range.
+// Scaling by a power of 2 is exact, and keeps the squares in range. A larger scale would make parts
+// of the gradient subnormal, which a device may flush to 0.
 static vyre_value hypotenuse(vyre_builder *b, vyre_value x, vyre_value y) {
     vyre_value longer = vyre_fmax(b, vyre_abs(b, x), vyre_abs(b, y));
-    vyre_value n = vyre_nearest_exponent(b, longer), scale = vyre_power_of_2(b, vyre_neg(b, n));
+    vyre_value n = vyre_nearest_exponent(b, longer);
+    n = vyre_maximum(b, vyre_minimum(b, n, vyre_float(b, 88)), vyre_float(b, -88));
+    vyre_value scale = vyre_power_of_2(b, vyre_neg(b, n));
     vyre_value sum =
         vyre_add(b, vyre_square(b, vyre_mul(b, x, scale)), vyre_square(b, vyre_mul(b, y, scale)));
     vyre_value length = vyre_mul(b, vyre_sqrt(b, sum), vyre_power_of_2(b, n));

@@ -162,6 +162,8 @@ def check(differentiate, name, inputs, slopes, bound, **attributes):
     for key, got, slope in zip(inputs, gradients, slopes(*xs), strict=True):
         # The chain rule's products need some room at both ends of the range.
         counts = (abs(want) < HUGE / 4) & (abs(slope) < HUGE / 16) & np.isfinite(xs).all(0)
+        if name == "hypot":  # One product is as small as the argument, and may be flushed to 0.
+            counts &= (abs(inputs[key]) > 4 * TINY) | (abs(slope) > 1e-9)
         got, slope = np.where(counts, got, 0), np.where(counts, slope, 0)
         assert_within(4 * bound, got, slope, np.maximum(terms, 1e-30), xs, f"d {name} / d {key}")
 
