@@ -126,7 +126,7 @@ class FineTune:
             loss.backward()
             self.optimizer.step()
             self.optimizer.zero_grad()
-        loss.item()
+        loss.item()  # It waits for the device.
         return self.steps
 
     def check(self) -> None:
@@ -139,7 +139,8 @@ class FineTune:
             gradients = torch.autograd.grad(loss, list(model.parameters()))
             return loss.item(), torch.cat([each.cpu().flatten() for each in gradients])
 
-        before, _ = loss_and_gradient(self.original)
+        with torch.no_grad():
+            before = self.original.eval()(self.batch[:1], labels=self.batch[:1]).loss.item()
         loss, gradient = loss_and_gradient(self.model)
         after, wanted = loss_and_gradient(self.model.cpu())
         assert after < before, f"the loss has gone from {before} to {after}"

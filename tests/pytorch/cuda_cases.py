@@ -78,7 +78,7 @@ def test_what_knows_the_wrapped_functions_still_works() -> None:
     def padded(x: torch.Tensor) -> torch.Tensor:
         return x + torch.ones(2, device=x.device) + torch.zeros_like(x)
 
-    if hasattr(torch.jit, "script"):  # Newer releases have no TorchScript.
+    if hasattr(torch.jit, "script"):  # PyTorch 2.16 does not export it.
         assert torch.jit.script(padded)(torch.ones(2)).tolist() == [2, 2]
     assert nn.LazyLinear(3).to(torch.half).weight.dtype == torch.half
     assert pickle.loads(pickle.dumps(torch.zeros)) is torch.zeros

@@ -153,8 +153,8 @@ class _Sample:
                     continue
                 wanted = wanted.float()
             assert getattr(found, "dtype", None) == getattr(wanted, "dtype", None), "a type differs"
-            is_index = i == (self.entry.name != "argsort") and not self.given[2].get("stable")
-            if is_index and self.entry.name in ANY_OF_EQUALS:
+            is_index = i == (0 if self.entry.name == "argsort" else 1)
+            if is_index and self.entry.name in ANY_OF_EQUALS and not self.given[2].get("stable"):
                 assert found.shape == wanted.shape, "the shape of the indices differs"
                 x, args, kwargs = self.given
                 dim = (*args[ANY_OF_EQUALS[self.entry.name] :], kwargs.get("dim", -1))[0]

@@ -97,7 +97,8 @@ def _converting_number(op: OpOverload, run: Function) -> Function:
 
     def converting(*args: Any, **kwargs: Any) -> Any:
         dtype, at = kwargs.get("dtype") or getattr(args[0], "dtype", None), places[0]
-        if dtype in _INTEGERS and not (type(args[at]) is int and 0 <= args[at] < 128):
+        fits_every_type = type(args[at]) is int and 0 <= args[at] < 128
+        if dtype in _INTEGERS and not fits_every_type:
             number = torch.ops.aten.scalar_tensor.default(args[at], dtype=dtype, device="cpu")
             args = *args[:at], number.item(), *args[at + 1 :]
         return run(*args, **kwargs)

@@ -28,11 +28,16 @@ _MOST_UPLOADED = 1 << 22
 _uploaded = 0
 
 
+def bytes_in(host: torch.UntypedStorage, start: int, count: int) -> NDArray[np.uint8]:
+    """A part of the memory of a storage on the CPU."""
+    line = torch.empty(0, dtype=torch.uint8, device="cpu")
+    return line.set_(host, start, (count,), (1,)).numpy()
+
+
 def _bytes(x: torch.Tensor) -> NDArray[np.uint8]:
     """The memory of a dense tensor on the CPU."""
-    line = torch.empty(0, dtype=torch.uint8, device="cpu")
-    start = x.storage_offset() * x.itemsize if x.numel() else 0
-    return line.set_(x.untyped_storage(), start, (x.nbytes,), (1,)).numpy()
+    start = int(x.storage_offset()) * x.itemsize if x.numel() else 0
+    return bytes_in(x.untyped_storage(), start, x.nbytes)
 
 
 def to_node(host: torch.Tensor, *, wait: bool = True) -> Node:

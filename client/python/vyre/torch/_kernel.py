@@ -22,6 +22,7 @@ from .._errors import Error
 from .._evaluate import NoValueError
 from .._graph import Input, Node, Recipe
 from .._native import describe
+from .._registry import Memo
 from . import _fallback, _host, _random, _storage, _trace, _undo
 from ._errors import NoKernelError, from_vyre, translated
 from ._storage import Storage
@@ -32,7 +33,6 @@ Function = Callable[..., Any]
 # Runs a call, given its tensors, its nodes, and its positional and named arguments.
 _Plan = Callable[[list[Tensor], list[Node], tuple[Any, ...], dict[str, Any]], Any]
 
-_MOST_PLANS = 4096  # For each op.
 # With these, the library says that it cannot express a call.
 _REFUSALS = frozenset(("E_ARGUMENT", "E_LIMIT", "E_SHAPE", "E_TYPE", "E_UNSUPPORTED"))
 _TAKE_HOST_INDICES = ("aten::index", "aten::_index_put_impl", "aten::_unsafe_index")
@@ -175,7 +175,7 @@ def _with_host_tensors(op: OpOverload, run: Function, args: Any, kwargs: Any) ->
 
 def kernel(op: OpOverload, function: Function, *, numbers: bool = False) -> Function:
     """The kernel for an op that `function` implements. See `_trace.trace` for `numbers`."""
-    plans: dict[tuple[Any, ...], _Plan] = {}
+    plans = Memo[_Plan]()
     default_dtype = torch.get_default_dtype
 
     def run(*args: Any, **kwargs: Any) -> Any:
@@ -186,9 +186,7 @@ def kernel(op: OpOverload, function: Function, *, numbers: bool = False) -> Func
         except (Error, RuntimeError) as error:  # A number is too large, or DLPack lacks a type.
             return _fallback.on_cpu(op, args, kwargs, _reason(error))
         if (plan := plans.get(key)) is None:
-            plan = plans[key] = _plan(op, function, numbers, args, kwargs)
-            if len(plans) > _MOST_PLANS:
-                plans.clear()
+            plans.note(key, plan := _plan(op, function, numbers, args, kwargs))
         return plan(tensors, nodes, args, kwargs)
 
     def run_updating(*args: Any, **kwargs: Any) -> Any:

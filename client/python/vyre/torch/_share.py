@@ -15,7 +15,7 @@ from .. import _c, _evaluate, _identity, _publish, _sharing, _transfer, _types
 from .._array import Array
 from .._errors import Error
 from .._graph import Node
-from . import _layout, _storage
+from . import _host, _layout, _storage
 from ._errors import translated
 from ._layout import layout_of
 from ._storage import DEVICE, NAME, Storage
@@ -61,8 +61,7 @@ class _Span:
         return type_, tuple(shape) if fits else (count,)
 
     def _host_bytes(self) -> NDArray[np.uint8]:
-        line = torch.empty(0, dtype=torch.uint8, device="cpu")
-        return line.set_(self.storage, self.start, (self.stop - self.start,), (1,)).numpy()
+        return _host.bytes_in(self.storage, self.start, self.stop - self.start)
 
     def node(self) -> Node:
         """A whole storage that is on the device already is not copied."""

@@ -44,7 +44,6 @@ _create_storage = torch._C._construct_storage_from_data_pointer
 _create_tensor = torch._C._acc.create_empty_tensor
 _set = torch.ops.aten.set_.source_Storage_storage_offset._op_dk
 _CPU = torch._C.DispatchKey.CPU
-_scope = _graph.scope.get
 
 _native.bind_torch(torch.Tensor.__dlpack_c_exchange_api__, torch.Tensor, torch._C.Generator)
 
@@ -80,7 +79,7 @@ def new_storage(nbytes: int, node: Node) -> Storage:
 
 
 def maker(nbytes: int, layout: Layout) -> Callable[[Node], torch.Tensor]:
-    """Makes a tensor and its storage, given their value. DLPack does that in half the time."""
+    """Makes a tensor and its storage, given their value. DLPack does that in one call."""
     type_, span = _layout.TYPES.get(layout.dtype), _span(nbytes)
     if (
         not type_
@@ -104,7 +103,7 @@ def maker(nbytes: int, layout: Layout) -> Callable[[Node], torch.Tensor]:
 
 def _hold(storage: Storage, node: Node) -> None:
     storage.node = node
-    if node.step and not _scope():
+    if node.step and not _graph.scope.get():
         state.pending.append(weakref.ref(storage))
         state.nbytes += node.nbytes
         state.results += 1
@@ -183,14 +182,15 @@ def flush(first: Sequence[Node] = ()) -> None:
     cache. Values that no tensor holds any longer are fused away.
     """
     if _graph.scope.get():
-        return None
+        return
     pending, state.pending, state.results, state.nbytes = state.pending, [], 0, 0
     held = [storage.node for ref in pending if (storage := ref()) is not None]
     updates = _undo.begin_flush()
-    if not (nodes := [node for node in (*first, *held) if node.step]):
-        return _undo.keep_until(updates, None)
-    with translated(), _client.current().lock:
-        return _undo.keep_until(updates, _evaluate.evaluate(nodes)[0].job)
+    if nodes := [node for node in (*first, *held) if node.step]:
+        with translated(), _client.current().lock:
+            _undo.keep_until(updates, _evaluate.evaluate(nodes)[0].job)
+    else:
+        _undo.keep_until(updates, None)
 
 
 def require_room(count: int) -> None:

@@ -56,6 +56,11 @@ def keep_until(flush: int, job: Job | None) -> None:
         _flushed.pop(flush, None)
 
 
+def _step_of(node: Node) -> Step | None:
+    """The step that makes it, unless its job is known to have succeeded."""
+    return node.step or (node.redo.step if node.redo else None)
+
+
 class _Trial:
     """Computes operands one by one, without trying a failed step again for each that reads it."""
 
@@ -65,8 +70,7 @@ class _Trial:
     def fails(self, node: Node) -> bool:
         steps, waiting = set[Step](), [node]
         while waiting:
-            x = waiting.pop()
-            if (step := x.step or (x.redo.step if x.redo else None)) and step not in steps:
+            if (step := _step_of(waiting.pop())) and step not in steps:
                 if step in self._failed:
                     return True
                 steps.add(step)
@@ -94,7 +98,7 @@ def roll_back(*, for_memory: bool) -> None:
         _flushed.clear()
     trial, earlier = _Trial(), dict[Node, Node]()
     for new, (_, old) in updates.items():
-        step = new.step or (new.redo.step if new.redo else None)
+        step = _step_of(new)
         operands = step.inputs if step else ()
         has_failed = any(x in earlier if x in updates else trial.fails(x) for x in operands)
         if has_failed or (not for_memory and trial.fails(new)):

@@ -11,10 +11,10 @@ from torch.jit._builtins import _find_builtin, _register_builtin
 from torch.utils._device import _device_constructors
 from torch.utils._pytree import tree_map_only
 
+from .._patching import Function
 from .._storage import DEVICE, NAME
 from .devices import for_vyre
 
-Function = Callable[..., Any]
 Tensor = torch.Tensor
 
 _DEVICE_KEYWORDS = ("device", "device_type")
@@ -73,9 +73,8 @@ def _wrap(owner: Any, name: str, how: Callable[..., Function], *settings: Any) -
         _register_builtin(wrapper, op)
     if original in _device_constructors():
         _device_constructors().add(wrapper)
-    if original in (
-        allowed := vars(torch.nn.parameter)["UninitializedTensorMixin"]._allowed_methods
-    ):
+    allowed = torch.nn.parameter.UninitializedTensorMixin._allowed_methods  # type: ignore[attr-defined]
+    if original in allowed:
         allowed.append(wrapper)
 
 
