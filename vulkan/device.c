@@ -37,6 +37,11 @@ static VKAPI_ATTR VkBool32 VKAPI_CALL on_finding(VkDebugUtilsMessageSeverityFlag
 __attribute__((visibility("default"))) const char *__lsan_default_suppressions(void) {
     return "leak:libVkLayer_khronos_validation.so";
 }
+
+// Every process would print a table of them, among which a failed test is hard to find.
+__attribute__((visibility("default"))) const char *__lsan_default_options(void) {
+    return "print_suppressions=0";
+}
 #endif
 
 // The loader unloads drivers with the instance, which orphans what their globals point to, and

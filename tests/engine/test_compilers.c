@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static struct compile_queue *queue_of(const struct user *user) {
@@ -25,6 +26,8 @@ static pid_t get_stuck(struct user *user, uint64_t *tag) {
     rig_run_until(rig, !pool->starting);
     pid_t child = pool->workers[0].child.pid;
     ck_assert(child > 0 && kill(child, SIGSTOP) == 0);
+    // Its thread that compiles goes on until its main thread has been scheduled to take the signal.
+    ck_assert_int_eq(waitpid(child, NULL, WUNTRACED), child);
     *tag = compile(user, rig_variant(rig, 1, "x"));
     rig_run_until(rig, pool->workers[0].task && pool->workers[0].task->needs_child);
     return child;

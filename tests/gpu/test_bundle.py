@@ -93,10 +93,15 @@ def test_a_wrong_answer_fails(bundle):
         daemon.watch(lambda answer: check_answer(daemon, answer), [right, wrong], 1)
 
 
+def suspend(process):
+    process.send_signal(signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)  # Until then, some of its threads may still run.
+
+
 def test_a_silent_daemon_is_killed_with_its_clients(bundle):
     report = r"(?s)its status in 3 s.*selftest add.*listening on"
     with pytest.raises(Failure, match=report), on_cpu(bundle, silence=3) as daemon:
-        daemon.process.send_signal(signal.SIGSTOP)
+        suspend(daemon.process)
         daemon.watch(lambda op: daemon.run(daemon.client, "selftest", op), ["add"], 1)
     assert daemon.process.returncode == -signal.SIGKILL
 
@@ -110,7 +115,7 @@ def test_a_client_that_never_ends_meets_the_time_out(bundle):
 def test_a_daemon_that_ignores_sigterm_is_killed(bundle, monkeypatch):
     monkeypatch.setattr(watched, "TERM_SECONDS", 0.5)
     with pytest.raises(Failure, match="SIGTERM did not end"), on_cpu(bundle) as daemon:
-        daemon.process.send_signal(signal.SIGSTOP)
+        suspend(daemon.process)
     assert daemon.process.returncode == -signal.SIGKILL
 
 
