@@ -5,7 +5,7 @@ import os
 import pytest
 import torch
 
-import vyre
+import vyre.torch
 
 TENANT = "memory = 64MiB"
 MIB = 1 << 20
@@ -126,7 +126,7 @@ def test_an_event_that_is_only_queried_completes():
     event.record()
     while not event.query():
         pass
-    assert x.untyped_storage().node.region
+    assert vyre.torch._storage.allocation_of(x).node.region
 
 
 def test_the_classes_of_other_devices_are_their_own():

@@ -104,56 +104,20 @@ static PyObject *batch_new(PyTypeObject *class, PyObject *args, PyObject *kwargs
 
 // --- Stored inputs
 
-// Borrowed. NULL, with no exception, if the node has no region on this connection.
-static struct py_region *region_of(const struct py_node *node, const PyObject *client) {
-    struct py_region *region = (struct py_region *)node->region;
-    bool is_region = region && Py_TYPE(node->region) == native.region;
-    return is_region && region->client == client && region->job && region->origin ? region : NULL;
-}
-
-// Whether the job may have failed. `sound` is the last one that had not.
-static bool is_in_doubt(PyObject *job, const PyObject **sound) {
-    if (job == *sound)
-        return false;
-    PyObject *error = PyObject_GetAttr(job, native.error_name);
-    if (error == Py_None)
-        *sound = job;
-    Py_XDECREF(error);
-    return error != Py_None;
-}
-
-static bool is_sound(const struct py_node *node, const PyObject *client, const PyObject **sound) {
-    const struct py_region *region = region_of(node, client);
-    return region && !is_in_doubt(region->job, sound) && !is_in_doubt(region->origin, sound);
-}
-
-static PyObject *batch_doubtful(struct py_batch *batch, PyObject *client) {
+static PyObject *batch_doubtful(struct py_batch *batch, PyObject *args) {
+    PyObject *client;
+    int has_failures;
+    if (!PyArg_ParseTuple(args, "Op:doubtful", &client, &has_failures))
+        return NULL;
     const struct lazy_graph *g = &batch->graph;
     PyObject *found = PyList_New(0);
-    const PyObject *sound = NULL;
     for (int i = 0; found && i < g->leaves.count; i++) {
         struct py_node *node = g->values[g->leaves.items[i]].node;
-        if (node->region != Py_None && !is_sound(node, client, &sound) &&
+        if (node->region != Py_None && !is_sound(node, client, has_failures) &&
             (PyErr_Occurred() || PyList_Append(found, OBJECT(node))))
             Py_CLEAR(found);
     }
     return found;
-}
-
-PyObject *py_sound_regions(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *nodes, *client;
-    if (!PyArg_ParseTuple(args, "O!O:sound_regions", &PyList_Type, &nodes, &client))
-        return NULL;
-    PyObject *regions = PyList_New(0);
-    const PyObject *sound = NULL;
-    for (Py_ssize_t i = 0; regions && i < PyList_Size(nodes); i++) {
-        const struct py_node *node = (struct py_node *)PyList_GetItem(nodes, i);
-        bool ok = require_type(OBJECT(node), native.node);
-        ok = ok && (!node->redo || node->redo == Py_None) && is_sound(node, client, &sound);
-        if (PyErr_Occurred() || PyList_Append(regions, ok ? node->region : Py_None))
-            Py_CLEAR(regions);
-    }
-    return regions;
 }
 
 // --- Programs
@@ -226,7 +190,6 @@ struct job_draft {
 };
 
 static bool hold_inputs(struct job_draft *d, PyObject *client) {
-    const PyObject *needed = NULL;
     for (int i = 0; i < d->g->leaves.count; i++) {
         const struct lazy_value *leaf = &d->g->values[d->g->leaves.items[i]];
         if (leaf->is_number)
@@ -237,9 +200,8 @@ static bool hold_inputs(struct job_draft *d, PyObject *client) {
             return false;
         }
         d->given[d->g->leaves.items[i]] = (struct py_region *)Py_NewRef(OBJECT(region));
-        if (region->job != needed && PyObject_SetAttr(region->job, native.is_needed_name, Py_True))
+        if (!mark_needed(region))
             return false;
-        needed = region->job;
     }
     return true;
 }
@@ -346,7 +308,7 @@ static PyMemberDef members[] = {
 };
 
 static PyMethodDef methods[] = {
-    {"doubtful", METHOD(batch_doubtful), METH_O},
+    {"doubtful", METHOD(batch_doubtful), METH_VARARGS},
     {"describe", METHOD(batch_describe), METH_O},
     {"submit", METHOD(batch_submit), METH_VARARGS},
     {"mark_ran", METHOD(batch_mark_ran), METH_NOARGS},

@@ -3,7 +3,7 @@
 
 #include "native.h"
 
-enum { DL_MAJOR = 1, DL_MINOR = 2, DL_OTHER_DEVICE = 12 };
+enum { DL_MAJOR = 1, DL_MINOR = 2, DL_UNSIGNED = 1, DL_OTHER_DEVICE = 12 };
 
 struct dl_tensor {
     void *data;

@@ -75,13 +75,18 @@ static PyObject *py_bind(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static PyMethodDef functions[] = {
     {"allocate", py_allocate, METH_VARARGS},
+    {"allocation_of", py_allocation_of, METH_O},
     {"bind", py_bind, METH_VARARGS},
     {"bind_torch", py_bind_torch, METH_VARARGS},
     {"describe", METHOD(py_describe), METH_FASTCALL},
     {"emit_op", py_emit_op, METH_VARARGS},
     {"make_tensor", METHOD(py_make_tensor), METH_FASTCALL},
+    {"note_update", py_note_update, METH_VARARGS},
     {"number", METHOD(py_number), METH_FASTCALL},
     {"sound_regions", py_sound_regions, METH_VARARGS},
+    {"take_pending", py_take_pending, METH_NOARGS},
+    {"unclaimable", py_unclaimable, METH_O},
+    {"use_regions", py_use_regions, METH_O},
     {0},
 };
 
@@ -109,6 +114,7 @@ static bool fill(PyObject *module) {
            (native.formula = add_type(module, &formula_definition)) &&
            (native.buffer = add_type(module, &buffer_definition)) &&
            (native.region = add_type(module, &region_definition)) &&
+           (native.allocation = add_type(module, &allocation_definition)) &&
            add_type(module, &batch_definition) && (native.specs = PyDict_New()) &&
            (native.error_name = PyUnicode_InternFromString("error")) &&
            (native.pointer_name = PyUnicode_InternFromString("pointer")) &&

@@ -80,6 +80,7 @@ struct py_region {
     vyre_buffer *buffer;
     unsigned long long offset, serial;
     bool writable;
+    bool is_job_needed; // Its job has been told so.
 };
 
 struct py_clock {
@@ -104,7 +105,7 @@ struct py_usage {
 
 // What the module holds. Like the package's own modules, it exists once in a process.
 struct native_state {
-    PyTypeObject *spec, *node, *formula, *step, *buffer, *region;
+    PyTypeObject *spec, *node, *formula, *step, *buffer, *region, *allocation;
     PyObject *specs; // The address of each living spec, by its key.
     struct py_spec *number_specs[VYRE_TYPE_COUNT];
     struct py_clock *clock;
@@ -170,15 +171,33 @@ extern PyType_Spec buffer_definition, region_definition;
 struct py_region *region_create(PyObject *client, uint64_t device_bytes);
 vyre_status region_allocate(struct py_region *region, vyre_client *client,
                             struct vyre_buffer_params params, struct vyre_error *error);
+void region_set_job(struct py_region *region, PyObject *job);
 bool client_pointer(PyObject *client, vyre_client **out);
 PyObject *raise_error(const struct vyre_error *error);
 PyObject *py_allocate(PyObject *module, PyObject *args);
 
+// inputs.c
+// Borrowed. NULL, with no exception, if the node has no region on this connection.
+struct py_region *region_of(const struct py_node *node, const PyObject *client);
+// Whether the node is stored on this connection, by jobs of which none has failed. It may set an
+// exception, and then gives false. Unless the connection has had failures, no job is looked at.
+bool is_sound(const struct py_node *node, const PyObject *client, bool has_failures);
+// Tells the job that wrote a region that another job reads it.
+bool mark_needed(struct py_region *region);
+PyObject *py_sound_regions(PyObject *module, PyObject *args);
+PyObject *py_use_regions(PyObject *module, PyObject *regions);
+PyObject *py_unclaimable(PyObject *module, PyObject *nodes);
+PyObject *py_note_update(PyObject *module, PyObject *args);
+
 // batch.c
 extern PyType_Spec batch_definition;
-PyObject *py_sound_regions(PyObject *module, PyObject *args);
+
+// allocation.c
+extern PyType_Spec allocation_definition;
+PyObject *py_bind_torch(PyObject *module, PyObject *args);
+PyObject *py_make_tensor(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *py_take_pending(PyObject *module, PyObject *nothing);
 
 // tensor.c
-PyObject *py_bind_torch(PyObject *module, PyObject *args);
+PyObject *py_allocation_of(PyObject *module, PyObject *x);
 PyObject *py_describe(PyObject *module, PyObject *const *args, Py_ssize_t count);
-PyObject *py_make_tensor(PyObject *module, PyObject *const *args, Py_ssize_t count);

@@ -166,6 +166,22 @@ static PyObject *region_buffer(struct py_region *region, void *Py_UNUSED(closure
     return PyLong_FromVoidPtr(region->buffer);
 }
 
+static PyObject *region_job(struct py_region *region, void *Py_UNUSED(closure)) {
+    return Py_NewRef(region->job ? region->job : native.no_job);
+}
+
+void region_set_job(struct py_region *region, PyObject *job) {
+    PyObject *old = region->job;
+    region->job = Py_NewRef(job);
+    region->is_job_needed = false;
+    Py_XDECREF(old);
+}
+
+static int region_assign_job(struct py_region *region, PyObject *job, void *Py_UNUSED(closure)) {
+    region_set_job(region, job ? job : native.no_job);
+    return 0;
+}
+
 static PyMemberDef region_members[] = {
     {"owner", T_OBJECT_EX, offsetof(struct py_region, owner), READONLY},
     {"client", T_OBJECT_EX, offsetof(struct py_region, client), READONLY},
@@ -173,13 +189,16 @@ static PyMemberDef region_members[] = {
     {"serial", T_ULONGLONG, offsetof(struct py_region, serial), READONLY},
     {"writable", T_BOOL, offsetof(struct py_region, writable)},
     {"origin", T_OBJECT_EX, offsetof(struct py_region, origin)},
-    {"job", T_OBJECT_EX, offsetof(struct py_region, job)},
     {"remake", T_OBJECT, offsetof(struct py_region, remake)},
     {"__weaklistoffset__", T_PYSSIZET, offsetof(struct py_region, weak_refs), READONLY},
     {0},
 };
 
-static PyGetSetDef region_properties[] = {{"buffer", (getter)region_buffer}, {0}};
+static PyGetSetDef region_properties[] = {
+    {"buffer", (getter)region_buffer},
+    {"job", (getter)region_job, (setter)region_assign_job},
+    {0},
+};
 
 static PyType_Slot region_slots[] = {
     {Py_tp_new, region_new},

@@ -1,41 +1,59 @@
-// What the PyTorch device does for every op: it describes the arguments, and makes the result.
-#include "dlpack.h"
+// Reads PyTorch's tensors: the allocation behind each, and a key for an op's arguments.
+#include "allocation.h"
 
 enum { FEW_WORDS = 128 };
 enum word_kind { WORD_NONE, WORD_BOOL, WORD_INT, WORD_FLOAT, WORD_LIST, WORD_TENSOR, WORD_OTHER };
 
-static struct {
-    const struct dl_exchange *exchange;
-    PyTypeObject *tensor, *generator;
-    PyObject *storage_name, *offset_name, *dtype_name, *node_name;
-} torch;
+// --- Finding allocations
 
-PyObject *py_bind_torch(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *capsule, *tensor, *generator;
-    if (!PyArg_ParseTuple(args, "OO!O!:bind_torch", &capsule, &PyType_Type, &tensor, &PyType_Type,
-                          &generator))
-        return NULL;
-    const struct dl_exchange *exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
-    if (!exchange)
-        return NULL;
-    if (exchange->major != DL_MAJOR || !exchange->borrow)
-        return PyErr_Format(PyExc_ImportError, "this PyTorch has version %u of DLPack\n%s",
-                            exchange->major, "Fix: Install a release that vyre's manual names.");
-    if (!(torch.storage_name = PyUnicode_InternFromString("untyped_storage")) ||
-        !(torch.offset_name = PyUnicode_InternFromString("storage_offset")) ||
-        !(torch.dtype_name = PyUnicode_InternFromString("dtype")) ||
-        !(torch.node_name = PyUnicode_InternFromString("node")))
-        return NULL;
-    torch.tensor = (PyTypeObject *)Py_NewRef(tensor);
-    torch.generator = (PyTypeObject *)Py_NewRef(generator);
-    torch.exchange = exchange;
-    return Py_NewRef(Py_None);
+// With a method that gives a whole number.
+static bool ask(PyObject *object, const char *method, uint64_t *answer) {
+    PyObject *number = PyObject_CallMethod(object, method, NULL);
+    *answer = number ? PyLong_AsUnsignedLongLong(number) : 0;
+    Py_XDECREF(number);
+    return !PyErr_Occurred();
 }
 
-static bool require_bound(void) {
-    if (!torch.exchange)
-        PyErr_SetString(PyExc_RuntimeError, "bind_torch() has not been called");
-    return torch.exchange;
+// Borrowed from the tensor or the storage. This way works for every one of them.
+static struct py_allocation *find_by_storage(PyObject *x) {
+    PyObject *storage = PyObject_TypeCheck(x, torch.tensor)
+                            ? PyObject_CallMethod(x, "untyped_storage", NULL)
+                            : Py_NewRef(x);
+    uint64_t address, offset;
+    bool has_address = storage && ask(storage, "data_ptr", &address);
+    Py_XDECREF(storage);
+    struct py_allocation *found = has_address ? allocation_at(address, &offset) : NULL;
+    if (has_address && (!found || offset)) {
+        PyErr_SetString(PyExc_LookupError, "a tensor is given memory by its address, which vyre's tensors lack\n"
+                        "Fix: Copy the tensor with cpu(), and use that copy's memory.");
+        return NULL;
+    }
+    return found;
+}
+
+// The quick way. It gives NULL, with no exception, for a tensor that has no elements and so no
+// address, for one that DLPack cannot describe, and for one of another device.
+static struct py_allocation *find_by_view(PyObject *tensor, struct dl_tensor *view,
+                                          uint64_t *offset) {
+    if (!torch.exchange->borrow(tensor, view))
+        return allocation_at((uintptr_t)view->data + view->byte_offset, offset);
+    PyErr_Clear();
+    return NULL;
+}
+
+// A storage that was made from the address of a view starts within the allocation. It is refused
+// here, and so no trace is made of it.
+PyObject *py_allocation_of(PyObject *Py_UNUSED(module), PyObject *x) {
+    if (!require_bound())
+        return NULL;
+    struct dl_tensor view;
+    uint64_t offset, elements;
+    struct py_allocation *found =
+        PyObject_TypeCheck(x, torch.tensor) ? find_by_view(x, &view, &offset) : NULL;
+    if (found && !ask(x, "storage_offset", &elements))
+        return NULL;
+    bool is_whole = found && offset * 8 == elements * view.bits * view.lanes;
+    return Py_XNewRef(OBJECT(is_whole ? found : find_by_storage(x)));
 }
 
 // --- Describing
@@ -77,26 +95,29 @@ static bool append_new(PyObject *list, PyObject *item) {
     return ok;
 }
 
-static bool add_layout(struct description *d, PyObject *tensor) {
-    PyObject *number = PyObject_CallMethodObjArgs(tensor, torch.offset_name, NULL);
-    int64_t offset = number ? PyLong_AsLongLong(number) : -1;
-    Py_XDECREF(number);
-    struct dl_tensor view;
-    return !PyErr_Occurred() && !torch.exchange->borrow(tensor, &view) &&
-           add_pair(d, WORD_TENSOR, view.rank) && add_words(d, view.shape, view.rank) &&
-           add_words(d, view.strides, view.rank) && add_words(d, &offset, 1) &&
-           append_new(d->objects, PyObject_GetAttr(tensor, torch.dtype_name));
+static bool add_layout(struct description *d, PyObject *tensor, const struct dl_tensor *view,
+                       uint64_t offset) {
+    int64_t type = view->type_code | view->bits << 8 | (int64_t)view->lanes << 16;
+    // DLPack has the same description for integers of 8 bits and for those of fewer.
+    bool is_ambiguous = view->bits == 8 && view->type_code <= DL_UNSIGNED;
+    return add_words(d, (int64_t[]){WORD_TENSOR, view->rank, type, (int64_t)offset}, 4) &&
+           add_words(d, view->shape, view->rank) && add_words(d, view->strides, view->rank) &&
+           (!is_ambiguous || append_new(d->objects, PyObject_GetAttrString(tensor, "dtype")));
 }
 
 static bool add_tensor(struct description *d, PyObject *tensor) {
-    PyObject *storage = PyObject_CallMethodObjArgs(tensor, torch.storage_name, NULL);
-    PyObject *node = storage ? PyObject_GetAttr(storage, torch.node_name) : NULL;
-    bool ok = node && require_type(node, native.node) && add_layout(d, tensor) &&
-              !PyList_Append(d->objects, OBJECT(((struct py_node *)node)->spec)) &&
-              !PyList_Append(d->tensors, tensor) && !PyList_Append(d->nodes, node);
-    Py_XDECREF(node);
-    Py_XDECREF(storage);
-    return ok;
+    struct dl_tensor view;
+    uint64_t offset = 0;
+    const struct py_allocation *allocation = find_by_view(tensor, &view, &offset);
+    if (!allocation) {
+        if (!(allocation = find_by_storage(tensor)) || !ask(tensor, "storage_offset", &offset) ||
+            torch.exchange->borrow(tensor, &view))
+            return false;
+    }
+    const struct py_node *node = allocation->node;
+    return !PyList_Append(d->nodes, OBJECT(node)) &&
+           !PyList_Append(d->objects, OBJECT(node->spec)) && !PyList_Append(d->tensors, tensor) &&
+           add_layout(d, tensor, &view, offset);
 }
 
 static bool add_number(struct description *d, enum word_kind kind, int type, PyObject *number) {
@@ -184,33 +205,4 @@ PyObject *py_describe(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssi
     if (d.words != d.few)
         PyMem_Free(d.words);
     return result;
-}
-
-// --- Making
-
-PyObject *py_make_tensor(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
-    // PyTorch copies the rest, and keeps the pointer only to call `release`. So one serves them
-    // all.
-    static struct dl_owned_tensor given = {DL_MAJOR, DL_MINOR};
-    int64_t words[2 + 2 * VYRE_MAX_RANK];
-    Py_ssize_t size = count == 2 && PyBytes_Check(args[0]) ? PyBytes_Size(args[0]) : 0;
-    int pairs = (int)(size / (2 * sizeof *words));
-    if (!pairs || size > (Py_ssize_t)sizeof words)
-        return PyErr_Format(PyExc_TypeError, "make_tensor() takes a packed layout and an address");
-    memcpy(words, PyBytes_AsString(args[0]), size);
-    void *address = PyLong_AsVoidPtr(args[1]);
-    if (PyErr_Occurred() || !require_bound())
-        return NULL;
-    given.tensor = (struct dl_tensor){.data = address,
-                                      .device_type = DL_OTHER_DEVICE,
-                                      .rank = pairs - 1,
-                                      .type_code = (uint8_t)words[0],
-                                      .bits = (uint8_t)words[1],
-                                      .lanes = 1,
-                                      .shape = words + 2,
-                                      .strides = words + 1 + pairs};
-    PyObject *tensor = NULL;
-    int failed = torch.exchange->import_owned(&given, &tensor);
-    given.tensor.shape = given.tensor.strides = NULL;
-    return failed ? NULL : tensor;
 }

@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -22,6 +22,8 @@ from ._jobs import NO_JOB, WAIT_MS, Job, Jobs
 from ._native import Region as Region
 
 _MOST_BYTES_AHEAD = 1 << 24
+
+Place = tuple[Region, int]  # A byte within a region.
 
 
 class Owned(Handle):
@@ -116,28 +118,32 @@ class Client(Handle):
         fix = "Make the array again here, or share it with vyre.publish and vyre.attach."
         return Error("E_DISCONNECTED", cause, fix)
 
-    def submit(self, task: _c.Task | None, params: _c.JobParams | None = None) -> Job:
-        number = ctypes.c_uint64()
-        tasks = (ctypes.byref(task), 1) if task else (None, 0)
-        arguments = *tasks, params and ctypes.byref(params), ctypes.byref(number)
+    def submit(self, tasks: Sequence[_c.Task], params: _c.JobParams | None = None) -> Job:
+        number, array = ctypes.c_uint64(), (_c.Task * len(tasks))(*tasks)
+        arguments = array, len(tasks), params and ctypes.byref(params), ctypes.byref(number)
         with self.lock:
             call(lib.vyre_submit, self.pointer, *arguments)
             return self.jobs.add(number.value)
 
-    def copy(
-        self, to: tuple[Region, int], from_: tuple[Region, int], size: int, params: Any = None
-    ) -> Job:
-        """Submits a copy between two places, each a region and a byte within it."""
-        task = _c.Task(_c.TASK_COPY, size=size)
-        task.to, task.to_offset = self.buffer_of(to[0]), to[0].offset + to[1]
-        task.from_, task.from_offset = self.buffer_of(from_[0]), from_[0].offset + from_[1]
-        job = to[0].job = self.submit(task, params)
+    def copy(self, to: Place, from_: Place, size: int, params: Any = None) -> Job:
+        return self.copy_all([(to, from_, size)], params)
+
+    def copy_all(self, copies: Sequence[tuple[Place, Place, int]], params: Any = None) -> Job:
+        """Submits one job that makes all these copies: each to, from, and of how many bytes."""
+        tasks = []
+        for to, from_, size in copies:
+            tasks.append(task := _c.Task(_c.TASK_COPY, size=size))
+            task.to, task.to_offset = self.buffer_of(to[0]), to[0].offset + to[1]
+            task.from_, task.from_offset = self.buffer_of(from_[0]), from_[0].offset + from_[1]
+        job = self.submit(tasks, params)
         job.is_copy = True
+        for (region, _), _, _ in copies:
+            region.job = job
         return job
 
     def mark(self, params: _c.JobParams | None = None) -> Job:
         """Submits a job that does nothing, and so ends when those before it have."""
-        job = self.submit(None, params)
+        job = self.submit([], params)
         job.is_copy = True
         return job
 

@@ -42,7 +42,8 @@ def _batch(wanted: list[Node], client: Client, *, keeps_more: bool) -> Batch:
     """The steps behind the nodes, with those of any input that has to be computed again."""
     while True:
         batch = Batch(wanted, keeps_more)
-        if not [node for node in batch.doubtful(client) if not is_usable(node, client)]:
+        doubtful = batch.doubtful(client, client.jobs.failures)
+        if not [node for node in doubtful if not is_usable(node, client)]:
             return batch
 
 
@@ -116,7 +117,8 @@ def evaluate(nodes: Sequence[Node]) -> list[Region]:
 def evaluate_inputs(nodes: Sequence[Node]) -> list[Region]:
     """The same, for a job that cannot be made again. It must not fail for another array's sake."""
     client = current()
-    failures, known = client.jobs.failures, sound_regions(list(nodes), client)
+    failures = client.jobs.failures
+    known = sound_regions(list(nodes), client, failures)
     if all(known):
         return cast(list[Region], known)
     others = list(itertools.compress(nodes, map(operator.not_, known)))
@@ -190,14 +192,13 @@ def _give_readers_a_copy(node: Node) -> Region:
     return region
 
 
-def claim(node: Node, region: Region | None = None) -> Region:
+def claim(node: Node) -> Region:
     """The node's region, ready to be overwritten: steps that still read it are given a copy.
 
-    Callers hold the client's lock, and may give the region if they have just evaluated it.
+    Callers hold the client's lock.
     """
     require_writable(node)
-    if region is None or node.has_readers:
-        region = _give_readers_a_copy(node)
+    region = _give_readers_a_copy(node)
     node.version += 1
     region.remake = None
     return region

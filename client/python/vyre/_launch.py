@@ -15,6 +15,7 @@ from ._calls import Handle, c_array, create, create_text, each
 from ._client import Client, Owned, Region
 from ._errors import from_c
 from ._jobs import Job
+from ._native import use_regions
 
 _MOST_PROGRAMS = 2048  # For each connection, beyond its `program_room`.
 _MOST_RECORDINGS = 16  # For each program.
@@ -91,7 +92,7 @@ class Launcher:
         self._failures = client.jobs.failures
         self._fixed_at = fixed_at
         self._fixed: list[Region] = []
-        self._bindings: dict[tuple[int, ...], Binding] = {}
+        self._bindings: dict[bytes, Binding] = {}
 
     @functools.cached_property
     def _is_scalar(self) -> list[bool]:
@@ -124,13 +125,13 @@ class Launcher:
 
     def run(self, regions: Sequence[Region], cells: bytes) -> Job:
         self.module()
-        job = self.client.submit(self._task(regions, _c.ARG_CELL, memoryview(cells).cast("Q")))
+        job = self.client.submit([self._task(regions, _c.ARG_CELL, memoryview(cells).cast("Q"))])
         self.note(job)
         return job
 
-    def replay(self, regions: Sequence[Region], cells: bytes) -> tuple[Job, Binding | None]:
+    def replay(self, regions: list[Region], cells: bytes) -> tuple[Job, Binding | None]:
         """The job and, if that is a replay, what was replayed."""
-        key = tuple(map(id, regions))
+        key = use_regions(regions)
         binding = self._bindings.get(key)
         # The daemon may have refused a recording, so none outlasts a failure.
         if binding is None or self._failures != self.client.jobs.failures:
@@ -139,11 +140,9 @@ class Launcher:
         if binding.recording is None:
             count = len(cells) // 8
             binding.record(self.client, self._task(regions, _c.ARG_SLOT, range(count)), count)
-        for region in regions:
-            region.job.is_needed = True
         return binding.replay(cells), binding
 
-    def _remember(self, key: tuple[int, ...], regions: Sequence[Region]) -> None:
+    def _remember(self, key: bytes, regions: Sequence[Region]) -> None:
         this = weakref.ref(self)
 
         def forget(_: object) -> None:

@@ -30,22 +30,58 @@ def emit_op(
 ) -> list[int]:
     """The values are the inputs that are present, then the settings that have no text."""
 
-def sound_regions(nodes: list[Node], client: Client, /) -> list[Region | None]:
+def sound_regions(nodes: list[Node], client: Client, failures: int, /) -> list[Region | None]:
     """Each node's region, or None if it has a `redo`, is not stored, or is doubtful."""
 
-def bind_torch(dlpack_exchange: object, tensor: type, generator: type, /) -> None: ...
+def use_regions(regions: list[Region], /) -> bytes:
+    """Marks their jobs as needed, and gives their serials, as uint64."""
+
+def unclaimable(nodes: list[Node], /) -> list[Node]:
+    """Those that cannot simply be overwritten: they are read-only, not stored, or have readers."""
+
+def note_update(nodes: list[Node], job: Job, /) -> None:
+    """The job overwrites their regions."""
+
+def bind_torch(
+    dlpack_exchange: object,
+    tensor: type,
+    generator: type,
+    current_scope: Callable[[], object | None],
+    flush: Callable[[], None],
+    /,
+) -> None:
+    """`flush` is called when many values are pending. Those made within a scope are not."""
+
 def describe(
     label: object, args: tuple[Any, ...], kwargs: dict[str, Any], numbers: bool, /
 ) -> tuple[tuple[Any, ...], list[Any], list[Node]]:
     """A key with the label and all that a trace depends on; the tensors; and their nodes.
 
     With `numbers`, Python's numbers get nodes too, and the key has only their types. A tensor on
-    another device raises AttributeError.
+    another device raises LookupError.
     """
 
-def make_tensor(layout: bytes, address: int, /) -> Any:
-    """A tensor with a new storage. The layout is DLPack's type code, the bits, the shape and the
-    strides, all as int64."""
+def make_tensor(layout: bytes, node: Node, /) -> Any:
+    """A tensor with a new storage and allocation. The layout is DLPack's type code, the bits, the
+    shape and the strides, all as int64."""
+
+def allocation_of(tensor_or_storage: Any, /) -> Allocation:
+    """One of another device raises LookupError."""
+
+def take_pending() -> list[Node]:
+    """The values, still to be computed, that allocations were given since the last call."""
+
+@final
+class Allocation:
+    """What a PyTorch storage on the device has in place of memory. It lasts as long as one does."""
+
+    @property
+    def node(self) -> Node: ...
+    def hold(self, node: Node, /) -> None: ...
+    def restore(self, node: Node, /) -> None:
+        """The same, but the value does not become pending."""
+    def tensor(self, layout: bytes, /) -> Any:
+        """As make_tensor, with a new storage on this allocation."""
 
 @final
 class Clock:
@@ -197,7 +233,7 @@ class Batch:
     @property
     def has_values(self) -> bool:
         """Whether no input is a stand-in."""
-    def doubtful(self, client: Client, /) -> list[Node]:
+    def doubtful(self, client: Client, failures: int, /) -> list[Node]:
         """The stored inputs that are of another connection, or of a job that failed."""
     def describe(
         self, program: int, /

@@ -16,7 +16,7 @@ from .._graph import Node
 from . import _layout, _storage
 from ._errors import OUT_OF_MEMORY, translated
 from ._layout import Layout, layout_of
-from ._storage import Storage
+from ._storage import Storage, allocation_of
 
 # A storage of up to this size is read whole, which needs no program, whatever part is wanted.
 _SMALL_BYTES = 1 << 16
@@ -84,8 +84,8 @@ def upload(host: torch.Tensor, *, wait: bool = True) -> torch.Tensor:
     host = host.detach().resolve_conj().resolve_neg()
     if not layout_of(host).is_dense:
         host = host.contiguous()
-    storage = _storage.new_storage(host.nbytes, to_node(host, wait=wait))
-    return _storage.tensor_on(storage, layout_of(host)._replace(offset=0))
+    make = _storage.maker(host.nbytes, layout_of(host)._replace(offset=0))
+    return make(to_node(host, wait=wait))
 
 
 @contextlib.contextmanager
@@ -111,7 +111,7 @@ def synchronize() -> None:
 
 def download(storage: Storage, host: torch.Tensor) -> None:
     """Fills a dense tensor that has the size of the storage's value."""
-    node = storage.node
+    node = allocation_of(storage).node
     _storage.flush([node])
     with _waiting():
         _transfer.download(node, _bytes(host))
@@ -119,7 +119,7 @@ def download(storage: Storage, host: torch.Tensor) -> None:
 
 def mirror_storage(storage: Storage) -> torch.UntypedStorage:
     """A copy on the CPU."""
-    host = torch.empty(storage.node.nbytes, dtype=torch.uint8, device="cpu")
+    host = torch.empty(allocation_of(storage).node.nbytes, dtype=torch.uint8, device="cpu")
     download(storage, host)
     return host.untyped_storage()
 
@@ -139,8 +139,7 @@ def is_plain(x: torch.Tensor) -> bool:
 
 
 def fills_storage(x: torch.Tensor, layout: Layout) -> bool:
-    storage: Storage = x.untyped_storage()
-    is_whole = storage.node.nbytes == x.nbytes and not layout.offset
+    is_whole = allocation_of(x).node.nbytes == x.nbytes and not layout.offset
     return is_whole and layout.is_dense and not x.is_conj() and not x.is_neg()
 
 
@@ -154,4 +153,5 @@ def to_host(x: torch.Tensor) -> torch.Tensor:
 def write_back(storage: Storage, host: torch.UntypedStorage, dtype: torch.dtype) -> None:
     """Gives a storage the bytes of its copy on the CPU."""
     whole = dtype if host.nbytes() % dtype.itemsize == 0 else torch.uint8
-    _storage.replace(storage, to_node(torch.empty(0, dtype=whole, device="cpu").set_(host)))
+    node = to_node(torch.empty(0, dtype=whole, device="cpu").set_(host))
+    _storage.replace(allocation_of(storage), node)

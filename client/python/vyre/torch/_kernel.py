@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -25,7 +24,7 @@ from .._native import describe
 from .._registry import Memo
 from . import _fallback, _host, _random, _storage, _trace, _undo
 from ._errors import NoKernelError, from_vyre, translated
-from ._storage import Storage
+from ._storage import allocation_of
 from ._trace import Output, Trace
 
 Tensor = torch.Tensor
@@ -58,13 +57,6 @@ def _emit(
     return recipe.emit(builder, inputs)
 
 
-def _picker(places: list[int]) -> Callable[[list[Node]], list[Node]]:
-    if len(places) < 2:
-        return operator.itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
-    pick = operator.itemgetter(*places)
-    return lambda nodes: list(pick(nodes))
-
-
 def _lazy_plan(trace: Trace, untraced: _Plan) -> _Plan:
     """Adds the whole trace to the graph as one step."""
     inputs = [node for node in trace.inputs if not is_plain(node)]
@@ -77,21 +69,21 @@ def _lazy_plan(trace: Trace, untraced: _Plan) -> _Plan:
     formula = _graph.formula((_emit, trace.recipe, constants), specs, weight=weight)
     formula.is_acyclic, apply = True, formula.apply
     places = trace.places | {node: i for i, node in enumerate(numbers, len(trace.places))}
-    pick, updated, key_count = _picker([places[x] for x in inputs]), trace.updated, trace.key_count
+    pick, updated, key_count = _trace.picker([places[x] for x in inputs]), trace.updated, trace.key_count
 
     def general(tensors: list[Tensor], nodes: list[Node], args: Any, kwargs: Any) -> Any:
-        storages: list[Storage] = [tensors[i].untyped_storage() for i in updated]
-        if len(storages) > 1 and len({storage._cdata for storage in storages}) < len(storages):
+        targets = [allocation_of(tensors[i]) for i in updated]
+        if len(targets) > 1 and len(set(targets)) < len(targets):
             return untraced(tensors, nodes, args, kwargs)
-        for storage in storages:
-            _storage.require_writable(storage.node)
+        for target in targets:
+            _storage.require_writable(target.node)
         if key_count:
             nodes += _random.draw_keys(key_count, kwargs.get("generator"))
         results = apply(pick(nodes + numbers)) if trace.recipe.results else []
-        for storage, node in zip(storages, results, strict=False):
+        for target, node in zip(targets, results, strict=False):
             if not _graph.scope.get():
-                _undo.note(storage, node)
-            _storage.replace(storage, node)
+                _undo.note(target, node)
+            _storage.replace(target, node)
         return trace.results(tensors, results[len(updated) :])
 
     first = trace.outputs[0] if len(trace.outputs) == 1 else None
@@ -152,11 +144,7 @@ def _with_host_tensors(op: OpOverload, run: Function, args: Any, kwargs: Any) ->
 
     def moved(x: Tensor) -> Tensor:
         if _fallback.is_ours(x):
-            if not hasattr(x.untyped_storage(), "node"):
-                raise RuntimeError(
-                    f"{op.name()} is given memory by its address, which vyre's tensors lack\n"
-                    "Fix: Copy the tensor with cpu(), and use that copy's memory."
-                )
+            allocation_of(x)  # It raises if the tensor has none.
             return x
         may_move = not x.ndim or any(x is index for index in indices)
         if not x.is_cpu or not may_move or any(x is y for y in updated):
@@ -181,7 +169,7 @@ def kernel(op: OpOverload, function: Function, *, numbers: bool = False) -> Func
     def run(*args: Any, **kwargs: Any) -> Any:
         try:
             key, tensors, nodes = describe(default_dtype(), args, kwargs, numbers)
-        except AttributeError:
+        except LookupError:
             return _with_host_tensors(op, run, args, kwargs)
         except (Error, RuntimeError) as error:  # A number is too large, or DLPack lacks a type.
             return _fallback.on_cpu(op, args, kwargs, _reason(error))

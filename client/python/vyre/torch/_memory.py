@@ -18,7 +18,7 @@ from . import _fallback, _host, _invoke, _kernel, _layout, _storage, _trace
 from ._errors import NoKernelError, translated
 from ._fallback import is_ours
 from ._layout import Layout, layout_of
-from ._storage import NAME, Storage
+from ._storage import NAME, Storage, allocation_of
 
 Tensor = torch.Tensor
 aten = torch.ops.aten
@@ -95,11 +95,12 @@ def _set(
     strides = strides or _layout.contiguous(x.dtype, shape).strides
     layout = Layout(x.dtype, tuple(shape), tuple(strides), offset)
     storage = _storage.grown(storage, layout.nbytes)
-    node, type_ = storage.node, _layout.TYPES.get(x.dtype)
+    allocation = allocation_of(storage)
+    node, type_ = allocation.node, _layout.TYPES.get(x.dtype)
     is_writable = not node.region or node.region.writable
     if node.type == _types.U8 and type_ and type_ > _types.U8 and is_writable:
         # Bytes that were loaded or copied are converted once, and not at each use.
-        _storage.replace(storage, _layout.reinterpreted(node, type_))
+        _storage.replace(allocation, _layout.reinterpreted(node, type_))
     return _storage.place(x, storage, layout)
 
 
@@ -158,19 +159,18 @@ def _copy_to_host(x: Tensor, source: Tensor) -> Tensor:
 
 
 def _copy_from_host(x: Tensor, source: Tensor, non_blocking: bool) -> Tensor:
-    layout = layout_of(x)
-    storage: Storage = x.untyped_storage()
-    _storage.require_writable(storage.node)
+    layout, allocation = layout_of(x), allocation_of(x)
+    _storage.require_writable(allocation.node)
     if _host.fills_storage(x, layout):
         if not source.is_cpu or not _is_same(x, source):
             host = torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device="cpu")
             source = host.copy_(source)
-        _storage.replace(storage, _host.to_node(source, wait=not non_blocking))
+        _storage.replace(allocation, _host.to_node(source, wait=not non_blocking))
     elif _host.is_plain(x):
         _copy_on_device(x, _host.upload(source.to("cpu", x.dtype), wait=not non_blocking))
     else:
         with _storage.state.updating:
-            mirror = _host.mirror_storage(storage)
+            mirror = _host.mirror_storage(storage := x.untyped_storage())
             _host.view_on(mirror, x).copy_(source)
             _host.write_back(storage, mirror, x.dtype)
     return x

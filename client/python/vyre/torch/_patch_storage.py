@@ -17,7 +17,7 @@ from torch.multiprocessing.reductions import reduce_storage
 
 from .. import _graph
 from . import _host, _storage
-from ._storage import DEVICE, NAME, Storage
+from ._storage import DEVICE, NAME, Storage, allocation_of
 
 _Method = Callable[..., Any]
 _Class: Any = torch.UntypedStorage
@@ -55,7 +55,7 @@ def _empty(storage: Storage) -> Storage:
 
 @_replaces("clone")
 def _clone(storage: Storage) -> Storage:
-    return _storage.new_storage(storage.nbytes(), _graph.alias(storage.node))
+    return _storage.new_storage(storage.nbytes(), _graph.alias(allocation_of(storage).node))
 
 
 @_replaces("cpu")

@@ -3,29 +3,27 @@
 from __future__ import annotations
 
 import array
-import itertools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from .. import _c, _evaluate, _graph
+from .. import _c, _evaluate, _graph, _native
 from .._client import Client, Region
 from .._graph import Input, Node
 from .._launch import Launcher
 from .._shortcuts import ResultSets
 from . import _random, _storage
 from ._errors import NoKernelError
-from ._trace import Trace
+from ._trace import Trace, picker
 
 # A recording binds fixed memory. Arguments that are new in each call are copied there, if they are
 # this few and this small. Otherwise the job is sent whole, which costs little beside its own time.
 _MOST_STAGED, _MOST_STAGED_BYTES = 16, 1 << 22
 # Results of up to this size keep their memory for the next call, for the same reason.
 _MOST_KEPT_BYTES = 1 << 24
-
-_serial = operator.attrgetter("serial")
 
 
 class Replay:
@@ -37,7 +35,7 @@ class Replay:
         if [(node.type, node.shape) for node in trace.inputs[:updated]] != results[:updated]:
             raise NoKernelError("an argument is updated as another type")
         inputs, captured = [], list[Node]()
-        self._buffers: list[int] = []  # Among the arguments' nodes, and then the captured ones.
+        buffers: list[int] = []  # Among the arguments' nodes, and then the captured ones.
         self._keys: list[int] = []
         for i, node in enumerate(trace.inputs):
             place = trace.places.get(node, len(nodes) + len(captured))
@@ -48,14 +46,14 @@ class Replay:
                 self._keys.append(place - len(nodes))
             else:
                 inputs.append(Input(_c.INOUT if i < updated else _c.IN, node.type, node.shape))
-                self._buffers.append(place)
+                buffers.append(place)
                 captured += [] if node in trace.places else [node]
-        self._captured = captured
+        self._captured, self._pick_buffers = captured, picker(buffers)
         self._launcher = Launcher(client, _graph.build("torch", trace.recipe, inputs))
         outputs = [(type_, shape, Node(type_, shape).nbytes) for type_, shape in results[updated:]]
         self._results = ResultSets(outputs)
         self._keeps_results = sum(size for _, _, size in outputs) <= _MOST_KEPT_BYTES
-        self._serials: list[int] = []  # Of the latest call's regions.
+        self._serials: NDArray[np.uint64] | None = None  # Of the latest call's regions.
         self._staging: dict[int, Region] = {}  # By the buffer's place.
 
     def shares_what_it_updates(self, nodes: list[Node]) -> bool:
@@ -65,42 +63,44 @@ class Replay:
 
     def __call__(self, tensors: list[torch.Tensor], nodes: list[Node]) -> Any:
         trace, client = self._trace, self.client
-        for i in trace.updated:
-            _storage.require_writable(nodes[i])
         keys = _random.draw_keys(trace.key_count) if trace.key_count else []
         cells = array.array("Q", [keys[i].cell or 0 for i in self._keys]).tobytes()
-        nodes = list(map((nodes + self._captured).__getitem__, self._buffers))
+        nodes = self._pick_buffers(nodes + self._captured)
+        state = nodes[: len(trace.updated)]
         _storage.flush()
         with client.lock:
             while True:
                 # Making room may show that a job has failed, and then the inputs are checked again.
                 failures = client.jobs.failures
                 regions = _evaluate.evaluate_inputs(nodes)
-                state = list(map(_evaluate.claim, nodes[: len(trace.updated)], regions))
+                for node in _native.unclaimable(state):
+                    _storage.require_writable(node)
+                    _evaluate.claim(node)
                 results = self._results.free(client)
                 self._stage(regions, nodes)
                 if client.jobs.failures == failures:
                     break
             job, _ = self._launcher.replay(regions + [result.region for result in results], cells)
             job.is_needed = True
-            for region in state:
-                region.job = job
+            _native.note_update(state, job)
             values = [result.give(job)._node for result in results]
             if not self._keeps_results:
                 self._results.clear()
         return trace.results(tensors, values)
 
     def _stage(self, regions: list[Region], nodes: list[Node]) -> None:
-        before, self._serials = self._serials, list(map(_serial, regions))
-        differs = map(operator.ne, before, self._serials)
-        places = {*itertools.compress(itertools.count(), differs), *self._staging}
+        before, self._serials = self._serials, np.frombuffer(_native.use_regions(regions), "u8")
+        changed = [] if before is None else (before != self._serials).nonzero()[0].tolist()
+        places = {*changed, *self._staging}
         is_few = len(places) <= _MOST_STAGED and min(places, default=0) >= len(self._trace.updated)
         if not is_few or sum(nodes[i].nbytes for i in places) > _MOST_STAGED_BYTES:
             self._staging.clear()
-            return
-        for i in places:
-            fixed, size = self._staging.get(i), nodes[i].nbytes
-            if fixed is None or fixed.origin.error:
-                fixed = self._staging[i] = self.client.allocate(size)
-            fixed.origin = self.client.copy((fixed, 0), (regions[i], 0), size)
-            regions[i] = fixed
+        elif places:
+            for i in places:
+                if i not in self._staging or self._staging[i].origin.error:
+                    self._staging[i] = self.client.allocate(nodes[i].nbytes)
+            job = self.client.copy_all(
+                [((self._staging[i], 0), (regions[i], 0), nodes[i].nbytes) for i in places]
+            )
+            for i, fixed in self._staging.items():
+                fixed.origin, regions[i] = job, fixed

@@ -18,7 +18,7 @@ from .._graph import Node
 from . import _host, _layout, _storage
 from ._errors import translated
 from ._layout import layout_of
-from ._storage import DEVICE, NAME, Storage
+from ._storage import DEVICE, NAME, Storage, allocation_of
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 
@@ -70,7 +70,7 @@ class _Span:
             return _transfer.to_device(type_, shape, self._host_bytes())
         layout = _layout.contiguous(_layout.DTYPES[type_], shape)
         offset = self.start // _types.size(type_)
-        return _layout.read(self.storage.node, layout._replace(offset=offset))
+        return _layout.read(allocation_of(self.storage).node, layout._replace(offset=offset))
 
     def pieces(self) -> Iterator[NDArray[np.uint8]]:
         if self.storage.device.type != NAME:

@@ -1,8 +1,8 @@
 """The device's storages, each of which holds a lazy value, and when those values are computed.
 
-A tensor on the device is a plain torch.Tensor, so PyTorch keeps track of its views. Its storage has
-an address that nothing reads, and an attribute `node` with its value. An update in place gives the
-storage a new node.
+A tensor on the device is a plain torch.Tensor, so PyTorch keeps track of its views. Its storage's
+address leads to an allocation, whose `node` is its value. An update in place gives the allocation a
+new node.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ import array
 import functools
 import os
 import threading
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +19,8 @@ import torch
 from .. import _client, _evaluate, _graph, _native, _types
 from .._c import MAX_RANK
 from .._graph import Node
+from .._native import Allocation
+from .._native import allocation_of as allocation_of
 from . import _layout, _undo
 from ._errors import translated
 from ._layout import Layout, layout_of
@@ -28,94 +29,46 @@ NAME = "vyre"
 torch.utils.rename_privateuse1_backend(NAME)
 DEVICE = torch.device(NAME, 0)
 
-Storage = Any  # A torch.UntypedStorage with a `node`.
+Storage = Any  # A torch.UntypedStorage on the device.
 Device = torch.device | str | int | None
 
-# A program that never reads a value still starts its work after this many results...
-_MOST_PENDING = 8192
-# ...or once they have this many bytes, so that the device works while the program goes on. Both are
-# checked only at every so many results, so that a short formula is fused, whatever its size.
-_MOST_PENDING_BYTES = 1 << 30
-_RESULTS_PER_CHECK = 256
-_ALIGNMENT = 512
 _DLPACK_CODES = {"i": 0, "u": 1, "f": 2, "bf": 4, "bool": 6}
 
-_create_storage = torch._C._construct_storage_from_data_pointer
 _create_tensor = torch._C._acc.create_empty_tensor
 _set = torch.ops.aten.set_.source_Storage_storage_offset._op_dk
 _CPU = torch._C.DispatchKey.CPU
 
-_native.bind_torch(torch.Tensor.__dlpack_c_exchange_api__, torch.Tensor, torch._C.Generator)
-
 
 class _State:
     def __init__(self) -> None:
-        self.address = 1 << 48
         self.reset()
         os.register_at_fork(after_in_child=self.reset)
 
     def reset(self) -> None:
-        self.pending: list[weakref.ref[Storage]] = []  # Those given a value since the last flush.
-        self.results = self.nbytes = 0  # Since then too.
-        # Held from reading a storage's node until replacing it, since threads may update different
-        # views of one storage.
+        _native.take_pending()
+        # Held from reading an allocation's node until replacing it, since threads may update
+        # different views of one storage.
         self.updating = threading.RLock()
 
 
 state = _State()
 
 
-def _span(nbytes: int) -> int:
-    """Libraries tell tied weights apart by their addresses, so no two storages have the same."""
-    return (nbytes | _ALIGNMENT - 1) + 1
+def _packed(type_: int, shape: Sequence[int], strides: Sequence[int]) -> bytes:
+    code = _DLPACK_CODES[_types.name(type_).rstrip("0123456789")]
+    return array.array("q", [code, 8 * _types.size(type_), *shape, *strides]).tobytes()
 
 
 def new_storage(nbytes: int, node: Node) -> Storage:
-    span = _span(nbytes)
-    state.address = end = state.address + span
-    storage: Storage = _create_storage(end - span, DEVICE, nbytes)
-    _hold(storage, node)
-    return storage
+    return _native.make_tensor(_packed(_types.U8, [nbytes], [1]), node).untyped_storage()
 
 
 def maker(nbytes: int, layout: Layout) -> Callable[[Node], torch.Tensor]:
     """Makes a tensor and its storage, given their value. DLPack does that in one call."""
-    type_, span = _layout.TYPES.get(layout.dtype), _span(nbytes)
-    if (
-        not type_
-        or layout.offset
-        or not 0 < nbytes == layout.nbytes
-        or len(layout.shape) > MAX_RANK
-    ):
+    type_, fills = _layout.TYPES.get(layout.dtype), 0 < nbytes == layout.nbytes
+    if not type_ or layout.offset or not fills or len(layout.shape) > MAX_RANK:
         return lambda node: tensor_on(new_storage(nbytes, node), layout)
-    code = _DLPACK_CODES[_types.name(type_).rstrip("0123456789")]
-    packed = array.array("q", [code, 8 * layout.dtype.itemsize, *layout.shape, *layout.strides])
-    make_tensor = functools.partial(_native.make_tensor, packed.tobytes())
-
-    def make(node: Node) -> torch.Tensor:
-        state.address = end = state.address + span
-        x: torch.Tensor = make_tensor(end - span)
-        _hold(x.untyped_storage(), node)
-        return x
-
-    return make
-
-
-def _hold(storage: Storage, node: Node) -> None:
-    storage.node = node
-    if node.step and not _graph.scope.get():
-        state.pending.append(weakref.ref(storage))
-        state.nbytes += node.nbytes
-        state.results += 1
-        if not state.results % _RESULTS_PER_CHECK:
-            _check_pending()
-
-
-def _check_pending() -> None:
-    if state.results >= _MOST_PENDING or state.nbytes >= _MOST_PENDING_BYTES:
-        flush()
-    else:
-        state.pending = [ref for ref in state.pending if ref() is not None]
+    return functools.partial(_native.make_tensor, _packed(type_, layout.shape, layout.strides))
 
 
 def require_writable(node: Node) -> None:
@@ -126,10 +79,10 @@ def require_writable(node: Node) -> None:
         )
 
 
-def replace(storage: Storage, node: Node) -> None:
-    """Gives the storage a new value, which no other storage has."""
-    require_writable(storage.node)
-    _hold(storage, node)
+def replace(allocation: Allocation, node: Node) -> None:
+    """Gives it a new value, which no other allocation has."""
+    require_writable(allocation.node)
+    allocation.hold(node)
 
 
 def place(x: torch.Tensor, storage: Storage, layout: Layout) -> torch.Tensor:
@@ -144,8 +97,7 @@ def tensor_on(storage: Storage, layout: Layout) -> torch.Tensor:
 def new_tensor(elements: Node, layout: Layout | None = None) -> torch.Tensor:
     """A tensor with a storage of its own, which by default is contiguous."""
     layout = layout or _layout.contiguous(_layout.DTYPES[elements.type], elements.shape)
-    value = _graph.alias(_layout.laid_out(elements, layout))
-    return tensor_on(new_storage(layout.nbytes, value), layout)
+    return maker(layout.nbytes, layout)(_graph.alias(_layout.laid_out(elements, layout)))
 
 
 def blank_storage(nbytes: int) -> Storage:
@@ -153,26 +105,24 @@ def blank_storage(nbytes: int) -> Storage:
 
 
 def load(x: torch.Tensor) -> Node:
-    storage: Storage = x.untyped_storage()
-    return _layout.read(storage.node, layout_of(x))
+    return _layout.read(allocation_of(x).node, layout_of(x))
 
 
 def store(x: torch.Tensor, elements: Node) -> None:
-    storage: Storage = x.untyped_storage()
+    allocation = allocation_of(x)
     with state.updating:
-        replace(storage, _graph.alias(_layout.written(storage.node, layout_of(x), elements)))
+        replace(allocation, _graph.alias(_layout.written(allocation.node, layout_of(x), elements)))
 
 
 def grown(storage: Storage, nbytes: int) -> Storage:
-    """A larger storage that shares its value with this one, whose own size cannot change."""
+    """A larger storage on the same allocation, since a storage's own size cannot change."""
     if nbytes <= storage.nbytes():
         return storage
-    count = -(-nbytes // _types.size(storage.node.type))
-    if count > storage.node.size:
-        replace(storage, _layout.padded(storage.node, count))
-    larger = new_storage(nbytes, storage.node)
-    larger.__dict__ = storage.__dict__
-    return larger
+    allocation = allocation_of(storage)
+    count = -(-nbytes // _types.size(allocation.node.type))
+    if count > allocation.node.size:
+        replace(allocation, _layout.padded(allocation.node, count))
+    return allocation.tensor(_packed(_types.U8, [nbytes], [1])).untyped_storage()
 
 
 def flush(first: Sequence[Node] = ()) -> None:
@@ -183,14 +133,21 @@ def flush(first: Sequence[Node] = ()) -> None:
     """
     if _graph.scope.get():
         return
-    pending, state.pending, state.results, state.nbytes = state.pending, [], 0, 0
-    held = [storage.node for ref in pending if (storage := ref()) is not None]
-    updates = _undo.begin_flush()
-    if nodes := [node for node in (*first, *held) if node.step]:
+    held, updates = _native.take_pending(), _undo.begin_flush()
+    if nodes := [node for node in first if node.step] + held:
         with translated(), _client.current().lock:
             _undo.keep_until(updates, _evaluate.evaluate(nodes)[0].job)
     else:
         _undo.keep_until(updates, None)
+
+
+_native.bind_torch(
+    torch.Tensor.__dlpack_c_exchange_api__,
+    torch.Tensor,
+    torch._C.Generator,
+    _graph.scope.get,
+    flush,
+)
 
 
 def require_room(count: int) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch.utils import _pytree
@@ -20,7 +20,9 @@ from . import _storage
 from ._errors import NoKernelError
 from ._layout import Layout, layout_of
 from ._random import RandomScope
-from ._storage import NAME, Storage
+from ._storage import NAME, allocation_of
+
+_Item = TypeVar("_Item")
 
 NUMBER_TYPES = {bool: _types.BOOL, int: _types.I64, float: _types.F32}
 
@@ -64,6 +66,14 @@ class Trace(NamedTuple):
         return self.assemble(values)
 
 
+def picker(places: list[int]) -> Callable[[Sequence[_Item]], list[_Item]]:
+    """Gives the items at these places."""
+    if len(places) < 2:
+        return lambda items: [items[i] for i in places]
+    pick = operator.itemgetter(*places)
+    return lambda items: list(pick(items))
+
+
 @contextlib.contextmanager
 def below_autograd() -> Iterator[None]:
     """Calls go straight to the device's kernels, as they do from a kernel in C++."""
@@ -86,11 +96,10 @@ class _StandIns:
 
     def _one(self, x: Any) -> Any:
         if isinstance(x, torch.Tensor):
-            storage: Storage = x.untyped_storage()
-            self.values.append(node := Node(storage.node.type, storage.node.shape))
+            value = allocation_of(x).node
+            self.values.append(node := Node(value.type, value.shape))
             self.nodes.append(node)
-            stand_in = _storage.new_storage(storage.nbytes(), node)
-            self.tensors.append(_storage.tensor_on(stand_in, layout_of(x)))
+            self.tensors.append(_storage.maker(x.untyped_storage().nbytes(), layout_of(x))(node))
             return self.tensors[-1]
         if self._numbers and type(x) in NUMBER_TYPES:
             self.nodes.append(Node(NUMBER_TYPES[type(x)], ()))
@@ -146,9 +155,9 @@ def trace(
         result = function(*given, **dict(zip(kwargs, stand_ins.of(kwargs.values()), strict=True)))
         leaves, spec = _pytree.tree_flatten(result)
         outputs, new = _outputs(leaves, stand_ins.tensors)
-        storages: list[Storage] = [x.untyped_storage() for x in (*stand_ins.tensors, *new)]
-    updated = [i for i, value in enumerate(stand_ins.values) if storages[i].node is not value]
-    results = [storages[i].node for i in (*updated, *range(len(stand_ins.tensors), len(storages)))]
+        values = [allocation_of(x).node for x in (*stand_ins.tensors, *new)]
+    updated = [i for i, value in enumerate(stand_ins.values) if values[i] is not value]
+    results = [values[i] for i in updated] + values[len(stand_ins.tensors) :]
     steps = _graph.steps_behind(results, lambda x: bool(x.step and x.step.time <= scope.start))
     first = [stand_ins.values[i] for i in updated if in_place]
     recipe, inputs = _graph.linearize(steps, results, first)

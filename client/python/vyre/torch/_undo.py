@@ -11,25 +11,25 @@ from __future__ import annotations
 import contextlib
 import os
 import weakref
-from typing import Any
 
 from .. import _client, _evaluate
 from .._errors import Error
 from .._graph import Node, Step
 from .._jobs import Job
+from .._native import Allocation
 
-# By each new value, oldest first: its storage, and the old value.
-_Updates = dict[Node, tuple[weakref.ref[Any], Node]]
+# By each new value, oldest first: its allocation, and the old value.
+_Updates = dict[Node, tuple[weakref.ref[Allocation], Node]]
 
 _recent: _Updates = {}  # Since the last flush.
 _flushed: dict[int, _Updates] = {}  # Each by its id.
 
 
-def note(storage: Any, new: Node) -> None:
-    """Before the storage is given the result of a step."""
-    old = storage.node
+def note(allocation: Allocation, new: Node) -> None:
+    """Before it is given the result of a step."""
+    old = allocation.node
     if old.region or old in _recent or any(old in each for each in [*_flushed.values()]):
-        _recent[new] = weakref.ref(storage), old
+        _recent[new] = weakref.ref(allocation), old
 
 
 def begin_flush() -> int:
@@ -104,8 +104,8 @@ def roll_back(*, for_memory: bool) -> None:
         if has_failed or (not for_memory and trial.fails(new)):
             earlier[new] = earlier.get(old, old)
     for ref, _ in updates.values():
-        if (storage := ref()) is not None:
-            storage.node = earlier.get(storage.node, storage.node)
+        if (allocation := ref()) and allocation.node in earlier:
+            allocation.restore(earlier[allocation.node])
     for job in client.jobs.unreported:
         job.reported = True
 
