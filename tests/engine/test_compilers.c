@@ -276,6 +276,26 @@ START_TEST(a_cancelled_explanation_leaves_the_queue) {
 }
 END_TEST
 
+START_TEST(planning_keeps_no_child_alive) {
+    struct rig rig;
+    rig_start(&rig,
+              &(struct engine_params){.testing = "child-idle-ms=600000,quick-compile-ms=600000"});
+    struct user *unlucky = rig_user(&rig, NULL), *other = rig_user(&rig, NULL);
+    struct worker *worker = &rig.engine->compiler.pool.workers[1];
+    uint64_t stuck;
+    pid_t child = get_stuck(unlucky, &stuck);
+    user_run_variant(other, 2);
+    rig_run_until(&rig, worker->state == WORKER_IDLE);
+    uint64_t compiled_at = worker->child_used_at, before = uv_hrtime();
+    user_expect(other, plan(other, rig_variant(&rig, 3, "x"), true), VYRE_OK);
+    ck_assert_uint_ge(worker->since, before);
+    ck_assert_uint_eq(worker->child_used_at, compiled_at);
+    ck_assert_int_eq(kill(child, SIGCONT), 0);
+    user_expect(unlucky, stuck, VYRE_OK);
+    rig_stop(&rig);
+}
+END_TEST
+
 START_TEST(slow_planning_gives_way_on_the_reserved_worker_and_is_done_later) {
     struct rig rig;
     rig_start(&rig, &(struct engine_params){.testing = "quick-compile-ms=0"});
@@ -481,6 +501,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, a_child_compiles_for_no_other_device_or_driver, 0, 2);
     tcase_add_loop_test(tests, planning_ends_when_nobody_waits_for_it, 0, 2);
     tcase_add_test(tests, a_cancelled_explanation_leaves_the_queue);
+    tcase_add_test(tests, planning_keeps_no_child_alive);
     tcase_add_loop_test(tests, slow_planning_gives_way_on_the_reserved_worker_and_is_done_later, 0,
                         2);
     TCase *turns = tcase_create("turns");

@@ -160,7 +160,7 @@ static void give_work(struct worker *worker) {
         start_step(worker, WORKER_STARTING_CHILD);
     } else if (!absent && !worker->is_reserved) {
         // A child holds memory on the host and on the device, so an idle one does not stay.
-        uint64_t end_at = worker->since + pool->env->settings.child_idle_ns;
+        uint64_t end_at = worker->child_used_at + pool->env->settings.child_idle_ns;
         if (uv_hrtime() >= end_at)
             start_step(worker, WORKER_ENDING_CHILD);
         else
@@ -206,8 +206,9 @@ static void finish_step(struct work *step) {
     pool->starting -= worker->state == WORKER_STARTING_CHILD;
     if (worker->state == WORKER_STARTING_CHILD && worker->is_reserved)
         pool->child_start_ns = ns;
+    if (!worker->task || worker->task->needs_child)
+        worker->child_used_at = worker->since + ns;
     worker->state = WORKER_IDLE;
-    worker->since += ns;
     if (worker->task)
         finish_task(worker, ns);
     compile_pool_dispatch(pool);

@@ -38,7 +38,8 @@ struct worker {
     struct work_queue thread;
     struct work step; // Its `run` is worker_run_step().
     enum worker_state state;
-    uint64_t since; // When it entered that state.
+    uint64_t since;         // When its latest step began.
+    uint64_t child_used_at; // Planning does not count, since it needs no child.
     struct child child;
     enum child_state child_state;
 
