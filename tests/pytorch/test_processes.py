@@ -104,3 +104,21 @@ def test_a_worker_makes_tensors_on_the_device():
     assert batch.is_vyre
     assert batch[:, 0].tolist() == [0, 1]
     assert batch[0, 1].item() != os.getpid()
+
+
+COMPILING = """
+import sys, torch, vyre.torch
+
+function = torch.compile(lambda x: x.sin() + 1, mode="reduce-overhead")
+assert function(torch.zeros(2, device="vyre")).tolist() == [1, 1]
+assert "torch._inductor.compile_fx" not in sys.modules
+
+from torch._inductor.compile_fx import get_patched_config_dict
+
+wanted = get_patched_config_dict({"triton.cudagraphs": True})
+assert not [key for key, value in wanted.items() if function.get_compiler_config()[key] != value]
+"""
+
+
+def test_compiling_for_the_device_does_not_wait_for_inductor_to_be_imported():
+    subprocess.run([sys.executable, "-c", COMPILING], check=True, timeout=SECONDS)

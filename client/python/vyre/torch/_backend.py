@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import importlib
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -112,4 +113,10 @@ def register() -> None:
             return compile_graph(graph, examples)
         return inductor(self, graph, examples, **kwargs)
 
+    def settings(self: Any) -> dict[str, Any]:
+        """PyTorch's own takes a second to import all of Inductor, even if nothing uses it."""
+        config = importlib.import_module("torch._inductor.config")
+        return {name: self.config.get(name, getattr(config, name)) for name in config._config}
+
     default.__call__ = by_device  # type: ignore[method-assign,assignment]
+    default.get_compiler_config = settings  # type: ignore[method-assign]

@@ -8,6 +8,7 @@ with whatever reads them. Strides that cannot be put in that form take a gather 
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -44,12 +45,12 @@ class Layout(NamedTuple):
         """The number of elements from its first to its last."""
         if 0 in self.shape:
             return 0
-        return 1 + sum((n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True))
+        return 1 + int(sum(map(operator.mul, self.shape, self.strides))) - sum(self.strides)
 
     @property
     def nbytes(self) -> int:
         """The size of the smallest storage that holds it."""
-        return (self.offset + self.extent) * self.dtype.itemsize if self.extent else 0
+        return (self.offset + extent) * self.dtype.itemsize if (extent := self.extent) else 0
 
     @property
     def axes(self) -> list[int]:

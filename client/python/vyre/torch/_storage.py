@@ -33,6 +33,10 @@ Storage = Any  # A torch.UntypedStorage on the device.
 Device = torch.device | str | int | None
 
 _DLPACK_CODES = {"i": 0, "u": 1, "f": 2, "bf": 4, "bool": 6}
+_DLPACK_TYPES = {
+    type_: (_DLPACK_CODES[_types.name(type_).rstrip("0123456789")], 8 * _types.size(type_))
+    for type_ in _types.ALL
+}
 
 _create_tensor = torch._C._acc.create_empty_tensor
 _set = torch.ops.aten.set_.source_Storage_storage_offset._op_dk
@@ -55,8 +59,7 @@ state = _State()
 
 
 def _packed(type_: int, shape: Sequence[int], strides: Sequence[int]) -> bytes:
-    code = _DLPACK_CODES[_types.name(type_).rstrip("0123456789")]
-    return array.array("q", [code, 8 * _types.size(type_), *shape, *strides]).tobytes()
+    return array.array("q", [*_DLPACK_TYPES[type_], *shape, *strides]).tobytes()
 
 
 def new_storage(nbytes: int, node: Node) -> Storage:
