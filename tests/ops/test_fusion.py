@@ -32,6 +32,15 @@ def test_a_thousand_lengths_make_at_most_eight_pipelines():
     assert 0 < pipelines() - before <= 8
 
 
+def test_a_list_of_tokens_needs_no_new_pipeline_as_it_grows():
+    tokens = np.random.default_rng(0).integers(-50_000, 50_000, 4096)
+    vyre.array(tokens[:2]).sum().numpy()
+    before = pipelines()
+    for length in (*range(3, 300), 511, 512, 1023, 1025, 4095):
+        assert vyre.array(tokens[:length]).sum().numpy() == tokens[:length].sum()
+    assert pipelines() == before
+
+
 def softmax(x):
     e = vyre.exp(x - x.max(axis=1, keepdims=True))
     return e / e.sum(axis=1, keepdims=True)
