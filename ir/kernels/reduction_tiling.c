@@ -10,7 +10,7 @@ enum {
     // The same limit for a reduction down columns, where a cluster ends by combining several
     // accumulators.
     MOST_UNROLLED_DOWN = 8192,
-    LONGEST_SEQUENCE = 4096, // One workgroup takes this many in four iterations.
+    LONGEST_INTEGER_ROW = 4096, // One workgroup takes this many in four iterations.
 };
 
 // How many elements a thread should hold: enough to keep the memory busy, and few enough to leave
@@ -28,16 +28,16 @@ static uint32_t elements_per_thread(const struct vyre_emitter *k) {
     return large_inputs > 1 || fusion->size * MOST_HELD > room ? 16 : MOST_HELD;
 }
 
-// Whether it reduces one short row of integers or bools. That is a mask or a list of tokens, whose
-// length changes with every call, unlike a model's widths. So one pipeline serves every length.
-static bool is_sequence(const struct vyre_emitter *k) {
+// Such a row is usually a mask or a list of tokens, whose length changes with every call, unlike a
+// model's widths. So one pipeline serves every length.
+static bool is_short_integer_row(const struct vyre_emitter *k) {
     const struct vyre_fusion *fusion = k->fusion;
     for (uint32_t i = 0; i < fusion->members.count; i++) {
         const struct vyre_instr *member = &k->g->instrs[fusion->members.items[i]];
         if (member->op == VYRE_OP_REDUCE && vyre_type_is_float(member->type))
             return false;
     }
-    return fusion->count == fusion->domain.length && fusion->count <= LONGEST_SEQUENCE &&
+    return fusion->count == fusion->domain.length && fusion->count <= LONGEST_INTEGER_ROW &&
            !fusion->domain.chunk && !fusion->column_chunk;
 }
 
@@ -46,7 +46,7 @@ struct vyre_reduction_tiling vyre_choose_reduction_tiling(const struct vyre_emit
     struct vyre_domain d = fusion->domain;
     uint32_t most_threads = k->g->p->target->max_group_size, usual = vyre_usual_group_size(k);
     most_threads = (uint32_t)vyre_power_of_2_up(most_threads / 2 + 1);
-    if (is_sequence(k)) {
+    if (is_short_integer_row(k)) {
         uint32_t threads = VYRE_MIN(usual, most_threads);
         return (struct vyre_reduction_tiling){.group_size = threads,
                                               .clusters = 1,

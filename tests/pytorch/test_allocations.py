@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import gc
+import itertools
 
 import pytest
 import torch
@@ -39,12 +40,12 @@ def test_an_address_that_is_used_again_has_the_new_value():
     assert len(addresses) < 20
 
 
-def test_living_storages_never_overlap():
+def test_living_allocations_never_overlap():
     tensors = [torch.full((n % 5,), n, device="vyre") for n in range(3000)]
     del tensors[::3]
     tensors += [torch.full((2,), n, device="vyre") for n in range(2000)]
     spans = sorted((x.untyped_storage().data_ptr(), x.nbytes) for x in tensors)
-    assert all(a + size < b for (a, size), (b, _) in zip(spans, spans[1:], strict=False))
+    assert all(a + size < b for (a, size), (b, _) in itertools.pairwise(spans))
     assert [x.tolist() for x in tensors[:4]] == [[1], [2, 2], [4] * 4, []]
 
 
@@ -61,12 +62,13 @@ def test_a_storage_that_is_made_from_an_address_is_refused(offset):
     storage = torch._C._construct_storage_from_data_pointer(x.data_ptr() + offset, x.device, 12)
     foreign = vyre.torch._storage.tensor_on(storage, vyre.torch._layout.layout_of(x[:3]))
     for use in (torch.Tensor.cpu, torch.Tensor.sinh):
-        with pytest.raises(LookupError, match=r"(?s)by its address.*Fix: "):
+        with pytest.raises(RuntimeError, match=r"(?s)by its address.*Fix: "):
             use(foreign)
+    torch.testing.assert_close(x[2:5].sinh().cpu(), torch.arange(2.0, 5).sinh())
 
 
 def test_narrow_integers_are_not_taken_for_bytes():
     x = torch.ones(4, dtype=torch.uint8, device="vyre")
     assert x.clone().dtype == torch.uint8
-    with pytest.raises(NotImplementedError, match="UInt4"):  # As on the CPU.
+    with pytest.raises(NotImplementedError, match=r"(?i)uint4"):
         x.view(torch.uint4).clone()

@@ -207,3 +207,15 @@ def test_a_generator_of_the_programs_own():
     found = [fast().tolist() for _ in range(3)]
     generator.manual_seed(1)
     assert found == [draw().tolist() for _ in range(3)]
+
+
+@torch.no_grad()
+def test_a_parameter_that_becomes_a_negated_view_keeps_its_sign():
+    model = torch.nn.Linear(2, 1, bias=False).to("vyre")
+    z = torch.tensor([[3j, 3j]]).to("vyre")
+    model.weight.data = z.imag
+    compiled, x = torch.compile(model), torch.ones(2, device="vyre")
+    assert [compiled(x).item() for _ in range(3)] == [6] * 3
+    with vyre.torch.strict(False):
+        model.weight.data = z.conj().imag
+        assert compiled(x).item() == model(x).item() == -6

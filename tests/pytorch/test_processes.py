@@ -116,9 +116,10 @@ assert "torch._inductor.compile_fx" not in sys.modules
 from torch._inductor.compile_fx import get_patched_config_dict
 
 wanted = get_patched_config_dict({"triton.cudagraphs": True})
-assert not [key for key, value in wanted.items() if function.get_compiler_config()[key] != value]
+assert function.get_compiler_config() == wanted
 """
 
 
 def test_compiling_for_the_device_does_not_wait_for_inductor_to_be_imported():
-    subprocess.run([sys.executable, "-c", COMPILING], check=True, timeout=SECONDS)
+    command = [sys.executable, "-W", "error::FutureWarning", "-c", COMPILING]
+    subprocess.run(command, check=True, timeout=SECONDS)

@@ -1,4 +1,4 @@
-// Checks and marks the stored inputs of a job, of which a model's has hundreds in every call.
+// Checks and marks the stored inputs of a job. A call of a model has hundreds.
 #include "native.h"
 
 struct py_region *region_of(const struct py_node *node, const PyObject *client) {
@@ -81,9 +81,10 @@ PyObject *py_note_update(PyObject *Py_UNUSED(module), PyObject *args) {
         return NULL;
     for (Py_ssize_t i = 0; i < PyList_Size(nodes); i++) {
         struct py_node *node = item_of(nodes, i, native.node);
-        if (!node || !require_type(node->region ? node->region : Py_None, native.region))
+        PyObject *stored = node && node->region ? node->region : Py_None;
+        if (!node || !require_type(stored, native.region))
             return NULL;
-        struct py_region *region = (struct py_region *)Py_NewRef(node->region);
+        struct py_region *region = (struct py_region *)Py_NewRef(stored);
         node->version++;
         Py_CLEAR(region->remake);
         region_set_job(region, job);

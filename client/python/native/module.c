@@ -105,6 +105,11 @@ static void *add_object(PyObject *module, const char *name, PyType_Spec *spec) {
     return object && !PyModule_AddObjectRef(module, name, object) ? object : NULL;
 }
 
+static PyObject *add_error(PyObject *module, const char *full_name) {
+    PyObject *type = PyErr_NewException(full_name, PyExc_RuntimeError, NULL);
+    return type && !PyModule_AddType(module, (PyTypeObject *)type) ? type : NULL;
+}
+
 static bool fill(PyObject *module) {
     return (native.clock = add_object(module, "clock", &clock_definition)) &&
            (native.usage = add_object(module, "usage", &usage_definition)) &&
@@ -115,6 +120,7 @@ static bool fill(PyObject *module) {
            (native.buffer = add_type(module, &buffer_definition)) &&
            (native.region = add_type(module, &region_definition)) &&
            (native.allocation = add_type(module, &allocation_definition)) &&
+           (native.no_allocation_error = add_error(module, "vyre._native.NoAllocationError")) &&
            add_type(module, &batch_definition) && (native.specs = PyDict_New()) &&
            (native.error_name = PyUnicode_InternFromString("error")) &&
            (native.pointer_name = PyUnicode_InternFromString("pointer")) &&

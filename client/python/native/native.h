@@ -80,7 +80,7 @@ struct py_region {
     vyre_buffer *buffer;
     unsigned long long offset, serial;
     bool writable;
-    bool is_job_needed; // Its job has been told so.
+    bool is_job_needed; // Its job's `is_needed` has been set.
 };
 
 struct py_clock {
@@ -111,6 +111,7 @@ struct native_state {
     struct py_clock *clock;
     struct py_usage *usage;
     PyObject *make_error, *make_cell, *no_job; // From bind().
+    PyObject *no_allocation_error;
     PyObject *error_name, *pointer_name, *is_needed_name;
     uint64_t serials, walks;
     uint64_t allocated; // Bytes of device memory, ever.

@@ -6,7 +6,7 @@ enum word_kind { WORD_NONE, WORD_BOOL, WORD_INT, WORD_FLOAT, WORD_LIST, WORD_TEN
 
 // --- Finding allocations
 
-// With a method that gives a whole number.
+// Calls a method that has no arguments and gives a whole number.
 static bool ask(PyObject *object, const char *method, uint64_t *answer) {
     PyObject *number = PyObject_CallMethod(object, method, NULL);
     *answer = number ? PyLong_AsUnsignedLongLong(number) : 0;
@@ -14,7 +14,7 @@ static bool ask(PyObject *object, const char *method, uint64_t *answer) {
     return !PyErr_Occurred();
 }
 
-// Borrowed from the tensor or the storage. This way works for every one of them.
+// Gives the allocation of a tensor or a storage, borrowed, by asking Python for the address.
 static struct py_allocation *find_by_storage(PyObject *x) {
     PyObject *storage = PyObject_TypeCheck(x, torch.tensor)
                             ? PyObject_CallMethod(x, "untyped_storage", NULL)
@@ -24,15 +24,17 @@ static struct py_allocation *find_by_storage(PyObject *x) {
     Py_XDECREF(storage);
     struct py_allocation *found = has_address ? allocation_at(address, &offset) : NULL;
     if (has_address && (!found || offset)) {
-        PyErr_SetString(PyExc_LookupError, "a tensor is given memory by its address, which vyre's tensors lack\n"
+        PyErr_SetString(native.no_allocation_error,
+                        "a tensor is given memory by its address, which vyre's tensors lack\n"
                         "Fix: Copy the tensor with cpu(), and use that copy's memory.");
         return NULL;
     }
     return found;
 }
 
-// The quick way. It gives NULL, with no exception, for a tensor that has no elements and so no
-// address, for one that DLPack cannot describe, and for one of another device.
+// The same through DLPack, which is quicker. It gives NULL, with no exception, for a tensor that
+// has no elements and so no address, for one that DLPack cannot describe, and for one of another
+// device.
 static struct py_allocation *find_by_view(PyObject *tensor, struct dl_tensor *view,
                                           uint64_t *offset) {
     if (!torch.exchange->borrow(tensor, view))
@@ -41,8 +43,8 @@ static struct py_allocation *find_by_view(PyObject *tensor, struct dl_tensor *vi
     return NULL;
 }
 
-// A storage that was made from the address of a view starts within the allocation. It is refused
-// here, and so no trace is made of it.
+// A storage that was made from the address of a view starts within the allocation. It is refused,
+// since a trace would take its offset from the tensor.
 PyObject *py_allocation_of(PyObject *Py_UNUSED(module), PyObject *x) {
     if (!require_bound())
         return NULL;
@@ -107,7 +109,7 @@ static bool add_layout(struct description *d, PyObject *tensor, const struct dl_
 
 static bool add_tensor(struct description *d, PyObject *tensor) {
     struct dl_tensor view;
-    uint64_t offset = 0;
+    uint64_t offset = 0; // In bytes or, if the tensor is empty, in elements.
     const struct py_allocation *allocation = find_by_view(tensor, &view, &offset);
     if (!allocation) {
         if (!(allocation = find_by_storage(tensor)) || !ask(tensor, "storage_offset", &offset) ||

@@ -42,7 +42,7 @@ def _batch(wanted: list[Node], client: Client, *, keeps_more: bool) -> Batch:
     """The steps behind the nodes, with those of any input that has to be computed again."""
     while True:
         batch = Batch(wanted, keeps_more)
-        doubtful = batch.doubtful(client, client.jobs.failures)
+        doubtful = batch.doubtful(client, client.jobs.failures > 0)
         if not [node for node in doubtful if not is_usable(node, client)]:
             return batch
 
@@ -118,7 +118,7 @@ def evaluate_inputs(nodes: Sequence[Node]) -> list[Region]:
     """The same, for a job that cannot be made again. It must not fail for another array's sake."""
     client = current()
     failures = client.jobs.failures
-    known = sound_regions(list(nodes), client, failures)
+    known = sound_regions(list(nodes), client, failures > 0)
     if all(known):
         return cast(list[Region], known)
     others = list(itertools.compress(nodes, map(operator.not_, known)))

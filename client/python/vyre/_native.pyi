@@ -30,7 +30,7 @@ def emit_op(
 ) -> list[int]:
     """The values are the inputs that are present, then the settings that have no text."""
 
-def sound_regions(nodes: list[Node], client: Client, failures: int, /) -> list[Region | None]:
+def sound_regions(nodes: list[Node], client: Client, has_failures: bool, /) -> list[Region | None]:
     """Each node's region, or None if it has a `redo`, is not stored, or is doubtful."""
 
 def use_regions(regions: list[Region], /) -> bytes:
@@ -41,6 +41,8 @@ def unclaimable(nodes: list[Node], /) -> list[Node]:
 
 def note_update(nodes: list[Node], job: Job, /) -> None:
     """The job overwrites their regions."""
+
+class NoAllocationError(RuntimeError): ...
 
 def bind_torch(
     dlpack_exchange: object,
@@ -58,7 +60,7 @@ def describe(
     """A key with the label and all that a trace depends on; the tensors; and their nodes.
 
     With `numbers`, Python's numbers get nodes too, and the key has only their types. A tensor on
-    another device raises LookupError.
+    another device raises NoAllocationError.
     """
 
 def make_tensor(layout: bytes, node: Node, /) -> Any:
@@ -66,7 +68,7 @@ def make_tensor(layout: bytes, node: Node, /) -> Any:
     shape and the strides, all as int64."""
 
 def allocation_of(tensor_or_storage: Any, /) -> Allocation:
-    """One of another device raises LookupError."""
+    """One of another device raises NoAllocationError."""
 
 def take_pending() -> list[Node]:
     """The values, still to be computed, that allocations were given since the last call."""
@@ -77,7 +79,8 @@ class Allocation:
 
     @property
     def node(self) -> Node: ...
-    def hold(self, node: Node, /) -> None: ...
+    def hold(self, node: Node, /) -> None:
+        """Replaces its value. The new one is pending if it is still to be computed."""
     def restore(self, node: Node, /) -> None:
         """The same, but the value does not become pending."""
     def tensor(self, layout: bytes, /) -> Any:
@@ -233,7 +236,7 @@ class Batch:
     @property
     def has_values(self) -> bool:
         """Whether no input is a stand-in."""
-    def doubtful(self, client: Client, failures: int, /) -> list[Node]:
+    def doubtful(self, client: Client, has_failures: bool, /) -> list[Node]:
         """The stored inputs that are of another connection, or of a job that failed."""
     def describe(
         self, program: int, /

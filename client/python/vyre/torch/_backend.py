@@ -61,11 +61,11 @@ def _has_own_state(node: torch.fx.Node) -> bool:
     return is_custom or node.kwargs.get("generator") is not None
 
 
-def _runner(graph: GraphModule, examples: Sequence[Any], *, from_dynamo: bool) -> Any:
+def _runner(graph: GraphModule, examples: Sequence[Any], *, counts_updates: bool) -> Any:
     parts = (part for part in graph.modules() if isinstance(part, GraphModule))
     if any(_has_own_state(node) for part in parts for node in part.graph.nodes):
         return graph.forward
-    return Compiled(graph.forward, examples, from_dynamo=from_dynamo).__call__
+    return Compiled(graph.forward, examples, counts_updates=counts_updates).__call__
 
 
 def _partition(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
@@ -85,13 +85,13 @@ def _compile_part(graph: GraphModule, examples: Sequence[Any]) -> Any:
         if node.target in (aten.view.default, aten._unsafe_view.default):
             node.target = aten.reshape.default
     graph.recompile()
-    return make_boxed_func(_runner(graph, examples, from_dynamo=False))
+    return make_boxed_func(_runner(graph, examples, counts_updates=False))
 
 
 def compile_graph(graph: GraphModule, examples: Sequence[Any], **_: Any) -> Callable[..., Any]:
     """`mode` and `options` are Inductor's, and change nothing here."""
     if not _needs_autograd(graph, examples):
-        return _runner(graph, examples, from_dynamo=True)
+        return _runner(graph, examples, counts_updates=True)
     backend = aot_autograd(
         fw_compiler=_compile_part,
         partition_fn=_partition,
@@ -116,7 +116,8 @@ def register() -> None:
     def settings(self: Any) -> dict[str, Any]:
         """PyTorch's own takes a second to import all of Inductor, even if nothing uses it."""
         config = importlib.import_module("torch._inductor.config")
-        return {name: self.config.get(name, getattr(config, name)) for name in config._config}
+        uncopied = {name: getattr(config, name) for name in config._save_config_ignore}
+        return {**config._get_dict(ignored_keys=list(uncopied)), **uncopied, **self.config}
 
     default.__call__ = by_device  # type: ignore[method-assign,assignment]
     default.get_compiler_config = settings  # type: ignore[method-assign]

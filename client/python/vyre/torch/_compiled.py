@@ -67,15 +67,12 @@ class Compiled:
     op, which is right and still lazy."""
 
     def __init__(
-        self, graph: Callable[..., Any], examples: Sequence[Any], *, from_dynamo: bool
+        self, graph: Callable[..., Any], examples: Sequence[Any], *, counts_updates: bool
     ) -> None:
-        """AOTAutograd tells autograd of the arguments that its graphs update, but Dynamo does not.
-        Dynamo's guards, though, see to it that an argument is a negated view only if its example is.
-        """
-        self._graph, self._counts_updates = graph, from_dynamo
+        """`counts_updates` tells autograd of updated arguments, as AOTAutograd does itself."""
+        self._graph, self._counts_updates = graph, counts_updates
         self._on_device = [i for i, x in enumerate(examples) if is_ours(x)]
         self._pick_tensors = _trace.picker(self._on_device)
-        self._may_be_negated = not from_dynamo or any(examples[i].is_neg() for i in self._on_device)
         self._others = [i for i, x in enumerate(examples) if not is_ours(x)]
         self._shapes: collections.OrderedDict[Hashable, _Shapes] = collections.OrderedDict()
 
@@ -83,8 +80,8 @@ class Compiled:
         settings = tuple([_setting(args[i]) for i in self._others])
         given = self._pick_tensors(args)
         key, tensors, nodes = describe(settings, tuple(given), {}, False)
-        is_negated = self._may_be_negated and any(map(Tensor.is_neg, tensors))
-        if _graph.scope.get() or None in settings or is_negated or len(tensors) != len(given):
+        is_plain = len(tensors) == len(given) and not any(map(Tensor.is_neg, tensors))
+        if _graph.scope.get() or None in settings or not is_plain:
             return self._graph(*args)
         known = cached(self._shapes, _MOST_SHAPES, key, _Shapes)
         known.calls += 1

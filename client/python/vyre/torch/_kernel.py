@@ -20,7 +20,7 @@ from .._c import lib
 from .._errors import Error
 from .._evaluate import NoValueError
 from .._graph import Input, Node, Recipe
-from .._native import describe
+from .._native import NoAllocationError, describe
 from .._registry import Memo
 from . import _fallback, _host, _random, _storage, _trace, _undo
 from ._errors import NoKernelError, from_vyre, translated
@@ -69,7 +69,8 @@ def _lazy_plan(trace: Trace, untraced: _Plan) -> _Plan:
     formula = _graph.formula((_emit, trace.recipe, constants), specs, weight=weight)
     formula.is_acyclic, apply = True, formula.apply
     places = trace.places | {node: i for i, node in enumerate(numbers, len(trace.places))}
-    pick, updated, key_count = _trace.picker([places[x] for x in inputs]), trace.updated, trace.key_count
+    pick = _trace.picker([places[x] for x in inputs])
+    updated, key_count = trace.updated, trace.key_count
 
     def general(tensors: list[Tensor], nodes: list[Node], args: Any, kwargs: Any) -> Any:
         targets = [allocation_of(tensors[i]) for i in updated]
@@ -169,11 +170,13 @@ def kernel(op: OpOverload, function: Function, *, numbers: bool = False) -> Func
     def run(*args: Any, **kwargs: Any) -> Any:
         try:
             key, tensors, nodes = describe(default_dtype(), args, kwargs, numbers)
-        except LookupError:
+        except NoAllocationError:
             return _with_host_tensors(op, run, args, kwargs)
         except (Error, RuntimeError) as error:  # A number is too large, or DLPack lacks a type.
             return _fallback.on_cpu(op, args, kwargs, _reason(error))
         if (plan := plans.get(key)) is None:
+            for x in tensors:
+                allocation_of(x)  # If it raises, the fault is this tensor's and not the key's.
             plans.note(key, plan := _plan(op, function, numbers, args, kwargs))
         return plan(tensors, nodes, args, kwargs)
 
