@@ -29,7 +29,7 @@ static uint32_t elements_per_thread(const struct vyre_emitter *k) {
 }
 
 // Such a row is usually a mask or a list of tokens, whose length changes with every call, unlike a
-// model's widths. So one pipeline serves every length.
+// model's widths. So it gets one tiling, whatever its length.
 static bool is_short_integer_row(const struct vyre_emitter *k) {
     const struct vyre_fusion *fusion = k->fusion;
     for (uint32_t i = 0; i < fusion->members.count; i++) {

@@ -16,7 +16,7 @@ from typing import Any
 
 from . import _c, _native
 from ._c import lib
-from ._calls import Handle, c_text, call, create, create_text
+from ._calls import Handle, c_array, c_text, call, create, create_text
 from ._errors import Error, from_c
 from ._jobs import NO_JOB, WAIT_MS, Job, Jobs
 from ._native import Region as Region
@@ -119,7 +119,7 @@ class Client(Handle):
         return Error("E_DISCONNECTED", cause, fix)
 
     def submit(self, tasks: Sequence[_c.Task], params: _c.JobParams | None = None) -> Job:
-        number, array = ctypes.c_uint64(), (_c.Task * len(tasks))(*tasks)
+        number, array = ctypes.c_uint64(), c_array(_c.Task, tasks)
         arguments = array, len(tasks), params and ctypes.byref(params), ctypes.byref(number)
         with self.lock:
             call(lib.vyre_submit, self.pointer, *arguments)

@@ -158,8 +158,7 @@ class Launcher:
 
     def _task(self, regions: Sequence[Region], kind: int, values: Sequence[int]) -> _c.Task:
         every = [*regions[: self._fixed_at], *self._fixed, *regions[self._fixed_at :]]
-        for region in every:
-            region.job.is_needed = True
+        use_regions(every)
         buffers = ((_c.ARG_BUFFER, self.client.buffer_of(r), r.offset) for r in every)
         scalars = ((kind, None, value) for value in values)
         args = [next(scalars if is_scalar else buffers) for is_scalar in self._is_scalar]

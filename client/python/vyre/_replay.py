@@ -12,6 +12,7 @@ from ._client import Client, Region
 from ._errors import Error
 from ._graph import clock
 from ._launch import Launcher
+from ._native import use_regions
 from ._shortcuts import ResultSets, Shortcut, Shortcuts
 from ._trace import Call, Trace
 
@@ -110,8 +111,7 @@ class Replayer:
         nodes = [x._node for x in trace.captured]
         regions = _evaluate.evaluate_inputs(nodes + trace.constants)
         self._state = [_evaluate.claim(nodes[i]) for i in trace.captured_written]
-        for region in regions:
-            region.job.is_needed = True
+        use_regions(regions)
         self.launcher.fix(regions)
         self._fixed = set(regions)
 
