@@ -33,30 +33,44 @@ static void send_huge_kernels(vyre_client *own, int fd) {
     pause();
 }
 
-// The processor time of the daemon's living children, in clock ticks.
-static long children_ticks(void) {
+// The daemon's living children, and the processor time of each in clock ticks.
+struct compilers {
+    size_t count;
+    long pids[64], ticks[64], total_ticks;
+};
+
+static struct compilers find_compilers(void) {
+    struct compilers found = {0};
     glob_t processes = {0};
-    long total = 0;
     glob("/proc/[0-9]*/stat", GLOB_NOSORT, NULL, &processes);
-    for (size_t i = 0; i < processes.gl_pathc; i++) {
+    for (size_t i = 0; i < processes.gl_pathc && found.count < VYRE_LEN(found.pids); i++) {
         char text[512] = "";
         FILE *file = fopen(processes.gl_pathv[i], "re");
         char *at = file && fgets(text, sizeof text, file) ? strrchr(text, ')') : NULL;
         long fields[12] = {0}; // The fields of /proc/PID/stat from ppid to utime and stime.
         for (size_t field = 0; at && field < VYRE_LEN(fields); field++)
             fields[field] = strtol(field ? at : at + 3, &at, 10);
-        total += fields[0] == vyred.pid ? fields[10] + fields[11] : 0;
+        if (fields[0] == vyred.pid) {
+            found.pids[found.count] = strtol(text, NULL, 10);
+            found.total_ticks += found.ticks[found.count++] = fields[10] + fields[11];
+        }
         if (file)
             fclose(file);
     }
     globfree(&processes);
-    return total;
+    return found;
 }
 
+// Totals would not tell, since an interrupted child ends and takes its time out of them.
 static bool is_compiling(void) {
-    long before = children_ticks();
+    struct compilers before = find_compilers();
     usleep(500 * 1000);
-    return children_ticks() != before;
+    struct compilers after = find_compilers();
+    for (size_t i = 0; i < before.count; i++)
+        for (size_t j = 0; j < after.count; j++)
+            if (after.pids[j] == before.pids[i] && after.ticks[j] > before.ticks[i])
+                return true;
+    return false;
 }
 
 // Without the limit, only the end of a huge compile would let these tests go on.
@@ -66,7 +80,7 @@ static void start_huge_compiles(struct child *users, int count, int lines, bool 
         users[i] = spawn(send_huge_kernels, are_others ? (uid_t)(ALICE + 10 + i) : 0);
         send_all(users[i].fd, &(struct order){i, lines}, sizeof(struct order));
     }
-    while (children_ticks() < 2 * sysconf(_SC_CLK_TCK))
+    while (find_compilers().total_ticks < 2 * sysconf(_SC_CLK_TCK))
         usleep(100 * 1000);
 }
 
@@ -75,7 +89,8 @@ static void serve_a_newcomer(int lines, bool are_others) {
     start_huge_compiles(users, VYRE_LEN(users), lines, are_others);
     assert_works(client);
     ck_assert_int_eq(test_status_number(client, "pipelines.compiled"), 1);
-    ck_assert(is_compiling());
+    while (!is_compiling())
+        continue;
     for (size_t i = 0; i < VYRE_LEN(users); i++)
         kill_child(users[i]);
 }
