@@ -125,9 +125,9 @@ def test_a_daemon_that_hangs_as_it_stops_fails_though_its_status_is_0(bundle, mo
     with pytest.raises(Failure, match="hung as it stopped"), on_cpu(bundle) as daemon:
         command = [daemon.client, "selftest", "add"]
         client = subprocess.Popen(command, env=daemon.environment, stderr=subprocess.DEVNULL)
-        with contextlib.suppress(Failure):  # The daemon falls silent once its loop has blocked.
-            while True:
-                daemon.read_status(1)
+        while "blocking the event loop" not in daemon.log.read_text():
+            assert client.poll() is None
+            time.sleep(0.01)
     client.wait()
     assert daemon.process.returncode == 0
 

@@ -191,5 +191,9 @@ def test_a_lost_device_fails_only_the_call_under_way(vyred, monkeypatch):
             break
     assert f(3).tolist() == [3, 6]
     assert (lost, vyre.status()["restarts"]) == (["E_DEVICE_LOST"] * 2, 2)
+    try:  # A loss that is seen before the result is asked for is the run's own failure too.
+        vyre.synchronize()
+    except vyre.Error as error:
+        assert error.code == "E_DEVICE_LOST"
     monkeypatch.undo()
     vyred.restart()

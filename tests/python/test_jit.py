@@ -313,7 +313,7 @@ def test_a_counter_counts():
     [
         lambda: lambda x: x * np.random.rand(2),
         lambda: lambda x: x * random.random(),
-        lambda: lambda x: x * (time.perf_counter_ns() % 2**20),
+        lambda: lambda x, began=time.monotonic(): x * (time.monotonic() - began),  # noqa: B008
         lambda: lambda x, rng=np.random.default_rng(0): x * rng.random(2),  # noqa: B008
         lambda: lambda x, batches=iter(range(99)): x * next(batches),  # noqa: B008
     ],

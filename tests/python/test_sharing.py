@@ -100,7 +100,8 @@ def ctrl_c_during_a_wait():
     def interrupt():
         # It can see the main thread in the library's wait only if that has released the GIL.
         while not over.wait(0.01):
-            if sys._current_frames()[main].f_code.co_name == "poll":
+            frame = sys._current_frames()[main]
+            if frame.f_code.co_name == "poll" and frame.f_back.f_code.co_name == "wait":
                 signal.pthread_kill(main, signal.SIGINT)
                 return
 

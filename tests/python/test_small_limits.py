@@ -15,6 +15,7 @@ ROWS, WIDTH = 1031, 44  # Three bindings of f32, whose ends fall inside rows.
 @pytest.fixture(scope="module", autouse=True)
 def _small_daemon(request):
     setting = f"{os.environ.get('VYRE_TESTING', '')},binding-bytes={BINDING},buffer-bytes={BUFFER}"
+    setting += ",trim-ms=600000"  # A test reads how much scratch memory its jobs left.
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VYRE_TESTING", setting)
         request.getfixturevalue("daemon")

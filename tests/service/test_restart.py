@@ -1,5 +1,6 @@
 """A stalled or lost device restarts the daemon, and nothing keeps it from stopping."""
 
+import contextlib
 import os
 import select
 import shutil
@@ -35,6 +36,8 @@ print((vyre.array([1.0]) + 2).numpy())
 LONG = f"""kernel long(x: out u32[1]) groups(60000000) {{
     if {"exp(-" * 20}f32(global_id.x){")" * 20} == 2.0 {{ x[0] = 1 }}
 }}"""
+# Mesa's cache has a thread of the lowest priority, whose end a busy machine delays by seconds.
+PROMPT_EXIT = {"MESA_SHADER_CACHE_DISABLE": "true"}
 
 
 def start(manager, testing, config="", *flags, **options):
@@ -73,18 +76,11 @@ def has_ended(pid):
     return state_and_parent(pid)[0] == "Z"
 
 
-def loop_is_blocked(manager):
-    with socket.socket(socket.AF_UNIX) as probe:
-        probe.connect(str(manager.path))
-        probe.send(bytes(4))  # An empty request, which is refused at once.
-        return not select.select([probe], [], [], 1)[0]
-
-
 def hang(manager, fault):
     """Gives a client whose job has met the fault."""
     client = manager.client(*JOB)
     if fault == "block-after":
-        wait_until(lambda: loop_is_blocked(manager))
+        wait_until(lambda: "blocking the event loop" in manager.log.read_text())
     else:
         wait_until(lambda: manager.status()["health"] == "stalled")
     return client
@@ -93,7 +89,8 @@ def hang(manager, fault):
 @pytest.mark.parametrize("activated", [False, True])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_new_client_is_served_within_ten_seconds(manager, fault, activated):
-    daemon = start(manager, f"{fault}=10", activated=activated)
+    config = "[daemon]\ndrain_time = 1min"
+    daemon = start(manager, f"{fault}=10", config, activated=activated, **PROMPT_EXIT)
     inode = manager.path.stat().st_ino
     assert "[3.0]" in manager.ask(*JOB)
     compilers = children(daemon.pid)
@@ -188,7 +185,8 @@ def test_clients_wait_while_the_device_cannot_be_opened_again(manager):
 @pytest.mark.parametrize("fault", ["stall-after", "block-after"])
 def test_sigterm_ends_a_stalled_daemon_in_time(manager, fault):
     config = "[daemon]\ndrain_time = 500ms"
-    daemon = start(manager, f"{fault}=0,time-limit-ms=1,stall-ms=600000", config, activated=False)
+    testing = f"{fault}=0,time-limit-ms=1,stall-ms=600000"
+    daemon = start(manager, testing, config, activated=False, **PROMPT_EXIT)
     client, compilers = hang(manager, fault), children(daemon.pid)
     daemon.terminate()
     assert daemon.wait(0.5 + 2) == 0
@@ -198,7 +196,8 @@ def test_sigterm_ends_a_stalled_daemon_in_time(manager, fault):
 
 
 def test_a_second_signal_does_not_wait_for_a_blocked_loop(manager):
-    daemon = start(manager, "block-after=0,stall-ms=600000", "[daemon]\ndrain_time = 1h")
+    config = "[daemon]\ndrain_time = 1h"
+    daemon = start(manager, "block-after=0,stall-ms=600000", config, **PROMPT_EXIT)
     hang(manager, "block-after")
     daemon.terminate()
     daemon.send_signal(signal.SIGINT)
@@ -240,8 +239,8 @@ def run_long_job(manager, testing, config):
 
 def test_a_raised_time_limit_raises_the_bound(manager):
     config = "[tenant default]\ntime_limit = 1h"
-    _, client = run_long_job(manager, "time-limit-ms=100,stall-ms=500", config)
-    time.sleep(3)
+    _, client = run_long_job(manager, "time-limit-ms=100,stall-ms=3000", config)
+    time.sleep(6)
     assert client.poll() is None and manager.status()["restarts"] == 0
 
 
@@ -261,9 +260,11 @@ def test_the_monitor_of_an_idle_daemon_never_wakes(manager):
     manager.ask(*JOB)
 
     def switches():
-        paths = Path(f"/proc/{daemon.pid}/task").glob("*/status")
-        texts = [text for text in map(Path.read_text, paths) if "Name:\tvyred-monitor\n" in text]
-        return [line for text in texts for line in text.splitlines() if "ctxt_switches" in line]
+        for path in Path(f"/proc/{daemon.pid}/task").glob("*/status"):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # Other threads end.
+                if "Name:\tvyred-monitor\n" in (text := path.read_text()):
+                    return [line for line in text.splitlines() if "ctxt_switches" in line]
+        return []
 
     def rests():
         before = switches()

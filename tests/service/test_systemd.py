@@ -65,13 +65,19 @@ def test_reloading_is_announced_and_the_journal_gets_priorities(manager):
     assert "<6>reloaded the config\n" in log and "<4>keeping the old settings\n" in log
 
 
+def test_a_stall_shows_in_the_status_and_the_metrics(manager):
+    manager.start(VYRE_TESTING="stall-after=0,time-limit-ms=1,stall-ms=600000")
+    manager.client(*JOB)
+    wait_until(lambda: manager.status()["health"] == "stalled")
+    assert "\nvyre_healthy 0\n" in manager.ask("metrics")
+
+
 def test_the_watchdog_is_fed_after_a_stall_and_its_restart(manager):
     testing = "stall-after=0,time-limit-ms=1,stall-ms=3000"
     manager.start(WATCHDOG_USEC="3000000", VYRE_TESTING=testing)
     manager.hear("READY=1")
     manager.client(*JOB)
-    wait_until(lambda: manager.status()["health"] == "stalled")
-    assert "\nvyre_healthy 0\n" in manager.ask("metrics")
+    manager.hear("STATUS=Restarting after the loss of the device")
     manager.hear("READY=1")
     for _ in range(3):
         manager.hear("WATCHDOG=1")

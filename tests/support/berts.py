@@ -32,7 +32,7 @@ class Bert:
 
     def __init__(self, sizes: Sizes) -> None:
         self.state: dict[str, Any] = {}
-        self._sizes, self._random = sizes, np.random.default_rng()
+        self._sizes, self._random = sizes, np.random.default_rng(0)
         self._nodes: list[Any] = []
         self._tensors: list[Any] = []
 

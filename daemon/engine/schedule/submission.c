@@ -1,6 +1,7 @@
 // Fills a submission with work, and hands it to the driver.
 #include "daemon/engine/schedule/scheduler.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
 struct submission *submission_begin(struct device_queue *queue, enum submission_kind kind) {
@@ -50,8 +51,10 @@ void submission_add_part(struct submission *submission, struct scheduled_stream 
 static void inject_faults(const struct submission *submission) {
     const struct scheduler *scheduler = submission->queue->scheduler;
     const struct settings *settings = &scheduler->env->settings;
-    while (scheduler->jobs_started > settings->block_after)
+    while (scheduler->jobs_started > settings->block_after) {
+        fputs("block-after is blocking the event loop\n", stderr);
         pause();
+    }
     if (scheduler->jobs_started > settings->stall_after)
         vyre_command_queue_inject_stall(submission->queue->handle, submission->serial);
     if (scheduler->jobs_started > settings->lose_device_after)
