@@ -30,6 +30,7 @@ static void send_huge_kernels(vyre_client *own, int fd) {
         vyre_job job = run_on(huge, new_buffer(connection, 16 * KIB));
         ck_assert_int_eq(vyre_wait(connection, job, 1, NULL), VYRE_E_TIMEOUT);
     }
+    signal_ready(fd);
     pause();
 }
 
@@ -75,11 +76,15 @@ static bool is_compiling(void) {
 
 // Without the limit, only the end of a huge compile would let these tests go on.
 static void start_huge_compiles(struct child *users, int count, int lines, bool are_others) {
+    // A kernel that once got to its end would otherwise be quick in every later run.
+    ck_assert_int_eq(setenv("MESA_SHADER_CACHE_DISABLE", "true", 1), 0);
     start(NULL, "compile-limit-ms=6000000");
     for (int i = 0; i < count; i++) {
         users[i] = spawn(send_huge_kernels, are_others ? (uid_t)(ALICE + 10 + i) : 0);
         send_all(users[i].fd, &(struct order){i, lines}, sizeof(struct order));
     }
+    for (int i = 0; i < count; i++)
+        await_ready(users[i].fd);
     while (find_compilers().total_ticks < 2 * sysconf(_SC_CLK_TCK))
         usleep(100 * 1000);
 }
@@ -102,7 +107,7 @@ END_TEST
 
 // These kernels are short enough for the reserved compile worker to take them.
 START_TEST(a_users_slow_kernels_do_not_block_their_small_one) {
-    serve_a_newcomer(250, false);
+    serve_a_newcomer(360, false);
 }
 END_TEST
 

@@ -44,6 +44,7 @@ START_TEST(device_time_follows_the_weights) {
     struct child heavy = spawn(run_long_job, BOB);
     await_ready(heavy.fd);
     const char *light_time = "tenants.1.device_ns", *heavy_time = "tenants.2.device_ns";
+    await_status("pipelines.compiled", 2);
     await_device_time(light_time);
     await_device_time(heavy_time);
 

@@ -10,6 +10,10 @@
 #define RIG_MAX_USERS 4
 #define RIG_MAX_HELD 64
 
+// However loaded the machine, all that has been measured is short, and goes into one batch.
+#define ONE_BATCH \
+    "short-us=900000000,batch-us=900000000,slice-us=900000000,shared-slice-us=900000000"
+
 struct outcome {
     vyre_status status;
     char *cause, *data;

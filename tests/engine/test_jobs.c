@@ -119,10 +119,7 @@ END_TEST
 
 START_TEST(ten_thousand_dependent_jobs_keep_their_order) {
     struct rig rig;
-    // However loaded the machine, these jobs count as short.
-    const char *testing[] = {
-        "short-us=9000000,slice-us=9000000,batch-us=9000000",
-        "short-us=9000000,slice-us=9000000,batch-us=9000000,burst-jobs=2,spin-us=0", "fallbacks"};
+    const char *testing[] = {ONE_BATCH, ONE_BATCH ",burst-jobs=2,spin-us=0", "fallbacks"};
     rig_start(&rig, &(struct engine_params){.testing = testing[_i]});
     struct executable *advance = rig_program(&rig, rig_advance, 2);
     struct user *users[] = {rig_user(&rig, NULL), rig_user(&rig, NULL)};

@@ -238,8 +238,6 @@ static struct looper looper(struct rig *rig, struct account_limits limits, int64
     return l;
 }
 
-// All that has been measured is short, and goes into one batch, by weight.
-#define ONE_BATCH "short-us=9000000,batch-us=9000000,slice-us=9000000,shared-slice-us=9000000"
 #define HASTY (400 * MILLISECOND)
 #define PATIENT (3600000 * MILLISECOND)
 
@@ -285,9 +283,13 @@ START_TEST(one_connections_jobs_in_a_batch_share_a_limit) {
     rig_start(&rig, &(struct engine_params){.testing = ONE_BATCH});
     struct account_limits limits = {.time_limit_ns = PATIENT};
     struct looper l = looper(&rig, limits, 16, 20000);
-    uint64_t began = uv_hrtime();
-    user_expect(l.user, run_looper(&l), VYRE_OK);
-    limits.time_limit_ns = 3 * (uv_hrtime() - began);
+    uint64_t quickest = NEVER;
+    for (int i = 0; i < 5; i++) {
+        uint64_t began = uv_hrtime();
+        user_expect(l.user, run_looper(&l), VYRE_OK);
+        quickest = VYRE_MIN(quickest, uv_hrtime() - began);
+    }
+    limits.time_limit_ns = 3 * quickest;
     account_set_limits(l.user->account, &limits);
     uint64_t last = 0;
     for (int i = 0; i < JOBS; i++)

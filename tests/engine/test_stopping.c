@@ -33,7 +33,7 @@ static const struct {
           "if flag[0] != 0 {\n" TURNS(
               2000) "}\n"
                     "all[local_id.x * 32] = a\nbarrier()\na = all[(255 - local_id.x) * 32]\n" TAIL,
-     true, 400000},
+     true, 4000000},
 };
 
 START_TEST(a_launch_that_becomes_costly_holds_a_neighbour_for_one_limit) {
