@@ -1,5 +1,6 @@
 """Gives each module a daemon, and runs each test in strict mode unless it says otherwise."""
 
+import gc
 import os
 
 import pytest
@@ -10,6 +11,11 @@ import vyre.torch
 # These tests run many kernels on little data, and lavapipe compiles four times faster like this.
 os.environ.setdefault("GALLIVM_PERF", "nopt")
 torch.set_num_threads(1)  # OpenMP's threads do not survive a fork.
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _no_garbage_of_another_daemon():
+    gc.collect()
 
 
 @pytest.fixture(autouse=True)

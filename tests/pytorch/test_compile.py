@@ -9,6 +9,7 @@ from torch.utils.checkpoint import checkpoint
 
 import vyre.torch
 from checks import counter
+from vyre.torch import _fallback
 
 
 @pytest.fixture(autouse=True)
@@ -138,10 +139,11 @@ def test_random_numbers_are_new_in_each_call_and_follow_the_seed():
         assert len(set(map(tuple, part))) == 4
 
 
-def test_an_op_that_runs_on_the_cpu():
+def test_an_op_that_runs_on_the_cpu(monkeypatch):
     def function(x):
         return torch.linalg.inv(x + torch.eye(3, device=x.device) * 4).sum(0)
 
+    monkeypatch.setattr(_fallback, "_reported", set())
     fast = compiled(function)
     with pytest.raises(NotImplementedError, match="CPU"):
         fast(torch.ones(3, 3, device="vyre"))

@@ -1,5 +1,6 @@
 """torch.vyre and torch.accelerator: the device, its streams, and its memory."""
 
+import gc
 import os
 
 import pytest
@@ -50,6 +51,7 @@ def test_a_second_device_is_an_error(use):
 
 @pytest.mark.parametrize("module", [torch.vyre, torch.accelerator])
 def test_memory_in_use_and_its_peak(module):
+    gc.collect()
     before = module.memory_allocated()
     module.reset_peak_memory_stats()
     kept, dropped = ones(MIB), torch.ones(MIB // 2).to("vyre")
@@ -71,6 +73,7 @@ def test_memory_agrees_with_the_daemon():
         (client,) = (each for each in vyre.status()["clients"] if each["pid"] == os.getpid())
         return torch.tensor([allocated, -free, client["memory_bytes"]])
 
+    gc.collect()
     before, _kept = figures(), ones(4 * MIB)
     # The daemon's total has its own small buffers too.
     assert (figures() - before).tolist() == [4 * MIB, pytest.approx(4 * MIB, 0.01), 4 * MIB]
