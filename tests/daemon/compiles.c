@@ -2,8 +2,7 @@
 #include "tests/daemon/fixture.h"
 
 #include "ir/base/string.h"
-
-#include <glob.h>
+#include "tests/support/process.h"
 
 static vyre_module *load_huge(vyre_client *owner, int seed, int lines) {
     struct vyre_string text = {0};
@@ -34,42 +33,23 @@ static void send_huge_kernels(vyre_client *own, int fd) {
     pause();
 }
 
-// The daemon's living children, and the processor time of each in clock ticks.
-struct compilers {
-    size_t count;
-    long pids[64], ticks[64], total_ticks;
-};
-
-static struct compilers find_compilers(void) {
-    struct compilers found = {0};
-    glob_t processes = {0};
-    glob("/proc/[0-9]*/stat", GLOB_NOSORT, NULL, &processes);
-    for (size_t i = 0; i < processes.gl_pathc && found.count < VYRE_LEN(found.pids); i++) {
-        char text[512] = "";
-        FILE *file = fopen(processes.gl_pathv[i], "re");
-        char *at = file && fgets(text, sizeof text, file) ? strrchr(text, ')') : NULL;
-        long fields[12] = {0}; // The fields of /proc/PID/stat from ppid to utime and stime.
-        for (size_t field = 0; at && field < VYRE_LEN(fields); field++)
-            fields[field] = strtol(field ? at : at + 3, &at, 10);
-        if (fields[0] == vyred.pid) {
-            found.pids[found.count] = strtol(text, NULL, 10);
-            found.total_ticks += found.ticks[found.count++] = fields[10] + fields[11];
-        }
-        if (file)
-            fclose(file);
-    }
-    globfree(&processes);
-    return found;
+static long children_ticks(void) {
+    struct process_children children = process_children(vyred.pid);
+    long total = 0;
+    for (size_t i = 0; i < children.count; i++)
+        total += children.items[i].ticks;
+    return total;
 }
 
 // Totals would not tell, since an interrupted child ends and takes its time out of them.
 static bool is_compiling(void) {
-    struct compilers before = find_compilers();
+    struct process_children before = process_children(vyred.pid);
     usleep(500 * 1000);
-    struct compilers after = find_compilers();
+    struct process_children after = process_children(vyred.pid);
     for (size_t i = 0; i < before.count; i++)
         for (size_t j = 0; j < after.count; j++)
-            if (after.pids[j] == before.pids[i] && after.ticks[j] > before.ticks[i])
+            if (after.items[j].pid == before.items[i].pid &&
+                after.items[j].ticks > before.items[i].ticks)
                 return true;
     return false;
 }
@@ -85,7 +65,7 @@ static void start_huge_compiles(struct child *users, int count, int lines, bool 
     }
     for (int i = 0; i < count; i++)
         await_ready(users[i].fd);
-    while (find_compilers().total_ticks < 2 * sysconf(_SC_CLK_TCK))
+    while (children_ticks() < 2 * sysconf(_SC_CLK_TCK))
         usleep(100 * 1000);
 }
 
@@ -94,8 +74,7 @@ static void serve_a_newcomer(int lines, bool are_others) {
     start_huge_compiles(users, VYRE_LEN(users), lines, are_others);
     assert_works(client);
     ck_assert_int_eq(test_status_number(client, "pipelines.compiled"), 1);
-    while (!is_compiling())
-        continue;
+    ck_assert(is_compiling());
     for (size_t i = 0; i < VYRE_LEN(users); i++)
         kill_child(users[i]);
 }

@@ -1,6 +1,8 @@
 // Reads what a process holds from /proc.
 #include "tests/support/process.h"
 
+#include "ir/base/math.h"
+
 #include <glob.h>
 #include <signal.h>
 #include <stdio.h>
@@ -23,18 +25,41 @@ static size_t scan(const char *path, const char *words, int base, int64_t *numbe
     return count;
 }
 
-// A child that has been killed may take long to go, but its socket is closed at once.
-static size_t unkilled_children(pid_t pid) {
+static bool is_killed(pid_t pid) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    int64_t pending = 0;
+    return !scan(path, "ShdPnd:", 16, &pending) || (pending >> (SIGKILL - 1) & 1);
+}
+
+struct process_children process_children(pid_t parent) {
+    struct process_children children = {0};
     glob_t found = {0};
-    size_t count = 0;
-    glob("/proc/[0-9]*/status", GLOB_NOSORT, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        int64_t parent = 0, pending = 0;
-        scan(found.gl_pathv[i], "PPid:", 10, &parent);
-        if (parent == pid && scan(found.gl_pathv[i], "ShdPnd:", 16, &pending))
-            count += !(pending >> (SIGKILL - 1) & 1);
+    glob("/proc/[0-9]*/stat", GLOB_NOSORT, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc && children.count < VYRE_LEN(children.items); i++) {
+        char text[512] = "";
+        FILE *file = fopen(found.gl_pathv[i], "re");
+        char *at = file && fgets(text, sizeof text, file) ? strrchr(text, ')') : NULL;
+        long fields[12] = {0}; // The fields of /proc/PID/stat from ppid to utime and stime.
+        for (size_t field = 0; at && field < VYRE_LEN(fields); field++)
+            fields[field] = strtol(field ? at : at + 3, &at, 10);
+        pid_t pid = (pid_t)strtol(text, NULL, 10);
+        if (at && fields[0] == parent)
+            children.items[children.count++] =
+                (struct process_child){pid, fields[10] + fields[11], is_killed(pid)};
+        if (file)
+            fclose(file);
     }
     globfree(&found);
+    return children;
+}
+
+// The daemon closes a child's socket as soon as it has killed the child.
+static size_t unkilled_children(pid_t pid) {
+    struct process_children children = process_children(pid);
+    size_t count = 0;
+    for (size_t i = 0; i < children.count; i++)
+        count += !children.items[i].is_killed;
     return count;
 }
 
