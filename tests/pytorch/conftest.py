@@ -18,6 +18,13 @@ def _no_garbage_of_another_daemon():
     gc.collect()
 
 
+@pytest.fixture
+def nothing_published(daemon):
+    gc.collect()
+    for found in vyre.published():
+        vyre.unpublish(found["name"])
+
+
 @pytest.fixture(autouse=True)
 def strict(daemon):
     torch.manual_seed(0)

@@ -49,9 +49,7 @@ def reply_on_cpu(folder, *turns):
     return tokenizer.decode(model.generate(inputs, max_new_tokens=2)[0, inputs.shape[1] :])
 
 
-def test_chat_gives_the_replies_of_the_cpu_from_shared_weights(run, model):
-    for found in vyre.published():
-        vyre.unpublish(found["name"])
+def test_chat_gives_the_replies_of_the_cpu_from_shared_weights(run, model, nothing_published):
     first = reply_on_cpu(model, "Hi")
     second = reply_on_cpu(model, "Hi", first, "Why?")
     printed = run("chat", "--tokens=2", "--dtype=float32", stdin=b"\xef\xbb\xbfHi\r\n\r\nWhy?")

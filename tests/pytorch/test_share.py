@@ -17,13 +17,7 @@ from checks import settle
 from vyre.torch import share
 
 TENANT = "memory = 96M\n"
-
-
-@pytest.fixture(autouse=True)
-def nothing_published(daemon):
-    gc.collect()
-    for found in vyre.published():
-        vyre.unpublish(found["name"])
+pytestmark = pytest.mark.usefixtures("nothing_published")
 
 
 def network(seed=0):
