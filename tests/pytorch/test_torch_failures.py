@@ -180,3 +180,16 @@ def test_a_killed_daemon_is_an_error_and_a_new_one_is_used(vyred):
     with pytest.raises(RuntimeError, match=r"lost.*\nFix: "):
         (old + 1).cpu()
     assert old.copy_(torch.tensor([5, 6])).tolist() == [5, 6]
+
+
+def test_work_that_was_pending_when_the_daemon_died_fails_no_other_read(vyred):
+    pending = on_device([1, 2]) * 2
+    vyred.kill()
+    try:
+        with pytest.raises(torch.AcceleratorError):
+            torch.vyre.mem_get_info()
+    finally:
+        vyred.start()
+    assert (on_device([1, 2]) * 3).tolist() == [3, 6]
+    with pytest.raises(RuntimeError, match=r"lost.*\nFix: "):
+        pending.cpu()

@@ -22,6 +22,7 @@ from ._jobs import NO_JOB, WAIT_MS, Job, Jobs
 from ._native import Region as Region
 
 _MOST_BYTES_AHEAD = 1 << 24
+LOSSES = frozenset(("E_DEVICE_LOST", "E_DISCONNECTED", "E_NO_DAEMON"))  # Of the connection.
 
 Place = tuple[Region, int]  # A byte within a region.
 
@@ -223,6 +224,14 @@ def connect(socket: str | os.PathLike[str] | None = None, *, name: str | None = 
 def synchronize() -> None:
     """Waits for all work that has been started, and raises its first unreported error."""
     current().jobs.synchronize()
+
+
+def note_loss_reported() -> None:
+    """The program has been told that its connection ended, which covers the jobs under way."""
+    if client := _process.client:
+        client.is_open()  # It fails the jobs that were under way.
+        for job in client.jobs.unreported:
+            job.reported |= job.error is not None and job.error.code in LOSSES
 
 
 def ask(function: Any) -> Any:

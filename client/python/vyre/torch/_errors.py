@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import torch
 
-from .. import _graph
+from .. import _client, _graph, _native
 from .._errors import Error
 from .._evaluate import NoValueError
 from . import _undo
@@ -40,4 +40,7 @@ def translated() -> Iterator[None]:
         if error.code in _RECOVERABLE and not _graph.scope.get():
             with contextlib.suppress(Error):  # The daemon may have gone meanwhile.
                 _undo.roll_back(for_memory=error.code in OUT_OF_MEMORY)
+        if error.code in _client.LOSSES:  # From now on, only reading what was lost raises it.
+            _client.note_loss_reported()
+            _native.take_pending()
         raise from_vyre(error) from None
