@@ -150,6 +150,29 @@ START_TEST(a_flood_leaves_a_worker_to_others_and_cancelling_empties_its_queue) {
 }
 END_TEST
 
+START_TEST(children_start_two_at_a_time) {
+    struct rig rig;
+    rig_start(&rig, &(struct engine_params){.testing = "quick-compile-ms=600000"});
+    struct user *unlucky = rig_user(&rig, NULL), *others[3];
+    const struct compile_pool *pool = &rig.engine->compiler.pool;
+    uint64_t stuck;
+    pid_t child = get_stuck(unlucky, &stuck);
+    for (int i = 0; i < (int)VYRE_LEN(others); i++) {
+        others[i] = rig_user(&rig, NULL);
+        compile(others[i], rig_variant(&rig, i + 2, "x"));
+    }
+    while (rig_stats(&rig).pipelines_compiled < VYRE_LEN(others)) {
+        uv_run(&rig.loop, UV_RUN_ONCE);
+        ck_assert_uint_le(pool->starting, 2);
+    }
+    for (size_t i = 0; i < VYRE_LEN(others); i++)
+        user_expect(others[i], others[i]->sent, VYRE_OK);
+    ck_assert_int_eq(kill(child, SIGCONT), 0);
+    user_expect(unlucky, stuck, VYRE_OK);
+    rig_stop(&rig);
+}
+END_TEST
+
 START_TEST(a_driver_that_compiles_on_launch_does_so_in_the_child_after_a_disk_hit) {
     char folder[] = "/tmp/vyre-cache-XXXXXX", path[sizeof folder + 2];
     ck_assert_ptr_nonnull(mkdtemp(folder));
@@ -496,6 +519,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, a_compile_past_a_limit_is_refused_with_the_limit, 0,
                         VYRE_LEN(limits));
     tcase_add_test(tests, a_flood_leaves_a_worker_to_others_and_cancelling_empties_its_queue);
+    tcase_add_test(tests, children_start_two_at_a_time);
     tcase_add_test(tests, a_driver_that_compiles_on_launch_does_so_in_the_child_after_a_disk_hit);
     tcase_add_test(tests, an_idle_child_ends_and_another_starts_when_it_is_needed);
     tcase_add_loop_test(tests, a_child_compiles_for_no_other_device_or_driver, 0, 2);

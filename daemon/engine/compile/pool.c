@@ -4,6 +4,8 @@
 #define MAX_SMALL_BYTES (128 << 10)
 // What counts against an account on the reserved worker, while it holds any of the others.
 #define QUANTA_FOR_A_WORKER 8
+// Children that start together wait for each other in the driver, so the first is ready late.
+#define MAX_STARTING 2
 
 static void enqueue(struct compile_task *task, bool first) {
     struct compile_queue *queue = task->queue;
@@ -130,7 +132,7 @@ static bool needs_more_children(const struct compile_pool *pool) {
     uint32_t wanted = 0;
     EACH (queue, &pool->queues, struct compile_queue, link)
         wanted += VYRE_MIN(queue->queued_compiles, workers_left_for(queue));
-    return pool->starting < wanted;
+    return pool->starting < VYRE_MIN(wanted, MAX_STARTING);
 }
 
 // --- Dispatching
