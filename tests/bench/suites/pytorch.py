@@ -157,12 +157,14 @@ def single_processes(bench: Bench, cases: list[Case]) -> list[Row]:
     return rows
 
 
-def eight_mebibytes(bench: Bench, device: str) -> float | None:
-    idle = used_mebibytes()
+def eight_mebibytes(bench: Bench, device: str) -> list[float]:
+    """After the first request, which compiles, and after the second. Empty without a GPU."""
+    idle, used = used_mebibytes(), []
     with started(bench, [[device, "generate", "shared"]], 8) as (program,):
-        program.round()
-        used = used_mebibytes()
-    return None if used is None or idle is None else used - idle
+        for _ in range(2):
+            program.round()
+            used.append(used_mebibytes())
+    return [each - idle for each in used if each is not None and idle is not None]
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -171,6 +173,8 @@ def run(bench: Bench) -> Iterator[Row]:
         return
     yield from single_processes(bench, [case for case in CASES if bench.wants(case.name)])
     if bench.wants(name := "eight processes: GPU memory"):
-        ours, peer, *_ = *(eight_mebibytes(bench, device) for device in devices(bench)), None
-        if ours:
-            yield Row(name, ours, "MiB", EAGER, peer, times_at_most(1 / 8))
+        sides = [eight_mebibytes(bench, device) for device in devices(bench)]
+        for request, *used in zip(("first", "second"), *sides, strict=False):
+            ours, peer, *_ = *used, None
+            detail = f", after the {request} request"
+            yield Row(name + detail, ours, "MiB", EAGER, peer, times_at_most(1 / 8))
