@@ -1,6 +1,7 @@
 """Bad indices, a full quota, a lost daemon, and ops that only the CPU can run."""
 
 import copy
+import signal
 import warnings
 
 import pytest
@@ -183,11 +184,14 @@ def test_a_killed_daemon_is_an_error_and_a_new_one_is_used(vyred):
 
 
 def test_work_that_was_pending_when_the_daemon_died_fails_no_other_read(vyred):
+    assert on_device([1, 2]).tolist() == [1, 2]
+    vyred.process.send_signal(signal.SIGSTOP)  # So the next upload is under way when it dies.
     pending = on_device([1, 2]) * 2
     vyred.kill()
     try:
         with pytest.raises(torch.AcceleratorError):
-            torch.vyre.mem_get_info()
+            while True:  # An upload starts no other work, and raises once the loss is noticed.
+                on_device([1, 2])
     finally:
         vyred.start()
     assert (on_device([1, 2]) * 3).tolist() == [3, 6]

@@ -226,12 +226,17 @@ def synchronize() -> None:
     current().jobs.synchronize()
 
 
-def note_loss_reported() -> None:
-    """The program has been told that its connection ended, which covers the jobs under way."""
-    if client := _process.client:
-        client.is_open()  # It fails the jobs that were under way.
-        for job in client.jobs.unreported:
-            job.reported |= job.error is not None and job.error.code in LOSSES
+def note_loss_reported() -> bool:
+    """The program has been told that a connection ended, which covers the jobs under way on it.
+
+    Says whether it is the latest connection.
+    """
+    if not (client := _process.client):
+        return False
+    is_lost = not client.is_open()  # That also fails those jobs.
+    for job in client.jobs.unreported:
+        job.reported |= job.error is not None and job.error.code in LOSSES
+    return is_lost
 
 
 def ask(function: Any) -> Any:

@@ -40,7 +40,6 @@ def translated() -> Iterator[None]:
         if error.code in _RECOVERABLE and not _graph.scope.get():
             with contextlib.suppress(Error):  # The daemon may have gone meanwhile.
                 _undo.roll_back(for_memory=error.code in OUT_OF_MEMORY)
-        if error.code in _client.LOSSES:  # From now on, only reading what was lost raises it.
-            _client.note_loss_reported()
-            _native.take_pending()
+        if error.code in _client.LOSSES and _client.note_loss_reported():
+            _native.take_pending()  # Otherwise the next read of any tensor would raise it again.
         raise from_vyre(error) from None
