@@ -177,4 +177,5 @@ def run(bench: Bench) -> Iterator[Row]:
         for request, *used in zip(("first", "second"), *sides, strict=False):
             ours, peer, *_ = *used, None
             detail = f", after the {request} request"
-            yield Row(name + detail, ours, "MiB", EAGER, peer, times_at_most(1 / 8))
+            if ours:  # A daemon on the CPU device takes none.
+                yield Row(name + detail, ours, "MiB", EAGER, peer, times_at_most(1 / 8))
