@@ -5,6 +5,16 @@
 
 #include <stdlib.h>
 
+// Lavapipe passes a destroyed pipeline to its queue's thread under a futex, which ThreadSanitizer
+// cannot see. Freeing it there would seem to race with the driver's calls that made it.
+#ifdef __SANITIZE_THREAD__
+void AnnotateIgnoreWritesBegin(const char *file, int line);
+void AnnotateIgnoreWritesEnd(const char *file, int line);
+#define IGNORE_RACES(edge) AnnotateIgnoreWrites##edge(__FILE__, __LINE__)
+#else
+#define IGNORE_RACES(edge) (void)0
+#endif
+
 struct vyre_pipeline_layout vyre_pipeline_layout_of(const struct vyre_kernel *kernel) {
     return (struct vyre_pipeline_layout){.storage_count =
                                              kernel->binding_count + kernel->uses_control,
@@ -117,6 +127,7 @@ static vyre_status create(struct vyre_device *device, struct vyre_pipeline_layou
     VkShaderModule module = VK_NULL_HANDLE;
     VkPipelineCache cache = VK_NULL_HANDLE;
 
+    IGNORE_RACES(Begin);
     VkResult result = create_layouts(device, pipeline);
     if (result == VK_SUCCESS)
         result = vkCreateShaderModule(device->handle, &code, NULL, &module);
@@ -124,6 +135,7 @@ static vyre_status create(struct vyre_device *device, struct vyre_pipeline_layou
         result = vkCreatePipelineCache(device->handle, &saved, NULL, &cache);
     if (result == VK_SUCCESS)
         result = create_handle(device, module, cache, pipeline);
+    IGNORE_RACES(End);
     if (result == VK_SUCCESS && cache_out)
         save_cache(device, cache, cache_out);
 
