@@ -184,9 +184,13 @@ static VkResult read_timeline(struct vyre_command_queue *queue, uint64_t issued)
     // Some drivers tell of a lost device by signalling every value.
     if (result == VK_SUCCESS && value > WARM_UPS + issued)
         return VK_ERROR_DEVICE_LOST;
-    if (result == VK_SUCCESS && value > WARM_UPS + queue->finished)
-        queue->finished = value - WARM_UPS;
-    return result;
+    if (result != VK_SUCCESS || value <= WARM_UPS + queue->finished)
+        return result;
+    // Lavapipe reads the value outside its lock, so only a wait orders its writes before our reads.
+    if (queue->device->adapter.common.info.is_cpu)
+        wait_for(queue, value, 0);
+    queue->finished = value - WARM_UPS;
+    return VK_SUCCESS;
 }
 
 vyre_status vyre_command_queue_poll(struct vyre_command_queue *queue, uint64_t issued,
