@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _graph, _identity, _publish
 from ._array import Array
-from ._client import Client, Region, current
+from ._client import LOSSES, Client, Region, current
 from ._errors import Error
 from ._graph import Node
 from ._identity import FileIdentity, PathLike
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _Nodes = dict[str, Node]
 _MOST_READS = 4  # Of files that change each time.
 # These say nothing about the weights, so a later attempt to make them again may succeed.
-_PASSING = {"E_CANCELLED", "E_DEVICE_LOST", "E_DISCONNECTED", "E_NO_DAEMON", "E_TIME_LIMIT"}
+_PASSING = LOSSES | {"E_CANCELLED", "E_TIME_LIMIT"}
 _PASSING |= {"E_DEVICE_MEMORY", "E_HOST_MEMORY", "E_QUOTA", "E_TIMEOUT"}
 
 _claimants: list[Client] = []  # A connection is here once for each name that it has claimed.
