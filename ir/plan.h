@@ -92,6 +92,7 @@ struct vyre_kernel {
     bool uses_control, uses_scalars; // It uses the control block if it can stop or has checks.
     bool pins_subgroups;             // It needs the target's subgroup size...
     bool fills_subgroups;            // ...and full subgroups.
+    bool uses_matrices;              // Cooperative ones.
 
     const struct vyre_kernel_detail *detail; // For the code generator: see "ir/lower/kernel.h".
 };
@@ -112,6 +113,7 @@ struct vyre_step {
     uint32_t first_group, group_count; // The count is never 0.
     const uint32_t *constants;
     uint64_t bytes_read, bytes_written; // Lower bounds.
+    uint64_t operations;                // Twice a matmul's or attention's multiply-adds, or 0.
     const char *layout;                 // How the work is spread over threads, in a few words.
     const vyre_value *sources;          // The entry body's instructions that it computes.
     uint32_t source_count;
@@ -141,3 +143,10 @@ void vyre_plan_destroy(struct vyre_plan *plan); // Accepts NULL.
 struct vyre_string;
 void vyre_step_explain(const struct vyre_plan *plan, uint32_t step, const vyre_program *program,
                        struct vyre_string *out);
+// Appends only the ops that a launch computes and their lines, or else the program's name. The list
+// is cut short once it has `most` bytes, which bounds the time that this takes too.
+void vyre_step_list_sources(const struct vyre_step *step, const vyre_program *program, size_t most,
+                            struct vyre_string *out);
+// The bytes that a launch reads and writes: all of each array that it binds, unless its threads
+// cannot reach that much. The time that this takes is linear in the kernel.
+uint64_t vyre_step_traffic(const struct vyre_step *step);

@@ -1,6 +1,7 @@
 // Turns each fusion into steps: a launch, a clear or a call, and the copies that it needs.
 #include "ir/compile/steps.h"
 
+#include "ir/builder/attention.h"
 #include "ir/compile/tensors.h"
 #include "ir/kernels/emit.h"
 #include "ir/lower/launch.h"
@@ -52,8 +53,39 @@ static int compare_values(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-// Makes the part of a step that `explain` shows: the layout, and the original instructions that the
-// fusion computes, less those that cost nothing.
+// The sum of 1 to n, or 0 if n is negative.
+static int64_t triangle(int64_t n) {
+    return n > 0 ? n * (n + 1) / 2 : 0;
+}
+
+// How many pairs of a query and a key one head has. Only a constant offset rules any out.
+static uint64_t count_pairs(const struct vyre_graph *g, vyre_value offsets, int64_t queries,
+                            int64_t keys) {
+    while (vyre_is_view(g->instrs[offsets].op))
+        offsets = g->instrs[offsets].args[0];
+    const struct vyre_instr *source = &g->instrs[offsets];
+    int64_t offset = source->op == VYRE_OP_CONST ? (int32_t)source->attrs[0] : keys;
+    // The first `growing` queries each see one key more than the last, and the rest see all.
+    int64_t growing = VYRE_MIN(VYRE_MAX(keys - offset, 0), queries);
+    return (uint64_t)(triangle(offset + growing) - triangle(offset) + (queries - growing) * keys);
+}
+
+static uint64_t count_multiply_adds(const struct vyre_graph *g, const struct vyre_instr *instr) {
+    if (instr->op == VYRE_OP_MATMUL) {
+        const struct vyre_shape *left = g->instrs[instr->args[0]].shape;
+        return vyre_count_of(instr) * (uint64_t)left->dims[left->rank - 1];
+    }
+    if (instr->op == VYRE_OP_ATTENTION) {
+        const int64_t *q = g->instrs[instr->args[VYRE_QUERIES]].shape->dims;
+        const int64_t *v = g->instrs[instr->args[VYRE_VALUES]].shape->dims;
+        return count_pairs(g, instr->args[VYRE_OFFSETS], q[2], v[2]) *
+               (uint64_t)(q[0] * q[1] * (q[3] + v[3]));
+    }
+    return 0;
+}
+
+// Makes the part of a step that `explain` and profiles show: the layout, the operations, and the
+// original instructions that the fusion computes, less those that cost nothing.
 static struct vyre_step describe(struct vyre_graph *g, uint32_t number, const char *layout) {
     const struct vyre_fusion *fusion = &g->fusions.items[number];
     const struct vyre_instr *original = vyre_entry(g->p->program)->instrs;
@@ -88,6 +120,8 @@ static struct vyre_step describe(struct vyre_graph *g, uint32_t number, const ch
         .layout = layout,
         .sources = vyre_arena_copy(&g->p->plan->arena, found.items, count, sizeof *found.items),
         .source_count = count};
+    for (uint32_t i = 0; i < fusion->members.count; i++)
+        step.operations += 2 * count_multiply_adds(g, &g->instrs[fusion->members.items[i]]);
     g->arena->failed |= arena.failed;
     vyre_arena_free(&arena);
     return step;

@@ -54,6 +54,7 @@ static void note_instr(struct launch *l, vyre_value x) {
             add_word(l, &l->kernel, l->constants, (uint64_t)instr->attrs[0] >> 32 * i);
     l->kernel.pins_subgroups |=
         op == VYRE_OP_SHUFFLE_XOR || vyre_op_has(op, VYRE_TRAIT_MATRIX | VYRE_TRAIT_SUBGROUP);
+    l->kernel.uses_matrices |= vyre_op_has(op, VYRE_TRAIT_MATRIX);
     l->checks_for_cuts |= l->p->target->cuts_loops && may_loop(instr);
     l->kernel.can_stop |= l->checks_for_cuts || l->notes[x].poll;
 }
@@ -281,6 +282,7 @@ void vyre_add_launch(struct vyre_planner *p, const struct vyre_body *body,
         struct vyre_step step = *about;
         step.first_group = (uint32_t)first;
         step.group_count = (uint32_t)VYRE_MIN(most, total - first);
+        step.operations = (uint64_t)((__uint128_t)about->operations * step.group_count / total);
         add_piece(&l, step);
     }
 }
