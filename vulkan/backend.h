@@ -298,6 +298,17 @@ void vyre_command_queue_wait(const struct vyre_command_queue *queue, uint64_t se
 bool vyre_command_queue_duration(const struct vyre_command_queue *queue, uint64_t serial,
                                  double *ns);
 
+// These time the commands within a submission, on a device with VYRE_CAN_TIMESTAMPS. The first
+// records a timestamp that is taken once all earlier commands have ended, and then a barrier. A
+// submission numbers its timestamps from 0. The second copies the first `count` of them to mapped
+// memory, as 64-bit ticks, where the host can read them without a call that might block.
+#define VYRE_MAX_TIMESTAMPS 129
+void vyre_command_queue_stamp(struct vyre_command_queue *queue, uint64_t serial, uint32_t number);
+void vyre_command_queue_copy_stamps(struct vyre_command_queue *queue, uint64_t serial,
+                                    uint32_t count, const struct vyre_chunk *to, uint64_t offset);
+double vyre_command_queue_elapsed_ns(const struct vyre_command_queue *queue, uint64_t from_ticks,
+                                     uint64_t to_ticks);
+
 // For tests: the first acts as a lost device would. After the second, the submission with that
 // serial and all later ones never finish.
 void vyre_command_queue_inject_loss(struct vyre_command_queue *queue);

@@ -1,4 +1,5 @@
 // Submits command buffers, and follows them with a timeline semaphore and timestamps.
+#include "vulkan/block.h"
 #include "vulkan/encoder.h"
 
 #include <stdlib.h>
@@ -6,6 +7,9 @@
 // Each slot's command buffer is submitted once at the start, so the timeline is ahead of the
 // serials by this much.
 #define WARM_UPS VYRE_QUEUE_DEPTH
+
+// Each slot has a query for its start and one for its end, and then those for its commands.
+#define SLOT_QUERIES (2 + VYRE_MAX_TIMESTAMPS)
 
 struct queue_slot {
     VkCommandPool pool; // One for each slot, so that threads can record at the same time.
@@ -34,7 +38,7 @@ static void write_timestamp(struct vyre_command_queue *queue, uint32_t index, ui
     const struct queue_slot *slot = &queue->slots[index];
     if (slot->timed && slot->encoder.result == VK_SUCCESS)
         vkCmdWriteTimestamp(slot->encoder.buffer, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
-                            queue->timestamps, 2 * index + which);
+                            queue->timestamps, SLOT_QUERIES * index + which);
 }
 
 static struct vyre_encoder *begin_slot(struct vyre_command_queue *queue, uint32_t index, bool timed,
@@ -42,7 +46,7 @@ static struct vyre_encoder *begin_slot(struct vyre_command_queue *queue, uint32_
     struct queue_slot *slot = &queue->slots[index];
     slot->timed = timed && queue->timestamps;
     if (slot->timed)
-        vkResetQueryPool(queue->device->handle, queue->timestamps, 2 * index, 2);
+        vkResetQueryPool(queue->device->handle, queue->timestamps, SLOT_QUERIES * index, 2);
     vyre_encoder_begin(&slot->encoder, hazards);
     write_timestamp(queue, index, 0);
     return &slot->encoder;
@@ -89,7 +93,7 @@ static VkResult create_objects(struct vyre_command_queue *queue) {
                                        .pNext = &timeline};
     VkQueryPoolCreateInfo queries = {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                      .queryType = VK_QUERY_TYPE_TIMESTAMP,
-                                     .queryCount = 2 * VYRE_QUEUE_DEPTH};
+                                     .queryCount = SLOT_QUERIES * VYRE_QUEUE_DEPTH};
 
     VkResult result = vkCreateSemaphore(device->handle, &semaphore, NULL, &queue->timeline);
     if (result == VK_SUCCESS && (device->adapter.common.can & VYRE_CAN_TIMESTAMPS))
@@ -210,18 +214,52 @@ void vyre_command_queue_wait(const struct vyre_command_queue *queue, uint64_t se
     wait_for(queue, WARM_UPS + serial, timeout_ns);
 }
 
+double vyre_command_queue_elapsed_ns(const struct vyre_command_queue *queue, uint64_t from_ticks,
+                                     uint64_t to_ticks) {
+    const struct vyre_adapter *adapter = &queue->device->adapter;
+    uint64_t elapsed = (to_ticks - from_ticks) & (UINT64_MAX >> (64 - adapter->timestamp_bits));
+    return (double)elapsed * adapter->properties.limits.timestampPeriod;
+}
+
 bool vyre_command_queue_duration(const struct vyre_command_queue *queue, uint64_t serial,
                                  double *ns) {
-    const struct vyre_adapter *adapter = &queue->device->adapter;
     uint32_t index = serial % VYRE_QUEUE_DEPTH;
     uint64_t ticks[2];
     if (!queue->slots[index].timed ||
-        vkGetQueryPoolResults(queue->device->handle, queue->timestamps, 2 * index, 2, sizeof ticks,
-                              ticks, sizeof *ticks, VK_QUERY_RESULT_64_BIT) != VK_SUCCESS)
+        vkGetQueryPoolResults(queue->device->handle, queue->timestamps, SLOT_QUERIES * index, 2,
+                              sizeof ticks, ticks, sizeof *ticks,
+                              VK_QUERY_RESULT_64_BIT) != VK_SUCCESS)
         return false;
-    uint64_t elapsed = (ticks[1] - ticks[0]) & (UINT64_MAX >> (64 - adapter->timestamp_bits));
-    *ns = (double)elapsed * adapter->properties.limits.timestampPeriod;
+    *ns = vyre_command_queue_elapsed_ns(queue, ticks[0], ticks[1]);
     return true;
+}
+
+void vyre_command_queue_stamp(struct vyre_command_queue *queue, uint64_t serial, uint32_t number) {
+    uint32_t index = serial % VYRE_QUEUE_DEPTH, query = SLOT_QUERIES * index + 2 + number;
+    struct vyre_encoder *encoder = &queue->slots[index].encoder;
+    if (encoder->result != VK_SUCCESS)
+        return;
+    vkResetQueryPool(queue->device->handle, queue->timestamps, query, 1);
+    vkCmdWriteTimestamp(encoder->buffer, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queue->timestamps,
+                        query);
+    vyre_encode_barrier(encoder);
+}
+
+void vyre_command_queue_copy_stamps(struct vyre_command_queue *queue, uint64_t serial,
+                                    uint32_t count, const struct vyre_chunk *to, uint64_t offset) {
+    uint32_t index = serial % VYRE_QUEUE_DEPTH;
+    struct vyre_encoder *encoder = &queue->slots[index].encoder;
+    struct vyre_memory_range range = {
+        to->block,       to->offset + offset, count * sizeof(uint64_t), (uint32_t)(uintptr_t)to,
+        .written = true, .mapped = true};
+    if (encoder->result != VK_SUCCESS)
+        return;
+    vyre_encode_barrier(encoder);
+    vyre_hazards_add(encoder->hazards, &range, 1);
+    encoder->wrote_mapped = true;
+    vkCmdCopyQueryPoolResults(encoder->buffer, queue->timestamps, SLOT_QUERIES * index + 2, count,
+                              vyre_buffer_of(&range), range.offset, sizeof(uint64_t),
+                              VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
 }
 
 void vyre_command_queue_inject_loss(struct vyre_command_queue *queue) {
