@@ -119,6 +119,7 @@ struct plan {
         struct estimate *estimates;
         bool scales; // Its scalars may count its loops, so it has an estimate for each scale.
         uint32_t shader;
+        uint64_t traffic; // In bytes, for profiles.
     } * steps;
     struct plan_shader {
         struct hash key;

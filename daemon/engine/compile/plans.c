@@ -52,11 +52,13 @@ static uint32_t shader_for(struct plan *plan, struct shader_index *index,
 }
 
 static bool prepare_launch(struct plan *plan, struct shader_index *index,
-                           const struct vyre_kernel *kernel, struct plan_step *step) {
+                           const struct vyre_step *launch, struct plan_step *step) {
+    const struct vyre_kernel *kernel = launch->kernel;
     const struct environment *env = plan->artifact.compiler->env;
     uint32_t multiprocessors = env->properties->multiprocessors;
     uint32_t number = shader_for(plan, index, kernel);
     step->shader = number - 1;
+    step->traffic = vyre_step_traffic(launch);
     step->scales = kernel->can_stop && kernel->uses_scalars;
     size_t count = step->scales ? SCALES : 1;
     step->estimates = VYRE_NEW(&plan->ir->arena, struct estimate, count);
@@ -101,7 +103,7 @@ static bool prepare_steps(struct plan *plan) {
     bool ok = plan->steps && plan->shaders && lay_out_scratch(plan);
     for (uint32_t i = 0; ok && i < ir->step_count; i++)
         if (ir->steps[i].kind == VYRE_STEP_LAUNCH)
-            ok = prepare_launch(plan, &index, ir->steps[i].kernel, &plan->steps[i]);
+            ok = prepare_launch(plan, &index, &ir->steps[i], &plan->steps[i]);
     vyre_arena_free(&index.arena);
     return ok;
 }

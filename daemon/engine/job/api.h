@@ -8,6 +8,7 @@
 
 struct stream;    // Jobs that keep their order. Each connection has one.
 struct recording; // Tasks that can be replayed. It counts its references.
+struct profile;   // The measured times of a stream's commands. It counts its references.
 
 // --- Streams
 
@@ -124,3 +125,28 @@ vyre_status recording_create(struct stream *stream, uint64_t tag, const struct t
                              size_t task_count, size_t slot_count, struct recording **out,
                              struct vyre_error *error);
 void recording_unref(struct recording *recording); // Accepts NULL.
+
+// --- Profiles
+
+// The sums over all commands of one kernel, size and source.
+struct profile_row {
+    const char *source, *layout; // In printable ASCII.
+    uint64_t count, device_ns, bytes, operations;
+    bool uses_matrices;
+};
+
+struct profile_report {
+    const struct profile_row *rows; // In no order. They belong to the profile.
+    size_t row_count;
+    uint64_t
+        contended_ns;    // The part of their time that other streams' short jobs may have added to.
+    uint64_t room_bytes; // The largest buffer that the account could make now.
+};
+
+// Times each command of the jobs that are queued from now on. A stream has one profile at a time.
+vyre_status stream_start_profile(struct stream *stream, struct vyre_error *error);
+// Ends that, and queues a job with no tasks. The profile is complete when that job is.
+vyre_status stream_stop_profile(struct stream *stream, uint64_t tag, struct profile **out,
+                                struct vyre_error *error);
+void profile_report(const struct profile *profile, struct profile_report *report);
+void profile_unref(struct profile *profile); // Accepts NULL.

@@ -111,6 +111,7 @@ struct list_builder {
     struct estimate *transfers;
     uint64_t binding_alignment;
     const struct recorded_task *task;
+    uint32_t step;
     struct vyre_memory_range *next_range;
     uint32_t *next_constant;
     uint64_t scalars_at, read_at, write_at;
@@ -130,7 +131,8 @@ static struct command *add_command(struct list_builder *b, enum vyre_command_kin
                                    uint64_t units) {
     struct command *command = &b->list->commands[b->list->count++];
     *command = (struct command){.base = {.kind = kind, .ranges = b->next_range, .units = units},
-                                .task = b->task};
+                                .task = b->task,
+                                .step = b->step};
     return command;
 }
 
@@ -260,6 +262,7 @@ static void build_run(struct list_builder *b) {
     uint64_t first_command = b->list->count;
     for (uint32_t i = 0; i < ir->step_count; i++) {
         const struct vyre_region *regions = ir->steps[i].regions;
+        b->step = i;
         if (ir->steps[i].kind == VYRE_STEP_LAUNCH)
             build_launch(b, i);
         else if (ir->steps[i].kind == VYRE_STEP_REPEAT)

@@ -61,6 +61,7 @@ struct command {
     // If set, it copies a word to this place. Unless that is 0, command `back_to` comes next.
     const void *repeat_if;
     uint32_t back_to;
+    uint32_t step; // In its task's plan, if that has one.
 };
 
 // A recording's commands, with the memory that one job needs to run them.

@@ -107,6 +107,7 @@ void job_finish(struct job *job) {
         command_list_destroy(job->list);
     }
     explanation_destroy(job->explanation);
+    profile_unref(job->profile);
     recording_unref(job->recording);
     account_refund_as(stream->account, CHARGE_JOB, job->charged);
     error_drop(stream->account, job->error);

@@ -58,6 +58,9 @@ static bool has_chunk(struct job *job, enum vyre_memory_kind kind, uint64_t size
 bool job_gather(struct job *job, struct vyre_error *error) {
     if (!has_buffers(job, error) || !has_list(job, error))
         return false;
+    if (job->profile &&
+        !has_chunk(job, VYRE_MEMORY_HOST, PROFILE_STAMP_BYTES, &job->profile->stamps))
+        return false;
     struct command_list *list = job->list;
     return list->built ||
            (has_scratch(job, error) &&

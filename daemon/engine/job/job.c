@@ -69,6 +69,9 @@ vyre_status job_create(const struct job *model, const vyre_cell *slots, size_t s
     job->waiter.resume = resume;
     job->charged = size;
     job->queued_at = uv_hrtime();
+    job->profile = job_is_internal(job) ? job->stream->next->profile : job->stream->profile;
+    if (job->profile)
+        job->profile->refs++;
     if (slot_count)
         memcpy(job->slots, slots, slot_count * sizeof *slots);
     enqueue(job);

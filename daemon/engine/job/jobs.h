@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/engine/job/commands.h"
+#include "ir/base/map.h"
 
 struct jobs {
     struct environment *env;
@@ -23,6 +24,7 @@ struct stream {
     bool closed;
     struct stream_usage usage;
     struct scratch_cache scratch;
+    struct profile *profile; // For the jobs that are queued now, or NULL.
 
     struct list queue;     // Its unfinished jobs.
     struct job *next;      // The first of them that has not been submitted in full.
@@ -71,6 +73,7 @@ struct job {
     struct buffer *buffer;           // For JOB_CREATE.
     struct explanation *explanation; // For JOB_EXPLAIN...
     bool with_code;                  // ...as is this.
+    struct profile *profile;         // If set, each of its commands is timed.
 
     const struct vyre_error *error; // In JOB_FAILED.
     uint64_t queued_at, compiling_since, queue_ns, compile_ns, device_ns;
@@ -143,3 +146,24 @@ bool job_gather(struct job *job, struct vyre_error *error);
 const struct vyre_error *job_poisoned_input(const struct job *job);
 // For a job that is over: records its effects on its buffers, reports it, and destroys it.
 void job_finish(struct job *job);
+
+// --- profile.c
+
+// Room for the timestamps of as many submissions as a queue can hold.
+#define PROFILE_STAMP_BYTES (sizeof(uint64_t) * VYRE_MAX_TIMESTAMPS * VYRE_QUEUE_DEPTH)
+
+struct profile {
+    uint32_t refs;
+    struct account *account;
+    struct vyre_chunk *stamps; // Its first job gathers this.
+    uint64_t contended_ns;
+
+    struct vyre_arena arena;  // Holds the rest, and has a limit.
+    struct vyre_map numbers;  // Of the rows, from 1.
+    struct profile_row *rows; // The first sums the commands that there is no room to list.
+    uint32_t row_count;
+};
+
+// Counts `units` of one of a profiled job's commands, from `first_unit`, which took `ns`.
+void profile_add(const struct job *job, const struct command *command, uint64_t first_unit,
+                 uint64_t units, uint64_t ns);

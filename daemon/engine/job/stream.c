@@ -24,6 +24,7 @@ void stream_deinit(struct stream *stream) {
     list_remove(&stream->jobs->runnable, &stream->runnable);
     list_remove(&stream->jobs->blocked, &stream->blocked);
     scratch_cache_clear(&stream->scratch);
+    profile_unref(stream->profile);
     memory_note_freed(stream->account->memory);
     account_release(stream->account);
 }

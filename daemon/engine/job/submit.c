@@ -128,3 +128,16 @@ vyre_status recording_create(struct stream *stream, uint64_t tag, const struct t
         recording_unref(recording);
     return status;
 }
+
+vyre_status stream_stop_profile(struct stream *stream, uint64_t tag, struct profile **out,
+                                struct vyre_error *error) {
+    if (!stream->profile)
+        return vyre_fail(error, VYRE_E_ARGUMENT, "Start a profile first.",
+                         "this connection is not being profiled");
+    vyre_status status = stream_submit(stream, tag, &(struct job_params){0}, error);
+    if (status == VYRE_OK) {
+        *out = stream->profile;
+        stream->profile = NULL;
+    }
+    return status;
+}

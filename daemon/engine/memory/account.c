@@ -32,6 +32,14 @@ uint64_t account_memory_limit(const struct account *account) {
     return account->limits.memory_bytes ? account->limits.memory_bytes : all - all / 10;
 }
 
+uint64_t account_room(const struct account *account) {
+    const struct memory *memory = account->memory;
+    uint64_t limit = account_memory_limit(account);
+    uint64_t in_quota = limit - VYRE_MIN(used(account), limit);
+    uint64_t on_device = memory->limit - VYRE_MIN(memory->device_charges, memory->limit);
+    return VYRE_MIN(VYRE_MIN(in_quota, on_device), memory->max_buffer_bytes);
+}
+
 uint64_t account_time_limit(const struct account *account) {
     uint64_t own = account->limits.time_limit_ns;
     return VYRE_MIN(own ? own : account->memory->env->settings.time_limit_ns, NEVER / 4);

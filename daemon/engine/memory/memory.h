@@ -70,6 +70,7 @@ enum charge { CHARGE_DEVICE, CHARGE_HOST, CHARGE_JOB };
 
 struct account *account_ref(struct account *account);
 uint64_t account_memory_limit(const struct account *account);
+uint64_t account_room(const struct account *account); // The largest buffer that it could make now.
 uint64_t account_time_limit(const struct account *account);
 vyre_status account_charge_as(struct account *account, enum charge kind, uint64_t bytes,
                               struct vyre_error *error);

@@ -23,7 +23,7 @@ static bool find_commands(struct scheduled_stream *stream, struct contribution *
     struct slicing slicing = stream_slicing(stream);
     uint32_t first = job->at.command;
     *out = (struct contribution){stream, first};
-    while (!job->at.unit && out->end < job->list->count &&
+    while (!job->profile && !job->at.unit && out->end < job->list->count &&
            out->ns < (double)slicing.submission_ns / 4) {
         struct command *command = &job->list->commands[out->end];
         double ns = command_plan(command);

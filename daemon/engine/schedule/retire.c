@@ -116,6 +116,8 @@ static void retire_oldest(struct device_queue *queue, double host_ns) {
     double ns = s->timed ? measure(s, host_ns) : s->estimate;
     if (s->timed)
         update_estimates(scheduler, s, ns);
+    if (s->profile)
+        profiled_retire(s);
     charge_parts(scheduler, s, ns);
 
     // Later work in the other queue may have been waiting for this.

@@ -39,6 +39,7 @@ struct submission {
     uint64_t serial, sent_at;
     uint64_t other_retired; // The other queue's `retired` when this was sent.
     bool timed, can_stop;
+    struct profile *profile; // If set, all its jobs have this, and each span is one timed command.
     double estimate;
     struct part parts[MAX_PARTS];
     uint32_t part_count;
@@ -204,6 +205,11 @@ bool issue_batch(struct scheduler *scheduler);
 bool issue_slices(struct scheduler *scheduler);
 enum interleave_result { INTERLEAVE_NOTHING, INTERLEAVE_MUST_WAIT, INTERLEAVE_SENT };
 enum interleave_result issue_interleaved(struct scheduler *scheduler);
+
+// --- profiling.c: for a submission that has a profile
+
+void profiled_encode(struct submission *submission, struct vyre_encoder *encoder);
+void profiled_retire(const struct submission *submission);
 
 // For a queue's oldest submission, when it has finished.
 void watchdog_release(struct scheduler *scheduler, const struct submission *submission);

@@ -44,7 +44,8 @@ static void add_command(struct slicer *s, struct command *command, struct positi
         span.slice_ns = (double)s->slicing.slice_ns;
     } else if (!make_room(s, ns)) {
         return;
-    } else if (units == command->base.units) {
+    } else if (units == command->base.units && !s->submission->profile) {
+        // As a whole command, it can join the span before it.
         command_plan(command);
         span.units = 0;
     }
@@ -60,7 +61,8 @@ static void add_job(struct slicer *s, const struct job *job) {
     double before = s->used_ns, ns;
     while (!s->full && to.command < job->list->count) {
         const struct secondary *secondary =
-            to.unit ? NULL : secondary_find(job->list, to.command, &s->slicing, &ns);
+            to.unit || job->profile ? NULL
+                                    : secondary_find(job->list, to.command, &s->slicing, &ns);
         if (!secondary) {
             add_command(s, &job->list->commands[to.command], &to);
         } else if (make_room(s, ns)) {
@@ -94,7 +96,9 @@ bool issue_slices(struct scheduler *scheduler) {
     s.probe_ns = (double)s.slicing.submission_ns;
     s.slicing.submission_ns = VYRE_MIN(s.slicing.submission_ns, MAX_SLICES * s.slicing.slice_ns);
     queue->slice_ns = s.submission->slice_ns = (double)s.slicing.slice_ns;
-    while (!s.full && s.submission->part_count < MAX_PARTS && stream->share.queue == QUEUE_LONG)
+    s.submission->profile = stream->base.next->profile;
+    while (!s.full && s.submission->part_count < MAX_PARTS && stream->share.queue == QUEUE_LONG &&
+           stream->base.next->profile == s.submission->profile)
         add_job(&s, stream->base.next);
     submission_end(s.submission);
     submission_encode(s.submission, 0);

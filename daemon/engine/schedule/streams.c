@@ -43,8 +43,8 @@ static bool is_short(struct command_list *list, uint64_t limit_ns, double *ns) {
 // Returns QUEUE_NONE if the job must wait for the stream's work in the other queue.
 static enum queue_id queue_for(struct scheduled_stream *stream, const struct job *job) {
     uint64_t limit_ns = stream->scheduler->env->settings.short_ns;
-    stream->next_is_short =
-        job->state == JOB_READY && is_short(job->list, limit_ns, &stream->short_ns);
+    stream->next_is_short = job->state == JOB_READY && !job->profile &&
+                            is_short(job->list, limit_ns, &stream->short_ns);
     enum queue_id id = stream->next_is_short ? QUEUE_SHORT : QUEUE_LONG;
     if (!stream->parts || stream->queue == id)
         return id;

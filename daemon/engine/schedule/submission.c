@@ -12,6 +12,7 @@ struct submission *submission_begin(struct device_queue *queue, enum submission_
     submission->estimate = 0;
     submission->timed = true;
     submission->can_stop = false;
+    submission->profile = NULL;
     return submission;
 }
 
@@ -79,8 +80,11 @@ void submission_encode(struct submission *submission, unsigned thread) {
         vyre_command_queue_begin(queue->handle, submission->serial, submission->timed, thread);
     // Only submissions of slices may run into one another with no barrier between them.
     double none = 0, *since = queue->id == QUEUE_LONG && !thread ? &queue->since_barrier : &none;
-    submission->barriers = encode_chains(encoder, submission->chains, submission->chain_count,
-                                         submission->slice_ns, since);
+    if (submission->profile)
+        profiled_encode(submission, encoder);
+    else
+        submission->barriers = encode_chains(encoder, submission->chains, submission->chain_count,
+                                             submission->slice_ns, since);
     // The loop finds the failure when it next polls the queue.
     if (!vyre_command_queue_submit(queue->handle, submission->serial))
         uv_async_send(&queue->scheduler->env->mailbox.wake);

@@ -33,6 +33,8 @@ static const struct request_kind {
     [VYRE__REQUEST__KIND_ACCEPT] = {serve_accept, .makes_handle = true},
     [VYRE__REQUEST__KIND_PASS] = {serve_pass, .has_transient_charge = true},
     [VYRE__REQUEST__KIND_AWAIT_TURN] = {.serve = serve_await_turn},
+    [VYRE__REQUEST__KIND_START_PROFILE] = {.serve = serve_start_profile},
+    [VYRE__REQUEST__KIND_STOP_PROFILE] = {serve_stop_profile, .has_transient_charge = true},
 };
 
 static vyre_status call_handler(struct client_request *request, const struct request_kind *kind,

@@ -13,6 +13,8 @@ request_handler serve_hello, serve_sync, serve_set_priority, serve_kill;
 request_handler serve_create_buffer, serve_load, serve_explain, serve_release;
 // jobs.c
 request_handler serve_submit, serve_read, serve_record, serve_cancel;
+// profile.c
+request_handler serve_start_profile, serve_stop_profile;
 // status.c and metrics.c
 request_handler serve_status, serve_metrics;
 // publish.c
