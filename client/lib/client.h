@@ -88,7 +88,8 @@ struct vyre_client {
     vyre_buffer *staging;
     uint64_t staging_jobs[2]; // The last to use each half.
 
-    struct vyre_trace *trace; // Or NULL.
+    struct vyre_trace *trace;           // Or NULL.
+    struct vyre_profile_summary speeds; // The device's, once a profile has measured them.
 
     struct vyre_pool pool; // For the message that is being built or read. A wait may reset it.
 };

@@ -1,7 +1,7 @@
 add_library(vyre_test_fixture STATIC fixture.c raw.c)
 target_link_libraries(vyre_test_fixture PUBLIC vyre_test_daemon)
 
-foreach(subject jobs checks library protocol cache compiles handoff expiry)
+foreach(subject jobs checks library protocol cache compiles handoff expiry profile)
     vyre_test(daemon_${subject} SOURCES ${subject}.c USES vyre_test_fixture)
 endforeach()
 foreach(subject death memory fairness faults publish lifecycle)

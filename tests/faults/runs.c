@@ -1,6 +1,7 @@
 // Typical uses of vyre, each of which checks its results.
 #include "tests/faults/runs.h"
 
+#include "client/lib/profile.h"
 #include "ir/base/fail.h"
 #include "ir/base/math.h"
 
@@ -181,6 +182,32 @@ static vyre_status planning(struct run *run, struct vyre_error *error) {
 
 vyre_status run_planning(const struct test_daemon *daemon, struct vyre_error *error) {
     return perform(planning, daemon, error);
+}
+
+// --- Profiling
+
+// A launch that there is no memory to describe still counts, in another row.
+static vyre_status profiling(struct run *run, struct vyre_error *error) {
+    vyre_module *module;
+    vyre_buffer *x;
+    vyre_profile *profile;
+    TRY(connect_to(run, &run->client, error));
+    TRY(load(run, "kernel k(x: out u32[1]) threads(1) group(1) { x[0] = 1 }", &module, error));
+    TRY(vyre_profile_start(run->client, error));
+    TRY(create(run, 4, false, &x, error));
+    struct vyre_arg arg = vyre_arg_buffer(x, 0);
+    TRY(vyre_run(module, &arg, 1, NULL, error));
+    TRY(vyre_sync(run->client, PATIENCE_MS, error));
+    TRY(vyre_profile_fetch(run->client, &profile, error));
+    uint64_t count = 0;
+    for (size_t i = 0; i < profile->row_count; i++)
+        count += profile->rows[i].count;
+    vyre_profile_destroy(profile);
+    return expect(count == 2, "the count of a clear and a launch", error);
+}
+
+vyre_status run_profiling(const struct test_daemon *daemon, struct vyre_error *error) {
+    return perform(profiling, daemon, error);
 }
 
 // --- A new kernel

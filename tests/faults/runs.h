@@ -12,6 +12,8 @@ typedef vyre_status typical_run(const struct test_daemon *daemon, struct vyre_er
 typical_run run_everything;
 // Has a tensor program explained, which the daemon plans anew each time.
 typical_run run_planning;
+// Has a job profiled, but does not measure the device's speeds, which would take long.
+typical_run run_profiling;
 // A kernel that the daemon has never seen, a shared buffer, and one that needs its own block.
 typical_run run_something_new;
 // With no daemon: parsing, gradients, printing, the interpreter and files.

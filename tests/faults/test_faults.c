@@ -122,6 +122,17 @@ START_TEST(each_allocation_of_a_plan_or_a_compile_fails) {
 }
 END_TEST
 
+START_TEST(each_allocation_of_a_profile_fails) {
+    start_faulty("");
+    if (run_profiling(&vyred, &(struct vyre_error){0}) == VYRE_E_UNSUPPORTED) {
+        test_skip("a profile needs timestamps");
+        return;
+    }
+    for (int persists = 0; persists < 2; persists++)
+        sweep(run_profiling, FAULT_HOST, persists, NO_HOST_MEMORY);
+}
+END_TEST
+
 START_TEST(each_of_the_drivers_allocations_fails) {
     start_faulty("");
     for (int persists = 0; persists < 2; persists++)
@@ -214,6 +225,7 @@ Suite *test_suite(void) {
         each_of_the_daemons_allocations_fails,
         the_daemon_runs_out_of_memory_at_each_allocation,
         each_allocation_of_a_plan_or_a_compile_fails,
+        each_allocation_of_a_profile_fails,
         each_of_the_drivers_allocations_fails,
         a_submission_that_cannot_be_recorded_loses_the_device,
         a_compiler_that_dies_once_is_replaced_and_otherwise_named,

@@ -240,6 +240,56 @@ VYRE_API vyre_status vyre_replay(vyre_recording *recording, const vyre_cell *slo
                                  size_t slot_count, const struct vyre_job_params *params,
                                  vyre_job *job, struct vyre_error *error);
 
+// --- Profiles
+//
+// A profile has the device's time for each launch, copy and clear of a client's jobs.
+
+typedef struct vyre_profile vyre_profile;
+
+// The sums over all launches, copies or clears of one kernel, size and source.
+struct vyre_profile_row {
+    const char *source; // The ops and their lines, as vyre_module_explain() names them.
+    const char *layout;
+    uint64_t count; // How many times it ran.
+    uint64_t device_ns, bytes;
+    uint64_t operations; // Twice the multiply-adds of a matmul, convolution or attention, or 0.
+    double time_share;   // Of the time of all rows, from 0 to 1.
+    // Its speeds as parts of the summary's `memory_speed` and `matmul_speed`, or 0 if unknown.
+    double memory_share, matmul_share;
+    bool uses_tensor_cores;
+    uint64_t reserved[4];
+};
+
+struct vyre_profile_summary {
+    uint64_t device_ns; // Of all rows.
+    uint64_t
+        contended_ns; // The part of that which other connections' short jobs may have added to.
+    // The rest is measured on the device, and is 0 if that failed.
+    double memory_speed;   // In bytes per second, read and written together...
+    uint64_t copy_bytes;   // ...by a copy of this size.
+    double matmul_speed;   // In operations per second...
+    uint64_t matmul_side;  // ...by a matmul of square f16 matrices of this side...
+    bool has_tensor_cores; // ...which used those.
+    uint64_t launch_ns;    // What a launch with next to no work takes.
+    uint64_t reserved[4];
+};
+
+// Profiles the jobs that are submitted from now on. They give the same results, but take longer,
+// since their launches do not overlap. A client has one profile at a time.
+VYRE_API vyre_status vyre_profile_start(vyre_client *client, struct vyre_error *error);
+// Ends that, and waits for those jobs. It reports none of their failures. A client's first profile
+// also measures the device's speeds, on a connection of its own. If `out` is NULL, the profile is
+// dropped, and this does not wait.
+VYRE_API vyre_status vyre_profile_stop(vyre_client *client, vyre_profile **out,
+                                       struct vyre_error *error);
+// A profile may outlive its client. What the calls below return belongs to it.
+VYRE_API void vyre_profile_destroy(vyre_profile *profile);
+
+// The longest first; NULL past the last one.
+VYRE_API const struct vyre_profile_row *vyre_profile_row(const vyre_profile *profile, size_t index);
+VYRE_API const struct vyre_profile_summary *vyre_profile_summary(const vyre_profile *profile);
+VYRE_API const char *vyre_profile_text(const vyre_profile *profile); // A table, for people.
+
 // --- Published buffers
 //
 // A publication is a named set of tensors that outlives its publisher, and that others can read.
