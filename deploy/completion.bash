@@ -18,9 +18,9 @@ _vyre() {
                 grep -oE -- '--[a-z][a-z-]+')"
         elif [[ ! $command || $command == help ]]; then
             words=$("$program" --help | awk '/^  [a-z]/ { print $1 }')
-        elif [[ $command == selftest || $previous =~ ^(run|explain|ops)$ ]]; then
+        elif [[ $command == selftest || $previous =~ ^(run|explain|profile|ops)$ ]]; then
             words=$("$program" ops | awk '/^  [a-z]/ { print $1 }')
-            [[ $command =~ run|explain ]] && words+=" $(compgen -f -X '!*.vyre' -- "$word")"
+            [[ $command =~ run|explain|profile ]] && words+=" $(compgen -f -X '!*.vyre' -- "$word")"
         fi
         ;;
     esac

@@ -48,6 +48,7 @@ struct plain plain_duration(double ns);
 vyre_status command_run(struct cli *cli);
 vyre_status command_check(struct cli *cli);
 vyre_status command_explain(struct cli *cli);
+vyre_status command_profile(struct cli *cli);
 vyre_status command_ops(struct cli *cli);
 vyre_status command_selftest(struct cli *cli);
 vyre_status command_status(struct cli *cli);

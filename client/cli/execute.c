@@ -60,28 +60,17 @@ static vyre_status run_and_wait(struct cli *cli, const struct vyre_task *task) {
     return VYRE_OK;
 }
 
-static vyre_status submit(struct cli *cli, struct cli_job *job, struct vyre_arg *args,
-                          size_t count) {
-    vyre_module *module = NULL;
-    vyre_status status = vyre_module_load(cli->client, job->program, &module, &cli->error);
-    for (size_t i = 0; !status && i < count; i++)
-        status = upload(cli, job, i, &args[i]);
-    if (!status)
-        status = run_and_wait(
-            cli, &(struct vyre_task){.module = module, .args = args, .arg_count = count});
-    for (size_t i = 0; !status && i < count; i++) {
-        if (job->arrays[i] && is_written(job, i))
-            status = vyre_buffer_read(args[i].buffer, 0, job->arrays[i]->data,
-                                      array_size(job->arrays[i]), &cli->error);
-    }
-    vyre_module_destroy(module);
-    return status;
-}
+// A program on the daemon, with its arguments. Starts zeroed.
+struct loaded {
+    struct vyre_task task;
+    struct vyre_arg *args;
+};
 
-static vyre_status run_on_daemon(struct cli *cli, struct cli_job *job, size_t count) {
-    struct vyre_arg *args = VYRE_NEW(&job->arena, struct vyre_arg, count);
-    if (!args)
+static vyre_status load(struct cli *cli, struct cli_job *job, struct loaded *loaded) {
+    size_t count = vyre_program_param_count(job->program);
+    if (!(loaded->args = VYRE_NEW(&job->arena, struct vyre_arg, count)))
         return vyre_out_of_memory(&cli->error);
+    loaded->task = (struct vyre_task){.args = loaded->args, .arg_count = count};
     vyre_status status = VYRE_OK;
     for (size_t i = 0; !status && i < count; i++) {
         if (job->arrays[i] && !is_borrowed(job, i))
@@ -90,15 +79,57 @@ static vyre_status run_on_daemon(struct cli *cli, struct cli_job *job, size_t co
     if (!status)
         status = cli_connect(cli);
     if (!status)
-        status = submit(cli, job, args, count);
-    for (size_t i = 0; i < count; i++) {
+        status = vyre_module_load(cli->client, job->program, &loaded->task.module, &cli->error);
+    for (size_t i = 0; !status && i < count; i++)
+        status = upload(cli, job, i, &loaded->args[i]);
+    return status;
+}
+
+static void unload(const struct cli_job *job, const struct loaded *loaded) {
+    vyre_module_destroy(loaded->task.module);
+    for (size_t i = 0; i < loaded->task.arg_count; i++) {
         if (job->arrays[i] && !is_borrowed(job, i))
-            vyre_buffer_destroy(args[i].buffer);
+            vyre_buffer_destroy(loaded->args[i].buffer);
     }
+}
+
+static vyre_status run_on_daemon(struct cli *cli, struct cli_job *job) {
+    struct loaded loaded = {0};
+    vyre_status status = load(cli, job, &loaded);
+    if (!status)
+        status = run_and_wait(cli, &loaded.task);
+    for (size_t i = 0; !status && i < loaded.task.arg_count; i++) {
+        if (job->arrays[i] && is_written(job, i))
+            status = vyre_buffer_read(loaded.args[i].buffer, 0, job->arrays[i]->data,
+                                      array_size(job->arrays[i]), &cli->error);
+    }
+    unload(job, &loaded);
     return status;
 }
 
 vyre_status job_execute(struct cli *cli, struct cli_job *job) {
     size_t count = vyre_program_param_count(job->program);
-    return cli->reference ? interpret(cli, job, count) : run_on_daemon(cli, job, count);
+    return cli->reference ? interpret(cli, job, count) : run_on_daemon(cli, job);
+}
+
+vyre_status job_profile(struct cli *cli, struct cli_job *job, uint64_t runs, vyre_profile **out) {
+    struct loaded loaded = {0};
+    vyre_status status = load(cli, job, &loaded);
+    if (!status)
+        status = run_and_wait(cli, &loaded.task);
+    // What the first run wrote could change how long the next one takes.
+    for (size_t i = 0; !status && i < loaded.task.arg_count; i++) {
+        if (job->arrays[i] && is_written(job, i)) {
+            vyre_buffer_destroy(loaded.args[i].buffer);
+            status = upload(cli, job, i, &loaded.args[i]);
+        }
+    }
+    if (!status)
+        status = vyre_profile_start(cli->client, &cli->error);
+    for (uint64_t i = 0; !status && i < runs; i++)
+        status = vyre_submit(cli->client, &loaded.task, 1, NULL, NULL, &cli->error);
+    if (!status)
+        status = vyre_sync(cli->client, VYRE_FOREVER, &cli->error);
+    unload(job, &loaded);
+    return status ? status : vyre_profile_stop(cli->client, out, &cli->error);
 }

@@ -85,7 +85,7 @@ static vyre_status bind(struct cli *cli, struct cli_job *job, size_t index) {
         return given && job->source ? read_single(cli, given, param->type, &job->cells[index])
                                     : VYRE_OK;
     }
-    if (given && given->array.source == ARRAY_ZEROS)
+    if (given && given->array.source == ARRAY_ZEROS && !job->takes_zeros)
         return vyre_fail(&cli->error, VYRE_E_ARGUMENT,
                          "Give a file, or values with their type, as in f32:[1,2].",
                          "%s=%s gives only a shape, which is not enough to run", given->name,

@@ -14,6 +14,7 @@ struct cli_job {
     struct assignment *given;
     size_t given_count;
     bool tries_sizes; // A size that is not given gets a trial value.
+    bool takes_zeros; // An array that has only a shape can be run on, and holds zeros.
 
     vyre_file *source; // The program's file, if it has one.
     vyre_program *program;
@@ -40,6 +41,8 @@ vyre_status job_prepare_text(struct cli *cli, struct cli_job *job, const char *p
 vyre_status job_bind(struct cli *cli, struct cli_job *job);
 // Leaves the results in the arrays of the written parameters.
 vyre_status job_execute(struct cli *cli, struct cli_job *job);
+// Runs it once, and then profiles `runs` more runs from the same inputs. It reads no results.
+vyre_status job_profile(struct cli *cli, struct cli_job *job, uint64_t runs, vyre_profile **out);
 void job_free(struct cli_job *job);
 
 // Reads one number, such as a scalar or a size.

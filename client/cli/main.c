@@ -48,6 +48,18 @@ static const struct subcommand {
     {"explain", "OP|FILE.vyre [NAME=VALUE ...]",
      "Show the kernels, launch sizes and generated code", command_explain, "", 1, UINT32_MAX,
      VALUES_HELP SHAPE_HELP "\nExample:\n  vyre-client explain softmax 'x=bf16[4096,1024]'\n"},
+    {"profile", "OP|FILE.vyre [NAME=VALUE ...] [--count N] [--json]",
+     "List a job's launches by their time on the device", command_profile, "nj", 1, UINT32_MAX,
+     VALUES_HELP
+     "  f32[4096,512]            zeros of that type and shape\n"
+     "\n"
+     "The job runs once to warm up, and then again to be measured. Its outputs are dropped.\n"
+     "\n"
+     "  --count N   measure N runs, each on what the last one left; by default 1\n"
+     "  --json      print it as JSON\n"
+     "\n"
+     "Example:\n"
+     "  vyre-client profile softmax 'x=bf16[4096,1024]' --count 10\n"},
     {"ops", "[OP]", "List the library's ops or describe one, with no daemon", command_ops, "", 0, 1,
      ""},
     {"status", "[--json]", "Show the device, its tenants and its connections", command_status, "j",

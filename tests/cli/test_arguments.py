@@ -11,6 +11,7 @@ import pytest
 from command import assert_same, echo, refusal, results, vyre
 
 COMMANDS = ["run", "check", "explain", "ops", "status", "publish", "unpublish", "kill", "selftest"]
+COMMANDS += ["profile"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
