@@ -26,6 +26,7 @@ from ._functions import evaluate
 from ._grad import detach, grad, value_and_grad
 from ._jit import explain, jit
 from ._math import *  # noqa: F403
+from ._profile import profile
 from ._program import Program
 from ._publish import publish, published, unpublish
 from ._random import seed
@@ -52,6 +53,7 @@ __all__ = [
     "load_safetensors",
     "load_shared",
     "ops",
+    "profile",
     "publish",
     "published",
     "save_safetensors",

@@ -177,6 +177,36 @@ class JobProgress(ctypes.Structure):
     )
 
 
+class ProfileRow(ctypes.Structure):
+    _fields_ = (
+        ("source", c_char_p),
+        ("layout", c_char_p),
+        ("count", c_uint64),
+        ("device_ns", c_uint64),
+        ("bytes", c_uint64),
+        ("operations", c_uint64),
+        ("time_share", c_double),
+        ("memory_share", c_double),
+        ("matmul_share", c_double),
+        ("uses_tensor_cores", c_bool),
+        ("reserved", c_uint64 * 4),
+    )
+
+
+class ProfileSummary(ctypes.Structure):
+    _fields_ = (
+        ("device_ns", c_uint64),
+        ("contended_ns", c_uint64),
+        ("memory_speed", c_double),
+        ("copy_bytes", c_uint64),
+        ("matmul_speed", c_double),
+        ("matmul_side", c_uint64),
+        ("has_tensor_cores", c_bool),
+        ("launch_ns", c_uint64),
+        ("reserved", c_uint64 * 4),
+    )
+
+
 class Tensor(ctypes.Structure):
     _fields_ = (
         ("name", c_char_p),
@@ -273,6 +303,12 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "vyre_record": (c_int, _p, _p, _size, _p, _p),
     "vyre_recording_destroy": (None, _p),
     "vyre_replay": (c_int, _p, _text, _size, _p, _p, _p),
+    "vyre_profile_start": (c_int, _p, _p),
+    "vyre_profile_stop": (c_int, _p, _p, _p),
+    "vyre_profile_destroy": (None, _p),
+    "vyre_profile_row": (POINTER(ProfileRow), _p, _size),
+    "vyre_profile_summary": (POINTER(ProfileSummary), _p),
+    "vyre_profile_text": (_text, _p),
     "vyre_publish": (c_int, _p, _p, _p),
     "vyre_unpublish": (c_int, _p, _text, _p),
     "vyre_attach": (c_int, _p, _text, _p, _p),

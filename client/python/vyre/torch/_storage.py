@@ -16,7 +16,7 @@ from typing import Any
 
 import torch
 
-from .. import _client, _evaluate, _graph, _native, _types
+from .. import _client, _evaluate, _graph, _native, _profile, _types
 from .._c import MAX_RANK
 from .._graph import Node
 from .._native import Allocation
@@ -144,6 +144,7 @@ def flush(first: Sequence[Node] = ()) -> None:
         _undo.keep_until(updates, None)
 
 
+_profile.flushes.append(flush)
 _native.bind_torch(
     torch.Tensor.__dlpack_c_exchange_api__,
     torch.Tensor,
