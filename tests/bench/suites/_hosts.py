@@ -30,6 +30,22 @@ class Random:
         return (0, self.limit) if self.limit else (-(2**31), 2**31 - 1)
 
 
+def element_error(got: Any, want: Any) -> float:
+    """The worst element's error, relative to its size plus that of others in its row and in the
+    whole array. It suits results whose rows may be short, or all zero."""
+    if tuple(got.shape) != tuple(want.shape):
+        return math.inf
+    squares = (want * want).mean(axis=-1, keepdims=True)
+    return float((abs(got - want) / (abs(want) + (squares + squares.mean()) ** 0.5)).max())
+
+
+def norm_error(got: Any, want: Any) -> float:
+    """The norm of the error, relative to the result's. It suits results of many roundings."""
+    if tuple(got.shape) != tuple(want.shape):
+        return math.inf
+    return float((((got - want) ** 2).sum() / (want * want).sum()) ** 0.5)
+
+
 class NumPyHost:
     def __init__(self) -> None:
         self.xp: Any = np  # For references, which are written to work with either library.
@@ -70,6 +86,7 @@ class TorchHost(NumPyHost):
         self.xp = torch
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
         torch.manual_seed(0)
+        torch.backends.cudnn.allow_tf32 = False  # References are to be in f32.
         self.reconnected()
 
     def reconnected(self) -> None:

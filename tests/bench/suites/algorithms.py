@@ -16,8 +16,9 @@ import numpy as np
 import vyre
 from harness import Bench
 from rows import Row, Target, at_most, times_at_least
-from suites._compare import Comparison, seconds_a_call
+from suites._compare import Comparison
 from suites._hosts import NumPyHost, Random
+from suites._timing import seconds_a_call
 
 BINS, PLACES, TOP, POINTS, DEGREE = 256, 1_000_000, 100, 4096, 10
 VOCABULARY = 49_152

@@ -17,7 +17,7 @@ import numpy as np
 import vyre
 from harness import Bench
 from rows import Row, at_least, at_most
-from suites._compare import seconds_a_call
+from suites._timing import seconds_a_call
 
 PASSAGE = 1 << 20  # An input is one passage of this many bytes, over and over.
 NEEDLE = b"the needle"

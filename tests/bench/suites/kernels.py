@@ -10,8 +10,9 @@ import numpy as np
 import vyre
 from harness import ROOT, Bench
 from rows import Row, times_at_least
-from suites._compare import Case, Comparison, reusing, seconds_a_call
+from suites._compare import Case, Comparison, reusing
 from suites._hosts import Random
+from suites._timing import seconds_a_call
 
 LR, MOMENTUM = 0.02, 0.95
 TINY = float(np.finfo(np.float32).tiny)
