@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
 import vyre
 from harness import Bench
 from rows import Row, times_at_least
+from suites._attention import Attention
 from suites._compare import Case, Comparison, Outcome
 from suites._hosts import Random
-from suites.fusion import softmax
+from suites._matmul import Matmul
 
 GROUP = 128  # Weights that share a scale.
+ROWS = {1: None, 4: 0.9, 16: 0.9, 32: 0.9, 64: 0.9, 128: 0.6, 512: None, 2048: None}  # Targets.
+# Batch, heads, tokens and width; the target; and the target with gradients.
+CAUSAL = (
+    ((8, 12, 1024, 64), 0.42, 0.7),
+    ((2, 32, 4096, 128), 0.42, 0.4),
+    ((2, 8, 4096, 256), 0.3, 0.3),
+)
 
 
 def _product(xp: Any, a: Any, b: Any) -> Any:
@@ -99,39 +106,39 @@ def _matrix_vector_products(comparison: Comparison, k: int, n: int) -> Iterator[
             yield Row(name, ours, "calls/s", "in 16 bits", theirs, times_at_least(2.5))
 
 
-def _attention(xp: Any, q: Any, k: Any, v: Any) -> Any:
-    """Causal, and a head at a time, since all of the scores together would take 8 GiB."""
-    ones = xp.ones_like(q[0, 0, :, :1]) * xp.ones_like(k[0, 0, :, 0])
-    visible = xp.tril(ones, k.shape[2] - q.shape[2]) > 0
-
-    def head(q: Any, k: Any, v: Any) -> Any:
-        return softmax(xp, xp.where(visible, q @ k.T / math.sqrt(q.shape[-1]), -math.inf)) @ v
-
-    heads = map(head, *(x.reshape(-1, *x.shape[2:]) for x in (q, k, v)))
-    return xp.stack(list(heads)).reshape(q.shape)
+def _rows_times_weights(comparison: Comparison, k: int, n: int) -> Iterator[Row]:
+    """Llama-3-8B's widest layer, from one stream through a batch of streams to a prompt."""
+    for rows, ratio in ROWS.items():
+        case = Matmul(rows, k, n, "NT").case(f"rows: {rows} x {k} x {n} T, bf16", "bf16")
+        if outcome := comparison.run(case):
+            yield outcome.row(times_at_least(ratio) if ratio else None)
 
 
-def _attention_case(name: str, batch: int, heads: int, queries: int, keys: int) -> Case:
-    causal = queries > 1
-
-    def peer(torch: Any, q: Any, k: Any, v: Any) -> Any:
-        return torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=causal)
-
-    inputs = [Random((batch, heads, length, 128), "f16") for length in (queries, keys, keys)]
-    ours = vyre.jit(lambda q, k, v: vyre.attention(q, k, v, causal=causal))
-    operations = 2 * batch * heads * queries * keys * 128 * causal  # Half of the scores count.
-    return Case(name, inputs, ours, _attention, peer, "SDPA", operations=operations)
+def _attention(comparison: Comparison, small: bool) -> Iterator[Row]:
+    side, heads = (128, 2) if small else (4096, 32)
+    prefill = Attention(4, heads, side, side, 128, "causal")
+    decode = Attention(1, heads, 1, 8 * side, 128)
+    cases = [
+        (prefill.case(f"attention, causal, 4 x {heads} x {side} x 128", "f16"), 0.35),
+        (decode.case(f"attention, one query over {8 * side}", "f16"), 0.9),
+    ]
+    for (batch, heads, tokens, width), *ratios in CAUSAL:
+        if small:
+            batch, heads, tokens = 1, 2, tokens // 64
+        shape = Attention(batch, heads, tokens, tokens, width, "causal")
+        name = f"attention in bf16, {batch} x {heads} x {tokens} x {width}"
+        both = shape.case(name, "bf16"), shape.gradient_case(f"{name}, gradients", "bf16")
+        cases += zip(both, ratios, strict=True)
+    for case, ratio in cases:
+        if outcome := comparison.run(case):
+            yield outcome.row(times_at_least(ratio))
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    side, heads = (128, 2) if bench.small else (4096, 32)
-    prefill = f"attention, causal, 4 x {heads} x {side} x 128"
-    decode = f"attention, one query over {8 * side}"
+    side = 128 if bench.small else 4096
     with Comparison(bench) as comparison:
         yield from _matrix_products(comparison, side)
         yield from _matrix_vector_products(comparison, 2 * side, 4 * side)
-        if outcome := comparison.run(_attention_case(prefill, 4, heads, side, side)):
-            yield outcome.row(times_at_least(0.35))
-        if outcome := comparison.run(_attention_case(decode, 1, heads, 1, 8 * side)):
-            yield outcome.row(times_at_least(0.9))
+        yield from _rows_times_weights(comparison, side, side * 7 // 2)
+        yield from _attention(comparison, bench.small)
         comparison.finish()
