@@ -39,5 +39,5 @@ add_test(NAME bench_python COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_
                                    "--only=one query" --only=adamw)
 add_test(NAME bench_models COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR} --device cpu
                                    --build ${PROJECT_BINARY_DIR} --json bench_models.json
-                                   llama train --only=first)
+                                   llama llama_8b models shapes train --only=first)
 vyre_pytest(bench_driver ${CMAKE_CURRENT_SOURCE_DIR}/test_driver.py)

@@ -31,6 +31,16 @@ SMOLLM2_135M = {
     "tie_word_embeddings": True,
     "eos_token_id": None,
 }
+LLAMA3_8B = SMOLLM2_135M | {
+    "vocab_size": 128256,
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "rope_theta": 500000.0,
+    "tie_word_embeddings": False,
+}
 TINY = SMOLLM2_135M | {
     "vocab_size": 300,
     "hidden_size": 32,
