@@ -16,6 +16,7 @@
 // - REDUCE {op, first, end, n} reduces each n elements, and lays the results along axis `first`.
 // - ATTENTION {scale, n} gives a row for each n keys: their weighted sum of the values, then their
 //   maximum score, then the sum of their weights.
+// - MATMUL {1} gives partial sums, which are never rounded.
 // - CALL {body, 1} promises that the callee writes every element of its `out` buffers.
 #define VYRE_INTERNAL_OPCODES(X)                                                                   \
     X(EXTENT, 192, "extent", K, 0, 0, constant) /* typed {cell} that no pipeline depends on */     \
@@ -27,31 +28,46 @@
     X(NARROW, 198, "narrow", K, 1, 1, internal)   /* (f32) {f16 or bf16}: rounded, as a u16 */     \
     X(PACK, 199, "pack", K, 2, 2, internal)       /* (low u16, high u16), as a u32 */              \
     X(FAIL_IF, 200, "fail_if", K, 3, 3, internal) /* (bool, u32 site of a CHECK, u64 index) */     \
+    VYRE_PREPARED_OPCODES(X)                                                                       \
     VYRE_MATRIX_OPCODES(X)
+
+// Operations of a prepared tensor program, which each have a kernel.
+//
+// - STATISTICS_OF (ATTENTION) gives that attention's statistics, from the same kernel.
+// - FUSED_GRADIENT is ATTENTION_GRADIENT, with the result replaced by each row's dot product with
+//   its gradient, as f32 [B, H, S, 1]. Operand 3 stands for the keys and the values, side by side.
+// - DIRECT_CONVOLUTION is a CONVOLUTION's result 0 with channels last. It takes x [B, X.., C] and
+//   w [K.., C / groups, O], and gives [B, Y.., O]. Its padding may be negative.
+#define VYRE_PREPARED_OPCODES(X)                                      \
+    X(STATISTICS_OF, 201, "statistics_of", T, 1, 1, statistics_of)    \
+    X(FUSED_GRADIENT, 202, "fused_gradient", T, 7, 8, fused_gradient) \
+    X(DIRECT_CONVOLUTION, 203, "direct_convolution", T, 2, 2, direct_convolution)
 
 // Operations on a subgroup's cooperative matrices, which are square. They load from and store to
 // shared memory of u32s, with offsets and pitches that count units of 16 bytes.
 //
 // - MATRIX declares an f32 accumulator, which starts as zeros.
-// - MATRIX_LOAD has {pitch, column major, type, use}, and MATRIX_STORE has {pitch, type}.
-// - MATRIX_COMBINE {ADD or MUL} combines its second operand into its first, element by element.
-//   With no attribute it copies the second to the first.
-// - MATRIX_EXCESS gives the greatest of 0 and x * scale - maxima, over this thread's elements.
-// - MATRIX_EXP2 replaces x with exp2(x * scale - maxima).
+// - MATRIX_LOAD has {pitch, column major, type, use}, and MATRIX_STORE has {pitch}.
+// - MATRIX_SCALE multiplies its first operand by its second, element by element.
+//
+// These two reach the elements that one thread holds, and need the target's fragment layouts:
+//
+// - MATRIX_ELEMENT {number} reads one of an accumulator's.
+// - MATRIX_OF {type, use} makes a matrix of them: f32s, or u32s that each hold two 16-bit floats.
 #define VYRE_MATRIX_OPCODES(X)                                                                  \
     X(MATRIX, 208, "matrix", K, 0, 0, internal)                                                 \
     X(MATRIX_LOAD, 209, "matrix_load", K, 2, 2, internal)   /* (memory, offset) */              \
     X(MATRIX_STORE, 210, "matrix_store", K, 3, 3, internal) /* (memory, offset, accumulator) */ \
     X(MATRIX_MUL_ADD, 211, "matrix_mul_add", K, 3, 3, internal) /* (accumulator, a, b) */       \
-    X(MATRIX_COMBINE, 212, "matrix_combine", K, 2, 2, internal)                                 \
-    X(MATRIX_EXCESS, 213, "matrix_excess", K, 3, 3, internal) /* (x, scale, maxima) */          \
-    X(MATRIX_EXP2, 214, "matrix_exp2", K, 3, 3, internal)     /* (x, scale, maxima) */
+    X(MATRIX_SCALE, 212, "matrix_scale", K, 2, 2, internal)                                     \
+    X(MATRIX_ELEMENT, 213, "matrix_element", K, 1, 1, internal)                                 \
+    X(MATRIX_OF, 214, "matrix_of", K, 1, 16, internal)
 
 #define VYRE_AS_ENUM(id, number, text, levels, least, most, rule) VYRE_OP_##id = (number),
 enum { VYRE_INTERNAL_OPCODES(VYRE_AS_ENUM) VYRE_OP_LIMIT = 256 };
 #undef VYRE_AS_ENUM
 
-enum vyre_matrix_use { VYRE_MATRIX_A, VYRE_MATRIX_B, VYRE_MATRIX_ACCUMULATOR };
+enum vyre_matrix_use { VYRE_MATRIX_A, VYRE_MATRIX_B, VYRE_MATRIX_ACCUMULATOR, VYRE_MATRIX_USES };
 enum { VYRE_SHARED_BARRIER = 1, VYRE_SUBGROUP_BARRIER };
 
 // What a pass may ask about an operation. An opcode's number means nothing but its identity.
@@ -86,9 +102,10 @@ enum vyre_trait {
     VYRE_TRAIT_MATRIX = 1 << 23,     // It works on cooperative matrices.
     VYRE_TRAIT_MATRIX_ACCESS = 1 << 24, // It moves one to or from shared memory.
 
-    VYRE_TRAIT_PRIMITIVE = 1 << 25, // It is an array primitive, which text spells as ir.NAME().
-    VYRE_TRAIT_VIEW = 1 << 26,      // Each of its elements is an element of its one operand.
-    VYRE_TRAIT_UPDATE = 1 << 27,    // It is its first operand, with some elements changed.
+    VYRE_TRAIT_PRIMITIVE = 1 << 25,   // It is an array primitive, which text spells as ir.NAME().
+    VYRE_TRAIT_VIEW = 1 << 26,        // Each of its elements is an element of its one operand.
+    VYRE_TRAIT_UPDATE = 1 << 27,      // It is its first operand, with some elements changed.
+    VYRE_TRAIT_CONTRACTION = 1 << 28, // It sums products of its operands' elements, as matmuls do.
 
     VYRE_TRAITS_ACCESS = VYRE_TRAIT_LOAD | VYRE_TRAIT_STORE | VYRE_TRAIT_ATOMIC,
     VYRE_TRAITS_BRANCH = VYRE_TRAIT_NESTING | VYRE_TRAIT_JUMP,

@@ -10,6 +10,12 @@ struct vyre_matmul_shape {
     bool left_transposed, right_transposed; // In memory.
 };
 
+// Which thread of a subgroup holds which element of a cooperative matrix. Each thread holds n
+// elements. Bit j of lane * n + element is bit `bits[j]` of row * side + column.
+struct vyre_fragment_layout {
+    uint8_t bits[8];
+};
+
 // What the compiler needs to know of a device. Every device has 64-bit integers, and 8- and 16-bit
 // access to buffers.
 struct vyre_target {
@@ -22,20 +28,24 @@ struct vyre_target {
     // The size that subgroups can be pinned to, up to 64, with basic, arithmetic, ballot and
     // shuffle operations; or 1 to use none.
     uint32_t subgroup_size;
+    uint32_t multiprocessors; // Or compute units, or cores. It may be a guess.
     bool is_cpu;
-    bool cpu_layouts;  // Threads should hold few elements each, as suits a CPU.
-    bool cuts_loops;   // The driver may silently end a long loop early.
-    bool keeps_nan;    // SignedZeroInfNanPreserve, for f32.
-    bool atomic_float; // f32 atomic add, on buffers.
-    bool atomic_64;    // 64-bit integer atomics, on buffers and on shared memory.
-    bool float16;      // shaderFloat16, with rounding to nearest even.
-    bool bfloat16;     // The bf16 type, in both the device and the shader compiler.
+    bool cpu_layouts;    // Threads should hold few elements each, as suits a CPU.
+    bool cuts_loops;     // The driver may silently end a long loop early.
+    bool keeps_nan;      // SignedZeroInfNanPreserve, for f32.
+    bool zeroes_outside; // robustBufferAccess2: a load from outside a binding gives zeros.
+    bool atomic_float;   // f32 atomic add, on buffers.
+    bool atomic_64;      // 64-bit integer atomics, on buffers and on shared memory.
+    bool float16;        // shaderFloat16, with rounding to nearest even.
+    bool bfloat16;       // The bf16 type, in both the device and the shader compiler.
 
     // The side of the square cooperative matrices that accumulate in f32, or 0 if there are none.
     // The flags say which types their operands may have.
     uint32_t matrix_size;
     bool f16_matrices, bf16_matrices;
-    bool f16_accumulators; // An accumulator can be converted to f16.
+    // Vulkan does not specify the layouts, so they are known only if they have been measured.
+    bool knows_fragments;
+    struct vyre_fragment_layout fragments[VYRE_MATRIX_USES];
 
     // If set, this picks one of `count` tilings. It is called on the planning thread. Tiling 0 is
     // the default, and all of them give the same bits.

@@ -260,6 +260,8 @@ static struct vyre_target target_of(const struct report *r, unsigned can, bool i
         // Which releases stopped doing so is not on record, and the check costs a CPU little.
         .cuts_loops = r->v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE,
         .keeps_nan = r->v12.shaderSignedZeroInfNanPreserveFloat32,
+        .zeroes_outside =
+            (can & VYRE_CAN_ROBUST_ACCESS) && r->features.robustness.robustBufferAccess2,
         .atomic_float = can & VYRE_CAN_FLOAT_ATOMICS,
         .atomic_64 = can & VYRE_CAN_WIDE_ATOMICS,
         .float16 = can & VYRE_CAN_FLOAT16,
@@ -271,18 +273,18 @@ static void count_multiprocessors(struct vyre_adapter *adapter, const struct rep
     const VkPhysicalDeviceShaderCorePropertiesAMD *amd = &r->amd;
     uint32_t amd_units =
         amd->shaderEngineCount * amd->shaderArraysPerEngineCount * amd->computeUnitsPerShaderArray;
-    adapter->common.multiprocessors = adapter->common.is_discrete ? 64 : 16;
+    adapter->common.target.multiprocessors = adapter->common.is_discrete ? 64 : 16;
     adapter->common.multiprocessor_threads = 2048;
     if (adapter->common.info.is_cpu) {
         cpu_set_t cores;
         bool known = sched_getaffinity(0, sizeof cores, &cores) == 0;
-        adapter->common.multiprocessors = known ? (uint32_t)CPU_COUNT(&cores) : 1;
+        adapter->common.target.multiprocessors = known ? (uint32_t)CPU_COUNT(&cores) : 1;
         adapter->common.multiprocessor_threads = 1;
     } else if (r->nvidia.shaderSMCount) {
-        adapter->common.multiprocessors = r->nvidia.shaderSMCount;
+        adapter->common.target.multiprocessors = r->nvidia.shaderSMCount;
         adapter->common.multiprocessor_threads = r->nvidia.shaderWarpsPerSM * r->v11.subgroupSize;
     } else if (amd_units) {
-        adapter->common.multiprocessors = amd_units;
+        adapter->common.target.multiprocessors = amd_units;
     }
 }
 

@@ -53,8 +53,7 @@ struct vyre_device_properties {
     bool timestamps_block;   // Reading a timestamp waits until the whole device is idle.
     bool compiles_on_launch; // The driver makes machine code during a pipeline's first launch.
 
-    uint32_t multiprocessors;        // Or compute units, or cores. It may be a guess.
-    uint32_t multiprocessor_threads; // How many threads each can hold at once.
+    uint32_t multiprocessor_threads; // How many threads each multiprocessor can hold at once.
     uint64_t max_allocation, import_alignment;
 };
 
@@ -215,6 +214,19 @@ vyre_status vyre_pipeline_precompile(struct vyre_device *device, struct vyre_pip
                                      struct vyre_binary binary, struct vyre_string *cache,
                                      struct vyre_error *error);
 void vyre_pipeline_destroy(struct vyre_device *device, struct vyre_pipeline *pipeline); // Or NULL.
+
+// --- The layouts of cooperative matrices
+
+// Returns the GLSL of a kernel that measures them, for free(); or NULL if memory ran out.
+char *vyre_glsl_fragment_probe(const struct vyre_target *target);
+extern const struct vyre_pipeline_layout vyre_fragment_probe_layout;
+
+// Runs that kernel, and fills in the target's `knows_fragments` and `fragments`. It is slow, and
+// nothing else may be using the device's queues.
+vyre_status vyre_measure_fragments(struct vyre_device *device, struct vyre_binary probe,
+                                   struct vyre_target *target, struct vyre_error *error);
+// The same, from the tables that the kernel wrote.
+void vyre_read_fragment_tables(const float *tables, struct vyre_target *target);
 
 // --- Commands
 //

@@ -40,7 +40,6 @@ void vyre_adapter_find_matrices(struct vyre_adapter *adapter, VkInstance instanc
         adapter->common.matrices_lack = NULL;
         target->matrix_size = size;
         target->f16_matrices = true;
-        target->f16_accumulators = has_shape(shapes, count, size, f16, f16);
 #ifdef VK_KHR_shader_bfloat16
         target->bf16_matrices = adapter->features.bfloat16.shaderBFloat16CooperativeMatrix &&
                                 has_shape(shapes, count, size, VK_COMPONENT_TYPE_BFLOAT16_KHR, f32);

@@ -1,10 +1,7 @@
 // Rules for operations on whole arrays.
-#include "ir/builder/attention.h"
 #include "ir/builder/rules.h"
 
 #include <inttypes.h>
-
-#define FIX_SHAPES "Check the operands' shapes against the op's description."
 
 // The result starts out like operand 0.
 static bool from_array(struct vyre_draft *d, unsigned classes) {
@@ -29,13 +26,8 @@ static bool along_axis(struct vyre_draft *d, unsigned classes, size_t flags) {
     return true;
 }
 
-static bool mismatch(struct vyre_draft *d, size_t i, const char *why) {
-    return vyre_reject(d, VYRE_E_SHAPE, FIX_SHAPES, "%s and %s %s", VYRE_OPERAND_TEXT(d, 0),
-                       VYRE_OPERAND_TEXT(d, i), why);
-}
-
 static bool cannot_become(struct vyre_draft *d) {
-    return vyre_reject(d, VYRE_E_SHAPE, FIX_SHAPES, "%s cannot take the shape %s",
+    return vyre_reject(d, VYRE_E_SHAPE, VYRE_FIX_SHAPES, "%s cannot take the shape %s",
                        VYRE_OPERAND_TEXT(d, 0), vyre_shape_phrase(VYRE_VOID, &d->shape).text);
 }
 
@@ -157,7 +149,7 @@ bool vyre_rule_concat(struct vyre_draft *d) {
     struct vyre_shape expected = d->shape;
     expected.dims[d->attrs[0]] = second->dims[d->attrs[0]];
     d->shape.dims[d->attrs[0]] += second->dims[d->attrs[0]];
-    return vyre_shape_equal(&expected, second) || mismatch(d, 1, "differ on another axis");
+    return vyre_shape_equal(&expected, second) || vyre_mismatch(d, 1, "differ on another axis");
 }
 
 bool vyre_rule_update_slice(struct vyre_draft *d) {
@@ -165,10 +157,10 @@ bool vyre_rule_update_slice(struct vyre_draft *d) {
         return false;
     const struct vyre_shape *update = vyre_operand(d, 1)->shape;
     if (update->rank != d->shape.rank || d->arg_count != 2 + (size_t)update->rank)
-        return mismatch(d, 1, "need the same number of axes, and a start for each");
+        return vyre_mismatch(d, 1, "need the same number of axes, and a start for each");
     for (int axis = 0; axis < update->rank; axis++) {
         if (update->dims[axis] > d->shape.dims[axis])
-            return mismatch(d, 1, "do not fit: the update is larger");
+            return vyre_mismatch(d, 1, "do not fit: the update is larger");
         if (!vyre_need_single(d, 2 + (size_t)axis, VYRE_INTS))
             return false;
     }
@@ -218,54 +210,17 @@ bool vyre_rule_sort(struct vyre_draft *d) {
 }
 
 bool vyre_rule_matmul(struct vyre_draft *d) {
-    if (!from_array(d, VYRE_NUMBERS) || !vyre_need_same_type(d, 0, 1) || !vyre_need_attrs(d, 0))
+    if (!from_array(d, VYRE_NUMBERS) || !vyre_need_same_type(d, 0, 1) ||
+        !(d->b->is_compiler || vyre_need_attrs(d, 0)))
         return false;
     const struct vyre_shape *right = vyre_operand(d, 1)->shape;
     int rank = d->shape.rank;
     if (rank < 2 || right->rank != rank)
-        return mismatch(d, 1, "need the same number of axes, and at least two");
+        return vyre_mismatch(d, 1, "need the same number of axes, and at least two");
     struct vyre_shape expected = d->shape;
     expected.dims[rank - 2] = d->shape.dims[rank - 1];
     expected.dims[rank - 1] = d->shape.dims[rank - 1] = right->dims[rank - 1];
-    return vyre_shape_equal(&expected, right) || mismatch(d, 1, "cannot be multiplied");
-}
-
-static bool need_shape(struct vyre_draft *d, size_t i, const struct vyre_shape *shape) {
-    return vyre_shape_equal(vyre_operand(d, i)->shape, shape) ||
-           vyre_reject(d, VYRE_E_SHAPE, FIX_SHAPES, "with %s it needs the shape %s, not %s",
-                       VYRE_OPERAND_TEXT(d, 0), vyre_shape_phrase(VYRE_VOID, shape).text,
-                       VYRE_OPERAND_TEXT(d, i));
-}
-
-bool vyre_rule_attention(struct vyre_draft *d) {
-    bool in_parts = d->b->is_compiler && d->attr_count == 2, masked = d->arg_count > VYRE_MASK;
-    if (!from_array(d, VYRE_FLOATS) || !(in_parts || vyre_need_attrs(d, 1)) ||
-        !vyre_need_same_type(d, 0, VYRE_KEYS) || !vyre_need_same_type(d, 0, VYRE_VALUES) ||
-        !vyre_need_value(d, VYRE_OFFSETS, VYRE_INTS) ||
-        (masked && !vyre_need_same_type(d, 0, VYRE_MASK)))
-        return false;
-    if (vyre_operand(d, VYRE_OFFSETS)->type != VYRE_I32 || d->attrs[0] != (uint32_t)d->attrs[0])
-        return vyre_reject(d, VYRE_E_TYPE, "Give it what <vyre/opcodes.h> lists.",
-                           "its offsets must be i32, and its scale an f32");
-    const struct vyre_shape *values = vyre_operand(d, VYRE_VALUES)->shape;
-    const int64_t *q = vyre_operand(d, VYRE_QUERIES)->shape->dims, *v = values->dims;
-    if (d->shape.rank != 4 || values->rank != 4 || q[0] != v[0] || !v[1] || q[1] % v[1] || !q[3])
-        return mismatch(d, VYRE_VALUES,
-                        "are not [B, H, S, D] and [B, G, T, E], with G dividing H and D above 0");
-    if (q[3] > VYRE_MAX_HEAD_WIDTH || v[3] > VYRE_MAX_HEAD_WIDTH)
-        return vyre_reject(d, VYRE_E_LIMIT, "Use more heads, and narrower ones.",
-                           "%s or %s has heads past the limit of %d elements",
-                           VYRE_OPERAND_TEXT(d, 0), VYRE_OPERAND_TEXT(d, VYRE_VALUES),
-                           VYRE_MAX_HEAD_WIDTH);
-    d->shape.dims[3] = v[3];
-    if (in_parts) {
-        d->type = VYRE_F32;
-        d->shape =
-            *VYRE_SHAPE(q[0] * q[1] * q[2], (v[2] + d->attrs[1] - 1) / d->attrs[1], v[3] + 2);
-    }
-    return need_shape(d, VYRE_KEYS, VYRE_SHAPE(v[0], v[1], v[2], q[3])) &&
-           need_shape(d, VYRE_OFFSETS, VYRE_SHAPE(q[0])) &&
-           (!masked || need_shape(d, VYRE_MASK, VYRE_SHAPE(q[0], q[1], q[2], v[2])));
+    return vyre_shape_equal(&expected, right) || vyre_mismatch(d, 1, "cannot be multiplied");
 }
 
 static bool check_argument(struct vyre_draft *d, const struct vyre_body *callee, size_t i) {

@@ -1,4 +1,6 @@
 // Shorthand for the operations on whole arrays.
+#include "ir/builder/arrays.h"
+
 #include "ir/builder/bodies.h"
 #include "ir/builder/emit.h"
 #include "ir/builder/literals.h"
@@ -231,4 +233,12 @@ void vyre_output(vyre_builder *b, const char *name, vyre_value x) {
 
 void vyre_repeat_if(vyre_builder *b, vyre_value condition) {
     VYRE_EMIT(b, .op = VYRE_OP_REPEAT_IF, VYRE_VALUES(condition));
+}
+
+vyre_value vyre_slice_axis(vyre_builder *b, vyre_value x, int axis, int64_t start, int64_t count) {
+    struct vyre_stride runs[VYRE_MAX_RANK];
+    for (int i = 0; i < vyre_shape_of(b, x)->rank; i++)
+        runs[i] = (struct vyre_stride){0, 1, vyre_shape_of(b, x)->dims[i]};
+    runs[axis] = (struct vyre_stride){start, 1, count};
+    return vyre_slice(b, x, runs);
 }

@@ -152,7 +152,7 @@ bool vyre_rule_internal(struct vyre_draft *d) {
     case VYRE_OP_FAIL_IF:
         return gives(d, VYRE_VOID);
     case VYRE_OP_WIDEN:
-    case VYRE_OP_MATRIX_EXCESS:
+    case VYRE_OP_MATRIX_ELEMENT:
         return gives(d, VYRE_F32);
     case VYRE_OP_NARROW:
         return gives(d, VYRE_U16);

@@ -124,3 +124,8 @@ bool vyre_read_dims(struct vyre_draft *d, size_t first) {
     }
     return true;
 }
+
+bool vyre_mismatch(struct vyre_draft *d, size_t i, const char *why) {
+    return vyre_reject(d, VYRE_E_SHAPE, VYRE_FIX_SHAPES, "%s and %s %s", VYRE_OPERAND_TEXT(d, 0),
+                       VYRE_OPERAND_TEXT(d, i), why);
+}

@@ -27,6 +27,10 @@ bool vyre_reject(struct vyre_draft *d, vyre_status code, const char *fix, const 
     __attribute__((format(printf, 4, 5)));
 #define VYRE_OPERAND_TEXT(d, i) (vyre_describe((d)->b, (d)->args[i]).text)
 
+#define VYRE_FIX_SHAPES "Check the operands' shapes against the op's description."
+// Rejects the shapes of operands 0 and i. `why` completes a sentence about the two.
+bool vyre_mismatch(struct vyre_draft *d, size_t i, const char *why);
+
 enum vyre_type_class {
     VYRE_BOOLS = 1,
     VYRE_INTS = 2,

@@ -75,11 +75,19 @@ static uint64_t count_multiply_adds(const struct vyre_graph *g, const struct vyr
         const struct vyre_shape *left = g->instrs[instr->args[0]].shape;
         return vyre_count_of(instr) * (uint64_t)left->dims[left->rank - 1];
     }
-    if (instr->op == VYRE_OP_ATTENTION) {
+    if (instr->op == VYRE_OP_DIRECT_CONVOLUTION) {
+        const struct vyre_shape *filters = g->instrs[instr->args[1]].shape;
+        return vyre_count_of(instr) * (uint64_t)vyre_shape_span(filters, 0, filters->rank - 1);
+    }
+    if (instr->op == VYRE_OP_ATTENTION || instr->op == VYRE_OP_FUSED_GRADIENT) {
         const int64_t *q = g->instrs[instr->args[VYRE_QUERIES]].shape->dims;
         const int64_t *v = g->instrs[instr->args[VYRE_VALUES]].shape->dims;
+        // For each pair, a gradient finds the score, and the weight's gradient unless it is v's.
+        int64_t each = q[3] + v[3];
+        if (instr->op == VYRE_OP_FUSED_GRADIENT && instr->attrs[1] != VYRE_VALUES)
+            each += instr->shape->dims[3];
         return count_pairs(g, instr->args[VYRE_OFFSETS], q[2], v[2]) *
-               (uint64_t)(q[0] * q[1] * (q[3] + v[3]));
+               (uint64_t)(q[0] * q[1] * each);
     }
     return 0;
 }

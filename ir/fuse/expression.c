@@ -9,7 +9,7 @@ struct vyre_visit {
 
 static const struct vyre_index_map same = {VYRE_INDEX_SAME}, other = {VYRE_INDEX_OTHER};
 
-static struct vyre_transposition transposition_of(const struct vyre_instr *transpose) {
+struct vyre_transposition vyre_transposition_of(const struct vyre_instr *transpose) {
     const struct vyre_shape *shape = transpose->shape;
     const int64_t *axes = transpose->attrs;
     // Axes that stay neighbours count as one.
@@ -45,6 +45,12 @@ static uint32_t extra_size_of(const struct vyre_instr *instr) {
     return loops ? LOOP : 0;
 }
 
+static struct vyre_index_map map_of(const struct vyre_graph *g, vyre_value x) {
+    if (g->instrs[x].op == VYRE_OP_TRANSPOSE)
+        return (struct vyre_index_map){VYRE_INDEX_TRANSPOSE, .transpose = x};
+    return g->instrs[x].op == VYRE_OP_BROADCAST ? vyre_broadcast_map(g->instrs, x) : other;
+}
+
 static void visit_operands(struct vyre_graph *g, struct vyre_visit from) {
     const struct vyre_instr *instr = &g->instrs[from.node];
     unsigned op = instr->op;
@@ -52,14 +58,13 @@ static void visit_operands(struct vyre_graph *g, struct vyre_visit from) {
     g->expr.size += extra_size_of(instr);
     if (op == VYRE_OP_TRANSPOSE && from.map.kind == VYRE_INDEX_SAME &&
         !g->expr.transposition.across)
-        g->expr.transposition = transposition_of(instr);
+        g->expr.transposition = vyre_transposition_of(instr);
     bool keeps_index = vyre_is_elementwise(op) || op == VYRE_OP_RESHAPE || op == VYRE_OP_DETACH ||
                        op == VYRE_OP_REDUCE || op == VYRE_OP_CHECK;
     for (unsigned i = vyre_op_has(op, VYRE_TRAIT_UPDATE); i < instr->arg_count; i++) {
         struct vyre_visit next = {instr->args[i], from.map, from.path};
         if (!keeps_index) {
-            bool spreads = op == VYRE_OP_BROADCAST && from.map.kind == VYRE_INDEX_SAME;
-            next.map = spreads ? vyre_broadcast_map(g->instrs, from.node) : other;
+            next.map = from.map.kind == VYRE_INDEX_SAME ? map_of(g, from.node) : other;
             next.path = ++g->visit_count;
         }
         if (next.node && g->visits[next.node] != next.path) {

@@ -7,3 +7,6 @@
 // indexed as its operand is. An update is indexed as its new elements are, and its base is left
 // out.
 void vyre_walk_expression(struct vyre_graph *g, vyre_value x);
+
+// All zeros if the TRANSPOSE keeps its last axis.
+struct vyre_transposition vyre_transposition_of(const struct vyre_instr *transpose);

@@ -58,7 +58,9 @@ static bool find_role(const struct vyre_fusion *fusion, const struct candidate *
 static bool is_in_same_thread(const struct vyre_fusion *fusion, enum vyre_role reader,
                               enum vyre_role read, struct vyre_index_map map) {
     if (map.kind == VYRE_INDEX_SAME)
-        return reader == read;
+        return reader == read && read != VYRE_EACH_TRANSPOSED;
+    if (map.kind == VYRE_INDEX_TRANSPOSE)
+        return reader == VYRE_EACH_TRANSPOSED && read == VYRE_EACH_ELEMENT;
     return map.kind == VYRE_INDEX_BROADCAST && reader == VYRE_EACH_ELEMENT &&
            read == VYRE_EACH_ROW && map.length == fusion->domain.length &&
            map.inner == fusion->domain.inner;
@@ -69,9 +71,30 @@ static enum vyre_role reading_role(const struct candidate *c, enum vyre_role rol
     return c->kind == VYRE_FUSION_REDUCTION ? VYRE_EACH_ELEMENT : role;
 }
 
-static bool needs_transposed_tiles(const struct vyre_expression *expr) {
-    return VYRE_MIN(expr->transposition.across, expr->transposition.along) >=
-           SMALLEST_TRANSPOSED_SIDE;
+static bool needs_transposed_tiles(struct vyre_transposition transposition) {
+    return VYRE_MIN(transposition.across, transposition.along) >= SMALLEST_TRANSPOSED_SIDE;
+}
+
+// A matmul or the like can store a value whose order differs from its own by one transpose. This
+// returns that transpose, if the current expression reads the fusion's members through it alone.
+static vyre_value find_transpose(const struct vyre_graph *g, uint32_t number) {
+    const struct vyre_instr *first = &g->instrs[g->fusions.items[number].members.items[0]];
+    vyre_value transpose = VYRE_NO_VALUE;
+    for (uint32_t i = 0; i < g->expr.reads.count; i++) {
+        struct vyre_read read = g->expr.reads.items[i];
+        if (g->nodes[read.root].fusion != number)
+            continue;
+        if (!read.map.transpose || (transpose && read.map.transpose != transpose))
+            return VYRE_NO_VALUE;
+        transpose = read.map.transpose;
+    }
+    if (!transpose || !vyre_op_has(first->op, VYRE_TRAIT_CONTRACTION))
+        return VYRE_NO_VALUE;
+    // Only the results of cooperative matrices pass through shared memory, and can turn there.
+    bool can_turn = first->op == VYRE_OP_MATMUL && vyre_has_matrices(g->p->target, first->type);
+    return can_turn || !needs_transposed_tiles(vyre_transposition_of(&g->instrs[transpose]))
+               ? transpose
+               : VYRE_NO_VALUE;
 }
 
 static uint64_t bindings_of(const struct vyre_graph *g, vyre_value root) {
@@ -88,6 +111,8 @@ static bool should_join(const struct vyre_graph *g, uint32_t number, const struc
     const struct vyre_fusion *fusion = &g->fusions.items[number];
     if (fusion->size + g->expr.size > LARGEST_FUSION || !find_role(fusion, c, role))
         return false;
+    if (*role == VYRE_EACH_ELEMENT && find_transpose(g, number))
+        *role = VYRE_EACH_TRANSPOSED;
     bool depends = false, shares = false;
     uint64_t bindings = fusion->bindings + bindings_of(g, c->x);
     for (uint32_t i = 0; i < g->expr.reads.count; i++) {
@@ -104,8 +129,9 @@ static bool should_join(const struct vyre_graph *g, uint32_t number, const struc
         }
     }
     bool alike = fusion->kind == c->kind && *role != VYRE_EACH_COLUMN;
-    bool suits = fusion->kind == VYRE_FUSION_MAP ||
-                 (fusion->kind == VYRE_FUSION_REDUCTION && !needs_transposed_tiles(&g->expr));
+    bool suits =
+        fusion->kind == VYRE_FUSION_MAP ||
+        (fusion->kind == VYRE_FUSION_REDUCTION && !needs_transposed_tiles(g->expr.transposition));
     return bindings <= g->p->target->max_bindings &&
            (depends || (suits && (shares || (alike && (c->count <= SMALL ||
                                                        c->kind == VYRE_FUSION_REDUCTION)))));
@@ -137,10 +163,16 @@ static void join(struct vyre_graph *g, uint32_t number, const struct candidate *
     if (role == VYRE_EACH_COLUMN)
         fusion->column_chunk = c->domain.chunk;
     if (fusion->kind == VYRE_FUSION_MAP && !fusion->transposition.across &&
-        needs_transposed_tiles(&g->expr))
+        needs_transposed_tiles(g->expr.transposition))
         fusion->transposition = g->expr.transposition;
+    if (role == VYRE_EACH_TRANSPOSED) {
+        node->transpose = find_transpose(g, number);
+        if (!fusion->transposition.across)
+            fusion->transposition = vyre_transposition_of(&g->instrs[node->transpose]);
+    }
     fusion->size += g->expr.size;
-    fusion->bindings += bindings_of(g, c->x);
+    // Attention leaves room for its statistics.
+    fusion->bindings += bindings_of(g, c->x) << (c->kind == VYRE_FUSION_ATTENTION);
     node->fusion = number;
     node->role = role;
     node->stored = node->output_alias || !vyre_takes_epilogue(c->kind);
@@ -171,7 +203,9 @@ static struct candidate describe(const struct vyre_graph *g, vyre_value x) {
         c.domain = vyre_domain_of(operand->shape, instr->attrs, instr->attr_count);
     } else if (instr->op == VYRE_OP_MATMUL || instr->op == VYRE_OP_CALL) {
         c.kind = instr->op == VYRE_OP_CALL ? VYRE_FUSION_CALL : VYRE_FUSION_MATMUL;
-    } else if (instr->op == VYRE_OP_ATTENTION) {
+    } else if (instr->op == VYRE_OP_DIRECT_CONVOLUTION) {
+        c.kind = VYRE_FUSION_CONVOLUTION;
+    } else if (instr->op == VYRE_OP_ATTENTION || instr->op == VYRE_OP_FUSED_GRADIENT) {
         c.kind = VYRE_FUSION_ATTENTION;
     } else if (vyre_base_of(g, x)) {
         c.kind = VYRE_FUSION_UPDATE;
@@ -209,8 +243,11 @@ static void place(struct vyre_graph *g, vyre_value x) {
     join(g, number, &c, role);
 }
 
+// Adds a call's result or attention's statistics to the fusion of that call or attention.
 static void add_result(struct vyre_graph *g, vyre_value x) {
     struct vyre_node *node = &g->nodes[x];
+    if (g->instrs[x].op == VYRE_OP_STATISTICS_OF)
+        node->role = VYRE_EACH_PART;
     node->fusion = g->nodes[g->instrs[x].args[0]].fusion;
     node->stored = true;
     (void)VYRE_PUSH(g->arena, &g->fusions.items[node->fusion].members, x);
@@ -271,7 +308,7 @@ void vyre_form_fusions(struct vyre_graph *g) {
     for (vyre_value x = 1; x < g->count && vyre_planner_ok(g->p); x++) {
         if (!g->nodes[x].root || g->instrs[x].op == VYRE_OP_BUFFER)
             continue;
-        if (g->instrs[x].op == VYRE_OP_RESULT)
+        if (g->instrs[x].op == VYRE_OP_RESULT || g->instrs[x].op == VYRE_OP_STATISTICS_OF)
             add_result(g, x);
         else
             place(g, x);

@@ -13,9 +13,10 @@
 enum vyre_role {
     VYRE_EACH_ELEMENT,
     VYRE_EACH_ROW,
-    // These two are partial sums, which their own fusion cannot read.
-    VYRE_EACH_PART,   // Over each part of a row.
-    VYRE_EACH_COLUMN, // Over each column of a workgroup's rows.
+    // Their own fusion cannot read the rest.
+    VYRE_EACH_TRANSPOSED, // For each element, but in another order.
+    VYRE_EACH_PART,       // A sum over each part of a row, or the statistics of attention.
+    VYRE_EACH_COLUMN,     // A sum over each column of a workgroup's rows.
 };
 
 // There is one for each instruction.
@@ -24,7 +25,8 @@ struct vyre_node {
     uint32_t uses;
     bool live, root;
     bool exact;            // It needs no rounding to its type.
-    bool keeps_type;       // It is stored in its own type, and not in f32, even if that rounds it.
+    bool keeps_type;       // It is an output or an argument, and so must be stored in its own type.
+    bool keeps_range;      // Otherwise it is stored in f32, even if its type has 16 bits.
     struct vyre_feed feed; // Where a parameter or a stored root is.
     vyre_value output_alias; // The buffer that it is assigned to, and would best be computed in.
 
@@ -33,7 +35,8 @@ struct vyre_node {
     uint32_t last_use;            // The last fusion to read it.
     uint32_t first_unaligned_use; // The first fusion, calls aside, that reads it unaligned.
     enum vyre_role role;
-    uint32_t level; // How many of its fusion's reductions it waits for, one after another.
+    vyre_value transpose; // For VYRE_EACH_TRANSPOSED: the one from the fusion's order to its own.
+    uint32_t level;       // How many of its fusion's reductions it waits for, one after another.
     bool stored;
 };
 
@@ -61,9 +64,10 @@ enum vyre_fusion_kind {
     VYRE_FUSION_MAP,
     VYRE_FUSION_REDUCTION,
     VYRE_FUSION_MATMUL,
-    VYRE_FUSION_ATTENTION,
-    VYRE_FUSION_UPDATE, // One UPDATE_SLICE or SCATTER_ADD.
-    VYRE_FUSION_CALL,   // One CALL, and then its results.
+    VYRE_FUSION_CONVOLUTION, // A DIRECT_CONVOLUTION. The others have become matmuls.
+    VYRE_FUSION_ATTENTION,   // Or its gradient.
+    VYRE_FUSION_UPDATE,      // One UPDATE_SLICE or SCATTER_ADD.
+    VYRE_FUSION_CALL,        // One CALL, and then its results.
 };
 
 // Whether a kernel of this kind can compute more roots, element by element, after its first.
@@ -82,10 +86,10 @@ struct vyre_fusion {
     uint32_t count; // Of elements.
     struct vyre_domain domain;
     uint32_t column_chunk; // How many rows a VYRE_EACH_COLUMN member sums, or 0 if there is none.
-    struct vyre_transposition transposition;
-    uint32_t size;                 // The sum of its expressions' sizes.
-    uint64_t bindings;             // How many its members and inputs may take.
-    VYRE_LIST(vyre_value) members; // In the order of the program.
+    struct vyre_transposition transposition; // Of a map's inputs, or of a matmul's results.
+    uint32_t size;                           // The sum of its expressions' sizes.
+    uint64_t bindings;                       // How many its members and inputs may take.
+    VYRE_LIST(vyre_value) members;           // In the order of the program.
     VYRE_LIST(struct vyre_input) inputs;
     VYRE_LIST(vyre_value) scalars; // The run-time scalars that it reads. One may be listed twice.
     VYRE_LIST(vyre_value) checks;  // These read only its inputs, and never its members.
@@ -122,5 +126,5 @@ struct vyre_input *vyre_input_of(const struct vyre_fusion *fusion, vyre_value ro
 static inline vyre_type vyre_stored_type(const struct vyre_graph *g, vyre_value root) {
     const struct vyre_node *node = &g->nodes[root];
     vyre_type type = g->instrs[root].type;
-    return node->exact || node->keeps_type ? type : vyre_register_type(type);
+    return node->keeps_range && !node->exact && !node->keeps_type ? vyre_register_type(type) : type;
 }

@@ -3,10 +3,12 @@
 // A root that only its own fusion reads is never stored, so picking one too many costs little.
 #include "ir/fuse/roots.h"
 
+#include "ir/builder/attention.h"
 #include "ir/fuse/expression.h"
 
 enum {
     LARGEST_EXPRESSION = 96,
+    COSTLIEST_INDEX = 64,         // Of those that a matmul computes as it loads.
     WORTH_KEEPING = 48,           // The cost from which a value with several uses is kept.
     WORTH_KEEPING_BROADCAST = 16, // The cost from which a value is kept if it is broadcast...
     WIDELY_BROADCAST = 1 << 18,   // ...to at least this many elements.
@@ -29,6 +31,30 @@ static void count_uses(struct vyre_graph *g) {
     }
 }
 
+// Finds the 16-bit values whose range would be missed if they were rounded: sums and what is made
+// of them, which may be far larger than their terms, and values that are only ever widened.
+static void find_wide_values(struct vyre_graph *g) {
+    for (vyre_value x = g->count - 1; x; x--) {
+        const struct vyre_instr *instr = &g->instrs[x];
+        bool widens = instr->op == VYRE_OP_CAST
+                          ? instr->type == VYRE_F32
+                          : g->nodes[x].keeps_range &&
+                                (vyre_is_elementwise(instr->op) || vyre_is_view(instr->op));
+        for (unsigned i = 0; g->nodes[x].live && widens && i < instr->arg_count; i++)
+            g->nodes[instr->args[i]].keeps_range = g->nodes[instr->args[i]].uses == 1;
+    }
+    bool *is_sum = VYRE_NEW(g->arena, bool, g->count);
+    for (vyre_value x = 1; is_sum && x < g->count; x++) {
+        const struct vyre_instr *instr = &g->instrs[x];
+        bool keeps_shape = vyre_is_elementwise(instr->op) || instr->op == VYRE_OP_RESHAPE;
+        is_sum[x] = instr->op == VYRE_OP_REDUCE &&
+                    (instr->attrs[0] == VYRE_OP_ADD || instr->attrs[0] == VYRE_OP_MUL);
+        for (unsigned i = 0; keeps_shape && i < instr->arg_count; i++)
+            is_sum[x] |= is_sum[instr->args[i]] && vyre_type_is_half(instr->type);
+        g->nodes[x].keeps_range |= is_sum[x] || (instr->op == VYRE_OP_MATMUL && instr->attr_count);
+    }
+}
+
 static void keep_in_own_type(struct vyre_graph *g, vyre_value x) {
     struct vyre_node *node = &g->nodes[vyre_unshaped(g->instrs, x)];
     node->root = node->keeps_type = true;
@@ -48,12 +74,24 @@ static void keep_arguments(struct vyre_graph *g, const struct vyre_instr *call) 
 // A matmul reads each element of an operand many times, so only index arithmetic is fused into its
 // loads.
 static void keep_matmul_operand(struct vyre_graph *g, vyre_value x) {
-    while (!g->nodes[x].root && (vyre_is_view(g->instrs[x].op) || g->instrs[x].op == VYRE_OP_PAD))
-        x = g->instrs[x].args[0];
+    for (; !g->nodes[x].root && vyre_is_read_in_place(g->instrs[x].op); x = g->instrs[x].args[0]) {
+        if (g->instrs[x].op != VYRE_OP_GATHER)
+            continue;
+        vyre_value index = vyre_unshaped(g->instrs, g->instrs[x].args[1]);
+        vyre_walk_expression(g, index);
+        g->nodes[index].root |= g->expr.cost > COSTLIEST_INDEX;
+    }
     if (g->nodes[x].root || g->instrs[x].arg_count == 0)
         return;
     vyre_walk_expression(g, x);
-    g->nodes[x].root = vyre_is_elementwise(g->instrs[x].op) || g->expr.cost > WORTH_KEEPING;
+    g->nodes[x].root = g->expr.cost > 0;
+}
+
+static void keep_matmul_operands(struct vyre_graph *g, const struct vyre_instr *instr) {
+    for (int i = 0; i < VYRE_MIN(instr->arg_count, VYRE_OFFSETS); i++)
+        keep_matmul_operand(g, instr->args[i]);
+    if (instr->op == VYRE_OP_FUSED_GRADIENT)
+        keep_matmul_operand(g, instr->args[instr->arg_count - 1]);
 }
 
 static void keep_if_widely_broadcast(struct vyre_graph *g, const struct vyre_instr *instr) {
@@ -66,6 +104,22 @@ static void keep_if_widely_broadcast(struct vyre_graph *g, const struct vyre_ins
     g->nodes[x].root = g->expr.cost >= WORTH_KEEPING_BROADCAST;
 }
 
+// What follows a contraction costs nothing to keep, since it becomes that kernel's epilogue. So it
+// is not recomputed for each window of a pool.
+static void keep_if_epilogue(struct vyre_graph *g, const struct vyre_instr *gather) {
+    vyre_value x = gather->args[0];
+    while (!g->nodes[x].root && (vyre_is_view(g->instrs[x].op) || g->instrs[x].op == VYRE_OP_PAD))
+        x = g->instrs[x].args[0];
+    if (g->nodes[x].root || vyre_count_of(gather) <= vyre_count_of(&g->instrs[x]))
+        return;
+    vyre_walk_expression(g, x);
+    for (uint32_t i = 0; i < g->expr.reads.count; i++) {
+        struct vyre_read read = g->expr.reads.items[i];
+        g->nodes[x].root |= read.map.kind == VYRE_INDEX_SAME &&
+                            vyre_op_has(g->instrs[read.root].op, VYRE_TRAIT_CONTRACTION);
+    }
+}
+
 static void keep_what_is_needed(struct vyre_graph *g, vyre_value x) {
     const struct vyre_instr *instr = &g->instrs[x];
     struct vyre_node *node = &g->nodes[x];
@@ -75,16 +129,20 @@ static void keep_what_is_needed(struct vyre_graph *g, vyre_value x) {
         g->nodes[vyre_unshaped(g->instrs, instr->args[1])].output_alias = instr->args[0];
         return;
     case VYRE_OP_BROADCAST:
+        keep_if_widely_broadcast(g, instr);
+        return;
     case VYRE_OP_GATHER:
         keep_if_widely_broadcast(g, instr);
+        keep_if_epilogue(g, instr);
         return;
     case VYRE_OP_CALL:
         keep_arguments(g, instr);
         break;
     case VYRE_OP_ATTENTION:
+    case VYRE_OP_FUSED_GRADIENT:
+    case VYRE_OP_DIRECT_CONVOLUTION:
     case VYRE_OP_MATMUL:
-        for (int i = 0; i < (instr->op == VYRE_OP_MATMUL ? 2 : 3); i++)
-            keep_matmul_operand(g, instr->args[i]);
+        keep_matmul_operands(g, instr);
         break;
     case VYRE_OP_UPDATE_SLICE:
     case VYRE_OP_SCATTER_ADD:
@@ -93,6 +151,7 @@ static void keep_what_is_needed(struct vyre_graph *g, vyre_value x) {
     case VYRE_OP_DETACH: // In a prepared program, this asks for a private copy.
     case VYRE_OP_BUFFER:
     case VYRE_OP_RESULT:
+    case VYRE_OP_STATISTICS_OF:
     case VYRE_OP_REDUCE:
         break;
     default:
@@ -123,6 +182,7 @@ static bool is_worth_keeping(struct vyre_graph *g, vyre_value x) {
 
 void vyre_pick_roots(struct vyre_graph *g) {
     count_uses(g);
+    find_wide_values(g);
     for (vyre_value x = 1; x < g->count; x++) {
         const struct vyre_instr *instr = &g->instrs[x];
         struct vyre_node *node = &g->nodes[x];

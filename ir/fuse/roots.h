@@ -3,5 +3,5 @@
 
 #include "ir/fuse/graph.h"
 
-// Sets `root` in the nodes, and `output_alias` and `keeps_type` where they apply.
+// Sets `root` in the nodes, and `output_alias`, `keeps_type` and `keeps_range` where they apply.
 void vyre_pick_roots(struct vyre_graph *g);

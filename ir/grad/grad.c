@@ -57,21 +57,21 @@ static void mark_varying(const vyre_builder *b, struct vyre_grad_node *nodes, vy
 
 static void pass_through_attention(const struct vyre_adjoint *adjoint,
                                    struct vyre_grad_node *nodes) {
-    bool wanted[VYRE_ATTENTION_OPERANDS] = {0};
-    vyre_value shares[VYRE_ATTENTION_OPERANDS] = {0};
+    bool wanted[VYRE_MOST_ATTENTION_OPERANDS] = {0};
+    vyre_value shares[VYRE_MOST_ATTENTION_OPERANDS] = {0};
     for (int k = 0; k < adjoint->instr.arg_count; k++)
         wanted[k] = nodes[adjoint->instr.args[k]].varies;
     vyre_pull_back_attention(adjoint, wanted, shares);
     for (int k = 0; k < adjoint->instr.arg_count; k++) {
         vyre_value *sum = &nodes[adjoint->instr.args[k]].gradient;
-        if (wanted[k])
+        if (shares[k])
             *sum = *sum ? vyre_add(adjoint->b, *sum, shares[k]) : shares[k];
     }
 }
 
 static void pass_to_operands(vyre_builder *b, struct vyre_grad_node *nodes, vyre_value at) {
     struct vyre_adjoint adjoint = {b, *vyre_instr_of(b, at), at, nodes[at].gradient, nodes};
-    if (adjoint.instr.op == VYRE_OP_ATTENTION) {
+    if (adjoint.instr.op == VYRE_OP_ATTENTION || adjoint.instr.op == VYRE_OP_ATTENTION_GRADIENT) {
         pass_through_attention(&adjoint, nodes);
         return;
     }

@@ -34,10 +34,6 @@ static bool propagates(const struct vyre_instr *instr, int k) {
     }
 }
 
-static bool has_matmul(unsigned op) {
-    return op == VYRE_OP_MATMUL || op == VYRE_OP_ATTENTION;
-}
-
 // Whether the slope can be infinite where the result is finite.
 static bool is_singular(unsigned op) {
     return op == VYRE_OP_SQRT || op == VYRE_OP_RSQRT || op == VYRE_OP_POW;
@@ -62,17 +58,16 @@ void vyre_find_hazards(const vyre_builder *b, struct vyre_grad_node *nodes, vyre
         if (!node->varies || !node->is_needed || !vyre_has_slope(instr->op))
             continue;
         // An infinite operand of a matmul makes the other operand's gradient NaN in any case.
-        bool both_vary =
-            has_matmul(instr->op) && nodes[instr->args[0]].varies && nodes[instr->args[1]].varies;
+        bool contracts = vyre_op_has(instr->op, VYRE_TRAIT_CONTRACTION);
+        bool both_vary = contracts && nodes[instr->args[0]].varies && nodes[instr->args[1]].varies;
         for (int k = 0; k < instr->arg_count; k++) {
             struct vyre_grad_node *operand = &nodes[instr->args[k]];
             operand->is_needed = true;
             operand->must_be_finite |= both_vary && k < 2;
             operand->must_be_finite |=
                 node->must_be_finite && (propagates(instr, k) || instr->op == VYRE_OP_MATMUL);
-            operand->may_be_steep |=
-                is_singular(instr->op) ||
-                (node->may_be_steep && !has_matmul(instr->op) && !adds_a_number(b, instr, k));
+            operand->may_be_steep |= is_singular(instr->op) || (node->may_be_steep && !contracts &&
+                                                                !adds_a_number(b, instr, k));
         }
     }
 }

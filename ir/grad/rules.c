@@ -5,13 +5,15 @@
 #include "ir/grad/rules.h"
 
 #include "ir/base/math.h"
+#include "ir/builder/emit.h"
+#include "ir/builder/layers.h"
 #include "ir/shape.h"
 
 #include <math.h>
 
 bool vyre_has_slope(unsigned op) {
     return op != VYRE_OP_SIGN && op != VYRE_OP_FLOOR && op != VYRE_OP_CEIL && op != VYRE_OP_ROUND &&
-           op != VYRE_OP_BITCAST && op != VYRE_OP_DETACH;
+           op != VYRE_OP_BITCAST && op != VYRE_OP_DETACH && op != VYRE_OP_ATTENTION_STATISTICS;
 }
 
 vyre_value vyre_zeros_like(vyre_builder *b, vyre_value x) {
@@ -302,6 +304,15 @@ static vyre_value of_matmul(const struct vyre_adjoint *a, int k) {
     return k == 0 ? vyre_matmul(a->b, a->g, other) : vyre_matmul(a->b, other, a->g);
 }
 
+// The operand becomes the result, and the gradient takes the old result's place.
+static vyre_value of_convolution(const struct vyre_adjoint *a, int k) {
+    struct vyre_operation operation = vyre_operation_of(&a->instr);
+    struct vyre_convolution c = vyre_convolution_of(a->b->instrs.items, &operation);
+    c.arrays[c.result] = a->g;
+    c.result = vyre_conv_operand(c.result, k);
+    return vyre_emit_convolution(a->b, VYRE_OP_CONVOLUTION, &c);
+}
+
 // Each gradient goes back to the place that its element came from.
 static vyre_value unsort(const struct vyre_adjoint *a, vyre_value so_far) {
     vyre_builder *b = a->b;
@@ -343,6 +354,8 @@ static vyre_value share_of(const struct vyre_adjoint *a, int k) {
         return vyre_cumsum(b, a->g, (int)attrs[0], attrs[1], !attrs[2]);
     case VYRE_OP_MATMUL:
         return of_matmul(a, k);
+    case VYRE_OP_CONVOLUTION:
+        return of_convolution(a, k);
     case VYRE_OP_RESULT: // A sort's values.
         return a->g;
     default:

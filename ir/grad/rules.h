@@ -34,7 +34,8 @@ bool vyre_slope_may_be_infinite(const struct vyre_adjoint *a, int k);
 // Adds the instruction's share to `so_far`, the gradient of operand k or VYRE_NO_VALUE for zero.
 vyre_value vyre_pull_back(const struct vyre_adjoint *adjoint, int k, vyre_value so_far);
 
-// For ATTENTION, whose operands share the work: sets the share of each that is wanted.
+// For attention and its gradient, whose operands share the work: sets the share of each that is
+// wanted.
 void vyre_pull_back_attention(const struct vyre_adjoint *a, const bool *wanted, vyre_value *shares);
 
 // Zeros in the type and shape of x.

@@ -22,6 +22,12 @@ void vyre_total_take(struct vyre_total *total, vyre_cell x) {
     }
 }
 
+void vyre_total_take_product(struct vyre_total *total, vyre_cell x, vyre_cell y) {
+    vyre_type type = total->type;
+    vyre_cell factors[] = {vyre_as_stored(type, x), vyre_as_stored(type, y)};
+    vyre_total_take(total, vyre_evaluate(VYRE_OP_MUL, type, type, factors));
+}
+
 static void elementwise(const struct vyre_instr *instr, const struct vyre_cells *in,
                         vyre_cell *out) {
     vyre_type operand_type = in[instr->arg_count - 1].type;
@@ -233,11 +239,8 @@ static void matmul(const struct vyre_instr *instr, const struct vyre_cells *in, 
     for (int64_t i = 0, count = vyre_shape_count(instr->shape); i < count; i++) {
         int64_t row = i / width * depth, column = i / width / height * depth * width + i % width;
         struct vyre_total total = vyre_total_start(VYRE_OP_ADD, type);
-        for (int64_t k = 0; k < depth; k++) {
-            vyre_cell factors[] = {vyre_as_stored(type, in[0].items[row + k]),
-                                   vyre_as_stored(type, in[1].items[column + k * width])};
-            vyre_total_take(&total, vyre_evaluate(VYRE_OP_MUL, type, type, factors));
-        }
+        for (int64_t k = 0; k < depth; k++)
+            vyre_total_take_product(&total, in[0].items[row + k], in[1].items[column + k * width]);
         out[i] = total.cell;
     }
 }
@@ -287,7 +290,11 @@ void vyre_compute_array(const struct vyre_instr *instr, const struct vyre_cells 
         cumsum(instr, in, out);
         break;
     case VYRE_OP_ATTENTION:
+    case VYRE_OP_ATTENTION_STATISTICS:
         vyre_compute_attention(instr, in, out);
+        break;
+    case VYRE_OP_ATTENTION_GRADIENT:
+        vyre_compute_attention_gradient(instr, in, out);
         break;
     case VYRE_OP_MATMUL:
         matmul(instr, in, out);

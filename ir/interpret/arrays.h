@@ -20,6 +20,11 @@ void vyre_compute_array(const struct vyre_instr *instr, const struct vyre_cells 
 void vyre_compute_attention(const struct vyre_instr *instr, const struct vyre_cells *in,
                             vyre_cell *out);
 
+void vyre_compute_attention_gradient(const struct vyre_instr *instr, const struct vyre_cells *in,
+                                     vyre_cell *out);
+void vyre_compute_convolution(const struct vyre_instr *instrs, const struct vyre_instr *instr,
+                              const struct vyre_cells *in, vyre_cell *out);
+
 // Fills both results of a SORT. False if memory ran out.
 bool vyre_compute_sort(const struct vyre_instr *instr, const struct vyre_cells *x,
                        vyre_cell *values, vyre_cell *indices);
@@ -34,3 +39,5 @@ struct vyre_total {
 
 struct vyre_total vyre_total_start(vyre_opcode op, vyre_type type);
 void vyre_total_take(struct vyre_total *total, vyre_cell x);
+// For a sum. It rounds the two factors to the type first, as a matmul does.
+void vyre_total_take_product(struct vyre_total *total, vyre_cell x, vyre_cell y);

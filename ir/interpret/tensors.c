@@ -136,7 +136,9 @@ static void compute(struct tensor_run *graph, vyre_value at) {
     for (int k = 0; k < instr->arg_count; k++)
         in[k] = operand(graph, instr, k);
     tensor->cells = VYRE_NEW(&tensor->arena, vyre_cell, count_of(instr->shape));
-    if (tensor->cells)
+    if (tensor->cells && instr->op == VYRE_OP_CONVOLUTION)
+        vyre_compute_convolution(graph->body->instrs, instr, in, tensor->cells);
+    else if (tensor->cells)
         vyre_compute_array(instr, in, tensor->cells);
 }
 

@@ -9,6 +9,7 @@
 #include "ir/kernels/prologue.h"
 
 #include <float.h>
+#include <math.h>
 
 enum {
     WIDEST_CLUSTER = 32,
@@ -67,6 +68,10 @@ static vyre_value combine(const struct thread_attention *r, vyre_opcode op, vyre
                                 across_splits ? r->cluster_size : 1));
 }
 
+static vyre_value weight_of(vyre_builder *b, vyre_value score, vyre_value maximum) {
+    return vyre_exp(b, vyre_sub(b, score, maximum));
+}
+
 // One iteration of the online softmax.
 static void attend_to_keys(struct thread_attention *r, vyre_value first) {
     vyre_builder *b = r->b;
@@ -83,16 +88,16 @@ static void attend_to_keys(struct thread_attention *r, vyre_value first) {
             dot = vyre_fma(b, r->q[i],
                            element_or_zero(r, VYRE_KEYS, index_in_row(r, rows[j], r->features, i)),
                            dot);
-        scores[j] =
-            vyre_score(r->a, combine(r, VYRE_OP_ADD, dot, false), r->query, key, r->visible);
+        vyre_value score = vyre_score(r->a, combine(r, VYRE_OP_ADD, dot, false), r->query, key);
+        scores[j] = vyre_where(b, rows[j].needed, score, vyre_float(b, -INFINITY));
         maximum = vyre_fmax(b, maximum, scores[j]);
     }
-    vyre_value rescale = vyre_softmax_weight(r->a, old_maximum, maximum), acc[MOST_HELD];
+    vyre_value rescale = weight_of(b, old_maximum, maximum), acc[MOST_HELD];
     vyre_value sum = vyre_mul(b, vyre_get(b, r->sum), rescale);
     for (uint32_t i = 0; i < r->values.count; i++)
         acc[i] = vyre_mul(b, vyre_get(b, r->acc[i]), rescale);
     for (uint32_t j = 0; j < r->keys; j++) {
-        vyre_value weight = vyre_softmax_weight(r->a, scores[j], maximum);
+        vyre_value weight = weight_of(b, scores[j], maximum);
         sum = vyre_add(b, sum, weight);
         for (uint32_t i = 0; i < r->values.count; i++)
             acc[i] = vyre_fma(
@@ -112,7 +117,7 @@ static void store_result(struct thread_attention *r, struct vyre_index row, bool
     vyre_builder *b = r->b;
     vyre_value own_maximum = vyre_get(b, r->maximum),
                maximum = combine(r, VYRE_OP_MAXIMUM, own_maximum, true);
-    vyre_value rescale = vyre_softmax_weight(r->a, own_maximum, maximum);
+    vyre_value rescale = weight_of(b, own_maximum, maximum);
     vyre_value sum = combine(r, VYRE_OP_ADD, vyre_mul(b, vyre_get(b, r->sum), rescale), true);
     vyre_value x = k->fusion->members.items[0];
     vyre_writes writes = {0};
@@ -137,6 +142,7 @@ static void store_result(struct thread_attention *r, struct vyre_index row, bool
         vyre_push_digit(b, &write.at, vyre_extent(b, r->a->values + i), r->a->values + 2);
         (void)VYRE_PUSH(&k->arena, &writes, write);
     }
+    vyre_write_statistics(r->a, row, maximum, sum, &writes);
     vyre_store_all(k, &writes);
 }
 
@@ -164,8 +170,7 @@ static uint32_t form_clusters(struct thread_attention *r, uint32_t parts) {
 }
 
 void vyre_emit_thread_attention(struct vyre_attention_problem *a) {
-    bool in_parts = a->instr->attr_count > 1;
-    uint32_t chunk = in_parts ? (uint32_t)a->instr->attrs[1] : a->keys;
+    uint32_t chunk = a->chunk ? a->chunk : a->keys;
     uint32_t parts = (uint32_t)vyre_div_up(a->keys, chunk);
     struct thread_attention r = {.a = a};
     uint32_t queries = form_clusters(&r, parts);
@@ -200,5 +205,5 @@ void vyre_emit_thread_attention(struct vyre_attention_problem *a) {
 
     vyre_push_digit(b, &row, part, parts);
     row.needed = vyre_and(b, row.needed, vyre_lt(b, r.key_split, vyre_u32(b, 1)));
-    store_result(&r, row, in_parts);
+    store_result(&r, row, a->chunk);
 }

@@ -21,13 +21,14 @@ struct vyre_emitter {
     VYRE_LIST(struct vyre_emitter_param) params;
 
     // By node. Before it asks for an element, a layout puts here what it has computed of each
-    // REDUCE, MATMUL or ATTENTION member for that element.
+    // member that is no elementwise function or view, for that element.
     vyre_value *results;
 
     // The evaluator's memory of what it has built, and its stack.
     struct vyre_map index_numbers, values;
     VYRE_LIST(struct vyre_index) indices;
     VYRE_LIST(struct vyre_eval_frame) frames;
+    bool only_loading; // Of what it builds, only the loads are right.
 
     // The layout sets these.
     const char *layout; // A few words for `explain`.

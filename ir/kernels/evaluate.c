@@ -35,12 +35,15 @@ static vyre_value in_register(vyre_builder *b, vyre_value x) {
     return vyre_cast(b, vyre_register_type(vyre_type_of(b, x)), x);
 }
 
+static bool is_input(const struct vyre_emitter *k, vyre_value x) {
+    return k->g->nodes[x].root && k->g->nodes[x].fusion != k->number;
+}
+
 // Builds an element that needs no operands, or returns VYRE_NO_VALUE if x is not of that kind.
 static vyre_value leaf(struct vyre_emitter *k, vyre_value x, struct vyre_index at) {
     vyre_builder *b = k->b;
     const struct vyre_instr *instr = &k->g->instrs[x];
-    const struct vyre_node *node = &k->g->nodes[x];
-    if (node->root && node->fusion != k->number)
+    if (is_input(k, x))
         return in_register(b, vyre_load_if(b, vyre_param_for(k, x), vyre_flat_index(b, at),
                                            at.needed ? at.needed : vyre_true(b)));
     switch (instr->op) {
@@ -53,12 +56,20 @@ static vyre_value leaf(struct vyre_emitter *k, vyre_value x, struct vyre_index a
             b,
             vyre_cast(b, instr->type, vyre_coordinate(b, at, instr->shape, (int)instr->attrs[0])));
     case VYRE_OP_REDUCE:
-    case VYRE_OP_MATMUL:
-    case VYRE_OP_ATTENTION:
+    case VYRE_OP_STATISTICS_OF:
         return k->results[x];
     default:
-        return VYRE_NO_VALUE;
+        return vyre_op_has(instr->op, VYRE_TRAIT_CONTRACTION) ? k->results[x] : VYRE_NO_VALUE;
     }
+}
+
+// An intermediate that is stored in 16 bits is rounded for its own kernel too. Its readers could
+// otherwise disagree, as in x == max(x).
+static vyre_value as_stored(struct vyre_emitter *k, vyre_value x, vyre_value value) {
+    const struct vyre_node *node = &k->g->nodes[x];
+    if (!value || node->fusion != k->number || !node->stored || node->exact || node->keeps_type)
+        return value;
+    return in_register(k->b, vyre_cast(k->b, vyre_stored_type(k->g, x), value));
 }
 
 static vyre_value combine(struct vyre_emitter *k, const struct vyre_eval_frame *frame) {
@@ -100,18 +111,18 @@ static vyre_value advance(struct vyre_emitter *k) {
     struct vyre_eval_frame *frame = &k->frames.items[k->frames.count - 1];
     const struct vyre_instr *instr = &k->g->instrs[frame->node];
     struct vyre_index at = k->indices.items[frame->index];
-    uint32_t key[] = {frame->node, frame->index};
+    uint32_t key[] = {frame->node, frame->index, k->only_loading && !is_input(k, frame->node)};
     uint32_t *known = vyre_map_at(&k->values, &k->arena, key, sizeof key);
     if (!known)
         return vyre_exhausted(k->b);
     if (frame->done == 0) {
         if (*known && vyre_in_scope(k->b, *known))
             return *known;
-        if ((*known = leaf(k, frame->node, at)))
+        if ((*known = as_stored(k, frame->node, leaf(k, frame->node, at))))
             return *known;
     }
     if (frame->done == instr->arg_count)
-        return *known = combine(k, frame);
+        return *known = as_stored(k, frame->node, combine(k, frame));
     unsigned i = next_operand(k, frame);
     push(k, instr->args[i],
          vyre_index_in_operand(k->b, k->g->instrs, frame->node, i, at, frame->operands[1],
@@ -139,12 +150,24 @@ void vyre_compute_members(struct vyre_emitter *k, enum vyre_role role, struct vy
                           vyre_writes *writes) {
     for (uint32_t i = 0; i < k->fusion->members.count; i++) {
         vyre_value x = k->fusion->members.items[i];
-        if (!k->g->nodes[x].stored || k->g->nodes[x].role != role)
+        const struct vyre_node *node = &k->g->nodes[x];
+        if (!node->stored || (node->transpose ? VYRE_EACH_ELEMENT : node->role) != role)
             continue;
-        struct vyre_write write = {x, vyre_element(k, x, at), at};
+        struct vyre_write write = {x, .at = at};
+        if (node->transpose)
+            write.at = vyre_index_in_transpose(k->b, k->g->instrs, node->transpose, at);
+        write.value = vyre_element(k, x, write.at);
         if (!VYRE_PUSH(&k->arena, writes, write))
             vyre_exhausted(k->b);
     }
+}
+
+// It computes the members from a zero, and leaves all but the loads to be dropped as dead code.
+void vyre_load_inputs(struct vyre_emitter *k, struct vyre_index at) {
+    k->only_loading = true;
+    k->results[k->fusion->members.items[0]] = vyre_const(k->b, VYRE_F32, 0);
+    vyre_compute_members(k, VYRE_EACH_ELEMENT, at, &(vyre_writes){0});
+    k->only_loading = false;
 }
 
 void vyre_store_all(struct vyre_emitter *k, vyre_writes *writes) {

@@ -15,8 +15,12 @@ struct vyre_write {
 typedef VYRE_LIST(struct vyre_write) vyre_writes;
 
 // Computes, at one index, each stored member that has this role, and adds its store to `writes`.
+// Transposed members count as having a value for each element.
 void vyre_compute_members(struct vyre_emitter *k, enum vyre_role role, struct vyre_index at,
                           vyre_writes *writes);
+
+// Loads what the members will read at an index, before the first of them, a float, is known.
+void vyre_load_inputs(struct vyre_emitter *k, struct vyre_index at);
 
 // Makes the stores, and empties the list.
 void vyre_store_all(struct vyre_emitter *k, vyre_writes *writes);

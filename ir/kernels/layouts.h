@@ -7,10 +7,11 @@
 void vyre_emit_map(struct vyre_emitter *k);
 void vyre_emit_update(struct vyre_emitter *k);
 void vyre_emit_reduction(struct vyre_emitter *k);
+void vyre_emit_convolution_kernel(struct vyre_emitter *k);
 
 // Those for subgroups use cooperative matrices, and those for threads run on any device.
 void vyre_emit_thread_matmul(struct vyre_emitter *k, const struct vyre_matmul_problem *problem);
 void vyre_emit_subgroup_matmul(struct vyre_emitter *k, const struct vyre_matmul_problem *p);
 void vyre_emit_thread_attention(struct vyre_attention_problem *a);
-// Returns false, having written nothing, if this attention does not suit cooperative matrices.
-bool vyre_emit_subgroup_attention(struct vyre_attention_problem *a);
+void vyre_emit_subgroup_attention(struct vyre_attention_problem *a);
+void vyre_emit_attention_gradient(struct vyre_attention_problem *a);

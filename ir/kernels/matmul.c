@@ -1,18 +1,24 @@
 // Describes a matmul, and gives each workgroup its tile of the result.
 #include "ir/kernels/matmul.h"
 
-unsigned vyre_tuned_tiling(const struct vyre_emitter *k, const struct vyre_matmul_problem *p,
-                           unsigned count) {
-    const struct vyre_target *target = k->g->p->target;
-    if (!target->choose_tiling || count < 2)
-        return 0;
-    struct vyre_matmul_shape shape = {p->type,
+#include "ir/prepare/matmul_tiling.h"
+
+struct vyre_matmul_shape vyre_matmul_shape_of(const struct vyre_matmul_problem *p) {
+    return (struct vyre_matmul_shape){p->type,
                                       p->batches,
                                       p->operands[0].length,
                                       p->depth,
                                       p->operands[1].length,
                                       !p->operands[0].k_major,
                                       p->operands[1].k_major};
+}
+
+unsigned vyre_tuned_tiling(const struct vyre_emitter *k, const struct vyre_matmul_problem *p,
+                           unsigned count) {
+    const struct vyre_target *target = k->g->p->target;
+    if (!target->choose_tiling || count < 2)
+        return 0;
+    struct vyre_matmul_shape shape = vyre_matmul_shape_of(p);
     return target->choose_tiling(target->context, &shape, count) % count;
 }
 
@@ -47,5 +53,7 @@ struct vyre_matmul_problem vyre_matmul_problem_of(const struct vyre_emitter *k) 
         p.operands[s] = (struct vyre_matmul_operand){
             matmul->args[s], (uint32_t)matmul->shape->dims[last - 1 + s],
             vyre_is_transposed(instrs, matmul->args[s]) == (s == 1)};
+    bool is_parts = matmul->attr_count;
+    p.thin = p.operands[0].length <= VYRE_MOST_THIN_ROWS && (p.batches == 1 || is_parts);
     return p;
 }

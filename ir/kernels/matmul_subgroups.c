@@ -1,107 +1,35 @@
 // A matmul on cooperative matrices.
 //
-// Each subgroup accumulates a block of the result. The workgroup prefetches the next panels of the
-// operands while it multiplies the current ones.
+// A workgroup passes a step of K at a time through two panels, one for each operand, and each
+// subgroup accumulates a block of the result. The next steps wait in registers.
+#include "ir/kernels/epilogue.h"
 #include "ir/kernels/layouts.h"
-#include "ir/kernels/matmul.h"
-#include "ir/kernels/matrices.h"
-
-enum {
-    ENOUGH_GROUPS = 120,
-    MOST_TILINGS = 4,
-    WIDEST_BLOCK = 8,
-    LONG_STEP = 8,
-    FEWEST_LONG_STEPS = 8
-};
-
-// Blocks and steps are counted in matrices.
-struct tiling {
-    uint32_t subgroups[2]; // In a workgroup: down, and across.
-    uint32_t block[2];     // The accumulators of one subgroup: down, and across.
-    uint32_t step;         // How much of K a panel holds.
-    uint32_t stages;       // Sets of panels. With two, an iteration needs only one barrier.
-};
-
-// The fastest come first. The smaller ones are for matmuls that the larger would not fit, or would
-// cut into too few workgroups.
-static const struct tiling tilings[] = {
-    {{2, 2}, {4, 4}, 4, 1}, {{2, 2}, {4, 4}, 2, 2}, {{2, 4}, {4, 4}, 2, 1}, {{2, 4}, {4, 2}, 4, 1},
-    {{2, 2}, {2, 4}, 4, 1}, {{2, 2}, {2, 2}, 4, 2}, {{1, 4}, {2, 2}, 4, 1}, {{1, 4}, {1, 1}, 16, 1},
-    {{1, 4}, {1, 1}, 8, 1}, {{2, 2}, {1, 1}, 4, 2}, {{1, 4}, {1, 1}, 4, 2}, {{1, 2}, {1, 1}, 4, 2},
-    {{1, 1}, {1, 1}, 2, 1},
-};
+#include "ir/prepare/matmul_tiling.h"
 
 struct subgroup_matmul {
     struct vyre_matmul_context ctx;
     const struct vyre_matmul_problem *p;
-    struct tiling t;
+    struct vyre_matmul_tiling t;
+    struct vyre_panel panels[2];
     struct vyre_index batch;
-    // Where the group's tile starts, and the subgroup's block in it.
-    vyre_value firsts[2], blocks[2];
+    vyre_value firsts[2]; // Where the workgroup's tile starts in the result.
+    vyre_value blocks[2]; // Where the subgroup's block starts in that tile, in matrices.
+    vyre_value split;     // The subgroup's turn along K.
     struct vyre_accumulators acc;
 };
 
-static uint32_t tile_size(const struct tiling *t, uint32_t side, int s) {
-    return t->subgroups[s] * t->block[s] * side;
-}
-
-static struct vyre_panel panel_shape(const struct vyre_matmul_problem *p, const struct tiling *t,
-                                     uint32_t side, int s) {
-    uint32_t across = tile_size(t, side, s), depth = t->step * side;
-    return p->operands[s].k_major ? (struct vyre_panel){.lines = across, .length = depth}
-                                  : (struct vyre_panel){.lines = depth, .length = across};
-}
-
-static uint32_t stage_units(const struct vyre_matmul_problem *p, const struct tiling *t,
-                            uint32_t side) {
-    return vyre_panel_units(panel_shape(p, t, side, 0)) +
-           vyre_panel_units(panel_shape(p, t, side, 1));
-}
-
-static uint32_t shared_units(const struct vyre_matmul_problem *p, const struct tiling *t,
-                             uint32_t side) {
-    return VYRE_MAX(t->stages * stage_units(p, t, side),
-                    t->subgroups[0] * t->subgroups[1] * vyre_epilogue_units(side, t->block[1]));
-}
-
-static bool suits(const struct vyre_target *target, const struct vyre_matmul_problem *p,
-                  const struct tiling *t, uint64_t least_groups) {
-    uint32_t side = target->matrix_size, rows = tile_size(t, side, 0),
-             columns = tile_size(t, side, 1);
-    return (shared_units(p, t, side) + 1) * VYRE_UNIT_BYTES <= target->max_shared_bytes &&
-           t->subgroups[0] * t->subgroups[1] * target->subgroup_size <= target->max_group_size &&
-           rows < 2 * VYRE_MAX(p->operands[0].length, side) &&
-           columns < 2 * VYRE_MAX(p->operands[1].length, 2 * side) &&
-           // Long steps keep more loads in flight, but if K is short the last one is mostly waste.
-           (t->step <= LONG_STEP || p->depth > FEWEST_LONG_STEPS * t->step * side) &&
-           // A CPU's driver takes seconds to compile a large block.
-           (!target->is_cpu || t->block[0] * t->block[1] <= 2) &&
-           vyre_count_tiles(p, rows, columns) >= least_groups;
-}
-
-static struct tiling choose_tiling(const struct vyre_emitter *k,
-                                   const struct vyre_matmul_problem *p) {
-    const struct vyre_target *target = k->g->p->target;
-    uint64_t most = vyre_count_tiles(p, 2 * target->matrix_size, 2 * target->matrix_size);
-    uint64_t least_groups = target->is_cpu ? 1 : VYRE_MIN(ENOUGH_GROUPS, most);
-    const struct tiling *found[MOST_TILINGS] = {&tilings[VYRE_LEN(tilings) - 1]};
-    unsigned count = 0;
-    for (size_t i = 0; i < VYRE_LEN(tilings) && count < MOST_TILINGS; i++)
-        if (suits(target, p, &tilings[i], least_groups))
-            found[count++] = &tilings[i];
-    return *found[vyre_tuned_tiling(k, p, count)];
-}
-
-// The panel of operand s that holds this offset along K.
-static struct vyre_panel panel_at(const struct subgroup_matmul *m, int s, vyre_value k_offset) {
-    vyre_builder *b = m->ctx.b;
-    uint32_t side = m->ctx.side;
-    vyre_value iteration = vyre_div(b, k_offset, vyre_u32(b, m->t.step * side));
-    struct vyre_panel panel = panel_shape(m->p, &m->t, side, s);
-    panel.offset = vyre_scaled(
-        b, vyre_take_fixed_digit(b, &iteration, m->t.stages), stage_units(m->p, &m->t, side),
-        vyre_u32(b, s ? vyre_panel_units(panel_shape(m->p, &m->t, side, 0)) : 0));
-    return panel;
+static void lay_out_panels(struct subgroup_matmul *m) {
+    for (int s = 0; s < 2; s++) {
+        uint32_t across = vyre_tile_size(&m->t, m->ctx.side, s), depth = m->t.step * m->ctx.side;
+        bool k_major = m->p->operands[s].k_major;
+        m->panels[s] =
+            (struct vyre_panel){vyre_u32(m->ctx.b, s ? vyre_panel_units(m->panels[0]) : 0),
+                                k_major ? across : depth, k_major ? depth : across};
+    }
+    // Lines can take turns for nothing, but the columns within a line cannot.
+    if (m->p->operands[1].k_major && m->t.splits == 1 && m->t.block[1] == VYRE_WIDEST_BLOCK &&
+        m->p->operands[1].length % VYRE_HALVES_IN_UNIT == 0 && vyre_wants_interleaving(m->ctx.k))
+        m->panels[1].interleaved = VYRE_WIDEST_BLOCK;
 }
 
 static vyre_prefetch fetch(const struct subgroup_matmul *m, int s, vyre_value k_offset) {
@@ -111,28 +39,30 @@ static vyre_prefetch fetch(const struct subgroup_matmul *m, int s, vyre_value k_
     struct vyre_panel_source source = {operand->operand, m->batch, operand->k_major ? outer : inner,
                                        operand->k_major ? inner : outer,
                                        operand->k_major == (s == 1)};
-    return vyre_prefetch_panel(&m->ctx, panel_at(m, s, k_offset), &source);
+    return vyre_prefetch_panel(&m->ctx, m->panels[s], &source);
 }
 
-static vyre_value load_operand(const struct subgroup_matmul *m, int s, vyre_value k_offset,
-                               uint32_t inner, uint32_t outer) {
+static vyre_value load_operand(const struct subgroup_matmul *m, int s, uint32_t inner,
+                               uint32_t outer) {
     vyre_builder *b = m->ctx.b;
     bool k_major = m->p->operands[s].k_major;
-    vyre_value across = vyre_add(b, m->blocks[s], vyre_u32(b, outer)), down = vyre_u32(b, inner);
-    vyre_value line = vyre_mul(b, k_major ? across : down, vyre_u32(b, m->ctx.side));
-    vyre_value unit =
-        vyre_mul(b, k_major ? down : across, vyre_u32(b, m->ctx.side / VYRE_HALVES_IN_UNIT));
-    return vyre_load_matrix(&m->ctx, panel_at(m, s, k_offset), line, unit,
-                            s ? VYRE_MATRIX_B : VYRE_MATRIX_A, k_major == (s == 1));
+    uint32_t turns = VYRE_MAX(m->panels[s].interleaved, 1), side = m->ctx.side;
+    vyre_value across =
+        vyre_add(b, vyre_div(b, m->blocks[s], vyre_u32(b, turns)), vyre_u32(b, outer / turns));
+    vyre_value down = vyre_add(b, m->split, vyre_u32(b, outer % turns * m->t.step + inner));
+    vyre_value line = vyre_mul(b, k_major ? across : down, vyre_u32(b, side));
+    vyre_value unit = vyre_mul(b, k_major ? down : across, vyre_u32(b, side / VYRE_HALVES_IN_UNIT));
+    return vyre_load_matrix(&m->ctx, m->panels[s], line, unit, s ? VYRE_MATRIX_B : VYRE_MATRIX_A,
+                            k_major == (s == 1));
 }
 
-static void multiply_panels(const struct subgroup_matmul *m, vyre_value k_offset) {
-    for (uint32_t inner = 0; inner < m->t.step; inner++) {
-        vyre_value rights[WIDEST_BLOCK];
+static void multiply_panels(const struct subgroup_matmul *m) {
+    for (uint32_t inner = 0; inner < m->t.step; inner += m->t.splits) {
+        vyre_value rights[VYRE_WIDEST_BLOCK];
         for (uint32_t j = 0; j < m->acc.columns; j++)
-            rights[j] = load_operand(m, 1, k_offset, inner, j);
+            rights[j] = load_operand(m, 1, inner, j);
         for (uint32_t i = 0; i < m->acc.rows; i++) {
-            vyre_value left = load_operand(m, 0, k_offset, inner, i);
+            vyre_value left = load_operand(m, 0, inner, i);
             for (uint32_t j = 0; j < m->acc.columns; j++)
                 vyre_matrix_mul_add(&m->ctx, m->acc.matrices[i * m->acc.columns + j], left,
                                     rights[j]);
@@ -140,31 +70,66 @@ static void multiply_panels(const struct subgroup_matmul *m, vyre_value k_offset
     }
 }
 
-// Fills the panels for the offset `next` along K. While those loads are in flight, it multiplies
-// the panels for `current`, unless that is VYRE_NO_VALUE.
-static void advance(const struct subgroup_matmul *m, vyre_value current, vyre_value next) {
-    vyre_prefetch prefetch[] = {fetch(m, 0, next), fetch(m, 1, next)};
-    if (current)
-        multiply_panels(m, current);
-    if (current && m->t.stages == 1)
-        vyre_shared_barrier(m->ctx.b);
-    for (int s = 0; s < 2; s++)
-        vyre_store_panel(&m->ctx, panel_at(m, s, next), prefetch[s]);
-    vyre_shared_barrier(m->ctx.b);
+// Multiplies the step that `waiting` holds in variables, and refills those with the step at `next`.
+static void advance(const struct subgroup_matmul *m, const vyre_prefetch waiting[2],
+                    vyre_value next) {
+    vyre_builder *b = m->ctx.b;
+    for (int s = 0; s < 2; s++) {
+        vyre_prefetch words = {0};
+        for (uint32_t i = 0; i < waiting[s].count; i++)
+            if (!VYRE_PUSH(&m->ctx.k->arena, &words, vyre_get(b, waiting[s].items[i])))
+                vyre_exhausted(b);
+        vyre_store_panel(&m->ctx, m->panels[s], words);
+    }
+    vyre_prefetch fetched[] = {fetch(m, 0, next), fetch(m, 1, next)};
+    for (int s = 0; s < 2; s++) {
+        vyre_prefetch words = vyre_pack_prefetch(&m->ctx, fetched[s]);
+        for (uint32_t i = 0; i < VYRE_MIN(words.count, waiting[s].count); i++)
+            vyre_set(b, waiting[s].items[i], words.items[i]);
+    }
+    vyre_shared_barrier(b);
+    multiply_panels(m);
+    vyre_shared_barrier(b);
+}
+
+static void accumulate(const struct subgroup_matmul *m, const struct vyre_epilogue *where) {
+    vyre_builder *b = m->ctx.b;
+    uint32_t step = m->t.step * m->ctx.side, count = m->t.prefetches;
+    vyre_prefetch waiting[VYRE_MOST_PREFETCHES][2];
+    for (uint32_t i = 0; i < 2 * count; i++)
+        waiting[i / 2][i % 2] = fetch(m, (int)i % 2, vyre_u32(b, i / 2 * step));
+    vyre_prefetch_epilogue(&m->ctx, &m->acc, where);
+    for (uint32_t i = 0; i < 2 * count; i++) {
+        vyre_prefetch *words = &waiting[i / 2][i % 2];
+        *words = vyre_pack_prefetch(&m->ctx, *words);
+        for (uint32_t j = 0; j < words->count; j++)
+            words->items[j] = vyre_var(b, words->items[j]);
+    }
+    vyre_value k_offset =
+        vyre_for(b, vyre_u32(b, 0), vyre_extent(b, m->p->depth), vyre_u32(b, step * count));
+    for (uint32_t i = 0; i < count; i++)
+        advance(m, waiting[i], vyre_add(b, k_offset, vyre_u32(b, (count + i) * step)));
+    vyre_end(b);
 }
 
 void vyre_emit_subgroup_matmul(struct vyre_emitter *k, const struct vyre_matmul_problem *p) {
-    struct subgroup_matmul m = {.p = p, .t = choose_tiling(k, p)};
-    uint32_t side = k->g->p->target->matrix_size;
-    uint32_t tile_sizes[] = {tile_size(&m.t, side, 0), tile_size(&m.t, side, 1)};
-    m.ctx = vyre_begin_matrix_kernel(k, p->type, m.t.subgroups[0] * m.t.subgroups[1],
+    const struct vyre_target *target = k->g->p->target;
+    struct vyre_matmul_shape shape = vyre_matmul_shape_of(p);
+    struct vyre_matmul_tiling tilings[VYRE_MOST_TILINGS];
+    unsigned count = vyre_rank_matmul_tilings(target, &shape, p->thin, tilings);
+    struct subgroup_matmul m = {.p = p, .t = tilings[vyre_tuned_tiling(k, p, count)]};
+    uint32_t side = target->matrix_size;
+    uint32_t tile_sizes[] = {vyre_tile_size(&m.t, side, 0), vyre_tile_size(&m.t, side, 1)};
+    m.ctx = vyre_begin_matrix_kernel(k, p->type, vyre_count_subgroups(&m.t),
                                      vyre_count_tiles(p, tile_sizes[0], tile_sizes[1]),
-                                     shared_units(p, &m.t, side));
+                                     vyre_matmul_units(target, &shape, &m.t));
     k->layout = "as a product of cooperative matrices";
 
     vyre_builder *b = k->b;
+    lay_out_panels(&m);
     vyre_push_digit(b, &m.batch, vyre_place_tile(b, p, tile_sizes, m.firsts), p->batches);
     vyre_value subgroup = m.ctx.subgroup;
+    m.split = vyre_take_fixed_digit(b, &subgroup, m.t.splits);
     struct vyre_axis_range ranges[2];
     for (int s = 0; s < 2; s++) {
         m.blocks[s] = vyre_mul(b, vyre_take_fixed_digit(b, &subgroup, m.t.subgroups[s]),
@@ -173,11 +138,8 @@ void vyre_emit_subgroup_matmul(struct vyre_emitter *k, const struct vyre_matmul_
                                              .extent = p->operands[s].length};
     }
     m.acc = vyre_zero_accumulators(&m.ctx, m.t.block[0], m.t.block[1]);
-
-    vyre_value zero = vyre_u32(b, 0), step = vyre_u32(b, m.t.step * side);
-    advance(&m, VYRE_NO_VALUE, zero);
-    vyre_value k_offset = vyre_for(b, zero, vyre_extent(b, p->depth), step);
-    advance(&m, k_offset, vyre_add(b, k_offset, step));
-    vyre_end(b);
-    vyre_emit_epilogue(&m.ctx, &m.acc, m.batch, ranges[0], ranges[1]);
+    struct vyre_epilogue where = {m.batch, ranges[0], ranges[1], m.t.splits,
+                                  m.panels[1].interleaved};
+    accumulate(&m, &where);
+    vyre_emit_epilogue(&m.ctx, &m.acc, &where);
 }

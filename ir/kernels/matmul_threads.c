@@ -7,7 +7,7 @@
 #include "ir/kernels/matmul.h"
 #include "ir/kernels/prologue.h"
 
-enum { SIDE = 16, RUN = 4, MOST_RESULTS = 8, ENOUGH_GROUPS = 128 };
+enum { SIDE = 16, FEWEST_ROW_THREADS = 4, RUN = 4, MOST_RESULTS = 8, ENOUGH_GROUPS = 128 };
 
 // One side of the workgroup's tile: the rows of the left operand, or the columns of the right one.
 struct operand_tile {
@@ -33,6 +33,7 @@ struct thread_matmul {
 // An element that has been prefetched into a register, and its slot in the tile.
 struct fetch {
     vyre_value value, inside, slot;
+    vyre_value exists; // A thin tile may have fewer elements than there are threads.
 };
 
 static uint32_t tile_size(const struct operand_tile *side) {
@@ -45,7 +46,7 @@ static uint32_t pitch(const struct operand_tile *side) {
 }
 
 static uint32_t fetches(const struct thread_matmul *p, const struct operand_tile *side) {
-    return tile_size(side) * p->step / vyre_usual_group_size(p->k);
+    return (uint32_t)vyre_div_up((uint64_t)tile_size(side) * p->step, vyre_usual_group_size(p->k));
 }
 
 static struct fetch fetch(struct thread_matmul *p, const struct operand_tile *side,
@@ -61,12 +62,14 @@ static struct fetch fetch(struct thread_matmul *p, const struct operand_tile *si
     vyre_value down = side->k_major ? minor : major, over = side->k_major ? major : minor;
     vyre_value inner = vyre_add(b, k_offset, down), outer = vyre_add(b, side->first, over);
 
-    struct vyre_index at = {.needed = vyre_lt(b, inner, vyre_extent(b, p->depth))};
+    vyre_value exists = vyre_lt(b, element, vyre_u32(b, (uint64_t)tile_size(side) * p->step));
+    struct vyre_index at = {.needed =
+                                vyre_and(b, exists, vyre_lt(b, inner, vyre_extent(b, p->depth)))};
     vyre_push_digit(b, &at, p->batch, p->batches);
     vyre_push_digit(b, &at, side->is_left ? outer : inner, side->is_left ? side->length : p->depth);
     vyre_push_digit(b, &at, side->is_left ? inner : outer, side->is_left ? p->depth : side->length);
     return (struct fetch){vyre_element(p->k, side->operand, at), at.needed,
-                          vyre_scaled(b, down, pitch(side), over)};
+                          vyre_scaled(b, down, pitch(side), over), exists};
 }
 
 // Where, in a side's shared memory, the tile for this offset along K starts.
@@ -117,8 +120,8 @@ static void advance(struct thread_matmul *p, vyre_value current, vyre_value next
     for (int s = 0; s < 2; s++) {
         const struct operand_tile *side = &p->sides[s];
         for (const struct fetch *f = fetched[s]; f < fetched[s] + fetches(p, side); f++)
-            vyre_store(b, side->tile, vyre_add(b, tile_at(p, side, next), f->slot),
-                       vyre_where(b, f->inside, f->value, vyre_const(b, p->type, 0)));
+            vyre_store_if(b, side->tile, vyre_add(b, tile_at(p, side, next), f->slot),
+                          vyre_where(b, f->inside, f->value, vyre_const(b, p->type, 0)), f->exists);
     }
     vyre_shared_barrier(b);
 }
@@ -180,9 +183,10 @@ static void choose_tiles(struct thread_matmul *p, const struct vyre_matmul_probl
     p->step = least_step(p);
     p->unroll = 16 / p->step;
     // Small tiles mostly wait for memory, so they get as long a step as one wide load from each
-    // thread can fill.
+    // thread can fill. Thin ones do little else, and get four.
+    uint32_t enough = tile_size(left) <= SIDE ? 4 * RUN : RUN;
     while (!target->is_cpu && p->step < p->depth && fits(p, 2 * p->step) &&
-           VYRE_MAX(fetches(p, left), fetches(p, right)) < RUN)
+           VYRE_MAX(fetches(p, left), fetches(p, right)) < enough)
         p->step *= 2;
 }
 
@@ -191,12 +195,15 @@ void vyre_emit_thread_matmul(struct vyre_emitter *k, const struct vyre_matmul_pr
                               .type = vyre_register_type(problem->type),
                               .batches = problem->batches,
                               .depth = problem->depth};
+    // Threads that a thin matmul has no rows for take more columns instead.
+    uint64_t rows = VYRE_MAX(vyre_power_of_2_up(problem->operands[0].length), FEWEST_ROW_THREADS);
+    uint32_t down = (uint32_t)VYRE_MIN(rows, vyre_usual_group_size(k) / SIDE);
     for (int s = 0; s < 2; s++)
         p.sides[s] = (struct operand_tile){.operand = problem->operands[s].operand,
                                            .length = problem->operands[s].length,
                                            .is_left = s == 0,
                                            .k_major = problem->operands[s].k_major,
-                                           .threads = s ? SIDE : vyre_usual_group_size(k) / SIDE};
+                                           .threads = s ? vyre_usual_group_size(k) / down : down};
     choose_tiles(&p, problem);
     uint32_t tile_sizes[] = {tile_size(&p.sides[0]), tile_size(&p.sides[1])};
     vyre_begin_kernel(k, vyre_usual_group_size(k),

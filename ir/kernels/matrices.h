@@ -1,11 +1,8 @@
-// What the layouts on cooperative matrices share: operand panels, accumulators and the epilogue.
+// What the layouts on cooperative matrices share: operand panels and accumulators.
 #pragma once
 
 #include "ir/kernels/emitter.h"
-
-// A kernel's shared memory is a single array, so that later uses can overlay earlier ones. Offsets
-// into it count units of 16 bytes.
-enum { VYRE_HALVES_IN_UNIT = 8, VYRE_WORDS_IN_UNIT = 4, VYRE_UNIT_BYTES = 16 };
+#include "ir/prepare/panels.h"
 
 struct vyre_matmul_context {
     struct vyre_emitter *k;
@@ -22,19 +19,21 @@ struct vyre_matmul_context vyre_begin_matrix_kernel(struct vyre_emitter *k, vyre
                                                     uint32_t subgroups, uint64_t groups,
                                                     uint32_t shared_units);
 
-// A tile of one operand in shared memory, as lines of `length` neighbouring elements. A spare unit
-// after each line prevents bank conflicts.
+// A tile of one operand in shared memory, as lines of `length` neighbouring elements.
 struct vyre_panel {
     vyre_value offset;
     uint32_t lines, length;
+    // This many matrices take its lines in turns. A spare unit then follows each turn. 0 is as 1.
+    uint32_t interleaved;
 };
 
-static inline uint32_t vyre_panel_pitch(uint32_t length) {
-    return length / VYRE_HALVES_IN_UNIT + 1;
+// The units from one line of a matrix to the next.
+static inline uint32_t vyre_matrix_pitch(struct vyre_panel panel) {
+    return vyre_panel_pitch(panel.length * VYRE_MAX(panel.interleaved, 1));
 }
 
 static inline uint32_t vyre_panel_units(struct vyre_panel panel) {
-    return panel.lines * vyre_panel_pitch(panel.length);
+    return panel.lines / VYRE_MAX(panel.interleaved, 1) * vyre_matrix_pitch(panel);
 }
 
 // A range along one of an array's last two axes, from `first` on. If `limit` is set, elements at or
@@ -44,6 +43,9 @@ struct vyre_axis_range {
     uint32_t extent;
 };
 
+// Whether an offset along the axis is before the range's limit.
+vyre_value vyre_in_range(vyre_builder *b, vyre_value offset, struct vyre_axis_range range);
+
 // The part of an array that fills a panel.
 struct vyre_panel_source {
     vyre_value array;
@@ -52,18 +54,26 @@ struct vyre_panel_source {
     bool transposed; // `lines` is the array's last axis, and `along` the one before it.
 };
 
-// The registers that hold a thread's share of a panel, between its load from a buffer and its store
-// to shared memory. Work that is placed between those two hides the load's latency.
+// The element at this line and this far along it, or 0 if that is out of range or not `needed`.
+vyre_value vyre_source_element(const struct vyre_matmul_context *c,
+                               const struct vyre_panel_source *source, vyre_value line,
+                               vyre_value along, vyre_value needed);
+
+// Rounds two f32s to the operands' type, as one word.
+vyre_value vyre_pack_pair(const struct vyre_matmul_context *c, vyre_value low, vyre_value high);
+
+// A thread's share of a panel, between its load from a buffer and its store to shared memory. Work
+// that is placed between those two hides the load's latency, so long as it does not pack them.
 typedef VYRE_LIST(vyre_value) vyre_prefetch;
 vyre_prefetch vyre_prefetch_panel(const struct vyre_matmul_context *c, struct vyre_panel panel,
                                   const struct vyre_panel_source *source);
+// Turns its elements into half as many words, in place.
+vyre_prefetch vyre_pack_prefetch(const struct vyre_matmul_context *c, vyre_prefetch elements);
 void vyre_store_panel(const struct vyre_matmul_context *c, struct vyre_panel panel,
-                      vyre_prefetch prefetch);
-// Rounds eight values to 16 bits, and stores them as one unit if the condition holds.
-void vyre_store_unit(const struct vyre_matmul_context *c, vyre_value offset,
-                     const vyre_value *values, vyre_value condition);
+                      vyre_prefetch words);
 
-// Loads the matrix that starts at this line and unit of a panel.
+// Loads the matrix that starts at this line and unit of a panel. The lines of interleaved matrices
+// count as one, end to end.
 vyre_value vyre_load_matrix(const struct vyre_matmul_context *c, struct vyre_panel panel,
                             vyre_value line, vyre_value unit, enum vyre_matrix_use use,
                             bool column_major);
@@ -80,14 +90,6 @@ struct vyre_accumulators vyre_zero_accumulators(const struct vyre_matmul_context
                                                 uint32_t columns);
 void vyre_matrix_mul_add(const struct vyre_matmul_context *c, vyre_value acc, vyre_value left,
                          vyre_value right);
-void vyre_store_accumulator(const struct vyre_matmul_context *c, vyre_value acc, vyre_type type,
-                            vyre_value offset, uint32_t pitch);
+void vyre_store_accumulator(const struct vyre_matmul_context *c, vyre_value acc, vyre_value offset,
+                            uint32_t pitch);
 void vyre_subgroup_barrier(const struct vyre_matmul_context *c);
-
-// The units of shared memory that vyre_emit_epilogue() needs for each subgroup.
-uint32_t vyre_epilogue_units(uint32_t side, uint32_t columns);
-// Takes the accumulators as the value of the fusion's first member, computes the other members from
-// them, and stores the results. It may overwrite any part of shared memory.
-void vyre_emit_epilogue(const struct vyre_matmul_context *c, const struct vyre_accumulators *acc,
-                        struct vyre_index outer, struct vyre_axis_range rows,
-                        struct vyre_axis_range columns);

@@ -3,20 +3,33 @@
 
 enum { MOST_FIELDS = 8 };
 
-static struct vyre_index through_transpose(vyre_builder *b, const struct vyre_instr *instr,
-                                           struct vyre_index at) {
-    int rank = instr->shape->rank, place[VYRE_MAX_RANK] = {0};
-    for (int i = 0; i < rank; i++)
-        place[instr->attrs[i]] = i;
+// The index with its axes in the order `place`.
+static struct vyre_index reorder(vyre_builder *b, const struct vyre_shape *shape, const int *place,
+                                 struct vyre_index at) {
     struct vyre_index index = {.needed = at.needed};
     // Axes that stay neighbours move together.
-    for (int first = 0, end = 1; first < rank; first = end++) {
-        while (end < rank && place[end] == place[end - 1] + 1)
+    for (int first = 0, end = 1; first < shape->rank; first = end++) {
+        while (end < shape->rank && place[end] == place[end - 1] + 1)
             end++;
-        vyre_push_index(b, &index,
-                        vyre_index_axes(b, at, instr->shape, place[first], place[end - 1] + 1));
+        vyre_push_index(b, &index, vyre_index_axes(b, at, shape, place[first], place[end - 1] + 1));
     }
     return index;
+}
+
+static struct vyre_index through_transpose(vyre_builder *b, const struct vyre_instr *instr,
+                                           struct vyre_index at) {
+    int place[VYRE_MAX_RANK] = {0};
+    for (int i = 0; i < instr->shape->rank; i++)
+        place[instr->attrs[i]] = i;
+    return reorder(b, instr->shape, place, at);
+}
+
+struct vyre_index vyre_index_in_transpose(vyre_builder *b, const struct vyre_instr *instrs,
+                                          vyre_value transpose, struct vyre_index at) {
+    int place[VYRE_MAX_RANK] = {0};
+    for (int i = 0; i < instrs[transpose].shape->rank; i++)
+        place[i] = (int)instrs[transpose].attrs[i];
+    return reorder(b, instrs[instrs[transpose].args[0]].shape, place, at);
 }
 
 // This drops the index's condition, so that all the readers of one element share a single load.

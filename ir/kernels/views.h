@@ -10,6 +10,10 @@ struct vyre_index vyre_index_in_operand(vyre_builder *b, const struct vyre_instr
                                         vyre_value x, unsigned operand, struct vyre_index at,
                                         vyre_value choice, vyre_value *condition);
 
+// The other way round: where a TRANSPOSE puts the element `at` of its operand.
+struct vyre_index vyre_index_in_transpose(vyre_builder *b, const struct vyre_instr *instrs,
+                                          vyre_value transpose, struct vyre_index at);
+
 // For the element `at` of an array that is `taken` from a table along an axis: where its index is
 // in the array of indices.
 struct vyre_index vyre_index_in_indices(vyre_builder *b, const struct vyre_shape *taken,

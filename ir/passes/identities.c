@@ -195,13 +195,23 @@ static vyre_value exact_half(vyre_builder *b, vyre_value x, vyre_type format) {
     return vyre_cell_load(format, &bits, 0) == cell ? vyre_const(b, VYRE_U16, bits) : VYRE_NO_VALUE;
 }
 
+// Whether x is y, or a short conjunction that has y as a term.
+// NOLINTNEXTLINE(misc-no-recursion): `depth` limits it.
+static bool implies(const vyre_builder *b, vyre_value x, vyre_value y, unsigned depth) {
+    const struct vyre_instr *instr = vyre_instr_of(b, x);
+    return x == y ||
+           (depth && instr->op == VYRE_OP_AND &&
+            (implies(b, instr->args[0], y, depth - 1) || implies(b, instr->args[1], y, depth - 1)));
+}
+
 static vyre_value choose(vyre_builder *b, vyre_value condition, vyre_value x, vyre_value y) {
     vyre_cell cell = 1;
     if (x == y || vyre_const_value(b, condition, &cell))
         return cell ? x : y;
     const struct vyre_instr *load = vyre_instr_of(b, x);
-    if (load->op == VYRE_OP_LOAD && load->arg_count == 3 && load->args[2] == condition &&
-        vyre_const_value(b, y, &cell) && cell == 0)
+    // A load that does not happen gives 0 by itself.
+    if (load->op == VYRE_OP_LOAD && load->arg_count == 3 && vyre_const_value(b, y, &cell) &&
+        cell == 0 && implies(b, load->args[2], condition, 4))
         return x;
     // Choosing between the bits of 16-bit floats keeps a copy exact, and saves rounding it again.
     const struct vyre_instr *widened = vyre_instr_of(b, x);

@@ -5,6 +5,8 @@
 #include "ir/builder/builder.h"
 #include "ir/lower/expand.h"
 #include "ir/prepare/rewrites.h"
+#include "ir/prepare/transposes.h"
+#include "ir/prepare/views.h"
 #include "ir/scalar.h"
 
 struct sorted {
@@ -17,37 +19,13 @@ struct preparer {
     struct vyre_rewriter r;
     const struct vyre_body *from;
     vyre_value *moved;
-    struct sorted *sorts; // By instruction.
-    vyre_value repeats;   // Whether any REPEAT_IF so far holds.
+    struct sorted *sorts;    // By instruction.
+    bool *feeds_convolution; // By instruction: whether one reads it, or what is made of it.
+    vyre_value repeats;      // Whether any REPEAT_IF so far holds.
     vyre_value repeat_flag;
     struct vyre_map made; // From each operation to its value, so that none is repeated.
     VYRE_LIST(vyre_value) origins;
 };
-
-// Whether a view leaves all the elements in their order, so that it can be a RESHAPE to `*shape`.
-static bool only_reshapes(const vyre_builder *b, const struct vyre_operation *operation,
-                          struct vyre_shape *shape) {
-    const struct vyre_shape *from = vyre_shape_of(b, operation->operands[0]);
-    const int64_t *attrs = operation->attributes;
-    *shape = *from;
-    if (operation->op == VYRE_OP_RESHAPE || operation->op == VYRE_OP_BROADCAST) {
-        shape->rank = (int)operation->attribute_count;
-        for (int i = 0; i < shape->rank; i++)
-            shape->dims[i] = attrs[i];
-        return vyre_shape_count(shape) == vyre_shape_count(from);
-    }
-    bool in_order = true;
-    for (int64_t i = 0, last = -1; i < from->rank; i++) {
-        if (operation->op == VYRE_OP_SLICE) {
-            in_order &=
-                attrs[3 * i + 2] == from->dims[i] && (attrs[3 * i + 1] == 1 || from->dims[i] == 1);
-        } else if ((shape->dims[i] = from->dims[attrs[i]]) > 1) {
-            in_order &= attrs[i] > last;
-            last = attrs[i];
-        }
-    }
-    return in_order;
-}
 
 static vyre_value reuse(vyre_builder *b, const struct vyre_operation *operation) {
     enum { MOST_OPERANDS = 2 + VYRE_MAX_RANK };
@@ -65,19 +43,6 @@ static vyre_value reuse(vyre_builder *b, const struct vyre_operation *operation)
     return made ? *made : vyre_exhausted(b);
 }
 
-// Merges a transpose of a transpose into one. `operand` and `axes` give storage for the result.
-static void join_transposes(const vyre_builder *b, struct vyre_operation *operation,
-                            vyre_value *operand, int64_t *axes) {
-    const struct vyre_instr *inner = vyre_instr_of(b, operation->operands[0]);
-    if (operation->op != VYRE_OP_TRANSPOSE || inner->op != VYRE_OP_TRANSPOSE)
-        return;
-    for (size_t i = 0; i < operation->attribute_count; i++)
-        axes[i] = inner->attrs[operation->attributes[i]];
-    *operand = inner->args[0];
-    operation->operands = operand;
-    operation->attributes = axes;
-}
-
 // The builder's filter. It simplifies views, and reuses any value that has been made already.
 static vyre_value canonicalize(vyre_builder *b, const struct vyre_operation *given) {
     struct vyre_operation operation = *given;
@@ -88,17 +53,11 @@ static vyre_value canonicalize(vyre_builder *b, const struct vyre_operation *giv
         operation.type = VYRE_VOID;
     if (!vyre_is_view(op))
         return reuse(b, &operation);
-    vyre_value operand;
-    int64_t axes[VYRE_MAX_RANK] = {0};
-    struct vyre_shape shape;
-    join_transposes(b, &operation, &operand, axes);
-    if (!only_reshapes(b, &operation, &shape))
-        return reuse(b, &operation);
-    operand = vyre_unshaped(b->instrs.items, operation.operands[0]);
-    if (vyre_shape_equal(&shape, vyre_shape_of(b, operand)))
-        return operand;
-    return reuse(b, &(struct vyre_operation){VYRE_OP_RESHAPE, VYRE_VOID, &operand, 1, shape.dims,
-                                             (size_t)shape.rank});
+    struct vyre_view view = vyre_simplest_view(b, &operation);
+    if (!view.op || vyre_failed(b))
+        return view.operand;
+    return reuse(b, &(struct vyre_operation){view.op, VYRE_VOID, &view.operand, 1, view.attrs,
+                                             view.attr_count});
 }
 
 static vyre_value filled(vyre_builder *b, vyre_type type, const struct vyre_shape *shape,
@@ -152,13 +111,34 @@ static vyre_value without_empties(vyre_builder *b, const struct vyre_instr *inst
         return filled(b, instr->type, instr->shape, 0);
     if (!first && !second)
         return VYRE_NO_VALUE;
-    if (!first && instr->op != VYRE_OP_ATTENTION)
+    if (!first && !vyre_op_has(instr->op, VYRE_TRAIT_CONTRACTION))
         return xs[0];
     if (instr->op == VYRE_OP_PAD || instr->op == VYRE_OP_CONCAT)
         return vyre_broadcast(b, xs[1], instr->shape);
     bool reduces = instr->op == VYRE_OP_REDUCE;
     return filled(b, instr->type, instr->shape,
                   reduces ? vyre_identity((vyre_opcode)instr->attrs[0], instr->type) : 0);
+}
+
+static bool is_all_ones(const vyre_builder *b, vyre_value x) {
+    const struct vyre_instr *instr = vyre_instr_of(b, x);
+    for (int i = 0; i < VYRE_MOST_VIEWS && vyre_is_view(instr->op); i++)
+        instr = vyre_instr_of(b, instr->args[0]);
+    return instr->op == VYRE_OP_CONST &&
+           vyre_cell_to_double(instr->type, (vyre_cell)instr->attrs[0]) == 1;
+}
+
+// The operand that an instruction gives back as it is, or VYRE_NO_VALUE. The gradient of a sum
+// starts by multiplying by ones, and a matmul that read the product would need a copy of it.
+static vyre_value unchanged_operand(struct vyre_rewriter *r, const struct vyre_instr *instr,
+                                    const vyre_value *xs) {
+    if (instr->op == VYRE_OP_CAST && vyre_type_of(r->b, xs[0]) == instr->type &&
+        vyre_is_exact(r, xs[0]))
+        return xs[0];
+    for (int i = 0; instr->op == VYRE_OP_MUL && i < 2; i++)
+        if (is_all_ones(r->b, xs[!i]) && vyre_shape_equal(vyre_shape_of(r->b, xs[i]), instr->shape))
+            return xs[i];
+    return VYRE_NO_VALUE;
 }
 
 static vyre_value sort_result(struct preparer *p, const struct vyre_instr *result) {
@@ -180,17 +160,19 @@ static vyre_value rewrite(struct preparer *p, const struct vyre_instr *instr, vy
     switch (instr->op) {
     case VYRE_OP_DETACH:
         return xs[0];
-    case VYRE_OP_CAST:
-        return vyre_type_of(b, xs[0]) == instr->type && vyre_is_exact(&p->r, xs[0])
-                   ? xs[0]
-                   : vyre_emit(b, &operation);
+    case VYRE_OP_RESHAPE:
+        return vyre_rewrite_reshape(b, xs[0], instr->shape);
     case VYRE_OP_REDUCE:
         return vyre_rewrite_reduction(&p->r, (vyre_opcode)attrs[0], xs[0],
                                       vyre_domain_of(vyre_shape_of(b, xs[0]), attrs, 3));
     case VYRE_OP_MATMUL:
         return vyre_rewrite_matmul(&p->r, xs[0], xs[1]);
+    case VYRE_OP_CONVOLUTION:
+        return vyre_rewrite_convolution(&p->r, &operation);
     case VYRE_OP_ATTENTION:
-        return vyre_rewrite_attention(&p->r, operation);
+    case VYRE_OP_ATTENTION_STATISTICS:
+    case VYRE_OP_ATTENTION_GRADIENT:
+        return vyre_rewrite_attention(&p->r, &operation);
     case VYRE_OP_CUMSUM:
         return vyre_expand_cumsum(b, p->r.target, for_memory(b, xs[0]), (int)attrs[0], attrs[1],
                                   attrs[2]);
@@ -245,6 +227,8 @@ static void rewrite_instr(struct preparer *p, vyre_value x) {
     for (unsigned i = 0; i < instr->arg_count; i++)
         xs[i] = p->moved[instr->args[i]];
     vyre_value y = without_empties(b, instr, xs);
+    y = y ? y : unchanged_operand(&p->r, instr, xs);
+    y = y ? y : vyre_sink_transposes(&p->r, instr, xs, p->feeds_convolution[x]);
     y = y ? y : rewrite(p, instr, xs);
     p->moved[x] = instr->type ? vyre_reshape(b, y, instr->shape) : y;
     note_origin(p, x);
@@ -262,8 +246,12 @@ static bool *find_live(struct preparer *p) {
             live[x] = !assigned[instr->args[0]];
             assigned[instr->args[0]] = true;
         }
-        for (unsigned i = 0; live[x] && i < instr->arg_count; i++)
+        bool keeps_order = vyre_commutes_with_transposes(instr->op) || instr->op == VYRE_OP_RESHAPE;
+        for (unsigned i = 0; live[x] && i < instr->arg_count; i++) {
             live[instr->args[i]] = true;
+            p->feeds_convolution[instr->args[i]] |=
+                instr->op == VYRE_OP_CONVOLUTION || (keeps_order && p->feeds_convolution[x]);
+        }
         if (live[x] && instr->op == VYRE_OP_RESULT && instr->attrs[0])
             p->sorts[instr->args[0]].needs_indices = true;
         if (live[x] && instr->op == VYRE_OP_REDUCE)
@@ -324,7 +312,8 @@ struct vyre_prepared vyre_prepare(struct vyre_planner *planner) {
                          .from = vyre_entry(planner->program)};
     p.moved = VYRE_NEW(arena, vyre_value, p.from->count);
     p.sorts = VYRE_NEW(arena, struct sorted, p.from->count);
-    const bool *live = p.sorts ? find_live(&p) : NULL;
+    p.feeds_convolution = VYRE_NEW(arena, bool, p.from->count);
+    const bool *live = p.sorts && p.feeds_convolution ? find_live(&p) : NULL;
     if (!vyre_failed(b) && p.moved && live)
         rewrite_body(&p, live);
     if (vyre_failed(b))

@@ -57,11 +57,8 @@ vyre_value vyre_rounded(struct vyre_rewriter *r, vyre_value x) {
     return x;
 }
 
-// The elements of one axis from `start` on.
-vyre_value vyre_slice_axis(vyre_builder *b, vyre_value x, int axis, int64_t start, int64_t count) {
-    struct vyre_stride runs[VYRE_MAX_RANK];
-    for (int i = 0; i < vyre_shape_of(b, x)->rank; i++)
-        runs[i] = (struct vyre_stride){0, 1, vyre_shape_of(b, x)->dims[i]};
-    runs[axis] = (struct vyre_stride){start, 1, count};
-    return vyre_slice(b, x, runs);
+vyre_value vyre_padded_to(vyre_builder *b, vyre_value x, int axis, int64_t length) {
+    struct vyre_padding padding[VYRE_MAX_RANK] = {{0}};
+    padding[axis].after = length - vyre_shape_of(b, x)->dims[axis];
+    return padding[axis].after ? vyre_pad(b, x, padding, vyre_int(b, 0)) : x;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/base/math.h"
+#include "ir/builder/arrays.h"
 #include "ir/builder/emit.h"
 #include "ir/prepare/tensors.h"
 
@@ -11,7 +12,10 @@ struct vyre_rewriter {
     struct vyre_arena *arena;
     struct vyre_map row_shapes; // The {rows, length} of the program's reductions along rows.
     struct vyre_map maxima;     // From each row maximum that was taken in parts, to its operand.
-    VYRE_LIST(bool) exact;      // The answers of vyre_is_exact(), for each instruction so far.
+    struct vyre_map gradients;  // From each gradient of attention that was written out, to itself.
+    VYRE_LIST(bool)
+    has_order;             // For transposes.c: whether each instruction so far is in memory order.
+    VYRE_LIST(bool) exact; // The answers of vyre_is_exact(), for each instruction so far.
 };
 
 // A copy of x that nothing else shares, and that is stored in memory of its own.
@@ -19,12 +23,17 @@ static inline vyre_value vyre_private_copy(vyre_builder *b, vyre_value x) {
     return vyre_emit_plain(b, &(struct vyre_operation){.op = VYRE_OP_DETACH, VYRE_VALUES(x)});
 }
 
+// A copy of x that is stored in the order of its axes. All who ask for one share it.
+static inline vyre_value vyre_stored_copy(vyre_builder *b, vyre_value x) {
+    return vyre_detach(b, x);
+}
+
+// Adds zeros to the end of one axis.
+vyre_value vyre_padded_to(vyre_builder *b, vyre_value x, int axis, int64_t length);
+
 // Whether x needs no rounding to its type. Arithmetic on 16-bit floats is done in f32, so its
 // results do need it.
 bool vyre_is_exact(struct vyre_rewriter *r, vyre_value x);
 
 // x, rounded to its type.
 vyre_value vyre_rounded(struct vyre_rewriter *r, vyre_value x);
-
-// `count` elements along one axis of x, from `start` on.
-vyre_value vyre_slice_axis(vyre_builder *b, vyre_value x, int axis, int64_t start, int64_t count);

@@ -1,4 +1,5 @@
-// Rewrites of reductions, matmuls and attention into the forms whose kernels are fast.
+// Rewrites of reductions, matmuls, convolutions and attention into the forms whose kernels are
+// fast.
 #pragma once
 
 #include "ir/prepare/rewriter.h"
@@ -11,4 +12,7 @@ void vyre_note_reduction(struct vyre_rewriter *r, const struct vyre_shape *opera
 vyre_value vyre_rewrite_reduction(struct vyre_rewriter *r, vyre_opcode op, vyre_value x,
                                   struct vyre_domain domain);
 vyre_value vyre_rewrite_matmul(struct vyre_rewriter *r, vyre_value x, vyre_value y);
-vyre_value vyre_rewrite_attention(struct vyre_rewriter *r, struct vyre_operation attention);
+vyre_value vyre_rewrite_convolution(struct vyre_rewriter *r,
+                                    const struct vyre_operation *convolution);
+// For attention, its statistics or its gradient.
+vyre_value vyre_rewrite_attention(struct vyre_rewriter *r, const struct vyre_operation *attention);

@@ -6,7 +6,7 @@
 enum {
     VYRE_LONGEST_HELD_ROW = 16384,  // A reduction keeps a row of up to this many in registers.
     VYRE_LONGEST_SHARED_ROW = 8192, // Beside rows of up to this many, it can sum columns too.
-    VYRE_MOST_VIEWS = 8,            // How far a search looks through a chain of views.
+    VYRE_MOST_VIEWS = 24,           // How far a search looks through a chain of views.
 };
 
 // The operand of a reduction, seen as [outer, length, inner] and reduced along the middle axis. A
@@ -22,14 +22,24 @@ struct vyre_domain vyre_domain_of(const struct vyre_shape *operand, const int64_
 
 // How the index of an element maps to the index of an element that it is computed from.
 struct vyre_index_map {
-    enum { VYRE_INDEX_SAME, VYRE_INDEX_BROADCAST, VYRE_INDEX_OTHER } kind;
+    enum { VYRE_INDEX_SAME, VYRE_INDEX_BROADCAST, VYRE_INDEX_TRANSPOSE, VYRE_INDEX_OTHER } kind;
     uint32_t length, inner; // A broadcast maps [outer, length, inner] to [outer, inner].
+    vyre_value transpose;   // The instruction, for a transpose.
 };
 
 // The map from the BROADCAST x to its operand.
 struct vyre_index_map vyre_broadcast_map(const struct vyre_instr *instrs, vyre_value x);
 
-// Whether the matrix x is, behind any casts and other views, the transpose of one in memory.
+// Whether a matmul reads such an operand by index arithmetic on the operand's own first operand.
+static inline bool vyre_is_read_in_place(unsigned op) {
+    return vyre_is_view(op) || op == VYRE_OP_PAD || op == VYRE_OP_GATHER;
+}
+
+// How far apart the first two elements along an axis of x are, in the array that x is read from in
+// place. It is 0 if there is only one, and VYRE_MAX_ELEMENTS if an index decides.
+int64_t vyre_stride_along(const struct vyre_instr *instrs, vyre_value x, int axis);
+
+// Whether the matrix x lies in memory by columns.
 bool vyre_is_transposed(const struct vyre_instr *instrs, vyre_value x);
 
 static inline uint32_t vyre_count_of(const struct vyre_instr *instr) {

@@ -29,18 +29,38 @@ static double score_scale(const struct vyre_args *a, int64_t width) {
     return scale->given ? scale->real : 1 / sqrt((double)VYRE_MAX(width, 1));
 }
 
-static vyre_value attention(vyre_builder *b, struct vyre_args *a) {
+// The inputs start with q, k and v, and have the mask and then the offsets at `mask`.
+static struct vyre_attention attention_as_asked(vyre_builder *b, const struct vyre_args *a,
+                                                int mask) {
     vyre_check_groups(b, a, 0, 1);
-    vyre_value offset = vyre_sequence_offset(b, a, a->in[4], vyre_size(a, 'T') - vyre_size(a, 'S'));
-    struct vyre_attention parts = {
+    vyre_value offset =
+        vyre_sequence_offset(b, a, a->in[mask + 1], vyre_size(a, 'T') - vyre_size(a, 'S'));
+    return (struct vyre_attention){
         .q = a->in[0],
         .k = a->in[1],
         .v = a->in[2],
-        .mask = a->in[3],
+        .mask = a->in[mask],
         .offset = vyre_attr(a, "causal")->integer ? offset : VYRE_NO_VALUE,
         .scale = score_scale(a, vyre_size(a, 'D')),
     };
-    return vyre_attend(b, &parts);
+}
+
+enum { PLAIN, WITH_STATISTICS };
+
+static vyre_value attention(vyre_builder *b, struct vyre_args *a) {
+    struct vyre_attention parts = attention_as_asked(b, a, 3);
+    vyre_value y = vyre_attend(b, &parts);
+    if (a->definition->variant == WITH_STATISTICS)
+        a->out[1] = vyre_attention_statistics(b, &parts);
+    return y;
+}
+
+static vyre_value attention_backward(vyre_builder *b, struct vyre_args *a) {
+    struct vyre_attention parts = attention_as_asked(b, a, 6);
+    const vyre_value saved[] = {a->in[4], a->in[3], a->in[5]};
+    for (int i = 0; i < 3; i++)
+        a->out[i] = vyre_attention_gradient(b, &parts, saved, i);
+    return a->out[0];
 }
 
 // Multiplies each head's row of x [H,K] by its own matrix of w [H,K,N].
@@ -81,16 +101,32 @@ static vyre_value swap_heads_and_tokens(vyre_builder *b, struct vyre_args *a) {
 }
 
 #define FAMILY "nn"
+#define QKV                                                           \
+    FLOAT("q", SHAPED("[B,H,S,D]")), FLOAT("k", SHAPED("[B,G,T,D]")), \
+        FLOAT("v", SHAPED("[B,G,T,E]"))
+#define MASKS FLOAT("mask", OPTIONAL), OFFSETS
+#define SCORING                                                                           \
+    ATTRIBUTES(FLAG("causal", false), ATTR(INT, "offset", DERIVED("T-S"), RUN_TIME(I32)), \
+               ATTR(FLOAT, "scale", DERIVED("1/sqrt(D)")))
 
 const struct vyre_definition vyre_attention_ops[] = {
     {OP(attention,
         "softmax(scale * q @ k' + mask) @ v; causal hides keys past i + offset from query i"),
-     INPUTS(FLOAT("q", SHAPED("[B,H,S,D]")), FLOAT("k", SHAPED("[B,G,T,D]")),
-            FLOAT("v", SHAPED("[B,G,T,E]")), FLOAT("mask", OPTIONAL), OFFSETS),
-     ATTRIBUTES(FLAG("causal", false), ATTR(INT, "offset", DERIVED("T-S"), RUN_TIME(I32)),
-                ATTR(FLOAT, "scale", DERIVED("1/sqrt(D)"))),
+     INPUTS(QKV, MASKS), SCORING,
      EXAMPLE("q=[[[[1],[1]]]] k=[[[[0],[1]]]] v=[[[[10],[20]]]] causal=true",
              "y=[[[[10],[17.311]]]]")},
+    {OP_AS("attention_forward", attention, WITH_STATISTICS,
+           "attention, with each query's greatest score and sum of exp(score - greatest)"),
+     INPUTS(QKV, MASKS), SCORING, OUTPUTS("y", "statistics"),
+     EXAMPLE("q=[[[[1]]]] k=[[[[2],[2]]]] v=[[[[10],[20]]]]",
+             "y=[[[[15]]]] statistics=[[[[2,2]]]]")},
+    {OP(attention_backward, "The gradients of attention, from what attention_forward gave"),
+     INPUTS(QKV, FLOAT("y", SHAPED("[B,H,S,E]")), ONLY(F32, "statistics", SHAPED("[B,H,S,2]")),
+            FLOAT("grad_out", SHAPED("[B,H,S,E]")), MASKS),
+     SCORING, OUTPUTS("grad_q", "grad_k", "grad_v"),
+     EXAMPLE("q=[[[[1]]]] k=[[[[2],[2]]]] v=[[[[10],[20]]]] y=[[[[15]]]] statistics=[[[[2,2]]]] "
+             "grad_out=[[[[2]]]]",
+             "grad_q=[[[[0]]]] grad_k=[[[[-5],[5]]]] grad_v=[[[[1],[1]]]]")},
     {OP(mla_decode, "Multi-head latent attention of one token over a compressed cache"),
      INPUTS(FLOAT("q", SHAPED("[H,D+P]")), FLOAT("kv_cache", SHAPED("[T,R]")),
             FLOAT("kr_cache", SHAPED("[T,P]")), FLOAT("w_uk", SHAPED("[R,H*D]")),

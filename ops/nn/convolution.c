@@ -1,4 +1,4 @@
-// Convolutions, as matmuls over a gathered view of the windows.
+// Convolutions.
 #include "ops/nn/nn.h"
 #include "ops/nn/window.h"
 
@@ -16,29 +16,26 @@ static vyre_value refuse_groups(vyre_builder *b, const struct vyre_args *a, cons
                        (long long)vyre_attr(a, "groups")->integer);
 }
 
-// Applies filters [G,M,K] to each window of their group's channels, and gives [B,G*M,W..].
-static vyre_value apply_filters(vyre_builder *b, vyre_value x, const struct vyre_windows *w,
-                                vyre_value filters, bool one_in_each_group) {
-    vyre_value values = vyre_read_windows(b, x, w).values;
-    if (vyre_builder_error(b))
-        return VYRE_NO_VALUE;
-    const int64_t *dims = vyre_shape_of(b, filters)->dims;
-    struct vyre_shape shape = {2 + w->rank, {vyre_length(b, x, 0), dims[0] * dims[1]}};
-    int64_t count = 1;
-    for (int axis = 0; axis < w->rank; axis++)
-        count *= shape.dims[2 + axis] = w->sweeps[axis].stops;
-    vyre_value patches =
-        vyre_reshape(b, values, VYRE_SHAPE(shape.dims[0], dims[0], dims[2], count));
-    if (!one_in_each_group)
-        return vyre_reshape(b, vyre_matmul(b, filters, patches), &shape);
-    // With one output channel in each group, a matmul would have too few rows to reuse a patch.
-    vyre_value terms = vyre_mul(b, vyre_reshape_tail(b, patches, 2, VYRE_SHAPE(1, dims[2], count)),
-                                vyre_reshape_tail(b, filters, 0, VYRE_SHAPE(1)));
-    return vyre_reshape(b, vyre_sum(b, terms, 3), &shape);
+// The results of the primitive that these ops are, as <vyre/opcodes.h> numbers them.
+enum { FORWARD, TRANSPOSED };
+
+// The sweeps' stops are the lengths of the result.
+static vyre_value convolve(vyre_builder *b, const struct vyre_args *a, int result,
+                           const struct vyre_windows *w) {
+    int64_t attrs[2 + 4 * VYRE_MAX_SPATIAL_AXES] = {result, vyre_attr(a, "groups")->integer};
+    size_t count = 2;
+    for (const struct vyre_sweep *s = w->sweeps; s < w->sweeps + w->rank; s++) {
+        attrs[count++] = s->stride;
+        attrs[count++] = s->dilation;
+        attrs[count++] = s->before;
+        attrs[count++] = s->stops;
+    }
+    return vyre_emit(
+        b, &(struct vyre_operation){VYRE_OP_CONVOLUTION, VYRE_VOID, a->in, 2, attrs, count});
 }
 
 static vyre_value add_bias(vyre_builder *b, vyre_value y, vyre_value bias) {
-    return bias ? vyre_add(b, y, vyre_along(b, bias, y, 1)) : y;
+    return y && bias ? vyre_add(b, y, vyre_along(b, bias, y, 1)) : y;
 }
 
 static vyre_value conv(vyre_builder *b, struct vyre_args *a) {
@@ -55,26 +52,11 @@ static vyre_value conv(vyre_builder *b, struct vyre_args *a) {
         w.sweeps[axis] = vyre_sweep_as_asked(b, a, axis, kernel->dims[2 + axis], false);
         vyre_count_stops(b, a, axis, &w.sweeps[axis]);
     }
-    int64_t taps = vyre_shape_span(kernel, 1, kernel->rank);
-    vyre_value weight = vyre_reshape(b, a->in[1], VYRE_SHAPE(groups, filters / groups, taps));
-    return add_bias(b, apply_filters(b, a->in[0], &w, weight, filters == groups), a->in[2]);
+    return add_bias(b, convolve(b, a, FORWARD, &w), a->in[2]);
 }
 
-// --- conv_transpose
-//
-// Tap k of input i adds to the position i * stride + k * dilation. Taps that are a period of
-// stride / gcd(stride, dilation) apart reach the same positions, and form a phase. Each phase is
-// computed as a convolution of stride 1, and the phases are then interleaved. This needs no
-// atomics, and multiplies none of the zeros that spreading x out by the stride would bring.
-
-struct phases {
-    struct vyre_sweep asked; // Its stops are the length of the result.
-    int64_t gcd, period, count;
-    // Window w of phase p gives the position (w - sweep.before) * stride + p * dilation.
-    struct vyre_sweep sweep;
-};
-
-static struct phases plan_phases(vyre_builder *b, const struct vyre_args *a, int axis) {
+// Its stops are the length of the result.
+static struct vyre_sweep transposed_sweep(vyre_builder *b, const struct vyre_args *a, int axis) {
     struct vyre_sweep s =
         vyre_sweep_as_asked(b, a, axis, vyre_length(b, a->in[1], 2 + axis), false);
     int64_t whole = (s.length - 1) * s.stride + (s.size - 1) * s.dilation + 1 +
@@ -88,95 +70,7 @@ static struct phases plan_phases(vyre_builder *b, const struct vyre_args *a, int
         vyre_refuse(b, VYRE_E_LIMIT, "Use a smaller stride or dilation.",
                     "axis %d of the result passes the limit of %lld", 2 + axis,
                     (long long)VYRE_MAX_ELEMENTS);
-    if (vyre_builder_error(b))
-        return (struct phases){0};
-
-    struct phases p = {.asked = s, .gcd = vyre_gcd(s.stride, s.dilation)};
-    p.period = s.stride / p.gcd;
-    p.count = VYRE_MIN(p.period, s.size);
-    int64_t first = VYRE_MAX(s.before - (p.count - 1) * s.dilation, 0) / s.stride;
-    p.sweep = (struct vyre_sweep){.size = (s.size - 1) / p.period + 1,
-                                  .stride = 1,
-                                  .dilation = -s.dilation / p.gcd,
-                                  .before = -first,
-                                  .length = s.length,
-                                  .stops = (s.before + s.stops - 1) / s.stride - first + 1};
-    return p;
-}
-
-// The weight as [G,I*phases,C/G*taps], with zeros where a phase has fewer taps than the first.
-static vyre_value phase_filters(vyre_builder *b, const struct vyre_args *a, const struct phases *p,
-                                int rank, int64_t groups) {
-    // Seen as windows over the kernel, the phases are the taps, and their taps are the stops.
-    struct vyre_windows w = {.rank = rank};
-    int64_t phases = 1, taps = 1, channels = vyre_size(a, 'C') / groups, each = vyre_size(a, 'I');
-    for (int axis = 0; axis < rank; axis++) {
-        w.sweeps[axis] = (struct vyre_sweep){.size = p[axis].count,
-                                             .stride = p[axis].period,
-                                             .dilation = 1,
-                                             .length = p[axis].asked.size,
-                                             .stops = p[axis].sweep.size};
-        phases *= p[axis].count;
-        taps *= p[axis].sweep.size;
-    }
-    vyre_value weight = vyre_reshape(b, vyre_read_windows(b, a->in[1], &w).values,
-                                     VYRE_SHAPE(groups, channels, each * phases, taps));
-    return vyre_reshape(b, vyre_transpose(b, weight, (int[]){0, 2, 1, 3}),
-                        VYRE_SHAPE(groups, each * phases, channels * taps));
-}
-
-// The x below `modulus` for which x * n leaves a remainder of 1. The two have no common factor.
-static int64_t modular_inverse(int64_t n, int64_t modulus) {
-    int64_t x = 0, next_x = 1;
-    for (int64_t rest = modulus, next = n % modulus; next;) {
-        int64_t quotient = rest / next, lower = rest % next, lower_x = x - quotient * next_x;
-        rest = next;
-        next = lower;
-        x = next_x;
-        next_x = lower_x;
-    }
-    return (x + modulus) % modulus;
-}
-
-// The phase that can reach each u32 position, as an i32.
-static vyre_value phase_at(vyre_builder *b, const struct phases *p, vyre_value position) {
-    int64_t inverse = modular_inverse(p->asked.dilation / p->gcd, p->period);
-    vyre_value steps = vyre_div(b, position, vyre_int(b, p->gcd));
-    if (inverse > 1)
-        steps = vyre_times(b, vyre_cast(b, VYRE_U64, steps), (double)inverse);
-    return vyre_cast(b, VYRE_I32, vyre_rem(b, steps, vyre_int(b, p->period)));
-}
-
-// Picks each position's result out of z [B,O*phases,W..]. A position that no phase reaches is 0.
-static vyre_value interleave(vyre_builder *b, vyre_value z, const struct phases *p, int rank,
-                             int64_t filters) {
-    vyre_value phases = vyre_number(b, VYRE_I32, 0), stops = phases;
-    vyre_value reached = vyre_number(b, VYRE_BOOL, 1);
-    int64_t phase_count = 1, stop_count = 1;
-    for (int axis = 0; axis < rank; axis++, p++) {
-        const struct vyre_sweep *s = &p->asked;
-        vyre_value position =
-            vyre_plus(b, vyre_count_up(b, s->stops, rank - 1 - axis), (double)s->before);
-        vyre_value phase = phase_at(b, p, vyre_cast(b, VYRE_U32, position));
-        vyre_value rest = vyre_sub(b, position, vyre_times(b, phase, (double)s->dilation));
-        vyre_value stride = vyre_int(b, s->stride), zero = vyre_int(b, 0);
-        if (p->count < p->period)
-            reached = vyre_and(b, reached, vyre_lt(b, phase, vyre_int(b, p->count)));
-        if (s->dilation > 1)
-            reached = vyre_and(b, reached, vyre_ge(b, rest, zero));
-        rest = vyre_cast(b, VYRE_U32, rest);
-        if (p->gcd > 1)
-            reached = vyre_and(b, reached, vyre_eq(b, vyre_rem(b, rest, stride), zero));
-        vyre_value stop = vyre_cast(b, VYRE_I32, vyre_div(b, rest, stride));
-        phases = vyre_add(b, vyre_times(b, phases, (double)p->count), phase);
-        stops = vyre_add(b, vyre_times(b, stops, (double)p->sweep.stops),
-                         vyre_plus(b, stop, (double)p->sweep.before));
-        phase_count *= p->count;
-        stop_count *= p->sweep.stops;
-    }
-    vyre_value at = vyre_add(b, vyre_times(b, phases, (double)stop_count), stops);
-    z = vyre_reshape(b, z, VYRE_SHAPE(vyre_length(b, z, 0), filters, phase_count * stop_count));
-    return vyre_take(b, z, vyre_where(b, reached, at, vyre_int(b, -1)), 2);
+    return s;
 }
 
 static vyre_value conv_transpose(vyre_builder *b, struct vyre_args *a) {
@@ -191,22 +85,11 @@ static vyre_value conv_transpose(vyre_builder *b, struct vyre_args *a) {
         return vyre_refuse(b, VYRE_E_SHAPE, "Give bias an entry for each output channel.",
                            "%s must have the length %lld", vyre_describe_input(b, a, 2).text,
                            (long long)filters);
-    struct phases p[VYRE_MAX_SPATIAL_AXES] = {0};
     struct vyre_windows w = {.rank = vyre_spatial_rank(b, a)};
-    bool strided = false;
-    for (int axis = 0; axis < w.rank; axis++) {
-        p[axis] = plan_phases(b, a, axis);
-        w.sweeps[axis] = p[axis].sweep;
-        strided |= p[axis].asked.stride > 1;
-    }
-    if (vyre_builder_error(b))
-        return VYRE_NO_VALUE;
-    vyre_value y =
-        apply_filters(b, a->in[0], &w, phase_filters(b, a, p, w.rank, groups), filters == groups);
-    return add_bias(b, y && strided ? interleave(b, y, p, w.rank, filters) : y, a->in[2]);
+    for (int axis = 0; axis < w.rank; axis++)
+        w.sweeps[axis] = transposed_sweep(b, a, axis);
+    return add_bias(b, convolve(b, a, TRANSPOSED, &w), a->in[2]);
 }
-
-// --- causal_conv1d
 
 static vyre_value causal_conv1d(vyre_builder *b, struct vyre_args *a) {
     vyre_value x = a->in[0], weight = a->in[1], bias = a->in[2], state = a->in[3];

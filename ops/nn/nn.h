@@ -34,3 +34,9 @@ struct vyre_attention {
 };
 // [B,H,S,E]. A query that sees no key gives 0.
 vyre_value vyre_attend(vyre_builder *b, const struct vyre_attention *attention);
+// f32 [B,H,S,2], for the gradient.
+vyre_value vyre_attention_statistics(vyre_builder *b, const struct vyre_attention *attention);
+// The gradient of q, k or v, as `which` is 0, 1 or 2. `saved` has the statistics, the result and
+// the result's gradient.
+vyre_value vyre_attention_gradient(vyre_builder *b, const struct vyre_attention *attention,
+                                   const vyre_value saved[3], int which);

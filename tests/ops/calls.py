@@ -5,7 +5,8 @@ import functools
 import zlib
 
 import numpy as np
-from runners import DTYPES, is_float
+import reference
+from runners import DTYPES, is_float, widened
 
 
 class Maker:
@@ -276,13 +277,21 @@ def sequences(x, n):
             {name: x(2, 3, n, 7), **tables, "offsets": offsets, "interleaved": False},
         ]
 
+    def with_results(call):
+        with np.errstate(invalid="ignore"):
+            y, statistics = reference.nn.attention_forward(**{k: widened(call[k]) for k in call})
+        saved = {"y": y.astype(x.dtype), "statistics": statistics.astype("f4")}
+        return {**call, **saved, "grad_out": x(*y.shape)}
+
+    attentions = [
+        {**qkv, "causal": True},
+        {**qkv, "mask": mask, "scale": 0.2},
+        {**x.named("q k v", 1, 1, n, 2), "causal": True, "offset": -1},
+        {**qkv, "causal": True, "offsets": offsets},
+    ]
     return {
-        "attention": [
-            {**qkv, "causal": True},
-            {**qkv, "mask": mask, "scale": 0.2},
-            {**x.named("q k v", 1, 1, n, 2), "causal": True, "offset": -1},
-            {**qkv, "causal": True, "offsets": offsets},
-        ],
+        **for_each("attention attention_forward", attentions),
+        "attention_backward": list(map(with_results, attentions)),
         "mla_decode": [
             {
                 "q": x(3, 6),

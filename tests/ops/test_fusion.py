@@ -69,11 +69,24 @@ def test_a_real_function_fuses(name):
 
 # With one step there is nowhere for the patches, or the scores, to be stored.
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-def test_a_convolution_is_one_matmul(dtype):
-    shapes = (2, 8, 31, 33), (16, 8, 3, 3), (16,)
-    inputs = (vyre.array(normal(*shape, dtype=dtype)) for shape in shapes)
-    (step,) = steps(vyre.relu(vyre.conv2d(*inputs, stride=[2, 1], padding=[1, 1])))
-    assert "product" in step
+@pytest.mark.parametrize(("groups", "layout"), [(1, "product"), (2, "direct")])
+def test_a_convolution_with_its_channels_last_is_one_launch(dtype, groups, layout):
+    shapes = (2, 31, 33, 16), (3, 3, 16 // groups, 16), (16,)
+    x, w, bias = (vyre.array(normal(*shape, dtype=dtype)) for shape in shapes)
+    x, w = x.transpose(0, 3, 1, 2), w.transpose(3, 2, 0, 1)
+    y = vyre.conv2d(x, w, bias, stride=[2, 1], padding=[1, 1], groups=groups)
+    (step,) = steps(vyre.relu(y).transpose(0, 2, 3, 1))
+    assert layout in step
+
+
+def test_a_chain_of_convolutions_changes_its_layout_only_at_its_ends():
+    def count(depth):
+        x, w = (vyre.array(normal(*shape)) for shape in [(2, 16, 20, 20), (16, 16, 3, 3)])
+        for _ in range(depth):
+            x = vyre.relu(vyre.conv2d(x, w, padding=[1, 1]) + x)
+        return len(steps(x))
+
+    assert count(5) == count(2) + 3
 
 
 @pytest.mark.parametrize("shape", [(2, 8, 31), (2, 8, 31, 33)])

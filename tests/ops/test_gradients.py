@@ -31,6 +31,7 @@ FORWARD = {
     "mlp_backward": ("mlp_4x_leaky_sq(x, w1, w2, b1)", "x"),
     "qk_gain_backward": ("qk_gain(x, gain)", "x"),
     "rope_backward": ("rope(x, cos, sin, {})", "x"),
+    "attention_backward": ("attention(q, k, v, {})", "q k v"),
 }
 
 
@@ -52,7 +53,7 @@ def test_a_backward_op_is_the_gradient(name):
     for call in calls(name, "f32", 63):
         inputs = {key: x for key, x in call.items() if key in find(name).inputs}
         rest = [f"{key}={spell(x)}" for key, x in call.items() if key not in inputs]
-        rest = ["offsets", *rest] if "offsets" in call else rest
+        rest += [f"{key}={key}" for key in ("mask", "offsets") if key in call]
         # What only the forward op takes: its input, or layer_norm's bias.
         inputs.setdefault("x", np.cos(call["weight" if "weight" in call else "grad_out"]))
         if "output" in call:

@@ -22,6 +22,7 @@ ROUNDING = dict.fromkeys(
     ("rms_norm_linear", "mlp_4x_leaky_sq", "mlp_backward", "gated_mlp", "attention", "linear_4bit"),
     2,
 ) | {"mla_decode": 4, "newton_schulz": 16, "muon_step": 2}
+ROUNDING |= {"attention_forward": 2, "attention_backward": 2}
 
 REFUSE_EMPTY = {"max", "min", "argmax", "argmin", "sample", "max_pool2d", "avg_pool2d", "conv2d"}
 REFUSE_EMPTY |= {"conv", "conv_transpose", "max_pool", "avg_pool"}
@@ -54,7 +55,7 @@ OWN_TYPES = {
     "unpack_bits": "i32",
     "pack_bits": "u32",
     "q": "i8",
-    "scale": "f32",
+    **dict.fromkeys(("scale", "statistics"), "f32"),
 }
 
 

@@ -1,87 +1,143 @@
 // Simulates cooperative matrices with plain threads.
 //
-// A thread holds a run of one row of each accumulator, and every element of A and B that the run
-// needs.
+// A thread holds its fragment of each accumulator, and every row of A and column of B that the
+// fragment needs. Where the target does not know its layouts, a fragment is a run of one row.
 #include "tests/property/matrices.h"
 
-#include "ir/builder/state.h"
+#include "ir/base/math.h"
+#include "ir/builder/emit.h"
 
 #include <check.h>
 
-enum { UNIT_BYTES = 16 };
+enum { UNIT_BYTES = 16, ROW = 0, COLUMN = 1 };
 
-static uint32_t run_length(const struct matrices *m) {
-    return m->target->matrix_size * m->target->matrix_size / m->target->subgroup_size;
+static uint32_t side_of(const struct matrices *m) {
+    return m->target->matrix_size;
+}
+
+static uint32_t fragment_size(const struct matrices *m) {
+    return side_of(m) * side_of(m) / m->target->subgroup_size;
+}
+
+// The bit of row * side + column that bit j of lane * size + element stands for.
+static unsigned bit_of(const struct matrices *m, enum vyre_matrix_use use, unsigned j) {
+    return m->target->knows_fragments ? m->target->fragments[use].bits[j] : j;
+}
+
+// How far element i lies from the thread's first, along one axis.
+static uint32_t offset_of(const struct matrices *m, enum vyre_matrix_use use, uint32_t i,
+                          int axis) {
+    uint32_t place = 0;
+    for (unsigned j = 0; i >> j; j++)
+        place |= (i >> j & 1) << bit_of(m, use, j);
+    return axis == ROW ? place / side_of(m) : place % side_of(m);
 }
 
 static vyre_value plus(vyre_builder *b, vyre_value x, uint32_t n) {
     return n ? vyre_add(b, x, vyre_uint(b, n)) : x;
 }
 
-// Where a thread's run starts.
-static vyre_value run_start(const struct matrices *m, vyre_opcode div_or_rem) {
+static void find_first(const struct matrices *m, enum vyre_matrix_use use, vyre_value first[2]) {
     vyre_builder *b = m->b;
-    vyre_value first = vyre_mul(b, vyre_subgroup_lane(b), vyre_uint(b, run_length(m)));
-    return vyre_binary(b, div_or_rem, first, vyre_uint(b, m->target->matrix_size));
+    vyre_value place = vyre_const(b, VYRE_U32, 0), lane = vyre_subgroup_lane(b);
+    for (unsigned j = 0; j < vyre_log2_up(m->target->subgroup_size); j++) {
+        vyre_value bit = vyre_and(b, vyre_shr(b, lane, vyre_uint(b, j)), vyre_uint(b, 1));
+        unsigned to = bit_of(m, use, j + vyre_log2_up(fragment_size(m)));
+        place = vyre_or(b, place, vyre_shl(b, bit, vyre_uint(b, to)));
+    }
+    first[ROW] = vyre_div(b, place, vyre_uint(b, side_of(m)));
+    first[COLUMN] = vyre_rem(b, place, vyre_uint(b, side_of(m)));
 }
 
-// The index, in elements of this type, of an access's first element, plus rows and columns.
-static vyre_value index_in_shared(const struct matrices *m, const struct vyre_instr *access,
-                                  vyre_type type, vyre_value line, vyre_value along) {
-    vyre_builder *b = m->b;
-    vyre_value unit = vyre_add(b, m->moved[access->args[1]],
-                               vyre_mul(b, line, vyre_uint(b, (uint64_t)access->attrs[0])));
-    return vyre_add(b, vyre_mul(b, unit, vyre_uint(b, UNIT_BYTES / vyre_type_size(type))), along);
+// A matrix in shared memory.
+struct stored {
+    vyre_value memory, offset; // The offset and the pitch count units.
+    uint32_t pitch;
+    vyre_type type;
+    bool by_columns;
+};
+
+// Counted in elements of its type.
+static vyre_value index_in(vyre_builder *b, const struct stored *s, vyre_value row,
+                           vyre_value column) {
+    vyre_value line = s->by_columns ? column : row, along = s->by_columns ? row : column;
+    vyre_value unit = vyre_add(b, s->offset, vyre_mul(b, line, vyre_uint(b, s->pitch)));
+    return vyre_add(b, vyre_mul(b, unit, vyre_uint(b, UNIT_BYTES / vyre_type_size(s->type))),
+                    along);
 }
 
-static vyre_value load_element(const struct matrices *m, const struct vyre_instr *load,
-                               vyre_value row, vyre_value column) {
-    vyre_builder *b = m->b;
-    vyre_type type = (vyre_type)load->attrs[2];
-    vyre_value shared = m->moved[load->args[0]];
-    vyre_value index = load->attrs[1] ? index_in_shared(m, load, type, column, row)
-                                      : index_in_shared(m, load, type, row, column);
-    if (type == VYRE_F32)
-        return vyre_bitcast(b, type, vyre_load(b, shared, index));
-    vyre_value word = vyre_load(b, shared, vyre_shr(b, index, vyre_uint(b, 1)));
-    vyre_value shift = vyre_shl(b, vyre_and(b, index, vyre_uint(b, 1)), vyre_uint(b, 4));
+static vyre_value half_of(vyre_builder *b, vyre_type type, vyre_value word, vyre_value which) {
+    vyre_value shift = vyre_shl(b, vyre_and(b, which, vyre_uint(b, 1)), vyre_uint(b, 4));
     vyre_value bits = vyre_cast(b, VYRE_U16, vyre_shr(b, word, shift));
     return vyre_cast(b, VYRE_F32, vyre_bitcast(b, type, bits));
 }
 
-// An accumulator's elements are variables. A thread loads a whole row of A, and its run's whole
-// columns of B.
-static void load(const struct matrices *m, const struct vyre_instr *instr, vyre_value *elements) {
+static vyre_value load_element(const struct matrices *m, const struct stored *s, vyre_value row,
+                               vyre_value column) {
     vyre_builder *b = m->b;
-    uint32_t side = m->target->matrix_size, run = run_length(m);
-    vyre_value row = run_start(m, VYRE_OP_DIV), column = run_start(m, VYRE_OP_REM);
-    for (uint32_t i = 0; instr->attrs[3] == VYRE_MATRIX_ACCUMULATOR && i < run; i++)
-        elements[i] = vyre_var(b, load_element(m, instr, row, plus(b, column, i)));
-    for (uint32_t i = 0; instr->attrs[3] == VYRE_MATRIX_A && i < side; i++)
-        elements[i] = load_element(m, instr, row, vyre_uint(b, i));
-    for (uint32_t i = 0; instr->attrs[3] == VYRE_MATRIX_B && i < side * run; i++)
-        elements[i] = load_element(m, instr, vyre_uint(b, i / run), plus(b, column, i % run));
+    vyre_value index = index_in(b, s, row, column);
+    if (s->memory == m->exchange)
+        return vyre_bitcast(b, VYRE_F32,
+                            vyre_atomic(b, VYRE_OP_OR, s->memory, index, vyre_uint(b, 0)));
+    if (s->type == VYRE_F32)
+        return vyre_bitcast(b, VYRE_F32, vyre_load(b, s->memory, index));
+    return half_of(b, s->type, vyre_load(b, s->memory, vyre_shr(b, index, vyre_uint(b, 1))), index);
 }
 
-static vyre_value bits_of(vyre_builder *b, vyre_type type, vyre_value variable) {
-    vyre_value x = vyre_cast(b, type, vyre_get(b, variable));
-    return vyre_cast(b, VYRE_U32, vyre_bitcast(b, vyre_bits_type(type), x));
-}
-
-static void store(const struct matrices *m, const struct vyre_instr *instr) {
+// An accumulator's elements are variables. An operand's are indexed by the offset of a row of A or
+// a column of B, and then by the place along that.
+static void load(const struct matrices *m, const struct stored *s, enum vyre_matrix_use use,
+                 vyre_value *elements) {
     vyre_builder *b = m->b;
-    vyre_type type = (vyre_type)instr->attrs[1];
-    const vyre_value *acc = m->elements[instr->args[2]];
-    uint32_t in_word = type == VYRE_F32 ? 1 : 2;
-    vyre_value first =
-        index_in_shared(m, instr, type, run_start(m, VYRE_OP_DIV), run_start(m, VYRE_OP_REM));
-    for (uint32_t i = 0; i < run_length(m); i += in_word) {
-        vyre_value word = bits_of(b, type, acc[i]);
-        if (in_word == 2)
-            word = vyre_or(b, word, vyre_shl(b, bits_of(b, type, acc[i + 1]), vyre_uint(b, 16)));
-        vyre_store(b, m->moved[instr->args[0]],
-                   vyre_div(b, plus(b, first, i), vyre_uint(b, in_word)), word);
+    vyre_value first[2];
+    find_first(m, VYRE_MATRIX_ACCUMULATOR, first);
+    for (uint32_t i = 0; i < fragment_size(m); i++) {
+        uint32_t row = offset_of(m, VYRE_MATRIX_ACCUMULATOR, i, ROW);
+        uint32_t column = offset_of(m, VYRE_MATRIX_ACCUMULATOR, i, COLUMN);
+        vyre_value down = plus(b, first[ROW], row), over = plus(b, first[COLUMN], column);
+        if (use == VYRE_MATRIX_ACCUMULATOR)
+            elements[i] = vyre_var(b, load_element(m, s, down, over));
+        for (uint32_t k = 0; use == VYRE_MATRIX_A && !column && k < side_of(m); k++)
+            elements[row * side_of(m) + k] = load_element(m, s, down, vyre_uint(b, k));
+        for (uint32_t k = 0; use == VYRE_MATRIX_B && !row && k < side_of(m); k++)
+            elements[column * side_of(m) + k] = load_element(m, s, vyre_uint(b, k), over);
     }
+}
+
+// Stores a thread's f32 elements. As exchanges, the stores to m->exchange race with nothing.
+static void store(const struct matrices *m, const struct stored *s, enum vyre_matrix_use use,
+                  const vyre_value *values) {
+    vyre_builder *b = m->b;
+    vyre_value first[2];
+    find_first(m, use, first);
+    for (uint32_t i = 0; i < fragment_size(m); i++) {
+        vyre_value index = index_in(b, s, plus(b, first[ROW], offset_of(m, use, i, ROW)),
+                                    plus(b, first[COLUMN], offset_of(m, use, i, COLUMN)));
+        vyre_value word = vyre_bitcast(b, VYRE_U32, values[i]);
+        if (s->memory == m->exchange)
+            vyre_atomic_exchange(b, s->memory, index, word);
+        else
+            vyre_store(b, s->memory, index, word);
+    }
+}
+
+// The subgroup's threads hand each other their words of an operand, and meet at ballots.
+static void make_operand(const struct matrices *m, const struct vyre_instr *instr,
+                         vyre_value *elements) {
+    vyre_builder *b = m->b;
+    enum vyre_matrix_use use = (enum vyre_matrix_use)instr->attrs[1];
+    vyre_value values[16] = {0};
+    for (uint32_t i = 0; i < fragment_size(m); i++)
+        values[i] = half_of(b, (vyre_type)instr->attrs[0], m->moved[instr->args[i / 2]],
+                            vyre_const(b, VYRE_U32, i));
+    uint32_t pitch = side_of(m) * sizeof(float) / UNIT_BYTES;
+    vyre_value subgroup = vyre_div(b, vyre_local_id(b, 0), vyre_uint(b, m->target->subgroup_size));
+    struct stored s = {m->exchange, vyre_mul(b, subgroup, vyre_uint(b, pitch * side_of(m))), pitch,
+                       VYRE_F32};
+    store(m, &s, use, values);
+    vyre_subgroup_ballot(b, vyre_const(b, VYRE_BOOL, 1));
+    load(m, &s, use, elements);
+    vyre_subgroup_ballot(b, vyre_const(b, VYRE_BOOL, 1));
 }
 
 // Element i of the accumulator that is an operation's first operand, after that operation.
@@ -89,43 +145,57 @@ static vyre_value updated(const struct matrices *m, const struct vyre_instr *ins
     vyre_builder *b = m->b;
     const vyre_value *args = instr->args;
     vyre_value x = vyre_get(b, m->elements[args[0]][i]);
-    if (instr->op == VYRE_OP_MATRIX_MUL_ADD) {
-        for (uint32_t k = 0; k < m->target->matrix_size; k++)
-            x = vyre_fma(b, m->elements[args[1]][k], m->elements[args[2]][k * run_length(m) + i],
-                         x);
-        return x;
-    }
-    vyre_value y = vyre_get(b, m->elements[args[instr->arg_count - 1]][i]);
-    if (instr->op == VYRE_OP_MATRIX_COMBINE)
-        return instr->attr_count ? vyre_binary(b, (vyre_opcode)instr->attrs[0], x, y) : y;
-    x = vyre_fma(b, x, m->moved[args[1]], vyre_neg(b, y));
-    return instr->op == VYRE_OP_MATRIX_EXP2 ? vyre_unary(b, VYRE_OP_EXP2, x) : x;
+    if (instr->op == VYRE_OP_MATRIX_SCALE)
+        return vyre_mul(b, x, vyre_get(b, m->elements[args[1]][i]));
+    uint32_t row = offset_of(m, VYRE_MATRIX_ACCUMULATOR, i, ROW) * side_of(m);
+    uint32_t column = offset_of(m, VYRE_MATRIX_ACCUMULATOR, i, COLUMN) * side_of(m);
+    for (uint32_t k = 0; k < side_of(m); k++)
+        x = vyre_fma(b, m->elements[args[1]][row + k], m->elements[args[2]][column + k], x);
+    return x;
+}
+
+static struct stored accessed_by(const struct matrices *m, const struct vyre_instr *access) {
+    bool loads = access->op == VYRE_OP_MATRIX_LOAD;
+    return (struct stored){
+        m->moved[access->args[0]], m->moved[access->args[1]], (uint32_t)access->attrs[0],
+        loads ? (vyre_type)access->attrs[2] : VYRE_F32, loads && access->attrs[1]};
+}
+
+vyre_value declare_exchange(vyre_builder *b, const struct vyre_target *target, uint32_t threads) {
+    int64_t each = (int64_t)target->matrix_size * target->matrix_size;
+    return VYRE_EMIT(b, .op = VYRE_OP_SHARED, .type = VYRE_U32,
+                     VYRE_ATTRS(threads / target->subgroup_size * each));
 }
 
 vyre_value spell_matrix(const struct matrices *m, const struct vyre_instr *instr, vyre_value x) {
     vyre_builder *b = m->b;
-    uint32_t run = run_length(m);
-    vyre_value zero = vyre_const(b, VYRE_F32, 0), excess = zero;
-    m->elements[x] = VYRE_NEW(&b->scratch, vyre_value, (size_t)run * m->target->matrix_size);
-    ck_assert_ptr_nonnull(m->elements[x]);
-    switch (instr->op) {
-    case VYRE_OP_MATRIX:
-        for (uint32_t i = 0; i < run; i++)
-            m->elements[x][i] = vyre_var(b, zero);
-        break;
-    case VYRE_OP_MATRIX_LOAD:
-        load(m, instr, m->elements[x]);
-        break;
-    case VYRE_OP_MATRIX_STORE:
-        store(m, instr);
-        break;
-    case VYRE_OP_MATRIX_EXCESS:
-        for (uint32_t i = 0; i < run; i++)
-            excess = vyre_fmax(b, excess, updated(m, instr, i));
-        return excess;
-    default:
-        for (uint32_t i = 0; i < run; i++)
+    vyre_value *elements = m->elements[x] =
+        VYRE_NEW(&b->scratch, vyre_value, (size_t)side_of(m) * side_of(m));
+    ck_assert_ptr_nonnull(elements);
+    ck_assert(m->target->knows_fragments ||
+              (instr->op != VYRE_OP_MATRIX_ELEMENT && instr->op != VYRE_OP_MATRIX_OF));
+    if (instr->op == VYRE_OP_MATRIX_ELEMENT)
+        return vyre_get(b, m->elements[instr->args[0]][instr->attrs[0]]);
+    if (instr->op == VYRE_OP_MATRIX_OF && instr->attrs[0] != VYRE_F32) {
+        make_operand(m, instr, elements);
+        return VYRE_NO_VALUE;
+    }
+    for (uint32_t i = 0; instr->op != VYRE_OP_MATRIX_LOAD && i < fragment_size(m); i++) {
+        if (instr->op == VYRE_OP_MATRIX)
+            elements[i] = vyre_var(b, vyre_const(b, VYRE_F32, 0));
+        else if (instr->op == VYRE_OP_MATRIX_OF)
+            elements[i] = vyre_var(b, m->moved[instr->args[i]]);
+        else if (instr->op == VYRE_OP_MATRIX_STORE)
+            elements[i] = vyre_get(b, m->elements[instr->args[2]][i]);
+        else
             vyre_set(b, m->elements[instr->args[0]][i], updated(m, instr, i));
+    }
+    if (vyre_op_has(instr->op, VYRE_TRAIT_MATRIX_ACCESS)) {
+        struct stored s = accessed_by(m, instr);
+        if (instr->op == VYRE_OP_MATRIX_LOAD)
+            load(m, &s, (enum vyre_matrix_use)instr->attrs[3], elements);
+        else
+            store(m, &s, VYRE_MATRIX_ACCUMULATOR, elements);
     }
     return VYRE_NO_VALUE;
 }

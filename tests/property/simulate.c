@@ -5,6 +5,7 @@
 #include "ir/builder/emit.h"
 #include "ir/checks.h"
 #include "ir/lower/kernel.h"
+#include "ir/prepare/panels.h"
 #include "tests/property/matrices.h"
 
 #include <string.h>
@@ -29,7 +30,8 @@ struct translation {
     vyre_value *moved, **lanes, failure;
     struct vyre_host_argument *arguments;
     size_t argument_count;
-    bool has_matrices;
+    vyre_value exchange;
+    bool branches_alike; // Its subgroups may meet barriers of their own in a branch.
 };
 
 static const struct vyre_window *window_of(const struct translation *t, vyre_value buffer) {
@@ -97,29 +99,21 @@ static vyre_value poisoned(const struct translation *t, const struct vyre_instr 
     return memory;
 }
 
-// Attention has several threads write one value to one place. As exchanges, those writes race only
-// with reads.
-static void store(const struct translation *t, vyre_value memory, vyre_value index, vyre_value x) {
-    if (t->has_matrices && vyre_instr_of(t->b, memory)->op == VYRE_OP_SHARED)
-        VYRE_EMIT(t->b, .op = VYRE_OP_EXCHANGE, VYRE_VALUES(memory, index, x));
-    else
-        vyre_store(t->b, memory, index, x);
-}
-
 static vyre_value translate(struct translation *t, vyre_value x) {
     vyre_builder *b = t->b;
     const struct vyre_instr *instr = &t->instrs[x];
     vyre_value first = instr->arg_count ? t->moved[instr->args[0]] : VYRE_NO_VALUE;
     int64_t attribute = instr->attr_count ? instr->attrs[0] : 0;
     if (vyre_op_has(instr->op, VYRE_TRAIT_MATRIX))
-        return spell_matrix(&(struct matrices){b, t->simulation->target, t->moved, t->lanes}, instr,
-                            x);
+        return spell_matrix(
+            &(struct matrices){b, t->simulation->target, t->moved, t->lanes, t->exchange}, instr,
+            x);
     switch (instr->op) {
     case VYRE_OP_SHARED:
         return instr->attr_count > 1 ? poisoned(t, instr) : translate_plain(t, instr);
     case VYRE_OP_SUBGROUP_BALLOT:
         // The interpreter's barriers are the whole group's, so all subgroups must branch alike.
-        return t->has_matrices
+        return t->branches_alike
                    ? vyre_group_reduce(b, VYRE_OP_MAXIMUM, vyre_cast(b, VYRE_U64, first))
                    : translate_plain(t, instr);
     case VYRE_OP_BUFFER:
@@ -143,7 +137,7 @@ static vyre_value translate(struct translation *t, vyre_value x) {
     case VYRE_OP_STORE:
     case VYRE_OP_STORE_WIDE:
         for (unsigned k = 2; k < instr->arg_count; k += 2)
-            store(t, first, index_of(t, instr, k / 2 - 1, k + 1), t->moved[instr->args[k]]);
+            vyre_store(b, first, index_of(t, instr, k / 2 - 1, k + 1), t->moved[instr->args[k]]);
         return VYRE_NO_VALUE;
     case VYRE_OP_FAIL_IF:
         vyre_if(b, first);
@@ -189,8 +183,10 @@ static vyre_status launch(struct simulation *simulation, const struct vyre_step 
         t.failure = vyre_param_buffer(t.b, NULL, VYRE_OUT, VYRE_U64, VYRE_SHAPE(FAILURE_CELLS));
         t.arguments[t.argument_count++].data = simulation->failure;
     }
-    for (vyre_value x = 1; x < body->count; x++)
-        t.has_matrices |= vyre_op_has(body->instrs[x].op, VYRE_TRAIT_MATRIX);
+    for (vyre_value x = 1; x < body->count && !t.exchange; x++)
+        if (vyre_op_has(body->instrs[x].op, VYRE_TRAIT_MATRIX))
+            t.exchange = declare_exchange(t.b, simulation->target, step->kernel->group_size);
+    t.branches_alike = t.exchange && !vyre_converts_in_registers(simulation->target);
     for (vyre_value x = 1; x < body->count; x++)
         t.moved[x] = translate(&t, x);
 

@@ -1,28 +1,46 @@
-// Simulates matmuls and attention as GPUs get them, in tiles that a CPU device is never given.
+// Simulates matmuls, convolutions and attention as GPUs get them, in tiles that a CPU device is
+// never given.
 #include "ir/base/math.h"
 #include "tests/property/device.h"
 #include "tests/property/simulate.h"
 #include "tests/support/suite.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
-#define DEVICE(shared, subgroup, matrix, cpu)                                               \
+#define DEVICE(shared, subgroup, matrix, ...)                                               \
     {                                                                                       \
         .max_group_size = 1024, .max_shared_bytes = (shared) << 10, .max_bindings = 30,     \
         .max_binding_bytes = UINT32_MAX, .binding_alignment = 16, .max_constants = 32,      \
         .subgroup_size = (subgroup), .matrix_size = (matrix), .f16_matrices = (matrix) > 0, \
-        .bf16_matrices = (matrix) > 0, .f16_accumulators = (matrix) > 0, .is_cpu = (cpu)    \
+        .bf16_matrices = (matrix) > 0, __VA_ARGS__                                          \
     }
-static const struct vyre_target usual = DEVICE(48, 32, 16, false), wide = DEVICE(64, 64, 16, false),
-                                narrow = DEVICE(32, 16, 8, false), small = DEVICE(16, 32, 0, false);
-// A GPU takes the longest steps only in matmuls that are too large to simulate.
-static const struct vyre_target cpu = DEVICE(32, 8, 8, true);
+// As NVIDIA's GPUs have them.
+#define FRAGMENTS                                                                        \
+    .knows_fragments = true, .fragments = {[VYRE_MATRIX_A] = {{0, 3, 7, 1, 2, 4, 5, 6}}, \
+                                           [VYRE_MATRIX_B] = {{4, 7, 3, 5, 6, 0, 1, 2}}, \
+                                           [VYRE_MATRIX_ACCUMULATOR] = {{0, 3, 7, 1, 2, 4, 5, 6}}}
+static const struct vyre_target usual = DEVICE(48, 32, 16, .multiprocessors = 100, FRAGMENTS);
+// With one multiprocessor, problems that are small enough to simulate get the largest tiles.
+static const struct vyre_target single = DEVICE(48, 32, 16, .multiprocessors = 1, FRAGMENTS);
+static const struct vyre_target wide = DEVICE(64, 64, 16, .multiprocessors = 100);
+static const struct vyre_target narrow = DEVICE(32, 16, 8, .multiprocessors = 100);
+static const struct vyre_target small = DEVICE(16, 32, 0, .multiprocessors = 100);
+static const struct vyre_target cpu = DEVICE(32, 8, 8, .multiprocessors = 2, .is_cpu = true);
 
 #define MATMUL(type, x, w, y) "x: in " type x ", w: in " type w ", y: out " type y
 #define ATTENTION(type, q, k, v, y) \
     "q: in " type q ", k: in " type k ", v: in " type v ", y: out " type y
 #define MATRICES "cooperative matrices"
+#define GRADIENTS(type, q, k, v, y)                                                           \
+    "q: in " type q ", k: in " type k ", v: in " type v ", g: in " type y ", dq: out " type q \
+    ", dk: out " type k ", dv: out " type v
+#define PULL_BACK(y) \
+    "let loss = sum(" y " * g); dq = grad(loss, q); dk = grad(loss, k); dv = grad(loss, v)"
+#define CONVOLUTION(type, x, w, y) \
+    MATMUL(type, x, w, y) ", g: in " type y ", dx: out " type x ", dw: out " type w
+#define AND_GRADIENTS(y) "let z = " y "; y = z; dx = grad(sum(z * g), x); dw = grad(sum(z * g), w)"
 
 // The inputs are small whole numbers, so matmuls are exact.
 static const struct tiles {
@@ -39,6 +57,12 @@ static const struct tiles {
     {&usual, MATRICES, MATMUL("f16", "[35, 131]", "[131, 50]", "[35, 50]"), "y = x @ w + 1"},
     {&usual, MATRICES, MATMUL("bf16", "[72, 5]", "[70, 72]", "[5, 70]"),
      "y = transpose(x) @ transpose(w)"},
+    {&single, MATRICES, MATMUL("f16", "[120, 72]", "[120, 72]", "[120, 120], r: in f16[120]"),
+     "y = x @ transpose(w) + r"},
+    {&single, MATRICES, MATMUL("f16", "[120, 56]", "[120, 56]", "[120, 120], r: in f16[120, 120]"),
+     "y = x @ transpose(w) + r"},
+    {&usual, MATRICES, MATMUL("f16", "[20, 264]", "[40, 264]", "[20, 40], r: in f16[20, 40]"),
+     "y = relu(x @ transpose(w) + r)"},
     {&wide, MATRICES, MATMUL("f16", "[35, 131]", "[24, 131]", "[35, 24]"), "y = x @ transpose(w)"},
     {&narrow, MATRICES, MATMUL("f16", "[35, 67]", "[67, 20]", "[35, 20]"), "y = x @ w"},
     {&cpu, MATRICES, MATMUL("f16", "[3, 1031]", "[1031, 33]", "[3, 33]"), "y = x @ w"},
@@ -59,6 +83,42 @@ static const struct tiles {
     {&usual, "a few keys",
      ATTENTION("f16", "[1, 1, 1, 16]", "[1, 1, 4200, 16]", "[1, 1, 4200, 16]", "[1, 1, 1, 16]"),
      "y = attention(q, k, v, causal=true, offset=3000)", 2e-3},
+    {&single, MATRICES,
+     ATTENTION("bf16", "[1, 1, 140, 16]", "[1, 1, 140, 16]", "[1, 1, 140, 16]", "[1, 1, 140, 16]"),
+     "y = attention(q, k, v, causal=true)", 3e-2},
+    {&usual, MATRICES,
+     ATTENTION("f16", "[1, 1, 17, 256]", "[1, 1, 35, 256]", "[1, 1, 35, 200]", "[1, 1, 17, 200]"),
+     "y = attention(q, k, v, causal=true)", 4e-3},
+
+    {&usual, "gradient",
+     GRADIENTS("f16", "[1, 2, 37, 16]", "[1, 1, 70, 16]", "[1, 1, 70, 20]", "[1, 2, 37, 20]"),
+     PULL_BACK("attention(q, k, v, causal=true, offset=20, scale=0.1)"), 6e-2},
+    {&usual, "gradient",
+     GRADIENTS("bf16", "[2, 1, 20, 6]", "[2, 1, 19, 6]", "[2, 1, 19, 3]",
+               "[2, 1, 20, 3]") ", mask: in bf16[20, 19]",
+     PULL_BACK("attention(q, k, v, mask, causal=true, scale=0.1)"), 0.2},
+    {&usual, "gradient",
+     GRADIENTS("f16", "[1, 1, 17, 144]", "[1, 1, 18, 144]", "[1, 1, 18, 8]", "[1, 1, 17, 8]"),
+     PULL_BACK("attention(q, k, v, scale=0.02)"), 2e-2},
+    {&wide, "gradient",
+     GRADIENTS("f16", "[1, 1, 20, 16]", "[1, 1, 35, 16]", "[1, 1, 35, 8]", "[1, 1, 20, 8]"),
+     PULL_BACK("attention(q, k, v, causal=true, scale=0.1)"), 3e-2},
+    {&narrow, "gradient",
+     GRADIENTS("f16", "[1, 1, 3, 5]", "[1, 1, 35, 5]", "[1, 1, 35, 8]", "[1, 1, 3, 8]"),
+     PULL_BACK("attention(q, k, v, scale=0.1)"), 3e-2},
+
+    {&usual, MATRICES, CONVOLUTION("f16", "[2, 16, 6, 5]", "[24, 16, 3, 3]", "[2, 24, 6, 5]"),
+     AND_GRADIENTS("conv(x, w, padding=1)")},
+    {&usual, MATRICES, CONVOLUTION("f16", "[1, 3, 9, 15]", "[16, 3, 3, 3]", "[1, 16, 5, 8]"),
+     AND_GRADIENTS("conv(x, w, stride=2, padding=1)")},
+    {&wide, MATRICES, CONVOLUTION("f16", "[2, 20, 11]", "[6, 10, 3]", "[2, 6, 3]"),
+     AND_GRADIENTS("conv(x, w, stride=3, dilation=2, groups=2)")},
+    {&single, "direct", CONVOLUTION("f16", "[2, 8, 9, 15]", "[8, 1, 7, 7]", "[2, 8, 9, 15]"),
+     AND_GRADIENTS("conv(x, w, padding=3, groups=8)")},
+    {&single, "direct", CONVOLUTION("f32", "[1, 8, 7, 10]", "[4, 4, 3, 3]", "[1, 4, 4, 5]"),
+     AND_GRADIENTS("conv(x, w, stride=2, padding=1, groups=2)")},
+    {&usual, "direct", CONVOLUTION("i32", "[1, 3, 40]", "[3, 1, 19]", "[1, 3, 22]"),
+     "y = conv(x, w, groups=3); dx = x; dw = w"},
 };
 
 static void assert_layout(const vyre_program *program, const struct tiles *tiles) {
@@ -73,7 +133,7 @@ static void assert_layout(const vyre_program *program, const struct tiles *tiles
 
 START_TEST(each_tiling_agrees_with_the_interpreter) {
     const struct tiles *tiles = &cases[_i];
-    char text[512];
+    char text[1024];
     snprintf(text, sizeof text, "tensor t(%s) { %s }", tiles->params, tiles->body);
     struct host want = device_parse(text);
     assert_layout(want.program, tiles);
@@ -87,11 +147,34 @@ START_TEST(each_tiling_agrees_with_the_interpreter) {
 }
 END_TEST
 
+// The second half of each sum cancels the first, so that only its rounding errors are left.
+START_TEST(a_row_has_the_same_bits_in_the_tiles_for_any_rows) {
+    static const struct vyre_target *const targets[] = {&usual, &single, &wide, &small};
+    struct host host = device_parse(
+        "tensor t(x: in f16[40, 136], w: in f16[24, 136], one: out f16[1, 24], all: "
+        "out f16[40, 24]) {"
+        "  let a = concat(x, x, axis=1); let b = transpose(concat(w, -w, axis=1));"
+        "  one = (slice(a, start=[39, 0], stop=[40, 272]) @ b) * 4096; all = (a @ b) * 4096 }");
+    for (size_t param = 0; param < 2; param++)
+        for (size_t i = 0; i < host_length(&host, param); i++)
+            host_set(&host, param, i, sin((double)(i * i + param)));
+    ck_assert_ok(simulate(&host, targets[_i], &error));
+    size_t columns = host_length(&host, 2), last = host_length(&host, 3) - columns, errors = 0;
+    for (size_t i = 0; i < columns; i++) {
+        ck_assert_uint_eq(host_cell(&host, 2, i), host_cell(&host, 3, last + i));
+        errors += host_get(&host, 2, i) != 0;
+    }
+    ck_assert_uint_gt(errors, columns / 2);
+    host_destroy(&host);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("tiles");
     TCase *tests = tcase_create("tiles");
     tcase_set_timeout(tests, 300);
     tcase_add_loop_test(tests, each_tiling_agrees_with_the_interpreter, 0, VYRE_LEN(cases));
+    tcase_add_loop_test(tests, a_row_has_the_same_bits_in_the_tiles_for_any_rows, 0, 4);
     suite_add_tcase(suite, tests);
     return suite;
 }

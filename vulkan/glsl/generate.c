@@ -11,6 +11,7 @@ VYRE_GLSL_LIBRARIES(AS_DECLARATION)
 
 // From the SPIR-V specification: GLSL has no words for these.
 enum {
+    OP_BITCAST = 124,
     MODE_KEEP_NAN = 4461,
     MODE_ROUND_TO_EVEN = 4462,
     CAPABILITY_KEEP_NAN = 4466,
@@ -43,10 +44,11 @@ static void write_features(const struct vyre_writer *w, struct vyre_string *out)
     require(out, true, "EXT_shader_16bit_storage");
     require(out, true, "EXT_shader_explicit_arithmetic_types_int64");
     require(out, f16 || w->uses_matrices, "EXT_shader_explicit_arithmetic_types_float16");
+    require(out, w->uses_matrices, "EXT_control_flow_attributes");
     require(out, w->uses_bf16_matrices, "EXT_bfloat16");
     require(out, w->uses_matrices, "KHR_memory_scope_semantics");
     require(out, w->uses_matrices, "KHR_cooperative_matrix");
-    require(out, f16 || target->keeps_nan, "EXT_spirv_intrinsics");
+    require(out, f16 || target->keeps_nan || w->uses_bf16_matrices, "EXT_spirv_intrinsics");
     require(out, w->uses_float_atomics, "EXT_shader_atomic_float");
     require(out, w->uses_wide_atomics, "EXT_shader_atomic_int64");
     require(out, subgroups, "KHR_shader_subgroup_arithmetic");
@@ -58,6 +60,10 @@ static void write_features(const struct vyre_writer *w, struct vyre_string *out)
     define(out, target->keeps_nan && !target->is_cpu, "KEEPS_NAN");
     define(out, f16, "NATIVE_F16");
     define(out, target->is_cpu, "CPU_DEVICE");
+    // GLSL's own way to take a word as two bf16 would need 16-bit integers.
+    if (w->uses_bf16_matrices)
+        vyre_append(out, "spirv_instruction(id = %d) bf16vec2 unpack_bf16(uint word);\n",
+                    OP_BITCAST);
 }
 
 static void write_control_settings(const struct vyre_writer *w, struct vyre_string *out) {

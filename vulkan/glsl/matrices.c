@@ -21,11 +21,18 @@ static void write_access(struct vyre_writer *w, vyre_value x, const char *verb,
                by_columns ? "Column" : "Row");
 }
 
-// Opens a loop over the elements that this thread holds, and returns x * scale - maxima for one.
-static struct vyre_phrase each_difference(struct vyre_writer *w, vyre_value x) {
-    const vyre_value *args = w->instrs[x].args;
-    vyre_write(w, "for (int i = 0; i < v%u.length(); i++)", args[0]);
-    return vyre_spell("fma(v%u[i], %s, -v%u[i])", args[0], VYRE_ARG(w, x, 1), args[2]);
+static void write_from_elements(struct vyre_writer *w, vyre_value x) {
+    const struct vyre_instr *instr = &w->instrs[x];
+    vyre_type type = (vyre_type)instr->attrs[0];
+    vyre_write(w, "%s v%u;", matrix_type(w, type, instr->attrs[1]).text, x);
+    for (unsigned i = 0; i < instr->arg_count; i++) {
+        if (type == VYRE_F32)
+            vyre_write(w, "v%u[%u] = %s;", x, i, VYRE_ARG(w, x, i));
+        else
+            vyre_write(w, "{ %svec2 pair = %s(%s); v%u[%u] = pair.x; v%u[%u] = pair.y; }",
+                       vyre_type_name(type), type == VYRE_F16 ? "unpackFloat2x16" : "unpack_bf16",
+                       VYRE_ARG(w, x, i), x, 2 * i, x, 2 * i + 1);
+    }
 }
 
 void vyre_write_matrix(struct vyre_writer *w, vyre_value x) {
@@ -45,28 +52,18 @@ void vyre_write_matrix(struct vyre_writer *w, vyre_value x) {
         write_access(w, x, "Load", vyre_spell("v%u", x), instr->attrs[1]);
         break;
     case VYRE_OP_MATRIX_STORE:
-        write_access(
-            w, x, "Store",
-            vyre_spell("%s(v%u)",
-                       matrix_type(w, (vyre_type)instr->attrs[1], VYRE_MATRIX_ACCUMULATOR).text,
-                       args[2]),
-            false);
+        write_access(w, x, "Store", vyre_spell("v%u", args[2]), false);
         break;
     case VYRE_OP_MATRIX_MUL_ADD:
         vyre_write(w, "v%u = coopMatMulAdd(v%u, v%u, v%u);", args[0], args[1], args[2], args[0]);
         break;
-    case VYRE_OP_MATRIX_EXCESS:
-        vyre_write(w, "float v%u = 0.0;", x);
-        vyre_write(w, "    v%u = max(v%u, %s);", x, x, each_difference(w, x).text);
+    case VYRE_OP_MATRIX_SCALE:
+        vyre_write(w, "v%u = v%u * v%u;", args[0], args[0], args[1]);
         break;
-    case VYRE_OP_MATRIX_EXP2:
-        vyre_write(w, "    v%u[i] = exp2(%s);", args[0], each_difference(w, x).text);
+    case VYRE_OP_MATRIX_ELEMENT:
+        vyre_write(w, "float v%u = v%u[%u];", x, args[0], (unsigned)instr->attrs[0]);
         break;
     default:
-        if (instr->attr_count)
-            vyre_write(w, "v%u = v%u %c v%u;", args[0], args[0],
-                       instr->attrs[0] == VYRE_OP_ADD ? '+' : '*', args[1]);
-        else
-            vyre_write(w, "v%u = v%u;", args[0], args[1]);
+        write_from_elements(w, x);
     }
 }

@@ -147,8 +147,24 @@ static void load_ragged(const struct access *a) {
     }
 }
 
+// Beside cooperative matrices a branch is costly, so the device's own check stands in for the
+// guard, and a load that is not wanted is aimed past the end. No user's kernel has matrices.
+static bool loads_without_branch(const struct access *a) {
+    return a->w->uses_matrices && a->w->target->zeroes_outside &&
+           a->declared->op == VYRE_OP_BUFFER && a->w->notes[a->memory].binding_count == 1 &&
+           a->lanes * a->size >= 4 && a->length.value % a->lanes == 0 && !a->skew.value;
+}
+
 static void write_wide_load(const struct access *a) {
     struct vyre_phrase condition = provided(a, 2);
+    if (loads_without_branch(a)) {
+        unsigned bytes = a->lanes * (unsigned)a->size;
+        enum view view = view_of_size(bytes);
+        a->w->views[a->memory] |= 1U << view;
+        vyre_write(a->w, "v%u = b%u_%s[(%strue ? i : %uu) / %uu];", a->x, a->binding,
+                   views[view].suffix, condition.text, (0U - bytes) / (unsigned)a->size, a->lanes);
+        return;
+    }
     vyre_write(a->w, "if (%s%s) v%u = %s(%s);", condition.text, inside(a, 0, a->lanes).text, a->x,
                register_of(a), run(a).text);
     if (a->length.value % a->lanes) {

@@ -11,6 +11,9 @@ static void write_for(struct vyre_writer *w, vyre_value x) {
     struct vyre_phrase start = vyre_glsl_value(w, loop->args[0]),
                        stop = vyre_glsl_value(w, loop->args[1]),
                        by = vyre_glsl_value(w, loop->args[2]);
+    // NVIDIA's driver would unroll such a loop eight times, and take seconds to compile that.
+    if (w->uses_matrices && w->notes[x].poll)
+        vyre_write(w, "[[dont_unroll]]");
     // Drivers unroll the plain form, but it is right only where the index cannot wrap past the end.
     bool by_one = step->op == VYRE_OP_CONST && step->attrs[0] == 1;
     if (by_one || (loop->type == VYRE_U32 && is_short(w, loop->args[1]) &&

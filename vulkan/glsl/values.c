@@ -285,6 +285,10 @@ static struct vyre_phrase expression(struct vyre_writer *w, vyre_value x) {
     case VYRE_OP_SCALAR:
         return scalar(instr->type, note->place);
     case VYRE_OP_EXTENT:
+        // Told of its alignment, a driver need not clear the low bits of each address.
+        if (w->uses_matrices && note->range.zeros)
+            return vyre_spell("%s(%s & ~%uu)", vyre_glsl_type(instr->type),
+                              vyre_glsl_word(note->words[0]).text, (1U << note->range.zeros) - 1);
         return from_words(instr->type, vyre_glsl_word(note->words[0]).text,
                           vyre_glsl_word(note->words[1]).text);
     case VYRE_OP_GROUP_ID:

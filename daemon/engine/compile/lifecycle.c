@@ -45,6 +45,22 @@ static void choose_target(struct compiler *compiler) {
     }
 }
 
+// If the probe does not compile, the kernels do without the layouts.
+static vyre_status measure_fragments(struct compiler *compiler, struct vyre_error *error) {
+    if (!compiler->target.f16_matrices || compiler->env->settings.no_fragments)
+        return VYRE_OK;
+    char *glsl = vyre_glsl_fragment_probe(&compiler->target);
+    struct vyre_binary binary;
+    void *memory = NULL;
+    vyre_status status = glsl ? VYRE_OK : vyre_out_of_memory(error);
+    if (glsl && child_compile(&compiler->pool.workers[0].child, glsl, NULL, &binary, &memory,
+                              NULL) == VYRE_OK)
+        status = vyre_measure_fragments(compiler->env->device, binary, &compiler->target, error);
+    free(memory);
+    free(glsl);
+    return status;
+}
+
 static void trim_disk(struct work *work) {
     disk_trim(&OWNER(work, struct compiler, first_trim)->disk);
 }
@@ -60,7 +76,9 @@ vyre_status compiler_start(struct compiler *compiler, struct memory *memory,
     compiler->plans.capacity = memory->env->settings.plan_cache_bytes;
     compiler->pipelines.capacity = memory->env->settings.pipeline_cache_count;
     compiler->plans.destroy = compiler->pipelines.destroy = artifact_destroy;
-    vyre_status status = compile_pool_start(&compiler->pool, error);
+    vyre_status status = measure_fragments(compiler, error);
+    if (status == VYRE_OK)
+        status = compile_pool_start(&compiler->pool, error);
     if (status == VYRE_OK)
         work_submit(&compiler->pool.workers[0].thread, &compiler->first_trim);
     return status;

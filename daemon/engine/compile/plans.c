@@ -55,7 +55,7 @@ static bool prepare_launch(struct plan *plan, struct shader_index *index,
                            const struct vyre_step *launch, struct plan_step *step) {
     const struct vyre_kernel *kernel = launch->kernel;
     const struct environment *env = plan->artifact.compiler->env;
-    uint32_t multiprocessors = env->properties->multiprocessors;
+    uint32_t multiprocessors = env->properties->target.multiprocessors;
     uint32_t number = shader_for(plan, index, kernel);
     step->shader = number - 1;
     step->traffic = vyre_step_traffic(launch);

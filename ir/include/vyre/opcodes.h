@@ -99,31 +99,49 @@
 // E], i32 offsets [B] and a mask [B, H, S, T], with the scale as an f32's cell. G divides H. Query
 // i sees the keys up to i + offset, and gives 0 if it sees none.
 //
+// ATTENTION_STATISTICS takes the same, and gives f32 [B, H, S, 2]: each query's greatest score, and
+// the sum of exp(score - greatest), or two zeros if it sees no key. It has no gradient.
+//
+// ATTENTION_GRADIENT gives the gradient of operand 0, 1 or 2. After the attention's operands come
+// its statistics, its result, and that result's gradient. Its own gradient holds only if those
+// statistics and that result are the true ones.
+//
+// CONVOLUTION relates y [B, O, Y..], x [B, C, X..] and w [O, C / groups, K..], which have 1 to 3
+// spatial axes. Element j of y, tap k of w and element j * stride + k * dilation - padding of x
+// belong together. One of the three arrays, numbered in that order, is the result, and has the
+// given lengths. It is the sum of the products of the other two, which are the operands. So result
+// 0 is the usual convolution, and results 1 and 2 are its gradients.
+//
 // CHECK fails the job if any element of `holds` is false. Its index and attributes only serve the
 // error, which names the element of `index` at such a place, and the values that are allowed.
-#define VYRE_ARRAY_OPCODES(X)                                                                      \
-    X(BLOCK_LOAD, 128, "block_load", B, 3, 3, block_load)    /* (buffer, offset, stride) {n} */    \
-    X(BLOCK_STORE, 129, "block_store", B, 4, 4, block_store) /* (buffer, offset, stride, x) */     \
-    X(IOTA, 130, "iota", BT, 0, 0, iota)                     /* typed {axis, dims..} */            \
-    X(BROADCAST, 131, "broadcast", BT, 1, 1, broadcast)      /* {dims..} */                        \
-    X(REDUCE, 132, "reduce", BT, 1, 1, reduce)               /* {op, first axis, end axis} */      \
-    X(RESHAPE, 133, "reshape", T, 1, 1, reshape)             /* {dims..} */                        \
-    X(TRANSPOSE, 134, "transpose", T, 1, 1, transpose)       /* {axes..} */                        \
-    X(SLICE, 135, "slice", T, 1, 1, slice)                   /* {(start, step, count)..} */        \
-    X(PAD, 136, "pad", T, 2, 2, pad)          /* (x, value) {(before, after, between)..} */        \
-    X(CONCAT, 137, "concat", T, 2, 2, concat) /* {axis} */                                         \
-    X(UPDATE_SLICE, 138, "update_slice", T, 2, 10, update_slice) /* (x, update, starts..) */       \
-    X(GATHER, 139, "gather", T, 2, 2, gather)                    /* (x, index) {axis} */           \
-    X(SCATTER_ADD, 140, "scatter_add", T, 3, 3, scatter)         /* (x, index, update) {axis} */   \
-    X(CUMSUM, 141, "cumsum", T, 1, 1, cumsum)                    /* {axis, exclusive, reverse} */  \
-    X(SORT, 142, "sort", T, 1, 1, sort)       /* {axis, descending}: values, then i32 indices */   \
-    X(MATMUL, 143, "matmul", T, 2, 2, matmul) /* ([.., M, K], [.., K, N]) */                       \
-    X(ATTENTION, 161, "attention", T, 4, 5, attention) /* (q, k, v, offsets[, mask]) {scale} */    \
-    X(DETACH, 144, "detach", T, 1, 1, any)             /* x, with no gradient */                   \
-    X(CALL, 145, "call", T, 0, 4096, call)             /* (each parameter) {body[, 1: fills]} */   \
-    X(RESULT, 146, "result", T, 1, 1, result)          /* (SORT or CALL) {result, or parameter} */ \
-    X(REPEAT_IF, 160, "repeat_if", T, 1, 1, condition)                                             \
-    X(CHECK, 162, "check", T, 1, 2, check)    /* (holds[, index]) {[least, most[, also]]} */       \
+#define VYRE_ARRAY_OPCODES(X)                                                                     \
+    X(BLOCK_LOAD, 128, "block_load", B, 3, 3, block_load)    /* (buffer, offset, stride) {n} */   \
+    X(BLOCK_STORE, 129, "block_store", B, 4, 4, block_store) /* (buffer, offset, stride, x) */    \
+    X(IOTA, 130, "iota", BT, 0, 0, iota)                     /* typed {axis, dims..} */           \
+    X(BROADCAST, 131, "broadcast", BT, 1, 1, broadcast)      /* {dims..} */                       \
+    X(REDUCE, 132, "reduce", BT, 1, 1, reduce)               /* {op, first axis, end axis} */     \
+    X(RESHAPE, 133, "reshape", T, 1, 1, reshape)             /* {dims..} */                       \
+    X(TRANSPOSE, 134, "transpose", T, 1, 1, transpose)       /* {axes..} */                       \
+    X(SLICE, 135, "slice", T, 1, 1, slice)                   /* {(start, step, count)..} */       \
+    X(PAD, 136, "pad", T, 2, 2, pad)          /* (x, value) {(before, after, between)..} */       \
+    X(CONCAT, 137, "concat", T, 2, 2, concat) /* {axis} */                                        \
+    X(UPDATE_SLICE, 138, "update_slice", T, 2, 10, update_slice) /* (x, update, starts..) */      \
+    X(GATHER, 139, "gather", T, 2, 2, gather)                    /* (x, index) {axis} */          \
+    X(SCATTER_ADD, 140, "scatter_add", T, 3, 3, scatter)         /* (x, index, update) {axis} */  \
+    X(CUMSUM, 141, "cumsum", T, 1, 1, cumsum)                    /* {axis, exclusive, reverse} */ \
+    X(SORT, 142, "sort", T, 1, 1, sort)       /* {axis, descending}: values, then i32 indices */  \
+    X(MATMUL, 143, "matmul", T, 2, 2, matmul) /* ([.., M, K], [.., K, N]) */                      \
+    X(ATTENTION, 161, "attention", T, 4, 5, attention) /* (q, k, v, offsets[, mask]) {scale} */   \
+    X(ATTENTION_STATISTICS, 163, "attention_statistics", T, 4, 5, attention_statistics)           \
+    X(ATTENTION_GRADIENT, 164, "attention_gradient", T, 7, 8,                                     \
+      attention_gradient) /* {scale, operand} */                                                  \
+    /* {result, groups, (stride, dilation, padding, length)..} */                                 \
+    X(CONVOLUTION, 165, "convolution", T, 2, 2, convolution)                                      \
+    X(DETACH, 144, "detach", T, 1, 1, any)    /* x, with no gradient */                           \
+    X(CALL, 145, "call", T, 0, 4096, call)    /* (each parameter) {body[, 1: fills]} */           \
+    X(RESULT, 146, "result", T, 1, 1, result) /* (SORT or CALL) {result, or parameter} */         \
+    X(REPEAT_IF, 160, "repeat_if", T, 1, 1, condition)                                            \
+    X(CHECK, 162, "check", T, 1, 2, check)    /* (holds[, index]) {[least, most[, also]]} */      \
     X(ASSIGN, 147, "assign", T, 2, 2, assign) /* (buffer, x) */
 
 #define VYRE_OPCODES(X)         \

@@ -159,15 +159,43 @@ def cross_entropy(logits, targets):
     return -np.where(one_hot(targets, logits.shape[-1]), log_softmax(logits), 0).sum(-1)
 
 
-@op
-def attention(q, k, v, mask=None, offsets=None, causal=False, offset=None, scale=None):
-    (_, heads, queries, width), keys = q.shape, k.shape[2]
-    k, v = (np.repeat(x, heads // x.shape[1], 1) for x in (k, v))
-    scores = given(scale, 1 / math.sqrt(width)) * q @ swapped(k) + given(mask, 0)
+def for_each_head(x, q):
+    return np.repeat(x, q.shape[1] // x.shape[1], 1)
+
+
+def attention_scores(q, k, mask=None, offsets=None, causal=False, offset=None, scale=None):
+    (*_, queries, width), keys = q.shape, k.shape[2]
+    scores = given(scale, 1 / math.sqrt(width)) * q @ swapped(for_each_head(k, q)) + given(mask, 0)
     if causal:
         shift = given(offset, keys - queries) if offsets is None else offsets[:, None, None, None]
         scores = np.where(np.arange(keys) > np.arange(queries)[:, None] + shift, -np.inf, scores)
-    return np.nan_to_num(softmax(scores)) @ v
+    return scores
+
+
+@op
+def attention(q, k, v, **scoring):
+    return np.nan_to_num(softmax(attention_scores(q, k, **scoring))) @ for_each_head(v, q)
+
+
+@op
+def attention_forward(q, k, v, **scoring):
+    scores = attention_scores(q, k, **scoring)
+    greatest = np.nan_to_num(scores.max(-1, initial=-np.inf), neginf=0)
+    total = np.exp(scores - greatest[..., None]).sum(-1)
+    return attention(q, k, v, **scoring), np.stack([greatest, total], -1)
+
+
+@op
+def attention_backward(q, k, v, y, statistics, grad_out, **scoring):
+    def over_heads(x):
+        return x.reshape(*k.shape[:2], q.shape[1] // k.shape[1], *x.shape[2:]).sum(2)
+
+    scores, scale = attention_scores(q, k, **scoring), scoring.get("scale", q.shape[3] ** -0.5)
+    weights = np.nan_to_num(np.exp(scores - statistics[..., :1]) / statistics[..., 1:])
+    dots = grad_out @ swapped(for_each_head(v, q))
+    slopes = scale * weights * (dots - (y * grad_out).sum(-1, keepdims=True))
+    grad_k, grad_v = swapped(slopes) @ q, swapped(weights) @ grad_out
+    return slopes @ for_each_head(k, q), over_heads(grad_k), over_heads(grad_v)
 
 
 @op

@@ -1,0 +1,77 @@
+// Chooses the tiles of attention and of its gradient.
+#include "ir/prepare/attention_tiling.h"
+
+#include "ir/base/math.h"
+#include "ir/prepare/panels.h"
+#include "ir/prepare/tensors.h"
+
+enum { WIDEST_SHARED_HEAD = 128, SUBGROUPS = 4 };
+
+uint32_t vyre_attention_units(const struct vyre_target *target,
+                              const struct vyre_attention_shape *shape,
+                              const struct vyre_attention_tiling *t) {
+    uint32_t side = target->matrix_size;
+    // A query's line has a unit for its statistics too.
+    uint32_t line = vyre_panel_pitch((uint32_t)vyre_round_up(shape->features, side)) +
+                    vyre_panel_pitch((uint32_t)vyre_round_up(shape->values, side)) +
+                    (shape->gradient > VYRE_QUERIES);
+    uint32_t scratch = vyre_converts_in_registers(target) ? 0 : vyre_strip_units(side, 1);
+    return t->stages * t->step * side * line + t->subgroups * scratch;
+}
+
+bool vyre_attention_suits_matrices(const struct vyre_target *target, vyre_type type,
+                                   uint32_t features, uint32_t values) {
+    struct vyre_attention_shape shape = {VYRE_KEYS, features, values};
+    struct vyre_attention_tiling smallest = {.subgroups = 1, .step = 1, .stages = 1};
+    return vyre_has_matrices(target, type) && vyre_fragment_size(target) >= 2 &&
+           VYRE_MAX(features, values) <= VYRE_WIDEST_MATRIX_HEAD &&
+           vyre_attention_units(target, &shape, &smallest) <= vyre_most_units(target);
+}
+
+bool vyre_gradients_share_a_kernel(const struct vyre_target *target, uint32_t features,
+                                   uint32_t values) {
+    return features % target->matrix_size == 0 && features + values <= 2 * WIDEST_SHARED_HEAD;
+}
+
+// A gradient that holds two operands of a wide head has the registers for half of its width.
+static uint32_t choose_width(const struct vyre_attention_shape *shape, uint32_t side) {
+    uint32_t features = (uint32_t)vyre_div_up(shape->features, side);
+    uint32_t values = (uint32_t)vyre_div_up(shape->values, side);
+    if (shape->gradient == VYRE_NO_GRADIENT || shape->gradient == VYRE_VALUES)
+        return values;
+    if (shape->gradient == VYRE_KEYS_AND_VALUES)
+        return features + values;
+    return shape->features > WIDEST_SHARED_HEAD ? (features + 1) / 2 : features;
+}
+
+static bool fits(const struct vyre_target *target, const struct vyre_attention_shape *shape,
+                 const struct vyre_attention_tiling *t) {
+    uint32_t threads = t->subgroups * target->subgroup_size;
+    // A thread copies the statistics of at most one query in a step.
+    return vyre_attention_units(target, shape, t) <= vyre_most_units(target) &&
+           threads <= target->max_group_size && t->step * target->matrix_size <= threads;
+}
+
+struct vyre_attention_tiling
+vyre_choose_attention_tiling(const struct vyre_target *target,
+                             const struct vyre_attention_shape *shape) {
+    uint32_t side = target->matrix_size, longest = target->is_cpu ? 2 : VYRE_LONGEST_STEP;
+    bool is_gradient = shape->gradient != VYRE_NO_GRADIENT;
+    struct vyre_attention_tiling t = {
+        .subgroups = (uint32_t)VYRE_MIN(SUBGROUPS, VYRE_MAX(vyre_div_up(shape->rows, side), 2)),
+        .step = (uint32_t)VYRE_MIN(longest, vyre_power_of_2_up(vyre_div_up(shape->columns, side))),
+        .stages = is_gradient ? 2 : 1,
+        .width = choose_width(shape, side),
+        .staggered = !is_gradient};
+    // Where heads are so wide that one stage is left, more subgroups share the work of filling it.
+    if (is_gradient && shape->features + shape->values > 2 * WIDEST_SHARED_HEAD) {
+        t.stages = 1;
+        t.subgroups *= 2;
+    }
+    while (t.step > 1 && !fits(target, shape, &t))
+        t.step /= 2;
+    t.stages = fits(target, shape, &t) ? t.stages : 1;
+    while (t.subgroups > 1 && !fits(target, shape, &t))
+        t.subgroups /= 2;
+    return t;
+}
