@@ -1,5 +1,6 @@
 """What ONNX's node tests leave out: plans, rewrites and bad input."""
 
+import math
 import re
 from pathlib import Path
 
@@ -141,6 +142,38 @@ def test_attention_is_fused_only_where_it_is_attention(q, k, mask, axis, fused):
         v = Transpose<perm=[0,2,1]>(k)  y = MatMul(weights, v) }}"""
     model = assert_agrees(parse(text, mask=random(*mask)), random(*q), random(*k))
     assert any("attention" in step for step in steps(model, random(*q), random(*k))) == fused
+
+
+def test_attention_takes_a_scale_that_is_worked_out_from_a_shape():
+    text = """(float[B,S,D] q, float[B,D,T] k) => (float[B,S,D] y) {
+        last = Constant<value_int=-1>()  one = Constant<value_float=1.0>()
+        shape = Shape(q)  width = Gather(shape, last)  real = Cast<to=1>(width)
+        root = Sqrt(real)  scale = Div(one, root)  small = Mul(q, scale)
+        scores = MatMul(small, k)  weights = Softmax<axis=-1>(scores)
+        v = Transpose<perm=[0,2,1]>(k)  y = MatMul(weights, v) }"""
+    for width in 4, 9:
+        q, k = random(2, 3, width), random(2, width, 5)
+        model = assert_agrees(parse(text), q, k, products="f16", tolerance=5e-3)
+        assert not any("mul" in step.split(", ") for step in steps(model, q, k))
+
+
+def test_gelu_keeps_its_digits_far_below_zero():
+    x = np.linspace(-12, 12, 4801, dtype=np.float32)
+    model = vyre.onnx.prepare(parse("(float[N] x) => (float[N] y) { y = Gelu(x) }", opset=20))
+    wanted = [each * math.erfc(-each / math.sqrt(2)) / 2 for each in x.tolist()]
+    np.testing.assert_allclose(model.run(x).y, wanted, rtol=4e-4)
+    np.testing.assert_allclose(model.run(x).y, wanted, rtol=2e-7, atol=2e-6)
+    assert model.run(np.float32([-1e30, -20, 20, 1e30])).y.tolist() == [0, 0, 20, np.float32(1e30)]
+
+
+@pytest.mark.parametrize("groups", [1, 16])
+def test_a_convolution_reads_its_filters_as_they_are_stored(groups):
+    text = f"""(float[1,6,6,16] x) => (float[1,4,4,16] y) {{
+        first = Transpose<perm=[0,3,1,2]>(x)  z = Conv<group={groups}>(first, w)
+        y = Transpose<perm=[0,2,3,1]>(z) }}"""
+    x = random(1, 6, 6, 16)
+    model = assert_agrees(parse(text, w=random(16, 16 // groups, 3, 3)), x, tolerance=1e-4)
+    assert len(steps(model, x)) == 1
 
 
 def test_merged_layers_keep_their_other_readers():

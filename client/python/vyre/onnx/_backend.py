@@ -47,6 +47,7 @@ def _rewritten(source: Source, products: str) -> tuple[Graph, _place.Placement]:
     graph = _checked(source)
     _rewrite.match_patterns(graph)
     _rewrite.merge_products(graph)
+    _rewrite.put_channels_last(graph)
     if products != "f32":
         _rewrite.narrow_products(graph, _PRODUCT_TYPES[products])
     return graph, _place.place(graph)

@@ -6,6 +6,7 @@ Each replaces only the last node of what it matches. The others go if nothing el
 from __future__ import annotations
 
 import collections
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from ._graph import Constant, Graph, Node
 
 ATTENTION = "vyre.Attention"
 
+_MOST_AXES = 8
 _PRODUCTS = frozenset(("Conv", "Gemm", "MatMul", ATTENTION))
 _VIEWS = frozenset(("Flatten", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"))
 
@@ -31,18 +33,33 @@ class _Finder:
         constant = self._fixed(name)
         return float(constant.load().item()) if constant and constant.shape in ((), (1,)) else None
 
-    def unscaled(self, name: str) -> tuple[str, float]:
-        """The value before any multiplications by constant numbers, and their product."""
-        scale = 1.0
+    def is_measured(self, name: str) -> bool:
+        """Whether it is one number that follows from the length of an axis, such as its root."""
+        if node := self.maker(name, "Cast", "Sqrt", "Reciprocal", "Div", "Mul", "Pow"):
+            unknown = [x for x in node.inputs if self.number(x) is None]
+            return len(unknown) == 1 and self.is_measured(unknown[0])
+        node = self.maker(name, "Gather", "Slice")
+        if not node or not self.maker(node.inputs[0], "Shape"):
+            return False
+        numbers = [*map(self.number, node.inputs[1:])]
+        if node.operator == "Gather":
+            return numbers[0] is not None
+        return len(numbers) == 2 and numbers[0] == -1 and (numbers[1] or 0) >= _MOST_AXES
+
+    def unscaled(self, name: str) -> tuple[str, float, list[str]]:
+        """The value before it was scaled, the constant factors' product, and the other factors."""
+        scale, measured = 1.0, []
         while node := self.maker(name, "Mul", "Div"):
             left, right = node.inputs
             if factor := self.number(right):
                 name, scale = left, scale * factor if node.operator == "Mul" else scale / factor
             elif node.operator == "Mul" and (factor := self.number(left)):
                 name, scale = right, scale * factor
+            elif node.operator == "Mul" and self.is_measured(right):
+                name, measured = left, [*measured, right]
             else:
                 break
-        return name, scale
+        return name, scale, measured
 
     def without_nan_guard(self, name: str) -> str:
         """Looks through where(isnan(x), 0, x), which exporters put after attention's softmax."""
@@ -65,15 +82,16 @@ def _attention(find: _Finder, node: Node) -> Node | None:
         left, right = addition.inputs
         readings = [(left, right), (right, left)]
     for scaled, mask in readings:
-        scores, scale = find.unscaled(scaled)
+        scores, scale, factors = find.unscaled(scaled)
         if product := find.maker(scores, "MatMul"):
-            (q, q_scale), (k, k_scale) = map(find.unscaled, product.inputs)
+            (q, q_scale, q_factors), (k, k_scale, k_factors) = map(find.unscaled, product.inputs)
             attributes = {
                 "scale": scale * q_scale * k_scale,
                 "axis": softmax.attributes.get("axis"),
                 "guarded": node.inputs[0] != softmax.outputs[0],
             }
-            return Node(ATTENTION, [q, k, node.inputs[1], mask], node.outputs, attributes)
+            inputs = [q, k, node.inputs[1], mask, *factors, *q_factors, *k_factors]
+            return Node(ATTENTION, inputs, node.outputs, attributes)
     return None
 
 
@@ -154,6 +172,31 @@ def merge_products(graph: Graph) -> None:
         first, *others = sorted(map(id, lasts), key=order.__getitem__)
         replacements |= {first: nodes} | {other: [] for other in others}
     graph.nodes = [new for node in graph.nodes for new in replacements.get(id(node), [node])]
+
+
+def _transposed(constant: Constant, order: list[int]) -> Constant:
+    shape = tuple(constant.shape[axis] for axis in order)
+    return Constant(constant.type, shape, lambda: constant.load().transpose(order))
+
+
+def put_channels_last(graph: Graph) -> None:
+    """Stores each convolution's filters in the order in which its kernel reads them.
+
+    The daemon would otherwise copy them into that order in every run.
+    """
+    readers = collections.Counter(name for node in graph.nodes for name in node.inputs)
+    nodes = []
+    for node in graph.nodes:
+        name = node.inputs[1] if node.operator == "Conv" else ""
+        if (filters := graph.fixed(name)) and readers[name] == 1 and len(filters.shape) > 2:
+            taps = range(2, len(filters.shape))
+            order = [*taps, 1, 0] if node.attributes.get("group", 1) > 1 else [0, *taps, 1]
+            stored, view = graph.new_name(f"{name}:last"), graph.new_name(f"{name}:first")
+            graph.constants[stored] = _transposed(filters, order)
+            nodes.append(Node("Transpose", [stored], [view], {"perm": np.argsort(order).tolist()}))
+            node = dataclasses.replace(node, inputs=[node.inputs[0], view, *node.inputs[2:]])
+        nodes.append(node)
+    graph.nodes = nodes
 
 
 def narrow_products(graph: Graph, element: int) -> None:

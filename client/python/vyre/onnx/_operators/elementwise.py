@@ -185,16 +185,26 @@ def selu(x: Array, *, alpha: float = 1.67326319, gamma: float = 1.05070102) -> A
     return gamma * elu(x, alpha=alpha)
 
 
+# A minimax fit of log2(erfc(x / sqrt(2)) / 2) from 0 to 13.2, after which f32 has no normal value.
+# The tail is within 6e-7, and within 3e-4 of itself.
+_LOG2_OF_NORMAL_TAIL = (
+    -0.99999839, -1.15117693, -0.45871660, -5.3694725e-2, 8.4166918e-3,
+    -9.3272881e-4, 6.8171757e-5, -3.0163269e-6, 6.9414980e-8, -5.6261329e-10,
+)  # fmt: skip
+
+
 @operator("Gelu")
 def gelu(x: Array, *, approximate: Literal["none", "tanh"] = "none") -> Array:
     if approximate == "tanh":
         return op("gelu", x, approximate=True)
-    # Far below 0, 1 + erf has few digits left. Laplace's continued fraction for the tail has them.
+    # Far below 0, 1 + erf has few digits left, whereas the tail's logarithm keeps them.
     wide = widened(x)
-    u = 1 / (wide * wide)
-    fraction = (1 + u * (14 + u * 33)) / (1 + u * (15 + u * (45 + u * 15)))
-    tail = op("exp", wide * wide * -0.5) * fraction * -((2 * math.pi) ** -0.5)
-    return op("where", wide < -3, tail, op("gelu", wide)).astype(x.dtype)
+    size = abs(wide)
+    exponent = _LOG2_OF_NORMAL_TAIL[-1] * size + _LOG2_OF_NORMAL_TAIL[-2]
+    for coefficient in _LOG2_OF_NORMAL_TAIL[-3::-1]:
+        exponent = exponent * size + coefficient
+    tail = op("where", size < 13.2, op("exp2", exponent), 0)
+    return (wide * op("where", wide < 0, tail, 1 - tail)).astype(x.dtype)
 
 
 @operator("HardSigmoid")

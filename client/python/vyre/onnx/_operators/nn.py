@@ -96,13 +96,14 @@ def attention(
     k: Array,
     v: Array,
     mask: Array | None = None,
-    *,
+    *factors: float,
     scale: float,
     axis: int | None,
     guarded: bool,
     opset: int,
 ) -> Array:
     """softmax(scale * q @ k + mask) @ v, by the library's op where the shapes are attention's."""
+    scale *= math.prod(factors)
     scores = (*q.shape[:-1], *k.shape[-1:])
     if mask is not None and mask.dtype != q.dtype:
         # Narrowed, the lowest float would become -inf, which differs if all of a row has it.
