@@ -16,7 +16,11 @@ _ARGUMENTS = "Tensor q, Tensor k, Tensor v, Tensor? mask, bool causal, float sca
 
 _ours = torch.library.Library("vyre", "DEF")
 _ours.define(f"attention({_ARGUMENTS}) -> Tensor")
-_ours.define(f"attention_backward(Tensor grad, {_ARGUMENTS}) -> (Tensor, Tensor, Tensor)")
+_ours.define(f"attention_forward({_ARGUMENTS}) -> (Tensor, Tensor)")
+_ours.define(
+    f"attention_backward(Tensor grad, Tensor y, Tensor statistics, {_ARGUMENTS})"
+    " -> (Tensor, Tensor, Tensor)"
+)
 _aten = torch.library.Library("aten", "IMPL")
 
 
@@ -26,23 +30,28 @@ def _attention_meta(q: Tensor, k: Tensor, v: Tensor, *_: Any) -> Tensor:
     return q.new_empty(batch, length, heads, v.shape[-1]).transpose(1, 2)
 
 
-def _attention_backward_meta(_grad: Tensor, *args: Any) -> tuple[Tensor, ...]:
-    return tuple(map(torch.empty_like, args[:3]))
+def _attention_forward_meta(q: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+    return _attention_meta(q, *rest), q.new_empty(*q.shape[:3], 2, dtype=torch.float32)
+
+
+def _attention_backward_meta(*args: Any) -> tuple[Tensor, ...]:
+    return tuple(map(torch.empty_like, args[3:6]))
 
 
 class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(*args: Any) -> Any:
-        return torch.ops.vyre.attention.default(*args)
+        return torch.ops.vyre.attention_forward.default(*args)
 
     @staticmethod
     def setup_context(context: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        context.save_for_backward(*inputs[:4])
+        context.mark_non_differentiable(output[1])
+        context.save_for_backward(*output, *inputs[:4])
         context.settings = inputs[4:]
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(context: Any, grad: Tensor) -> Any:
+    def backward(context: Any, grad: Tensor, _: Tensor) -> Any:
         given = *context.saved_tensors, *context.settings
         return *torch.ops.vyre.attention_backward.default(grad, *given), None, None, None
 
@@ -88,14 +97,15 @@ def _scaled_dot_product_attention(
         )[0]
     args = q, k, v, attn_mask, is_causal, 1 / math.sqrt(int(q.shape[3])) if scale is None else scale
     if torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad):
-        return _Attention.apply(*args)
+        return _Attention.apply(*args)[0]
     return torch.ops.vyre.attention.default(*args)
 
 
 def register() -> None:
     _ours.impl("attention", _attention_meta, "Meta")
+    _ours.impl("attention_forward", _attention_forward_meta, "Meta")
     _ours.impl("attention_backward", _attention_backward_meta, "Meta")
-    for name in ("attention", "attention_backward"):
+    for name in ("attention", "attention_forward", "attention_backward"):
         _ours.impl(name, torch.library.fallthrough_kernel, "Autograd")
     for key in ("AutogradPrivateUse1", "PrivateUse1"):
         _aten.impl(

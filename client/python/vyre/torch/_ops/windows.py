@@ -48,20 +48,22 @@ def convolution_backward(
 
 def _batched(x: Array, rank: int) -> Array:
     """PyTorch's pools also take an input with no batch axis."""
-    return x.reshape(1, math.prod(x.shape[:-rank]), *x.shape[-rank:])
+    return x if x.ndim > rank + 1 else x.reshape(1, *x.shape)
 
 
 def _max_pool(
     rank: int, x: Array, size: _Ints, stride: _Ints, padding: _Ints, dilation: _Ints, ceil: bool
 ) -> Any:
     settings = {"stride": stride or size, "padding": padding, "dilation": dilation}
-    return ops.max_pool(_batched(x, rank), kernel=size, ceil_mode=ceil, **settings)
+    # The gradient goes by the indices, so the values can take the quicker way.
+    return ops.max_pool(_batched(x, rank), kernel=size, ceil_mode=ceil, split_ties=True, **settings)
 
 
 def _max_pool_backward(rank: int, grad: Array, x: Array, *rest: Any) -> Array:
     """Each window's gradient goes to its saved index."""
     indices, area = _batched(rest[-1], rank), math.prod(x.shape[-rank:])
-    positions = indices.astype("i32") + iota(indices.shape, 1) * area
+    planes = iota(indices.shape, 0) * indices.shape[1] + iota(indices.shape, 1)
+    positions = indices.astype("i32") + planes * area
     return ops.scatter_add(_creation.zeros(x.size), positions, f32(_batched(grad, rank)))
 
 
