@@ -14,8 +14,9 @@ import vyre
 from config import read_config
 from vyre import Array
 
-# A prompt is cut into chunks, each padded to one of these lengths, so no other needs compiling.
-CHUNKS = (1, 16, 64, 256)
+# A prompt is cut into chunks of these lengths, so no other needs compiling. What is too short for
+# a long one is padded to a short one.
+SHORT_CHUNKS, LONG_CHUNKS = (1, 16, 64, 256), (2048, 1024, 512, 256)
 
 # Reading a token leaves the device idle, so a fast one makes several between two reads.
 BURST_SECONDS = 0.01
@@ -25,6 +26,15 @@ BURST_SECONDS = 0.01
 def row(x: Array, number: int) -> Array:
     """With a run-time index, since a constant one, or a view, would compile for each value."""
     return x[number][None].copy()
+
+
+def chunks(tokens: int) -> Iterator[tuple[int, int]]:
+    """The start and the length of each chunk of a prompt."""
+    start = 0
+    while (left := tokens - start) > 0:
+        lengths = [n for n in LONG_CHUNKS if n <= left] or [n for n in SHORT_CHUNKS if n >= left]
+        yield start, lengths[0]
+        start += lengths[0]
 
 
 class Sampling(NamedTuple):
@@ -60,7 +70,7 @@ class Llama:
         self.context = min(context, c.longest)
         self._dtype, self._penalty = dtype, penalty
         self._weights = w = checkpoint.attach_weights(folder, c, dtype)
-        room = self.context + -self.context % CHUNKS[-1]  # A padded chunk must fit too.
+        room = self.context + -self.context % SHORT_CHUNKS[-1]  # A padded chunk must fit too.
         angles = np.outer(np.arange(room), c.frequencies).astype(np.float32)
         self._turns = vyre.array(np.cos(angles)), vyre.array(np.sin(angles))
         self._tokens = vyre.zeros(room, "i32")
@@ -79,19 +89,11 @@ class Llama:
 
     def _project(self, x: Array, weight: Array) -> Array:
         """f32 rows times the transposed weight."""
-        if len(x) == 1:
-            return (x * weight).sum(axis=1)[None]
         return (x.astype(self._dtype) @ weight.T).astype("f32")
 
     def _project_normed(self, x: Array, gain: Array, weight: Array) -> Array:
         """The same, after an RMS norm."""
-        eps = self.config.eps
-        if len(x) > 1:
-            return self._project(vyre.rms_norm(x, eps=eps) * gain, weight)
-        # For one token a launch costs more than its arithmetic. If each output sums the squares
-        # for itself, the norm has the shape of the product, and the two become one kernel.
-        rows = vyre.broadcast(x, shape=weight.shape)
-        return self._project(x * gain, weight) * vyre.rsqrt((rows * rows).mean(axis=1) + eps)
+        return self._project(vyre.rms_norm(x, eps=self.config.eps) * gain, weight)
 
     def _attend(self, layer: Layer, qkv: Array, start: int) -> Array:
         c, dtype = self.config, self._dtype
@@ -158,10 +160,9 @@ class Llama:
             cause = f"the prompt has a token that is not among the {self.config.vocabulary} known"
             raise vyre.Error("E_ARGUMENT", cause, "Use the model's own tokenizer.")
         self._tokens[...] = np.pad(np.array(prompt, np.int32), (0, len(self._tokens) - len(prompt)))
-        for start in range(0, len(prompt), CHUNKS[-1]):
-            count = min(len(prompt) - start, CHUNKS[-1])
-            x = self._take_in(start, next(length for length in CHUNKS if length >= count))
-        return self._predict(row(x, count - 1), len(prompt), how)
+        for start, length in chunks(len(prompt)):
+            x = self._take_in(start, length)
+        return self._predict(row(x, len(prompt) - 1 - start), len(prompt), how)
 
     def generate(self, prompt: Sequence[int], count: int, how: Sampling) -> Iterator[int]:
         """The next `count` tokens, or as many as the context has room for."""

@@ -11,7 +11,7 @@ import llamas
 import vyre
 from checks import counter, example, refused, run_example
 from config import read_config
-from llama import CHUNKS, Llama, Sampling
+from llama import SHORT_CHUNKS, Llama, Sampling, chunks
 from tokenizer import Tokenizer
 from tokenizer_cases import edit
 
@@ -52,10 +52,15 @@ def test_prompts_of_any_length_share_a_few_pipelines(model, tensors):
             np.testing.assert_allclose(got, wanted[length - 1], atol=2e-4, err_msg=str(length))
         return counter("pipelines.compiled"), counter("memory.buffer_bytes")
 
-    pipelines, memory = check([*CHUNKS, *CHUNKS])
-    later_pipelines, later_memory = check([2, 15, 17, 63, 65, 255, 257, 258, 512, CONTEXT - 1, 3])
+    pipelines, memory = check([*SHORT_CHUNKS, 512] * 2)
+    later_pipelines, later_memory = check([2, 15, 17, 63, 65, 255, 257, 258, 513, CONTEXT - 1, 3])
     assert later_pipelines == pipelines <= 100
     assert later_memory <= 1.5 * memory
+
+
+def test_a_long_prompt_goes_in_long_chunks_and_is_padded_little():
+    assert list(chunks(2048)) == [(0, 2048)]
+    assert list(chunks(3900)) == [(0, 2048), (2048, 1024), (3072, 512), (3584, 256), (3840, 64)]
 
 
 def test_decoding_is_one_job_a_token_and_ignores_an_earlier_stream(model, tensors):
