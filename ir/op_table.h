@@ -14,8 +14,8 @@
 // - SHARED {length, 1} is not zeroed.
 // - BARRIER {kind} orders shared memory only, within the group or within a subgroup.
 // - REDUCE {op, first, end, n} reduces each n elements, and lays the results along axis `first`.
-// - ATTENTION {scale, n} gives a row for each n keys: their weighted sum of the values, then their
-//   maximum score, then the sum of their weights.
+// - ATTENTION {scale, n, heads} has that many heads end to end along the axis of its queries. If n
+//   is not 0, each n keys are attended to alone, which gives f32 [B, H * parts, S, E].
 // - MATMUL {1} gives partial sums, which are never rounded.
 // - CALL {body, 1} promises that the callee writes every element of its `out` buffers.
 #define VYRE_INTERNAL_OPCODES(X)                                                                   \

@@ -56,14 +56,13 @@ static bool need_values(struct vyre_draft *d) {
 }
 
 bool vyre_rule_attention(struct vyre_draft *d) {
-    bool in_parts = d->b->is_compiler && d->attr_count == 2;
-    if (!need_attention(d, 1 + in_parts))
+    bool is_prepared = d->b->is_compiler && d->attr_count == 3;
+    if (!need_attention(d, is_prepared ? 3 : 1))
         return false;
-    if (in_parts) {
-        const int64_t *v = vyre_operand(d, VYRE_VALUES)->shape->dims;
+    if (is_prepared && d->attrs[1]) {
+        int64_t keys = vyre_operand(d, VYRE_KEYS)->shape->dims[2];
         d->type = VYRE_F32;
-        d->shape = *VYRE_SHAPE(vyre_shape_span(&d->shape, 0, 3),
-                               (v[2] + d->attrs[1] - 1) / d->attrs[1], v[3] + 2);
+        d->shape.dims[1] *= (keys + d->attrs[1] - 1) / d->attrs[1];
     }
     return true;
 }

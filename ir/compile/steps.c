@@ -86,8 +86,9 @@ static uint64_t count_multiply_adds(const struct vyre_graph *g, const struct vyr
         int64_t each = q[3] + v[3];
         if (instr->op == VYRE_OP_FUSED_GRADIENT && instr->attrs[1] != VYRE_VALUES)
             each += instr->shape->dims[3];
-        return count_pairs(g, instr->args[VYRE_OFFSETS], q[2], v[2]) *
-               (uint64_t)(q[0] * q[1] * each);
+        int64_t joined = instr->op == VYRE_OP_ATTENTION ? instr->attrs[2] : 1;
+        return count_pairs(g, instr->args[VYRE_OFFSETS], q[2] / joined, v[2]) *
+               (uint64_t)(q[0] * q[1] * joined * each);
     }
     return 0;
 }

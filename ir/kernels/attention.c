@@ -22,6 +22,13 @@ struct vyre_index vyre_key_head(const struct vyre_attention_problem *a) {
     return at;
 }
 
+struct vyre_index vyre_result_head(const struct vyre_attention_problem *a) {
+    struct vyre_index at = vyre_query_head(a);
+    if (a->parts > 1)
+        vyre_push_digit(a->k->b, &at, a->part, a->parts);
+    return at;
+}
+
 static vyre_value offset_of(const struct vyre_attention_problem *a) {
     struct vyre_index at = {0};
     vyre_push_digit(a->k->b, &at, a->batch, a->batches);
@@ -33,13 +40,43 @@ static vyre_value clamped(vyre_builder *b, vyre_value x, uint32_t most) {
                         vyre_extent(b, most));
 }
 
-vyre_value vyre_visible_keys(const struct vyre_attention_problem *a, vyre_value query) {
+vyre_value vyre_first_key(const struct vyre_attention_problem *a) {
+    vyre_builder *b = a->k->b;
+    return a->parts > 1 ? vyre_mul(b, a->part, vyre_extent(b, a->chunk)) : vyre_u32(b, 0);
+}
+
+static vyre_value visible_from(const struct vyre_attention_problem *a, vyre_value position) {
     vyre_builder *b = a->k->b;
     // A tile may hang over the last query. Clamping keeps its workgroup from reading the unused end
     // of a key cache.
     vyre_value count =
-        vyre_minimum(b, vyre_add(b, query, vyre_u32(b, 1)), vyre_extent(b, a->queries));
-    return clamped(b, vyre_add(b, offset_of(a), vyre_cast(b, VYRE_I64, count)), a->keys);
+        vyre_minimum(b, vyre_add(b, position, vyre_u32(b, 1)), vyre_extent(b, a->positions));
+    vyre_value end = clamped(b, vyre_add(b, offset_of(a), vyre_cast(b, VYRE_I64, count)), a->keys);
+    if (a->parts == 1)
+        return end;
+    vyre_value first = vyre_first_key(a);
+    return vyre_minimum(b, vyre_maximum(b, end, first),
+                        vyre_add(b, first, vyre_extent(b, a->chunk)));
+}
+
+static bool has_one_head(const struct vyre_attention_problem *a) {
+    return a->positions == a->queries;
+}
+
+vyre_value vyre_visible_keys(const struct vyre_attention_problem *a, vyre_value query) {
+    return visible_from(a,
+                        has_one_head(a) ? query : vyre_take_digit(a->k->b, &query, a->positions));
+}
+
+vyre_value vyre_visible_to_any(const struct vyre_attention_problem *a, vyre_value first,
+                               uint32_t count) {
+    vyre_builder *b = a->k->b;
+    return visible_from(a, has_one_head(a) ? vyre_add(b, first, vyre_u32(b, count - 1))
+                                           : vyre_extent(b, a->positions));
+}
+
+vyre_value vyre_visible_to_each(const struct vyre_attention_problem *a, vyre_value first) {
+    return visible_from(a, has_one_head(a) ? first : vyre_u32(a->k->b, 0));
 }
 
 vyre_value vyre_first_to_see(const struct vyre_attention_problem *a, vyre_value key) {
@@ -87,17 +124,20 @@ struct vyre_attention_problem vyre_attention_problem_of(struct vyre_emitter *k) 
     const int64_t *q = instrs[instr->args[VYRE_QUERIES]].shape->dims;
     const int64_t *v = instrs[instr->args[VYRE_VALUES]].shape->dims;
     struct vyre_operation operation = vyre_operation_of(instr);
-    bool in_parts = instr->op == VYRE_OP_ATTENTION && instr->attr_count > 1;
-    return (struct vyre_attention_problem){.k = k,
-                                           .instr = instr,
-                                           .args = vyre_attention_args_of(&operation),
-                                           .type = instrs[instr->args[VYRE_KEYS]].type,
-                                           .chunk = in_parts ? (uint32_t)instr->attrs[1] : 0,
-                                           .batches = (uint32_t)q[0],
-                                           .heads = (uint32_t)q[1],
-                                           .key_heads = (uint32_t)v[1],
-                                           .queries = (uint32_t)q[2],
-                                           .keys = (uint32_t)v[2],
-                                           .features = (uint32_t)q[3],
-                                           .values = (uint32_t)v[3]};
+    bool is_gradient = instr->op != VYRE_OP_ATTENTION;
+    return (struct vyre_attention_problem){
+        .k = k,
+        .instr = instr,
+        .args = vyre_attention_args_of(&operation),
+        .type = instrs[instr->args[VYRE_KEYS]].type,
+        .chunk = is_gradient ? 0 : (uint32_t)instr->attrs[1],
+        .parts = is_gradient ? 1 : (uint32_t)(instr->shape->dims[1] / q[1]),
+        .positions = (uint32_t)(is_gradient ? q[2] : q[2] / instr->attrs[2]),
+        .batches = (uint32_t)q[0],
+        .heads = (uint32_t)q[1],
+        .key_heads = (uint32_t)v[1],
+        .queries = (uint32_t)q[2],
+        .keys = (uint32_t)v[2],
+        .features = (uint32_t)q[3],
+        .values = (uint32_t)v[3]};
 }

@@ -13,10 +13,11 @@ struct vyre_attention_problem {
     const struct vyre_instr *instr;
     struct vyre_attention_args args;
     vyre_type type;
-    uint32_t chunk; // The keys in each part, or 0 if the attention is not in parts.
     uint32_t batches, heads, key_heads, queries, keys;
-    uint32_t features, values; // The width of a query or a key, and the width of a value.
-    vyre_value batch, head;    // Those that this workgroup works on.
+    uint32_t chunk, parts;        // The keys in each part, and how many parts there are.
+    uint32_t positions;           // Fewer than the queries, if those are several heads' end to end.
+    uint32_t features, values;    // The width of a query or a key, and the width of a value.
+    vyre_value batch, head, part; // Those that this workgroup works on.
 };
 
 // Describes the attention or gradient that is the first member of the fusion.
@@ -24,12 +25,18 @@ struct vyre_attention_problem vyre_attention_problem_of(struct vyre_emitter *k);
 
 // Sets `batch` and `head`, from the part of the workgroup's number that the layout has not used.
 void vyre_locate_head(struct vyre_attention_problem *a, vyre_value number);
-// The index of that head among the queries', or among the keys' and values'.
+// The index of that head among the queries', among the keys' and values', and in the result.
 struct vyre_index vyre_query_head(const struct vyre_attention_problem *a);
 struct vyre_index vyre_key_head(const struct vyre_attention_problem *a);
+struct vyre_index vyre_result_head(const struct vyre_attention_problem *a);
 
-// How many keys a query sees. They are the first ones.
+// Where the keys of the workgroup's part begin.
+vyre_value vyre_first_key(const struct vyre_attention_problem *a);
+// Where those of them end that a query sees; and the same for the queries from `first` on.
 vyre_value vyre_visible_keys(const struct vyre_attention_problem *a, vyre_value query);
+vyre_value vyre_visible_to_any(const struct vyre_attention_problem *a, vyre_value first,
+                               uint32_t count);
+vyre_value vyre_visible_to_each(const struct vyre_attention_problem *a, vyre_value first);
 // The first query that sees a key, or the number of queries if none does.
 vyre_value vyre_first_to_see(const struct vyre_attention_problem *a, vyre_value key);
 

@@ -84,7 +84,7 @@ static void normalise(const struct subgroup_attention *s) {
         vyre_value sum = vyre_reduce_along_row(&l->access, VYRE_OP_ADD, get(s, &s->sum, at));
         factors.of[at.row] = vyre_normaliser(b, sum);
         vyre_value maximum = get(s, &s->maximum, at);
-        struct vyre_index row = vyre_query_head(l->a);
+        struct vyre_index row = vyre_result_head(l->a);
         row.needed =
             vyre_eq(b, vyre_add(b, l->access.fragment.first[1], l->first_feature), vyre_u32(b, 0));
         vyre_push_bounded(b, &row, vyre_row_number(l, at), l->rows);

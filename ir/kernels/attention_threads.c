@@ -110,44 +110,30 @@ static void attend_to_keys(struct thread_attention *r, vyre_value first) {
     vyre_set(b, r->sum, sum);
 }
 
-// Merges the clusters that split the keys, and stores the result. `row` is the index of the query's
-// result or, if the attention is in parts, of this part's row.
-static void store_result(struct thread_attention *r, struct vyre_index row, bool in_parts) {
+// Merges the clusters that split the keys, and stores the result.
+static void store_result(struct thread_attention *r) {
     struct vyre_emitter *k = r->a->k;
     vyre_builder *b = r->b;
     vyre_value own_maximum = vyre_get(b, r->maximum),
                maximum = combine(r, VYRE_OP_MAXIMUM, own_maximum, true);
     vyre_value rescale = weight_of(b, own_maximum, maximum);
     vyre_value sum = combine(r, VYRE_OP_ADD, vyre_mul(b, vyre_get(b, r->sum), rescale), true);
-    vyre_value x = k->fusion->members.items[0];
+    struct vyre_index row = vyre_result_head(r->a);
+    vyre_push_bounded(b, &row, r->query, r->a->queries);
+    row.needed = vyre_and(b, row.needed, vyre_lt(b, r->key_split, vyre_u32(b, 1)));
     vyre_writes writes = {0};
     for (uint32_t i = 0; i < r->values.count; i++) {
         vyre_value output =
             combine(r, VYRE_OP_ADD, vyre_mul(b, vyre_get(b, r->acc[i]), rescale), true);
-        struct vyre_index at = index_in_row(r, row, r->values, i);
-        k->results[x] = vyre_mul(b, output, vyre_normaliser(b, sum));
-        if (!in_parts) {
-            vyre_compute_members(k, VYRE_EACH_ELEMENT, at, &writes);
-            continue;
-        }
-        vyre_value place =
-            vyre_flat_index(b, index_in_row(r, (struct vyre_index){0}, r->values, i));
-        struct vyre_write write = {x, output, row};
-        vyre_push_digit(b, &write.at, place, r->a->values + 2);
-        write.at.needed = at.needed;
-        (void)VYRE_PUSH(&k->arena, &writes, write);
-    }
-    for (uint32_t i = 0; in_parts && i < 2; i++) {
-        struct vyre_write write = {x, i ? sum : maximum, row};
-        vyre_push_digit(b, &write.at, vyre_extent(b, r->a->values + i), r->a->values + 2);
-        (void)VYRE_PUSH(&k->arena, &writes, write);
+        k->results[k->fusion->members.items[0]] = vyre_mul(b, output, vyre_normaliser(b, sum));
+        vyre_compute_members(k, VYRE_EACH_ELEMENT, index_in_row(r, row, r->values, i), &writes);
     }
     vyre_write_statistics(r->a, row, maximum, sum, &writes);
     vyre_store_all(k, &writes);
 }
 
 // Sizes the clusters and their fragments. Returns how many queries a workgroup takes.
-static uint32_t form_clusters(struct thread_attention *r, uint32_t parts) {
+static uint32_t form_clusters(struct thread_attention *r) {
     const struct vyre_attention_problem *a = r->a;
     uint32_t lanes = 16 / (uint32_t)vyre_type_size(a->k->g->instrs[a->instr->args[VYRE_KEYS]].type);
     r->features = (struct fragment){a->features, vyre_aligned_lanes(lanes, a->features)};
@@ -162,7 +148,7 @@ static uint32_t form_clusters(struct thread_attention *r, uint32_t parts) {
     uint32_t clusters = vyre_usual_group_size(a->k) / r->cluster_size;
     uint32_t queries = (uint32_t)VYRE_MIN(clusters, vyre_power_of_2_up(a->queries));
     while (queries > 1 &&
-           (uint64_t)a->batches * a->heads * parts * vyre_div_up(a->queries, queries) <
+           (uint64_t)a->batches * a->heads * a->parts * vyre_div_up(a->queries, queries) <
                ENOUGH_GROUPS)
         queries /= 2;
     r->key_splits = clusters / queries;
@@ -170,27 +156,23 @@ static uint32_t form_clusters(struct thread_attention *r, uint32_t parts) {
 }
 
 void vyre_emit_thread_attention(struct vyre_attention_problem *a) {
-    uint32_t chunk = a->chunk ? a->chunk : a->keys;
-    uint32_t parts = (uint32_t)vyre_div_up(a->keys, chunk);
     struct thread_attention r = {.a = a};
-    uint32_t queries = form_clusters(&r, parts);
+    uint32_t queries = form_clusters(&r);
     uint64_t blocks = vyre_div_up(a->queries, queries);
     vyre_begin_kernel(a->k, vyre_usual_group_size(a->k),
-                      (uint64_t)a->batches * a->heads * blocks * parts);
+                      (uint64_t)a->batches * a->heads * blocks * a->parts);
     a->k->layout = "as attention, a few keys at a time";
 
     vyre_builder *b = r.b = a->k->b;
     vyre_value thread = vyre_local_id(b, 0), group = vyre_group_id(b, 0);
     r.lane = vyre_take_fixed_digit(b, &thread, r.cluster_size);
     r.key_split = vyre_take_fixed_digit(b, &thread, r.key_splits);
-    vyre_value part = vyre_take_digit(b, &group, parts), block = vyre_take_digit(b, &group, blocks);
+    a->part = vyre_take_digit(b, &group, a->parts);
+    vyre_value block = vyre_take_digit(b, &group, blocks);
     vyre_locate_head(a, group);
     r.query = vyre_scaled(b, block, queries, thread);
-    vyre_value begin = vyre_mul(b, part, vyre_extent(b, chunk));
-    vyre_value end = vyre_minimum(
-        b, vyre_add(b, begin, vyre_extent(b, chunk)),
-        vyre_visible_keys(a, vyre_scaled(b, block, queries, vyre_u32(b, queries - 1))));
-    r.visible = vyre_minimum(b, vyre_visible_keys(a, r.query), end);
+    vyre_value end = vyre_visible_to_any(a, vyre_mul(b, block, vyre_u32(b, queries)), queries);
+    r.visible = vyre_visible_keys(a, r.query);
 
     struct vyre_index row = vyre_query_head(a);
     vyre_push_bounded(b, &row, r.query, a->queries);
@@ -200,10 +182,7 @@ void vyre_emit_thread_attention(struct vyre_attention_problem *a) {
         r.acc[i] = vyre_var(b, vyre_float(b, 0));
     r.maximum = vyre_var(b, vyre_float(b, -FLT_MAX));
     r.sum = vyre_var(b, vyre_float(b, 0));
-    attend_to_keys(&r, vyre_for(b, begin, end, vyre_u32(b, r.keys * r.key_splits)));
+    attend_to_keys(&r, vyre_for(b, vyre_first_key(a), end, vyre_u32(b, r.keys * r.key_splits)));
     vyre_end(b);
-
-    vyre_push_digit(b, &row, part, parts);
-    row.needed = vyre_and(b, row.needed, vyre_lt(b, r.key_split, vyre_u32(b, 1)));
-    store_result(&r, row, a->chunk);
+    store_result(&r);
 }

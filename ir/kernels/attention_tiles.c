@@ -62,22 +62,23 @@ static struct vyre_index held_head(const struct vyre_attention_tiles *l) {
 }
 
 // The workgroups whose rows see the most columns start first.
-static void place_group(struct vyre_attention_tiles *l, uint64_t blocks, uint64_t parts) {
+static void place_group(struct vyre_attention_tiles *l, uint64_t blocks, uint64_t slices) {
     vyre_builder *b = l->ctx.b;
     struct vyre_attention_problem *a = l->a;
     uint32_t own = l->ctx.side, height = l->t.subgroups * own;
     vyre_value group = vyre_group_id(b, 0);
     l->first_feature =
-        vyre_mul(b, vyre_take_fixed_digit(b, &group, parts), vyre_u32(b, l->t.width));
+        vyre_mul(b, vyre_take_fixed_digit(b, &group, slices), vyre_u32(b, l->t.width));
+    a->part = vyre_take_digit(b, &group, a->parts);
     a->head = l->key_head = vyre_take_digit(b, &group, a->heads / heads_in_group(l));
     a->batch = vyre_take_digit(b, &group, a->batches);
     vyre_value block = l->by_keys ? group : vyre_sub(b, vyre_extent(b, blocks - 1), group);
 
     vyre_value first = vyre_mul(b, block, vyre_u32(b, height));
     l->first_row = vyre_scaled(b, l->ctx.subgroup, own, first);
-    l->begin = l->by_keys ? bound_of(l, first, 0) : vyre_u32(b, 0);
-    l->end = l->by_keys ? vyre_extent(b, a->queries) : bound_of(l, first, height - 1);
-    l->edge = bound_of(l, first, l->by_keys ? height - 1 : 0);
+    l->begin = l->by_keys ? bound_of(l, first, 0) : vyre_first_key(a);
+    l->end = l->by_keys ? vyre_extent(b, a->queries) : vyre_visible_to_any(a, first, height);
+    l->edge = l->by_keys ? bound_of(l, first, height - 1) : vyre_visible_to_each(a, first);
     l->own_bounds[0] = bound_of(l, l->first_row, 0);
     l->own_bounds[1] = bound_of(l, l->first_row, own - 1);
     VYRE_EACH_HELD_ROW (l, at)
@@ -101,12 +102,13 @@ void vyre_begin_attention_tiles(struct vyre_attention_tiles *l, struct vyre_atte
     }
     l->stage_units += l->by_keys ? l->t.step * side : 0;
     uint64_t blocks = vyre_div_up(l->rows, l->t.subgroups * side);
-    uint64_t parts = vyre_div_up(result_width(l), l->t.width * side);
+    uint64_t slices = vyre_div_up(result_width(l), l->t.width * side);
     uint32_t units = VYRE_MAX(vyre_attention_units(target, &shape, &l->t),
                               vyre_epilogue_units(target, l->t.subgroups, l->t.width));
-    l->ctx = vyre_begin_matrix_kernel(a->k, a->type, l->t.subgroups, blocks * parts * heads, units);
+    l->ctx = vyre_begin_matrix_kernel(a->k, a->type, l->t.subgroups,
+                                      blocks * slices * a->parts * heads, units);
     l->access = vyre_access_fragments(&l->ctx, l->t.stages * l->stage_units);
-    place_group(l, blocks, parts);
+    place_group(l, blocks, slices);
     l->acc = vyre_zero_accumulators(&l->ctx, 1, l->t.width);
 }
 
@@ -343,7 +345,7 @@ void vyre_accumulate_lines(const struct vyre_attention_tiles *l, const struct vy
         vyre_value left = vyre_left_operand_of(&l->access, tile->of[inner], rounding);
         for (uint32_t j = 0; j < count; j++) {
             vyre_value along = vyre_add(b, l->first_feature, vyre_u32(b, j));
-            // The last part of the width may hang over the panel.
+            // The last slice of the width may hang over the panel.
             if (l->panels[panel].length / l->ctx.side % count)
                 along = vyre_minimum(b, along, last);
             vyre_value right = load_at(l, panel, inner, along, false);
@@ -370,7 +372,7 @@ void vyre_end_attention_tiles(const struct vyre_attention_tiles *l) {
         vyre_shared_barrier(b);
     vyre_value first = vyre_mul(b, l->first_feature, vyre_u32(b, l->ctx.side));
     vyre_emit_epilogue(&l->ctx, &l->acc,
-                       &(struct vyre_epilogue){held_head(l),
+                       &(struct vyre_epilogue){l->by_keys ? held_head(l) : vyre_result_head(l->a),
                                                {l->first_row, .extent = l->rows},
                                                {first, .extent = result_width(l)}});
 }

@@ -37,11 +37,10 @@ struct vyre_attention_tiles {
     struct vyre_attention_tiling t;
     struct vyre_matmul_context ctx;
     struct vyre_fragment_access access;
-    bool by_keys;         // The rows are keys.
-    uint32_t rows;        // How many a head has.
-    vyre_value first_row; // The subgroup's.
-    vyre_value
-        first_feature; // Where the workgroup's part of the result's width starts, in matrices.
+    bool by_keys;             // The rows are keys.
+    uint32_t rows;            // How many a head has.
+    vyre_value first_row;     // The subgroup's.
+    vyre_value first_feature; // Where the workgroup's slice of the width starts, in matrices.
     struct vyre_accumulators acc;
 
     // Within a step:

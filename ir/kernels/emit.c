@@ -17,9 +17,8 @@ static void emit_attention(struct vyre_emitter *k) {
     const struct vyre_target *target = k->g->p->target;
     if (problem.instr->op == VYRE_OP_FUSED_GRADIENT)
         vyre_emit_attention_gradient(&problem);
-    else if (vyre_attention_suits_matrices(target, problem.type, problem.features,
-                                           problem.values) &&
-             !problem.chunk && problem.queries >= target->matrix_size)
+    else if (vyre_attends_on_matrices(target, problem.type, problem.features, problem.values,
+                                      problem.queries))
         vyre_emit_subgroup_attention(&problem);
     else
         vyre_emit_thread_attention(&problem);

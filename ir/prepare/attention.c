@@ -1,44 +1,71 @@
-// Rewrites attention and its gradient: rounds their operands, splits attention by key if few
-// queries meet many keys, and writes the gradient out where it has no kernel.
+// Rewrites attention and its gradient: rounds their operands, spreads attention of few queries over
+// the device, and writes the gradient out where it has no kernel.
 #include "ir/builder/layers.h"
 #include "ir/grad/attention_formula.h"
 #include "ir/prepare/attention_tiling.h"
 #include "ir/prepare/rewrites.h"
 
+#include <float.h>
 #include <string.h>
 
-enum {
-    PLENTY_OF_GROUPS = 1024,
-    FEWEST_KEYS = 512, // In one part.
+// Attention's result, in f32 or in its own type, and its statistics.
+struct attended {
+    vyre_value result, statistics;
 };
 
-// Merges the rows of attention in parts, which are [queries, parts, width + 2]. The three
-// reductions are given one shape, so that they share a kernel.
-static vyre_value merge_parts(vyre_builder *b, vyre_value parts, int64_t width) {
-    vyre_value sums = vyre_slice_axis(b, parts, 2, 0, width);
-    const struct vyre_shape *shape = vyre_shape_of(b, sums);
-    vyre_value maxima = vyre_broadcast(b, vyre_slice_axis(b, parts, 2, width, 1), shape);
-    vyre_value totals = vyre_slice_axis(b, parts, 2, width + 1, 1);
-    vyre_value rescale =
-        vyre_exp(b, vyre_sub(b, maxima, vyre_reduce(b, VYRE_OP_MAXIMUM, maxima, 1U << 1)));
-    vyre_value total = vyre_reduce(b, VYRE_OP_ADD, vyre_mul(b, totals, rescale), 1U << 1);
-    vyre_value sum = vyre_reduce(b, VYRE_OP_ADD, vyre_mul(b, sums, rescale), 1U << 1);
-    return vyre_where(b, vyre_eq(b, total, vyre_int(b, 0)), vyre_int(b, 0),
-                      vyre_div(b, sum, total));
+// Merges attention in parts, whose arrays are [heads, parts, queries, ..]. The three reductions are
+// given one shape, so that they share a kernel.
+static struct attended merge_parts(vyre_builder *b, struct attended parts) {
+    const unsigned along_parts = 1U << 1;
+    vyre_value zero = vyre_int(b, 0), totals = vyre_slice_axis(b, parts.statistics, 3, 1, 1);
+    vyre_value maxima = vyre_where(b, vyre_eq(b, totals, zero), vyre_float(b, -FLT_MAX),
+                                   vyre_slice_axis(b, parts.statistics, 3, 0, 1));
+    maxima = vyre_broadcast(b, maxima, vyre_shape_of(b, parts.result));
+    vyre_value maximum = vyre_reduce(b, VYRE_OP_MAXIMUM, maxima, along_parts);
+    vyre_value weights = vyre_mul(b, totals, vyre_exp(b, vyre_sub(b, maxima, maximum)));
+    vyre_value total = vyre_reduce(b, VYRE_OP_ADD, weights, along_parts);
+    vyre_value sum = vyre_reduce(b, VYRE_OP_ADD, vyre_mul(b, parts.result, weights), along_parts);
+    vyre_value sees_nothing = vyre_eq(b, total, zero);
+    vyre_value is_first = vyre_eq(b, vyre_iota(b, VYRE_U32, VYRE_SHAPE(2), 0), zero);
+    return (struct attended){
+        vyre_where(b, sees_nothing, zero, vyre_div(b, sum, total)),
+        vyre_where(b, is_first,
+                   vyre_slice_axis(b, vyre_where(b, sees_nothing, zero, maximum), 3, 0, 1),
+                   vyre_slice_axis(b, total, 3, 0, 1))};
 }
 
-static vyre_value attend(vyre_builder *b, const struct vyre_attention_args *args) {
-    const vyre_value *own = args->own;
-    uint64_t queries = (uint64_t)vyre_shape_span(vyre_shape_of(b, own[VYRE_QUERIES]), 0, 3);
-    const int64_t *v = vyre_shape_of(b, own[VYRE_VALUES])->dims;
-    int64_t chunk = (int64_t)VYRE_MAX(
-        FEWEST_KEYS, vyre_power_of_2_up((uint64_t)v[2] * queries / (4 * PLENTY_OF_GROUPS)));
-    if (v[2] < 8 * chunk)
-        return vyre_emit_attention(b, VYRE_OP_ATTENTION, args, 0);
-    vyre_value parts = VYRE_EMIT(b, .op = VYRE_OP_ATTENTION, .operands = own,
-                                 .operand_count = VYRE_MASK + !!own[VYRE_MASK],
-                                 VYRE_ATTRS((int64_t)args->scale, chunk));
-    return vyre_cast(b, vyre_type_of(b, own[VYRE_QUERIES]), merge_parts(b, parts, v[3]));
+static vyre_value with_axes(vyre_builder *b, vyre_value x, int64_t first, int64_t second,
+                            int64_t third) {
+    return vyre_reshape(b, x, VYRE_SHAPE(first, second, third, vyre_shape_of(b, x)->dims[3]));
+}
+
+// Gives the statistics, or else the result. Equal operations become one, so both share a kernel.
+static vyre_value attend(struct vyre_rewriter *r, struct vyre_attention_args args,
+                         bool for_statistics) {
+    vyre_builder *b = r->b;
+    vyre_value *own = args.own;
+    vyre_type type = vyre_type_of(b, own[VYRE_QUERIES]);
+    const struct vyre_shape *queries = vyre_shape_of(b, own[VYRE_QUERIES]);
+    struct vyre_attention_split split =
+        vyre_split_attention(r->target, type, queries, vyre_shape_of(b, own[VYRE_VALUES]));
+    const int64_t *q = queries->dims;
+    int64_t heads = q[1] / split.heads, rows = q[2] * split.heads;
+    own[VYRE_QUERIES] = with_axes(b, own[VYRE_QUERIES], q[0], heads, rows);
+    if (own[VYRE_MASK])
+        own[VYRE_MASK] = with_axes(b, own[VYRE_MASK], q[0], heads, rows);
+
+    struct attended a = {VYRE_EMIT(b, .op = VYRE_OP_ATTENTION, .operands = own,
+                                   .operand_count = VYRE_MASK + !!own[VYRE_MASK],
+                                   VYRE_ATTRS((int64_t)args.scale, split.chunk, split.heads))};
+    a.statistics = VYRE_EMIT(b, .op = (vyre_opcode)VYRE_OP_STATISTICS_OF, VYRE_VALUES(a.result));
+    if (split.chunk) {
+        int64_t parts = vyre_shape_of(b, a.result)->dims[1] / heads;
+        a = merge_parts(b,
+                        (struct attended){with_axes(b, a.result, q[0] * heads, parts, rows),
+                                          with_axes(b, a.statistics, q[0] * heads, parts, rows)});
+    }
+    return with_axes(b, for_statistics ? a.statistics : vyre_cast(b, type, a.result), q[0], q[1],
+                     q[2]);
 }
 
 static vyre_value multiply(void *rewriter, vyre_value x, vyre_value y) {
@@ -91,10 +118,7 @@ vyre_value vyre_rewrite_attention(struct vyre_rewriter *r, const struct vyre_ope
         args.own[i] = vyre_rounded(r, args.own[i]);
     if (vyre_failed(b))
         return VYRE_NO_VALUE;
-    if (attention->op == VYRE_OP_ATTENTION)
-        return attend(b, &args);
     if (attention->op == VYRE_OP_ATTENTION_GRADIENT)
         return pull_back(r, args, (int)attention->attributes[1]);
-    return VYRE_EMIT(b, .op = (vyre_opcode)VYRE_OP_STATISTICS_OF,
-                     VYRE_VALUES(vyre_emit_attention(b, VYRE_OP_ATTENTION, &args, 0)));
+    return attend(r, args, attention->op == VYRE_OP_ATTENTION_STATISTICS);
 }

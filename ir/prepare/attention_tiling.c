@@ -1,11 +1,21 @@
-// Chooses the tiles of attention and of its gradient.
+// Chooses the parts and the tiles of attention and of its gradient.
 #include "ir/prepare/attention_tiling.h"
 
 #include "ir/base/math.h"
 #include "ir/prepare/panels.h"
 #include "ir/prepare/tensors.h"
+#include "ir/shape.h"
 
-enum { WIDEST_SHARED_HEAD = 128, SUBGROUPS = 4 };
+enum {
+    WIDEST_SHARED_HEAD = 128,
+    SUBGROUPS = 4,
+    FEWEST_MATRIX_QUERIES = 4,
+    SHORTEST_MATRIX_PART = 256,
+    SHORTEST_THREAD_PART = 512,
+    // A cache is seldom full, so a single query is split only if its cache is at least this long.
+    LONG_CACHE = 4096,
+    PLENTY_OF_THREAD_GROUPS = 4096,
+};
 
 uint32_t vyre_attention_units(const struct vyre_target *target,
                               const struct vyre_attention_shape *shape,
@@ -26,6 +36,46 @@ bool vyre_attention_suits_matrices(const struct vyre_target *target, vyre_type t
     return vyre_has_matrices(target, type) && vyre_fragment_size(target) >= 2 &&
            VYRE_MAX(features, values) <= VYRE_WIDEST_MATRIX_HEAD &&
            vyre_attention_units(target, &shape, &smallest) <= vyre_most_units(target);
+}
+
+bool vyre_attends_on_matrices(const struct vyre_target *target, vyre_type type, uint32_t features,
+                              uint32_t values, uint64_t queries) {
+    return queries >= FEWEST_MATRIX_QUERIES &&
+           vyre_attention_suits_matrices(target, type, features, values);
+}
+
+// The length of the parts that turn `groups` workgroups into about `wanted`, or 0 if it would give
+// fewer than `fewest_parts`.
+static int64_t chunk_of(uint64_t keys, uint64_t groups, uint64_t wanted, uint64_t shortest,
+                        uint64_t fewest_parts) {
+    uint64_t chunk = VYRE_MAX(shortest, vyre_power_of_2_up(keys * groups / wanted));
+    return keys / chunk >= fewest_parts ? (int64_t)chunk : 0;
+}
+
+struct vyre_attention_split vyre_split_attention(const struct vyre_target *target, vyre_type type,
+                                                 const struct vyre_shape *queries,
+                                                 const struct vyre_shape *values) {
+    const int64_t *q = queries->dims, *v = values->dims;
+    uint64_t keys = (uint64_t)v[2], processors = VYRE_MAX(target->multiprocessors, 1);
+    uint32_t height = SUBGROUPS * target->matrix_size;
+    int64_t heads = q[2] < height ? q[1] / v[1] : 1;
+    if (vyre_attends_on_matrices(target, type, (uint32_t)q[3], (uint32_t)v[3],
+                                 (uint64_t)(q[2] * heads))) {
+        uint64_t groups =
+            (uint64_t)(q[0] * q[1] / heads) * vyre_div_up((uint64_t)(q[2] * heads), height);
+        bool is_enough = q[2] >= FEWEST_MATRIX_QUERIES, fills = 2 * groups > processors;
+        int64_t chunk = fills || (!is_enough && keys < LONG_CACHE)
+                            ? 0
+                            : chunk_of(keys, groups, 4 * processors, SHORTEST_MATRIX_PART, 4);
+        if (fills || chunk)
+            return (struct vyre_attention_split){chunk, heads};
+        if (is_enough)
+            return (struct vyre_attention_split){0, 1};
+    }
+    return (struct vyre_attention_split){chunk_of(keys, (uint64_t)vyre_shape_span(queries, 0, 3),
+                                                  PLENTY_OF_THREAD_GROUPS, SHORTEST_THREAD_PART,
+                                                  LONG_CACHE / SHORTEST_THREAD_PART),
+                                         1};
 }
 
 bool vyre_gradients_share_a_kernel(const struct vyre_target *target, uint32_t features,
@@ -64,9 +114,9 @@ vyre_choose_attention_tiling(const struct vyre_target *target,
         .width = choose_width(shape, side),
         .staggered = !is_gradient};
     // Where heads are so wide that one stage is left, more subgroups share the work of filling it.
-    if (is_gradient && shape->features + shape->values > 2 * WIDEST_SHARED_HEAD) {
+    if (shape->features + shape->values > 2 * WIDEST_SHARED_HEAD) {
         t.stages = 1;
-        t.subgroups *= 2;
+        t.subgroups = is_gradient ? 2 * t.subgroups : SUBGROUPS;
     }
     while (t.step > 1 && !fits(target, shape, &t))
         t.step /= 2;

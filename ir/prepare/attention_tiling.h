@@ -26,6 +26,20 @@ enum { VYRE_NO_GRADIENT = -1 };
 bool vyre_attention_suits_matrices(const struct vyre_target *target, vyre_type type,
                                    uint32_t features, uint32_t values);
 
+// Whether attention itself uses matrices, given the queries of one head.
+bool vyre_attends_on_matrices(const struct vyre_target *target, vyre_type type, uint32_t features,
+                              uint32_t values, uint64_t queries);
+
+// How attention of few queries is spread over the device. These are ATTENTION's attributes.
+struct vyre_attention_split {
+    int64_t chunk; // The keys in each part, or 0 for no parts.
+    int64_t heads; // How many heads that share their keys are taken as one, to fill a matrix.
+};
+
+struct vyre_attention_split vyre_split_attention(const struct vyre_target *target, vyre_type type,
+                                                 const struct vyre_shape *queries,
+                                                 const struct vyre_shape *values);
+
 // Whether one kernel has the registers for the gradients of both the keys and the values.
 bool vyre_gradients_share_a_kernel(const struct vyre_target *target, uint32_t features,
                                    uint32_t values);
