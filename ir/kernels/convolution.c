@@ -81,7 +81,7 @@ static void push_place(vyre_builder *b, struct vyre_index *at, const struct vyre
 static void add_taps(struct direct_convolution *d, struct vyre_index image,
                      struct vyre_index filter, vyre_value first, uint32_t count) {
     vyre_builder *b = d->b;
-    vyre_value sums[LONGEST_RUN][MOST_LANES];
+    vyre_value sums[LONGEST_RUN][MOST_LANES] = {{0}};
     for (uint32_t i = 0; i < d->run * d->lanes; i++)
         sums[i / d->lanes][i % d->lanes] = vyre_get(b, d->acc[i / d->lanes][i % d->lanes]);
     for (uint32_t term = 0; term < count * d->c.inputs * d->lanes; term++) {

@@ -8,9 +8,13 @@ static struct vyre_fragment fragment_in(const struct vyre_matmul_context *c,
     vyre_builder *b = c->b;
     struct vyre_fragment f = {c->side * c->side / c->lanes, {vyre_u32(b, 0), vyre_u32(b, 0)}};
     unsigned side_bits = vyre_log2_up(c->side), element_bits = vyre_log2_up(f.count);
-    for (unsigned j = 0; j < element_bits; j++)
-        for (uint32_t i = 0; i < f.count; i++)
-            f.offsets[i][layout.bits[j] < side_bits] += (i >> j & 1) << layout.bits[j] % side_bits;
+    for (uint32_t i = 0; i < f.count; i++) {
+        uint32_t place = 0;
+        for (unsigned j = 0; j < element_bits; j++)
+            place |= (i >> j & 1) << layout.bits[j];
+        f.offsets[i][0] = place >> side_bits;
+        f.offsets[i][1] = place & (c->side - 1);
+    }
 
     // Bits that stay neighbours on one axis are taken together.
     vyre_value lane = c->lane;
@@ -19,8 +23,9 @@ static struct vyre_fragment fragment_in(const struct vyre_matmul_context *c,
                layout.bits[end] != side_bits)
             end++;
         bool is_column = layout.bits[j] < side_bits;
-        f.first[is_column] = vyre_scaled(b, vyre_take_fixed_digit(b, &lane, 1U << (end - j)),
-                                         1U << layout.bits[j] % side_bits, f.first[is_column]);
+        f.first[is_column] =
+            vyre_scaled(b, vyre_take_fixed_digit(b, &lane, 1U << (end - j)),
+                        1U << (layout.bits[j] - (is_column ? 0 : side_bits)), f.first[is_column]);
         f.row_lanes |= is_column ? ((1U << end) - (1U << j)) >> element_bits : 0;
     }
     return f;

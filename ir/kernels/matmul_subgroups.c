@@ -95,7 +95,7 @@ static void advance(const struct subgroup_matmul *m, const vyre_prefetch waiting
 static void accumulate(const struct subgroup_matmul *m, const struct vyre_epilogue *where) {
     vyre_builder *b = m->ctx.b;
     uint32_t step = m->t.step * m->ctx.side, count = m->t.prefetches;
-    vyre_prefetch waiting[VYRE_MOST_PREFETCHES][2];
+    vyre_prefetch waiting[VYRE_MOST_PREFETCHES][2] = {0};
     for (uint32_t i = 0; i < 2 * count; i++)
         waiting[i / 2][i % 2] = fetch(m, (int)i % 2, vyre_u32(b, i / 2 * step));
     vyre_prefetch_epilogue(&m->ctx, &m->acc, where);

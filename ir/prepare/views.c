@@ -54,7 +54,7 @@ bool vyre_find_axis_order(const vyre_builder *b, vyre_value x, struct vyre_axis_
 }
 
 static void join_transposes(vyre_builder *b, struct vyre_view *view) {
-    struct vyre_axis_order order;
+    struct vyre_axis_order order = {{0}};
     if (view->op != VYRE_OP_TRANSPOSE || !vyre_find_axis_order(b, view->operand, &order))
         return;
     const struct vyre_shape *shape = vyre_shape_of(b, view->operand);

@@ -48,7 +48,8 @@ class _Finder:
 
     def unscaled(self, name: str) -> tuple[str, float, list[str]]:
         """The value before it was scaled, the constant factors' product, and the other factors."""
-        scale, measured = 1.0, []
+        scale = 1.0
+        measured: list[str] = []
         while node := self.maker(name, "Mul", "Div"):
             left, right = node.inputs
             if factor := self.number(right):
