@@ -33,23 +33,33 @@ void vyre_push_index(vyre_builder *b, struct vyre_index *index, struct vyre_inde
         vyre_push_digit(b, index, lower.digits[i].value, lower.digits[i].extent);
 }
 
-// Makes `stride` a boundary between digits, by splitting one digit if need be. False if the extents
-// do not divide that way.
-static bool cut(vyre_builder *b, struct vyre_index *index, uint64_t stride) {
-    uint32_t at = index->count;
-    for (; at && stride % index->digits[at - 1].extent == 0; at--)
-        stride /= index->digits[at - 1].extent;
-    if (stride == 1)
-        return true;
-    if (!at || index->digits[at - 1].extent % stride)
-        return false;
-    struct vyre_digit *digit = &index->digits[at - 1];
-    memmove(digit + 1, digit, (index->count++ - at + 1) * sizeof *digit);
-    vyre_value divisor = vyre_extent(b, stride);
-    digit[1] = (struct vyre_digit){vyre_rem(b, digit->value, divisor), (uint32_t)stride};
-    digit[0] =
-        (struct vyre_digit){vyre_div(b, digit->value, divisor), digit->extent / (uint32_t)stride};
-    return true;
+// Joins a digit and the one before it.
+static void merge_pair(vyre_builder *b, struct vyre_index *index, uint32_t lower) {
+    struct vyre_digit *pair = &index->digits[lower - 1];
+    pair[0] = (struct vyre_digit){vyre_flat_index(b, (struct vyre_index){2, {pair[0], pair[1]}}),
+                                  pair[0].extent * pair[1].extent};
+    memmove(pair + 1, pair + 2, (--index->count - lower) * sizeof *pair);
+}
+
+// Makes `stride` a boundary between digits, by splitting one digit if need be. If its extent does
+// not divide that way, it is first merged with as few others as will do, since whatever depends on
+// a merged digit must be divided out of it again.
+static void cut(vyre_builder *b, struct vyre_index *index, uint64_t stride) {
+    for (uint32_t at = index->count; at && stride > 1; at--) {
+        struct vyre_digit *digit = &index->digits[at - 1];
+        if (stride % digit->extent == 0) {
+            stride /= digit->extent;
+        } else if (digit->extent % stride && at > 1) {
+            merge_pair(b, index, at - 1);
+        } else {
+            memmove(digit + 1, digit, (index->count++ - at + 1) * sizeof *digit);
+            vyre_value divisor = vyre_extent(b, stride);
+            digit[1] = (struct vyre_digit){vyre_rem(b, digit->value, divisor), (uint32_t)stride};
+            digit[0] = (struct vyre_digit){vyre_div(b, digit->value, divisor),
+                                           digit->extent / (uint32_t)stride};
+            return;
+        }
+    }
 }
 
 struct vyre_index vyre_index_axes(vyre_builder *b, struct vyre_index index,
@@ -59,11 +69,8 @@ struct vyre_index vyre_index_axes(vyre_builder *b, struct vyre_index index,
     struct vyre_index part = {0};
     if (low == high)
         return part;
-    if (!cut(b, &index, low) || !cut(b, &index, high)) {
-        merge_digits(b, &index);
-        cut(b, &index, low);
-        cut(b, &index, high);
-    }
+    cut(b, &index, low);
+    cut(b, &index, high);
     uint64_t above = (uint64_t)vyre_shape_count(shape);
     for (uint32_t i = 0; i < index.count; above /= index.digits[i++].extent)
         if (above <= high && above > low)

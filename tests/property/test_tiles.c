@@ -125,6 +125,9 @@ static const struct tiles {
      AND_GRADIENTS("conv(x, w, padding=1)")},
     {&usual, MATRICES, CONVOLUTION("f16", "[1, 3, 9, 15]", "[16, 3, 3, 3]", "[1, 16, 5, 8]"),
      AND_GRADIENTS("conv(x, w, stride=2, padding=1)")},
+    // Its parts end within a tap.
+    {&usual, MATRICES, CONVOLUTION("f16", "[1, 520, 3, 3]", "[8, 520, 3, 3]", "[1, 8, 3, 3]"),
+     "y = conv(x, w, padding=1); dx = x; dw = w"},
     {&wide, MATRICES, CONVOLUTION("f16", "[2, 20, 11]", "[6, 10, 3]", "[2, 6, 3]"),
      AND_GRADIENTS("conv(x, w, stride=3, dilation=2, groups=2)")},
     {&single, "direct", CONVOLUTION("f16", "[2, 8, 9, 15]", "[8, 1, 7, 7]", "[2, 8, 9, 15]"),
