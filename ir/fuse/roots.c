@@ -180,6 +180,14 @@ static bool is_worth_keeping(struct vyre_graph *g, vyre_value x) {
     return g->nodes[x].uses > 1 && (large_inputs > 1 || g->expr.cost >= WORTH_KEEPING);
 }
 
+// A widening cast is free to repeat, so it is the narrow value beneath it that is kept.
+static vyre_value narrowest(const struct vyre_graph *g, vyre_value x) {
+    const struct vyre_instr *instr = &g->instrs[x];
+    bool widens = instr->op == VYRE_OP_CAST &&
+                  vyre_type_size(g->instrs[instr->args[0]].type) < vyre_type_size(instr->type);
+    return widens ? vyre_unshaped(g->instrs, instr->args[0]) : x;
+}
+
 void vyre_pick_roots(struct vyre_graph *g) {
     count_uses(g);
     find_wide_values(g);
@@ -190,7 +198,7 @@ void vyre_pick_roots(struct vyre_graph *g) {
         if (!node->live)
             continue;
         keep_what_is_needed(g, x);
-        if (!node->root && instr->type && instr->arg_count)
-            node->root = is_worth_keeping(g, x);
+        if (!node->root && instr->type && instr->arg_count && is_worth_keeping(g, x))
+            g->nodes[narrowest(g, x)].root = true;
     }
 }

@@ -89,6 +89,14 @@ def test_a_chain_of_convolutions_changes_its_layout_only_at_its_ends():
     assert count(5) == count(2) + 3
 
 
+def test_a_residual_that_is_rounded_and_widened_again_is_stored_in_16_bits():
+    x, w = (vyre.array(normal(*shape, dtype=np.float16)) for shape in [(256, 64), (64, 64)])
+    for _ in range(3):
+        wide = x.astype("f32")
+        x = (wide + (vyre.layer_norm(wide).astype("f16") @ w).astype("f32")).astype("f16")
+    assert set(re.findall(r"writes (\d+) bytes", vyre.explain(x))) == {str(x.nbytes)}
+
+
 @pytest.mark.parametrize("shape", [(2, 8, 31), (2, 8, 31, 33)])
 def test_a_pool_is_one_launch(shape):
     x, window = vyre.array(normal(*shape)), {"kernel": 3, "stride": 2, "padding": 1}
