@@ -80,6 +80,8 @@ static double estimate(const struct vyre_target *target, const struct vyre_matmu
                                       vyre_div_up(shape->columns, columns),
                                   multiprocessors);
     uint64_t resident = VYRE_MIN(count_resident(target, shape, t), groups);
+    // Two workgroups that started together also end together, so the last ones start in pairs too.
+    groups = resident == 2 ? vyre_round_up(groups, 2) : groups;
     double rounds = (double)vyre_div_up(groups, resident), depth = t->step * side;
     double steps = (double)vyre_round_up(vyre_div_up(shape->depth, (uint64_t)depth), t->prefetches);
     double loaded = t->subgroups[0] * t->subgroups[1] * (t->block[0] + t->block[1]) * side;
