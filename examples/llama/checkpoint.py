@@ -57,8 +57,7 @@ def layout(c: Config) -> Layout:
         },
         "out": {"self_attn.o_proj": (c.width, queries)},
         "mlp_gain": {"post_attention_layernorm": (c.width,)},
-        "gate": {"mlp.gate_proj": (c.hidden, c.width)},
-        "up": {"mlp.up_proj": (c.hidden, c.width)},
+        "gate_up": {"mlp.gate_proj": (c.hidden, c.width), "mlp.up_proj": (c.hidden, c.width)},
         "down": {"mlp.down_proj": (c.width, c.hidden)},
     }
     arrays: Layout = {

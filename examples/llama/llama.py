@@ -51,8 +51,7 @@ class Layer(NamedTuple):
     qkv: Array
     out: Array
     mlp_gain: Array
-    gate: Array
-    up: Array
+    gate_up: Array
     down: Array
     cache: Array  # The heads of keys and then of values, so that one launch appends to both.
 
@@ -109,8 +108,8 @@ class Llama:
     def _transform(self, layer: Layer, x: Array, start: int) -> Array:
         qkv = self._project_normed(x, layer.attention_gain, layer.qkv)
         x = x + self._project(self._attend(layer, qkv, start), layer.out)
-        gate, up = (self._project_normed(x, layer.mlp_gain, w) for w in (layer.gate, layer.up))
-        return x + self._project(vyre.swiglu(gate, up), layer.down)
+        both, hidden = self._project_normed(x, layer.mlp_gain, layer.gate_up), self.config.hidden
+        return x + self._project(vyre.swiglu(both[:, :hidden], both[:, hidden:]), layer.down)
 
     def _take_in(self, start: int, count: int) -> Array:
         """Puts `count` tokens through the layers, and so into the cache."""
