@@ -31,18 +31,44 @@ static void count_uses(struct vyre_graph *g) {
     }
 }
 
-// Finds the 16-bit values whose range would be missed if they were rounded: sums and what is made
-// of them, which may be far larger than their terms, and values that are only ever widened.
-static void find_wide_values(struct vyre_graph *g) {
-    for (vyre_value x = g->count - 1; x; x--) {
+// Whether an instruction needs all of its operand's range and precision. An exponential turns its
+// operand's absolute error into a relative one.
+static bool needs_f32(const struct vyre_instr *instr, const struct vyre_node *node) {
+    if (instr->op == VYRE_OP_CAST)
+        return instr->type == VYRE_F32;
+    return instr->op == VYRE_OP_EXP ||
+           (node->keeps_range && (vyre_is_elementwise(instr->op) || vyre_is_view(instr->op)));
+}
+
+// These uses decide nothing: a cast that rounds, whose result is stored separately, and a maximum,
+// such as a softmax subtracts.
+static bool takes_either(const struct vyre_instr *instr, vyre_type operand) {
+    return instr->op == VYRE_OP_CAST
+               ? instr->type == operand
+               : instr->op == VYRE_OP_REDUCE && instr->attrs[0] == VYRE_OP_MAXIMUM;
+}
+
+// Finds the values whose uses all need f32.
+static void find_widened_values(struct vyre_graph *g) {
+    bool *has_other_use = VYRE_NEW(g->arena, bool, g->count);
+    for (vyre_value x = g->count - 1; has_other_use && x; x--) {
         const struct vyre_instr *instr = &g->instrs[x];
-        bool widens = instr->op == VYRE_OP_CAST
-                          ? instr->type == VYRE_F32
-                          : g->nodes[x].keeps_range &&
-                                (vyre_is_elementwise(instr->op) || vyre_is_view(instr->op));
-        for (unsigned i = 0; g->nodes[x].live && widens && i < instr->arg_count; i++)
-            g->nodes[instr->args[i]].keeps_range = g->nodes[instr->args[i]].uses == 1;
+        struct vyre_node *node = &g->nodes[x];
+        node->keeps_range &= !has_other_use[x];
+        bool widens = needs_f32(instr, node),
+             passes_on = vyre_is_view(instr->op) && !has_other_use[x];
+        for (unsigned i = 0; node->live && i < instr->arg_count; i++) {
+            vyre_value operand = instr->args[i];
+            g->nodes[operand].keeps_range |= widens;
+            has_other_use[operand] |=
+                !widens && !passes_on && !takes_either(instr, g->instrs[operand].type);
+        }
     }
+}
+
+// A 16-bit sum, and what is made of it, needs its range too, as it may be far larger than its
+// terms.
+static void find_sums(struct vyre_graph *g) {
     bool *is_sum = VYRE_NEW(g->arena, bool, g->count);
     for (vyre_value x = 1; is_sum && x < g->count; x++) {
         const struct vyre_instr *instr = &g->instrs[x];
@@ -190,7 +216,8 @@ static vyre_value narrowest(const struct vyre_graph *g, vyre_value x) {
 
 void vyre_pick_roots(struct vyre_graph *g) {
     count_uses(g);
-    find_wide_values(g);
+    find_widened_values(g);
+    find_sums(g);
     for (vyre_value x = 1; x < g->count; x++) {
         const struct vyre_instr *instr = &g->instrs[x];
         struct vyre_node *node = &g->nodes[x];

@@ -82,7 +82,8 @@ static vyre_value mla_decode(vyre_builder *b, struct vyre_args *a) {
     vyre_value q_latent = per_head(b, q_plain, vyre_transpose(b, w_uk, (int[]){1, 2, 0}));
     vyre_value scores = vyre_add(b, vyre_matmul(b, q_latent, vyre_transposed(b, kv_cache)),
                                  vyre_matmul(b, q_rotary, vyre_transposed(b, kr_cache)));
-    vyre_value weights = vyre_softmax(b, vyre_times(b, scores, score_scale(a, plain + rotary)), -1);
+    scores = vyre_times(b, vyre_widen(b, scores), score_scale(a, plain + rotary));
+    vyre_value weights = vyre_convert(b, a->type, vyre_softmax(b, scores, -1));
     return per_head(b, vyre_matmul(b, weights, kv_cache),
                     vyre_transpose(b, w_uv, (int[]){1, 0, 2}));
 }

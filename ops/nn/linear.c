@@ -24,14 +24,16 @@ static vyre_value mlp_4x_leaky_sq(vyre_builder *b, struct vyre_args *a) {
 
 static vyre_value mlp_backward(vyre_builder *b, struct vyre_args *a) {
     vyre_value x = a->in[0], w1 = a->in[1], w2 = a->in[2], g = a->in[3], b1 = a->in[4];
-    vyre_value slope = vyre_leaky_relu_sq_slope(b, vyre_linear(b, x, w1, b1), LEAKY_SQ_ALPHA);
-    vyre_value grad_hidden = vyre_mul(b, vyre_matmul(b, g, vyre_transposed(b, w2)), slope);
-    return vyre_matmul(b, grad_hidden, vyre_transposed(b, w1));
+    vyre_value hidden = vyre_widen(b, vyre_linear(b, x, w1, b1));
+    vyre_value grad_hidden = vyre_mul(b, vyre_widen(b, vyre_matmul(b, g, vyre_transposed(b, w2))),
+                                      vyre_leaky_relu_sq_slope(b, hidden, LEAKY_SQ_ALPHA));
+    return vyre_matmul(b, vyre_convert(b, a->type, grad_hidden), vyre_transposed(b, w1));
 }
 
 static vyre_value gated_mlp(vyre_builder *b, struct vyre_args *a) {
-    vyre_value gate = vyre_matmul(b, a->in[0], a->in[1]), up = vyre_matmul(b, a->in[0], a->in[2]);
-    return vyre_matmul(b, vyre_mul(b, vyre_silu(b, gate), up), a->in[3]);
+    vyre_value gate = vyre_widen(b, vyre_matmul(b, a->in[0], a->in[1]));
+    vyre_value up = vyre_widen(b, vyre_matmul(b, a->in[0], a->in[2]));
+    return vyre_matmul(b, vyre_convert(b, a->type, vyre_mul(b, vyre_silu(b, gate), up)), a->in[3]);
 }
 
 #define FAMILY "nn"

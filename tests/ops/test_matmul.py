@@ -135,3 +135,25 @@ def test_the_gradient_of_attention_by_slabs():
         direction = np.random.default_rng(which).standard_normal(got.shape)
         slope = (loss_moved(which, 1e-5 * direction) - loss_moved(which, -1e-5 * direction)) / 2e-5
         assert (got.numpy() * direction).sum() == pytest.approx(slope, rel=1e-3)
+
+
+def halves(*arrays):
+    return [vyre.array(np.full(shape, value, np.float16)) for shape, value in arrays]
+
+
+def test_scores_within_an_op_may_pass_the_range_of_f16():
+    caches = ((300, 16), 1), ((300, 64), 40)
+    y = vyre.mla_decode(*halves(((2, 72), 40), *caches, ((16, 16), 0.1), ((16, 16), 1)))
+    np.testing.assert_allclose(y.numpy(), 16, rtol=2e-3)
+
+
+@pytest.mark.parametrize("shape", [(2, 70, 64), (1, 300, 64)])
+def test_the_scores_of_a_softmax_may_pass_the_range_of_f16(shape):
+    (q,) = halves((shape, 40))
+    np.testing.assert_allclose(vyre.softmax(q @ q.mT * 0.01).numpy(), 1 / shape[1], rtol=1e-3)
+
+
+def test_a_gate_within_an_op_may_pass_the_range_of_f16():
+    weights = ((64, 32), 64), ((64, 32), 2**-22), ((32, 8), 1)
+    y = vyre.gated_mlp(*halves(((70, 64), 64), *weights))
+    np.testing.assert_array_equal(y.numpy(), 2**13)

@@ -183,6 +183,15 @@ def test_merged_layers_keep_their_other_readers():
     assert_agrees(parse(text, **weights), random(3, 8))
 
 
+def test_with_narrow_products_an_activation_keeps_f32_for_its_other_readers():
+    text = """(float[70,64] x) => (float[70,1] y, float[70,64] z) {
+        m = MatMul(x, w)  y = ReduceMax(m, last)  z = MatMul(m, u) }"""
+    x, w = np.round(9 * random(70, 64)), np.round(99 * random(64, 64))
+    model = parse(text, w=w, u=np.zeros_like(w), last=np.array([1]))
+    y = vyre.onnx.prepare(model, products="f16").run(x).y
+    np.testing.assert_array_equal(y, (x @ w).max(1, keepdims=True))
+
+
 def test_narrow_products_halve_the_weights():
     assert_agrees(
         layer(), random(3, 20), random(3, 1), products="f16", share="half", tolerance=0.01
