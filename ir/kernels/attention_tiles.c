@@ -123,10 +123,11 @@ static struct vyre_axis_range whole_width(const struct vyre_attention_tiles *l, 
 struct vyre_held_rows vyre_hold_rows(const struct vyre_attention_tiles *l, vyre_value array,
                                      int panel) {
     vyre_builder *b = l->ctx.b;
-    struct vyre_panel_source source = {array,
-                                       held_head(l),
-                                       {vyre_u32(b, 0), vyre_extent(b, l->rows), l->rows},
-                                       whole_width(l, panel)};
+    // Keys that no query sees are read as zeros, since the unused end of a cache may hold anything.
+    vyre_value end = l->by_keys ? vyre_visible_keys(l->a, vyre_extent(b, l->a->queries - 1))
+                                : vyre_extent(b, l->rows);
+    struct vyre_panel_source source = {
+        array, held_head(l), {vyre_u32(b, 0), end, l->rows}, whole_width(l, panel)};
     uint32_t count = l->access.fragment.count, width = l->panels[panel].length / l->ctx.side;
     // All the loads come first, so that they are in flight together.
     vyre_value *elements = VYRE_NEW(&l->a->k->arena, vyre_value, width * count);

@@ -101,7 +101,7 @@ static vyre_value pull_back(struct vyre_rewriter *r, struct vyre_attention_args 
     uint32_t values = (uint32_t)vyre_shape_of(b, args.own[VYRE_VALUES])->dims[3];
     args.more[VYRE_OUTPUT] = vyre_rounded(r, args.more[VYRE_OUTPUT]);
     args.more[VYRE_OUTPUT_GRADIENT] = vyre_rounded(r, args.more[VYRE_OUTPUT_GRADIENT]);
-    if (!vyre_attention_suits_matrices(r->target, type, features, values))
+    if (!vyre_fuses_attention_gradient(r->target, type, features, values))
         return written_out(r, &args, operand);
     args.more[VYRE_OUTPUT] = vyre_attention_row_dots(b, &args);
     if (operand == VYRE_QUERIES || !vyre_gradients_share_a_kernel(r->target, features, values))

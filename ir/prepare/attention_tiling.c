@@ -8,6 +8,7 @@
 
 enum {
     WIDEST_SHARED_HEAD = 128,
+    WIDEST_CPU_GRADIENT = 32, // A CPU's compiler takes minutes over the kernels for wider heads.
     SUBGROUPS = 4,
     FEWEST_MATRIX_QUERIES = 4,
     SHORTEST_MATRIX_PART = 256,
@@ -76,6 +77,12 @@ struct vyre_attention_split vyre_split_attention(const struct vyre_target *targe
                                                   PLENTY_OF_THREAD_GROUPS, SHORTEST_THREAD_PART,
                                                   LONG_CACHE / SHORTEST_THREAD_PART),
                                          1};
+}
+
+bool vyre_fuses_attention_gradient(const struct vyre_target *target, vyre_type type,
+                                   uint32_t features, uint32_t values) {
+    return vyre_attention_suits_matrices(target, type, features, values) &&
+           (!target->is_cpu || VYRE_MAX(features, values) <= WIDEST_CPU_GRADIENT);
 }
 
 bool vyre_gradients_share_a_kernel(const struct vyre_target *target, uint32_t features,

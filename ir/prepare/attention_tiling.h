@@ -40,6 +40,10 @@ struct vyre_attention_split vyre_split_attention(const struct vyre_target *targe
                                                  const struct vyre_shape *queries,
                                                  const struct vyre_shape *values);
 
+// Whether the gradient has kernels of its own, and is not written out.
+bool vyre_fuses_attention_gradient(const struct vyre_target *target, vyre_type type,
+                                   uint32_t features, uint32_t values);
+
 // Whether one kernel has the registers for the gradients of both the keys and the values.
 bool vyre_gradients_share_a_kernel(const struct vyre_target *target, uint32_t features,
                                    uint32_t values);

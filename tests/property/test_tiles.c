@@ -114,6 +114,14 @@ static const struct tiles {
     {&usual, "gradient",
      GRADIENTS("f16", "[1, 1, 17, 144]", "[1, 1, 18, 144]", "[1, 1, 18, 8]", "[1, 1, 17, 8]"),
      PULL_BACK("attention(q, k, v, scale=0.02)"), 2e-2},
+    {&usual, "gradient",
+     GRADIENTS("f16", "[1, 1, 5, 16]", "[1, 1, 10, 16]", "[1, 1, 10, 16]", "[1, 1, 5, 16]"),
+     "let junk = (k - k) / (k - k); let keys = concat(k, junk, axis=2);"
+     "let values = concat(v, junk, axis=2);"
+     "let loss = sum(attention(q, keys, values, causal=true, offset=5, scale=0.1) * g);"
+     "dq = grad(loss, q); dk = sum(grad(loss, keys)) * 0 + grad(loss, k);"
+     "dv = sum(grad(loss, values)) * 0 + grad(loss, v)",
+     3e-2},
     {&wide, "gradient",
      GRADIENTS("f16", "[1, 1, 20, 16]", "[1, 1, 35, 16]", "[1, 1, 35, 8]", "[1, 1, 20, 8]"),
      PULL_BACK("attention(q, k, v, causal=true, scale=0.1)"), 3e-2},
