@@ -49,6 +49,8 @@ static vyre_value matrix_vector(struct vyre_rewriter *r, vyre_value matrix, vyre
 // Pads the `inner` axis of an operand [batches, rows, columns] to `depth`. If its lines do not
 // start on 16 bytes and it is `reused`, the result is a view of a copy in which they do.
 static vyre_value aligned(vyre_builder *b, vyre_value x, int inner, int64_t depth, bool reused) {
+    if (vyre_failed(b))
+        return VYRE_NO_VALUE;
     int line = vyre_is_transposed(b->instrs.items, x) ? 1 : 2, outer = 3 - inner;
     int64_t outer_length = vyre_shape_of(b, x)->dims[outer];
     bool copies = reused && vyre_shape_of(b, x)->dims[line] % ALIGNMENT;

@@ -1,6 +1,8 @@
 // Simulates matmuls, convolutions and attention as GPUs get them, in tiles that a CPU device is
 // never given.
 #include "ir/base/math.h"
+#include "ir/builder/emit.h"
+#include "ir/builder/state.h"
 #include "tests/property/device.h"
 #include "tests/property/simulate.h"
 #include "tests/support/suite.h"
@@ -54,6 +56,8 @@ static const struct tiles {
     {&small, "tiled", MATMUL("f32", "[17, 130]", "[130, 19]", "[17, 19]"), "y = x @ w"},
     {&narrow, "tiled", MATMUL("i64", "[17, 130]", "[130, 19]", "[17, 19]"), "y = x @ w"},
     {&small, "tiled", MATMUL("i64", "[128, 17, 3]", "[128, 3, 17]", "[128, 17, 17]"), "y = x @ w"},
+    {&usual, "registers", MATMUL("f32", "[2, 1, 40]", "[2, 19, 40]", "[2, 1, 19]"),
+     "y = x @ transpose(w, axes=[0, 2, 1])"},
     {&usual, MATRICES, MATMUL("f16", "[35, 131]", "[131, 50]", "[35, 50]"), "y = x @ w + 1"},
     {&usual, MATRICES, MATMUL("bf16", "[72, 5]", "[70, 72]", "[5, 70]"),
      "y = transpose(x) @ transpose(w)"},
@@ -133,6 +137,8 @@ static const struct tiles {
      AND_GRADIENTS("conv(x, w, padding=1)")},
     {&usual, MATRICES, CONVOLUTION("f16", "[1, 3, 9, 15]", "[16, 3, 3, 3]", "[1, 16, 5, 8]"),
      AND_GRADIENTS("conv(x, w, stride=2, padding=1)")},
+    {&usual, MATRICES, MATMUL("f16", "[2, 16, 6, 5]", "[16, 16, 1, 1]", "[2, 16]"),
+     "let z = relu(conv(x, w)) + x; y = max(reshape(z, shape=[2, 16, 30]), axis=2)"},
     // Its parts end within a tap.
     {&usual, MATRICES, CONVOLUTION("f16", "[1, 520, 3, 3]", "[8, 520, 3, 3]", "[1, 8, 3, 3]"),
      "y = conv(x, w, padding=1); dx = x; dw = w"},
@@ -172,6 +178,36 @@ START_TEST(each_tiling_agrees_with_the_interpreter) {
 }
 END_TEST
 
+static unsigned countdown; // Memory runs out at the instruction that takes this to 0.
+
+// The linker's --wrap puts the second in the place of the first.
+__typeof__(vyre_emit_plain) emit __asm__("__real_vyre_emit_plain");
+__typeof__(vyre_emit_plain) emit_or_fail __asm__("__wrap_vyre_emit_plain");
+
+vyre_value emit_or_fail(vyre_builder *b, const struct vyre_operation *operation) {
+    return countdown && !--countdown ? vyre_exhausted(b) : emit(b, operation);
+}
+
+// The rewrites come first, and fail at each instruction. The kernels fail at only a few.
+START_TEST(planning_fails_cleanly_wherever_memory_runs_out) {
+    enum { MOST_REWRITTEN = 300 };
+    char text[1024];
+    snprintf(text, sizeof text, "tensor t(%s) { %s }", cases[_i].params, cases[_i].body);
+    struct host host = device_parse(text);
+    bool ran_out = true;
+    for (unsigned n = 1; ran_out; n += n < MOST_REWRITTEN ? 1 : n) {
+        struct vyre_plan *plan = NULL;
+        countdown = n;
+        vyre_status status = vyre_plan_create(host.program, cases[_i].target, NULL, &plan, NULL);
+        ran_out = !countdown;
+        countdown = 0;
+        ck_assert_msg((status != VYRE_OK) == ran_out, "at instruction %u of %s", n, text);
+        vyre_plan_destroy(plan);
+    }
+    host_destroy(&host);
+}
+END_TEST
+
 // The second half of each sum cancels the first, so that only its rounding errors are left.
 START_TEST(a_row_has_the_same_bits_in_the_tiles_for_any_rows) {
     static const struct vyre_target *const targets[] = {&usual, &single, &wide, &small};
@@ -199,6 +235,7 @@ Suite *test_suite(void) {
     TCase *tests = tcase_create("tiles");
     tcase_set_timeout(tests, 300);
     tcase_add_loop_test(tests, each_tiling_agrees_with_the_interpreter, 0, VYRE_LEN(cases));
+    tcase_add_loop_test(tests, planning_fails_cleanly_wherever_memory_runs_out, 0, VYRE_LEN(cases));
     tcase_add_loop_test(tests, a_row_has_the_same_bits_in_the_tiles_for_any_rows, 0, 4);
     suite_add_tcase(suite, tests);
     return suite;
