@@ -24,8 +24,7 @@ struct vyre_index vyre_key_head(const struct vyre_attention_problem *a) {
 
 struct vyre_index vyre_result_head(const struct vyre_attention_problem *a) {
     struct vyre_index at = vyre_query_head(a);
-    if (a->parts > 1)
-        vyre_push_digit(a->k->b, &at, a->part, a->parts);
+    vyre_push_digit(a->k->b, &at, a->part, a->parts);
     return at;
 }
 

@@ -152,6 +152,12 @@ static const struct tiles {
      "y = conv(x, w, groups=3); dx = x; dw = w"},
 };
 
+static struct host parse_case(const struct tiles *tiles) {
+    char text[1024];
+    snprintf(text, sizeof text, "tensor t(%s) { %s }", tiles->params, tiles->body);
+    return device_parse(text);
+}
+
 static void assert_layout(const vyre_program *program, const struct tiles *tiles) {
     struct vyre_plan *plan;
     ck_assert_ok(vyre_plan_create(program, tiles->target, NULL, &plan, &error));
@@ -164,15 +170,13 @@ static void assert_layout(const vyre_program *program, const struct tiles *tiles
 
 START_TEST(each_tiling_agrees_with_the_interpreter) {
     const struct tiles *tiles = &cases[_i];
-    char text[1024];
-    snprintf(text, sizeof text, "tensor t(%s) { %s }", tiles->params, tiles->body);
-    struct host want = device_parse(text);
+    struct host want = parse_case(tiles);
     assert_layout(want.program, tiles);
     host_fill_small(&want);
     struct host got = host_borrow(want.program, &want);
     host_interpret(&want);
     ck_assert_ok(simulate(&got, tiles->target, &error));
-    host_assert_close(&got, &want, 0, tiles->tolerance, text);
+    host_assert_close(&got, &want, 0, tiles->tolerance, tiles->body);
     host_destroy(&got);
     host_destroy(&want);
 }
@@ -191,9 +195,7 @@ vyre_value emit_or_fail(vyre_builder *b, const struct vyre_operation *operation)
 // The rewrites come first, and fail at each instruction. The kernels fail at only a few.
 START_TEST(planning_fails_cleanly_wherever_memory_runs_out) {
     enum { MOST_REWRITTEN = 300 };
-    char text[1024];
-    snprintf(text, sizeof text, "tensor t(%s) { %s }", cases[_i].params, cases[_i].body);
-    struct host host = device_parse(text);
+    struct host host = parse_case(&cases[_i]);
     bool ran_out = true;
     for (unsigned n = 1; ran_out; n += n < MOST_REWRITTEN ? 1 : n) {
         struct vyre_plan *plan = NULL;
@@ -201,7 +203,7 @@ START_TEST(planning_fails_cleanly_wherever_memory_runs_out) {
         vyre_status status = vyre_plan_create(host.program, cases[_i].target, NULL, &plan, NULL);
         ran_out = !countdown;
         countdown = 0;
-        ck_assert_msg((status != VYRE_OK) == ran_out, "at instruction %u of %s", n, text);
+        ck_assert_msg((status != VYRE_OK) == ran_out, "at instruction %u of %s", n, cases[_i].body);
         vyre_plan_destroy(plan);
     }
     host_destroy(&host);
