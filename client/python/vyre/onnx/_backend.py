@@ -47,7 +47,7 @@ def _rewritten(source: Source, products: str) -> tuple[Graph, _place.Placement]:
     graph = _checked(source)
     _rewrite.match_patterns(graph)
     _rewrite.merge_products(graph)
-    _rewrite.put_channels_last(graph)
+    _rewrite.put_summed_axes_last(graph, narrows=products != "f32")
     if products != "f32":
         _rewrite.narrow_products(graph, _PRODUCT_TYPES[products])
     return graph, _place.place(graph)

@@ -17,6 +17,7 @@ from ._graph import Constant, Graph, Node
 ATTENTION = "vyre.Attention"
 
 _MOST_AXES = 8
+_HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 _PRODUCTS = frozenset(("Conv", "Gemm", "MatMul", ATTENTION))
 _VIEWS = frozenset(("Flatten", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"))
 
@@ -180,20 +181,29 @@ def _transposed(constant: Constant, order: list[int]) -> Constant:
     return Constant(constant.type, shape, lambda: constant.load().transpose(order))
 
 
-def put_channels_last(graph: Graph) -> None:
-    """Stores each convolution's filters in the order in which its kernel reads them.
+def _best_order(node: Node, weight: Constant, narrows: bool) -> list[int] | None:
+    """The order of its axes in which the node's kernel reads a weight, if that is another."""
+    if node.operator == "Conv" and len(weight.shape) > 2:
+        taps = range(2, len(weight.shape))
+        return [*taps, 1, 0] if node.attributes.get("group", 1) > 1 else [0, *taps, 1]
+    has_16_bits = weight.type in _HALVES or (narrows and weight.type == TensorProto.FLOAT)
+    is_matrix = node.operator in ("Gemm", "MatMul") and len(weight.shape) == 2
+    return [1, 0] if is_matrix and has_16_bits and not node.attributes.get("transB") else None
 
-    The daemon would otherwise copy them into that order in every run.
+
+def put_summed_axes_last(graph: Graph, narrows: bool) -> None:
+    """Stores filters, and the weights of 16-bit products, in the order that suits their kernels.
+
+    The daemon would otherwise copy the filters in every run, and read the weights more slowly.
     """
     readers = collections.Counter(name for node in graph.nodes for name in node.inputs)
     nodes = []
     for node in graph.nodes:
-        name = node.inputs[1] if node.operator == "Conv" else ""
-        if (filters := graph.fixed(name)) and readers[name] == 1 and len(filters.shape) > 2:
-            taps = range(2, len(filters.shape))
-            order = [*taps, 1, 0] if node.attributes.get("group", 1) > 1 else [0, *taps, 1]
+        name = node.inputs[1] if node.operator in _PRODUCTS else ""
+        weight = graph.fixed(name) if readers[name] == 1 else None
+        if weight and (order := _best_order(node, weight, narrows)):
             stored, view = graph.new_name(f"{name}:last"), graph.new_name(f"{name}:first")
-            graph.constants[stored] = _transposed(filters, order)
+            graph.constants[stored] = _transposed(weight, order)
             nodes.append(Node("Transpose", [stored], [view], {"perm": np.argsort(order).tolist()}))
             node = dataclasses.replace(node, inputs=[node.inputs[0], view, *node.inputs[2:]])
         nodes.append(node)

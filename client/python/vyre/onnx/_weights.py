@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .. import _identity, _sharing
 from .._array import Array, array
-from ._graph import Constant, Graph
+from ._graph import Constant, Graph, Host
 from ._place import Placement
 from ._source import Source
 
@@ -22,6 +22,15 @@ def weights_of(graph: Graph, placement: Placement) -> dict[str, Constant]:
     """The constants that take buffers. The rest are part of the plans."""
     on_device = placement.on_device.difference(placement.known)
     return {name: c for name, c in graph.constants.items() if name in on_device and c.size > 1}
+
+
+def _on_device(weight: Host) -> Array:
+    """The device transposes a matrix, since NumPy would take longer than all the rest."""
+    if weight.ndim != 2 or weight.flags.c_contiguous:
+        return array(weight)
+    transposed = array(weight.T).T.copy()
+    transposed.wait()
+    return transposed
 
 
 def upload(
@@ -39,7 +48,7 @@ def upload(
         if at_hand:  # They must not be published as those of newer files.
             source.require_unchanged()
         constants = at_hand[0] if at_hand else read_again()
-        return {name: array(constant.load()) for name, constant in constants.items()}
+        return {name: _on_device(constant.load()) for name, constant in constants.items()}
 
     files = source.files if source.path else None
     if sharing:
