@@ -91,9 +91,9 @@ void vyre_begin_attention_tiles(struct vyre_attention_tiles *l, struct vyre_atte
     uint32_t side = target->matrix_size;
     *l = (struct vyre_attention_tiles){.a = a, .by_keys = gradient > VYRE_QUERIES};
     l->rows = l->by_keys ? a->keys : a->queries;
-    struct vyre_attention_shape shape = {gradient, a->features, a->values, l->rows,
-                                         l->by_keys ? a->queries : a->keys};
     uint64_t heads = (uint64_t)a->batches * a->heads / heads_in_group(l);
+    struct vyre_attention_shape shape = {
+        gradient, a->features, a->values, l->rows, l->by_keys ? a->queries : a->keys, heads};
     l->t = vyre_choose_attention_tiling(target, &shape);
     for (int i = 0; i < 2; i++) {
         l->panels[i] = (struct vyre_panel){.lines = l->t.step * side,

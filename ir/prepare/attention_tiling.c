@@ -109,6 +109,16 @@ static bool fits(const struct vyre_target *target, const struct vyre_attention_s
            threads <= target->max_group_size && t->step * target->matrix_size <= threads;
 }
 
+// Whether steps of half the length save an eighth of the work, in padding. While the device has
+// room to spare, fewer steps matter more.
+static bool pads_much(const struct vyre_target *target, const struct vyre_attention_shape *shape,
+                      const struct vyre_attention_tiling *t) {
+    uint32_t side = target->matrix_size, step = t->step * side;
+    uint64_t groups = shape->heads * vyre_div_up(shape->rows, t->subgroups * side);
+    return t->step == VYRE_LONGEST_STEP && groups >= 4 * (uint64_t)target->multiprocessors &&
+           8 * vyre_round_up(shape->columns, step / 2) <= 7 * vyre_round_up(shape->columns, step);
+}
+
 struct vyre_attention_tiling
 vyre_choose_attention_tiling(const struct vyre_target *target,
                              const struct vyre_attention_shape *shape) {
@@ -125,6 +135,8 @@ vyre_choose_attention_tiling(const struct vyre_target *target,
         t.stages = 1;
         t.subgroups = is_gradient ? 2 * t.subgroups : SUBGROUPS;
     }
+    if (!is_gradient && pads_much(target, shape, &t))
+        t.step /= 2;
     while (t.step > 1 && !fits(target, shape, &t))
         t.step /= 2;
     t.stages = fits(target, shape, &t) ? t.stages : 1;

@@ -20,6 +20,7 @@ struct vyre_attention_shape {
     int gradient;              // The operand that it is the gradient for, or VYRE_NO_GRADIENT.
     uint32_t features, values; // The widths of a key and of a value.
     uint32_t rows, columns;    // A head's: those that subgroups hold, and those in panels.
+    uint64_t heads;
 };
 enum { VYRE_NO_GRADIENT = -1 };
 
