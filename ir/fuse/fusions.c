@@ -90,8 +90,11 @@ static vyre_value find_transpose(const struct vyre_graph *g, uint32_t number) {
     }
     if (!transpose || !vyre_op_has(first->op, VYRE_TRAIT_CONTRACTION))
         return VYRE_NO_VALUE;
-    // Only the results of cooperative matrices pass through shared memory, and can turn there.
-    bool can_turn = first->op == VYRE_OP_MATMUL && vyre_has_matrices(g->p->target, first->type);
+    // Only the results of cooperative matrices pass through shared memory, and can turn there. A
+    // small image is stored in any order.
+    bool can_turn = first->op == VYRE_OP_MATMUL ? vyre_has_matrices(g->p->target, first->type)
+                                                : first->op == VYRE_OP_DIRECT_CONVOLUTION &&
+                                                      vyre_count_of(first) <= VYRE_SMALL_IMAGE;
     return can_turn || !needs_transposed_tiles(vyre_transposition_of(&g->instrs[transpose]))
                ? transpose
                : VYRE_NO_VALUE;

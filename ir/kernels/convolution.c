@@ -1,7 +1,8 @@
 // A convolution with few channels in each group, such as a depthwise one.
 //
 // Channels are last. Each thread takes a few neighbouring channels of a run of neighbouring
-// windows, so it loads an element of x once for all the windows of the run that have it.
+// windows, so it loads an element of x once for all the windows of the run that have it. A
+// small x may lie in memory with its channels first, and neighbouring threads then share a channel.
 #include "ir/builder/convolution.h"
 #include "ir/kernels/evaluate.h"
 #include "ir/kernels/layouts.h"
@@ -22,6 +23,7 @@ struct direct_convolution {
     struct vyre_convolution c;
     const struct vyre_conv_axis *last; // The axis along which a run lies.
     uint32_t channels, lanes, run;     // Those of y; and a thread's channels and windows.
+    bool channels_first;
 
     vyre_value batch, block;                   // The thread's. Its channels start at block * lanes.
     vyre_value windows[VYRE_MAX_SPATIAL_AXES]; // Its first window, on each axis.
@@ -45,7 +47,8 @@ static void choose_runs(struct direct_convolution *d) {
     uint64_t taps = (uint64_t)vyre_conv_volume(&d->c, VYRE_CONV_W);
     bool is_large = !target->cpu_layouts && taps > MANY_TAPS && d->c.inputs == 1 &&
                     d->k->fusion->count >= enough * MOST_LANES * LONGEST_RUN;
-    d->lanes = vyre_aligned_lanes(is_large ? MOST_LANES : MOST_LANES / 2, d->channels);
+    uint32_t most_lanes = is_large ? MOST_LANES : MOST_LANES / 2;
+    d->lanes = d->channels_first ? 1 : vyre_aligned_lanes(most_lanes, d->channels);
     d->run = target->cpu_layouts ? 2 : LONGEST_RUN;
     while (d->run > 1 && count_threads(d) < enough)
         d->run /= 2;
@@ -153,12 +156,15 @@ static void store_results(struct direct_convolution *d) {
 static void place_thread(struct direct_convolution *d, uint32_t group_size) {
     vyre_builder *b = d->b;
     vyre_value thread = vyre_scaled(b, vyre_group_id(b, 0), group_size, vyre_local_id(b, 0));
-    d->block = vyre_take_digit(b, &thread, d->channels / d->lanes);
+    if (!d->channels_first)
+        d->block = vyre_take_digit(b, &thread, d->channels / d->lanes);
     for (int i = d->c.rank - 1; i >= 0; i--) {
         uint32_t run = i == d->c.rank - 1 ? d->run : 1;
         uint64_t runs = vyre_div_up(length_of(&d->c.axes[i], VYRE_CONV_Y), run);
         d->windows[i] = vyre_mul(b, vyre_take_digit(b, &thread, runs), vyre_u32(b, run));
     }
+    if (d->channels_first)
+        d->block = vyre_take_digit(b, &thread, d->channels);
     d->batch = thread;
 }
 
@@ -168,6 +174,7 @@ void vyre_emit_convolution_kernel(struct vyre_emitter *k) {
     struct direct_convolution d = {.k = k, .c = vyre_convolution_of(k->g->instrs, &operation)};
     d.last = &d.c.axes[d.c.rank - 1];
     d.channels = (uint32_t)(d.c.groups * d.c.outputs);
+    d.channels_first = vyre_stride_along(k->g->instrs, d.c.arrays[VYRE_CONV_X], 1 + d.c.rank) > 1;
     choose_runs(&d);
     uint32_t group_size = vyre_usual_group_size(k) / 2;
     vyre_begin_kernel(k, group_size, vyre_div_up(count_threads(&d), group_size));

@@ -110,9 +110,14 @@ static vyre_value convolve_directly(vyre_builder *b, struct vyre_convolution c, 
     image.dims[1 + c.rank] = c.groups * c.inputs;
     filters.dims[c.rank] = c.inputs;
     filters.dims[1 + c.rank] = c.groups * c.outputs;
-    c.arrays[VYRE_CONV_X] = vyre_reshape(b, with_last_in_order(b, x), &image);
-    c.arrays[VYRE_CONV_W] =
-        vyre_reshape(b, with_last_in_order(b, vyre_transpose(b, w, (int[]){1, 2, 0})), &filters);
+    w = vyre_transpose(b, w, (int[]){1, 2, 0});
+    if (c.batches * vyre_conv_volume(&c, VYRE_CONV_Y) * c.groups * c.outputs > VYRE_SMALL_IMAGE ||
+        vyre_failed(b) || vyre_stride_along(b->instrs.items, x, 2) <= 1) {
+        x = with_last_in_order(b, x);
+        w = with_last_in_order(b, w);
+    }
+    c.arrays[VYRE_CONV_X] = vyre_reshape(b, x, &image);
+    c.arrays[VYRE_CONV_W] = vyre_reshape(b, w, &filters);
     return vyre_emit_convolution(b, VYRE_OP_DIRECT_CONVOLUTION, &c);
 }
 

@@ -6,7 +6,10 @@
 enum {
     VYRE_LONGEST_HELD_ROW = 16384,  // A reduction keeps a row of up to this many in registers.
     VYRE_LONGEST_SHARED_ROW = 8192, // Beside rows of up to this many, it can sum columns too.
-    VYRE_MOST_VIEWS = 24,           // How far a search looks through a chain of views.
+    // A direct convolution with this few results takes less time than a launch that changes a
+    // layout.
+    VYRE_SMALL_IMAGE = 1 << 17,
+    VYRE_MOST_VIEWS = 24, // How far a search looks through a chain of views.
 };
 
 // The operand of a reduction, seen as [outer, length, inner] and reduced along the middle axis. A
