@@ -8,6 +8,9 @@ struct vyre_matmul_shape {
     vyre_type type;
     uint32_t batches, rows, depth, columns;
     bool left_transposed, right_transposed; // In memory.
+    // If not 0, each workgroup computes the whole left operand into shared memory, and holds it
+    // there. This is then its rows, rounded up to a power of two.
+    uint32_t held_rows;
 };
 
 // Which thread of a subgroup holds which element of a cooperative matrix. Each thread holds n

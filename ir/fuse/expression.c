@@ -76,12 +76,15 @@ static void visit_operands(struct vyre_graph *g, struct vyre_visit from) {
 
 void vyre_walk_expression(struct vyre_graph *g, vyre_value x) {
     struct vyre_expression *expr = &g->expr;
-    *expr = (struct vyre_expression){.reads = expr->reads, .scalars = expr->scalars, .size = 1};
-    expr->reads.count = expr->scalars.count = 0;
+    *expr = (struct vyre_expression){
+        .reads = expr->reads, .scalars = expr->scalars, .reductions = expr->reductions, .size = 1};
+    expr->reads.count = expr->scalars.count = expr->reductions.count = 0;
     visit_operands(g, (struct vyre_visit){x, same, ++g->visit_count});
     while (g->pending.count) {
         struct vyre_visit visit = g->pending.items[--g->pending.count];
         expr->size++;
+        if (!g->nodes[visit.node].root && g->instrs[visit.node].op == VYRE_OP_REDUCE)
+            (void)VYRE_PUSH(g->arena, &expr->reductions, visit.node);
         if (g->nodes[visit.node].root)
             (void)VYRE_PUSH(g->arena, &expr->reads, (struct vyre_read){visit.node, visit.map});
         else if (g->instrs[visit.node].op == VYRE_OP_SCALAR)

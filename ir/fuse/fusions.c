@@ -5,6 +5,7 @@
 #include "ir/fuse/fusions.h"
 
 #include "ir/fuse/expression.h"
+#include "ir/fuse/held.h"
 #include "ir/lower/launch.h"
 
 enum {
@@ -182,6 +183,7 @@ static void join(struct vyre_graph *g, uint32_t number, const struct candidate *
     (void)VYRE_PUSH(g->arena, &fusion->members, c->x);
     for (uint32_t i = 0; i < g->expr.scalars.count; i++)
         (void)VYRE_PUSH(g->arena, &fusion->scalars, g->expr.scalars.items[i]);
+    vyre_take_reductions(g, fusion);
 
     for (uint32_t i = 0; i < g->expr.reads.count; i++) {
         struct vyre_read read = g->expr.reads.items[i];

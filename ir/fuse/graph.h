@@ -24,6 +24,9 @@ struct vyre_node {
     vyre_value origin; // The instruction of the original program that it came from.
     uint32_t uses;
     bool live, root;
+    // If not 0, only held operands of this many rows read it, and each row reads only its own part.
+    uint8_t held_rows;
+    bool computes_operand; // It is a matmul that computes its left operand, and holds it.
     bool exact;            // It needs no rounding to its type.
     bool keeps_type;       // It is an output or an argument, and so must be stored in its own type.
     bool keeps_range;      // Otherwise it is stored in f32, even if its type has 16 bits.
@@ -55,8 +58,9 @@ struct vyre_transposition {
 struct vyre_expression {
     VYRE_LIST(struct vyre_read) reads;
     VYRE_LIST(vyre_value) scalars;
-    uint32_t size; // In operations, as a measure of the code.
-    uint32_t cost; // In a GPU's instructions for each element, roughly.
+    VYRE_LIST(vyre_value) reductions; // Those that are no roots.
+    uint32_t size;                    // In operations, as a measure of the code.
+    uint32_t cost;                    // In a GPU's instructions for each element, roughly.
     struct vyre_transposition transposition;
 };
 
@@ -92,7 +96,8 @@ struct vyre_fusion {
     VYRE_LIST(vyre_value) members;           // In the order of the program.
     VYRE_LIST(struct vyre_input) inputs;
     VYRE_LIST(vyre_value) scalars; // The run-time scalars that it reads. One may be listed twice.
-    VYRE_LIST(vyre_value) checks;  // These read only its inputs, and never its members.
+    VYRE_LIST(vyre_value) reductions; // Those within a matmul's held operand, in order.
+    VYRE_LIST(vyre_value) checks;     // These read only its inputs, and never its members.
 };
 
 struct vyre_graph {

@@ -5,6 +5,7 @@
 
 #include "ir/builder/attention.h"
 #include "ir/fuse/expression.h"
+#include "ir/fuse/held.h"
 
 enum {
     LARGEST_EXPRESSION = 96,
@@ -98,8 +99,9 @@ static void keep_arguments(struct vyre_graph *g, const struct vyre_instr *call) 
 }
 
 // A matmul reads each element of an operand many times, so only index arithmetic is fused into its
-// loads.
-static void keep_matmul_operand(struct vyre_graph *g, vyre_value x) {
+// loads, unless it holds the operand.
+static void keep_operand(struct vyre_graph *g, vyre_value user, int operand) {
+    vyre_value x = g->instrs[user].args[operand];
     for (; !g->nodes[x].root && vyre_is_read_in_place(g->instrs[x].op); x = g->instrs[x].args[0]) {
         if (g->instrs[x].op != VYRE_OP_GATHER)
             continue;
@@ -110,14 +112,20 @@ static void keep_matmul_operand(struct vyre_graph *g, vyre_value x) {
     if (g->nodes[x].root || g->instrs[x].arg_count == 0)
         return;
     vyre_walk_expression(g, x);
-    g->nodes[x].root = g->expr.cost > 0;
+    if (g->expr.cost == 0)
+        return;
+    if (g->instrs[user].op == VYRE_OP_MATMUL && operand == 0 && vyre_should_hold(g, user))
+        g->nodes[user].computes_operand = true;
+    else
+        g->nodes[x].root = true;
 }
 
-static void keep_matmul_operands(struct vyre_graph *g, const struct vyre_instr *instr) {
+static void keep_operands(struct vyre_graph *g, vyre_value user) {
+    const struct vyre_instr *instr = &g->instrs[user];
     for (int i = 0; i < VYRE_MIN(instr->arg_count, VYRE_OFFSETS); i++)
-        keep_matmul_operand(g, instr->args[i]);
+        keep_operand(g, user, i);
     if (instr->op == VYRE_OP_FUSED_GRADIENT)
-        keep_matmul_operand(g, instr->args[instr->arg_count - 1]);
+        keep_operand(g, user, instr->arg_count - 1);
 }
 
 static void keep_if_widely_broadcast(struct vyre_graph *g, const struct vyre_instr *instr) {
@@ -168,7 +176,7 @@ static void keep_what_is_needed(struct vyre_graph *g, vyre_value x) {
     case VYRE_OP_FUSED_GRADIENT:
     case VYRE_OP_DIRECT_CONVOLUTION:
     case VYRE_OP_MATMUL:
-        keep_matmul_operands(g, instr);
+        keep_operands(g, x);
         break;
     case VYRE_OP_UPDATE_SLICE:
     case VYRE_OP_SCATTER_ADD:
@@ -178,7 +186,6 @@ static void keep_what_is_needed(struct vyre_graph *g, vyre_value x) {
     case VYRE_OP_BUFFER:
     case VYRE_OP_RESULT:
     case VYRE_OP_STATISTICS_OF:
-    case VYRE_OP_REDUCE:
         break;
     default:
         return;
@@ -203,7 +210,8 @@ static bool is_worth_keeping(struct vyre_graph *g, vyre_value x) {
     }
     if (g->expr.size > LARGEST_EXPRESSION || inputs > g->p->target->max_bindings / 4)
         return true;
-    return g->nodes[x].uses > 1 && (large_inputs > 1 || g->expr.cost >= WORTH_KEEPING);
+    return g->nodes[x].uses > 1 && !vyre_is_left_to_matmuls(g, x) &&
+           (large_inputs > 1 || g->expr.cost >= WORTH_KEEPING);
 }
 
 // A widening cast is free to repeat, so it is the narrow value beneath it that is kept.
@@ -218,6 +226,7 @@ void vyre_pick_roots(struct vyre_graph *g) {
     count_uses(g);
     find_widened_values(g);
     find_sums(g);
+    vyre_find_held_values(g);
     for (vyre_value x = 1; x < g->count; x++) {
         const struct vyre_instr *instr = &g->instrs[x];
         struct vyre_node *node = &g->nodes[x];
@@ -228,4 +237,6 @@ void vyre_pick_roots(struct vyre_graph *g) {
         if (!node->root && instr->type && instr->arg_count && is_worth_keeping(g, x))
             g->nodes[narrowest(g, x)].root = true;
     }
+    // What has become a root can no longer leave its reductions to a matmul.
+    vyre_find_held_values(g);
 }

@@ -6,7 +6,7 @@
 
 static void emit_matmul(struct vyre_emitter *k) {
     struct vyre_matmul_problem problem = vyre_matmul_problem_of(k);
-    if (vyre_has_matrices(k->g->p->target, problem.type))
+    if (vyre_has_matrices(k->g->p->target, problem.shape.type))
         vyre_emit_subgroup_matmul(k, &problem);
     else
         vyre_emit_thread_matmul(k, &problem);

@@ -102,12 +102,17 @@ static struct vyre_index index_in_result(const struct epilogue *e, vyre_value st
     return at;
 }
 
+static void load_inputs(const struct epilogue *e) {
+    for (uint32_t i = 0; i < e->strips * e->each; i++)
+        vyre_load_inputs(e->c->k, index_in_result(e, vyre_u32(e->c->b, i / e->each), i % e->each));
+}
+
 void vyre_prefetch_epilogue(const struct vyre_matmul_context *c,
                             const struct vyre_accumulators *acc,
                             const struct vyre_epilogue *where) {
     struct epilogue e = describe(c, acc, where);
-    for (uint32_t i = 0; has_few_results(&e) && i < e.strips * e.each; i++)
-        vyre_load_inputs(c->k, index_in_result(&e, vyre_u32(c->b, i / e.each), i % e.each));
+    if (has_few_results(&e))
+        load_inputs(&e);
 }
 
 static void synchronize(const struct epilogue *e) {
@@ -194,7 +199,10 @@ void vyre_emit_epilogue(const struct vyre_matmul_context *c, const struct vyre_a
     vyre_value held[MOST_IN_STRIP] = {0};
     for (uint32_t i = 0; where->interleaved && i < e.each; i++)
         held[i] = vyre_var(c->b, vyre_const(c->b, VYRE_F32, 0));
-    if (has_few_results(&e) || (where->interleaved && reads_each_element(c->k)))
+    bool loads_first = where->interleaved && reads_each_element(c->k);
+    if (loads_first)
+        load_inputs(&e);
+    if (loads_first || has_few_results(&e))
         unroll_strips(&e, held);
     else
         loop_over_strips(&e, held);

@@ -39,6 +39,11 @@ static bool is_input(const struct vyre_emitter *k, vyre_value x) {
     return k->g->nodes[x].root && k->g->nodes[x].fusion != k->number;
 }
 
+static vyre_value result_of(struct vyre_emitter *k, vyre_value x) {
+    return k->only_loading ? vyre_const(k->b, vyre_register_type(k->g->instrs[x].type), 0)
+                           : k->results[x];
+}
+
 // Builds an element that needs no operands, or returns VYRE_NO_VALUE if x is not of that kind.
 static vyre_value leaf(struct vyre_emitter *k, vyre_value x, struct vyre_index at) {
     vyre_builder *b = k->b;
@@ -57,9 +62,9 @@ static vyre_value leaf(struct vyre_emitter *k, vyre_value x, struct vyre_index a
             vyre_cast(b, instr->type, vyre_coordinate(b, at, instr->shape, (int)instr->attrs[0])));
     case VYRE_OP_REDUCE:
     case VYRE_OP_STATISTICS_OF:
-        return k->results[x];
+        return result_of(k, x);
     default:
-        return vyre_op_has(instr->op, VYRE_TRAIT_CONTRACTION) ? k->results[x] : VYRE_NO_VALUE;
+        return vyre_op_has(instr->op, VYRE_TRAIT_CONTRACTION) ? result_of(k, x) : VYRE_NO_VALUE;
     }
 }
 
@@ -162,10 +167,15 @@ void vyre_compute_members(struct vyre_emitter *k, enum vyre_role role, struct vy
     }
 }
 
-// It computes the members from a zero, and leaves all but the loads to be dropped as dead code.
+// These compute from zeros, and leave all but the loads to be dropped as dead code.
+void vyre_load_ahead(struct vyre_emitter *k, vyre_value x, struct vyre_index at) {
+    k->only_loading = true;
+    vyre_element(k, x, at);
+    k->only_loading = false;
+}
+
 void vyre_load_inputs(struct vyre_emitter *k, struct vyre_index at) {
     k->only_loading = true;
-    k->results[k->fusion->members.items[0]] = vyre_const(k->b, VYRE_F32, 0);
     vyre_compute_members(k, VYRE_EACH_ELEMENT, at, &(vyre_writes){0});
     k->only_loading = false;
 }

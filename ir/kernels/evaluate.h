@@ -19,7 +19,9 @@ typedef VYRE_LIST(struct vyre_write) vyre_writes;
 void vyre_compute_members(struct vyre_emitter *k, enum vyre_role role, struct vyre_index at,
                           vyre_writes *writes);
 
-// Loads what the members will read at an index, before the first of them, a float, is known.
+// These issue now the loads that x, or the members, will need at an index, before the results of
+// the fusion's contraction or reductions are known.
+void vyre_load_ahead(struct vyre_emitter *k, vyre_value x, struct vyre_index at);
 void vyre_load_inputs(struct vyre_emitter *k, struct vyre_index at);
 
 // Makes the stores, and empties the list.

@@ -3,8 +3,8 @@
 
 #define EMIT(c, id, ...) VYRE_EMIT((c)->b, .op = (vyre_opcode)VYRE_OP_##id, __VA_ARGS__)
 
-static struct vyre_fragment fragment_in(const struct vyre_matmul_context *c,
-                                        struct vyre_fragment_layout layout) {
+struct vyre_fragment vyre_fragment_in(const struct vyre_matmul_context *c,
+                                      struct vyre_fragment_layout layout) {
     vyre_builder *b = c->b;
     struct vyre_fragment f = {c->side * c->side / c->lanes, {vyre_u32(b, 0), vyre_u32(b, 0)}};
     unsigned side_bits = vyre_log2_up(c->side), element_bits = vyre_log2_up(f.count);
@@ -37,9 +37,9 @@ struct vyre_fragment_access vyre_access_fragments(const struct vyre_matmul_conte
     const struct vyre_target *target = c->k->g->p->target;
     if (vyre_converts_in_registers(target))
         return (struct vyre_fragment_access){
-            c, fragment_in(c, target->fragments[VYRE_MATRIX_ACCUMULATOR])};
+            c, vyre_fragment_in(c, target->fragments[VYRE_MATRIX_ACCUMULATOR])};
     return (struct vyre_fragment_access){
-        c, fragment_in(c, by_rows),
+        c, vyre_fragment_in(c, by_rows),
         vyre_scaled(c->b, c->subgroup, vyre_strip_units(c->side, 1), vyre_u32(c->b, offset))};
 }
 

@@ -16,6 +16,9 @@ struct vyre_fragment {
     uint32_t row_lanes; // The bits of a lane's number in which the threads that share a row differ.
 };
 
+struct vyre_fragment vyre_fragment_in(const struct vyre_matmul_context *c,
+                                      struct vyre_fragment_layout layout);
+
 // Access to accumulators, and to left operands that are made from their elements.
 struct vyre_fragment_access {
     const struct vyre_matmul_context *c;

@@ -3,27 +3,16 @@
 
 #include "ir/prepare/matmul_tiling.h"
 
-struct vyre_matmul_shape vyre_matmul_shape_of(const struct vyre_matmul_problem *p) {
-    return (struct vyre_matmul_shape){p->type,
-                                      p->batches,
-                                      p->operands[0].length,
-                                      p->depth,
-                                      p->operands[1].length,
-                                      !p->operands[0].k_major,
-                                      p->operands[1].k_major};
-}
-
 unsigned vyre_tuned_tiling(const struct vyre_emitter *k, const struct vyre_matmul_problem *p,
                            unsigned count) {
     const struct vyre_target *target = k->g->p->target;
     if (!target->choose_tiling || count < 2)
         return 0;
-    struct vyre_matmul_shape shape = vyre_matmul_shape_of(p);
-    return target->choose_tiling(target->context, &shape, count) % count;
+    return target->choose_tiling(target->context, &p->shape, count) % count;
 }
 
 uint64_t vyre_count_tiles(const struct vyre_matmul_problem *p, uint32_t rows, uint32_t columns) {
-    return p->batches * vyre_div_up(p->operands[0].length, rows) *
+    return p->shape.batches * vyre_div_up(p->operands[0].length, rows) *
            vyre_div_up(p->operands[1].length, columns);
 }
 
@@ -43,17 +32,15 @@ vyre_value vyre_place_tile(vyre_builder *b, const struct vyre_matmul_problem *p,
 }
 
 struct vyre_matmul_problem vyre_matmul_problem_of(const struct vyre_emitter *k) {
-    const struct vyre_instr *instrs = k->g->instrs, *matmul = &instrs[k->fusion->members.items[0]];
-    int last = matmul->shape->rank - 1;
-    struct vyre_matmul_problem p = {.type = matmul->type,
-                                    .batches =
-                                        (uint32_t)vyre_shape_span(matmul->shape, 0, last - 1),
-                                    .depth = (uint32_t)instrs[matmul->args[0]].shape->dims[last]};
-    for (int s = 0; s < 2; s++)
-        p.operands[s] = (struct vyre_matmul_operand){
-            matmul->args[s], (uint32_t)matmul->shape->dims[last - 1 + s],
-            vyre_is_transposed(instrs, matmul->args[s]) == (s == 1)};
+    const struct vyre_instr *matmul = &k->g->instrs[k->fusion->members.items[0]];
+    struct vyre_matmul_shape shape =
+        vyre_matmul_shape_at(k->g->instrs, k->fusion->members.items[0]);
+    if (k->g->nodes[k->fusion->members.items[0]].computes_operand || k->fusion->reductions.count)
+        shape.held_rows = vyre_count_held_rows(k->g->p->target, &shape);
     bool is_parts = matmul->attr_count;
-    p.thin = p.operands[0].length <= VYRE_MOST_THIN_ROWS && (p.batches == 1 || is_parts);
-    return p;
+    return (struct vyre_matmul_problem){
+        .shape = shape,
+        .operands = {{matmul->args[0], shape.rows, !shape.left_transposed},
+                     {matmul->args[1], shape.columns, shape.right_transposed}},
+        .thin = shape.rows <= VYRE_MOST_THIN_ROWS && (shape.batches == 1 || is_parts)};
 }

@@ -10,17 +10,13 @@ struct vyre_matmul_operand {
 };
 
 struct vyre_matmul_problem {
-    vyre_type type;
-    uint32_t batches;
-    uint32_t depth; // K, the inner dimension.
+    struct vyre_matmul_shape shape;
     struct vyre_matmul_operand operands[2];
     bool thin; // A row's bits must not depend on the number of rows.
 };
 
 // Describes the MATMUL that is the first member of the fusion.
 struct vyre_matmul_problem vyre_matmul_problem_of(const struct vyre_emitter *k);
-
-struct vyre_matmul_shape vyre_matmul_shape_of(const struct vyre_matmul_problem *p);
 
 // Which of `count` tilings to use: the one that autotuning chose for this device, or else 0.
 unsigned vyre_tuned_tiling(const struct vyre_emitter *k, const struct vyre_matmul_problem *p,

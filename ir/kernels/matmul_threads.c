@@ -192,9 +192,9 @@ static void choose_tiles(struct thread_matmul *p, const struct vyre_matmul_probl
 
 void vyre_emit_thread_matmul(struct vyre_emitter *k, const struct vyre_matmul_problem *problem) {
     struct thread_matmul p = {.k = k,
-                              .type = vyre_register_type(problem->type),
-                              .batches = problem->batches,
-                              .depth = problem->depth};
+                              .type = vyre_register_type(problem->shape.type),
+                              .batches = problem->shape.batches,
+                              .depth = problem->shape.depth};
     // Threads that a thin matmul has no rows for take more columns instead.
     uint64_t rows = VYRE_MAX(vyre_power_of_2_up(problem->operands[0].length), FEWEST_ROW_THREADS);
     uint32_t down = (uint32_t)VYRE_MIN(rows, vyre_usual_group_size(k) / SIDE);

@@ -102,16 +102,20 @@ static vyre_value offset_in(vyre_builder *b, struct vyre_panel panel, vyre_value
     return vyre_add(b, panel.offset, vyre_scaled(b, line, vyre_matrix_pitch(panel), unit));
 }
 
+vyre_value vyre_word_in_panel(vyre_builder *b, struct vyre_panel panel, vyre_value line,
+                              vyre_value unit, uint32_t i) {
+    return vyre_scaled(b, offset_in(b, panel, line, unit), VYRE_WORDS_IN_UNIT, vyre_u32(b, i));
+}
+
 void vyre_store_panel(const struct vyre_matmul_context *c, struct vyre_panel panel,
                       vyre_prefetch words) {
-    vyre_builder *b = c->b;
     struct vyre_panel joined = {.length = panel.length * VYRE_MAX(panel.interleaved, 1)};
     joined.lines = panel.lines * panel.length / joined.length;
     for (uint32_t i = 0; i < words.count; i++) {
         struct copy_slot slot = copy_slot_of(c, joined, i / VYRE_WORDS_IN_UNIT);
-        vyre_value word = vyre_scaled(b, offset_in(b, panel, slot.line, slot.unit),
-                                      VYRE_WORDS_IN_UNIT, vyre_u32(b, i % VYRE_WORDS_IN_UNIT));
-        vyre_store_if(b, c->shared, word, words.items[i], slot.exists);
+        vyre_value word =
+            vyre_word_in_panel(c->b, panel, slot.line, slot.unit, i % VYRE_WORDS_IN_UNIT);
+        vyre_store_if(c->b, c->shared, word, words.items[i], slot.exists);
     }
 }
 

@@ -62,6 +62,10 @@ vyre_value vyre_source_element(const struct vyre_matmul_context *c,
 // Rounds two f32s to the operands' type, as one word.
 vyre_value vyre_pack_pair(const struct vyre_matmul_context *c, vyre_value low, vyre_value high);
 
+// The index in shared memory of word i of a panel's unit.
+vyre_value vyre_word_in_panel(vyre_builder *b, struct vyre_panel panel, vyre_value line,
+                              vyre_value unit, uint32_t i);
+
 // A thread's share of a panel, between its load from a buffer and its store to shared memory. Work
 // that is placed between those two hides the load's latency, so long as it does not pack them.
 typedef VYRE_LIST(vyre_value) vyre_prefetch;

@@ -94,6 +94,24 @@ static vyre_value place_along(const struct reduction_kernel *r, vyre_value start
     return place;
 }
 
+static struct vyre_index index_of(const struct reduction_kernel *r, vyre_value start,
+                                  uint32_t element, vyre_value *inside) {
+    vyre_value place = place_along(r, start, element, inside);
+    struct vyre_index at = {.needed = vyre_both(r->b, r->active, *inside)};
+    vyre_push_digit(r->b, &at, r->outer, r->d.outer);
+    vyre_push_digit(r->b, &at, place, r->d.length);
+    push_column(r, &at, element % r->t.lanes_across);
+    return at;
+}
+
+// A small launch only waits for memory, so it waits once for all its sweeps, and not once for each.
+static void load_ahead(const struct reduction_kernel *r) {
+    enum { FEW_ELEMENTS = 8 }; // For a thread.
+    vyre_value inside;
+    for (uint32_t i = 0; !r->t.streams && elements(r) <= FEW_ELEMENTS && i < elements(r); i++)
+        vyre_load_inputs(r->k, index_of(r, vyre_u32(r->b, 0), i, &inside));
+}
+
 // Gives the evaluator the results of the reductions so far, for one lane's column.
 static void select_lane(struct reduction_kernel *r, uint32_t lane) {
     for (uint32_t i = 0; i < r->k->fusion->members.count; i++)
@@ -110,18 +128,14 @@ static void accumulate(struct reduction_kernel *r, uint32_t i, vyre_value acc_va
 }
 
 static void sweep_segment(struct reduction_kernel *r, uint32_t level, vyre_value start) {
-    vyre_builder *b = r->b;
     vyre_writes writes = {0};
     uint32_t count = r->k->fusion->members.count;
     // The first half of this loop computes every term, and the second half accumulates them. So no
     // update of an accumulator stands between two loads, which can then be merged.
     for (uint32_t turn = 0; turn < 2 * elements(r); turn++) {
         uint32_t element = turn % elements(r), lane = element % r->t.lanes_across;
-        vyre_value inside, place = place_along(r, start, element, &inside);
-        struct vyre_index at = {.needed = vyre_both(b, r->active, inside)};
-        vyre_push_digit(b, &at, r->outer, r->d.outer);
-        vyre_push_digit(b, &at, place, r->d.length);
-        push_column(r, &at, lane);
+        vyre_value inside;
+        struct vyre_index at = index_of(r, start, element, &inside);
         select_lane(r, lane);
         for (uint32_t i = 0; i < count; i++) {
             bool column = sums_columns(r, i) && level == r->store_level;
@@ -182,6 +196,7 @@ static void reduce_row(struct reduction_kernel *r, vyre_value cluster, uint64_t 
     r->strip = vyre_take_digit(b, &cluster, r->t.strips);
     r->part = vyre_take_digit(b, &cluster, r->t.parts);
     r->outer = cluster;
+    load_ahead(r);
     for (uint32_t level = 0; level < VYRE_MAX(r->levels, r->store_level + 1); level++)
         sweep(r, level);
     store_rows(r);

@@ -108,6 +108,11 @@ static vyre_value matrix_matrix(struct vyre_rewriter *r, vyre_value x, vyre_valu
                                       (uint32_t)columns,
                                       vyre_is_transposed(b->instrs.items, x),
                                       vyre_is_transposed(b->instrs.items, y)};
+    if (shape.left_transposed && is_thin(batches, rows) &&
+        vyre_has_matrices(r->target, shape.type) && vyre_can_be_direct(r->target, &shape)) {
+        x = vyre_stored_copy(b, x);
+        shape.left_transposed = false;
+    }
     int64_t parts = count_parts(r->target, shape);
     bool reused = VYRE_MIN(rows, columns) >= MUCH_REUSED && !r->target->is_cpu;
     uint64_t grain = parts > 1 ? VYRE_PART_GRAIN : reused ? ALIGNMENT : 1;

@@ -54,3 +54,25 @@ static inline bool vyre_converts_in_registers(const struct vyre_target *target) 
     return target->knows_fragments &&
            memcmp(left + first, accumulator + first, sizeof *target->fragments - first) == 0;
 }
+
+// Along K, a thread of a direct matmul takes a unit of each of its lines, for this many matrices.
+enum { VYRE_MATRICES_IN_UNIT = 2 };
+
+// The bits of a place along K in which one thread's elements of an operand differ.
+static inline uint32_t vyre_own_depths(const struct vyre_target *target, enum vyre_matrix_use use) {
+    uint32_t places = 0;
+    for (int j = 0; j < __builtin_ctz(vyre_fragment_size(target)); j++)
+        places |= 1U << target->fragments[use].bits[j];
+    return use == VYRE_MATRIX_A ? places % target->matrix_size : places / target->matrix_size;
+}
+
+// Whether threads can load both operands' elements themselves, a unit at a time. They must hold
+// the same places along K of each, and neighbours there as neighbours.
+static inline bool vyre_loads_fragments(const struct vyre_target *target) {
+    if (!target->knows_fragments)
+        return false;
+    uint32_t depths = vyre_own_depths(target, VYRE_MATRIX_A);
+    return depths == vyre_own_depths(target, VYRE_MATRIX_B) &&
+           VYRE_MATRICES_IN_UNIT << __builtin_popcount(depths) == VYRE_HALVES_IN_UNIT &&
+           target->fragments[VYRE_MATRIX_A].bits[0] == 0;
+}

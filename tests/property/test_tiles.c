@@ -35,6 +35,8 @@ static const struct vyre_target cpu = DEVICE(32, 8, 8, .multiprocessors = 2, .is
 #define ATTENTION(type, q, k, v, y) \
     "q: in " type q ", k: in " type k ", v: in " type v ", y: out " type y
 #define MATRICES "cooperative matrices"
+#define PANELS "a product of " MATRICES
+#define DIRECT "a direct product of " MATRICES
 #define GRADIENTS(type, q, k, v, y)                                                           \
     "q: in " type q ", k: in " type k ", v: in " type v ", g: in " type y ", dq: out " type q \
     ", dk: out " type k ", dv: out " type v
@@ -59,18 +61,36 @@ static const struct tiles {
     {&usual, "registers", MATMUL("f32", "[2, 1, 40]", "[2, 19, 40]", "[2, 1, 19]"),
      "y = x @ transpose(w, axes=[0, 2, 1])"},
     {&usual, MATRICES, MATMUL("f16", "[35, 131]", "[131, 50]", "[35, 50]"), "y = x @ w + 1"},
-    {&usual, MATRICES, MATMUL("bf16", "[72, 5]", "[70, 72]", "[5, 70]"),
+    {&usual, DIRECT, MATMUL("bf16", "[72, 5]", "[70, 72]", "[5, 70]"),
      "y = transpose(x) @ transpose(w)"},
-    {&single, MATRICES, MATMUL("f16", "[120, 72]", "[120, 72]", "[120, 120], r: in f16[120]"),
+    {&single, PANELS, MATMUL("f16", "[120, 72]", "[120, 72]", "[120, 120], r: in f16[120]"),
      "y = x @ transpose(w) + r"},
-    {&single, MATRICES, MATMUL("f16", "[120, 56]", "[120, 56]", "[120, 120], r: in f16[120, 120]"),
+    {&single, PANELS, MATMUL("f16", "[120, 56]", "[120, 56]", "[120, 120], r: in f16[120, 120]"),
      "y = x @ transpose(w) + r"},
-    {&usual, MATRICES, MATMUL("f16", "[20, 264]", "[40, 264]", "[20, 40], r: in f16[20, 40]"),
+    {&usual, DIRECT, MATMUL("f16", "[20, 264]", "[40, 264]", "[20, 40], r: in f16[20, 40]"),
      "y = relu(x @ transpose(w) + r)"},
     {&wide, MATRICES, MATMUL("f16", "[35, 131]", "[24, 131]", "[35, 24]"), "y = x @ transpose(w)"},
     {&narrow, MATRICES, MATMUL("f16", "[35, 67]", "[67, 20]", "[35, 20]"), "y = x @ w"},
     {&cpu, MATRICES, MATMUL("f16", "[3, 1031]", "[1031, 33]", "[3, 33]"), "y = x @ w"},
     {&cpu, MATRICES, MATMUL("f16", "[3, 1031]", "[33, 1031]", "[3, 33]"), "y = x @ transpose(w)"},
+    {&usual, DIRECT, MATMUL("f16", "[70, 131]", "[35, 131]", "[70, 35]"), "y = x @ transpose(w)"},
+    {&single, DIRECT, MATMUL("bf16", "[50, 40]", "[130, 40]", "[50, 130]"), "y = x @ transpose(w)"},
+    {&single, DIRECT, MATMUL("f16", "[9, 1100]", "[20, 1100]", "[9, 20]"), "y = x @ transpose(w)"},
+    // A left operand of a few rows is held, and computed by the matmul.
+    {&usual, DIRECT, MATMUL("f16", "[1, 264]", "[40, 264]", "[1, 40], g: in f16[264]"),
+     "let c = x - max(x, axis=1, keepdims=true);"
+     "y = (c * g - min(c, axis=1, keepdims=true)) @ transpose(w)"},
+    {&usual, PANELS, MATMUL("f16", "[3, 1100]", "[1100, 9]", "[3, 9]"),
+     "y = (x - max(x * x, axis=1, keepdims=true)) @ w"},
+    {&single, DIRECT, MATMUL("f16", "[5, 1100]", "[20, 1100]", "[5, 20]"),
+     "y = (x - max(x, axis=1, keepdims=true)) @ transpose(w)"},
+    {&wide, MATRICES, MATMUL("bf16", "[7, 140]", "[20, 70]", "[7, 20]"),
+     "y = (slice(x, start=[0, 0], stop=[7, 70]) * relu(slice(x, start=[0, 70], stop=[7, 140])))"
+     "    @ transpose(w)"},
+    {&cpu, MATRICES, MATMUL("f16", "[1, 2100]", "[9, 2100]", "[1, 9]"),
+     "y = (x - max(x, axis=1, keepdims=true)) @ transpose(w)"},
+    {&narrow, MATRICES, MATMUL("f16", "[3, 2, 19]", "[3, 19, 9]", "[3, 2, 9]"),
+     "y = (x - max(x, axis=2, keepdims=true)) @ w"},
     {&usual, MATRICES,
      ATTENTION("f16", "[1, 2, 70, 20]", "[1, 1, 170, 20]", "[1, 1, 170, 40]", "[1, 2, 70, 40]"),
      "y = attention(q, k, v, causal=true, offset=97, scale=1)", 4e-3},
@@ -93,6 +113,10 @@ static const struct tiles {
     {&usual, MATRICES,
      ATTENTION("f16", "[1, 1, 17, 256]", "[1, 1, 35, 256]", "[1, 1, 35, 200]", "[1, 1, 17, 200]"),
      "y = attention(q, k, v, causal=true)", 4e-3},
+    // Shorter steps pad these keys less.
+    {&single, MATRICES,
+     ATTENTION("f16", "[1, 4, 20, 16]", "[1, 4, 70, 16]", "[1, 4, 70, 16]", "[1, 4, 20, 16]"),
+     "y = attention(q, k, v)", 4e-3},
     // Heads that share keys are taken as one, the keys are split, or both.
     {&single, MATRICES,
      ATTENTION("f16", "[2, 12, 13, 16]", "[2, 2, 90, 16]", "[2, 2, 90, 8]",
@@ -144,11 +168,19 @@ static const struct tiles {
      "y = conv(x, w, padding=1); dx = x; dw = w"},
     {&wide, MATRICES, CONVOLUTION("f16", "[2, 20, 11]", "[6, 10, 3]", "[2, 6, 3]"),
      AND_GRADIENTS("conv(x, w, stride=3, dilation=2, groups=2)")},
-    {&single, "direct", CONVOLUTION("f16", "[2, 8, 9, 15]", "[8, 1, 7, 7]", "[2, 8, 9, 15]"),
+    {&single, "direct convolution",
+     CONVOLUTION("f16", "[2, 8, 9, 15]", "[8, 1, 7, 7]", "[2, 8, 9, 15]"),
      AND_GRADIENTS("conv(x, w, padding=3, groups=8)")},
-    {&single, "direct", CONVOLUTION("f32", "[1, 8, 7, 10]", "[4, 4, 3, 3]", "[1, 4, 4, 5]"),
+    {&single, "direct convolution",
+     CONVOLUTION("f32", "[1, 8, 7, 10]", "[4, 4, 3, 3]", "[1, 4, 4, 5]"),
      AND_GRADIENTS("conv(x, w, stride=2, padding=1, groups=2)")},
-    {&usual, "direct", CONVOLUTION("i32", "[1, 3, 40]", "[3, 1, 19]", "[1, 3, 22]"),
+    {&single, "direct convolution",
+     CONVOLUTION("f16", "[2, 9, 15, 8]", "[8, 1, 7, 7]", "[2, 8, 9, 15]"),
+     AND_GRADIENTS("conv(transpose(x, axes=[0, 3, 1, 2]), w, padding=3, groups=8)")},
+    {&single, "direct convolution",
+     CONVOLUTION("f32", "[1, 7, 10, 8]", "[4, 4, 3, 3]", "[1, 4, 4, 5]"),
+     AND_GRADIENTS("conv(transpose(x, axes=[0, 3, 1, 2]), w, stride=2, padding=1, groups=2)")},
+    {&usual, "direct convolution", CONVOLUTION("i32", "[1, 3, 40]", "[3, 1, 19]", "[1, 3, 22]"),
      "y = conv(x, w, groups=3); dx = x; dw = w"},
 };
 
@@ -232,6 +264,35 @@ START_TEST(a_row_has_the_same_bits_in_the_tiles_for_any_rows) {
 }
 END_TEST
 
+// Each layer reads the residual that the last one's epilogue has stored, and not all of its terms.
+START_TEST(a_layer_of_one_row_is_one_launch_with_its_norm) {
+    struct host host = device_parse(
+        "tensor t(x: in f32[1, 256], w: in f16[256, 256], y: out f32[1, 256]) {"
+        "  let a = x + f32(f16(x * rsqrt(sum(x * x, axis=1, keepdims=true))) @ transpose(w));"
+        "  let b = a + f32(f16(a * rsqrt(sum(a * a, axis=1, keepdims=true))) @ transpose(w));"
+        "  y = b + f32(f16(b * rsqrt(sum(b * b, axis=1, keepdims=true))) @ transpose(w)) }");
+    struct vyre_plan *plan;
+    ck_assert_ok(vyre_plan_create(host.program, &usual, NULL, &plan, &error));
+    ck_assert_uint_eq(plan->step_count, 3);
+    for (uint32_t i = 0; i < plan->step_count; i++)
+        ck_assert_uint_eq(plan->steps[i].region_count, 3);
+    vyre_plan_destroy(plan);
+    host_destroy(&host);
+}
+END_TEST
+
+START_TEST(a_small_image_is_convolved_in_one_launch_with_its_channels_first) {
+    struct host host = device_parse(
+        "tensor t(" MATMUL("f16", "[1, 24, 20, 20]", "[24, 1, 3, 3]",
+                           "[1, 24, 20, 20]") ") { y = conv(x, w, padding=1, groups=24) }");
+    struct vyre_plan *plan;
+    ck_assert_ok(vyre_plan_create(host.program, &usual, NULL, &plan, &error));
+    ck_assert_uint_eq(plan->step_count, 1);
+    vyre_plan_destroy(plan);
+    host_destroy(&host);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("tiles");
     TCase *tests = tcase_create("tiles");
@@ -239,6 +300,8 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, each_tiling_agrees_with_the_interpreter, 0, VYRE_LEN(cases));
     tcase_add_loop_test(tests, planning_fails_cleanly_wherever_memory_runs_out, 0, VYRE_LEN(cases));
     tcase_add_loop_test(tests, a_row_has_the_same_bits_in_the_tiles_for_any_rows, 0, 4);
+    tcase_add_test(tests, a_layer_of_one_row_is_one_launch_with_its_norm);
+    tcase_add_test(tests, a_small_image_is_convolved_in_one_launch_with_its_channels_first);
     suite_add_tcase(suite, tests);
     return suite;
 }
