@@ -161,6 +161,8 @@ static double estimate(const struct vyre_target *target, const struct vyre_matmu
                                       vyre_div_up(shape->columns, columns),
                                   multiprocessors);
     uint64_t resident = VYRE_MIN(count_resident(target, shape, t), groups);
+    // Two workgroups that started together also end together, so the last ones start in pairs too.
+    groups = resident == 2 && !t->direct ? vyre_round_up(groups, 2) : groups;
     double rounds = (double)vyre_div_up(groups, resident), depth = t->step * side;
     double steps = (double)vyre_round_up(vyre_div_up(shape->depth, (uint64_t)depth), t->prefetches);
     const struct costs *cost = t->direct ? &direct_costs : &panel_costs;
