@@ -25,7 +25,7 @@ struct vyre_node {
     uint32_t uses;
     bool live, root;
     // If not 0, only held operands of this many rows read it, and each row reads only its own part.
-    uint8_t held_rows;
+    uint8_t operand_rows;
     bool computes_operand; // It is a matmul that computes its left operand, and holds it.
     bool exact;            // It needs no rounding to its type.
     bool keeps_type;       // It is an output or an argument, and so must be stored in its own type.

@@ -6,7 +6,8 @@
 
 enum {
     LARGEST_VALUE = 1 << 15, // In elements.
-    MOST_REPEATED = 1 << 27, // The operand's elements times the result's columns.
+    MOST_REPEATED =
+        1 << 27, // The elements of an operand, or of what it reduces, times the columns.
     COSTLIEST_OPERAND = 64,
 };
 
@@ -40,31 +41,45 @@ static bool keeps_rows(const struct vyre_graph *g, vyre_value x, uint32_t rows) 
            vyre_count_of(instr) / rows % (map.length * map.inner) == 0;
 }
 
-// What an instruction's use of an operand allows for that operand's `held_rows`.
+// What an instruction's use of an operand allows for that operand's `operand_rows`.
 static uint8_t rows_in_use(const struct vyre_graph *g, vyre_value x, unsigned operand) {
     if (g->instrs[x].op != VYRE_OP_MATMUL)
-        return g->nodes[x].root ? 0 : g->nodes[x].held_rows;
+        return g->nodes[x].root ? 0 : g->nodes[x].operand_rows;
     uint8_t rows = operand == 0 ? rows_to_compute(g, x) : 0;
+    // In a batch or in parts, a workgroup's rows are only some of the operand's. They can then
+    // share a reduction only if there is one row.
     bool is_batch = vyre_shape_span(g->instrs[x].shape, 0, g->instrs[x].shape->rank - 2) > 1;
     return rows > 1 && is_batch ? 0 : rows;
 }
 
+// Whether x is too much work to repeat for this many columns of results.
+static bool is_too_large(const struct vyre_graph *g, vyre_value x, uint64_t columns) {
+    const struct vyre_instr *instr = &g->instrs[x];
+    return vyre_count_of(instr) > LARGEST_VALUE ||
+           (instr->op == VYRE_OP_REDUCE &&
+            vyre_count_of(&g->instrs[instr->args[0]]) * columns > MOST_REPEATED);
+}
+
 void vyre_find_held_values(struct vyre_graph *g) {
-    bool *is_used = VYRE_NEW(g->arena, bool, g->count);
-    for (vyre_value x = g->count - 1; is_used && x; x--) {
+    // For each value, the most columns of a matmul that needs it. It is 0 until a use is seen.
+    uint64_t *columns = VYRE_NEW(g->arena, uint64_t, g->count);
+    for (vyre_value x = g->count - 1; columns && x; x--) {
         const struct vyre_instr *instr = &g->instrs[x];
         struct vyre_node *node = &g->nodes[x];
         if (!node->live)
             continue;
-        if (node->held_rows &&
-            (vyre_count_of(instr) > LARGEST_VALUE || !keeps_rows(g, x, node->held_rows)))
-            node->held_rows = 0;
-        node->root |= instr->op == VYRE_OP_REDUCE && !node->held_rows;
+        if (node->operand_rows &&
+            (is_too_large(g, x, columns[x]) || !keeps_rows(g, x, node->operand_rows)))
+            node->operand_rows = 0;
+        node->root |= instr->op == VYRE_OP_REDUCE && !node->operand_rows;
+        if (instr->op == VYRE_OP_MATMUL)
+            columns[x] =
+                vyre_count_of(instr) / (uint64_t)instr->shape->dims[instr->shape->rank - 2];
         for (unsigned i = 0; i < instr->arg_count; i++) {
             vyre_value operand = instr->args[i];
-            uint8_t rows = rows_in_use(g, x, i), *known = &g->nodes[operand].held_rows;
-            *known = !is_used[operand] || *known == rows ? rows : 0;
-            is_used[operand] = true;
+            uint8_t rows = rows_in_use(g, x, i), *known = &g->nodes[operand].operand_rows;
+            *known = !columns[operand] || *known == rows ? rows : 0;
+            columns[operand] = VYRE_MAX(columns[operand], VYRE_MAX(columns[x], 1));
         }
     }
 }
@@ -83,7 +98,7 @@ static bool is_epilogue(const struct vyre_graph *g) {
 }
 
 bool vyre_is_left_to_matmuls(const struct vyre_graph *g, vyre_value x) {
-    return g->nodes[x].held_rows && !is_epilogue(g);
+    return g->nodes[x].operand_rows && !is_epilogue(g);
 }
 
 bool vyre_should_hold(const struct vyre_graph *g, vyre_value matmul) {

@@ -3,7 +3,8 @@
 
 #include "ir/fuse/graph.h"
 
-// Sets each node's `held_rows`, given the roots so far. A reduction that has none becomes a root.
+// Sets each node's `operand_rows`, given the roots so far. A reduction that has none becomes a
+// root.
 void vyre_find_held_values(struct vyre_graph *g);
 
 // Whether x, the current expression, is better computed in each held operand than kept.

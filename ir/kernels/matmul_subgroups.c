@@ -172,6 +172,12 @@ static void accumulate(const struct subgroup_matmul *m, const struct vyre_epilog
         vyre_shared_barrier(b); // The epilogue overwrites the held operand.
 }
 
+static const char *const layouts[2][2] = {
+    {"as a product of cooperative matrices",
+     "as a product of cooperative matrices, with a held operand"},
+    {"as a direct product of cooperative matrices",
+     "as a direct product of cooperative matrices, with a held operand"}};
+
 void vyre_emit_subgroup_matmul(struct vyre_emitter *k, const struct vyre_matmul_problem *p) {
     const struct vyre_target *target = k->g->p->target;
     struct vyre_matmul_tiling tilings[VYRE_MOST_TILINGS];
@@ -184,8 +190,7 @@ void vyre_emit_subgroup_matmul(struct vyre_emitter *k, const struct vyre_matmul_
     m.ctx = vyre_begin_matrix_kernel(k, p->shape.type, vyre_count_subgroups(&m.t),
                                      vyre_count_tiles(p, tile_sizes[0], tile_sizes[1]),
                                      vyre_matmul_units(target, &p->shape, &m.t));
-    k->layout = m.t.direct ? "as a direct product of cooperative matrices"
-                           : "as a product of cooperative matrices";
+    k->layout = layouts[m.t.direct][p->shape.held_rows > 0];
 
     vyre_builder *b = k->b;
     lay_out_panels(&m);

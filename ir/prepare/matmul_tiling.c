@@ -285,6 +285,7 @@ unsigned vyre_rank_matmul_tilings(const struct vyre_target *target,
 uint32_t vyre_choose_matmul_parts(const struct vyre_target *target, struct vyre_matmul_shape shape,
                                   bool thin) {
     shape.rows = thin ? VYRE_TYPICAL_ROWS : shape.rows;
+    shape.left_transposed &= !thin; // One row never is.
     double bytes = 2.0 * sizeof(float) * shape.batches * shape.rows * shape.columns;
     double each = bytes * PARTIAL_TIME / VYRE_MAX(target->multiprocessors, 1);
     double least = rank_alike(target, &shape, thin).times[0] / WORTH_PARTS;

@@ -37,6 +37,7 @@ static const struct vyre_target cpu = DEVICE(32, 8, 8, .multiprocessors = 2, .is
 #define MATRICES "cooperative matrices"
 #define PANELS "a product of " MATRICES
 #define DIRECT "a direct product of " MATRICES
+#define HELD ", with a held operand"
 #define GRADIENTS(type, q, k, v, y)                                                           \
     "q: in " type q ", k: in " type k ", v: in " type v ", g: in " type y ", dq: out " type q \
     ", dk: out " type k ", dv: out " type v
@@ -80,20 +81,20 @@ static const struct tiles {
     {&single, DIRECT, MATMUL("bf16", "[50, 40]", "[130, 40]", "[50, 130]"), "y = x @ transpose(w)"},
     {&single, DIRECT, MATMUL("f16", "[9, 1100]", "[20, 1100]", "[9, 20]"), "y = x @ transpose(w)"},
     // A left operand of a few rows is held, and computed by the matmul.
-    {&usual, DIRECT, MATMUL("f16", "[1, 264]", "[40, 264]", "[1, 40], g: in f16[264]"),
+    {&usual, DIRECT HELD, MATMUL("f16", "[1, 264]", "[40, 264]", "[1, 40], g: in f16[264]"),
      "let c = x - max(x, axis=1, keepdims=true);"
      "y = (c * g - min(c, axis=1, keepdims=true)) @ transpose(w)"},
-    {&usual, PANELS, MATMUL("f16", "[3, 1100]", "[1100, 9]", "[3, 9]"),
+    {&usual, PANELS HELD, MATMUL("f16", "[3, 1100]", "[1100, 9]", "[3, 9]"),
      "y = (x - max(x * x, axis=1, keepdims=true)) @ w"},
-    {&single, DIRECT, MATMUL("f16", "[5, 1100]", "[20, 1100]", "[5, 20]"),
+    {&single, DIRECT HELD, MATMUL("f16", "[5, 1100]", "[20, 1100]", "[5, 20]"),
      "y = (x - max(x, axis=1, keepdims=true)) @ transpose(w)"},
-    {&wide, MATRICES, MATMUL("bf16", "[7, 140]", "[20, 70]", "[7, 20]"),
+    {&wide, MATRICES HELD, MATMUL("bf16", "[7, 140]", "[20, 70]", "[7, 20]"),
      "y = (slice(x, start=[0, 0], stop=[7, 70]) * relu(slice(x, start=[0, 70], stop=[7, 140])))"
      "    @ transpose(w)"},
-    {&cpu, MATRICES, MATMUL("f16", "[1, 2100]", "[9, 2100]", "[1, 9]"),
+    {&cpu, MATRICES HELD, MATMUL("f16", "[1, 2100]", "[9, 2100]", "[1, 9]"),
      "y = (x - max(x, axis=1, keepdims=true)) @ transpose(w)"},
-    {&narrow, MATRICES, MATMUL("f16", "[3, 2, 19]", "[3, 19, 9]", "[3, 2, 9]"),
-     "y = (x - max(x, axis=2, keepdims=true)) @ w"},
+    {&narrow, MATRICES HELD, MATMUL("f16", "[3, 2, 19]", "[3, 19, 9]", "[3, 2, 9]"),
+     "y = (relu(x) + 1) @ w"},
     {&usual, MATRICES,
      ATTENTION("f16", "[1, 2, 70, 20]", "[1, 1, 170, 20]", "[1, 1, 170, 40]", "[1, 2, 70, 40]"),
      "y = attention(q, k, v, causal=true, offset=97, scale=1)", 4e-3},
@@ -245,6 +246,20 @@ START_TEST(planning_fails_cleanly_wherever_memory_runs_out) {
 }
 END_TEST
 
+// The parameters are two inputs, the last row alone, and all the rows.
+static void assert_same_bits_in_last_row(struct host *host, const struct vyre_target *target) {
+    for (size_t param = 0; param < 2; param++)
+        for (size_t i = 0; i < host_length(host, param); i++)
+            host_set(host, param, i, sin((double)(i * i + param)));
+    ck_assert_ok(simulate(host, target, &error));
+    size_t columns = host_length(host, 2), last = host_length(host, 3) - columns, nonzero = 0;
+    for (size_t i = 0; i < columns; i++) {
+        ck_assert_uint_eq(host_cell(host, 2, i), host_cell(host, 3, last + i));
+        nonzero += host_get(host, 2, i) != 0;
+    }
+    ck_assert_uint_gt(nonzero, columns / 2);
+}
+
 // The second half of each sum cancels the first, so that only its rounding errors are left.
 START_TEST(a_row_has_the_same_bits_in_the_tiles_for_any_rows) {
     static const struct vyre_target *const targets[] = {&usual, &single, &wide, &small};
@@ -253,17 +268,42 @@ START_TEST(a_row_has_the_same_bits_in_the_tiles_for_any_rows) {
         "out f16[40, 24]) {"
         "  let a = concat(x, x, axis=1); let b = transpose(concat(w, -w, axis=1));"
         "  one = (slice(a, start=[39, 0], stop=[40, 272]) @ b) * 4096; all = (a @ b) * 4096 }");
-    for (size_t param = 0; param < 2; param++)
-        for (size_t i = 0; i < host_length(&host, param); i++)
-            host_set(&host, param, i, sin((double)(i * i + param)));
-    ck_assert_ok(simulate(&host, targets[_i], &error));
-    size_t columns = host_length(&host, 2), last = host_length(&host, 3) - columns, errors = 0;
-    for (size_t i = 0; i < columns; i++) {
-        ck_assert_uint_eq(host_cell(&host, 2, i), host_cell(&host, 3, last + i));
-        errors += host_get(&host, 2, i) != 0;
-    }
-    ck_assert_uint_gt(errors, columns / 2);
+    assert_same_bits_in_last_row(&host, targets[_i]);
     host_destroy(&host);
+}
+END_TEST
+
+// Its sum has parts, and shared memory is scarce. The single row is held, and the others are not.
+START_TEST(a_row_has_the_same_bits_in_a_transposed_operand) {
+    static const struct vyre_target scarce = DEVICE(32, 32, 16, .multiprocessors = 100);
+    struct host host = device_parse(
+        "tensor t(x: in f16[4608, 5], w: in f16[4608, 256], one: out f32[1, 256], all: "
+        "out f32[5, 256]) { let a = transpose(x);"
+        "  one = f32(-slice(a, start=[4, 0], stop=[5, 4608]) @ w * -3); all = f32(a @ w * 3) }");
+    assert_same_bits_in_last_row(&host, &scarce);
+    host_destroy(&host);
+}
+END_TEST
+
+static uint32_t count_steps(const char *text) {
+    struct host host = device_parse(text);
+    struct vyre_plan *plan;
+    ck_assert_ok(vyre_plan_create(host.program, &usual, NULL, &plan, &error));
+    uint32_t count = plan->step_count;
+    vyre_plan_destroy(plan);
+    host_destroy(&host);
+    return count;
+}
+
+#define SCALED_PRODUCT(columns)                \
+    "tensor t(" MATMUL(                        \
+        "f16", "[1, 16]", "[16, " columns "]", \
+        "[1, " columns                         \
+        "]") ", u: in f16[1, 4096]) { y = (x * max(u, axis=1, keepdims=true)) @ w }"
+
+START_TEST(many_workgroups_do_not_each_repeat_a_long_reduction) {
+    ck_assert_uint_eq(count_steps(SCALED_PRODUCT("1024")), 1);
+    ck_assert_uint_gt(count_steps(SCALED_PRODUCT("65536")), 1);
 }
 END_TEST
 
@@ -285,14 +325,10 @@ START_TEST(a_layer_of_one_row_is_one_launch_with_its_norm) {
 END_TEST
 
 START_TEST(a_small_image_is_convolved_in_one_launch_with_its_channels_first) {
-    struct host host = device_parse(
-        "tensor t(" MATMUL("f16", "[1, 24, 20, 20]", "[24, 1, 3, 3]",
-                           "[1, 24, 20, 20]") ") { y = conv(x, w, padding=1, groups=24) }");
-    struct vyre_plan *plan;
-    ck_assert_ok(vyre_plan_create(host.program, &usual, NULL, &plan, &error));
-    ck_assert_uint_eq(plan->step_count, 1);
-    vyre_plan_destroy(plan);
-    host_destroy(&host);
+    ck_assert_uint_eq(
+        count_steps("tensor t(x: in f16[1, 24, 20, 20], w: in f16[24, 1, 3, 3], "
+                    "y: out f16[1, 24, 20, 20]) { y = conv(x, w, padding=1, groups=24) }"),
+        1);
 }
 END_TEST
 
@@ -303,6 +339,8 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, each_tiling_agrees_with_the_interpreter, 0, VYRE_LEN(cases));
     tcase_add_loop_test(tests, planning_fails_cleanly_wherever_memory_runs_out, 0, VYRE_LEN(cases));
     tcase_add_loop_test(tests, a_row_has_the_same_bits_in_the_tiles_for_any_rows, 0, 4);
+    tcase_add_test(tests, a_row_has_the_same_bits_in_a_transposed_operand);
+    tcase_add_test(tests, many_workgroups_do_not_each_repeat_a_long_reduction);
     tcase_add_test(tests, a_layer_of_one_row_is_one_launch_with_its_norm);
     tcase_add_test(tests, a_small_image_is_convolved_in_one_launch_with_its_channels_first);
     suite_add_tcase(suite, tests);

@@ -183,6 +183,18 @@ def test_merged_layers_keep_their_other_readers():
     assert_agrees(parse(text, **weights), random(3, 8))
 
 
+@pytest.mark.parametrize(("products", "transposes"), [("f32", False), ("f16", True)])
+def test_16_bit_weights_are_stored_transposed(products, transposes):
+    text = """(float[3,8] x) => (float[3,2] y) {
+        a = MatMul(x, u)  b = Gemm(a, v)  y = Gemm<transB=1>(b, w) }"""
+    model = parse(text, u=random(8, 5), v=random(5, 7), w=random(2, 7))
+    assert_agrees(model, random(3, 8), products=products, tolerance=2e-2)
+    name = f"transposed-{products}"
+    _published = vyre.onnx.prepare(model, products=products, share=name)
+    shapes = {weight.shape for weight in vyre.attach(name).values()}
+    assert shapes == ({(5, 8), (7, 5), (2, 7)} if transposes else {(8, 5), (5, 7), (2, 7)})
+
+
 def test_with_narrow_products_an_activation_keeps_f32_for_its_other_readers():
     text = """(float[70,64] x) => (float[70,1] y, float[70,64] z) {
         m = MatMul(x, w)  y = ReduceMax(m, last)  z = MatMul(m, u) }"""
