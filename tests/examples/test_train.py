@@ -26,7 +26,8 @@ def text(daemon, tmp_path):
 
 def test_it_learns_a_text_that_the_llama_example_recites(text, tmp_path):
     out = tmp_path / "out"
-    result = run_example("train", text, "--out", out, "--steps=80", "--pace=4", *SIZES)
+    # Atomic sums make each run differ. In fewer and longer steps, some end up confusing é and à.
+    result = run_example("train", text, "--out", out, "--steps=160", "--pace=2", *SIZES)
     assert result.returncode == 0, result.stderr
     losses = list(map(float, re.findall(r"loss ([0-9.]+)", result.stdout)))
     assert losses[0] == pytest.approx(np.log(256), abs=0.1)
