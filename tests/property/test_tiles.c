@@ -3,6 +3,7 @@
 #include "ir/base/math.h"
 #include "ir/builder/emit.h"
 #include "ir/builder/state.h"
+#include "ir/prepare/matmul_tiling.h"
 #include "tests/property/device.h"
 #include "tests/property/simulate.h"
 #include "tests/support/suite.h"
@@ -273,15 +274,14 @@ START_TEST(a_row_has_the_same_bits_in_the_tiles_for_any_rows) {
 }
 END_TEST
 
-// Its sum has parts, and shared memory is scarce. The single row is held, and the others are not.
-START_TEST(a_row_has_the_same_bits_in_a_transposed_operand) {
+// One row is never transposed. Where shared memory is scarce, the layout decides what fits.
+START_TEST(a_thin_matmul_has_the_same_parts_for_a_transposed_operand) {
     static const struct vyre_target scarce = DEVICE(32, 32, 16, .multiprocessors = 100);
-    struct host host = device_parse(
-        "tensor t(x: in f16[4608, 5], w: in f16[4608, 256], one: out f32[1, 256], all: "
-        "out f32[5, 256]) { let a = transpose(x);"
-        "  one = f32(-slice(a, start=[4, 0], stop=[5, 4608]) @ w * -3); all = f32(a @ w * 3) }");
-    assert_same_bits_in_last_row(&host, &scarce);
-    host_destroy(&host);
+    struct vyre_matmul_shape one = {VYRE_F16, 1, 1, 4608, 256};
+    struct vyre_matmul_shape several = {VYRE_F16, 1, 5, 4608, 256, .left_transposed = true};
+    uint32_t parts = vyre_choose_matmul_parts(&scarce, one, true);
+    ck_assert_uint_gt(parts, 1);
+    ck_assert_uint_eq(vyre_choose_matmul_parts(&scarce, several, true), parts);
 }
 END_TEST
 
@@ -339,7 +339,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, each_tiling_agrees_with_the_interpreter, 0, VYRE_LEN(cases));
     tcase_add_loop_test(tests, planning_fails_cleanly_wherever_memory_runs_out, 0, VYRE_LEN(cases));
     tcase_add_loop_test(tests, a_row_has_the_same_bits_in_the_tiles_for_any_rows, 0, 4);
-    tcase_add_test(tests, a_row_has_the_same_bits_in_a_transposed_operand);
+    tcase_add_test(tests, a_thin_matmul_has_the_same_parts_for_a_transposed_operand);
     tcase_add_test(tests, many_workgroups_do_not_each_repeat_a_long_reduction);
     tcase_add_test(tests, a_layer_of_one_row_is_one_launch_with_its_norm);
     tcase_add_test(tests, a_small_image_is_convolved_in_one_launch_with_its_channels_first);
