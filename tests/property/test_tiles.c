@@ -285,21 +285,24 @@ START_TEST(a_thin_matmul_has_the_same_parts_for_a_transposed_operand) {
 }
 END_TEST
 
-static uint32_t count_steps(const char *text) {
+static struct vyre_plan *usual_plan(const char *text) {
     struct host host = device_parse(text);
     struct vyre_plan *plan;
     ck_assert_ok(vyre_plan_create(host.program, &usual, NULL, &plan, &error));
+    host_destroy(&host);
+    return plan;
+}
+
+static uint32_t count_steps(const char *text) {
+    struct vyre_plan *plan = usual_plan(text);
     uint32_t count = plan->step_count;
     vyre_plan_destroy(plan);
-    host_destroy(&host);
     return count;
 }
 
-#define SCALED_PRODUCT(columns)                \
-    "tensor t(" MATMUL(                        \
-        "f16", "[1, 16]", "[16, " columns "]", \
-        "[1, " columns                         \
-        "]") ", u: in f16[1, 4096]) { y = (x * max(u, axis=1, keepdims=true)) @ w }"
+#define SCALED_PRODUCT(n)                                                                        \
+    "tensor t(x: in f16[1, 16], u: in f16[1, 4096], w: in f16[16, " n "], y: out f16[1, " n "])" \
+    "{ y = (x * max(u, axis=1, keepdims=true)) @ w }"
 
 START_TEST(many_workgroups_do_not_each_repeat_a_long_reduction) {
     ck_assert_uint_eq(count_steps(SCALED_PRODUCT("1024")), 1);
@@ -309,18 +312,15 @@ END_TEST
 
 // Each layer reads the residual that the last one's epilogue has stored, and not all of its terms.
 START_TEST(a_layer_of_one_row_is_one_launch_with_its_norm) {
-    struct host host = device_parse(
+    struct vyre_plan *plan = usual_plan(
         "tensor t(x: in f32[1, 256], w: in f16[256, 256], y: out f32[1, 256]) {"
         "  let a = x + f32(f16(x * rsqrt(sum(x * x, axis=1, keepdims=true))) @ transpose(w));"
         "  let b = a + f32(f16(a * rsqrt(sum(a * a, axis=1, keepdims=true))) @ transpose(w));"
         "  y = b + f32(f16(b * rsqrt(sum(b * b, axis=1, keepdims=true))) @ transpose(w)) }");
-    struct vyre_plan *plan;
-    ck_assert_ok(vyre_plan_create(host.program, &usual, NULL, &plan, &error));
     ck_assert_uint_eq(plan->step_count, 3);
     for (uint32_t i = 0; i < plan->step_count; i++)
         ck_assert_uint_eq(plan->steps[i].region_count, 3);
     vyre_plan_destroy(plan);
-    host_destroy(&host);
 }
 END_TEST
 
