@@ -21,7 +21,7 @@ from harness import HERE, ROOT, Options
 from rows import Row
 
 DEFAULT_TIME_LIMIT = 300
-LONGER_TIME_LIMITS = {"models": 600, "pytorch": 1500, "shapes": 600}
+LONGER_TIME_LIMITS = {"models": 600, "pytorch": 1500, "shapes": 600, "sharing": 900}
 PYTHON_FOLDERS = (
     "client/python",
     "examples/embed",

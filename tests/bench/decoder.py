@@ -21,12 +21,13 @@ Decoder = Callable[[Callable[[int], None]], None]
 
 
 def on_vyre(folder: Path, prompt: list[int], count: int) -> Decoder:
-    from llama import Llama, Sampling
+    import llama
 
-    model = Llama(folder, "bf16", len(prompt) + count)
+    llama.BURST_SECONDS = 0  # Each token is read before the next is asked for, as the peer's is.
+    model = llama.Llama(folder, "bf16", len(prompt) + count)
 
     def decode(take: Callable[[int], None]) -> None:
-        for token in model.generate(prompt, count, Sampling()):
+        for token in model.generate(prompt, count, llama.Sampling()):
             take(token)
 
     return decode

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -64,3 +65,12 @@ class Row:
     def from_json(fields: dict[str, Any]) -> Row:
         target = fields["target"]
         return Row(**{**fields, "target": target and Target(**target)})
+
+
+def beside_peers(row: Row, peers: Mapping[str, float | None]) -> Iterator[Row]:
+    """The row once for each peer. Its target goes with the peer that it names, or the first."""
+    first = row.peer_name or next(iter(peers), "")
+    for name, figure in {first: None, **peers}.items():
+        yield replace(
+            row, peer_name=name, peer=figure, target=row.target if name == first else None
+        )

@@ -17,6 +17,8 @@ from harness import HERE, Bench
 
 from ._workers import Contender
 
+CONTEXTS, MPS, MPS_PRIORITIES = "CUDA contexts", "MPS", "MPS, priorities"
+LOW_PRIORITY = {"CUDA_MPS_CLIENT_PRIORITY": "1"}
 MPS_CONTROL = "nvidia-cuda-mps-control"
 SOURCES = ["worker.c", "measure.c", "backend_cuda.cu"]
 HEADERS = ["backend.h", "measure.h"]
@@ -31,6 +33,11 @@ def optional(peer: str) -> Iterator[None]:
         print(f"{peer} failed:\n{traceback.format_exc()}", file=sys.stderr)
 
 
+def without_mps() -> dict[str, str]:
+    """A pipe folder that does not exist keeps clients out of any MPS that the system runs."""
+    return {**os.environ, "CUDA_MPS_PIPE_DIRECTORY": "/nonexistent"}
+
+
 def own_contexts(bench: Bench) -> Contender | None:
     """A CUDA context for each process, or None if there is to be no such peer."""
     nvcc = shutil.which("nvcc")
@@ -43,9 +50,7 @@ def own_contexts(bench: Bench) -> Contender | None:
         with optional("nvcc"):
             command = [nvcc, "-O2", "-arch=native", "-o", str(program), *SOURCES]
             subprocess.run(command, cwd=folder, check=True, timeout=120)
-    # A pipe folder that does not exist keeps these clients out of any MPS that the system runs.
-    environment = {**os.environ, "CUDA_MPS_PIPE_DIRECTORY": "/nonexistent"}
-    return Contender(program, environment, bench.small) if program.exists() else None
+    return Contender(program, without_mps(), bench.small) if program.exists() else None
 
 
 def with_variables(contender: Contender, **variables: str) -> Contender:
@@ -56,6 +61,12 @@ def ask_mps(mps: Contender, request: str) -> str:
     return subprocess.check_output(
         [MPS_CONTROL], input=f"{request}\n", env=mps.environment, text=True, timeout=20
     )
+
+
+def check_used(mps: Contender) -> None:
+    """CUDA silently does without an MPS that it cannot reach."""
+    if not ask_mps(mps, "get_server_list").strip():
+        raise RuntimeError("the clients did not go through MPS")
 
 
 @contextmanager

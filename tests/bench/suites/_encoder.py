@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import vyre
@@ -34,7 +34,7 @@ def _layer(width: int) -> Layer:
     return [*attention, norm, linear(width, 4 * width), linear(4 * width, width)]
 
 
-def _on_vyre(layers: Sequence[Layer], x: vyre.Array) -> vyre.Array:
+def on_vyre(layers: Sequence[Layer], x: vyre.Array) -> vyre.Array:
     def linear(x: vyre.Array, weight: vyre.Array, bias: vyre.Array) -> vyre.Array:
         return x @ weight.T + bias
 
@@ -46,7 +46,7 @@ def _on_vyre(layers: Sequence[Layer], x: vyre.Array) -> vyre.Array:
     return x
 
 
-def _on_torch(torch: Any, layers: Sequence[Layer], x: Any) -> Any:
+def on_torch(torch: Any, layers: Sequence[Layer], x: Any) -> Any:
     nn, width = torch.nn.functional, x.shape[1:]
     for first, qkv, out, second, up, down in layers:
         heads = nn.linear(nn.layer_norm(x, width, *first), *qkv)
@@ -61,21 +61,23 @@ def _each(function: Any, layers: Sequence[Layer]) -> list[Layer]:
     return [[[function(x) for x in step] for step in layer] for layer in layers]
 
 
-def measure(comparison: Comparison, small: bool) -> Row:
+def inputs(random: Callable[[Random], Any], small: bool) -> tuple[list[Layer], Any]:
+    """The layers and a sentence, as `random` makes them."""
     depth, width, tokens = (2, HEAD_WIDTH, 8) if small else (12, 768, 128)
+    return _each(random, [_layer(width)] * depth), random(Random((tokens, width), "f16"))
+
+
+def measure(comparison: Comparison, small: bool) -> Row:
     host: Any = comparison.host
-    layers, x = (
-        _each(host.random, [_layer(width)] * depth),
-        host.random(Random((tokens, width), "f16")),
-    )
-    wanted = _on_torch(host.xp, _each(host.widen, layers), host.widen(x))
+    layers, x = inputs(host.random, small)
+    wanted = on_torch(host.xp, _each(host.widen, layers), host.widen(x))
     weights = _each(functools.partial(host.to_vyre, dtype="f16"), layers)
-    call = functools.partial(vyre.jit(lambda x: _on_vyre(weights, x)), host.to_vyre(x, "f16"))
+    call = functools.partial(vyre.jit(lambda x: on_vyre(weights, x)), host.to_vyre(x, "f16"))
     error = norm_error(host.widen(host.from_vyre(call())), wanted)
     seconds = seconds_a_call(waiting(call, vyre.synchronize), vyre.synchronize, ROUND_SECONDS)
     line, rate = f"  {NAME:48}{seconds * 1e3:8.3f} ms, error {error:.2%}", None
     if comparison.peer:
-        forms = with_each_back_end(_on_torch).items()
+        forms = with_each_back_end(on_torch).items()
         calls = {name: functools.partial(form, host.xp, layers, x) for name, form in forms}
         best = fastest(comparison.peer, calls, ROUND_SECONDS, waits=True)
         line += f"; peer {best.seconds * 1e3:.3f} ms ({best.name}), {best.seconds / seconds:.2f}x"

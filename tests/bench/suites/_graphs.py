@@ -49,11 +49,13 @@ def _capture(torch: Any, call: Call, most_calls: int) -> Graph:
     return Graph(graph.replay, calls, result)
 
 
+def graph_of(host: TorchHost, call: Call, most_calls: int = 1) -> Graph:
+    """On the CPU, a replay is the call itself."""
+    return _capture(host.xp, call, most_calls) if host.device == "cuda" else Graph(call, 1, call())
+
+
 def _time(host: TorchHost, name: str, call: Call, round_seconds: float, waits: bool) -> Best:
-    if host.device == "cuda":
-        graph = _capture(host.xp, call, 1 if waits else MOST_CALLS_A_GRAPH)
-    else:
-        graph = Graph(call, 1, call())
+    graph = graph_of(host, call, 1 if waits else MOST_CALLS_A_GRAPH)
     replay = waiting(graph.replay, host.synchronize) if waits else graph.replay
     seconds = seconds_a_call(replay, host.synchronize, round_seconds)
     return Best(seconds / graph.calls, name, graph.result)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -95,6 +96,13 @@ class TorchHost(NumPyHost):
     def synchronize(self) -> None:
         if self.device == "cuda":
             self.xp.cuda.synchronize()
+
+    def mark(self) -> Callable[[], object]:
+        """A call that waits for the work so far, and for none that is queued later."""
+        if self.device != "cuda":
+            return self.synchronize
+        wait: Callable[[], object] = self.xp.cuda.current_stream().record_event().synchronize
+        return wait
 
     def random(self, data: Random) -> Any:
         dtype = getattr(self.xp, _DTYPES[data.dtype])

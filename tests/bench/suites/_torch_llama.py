@@ -3,36 +3,60 @@
 from __future__ import annotations
 
 import importlib
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import checkpoint
+import vyre
 from config import Config
-from suites._hosts import Random, TorchHost
-
-# With smaller scores attention is nearly an average, and the logits hardly depend on it.
-QUERY_GAIN = 2
+from suites import _llama
+from suites._hosts import TorchHost
 
 
-def random_tensors(host: TorchHost, config: Config) -> dict[str, Any]:
-    """In bf16 on the host's device, by a checkpoint's names."""
+class Weights:
+    """In bf16 on the host's device. All are views of `flat`, so that one handle can share them."""
 
-    def tensor(name: str, shape: tuple[int, ...]) -> Any:
-        if len(shape) == 1:
-            return host.random(Random(shape, "bf16", mean=1, deviation=0.1))
-        deviation = shape[1] ** -0.5 * (QUERY_GAIN if "q_proj" in name else 1)
-        return host.random(Random(shape, "bf16", deviation=1 if "embed" in name else deviation))
+    def __init__(self, host: TorchHost, config: Config, flat: Any = None) -> None:
+        """Without another's `flat`, they are random."""
+        self._host, self.config, torch = host, config, host.xp
+        data, layout = _llama.distributions(config), checkpoint.layout(config)
+        size = sum(math.prod(each.shape) for each in data.values())
+        is_new = flat is None
+        self.flat = torch.empty(size, dtype=torch.bfloat16, device=host.device) if is_new else flat
+        self.joined: dict[str, Any] = {}  # By the example's names.
+        self.tensors: dict[str, Any] = {}  # By a checkpoint's names.
+        wholes = self.flat.split([sum(map(math.prod, parts.values())) for parts in layout.values()])
+        for (name, parts), whole in zip(layout.items(), wholes, strict=True):
+            shapes = list(parts.values())
+            self.joined[name] = whole.view(-1, *shapes[0][1:])
+            pieces = self.joined[name].split([shape[0] for shape in shapes])
+            self.tensors.update(zip(parts, pieces, strict=True))
+        if is_new:
+            for name, tensor in self.tensors.items():
+                tensor.copy_(host.random(data[name]))
+            host.synchronize()
 
-    arrays = checkpoint.layout(config).values()
-    return {name: tensor(name, shape) for parts in arrays for name, shape in parts.items()}
+    def on_vyre(self) -> dict[str, vyre.Array]:
+        return {name: self._host.to_vyre(x, "bf16") for name, x in self.joined.items()}
+
+    def turns(self, count: int) -> tuple[Any, Any]:
+        """The cosines and sines of so many positions, in f32."""
+        torch, device = self._host.xp, self._host.device
+        frequencies = torch.tensor(list(map(float, self.config.frequencies)), dtype=torch.float64)
+        angles = torch.arange(count)[:, None] * frequencies
+        return angles.cos().float().to(device), angles.sin().float().to(device)
+
+    def worst_choice(self, prompt: Sequence[int], stream: Sequence[int]) -> float:
+        wanted = logits(self._host.xp, self, [*prompt, *stream[:-1]], len(stream))
+        return _llama.worst_choice(wanted.cpu().numpy(), stream)
 
 
-def logits(torch: Any, c: Config, tensors: dict[str, Any], tokens: Sequence[int], rows: int) -> Any:
+def logits(torch: Any, weights: Weights, tokens: Sequence[int], rows: int) -> Any:
     """For the token after each of the last `rows` of these, with no cache."""
+    c, tensors = weights.config, weights.tensors
     nn, embedding, count = torch.nn.functional, tensors[checkpoint.EMBEDDING], len(tokens)
-    frequencies = torch.tensor([float(each) for each in c.frequencies], dtype=torch.float64)
-    angles = torch.arange(count)[:, None] * frequencies
-    cos, sin = (x.float().to(embedding.device) for x in (angles.cos(), angles.sin()))
+    cos, sin = weights.turns(count)
     future = torch.full((count, count), -torch.inf, device=embedding.device).triu(1)
 
     def linear(x: Any, name: str) -> Any:
@@ -59,7 +83,7 @@ def logits(torch: Any, c: Config, tensors: dict[str, Any], tokens: Sequence[int]
         normed = norm(x, f"{layer}.post_attention_layernorm")
         gate, up = (linear(normed, f"{layer}.mlp.{part}_proj") for part in ("gate", "up"))
         x = x + linear(nn.silu(gate) * up, f"{layer}.mlp.down_proj")
-    return linear(norm(x[-rows:], "model.norm"), "lm_head")
+    return linear(norm(x[-rows:], "model.norm"), "model.embed_tokens" if c.tied else "lm_head")
 
 
 def in_transformers(host: TorchHost, settings: dict[str, Any], tensors: dict[str, Any]) -> Any:

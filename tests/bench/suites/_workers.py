@@ -14,6 +14,8 @@ from typing import Any
 from daemon import STOP_SECONDS, stop
 
 MAX_GROUPS = 1 << 22
+# For 2 s after a light client's last job, the daemon on a GPU cuts the others' work finer.
+MEMORY_SECONDS = 2.5
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def _reference(xp: Any, x: Any, g: Any, *weights: Any) -> tuple[Any, ...]:
     return gradients
 
 
-def _case(tokens: int, width: int) -> Case:
+def case(tokens: int, width: int) -> Case:
     hidden = 4 * width
     block = [
         Random((width,), "bf16", mean=1, deviation=0.1),
@@ -78,6 +78,6 @@ def _case(tokens: int, width: int) -> Case:
 
 def run(bench: Bench) -> Iterator[Row]:
     with Comparison(bench) as comparison:
-        if outcome := comparison.run(_case(32, 16) if bench.small else _case(16384, 1536)):
+        if outcome := comparison.run(case(32, 16) if bench.small else case(16384, 1536)):
             yield outcome.row()
         comparison.finish()

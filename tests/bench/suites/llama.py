@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib.util
-import os
 import shutil
 import statistics
 import subprocess
@@ -21,12 +20,11 @@ import llamas
 from harness import HERE, ROOT, Bench
 from rows import Row, at_least, at_most, times_at_least, times_at_most
 
-from . import _cuda
+from . import _cuda, _llama
 from ._workers import Contender, Worker
 
 PROMPT = np.random.default_rng(0).integers(256, size=64).tolist()
 ROUNDS = 2
-TOLERANCE = 0.25  # How far below the best a chosen logit may be, in standard deviations of its row.
 PEER = "transformers"
 
 
@@ -90,8 +88,7 @@ def check(config: dict[str, object], tensors: llamas.Tensors, ours: Decoding) ->
     assert len(ours.streams) == 1, "the streams differ from one another"
     (stream,) = ours.streams
     logits = llamas.logits(config, tensors, [*PROMPT, *stream])[len(PROMPT) - 1 : -1]
-    behind = (logits.max(1) - logits[np.arange(len(stream)), stream]) / logits.std(1)
-    assert behind.max() <= TOLERANCE, f"token {behind.argmax()} is not among the likeliest"
+    assert _llama.worst_choice(logits, stream) <= _llama.CHOICE_TOLERANCE, "a token is not likely"
 
 
 def first_token_seconds(folder: Path, environment: Mapping[str, str], runs: int) -> float:
@@ -123,7 +120,7 @@ def run_peers(
         "TORCHINDUCTOR_CACHE_DIR": f"{folder}/inductor",
         "TRITON_CACHE_DIR": f"{folder}/triton",
     }
-    environment = {**os.environ, **caches, "CUDA_MPS_PIPE_DIRECTORY": "/nonexistent"}
+    environment = _cuda.without_mps() | caches
     with _cuda.optional(PEER):
         decode(command, environment, crowds, used_mebibytes(), plain)
     if bench.wants("MPS") and plain.rates and shutil.which(_cuda.MPS_CONTROL):

@@ -3,32 +3,25 @@
 from __future__ import annotations
 
 import importlib.util
-import json
 import statistics
-import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
-import checkpoint
 import llamas
 import vyre
-from config import read_config
 from harness import Bench
-from llama import Llama, Sampling
+from llama import Sampling
 from rows import Row, Target, at_least
-from suites import _torch_llama
+from suites import _llama, _torch_llama
 from suites._compare import Comparison
 from suites._hosts import TorchHost, norm_error
 from suites._timing import Call, time_round
 
 PREFILL_ROUNDS, DECODE_ROUNDS = 5, 2
 TOLERANCE = 0.07  # Of the logits after a prompt.
-CHOICE_TOLERANCE = 0.25  # How far below the best a chosen logit may be, in standard deviations.
 PEER = "eager transformers"
 
 
@@ -42,29 +35,14 @@ class Model:
     def __init__(self, comparison: Comparison, settings: dict[str, Any], context: int) -> None:
         assert isinstance(comparison.host, TorchHost)
         self._comparison, self._host, self._settings = comparison, comparison.host, settings
-        with tempfile.TemporaryDirectory() as name:
-            (Path(name) / "config.json").write_text(json.dumps(settings))
-            self._config = read_config(Path(name))
-            self._tensors = _torch_llama.random_tensors(self._host, self._config)
-            # Writing and reading a checkpoint of 16 GB would take minutes.
-            with mock.patch.object(checkpoint, "attach_weights", return_value=self._uploaded()):
-                self._ours = Llama(Path(name), "bf16", context)
-
-    def _uploaded(self) -> dict[str, vyre.Array]:
-        host, tensors = self._host, self._tensors
-        return {
-            name: host.to_vyre(host.xp.cat([tensors[part] for part in parts]), "bf16")
-            for name, parts in checkpoint.layout(self._config).items()
-        }
-
-    def _logits(self, tokens: Sequence[int], rows: int) -> Any:
-        return _torch_llama.logits(self._host.xp, self._config, self._tensors, tokens, rows)
+        self._weights = _torch_llama.Weights(self._host, _llama.config_of(settings))
+        self._ours = _llama.Example(settings, self._weights.on_vyre(), context)
 
     def prefill(self, name: str, prompt: list[int]) -> Row:
         def call() -> vyre.Array:
             return self._ours.prefill(prompt, Sampling())
 
-        wanted, peer = self._logits(prompt, 1)[0], None
+        wanted, peer = _torch_llama.logits(self._host.xp, self._weights, prompt, 1)[0], None
         self._host.synchronize()
         error = norm_error(self._host.widen(self._host.from_vyre(call())), wanted)
         rate = len(prompt) / _median_seconds(call, vyre.synchronize)
@@ -77,7 +55,7 @@ class Model:
 
     def _peer_prefill(self, prompt: list[int], wanted: Any) -> float:
         host, torch = self._host, self._host.xp
-        model = _torch_llama.in_transformers(host, self._settings, self._tensors)
+        model = _torch_llama.in_transformers(host, self._settings, self._weights.tensors)
         tokens = torch.tensor([prompt], device=host.device)
         call = torch.inference_mode()(lambda: model(tokens, logits_to_keep=1).logits[0, 0])
         error = norm_error(call().float(), wanted)
@@ -96,11 +74,9 @@ class Model:
         self._host.synchronize()
         self._stream(prompt, 4)
         rate, stream = max(self._stream(prompt, count) for _ in range(DECODE_ROUNDS))
-        logits = self._logits([*prompt, *stream[:-1]], count).cpu().numpy()
-        behind = (logits.max(1) - logits[np.arange(count), stream]) / logits.std(1)
-        line = f"  {name:36}{rate:9,.1f} tokens/s, the worst choice {behind.max():.2f} behind"
-        print(line, flush=True)
-        assert behind.max() <= CHOICE_TOLERANCE, f"token {behind.argmax()} is not a likely one"
+        behind = self._weights.worst_choice(prompt, stream)
+        print(f"  {name:36}{rate:9,.1f} tokens/s, the worst choice {behind:.2f} behind", flush=True)
+        assert behind <= _llama.CHOICE_TOLERANCE, "a token is not a likely one"
         return Row(name, rate, "tokens/s", target=target)
 
 
