@@ -8,17 +8,27 @@ import sys
 from collections.abc import Iterator
 from html import escape
 from pathlib import Path
+from typing import Any
 
+from report import number
 from rows import Row
 
 # By the name of their rows.
 PANELS = {
+    "service: p99 beside training": "An encoder beside a training job, 99th percentile",
+    "decoder: keeps beside training": "A 135M Llama decoding beside a training job",
+    "8B: 8 processes together": "Eight processes decoding an 8B Llama",
+    "8B: 32 processes together": "Thirty-two processes decoding an 8B Llama",
     "eight such clients: together": "Eight processes, one tiny job at a time each",
-    "eight clients, 64 jobs in flight each: together": "Eight processes, 64 jobs in flight each",
-    "one client, one tiny job at a time: p50": "A tiny job alone, median",
     "tiny job by a neighbour: p99": "A tiny job beside a 4 ms kernel, 99th percentile",
 }
-UNITS = {"jobs/s": "jobs/s; more is better", "us": "µs; less is better"}
+UNITS = {
+    "ms": "ms; less is better",
+    "%": "% of its speed alone; more is better",
+    "tokens/s": "tokens/s together; more is better",
+    "jobs/s": "jobs/s; more is better",
+    "us": "µs; less is better",
+}
 COLUMN, MARGIN, LABEL, BAR, LINE = 420, 20, 110, 210, 24
 OURS, THEIRS, INK, FAINT = "#1f6feb", "#afb8c1", "#1f2328", "#59636e"
 
@@ -42,11 +52,12 @@ def panel(rows: list[Row], x: int, y: int) -> Iterator[str]:
             f'<rect x="{x + LABEL}" y="{top}" width="{width:.1f}" height="17" rx="2" '
             f'fill="{THEIRS if i else OURS}"/>'
         )
-        yield text(x + LABEL + width + 6, top + 13, f"{value:,.{0 if value >= 100 else 1}f}")
+        yield text(x + LABEL + width + 6, top + 13, number(value))
 
 
 def chart(device: str, panels: list[list[Row]]) -> str:
-    shapes, y = [], MARGIN + 12
+    shapes: list[str] = []
+    y = MARGIN + 12
     for first in range(0, len(panels), 2):
         pair = panels[first : first + 2]
         for column, rows in enumerate(pair):
@@ -68,7 +79,7 @@ def main() -> None:
     parser.add_argument("results", type=Path, help="what ./dev bench --json wrote")
     path = parser.parse_args().results
     record = json.loads(path.read_text())
-    run = next((r["rows"] for r in record["results"] if r["suite"] == "sharing"), [])
+    run: Any = next((r["rows"] for r in record["results"] if r["suite"] == "sharing"), [])
     rows = [Row.from_json({k: v for k, v in r.items() if k not in ("ratio", "met")}) for r in run]
     panels = [found for name in PANELS if (found := [row for row in rows if row.name == name])]
     if not panels:

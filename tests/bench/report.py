@@ -22,7 +22,7 @@ class Result:
     failure: str | None
 
 
-def _number(value: float | None) -> str:
+def number(value: float | None) -> str:
     if value is None:
         return ""
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
@@ -33,16 +33,16 @@ def _target(target: Target | None) -> str:
         return ""
     suffix = "x" if target.relative else ""
     if target.high is None:
-        return f">= {_number(target.low)}{suffix}"
+        return f">= {number(target.low)}{suffix}"
     if target.low is None:
-        return f"<= {_number(target.high)}{suffix}"
-    return f"{_number(target.low)} to {_number(target.high)}{suffix}"
+        return f"<= {number(target.high)}{suffix}"
+    return f"{number(target.low)} to {number(target.high)}{suffix}"
 
 
 def _cells(row: Row, *, repeats: bool, on_gpu: bool) -> tuple[str, ...]:
-    ours = ("", "", "") if repeats else (row.name, _number(row.vyre), row.unit)
-    peer = _number(row.peer) or ("-" if row.peer_name else "")
-    ratio = "" if row.ratio is None else f"{_number(row.ratio)}x"
+    ours = ("", "", "") if repeats else (row.name, number(row.vyre), row.unit)
+    peer = number(row.peer) or ("-" if row.peer_name else "")
+    ratio = "" if row.ratio is None else f"{number(row.ratio)}x"
     verdict = VERDICTS[row.met(on_gpu=on_gpu)]
     return (*ours, peer, row.peer_name, ratio, _target(row.target), verdict)
 

@@ -11,7 +11,8 @@ import pytest
 
 import chart
 import report
-from rows import Row, Target, at_least, at_most, times_at_least, times_at_most
+from rows import Row, Target, at_least, at_most, beside_peers, times_at_least, times_at_most
+from suites import _remote
 
 spec = importlib.util.spec_from_file_location("driver", Path(__file__).with_name("__main__.py"))
 driver = sys.modules["driver"] = importlib.util.module_from_spec(spec)
@@ -65,6 +66,27 @@ def test_table_shows_a_figure_once_beside_each_peer():
         ["3,000", "second", "0.01x"],
         ["FAILED:", "it", "broke"],
     ]
+
+
+def test_a_target_goes_with_the_peer_that_it_names():
+    row = Row("latency", 1, "ms", "b", None, times_at_most(0.5))
+    rows = beside_peers(row, {"a": 9, "b": 3, "absent": None})
+    assert [(row.peer_name, row.peer, row.met(on_gpu=True)) for row in rows] == [
+        ("b", 3, True),
+        ("a", 9, None),
+        ("absent", None, None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("make", "argument", "words"), [(os._exit, 3, "ended"), (time.sleep, 600, "did not answer")]
+)
+def test_a_worker_that_crashes_or_hangs_is_reported(monkeypatch, make, argument, words):
+    monkeypatch.setattr(_remote, "ANSWER_SECONDS", 0.1 if make is time.sleep else 60)
+    remote = _remote.Remote(make, [argument], {}, uses_torch=False)
+    with pytest.raises(RuntimeError, match=words):
+        remote.answer()
+    remote.reap(time.monotonic())
 
 
 def test_a_crash_is_reported():

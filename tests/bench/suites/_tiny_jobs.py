@@ -6,14 +6,11 @@ import os
 import pwd
 import shutil
 import statistics
-import subprocess
 import sys
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 
 from daemon import Daemon
 from harness import Bench
@@ -21,6 +18,7 @@ from rows import Row, Target, at_least, at_most, beside_peers, times_at_least, t
 
 from . import _cuda
 from ._cuda import CONTEXTS, LOW_PRIORITY, MPS, MPS_PRIORITIES
+from ._monitoring import device_times, scraping
 from ._processes import processor_seconds, resident_bytes
 from ._workers import (
     MEMORY_SECONDS,
@@ -36,7 +34,6 @@ from ._workers import (
 
 CLIENTS = 8
 KERNEL_SECONDS = 0.004
-SCRAPE_SECONDS = 0.1
 IN_FLIGHT = Load(lanes=2, batch=32)
 VULKAN = "raw Vulkan"
 PAUSE_SECONDS = 0.3
@@ -110,33 +107,6 @@ TARGETS = {
     ("priority", "p99"): (MPS_PRIORITIES, times_at_most(1)),
     ("priority", "neighbour keeps"): ("", at_least(80)),
 }
-
-
-def device_times(daemon: Daemon) -> dict[str, int]:
-    return {tenant["name"]: tenant["device_ns"] for tenant in daemon.status()["tenants"]}
-
-
-@contextmanager
-def scraping(daemon: Daemon) -> Iterator[None]:
-    """Collects the daemon's metrics, by a new connection each time, until the block ends."""
-    ended = threading.Event()
-
-    def scrape() -> None:
-        command = [str(daemon.programs / "vyre-client"), "metrics"]
-        while not ended.is_set():
-            if b"vyre_jobs_done_total" not in subprocess.check_output(
-                command, env=daemon.environment
-            ):
-                raise RuntimeError("the metrics lack the count of jobs")
-            ended.wait(SCRAPE_SECONDS)
-
-    with ThreadPoolExecutor(1) as pool:
-        scraper = pool.submit(scrape)
-        try:
-            yield
-        finally:
-            ended.set()
-        scraper.result()
 
 
 class TinyJobs:

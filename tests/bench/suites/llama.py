@@ -93,7 +93,7 @@ def check(config: dict[str, object], tensors: llamas.Tensors, ours: Decoding) ->
 
 def first_token_seconds(folder: Path, environment: Mapping[str, str], runs: int) -> float:
     """The median, for the example as it is. One more run comes first, to fill caches."""
-    command = [sys.executable, ROOT / "examples/llama", "--model", folder, "--tokens", "1"]
+    command = [sys.executable, f"{ROOT}/examples/llama", "--model", str(folder), "--tokens", "1"]
     bytecode = {"PYTHONPYCACHEPREFIX": str(folder / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
     times = []
     for _ in range(1 + runs):
