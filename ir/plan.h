@@ -50,6 +50,9 @@ struct vyre_target {
     bool knows_fragments;
     struct vyre_fragment_layout fragments[VYRE_MATRIX_USES];
 
+    // A matmul is mergeable only if its published arrays have at least this many bytes.
+    uint64_t least_merged_bytes;
+
     // If set, this picks one of `count` tilings. It is called on the planning thread. Tiling 0 is
     // the default, and all of them give the same bits.
     unsigned (*choose_tiling)(void *context, const struct vyre_matmul_shape *matmul,
@@ -130,7 +133,29 @@ struct vyre_step {
     const char *layout;                 // How the work is spread over threads, in a few words.
     const vyre_value *sources;          // The entry body's instructions that it computes.
     uint32_t source_count;
+    const struct vyre_mergeable *mergeable; // Or NULL.
 };
+
+enum {
+    VYRE_MOST_MERGED_ROWS = 64,
+    VYRE_ROWS_SLOT = INT32_MAX, // Stands for a job's rows of a merged matmul's operand or result.
+};
+// The parameters of a merged matmul. The published arrays follow these.
+enum { VYRE_MERGED_OPERAND, VYRE_MERGED_RESULT, VYRE_MERGED_WEIGHTS };
+
+// A launch of a thin matmul whose right operand is made of published arrays alone. Three launches
+// give the same bits in its place, and the second can take the rows of other jobs too.
+struct vyre_mergeable {
+    struct vyre_step gather;  // Computes the left operand, and writes it to VYRE_ROWS_SLOT.
+    struct vyre_body matmul;  // For one row. Its result has not been rounded, nor its parts added.
+    struct vyre_step scatter; // Reads the result from that slot, and has the epilogue and checks.
+    uint32_t rows;
+    const uint32_t *slots; // For each of the published arrays: the parameter that it is.
+};
+
+// Makes a mergeable's matmul for any number of rows, up to VYRE_MOST_MERGED_ROWS.
+vyre_status vyre_merged_matmul(const struct vyre_mergeable *mergeable, uint32_t rows,
+                               vyre_program **out, struct vyre_error *error);
 
 // A plan never changes, and holds no pointer into its program.
 struct vyre_plan {
@@ -143,11 +168,17 @@ struct vyre_plan {
     uint32_t scratch_count;
 };
 
-// `skews` has an entry for each parameter, a multiple of its element size and less than the
-// binding alignment, or is NULL for all zeros. No written parameter may overlap another. Errors
-// carry the program's labels. Safe on any thread; time and memory are linear in the program.
+// How a parameter's buffer is bound. It has no padding, so it can be hashed.
+struct vyre_placement {
+    uint16_t skew;         // A multiple of the element size, and less than the binding alignment.
+    uint16_t is_published; // Other jobs may read the same array, and none can write it.
+};
+
+// `placements` has an entry for each parameter, or is NULL for all zeros. No written parameter may
+// overlap another. Errors carry the program's labels. Safe on any thread; time and memory are
+// linear in the program.
 vyre_status vyre_plan_create(const vyre_program *program, const struct vyre_target *target,
-                             const uint32_t *skews, struct vyre_plan **out,
+                             const struct vyre_placement *placements, struct vyre_plan **out,
                              struct vyre_error *error);
 void vyre_plan_destroy(struct vyre_plan *plan); // Accepts NULL.
 

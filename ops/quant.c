@@ -69,46 +69,25 @@ static vyre_value dequantize_blocks(vyre_builder *b, struct vyre_args *a) {
     return vyre_weigh(b, q, as_column(b, a->in[1]), as_column(b, a->in[2]));
 }
 
-// With so few rows, reading the weights for each is cheaper than unpacking them into memory.
-enum { MOST_DIRECT_ROWS = 4 };
-
 // The bits of the float 2^23. An integer that is placed in its fraction adds exactly itself to it.
 enum { WHOLE_NUMBERS = 150 << 23 };
 
-// The sum along W of the nibbles of words [blocks,W,width], less an f32 `zero`, times x
-// [rows,blocks,W,8]. The result is f32 [rows,blocks,1,width].
-//
-// Converting the nibbles would take longer than reading them. Each stays where it lies, in the
-// fraction of a float, and x is scaled to suit that place.
-static vyre_value sum_words(vyre_builder *b, vyre_value x, vyre_value words, vyre_value zero) {
-    vyre_value halves[] = {vyre_and(b, words, vyre_int(b, 0xffff)),
-                           vyre_shr(b, words, vyre_int(b, 16))};
-    vyre_value sum = VYRE_NO_VALUE;
-    for (int i = 0; i < 8; i++) {
-        int place = 1 << 4 * (i % 4);
-        vyre_value bits = vyre_and(b, vyre_or(b, halves[i / 4], vyre_int(b, WHOLE_NUMBERS)),
-                                   vyre_int(b, WHOLE_NUMBERS | 15 * place));
-        vyre_value weight = vyre_sub(b, vyre_bitcast(b, VYRE_F32, bits),
-                                     vyre_plus(b, vyre_times(b, zero, place), 1 << 23));
-        vyre_value element = vyre_widen(b, vyre_narrow(b, x, 3, (struct vyre_stride){i, 1, 1}));
-        sum = vyre_weigh(b, weight, vyre_times(b, element, 1.0 / place), sum);
-    }
-    return vyre_sum(b, sum, 2);
+// A matmul of up to this many rows unpacks its weights as it loads them.
+enum { MOST_THIN_ROWS = 64 };
+
+// 2^23 plus each nibble of `words`, along the axis of length 1 that has `trailing` axes after it. A
+// cast would take longer than reading them.
+static vyre_value raised_nibbles(vyre_builder *b, vyre_value words, int trailing) {
+    vyre_value shifted = vyre_shr(b, words, field_shifts(b, 4, trailing));
+    vyre_value nibbles = vyre_and(b, shifted, vyre_int(b, 15));
+    return vyre_bitcast(b, VYRE_F32, vyre_or(b, nibbles, vyre_int(b, WHOLE_NUMBERS)));
 }
 
-// Each group of rows is summed first, and so scaled once.
-static vyre_value linear_4bit_direct(vyre_builder *b, const struct vyre_args *a, int64_t groups) {
-    int64_t each = vyre_size(a, 'K') / 8 / groups, width = vyre_size(a, 'N');
-    const struct vyre_shape *per_group = VYRE_SHAPE(groups, 1, width);
-    vyre_value zero = a->in[3] ? vyre_reshape(b, vyre_cast(b, VYRE_I32, a->in[3]), per_group)
-                               : vyre_number(b, VYRE_F32, 0);
-    vyre_value x = vyre_reshape(b, a->in[0], VYRE_SHAPE(vyre_rows(a), groups, each, 8));
-    vyre_value words = vyre_reshape(b, a->in[1], VYRE_SHAPE(groups, each, width));
-    vyre_value y = sum_words(b, x, words, vyre_widen(b, zero));
-    if (a->in[2])
-        y = vyre_mul(b, y, vyre_widen(b, vyre_reshape(b, a->in[2], per_group)));
-    y = vyre_with_leading(b, a, vyre_sum(b, y, 1), VYRE_SHAPE(width));
-    return vyre_weigh(b, vyre_convert(b, a->type, y), VYRE_NO_VALUE, a->in[4]);
+// An array [rows,N] as [rows,1,N], or if `turned` as [N,rows,1].
+static vyre_value spread(vyre_builder *b, vyre_value x, bool turned) {
+    if (turned)
+        return as_column(b, vyre_transposed(b, x));
+    return vyre_reshape_tail(b, x, 1, VYRE_SHAPE(1, vyre_length(b, x, 1)));
 }
 
 static vyre_value linear_4bit(vyre_builder *b, struct vyre_args *a) {
@@ -120,39 +99,36 @@ static vyre_value linear_4bit(vyre_builder *b, struct vyre_args *a) {
                            "the groups of %s do not divide the columns of %s",
                            vyre_describe_input(b, a, scale ? 2 : 3).text,
                            vyre_describe_input(b, a, 0).text);
-    if (vyre_rows(a) <= MOST_DIRECT_ROWS && depth / groups % 8 == 0)
-        return linear_4bit_direct(b, a, groups);
-    const struct vyre_shape *per_group = VYRE_SHAPE(groups, 1, width);
-    vyre_value w =
-        fields(b, vyre_reshape(b, a->in[1], VYRE_SHAPE(depth / 8, 1, width)), 4, false, 1);
-    w = vyre_reshape(b, w, VYRE_SHAPE(groups, depth / groups, width));
-    if (zero)
-        w = vyre_sub(b, w, vyre_cast(b, VYRE_I32, vyre_reshape(b, zero, per_group)));
-    w = vyre_cast(b, a->type, w);
+    // A thin matmul should take the nibbles of a word together, and so go along K.
+    bool turned = vyre_rows(a) <= MOST_THIN_ROWS;
+    vyre_value w = raised_nibbles(b, spread(b, a->in[1], turned), !turned);
+    w = vyre_reshape(b, w,
+                     turned ? VYRE_SHAPE(width, groups, depth / groups)
+                            : VYRE_SHAPE(groups, depth / groups, width));
+    zero = zero ? vyre_cast(b, VYRE_F32, vyre_cast(b, VYRE_I32, spread(b, zero, turned)))
+                : vyre_number(b, VYRE_F32, 0);
+    w = vyre_sub(b, w, vyre_plus(b, zero, 1 << 23));
     if (scale)
-        w = vyre_mul(b, w, vyre_reshape(b, scale, per_group));
-    return vyre_linear(b, a->in[0], vyre_reshape(b, w, VYRE_SHAPE(depth, width)), a->in[4]);
+        w = vyre_mul(b, w, vyre_widen(b, spread(b, scale, turned)));
+    w = vyre_cast(b, a->type, w);
+    w = turned ? vyre_transposed(b, vyre_reshape(b, w, VYRE_SHAPE(width, depth)))
+               : vyre_reshape(b, w, VYRE_SHAPE(depth, width));
+    return vyre_linear(b, a->in[0], w, a->in[4]);
 }
 
 // Every float type holds -8 to 7 exactly, so this can use the device's fastest matmul.
 static vyre_value signed_nibbles(vyre_builder *b, const struct vyre_args *a, vyre_value words) {
-    return vyre_cast(b, a->type, unpack(b, words, 4, true));
-}
-
-// Rows of weights go in blocks, so that a thread can use its elements of x for several.
-static vyre_value matvec_int4_direct(vyre_builder *b, const struct vyre_args *a) {
-    int64_t height = vyre_size(a, 'N'), block = height % 4 ? 1 : 4, each = vyre_size(a, 'K') / 8;
-    vyre_value x = vyre_reshape(b, a->in[0], VYRE_SHAPE(vyre_rows(a), 1, each, 8));
-    vyre_value words = vyre_reshape(b, a->in[1], VYRE_SHAPE(height / block, block, each));
-    words = vyre_xor(b, words, vyre_int(b, 0x88888888)); // Adds 8 to each signed nibble.
-    vyre_value y = sum_words(b, x, vyre_transposed(b, words), vyre_number(b, VYRE_F32, 8));
-    y = vyre_with_leading(b, a, y, VYRE_SHAPE(height));
-    return vyre_convert(b, a->type, vyre_mul(b, y, vyre_widen(b, a->in[2])));
+    words = vyre_xor(b, as_column(b, words), vyre_int(b, 0x88888888)); // Adds 8 to each.
+    vyre_value w = vyre_plus(b, raised_nibbles(b, words, 0), -8 - (1 << 23));
+    w = vyre_reshape_tail(b, w, 2, VYRE_SHAPE(vyre_length(b, w, -2) * 8));
+    if (a->type != VYRE_BF16)
+        return vyre_cast(b, a->type, w);
+    // A cast would spend several instructions on rounding.
+    vyre_value upper = vyre_shr(b, vyre_bitcast(b, VYRE_U32, w), vyre_int(b, 16));
+    return vyre_bitcast(b, VYRE_BF16, vyre_cast(b, VYRE_U16, upper));
 }
 
 static vyre_value matvec_int4(vyre_builder *b, struct vyre_args *a) {
-    if (vyre_rows(a) <= MOST_DIRECT_ROWS)
-        return matvec_int4_direct(b, a);
     vyre_value w = vyre_transposed(b, signed_nibbles(b, a, a->in[1]));
     return vyre_mul(b, vyre_matmul(b, a->in[0], w), a->in[2]);
 }

@@ -84,7 +84,7 @@ uint64_t vyre_device_allocated_bytes(const struct vyre_device *device);
 // Whether some thread is making or destroying a pipeline, which may hold up submissions.
 bool vyre_device_is_making_pipelines(const struct vyre_device *device);
 // Keeps an NVIDIA GPU from slowing down between jobs, or stops doing so. It does nothing on other
-// devices. Only one thread may call it.
+// devices. It is slow, and only one thread at a time may call it.
 vyre_status vyre_device_hold_clocks(struct vyre_device *device, bool hold,
                                     struct vyre_error *error);
 

@@ -11,8 +11,8 @@
 // Of the daemon, a tenant or a connection, over the interval.
 struct usage {
     const json_t *entry;
-    double device_ns, done, failed, queue_ns, latency_ns; // Their growth.
-    double memory, queued;                                // At its end.
+    double device_ns, done, merged, failed, queue_ns, latency_ns; // Their growth.
+    double memory, queued;                                        // At its end.
 };
 
 #define FIGURES "%6s  %10s  %6s  %8s  %6s  %9s  %9s"
@@ -39,6 +39,7 @@ static struct usage usage_between(const json_t *before, const json_t *now, const
     return (struct usage){.entry = now,
                           .device_ns = growth(before, now, "device_ns"),
                           .done = growth(before, now, done),
+                          .merged = growth(before, now, "merged"),
                           .failed = growth(before, now, failed),
                           .queue_ns = growth(before, now, "queue_ns"),
                           .latency_ns = growth(before, now, "latency_ns"),
@@ -115,11 +116,12 @@ static void show_summary(struct screen *screen, const json_t *now, const struct 
     const json_t *memory = json_object_get(now, "memory");
     screen_line(screen, "%s: %s, up %s", text(json_object_get(now, "device"), "name").text,
                 text(now, "health").text, plain_duration(number(now, "uptime_ns")).text);
-    screen_line(screen, "%s busy, %s of %s in buffers, %.0f jobs/s, %.0f other connections",
-                share(all->device_ns, interval_ns).text,
-                plain_bytes((uint64_t)number(memory, "buffer_bytes")).text,
-                plain_bytes((uint64_t)number(memory, "limit_bytes")).text,
-                all->done * 1e9 / interval_ns, number(now, "connections") - 1);
+    screen_line(
+        screen, "%s busy, %s of %s in buffers, %.0f jobs/s (%.0f merged), %.0f other connections",
+        share(all->device_ns, interval_ns).text,
+        plain_bytes((uint64_t)number(memory, "buffer_bytes")).text,
+        plain_bytes((uint64_t)number(memory, "limit_bytes")).text, all->done * 1e9 / interval_ns,
+        all->merged * 1e9 / interval_ns, number(now, "connections") - 1);
 }
 
 static void take_away(struct usage *rest, const struct usage *part) {

@@ -14,8 +14,8 @@ struct account *account_create(struct engine *engine, const struct account_limit
         return NULL;
     *full = (struct full_account){{&engine->memory, .refs = 1, .totals = &engine->memory.totals},
                                   engine,
-                                  {&engine->compiler.pool, &full->base},
-                                  {&engine->scheduler.policy.root}};
+                                  {&engine->compiler.pool, &full->base}};
+    policy_add_account(&engine->scheduler.policy, &full->share);
     account_set_limits(&full->base, limits);
     return &full->base;
 }

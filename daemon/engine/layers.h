@@ -20,6 +20,21 @@ struct autotuner {
     } trial;
 };
 
+// Holds the device's clocks up while it is in use, and lets them fall once it has long been idle.
+struct clock_holder {
+    struct environment *env;
+    const struct engine_params *params;
+    bool is_wanted;       // By the config.
+    bool is_held;         // Or that has been tried, and has failed.
+    uint64_t submissions; // How many there had been...
+    uint64_t used_at;     // ...when that last changed.
+    uint64_t due_at;
+
+    struct work work; // Makes the device agree with `is_held`.
+    bool is_working, has_warned;
+    struct vyre_error error;
+};
+
 struct engine {
     struct engine_params params;
     struct environment env;
@@ -28,6 +43,7 @@ struct engine {
     struct jobs jobs;
     struct scheduler scheduler;
     struct autotuner autotuner;
+    struct clock_holder clocks;
 
     uv_prepare_t before_poll;
     uv_check_t after_poll;
@@ -39,6 +55,11 @@ struct engine {
 };
 
 vyre_status engine_attach(struct engine *engine, uv_loop_t *loop, struct vyre_error *error);
+
+// Takes hold at once, if `is_wanted`. The holder has only its first three fields set.
+void clocks_start(struct clock_holder *clocks);
+// In each loop iteration. Any change is made in the background, so no job waits for it.
+void clocks_check(struct clock_holder *clocks, uint64_t submissions);
 
 // In each loop iteration: starts a trial if one is due, and abandons it once a client has a job.
 void autotuner_check(struct engine *engine);

@@ -2,7 +2,6 @@
 #include "daemon/engine/layers.h"
 
 #include <sodium.h>
-#include <stdio.h>
 
 #define DEFAULT_CACHE_BYTES (UINT64_C(1) << 30)
 #define BACKGROUND_THREADS 4
@@ -16,17 +15,7 @@ void engine_set_limits(struct engine *engine, const struct engine_limits *limits
                                ? limits->memory_bytes
                                : (uint64_t)((double)device->info.memory_bytes * percent / 100);
     engine->compiler.disk.limit = limits->cache_bytes ? limits->cache_bytes : DEFAULT_CACHE_BYTES;
-
-    struct vyre_error error;
-    if (!vyre_device_hold_clocks(engine->env.device, !limits->lets_clocks_fall, &error) ||
-        !engine->params.warn)
-        return;
-    char message[1024];
-    snprintf(message, sizeof message,
-             "%s, so jobs may run several times slower after a pause. Fix: %s "
-             "Or set `hold_clocks = no`.",
-             error.cause, error.fix);
-    engine->params.warn(engine->params.context, message);
+    engine->clocks.is_wanted = !limits->lets_clocks_fall;
 }
 
 static void on_compile_task_done(void *jobs) {
@@ -50,11 +39,13 @@ static vyre_status start_layers(struct engine *engine, struct vyre_error *error)
     struct environment *env = &engine->env;
     env->properties = vyre_device_properties(env->device);
     settings_complete(&env->settings, env->properties->info.is_cpu);
+    engine->clocks = (struct clock_holder){env, &engine->params};
     engine_set_limits(engine, &engine->params.limits);
+    clocks_start(&engine->clocks);
     memory_init(&engine->memory, env);
     disk_open(&engine->compiler.disk, engine->params.cache_dir);
     jobs_init(&engine->jobs, env);
-    vyre_status status = scheduler_start(&engine->scheduler, &engine->jobs, error);
+    vyre_status status = scheduler_start(&engine->scheduler, &engine->memory, &engine->jobs, error);
     if (status == VYRE_OK)
         status = work_queue_start(&env->background, &env->mailbox, BACKGROUND_THREADS, 0, error);
     return status == VYRE_OK ? compiler_start(&engine->compiler, &engine->memory, error) : status;

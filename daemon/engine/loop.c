@@ -28,13 +28,16 @@ static void run_iteration(uv_check_t *handle) {
             engine->params.lost(engine->params.context, loss.cause);
         abort();
     }
-    if (now >= engine->memory.trim_at)
+    if (now >= engine->memory.trim_at) {
         memory_trim(&engine->memory, engine->jobs.count > 0);
+        merged_plans_trim(&engine->compiler, false);
+    }
     if (now >= engine->compiler.pool.dispatch_at)
         compile_pool_dispatch(&engine->compiler.pool);
     scheduler_run_streams(&engine->scheduler);
     scheduler_issue(&engine->scheduler);
     autotuner_check(engine);
+    clocks_check(&engine->clocks, engine->scheduler.submissions);
     engine->watchdog_at = watchdog_check(&engine->scheduler);
 
     // A client that has just been heard from, or answered, is likely to ask for more.
@@ -58,6 +61,7 @@ static void prepare_to_sleep(struct engine *engine) {
     uint64_t now = engine->env.now, due = policy_next_resumption(&engine->scheduler.policy, now);
     due = VYRE_MIN(due, VYRE_MIN(engine->watchdog_at, engine->autotuner.due_at));
     due = VYRE_MIN(due, VYRE_MIN(engine->memory.trim_at, engine->compiler.pool.dispatch_at));
+    due = VYRE_MIN(due, VYRE_MIN(engine->scheduler.waits_end_at, engine->clocks.due_at));
     uv_idle_stop(&engine->spinner);
     scheduler_watch_queues(&engine->scheduler);
     if (due == NEVER)

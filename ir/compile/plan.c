@@ -45,9 +45,10 @@ static void make_plan(struct vyre_planner *p) {
 }
 
 vyre_status vyre_plan_create(const vyre_program *program, const struct vyre_target *target,
-                             const uint32_t *skews, struct vyre_plan **out,
+                             const struct vyre_placement *placements, struct vyre_plan **out,
                              struct vyre_error *error) {
-    const struct vyre_planner inputs = {.target = target, .program = program, .skews = skews};
+    const struct vyre_planner inputs = {
+        .target = target, .program = program, .placements = placements};
     struct vyre_planner p = inputs;
     make_plan(&p);
     // Only a kernel's layout shows whether a large array takes one binding or several. So fusion

@@ -2,8 +2,10 @@
 #include "ir/compile/steps.h"
 
 #include "ir/builder/attention.h"
+#include "ir/compile/mergeable.h"
 #include "ir/compile/tensors.h"
 #include "ir/kernels/emit.h"
+#include "ir/kernels/merged_rows.h"
 #include "ir/lower/launch.h"
 
 #include <stdlib.h>
@@ -178,13 +180,13 @@ static void emit_call(struct vyre_graph *g, uint32_t number) {
         vyre_add_launch(g->p, callee, feeds, &about);
 }
 
-static void launch(struct vyre_graph *g, struct vyre_emitter *k) {
+static void add_launch(struct vyre_graph *g, struct vyre_emitter *k) {
     struct vyre_feed *feeds = VYRE_NEW(&k->arena, struct vyre_feed, k->params.count);
     for (uint32_t i = 0; feeds && i < k->params.count; i++) {
         vyre_value x = k->params.items[i].node;
         const struct vyre_input *input = vyre_input_of(k->fusion, x);
         bool member = g->nodes[x].fusion == k->number;
-        feeds[i] = g->nodes[x].feed;
+        feeds[i] = x ? g->nodes[x].feed : (struct vyre_feed){.place = VYRE_ROWS_SLOT};
         if (member ? g->nodes[x].role == VYRE_EACH_ELEMENT : input && input->aligned)
             feeds[i].per_group = k->per_group;
     }
@@ -199,6 +201,33 @@ static void launch(struct vyre_graph *g, struct vyre_emitter *k) {
     vyre_program_destroy(kernel);
 }
 
+// Adds the steps of the emitter's kernel, and frees the emitter.
+static void launch(struct vyre_graph *g, struct vyre_emitter *k) {
+    add_launch(g, k);
+    vyre_arena_free(&k->arena);
+}
+
+// Gives the last step, which is the fusion's launch, the steps that can take its place.
+static void add_mergeable(struct vyre_graph *g, const struct vyre_emitter *fresh) {
+    struct vyre_planner *p = g->p;
+    struct vyre_mergeable *mergeable =
+        vyre_planner_ok(p) ? vyre_find_mergeable(g, fresh->fusion) : NULL;
+    if (!mergeable)
+        return;
+    uint32_t count = p->steps.count;
+    struct vyre_emitter gather = *fresh, scatter = *fresh;
+    vyre_emit_gather(&gather, p->steps.items[count - 1].kernel->group_size);
+    launch(g, &gather);
+    vyre_emit_scatter(&scatter);
+    launch(g, &scatter);
+    if (!vyre_planner_ok(p))
+        return;
+    mergeable->gather = p->steps.items[count];
+    mergeable->scatter = p->steps.items[count + 1];
+    p->steps.items[count - 1].mergeable = mergeable;
+    p->steps.count = count;
+}
+
 static void emit_fusion(struct vyre_graph *g, uint32_t number, vyre_value *results) {
     const struct vyre_fusion *fusion = &g->fusions.items[number];
     for (uint32_t i = 0; i < fusion->members.count; i++) {
@@ -209,14 +238,15 @@ static void emit_fusion(struct vyre_graph *g, uint32_t number, vyre_value *resul
     if (fusion->kind == VYRE_FUSION_CALL) {
         emit_call(g, number);
     } else if (!clear(g, fusion)) {
-        struct vyre_emitter k = {.g = g,
-                                 .fusion = fusion,
-                                 .number = number,
-                                 .arena.meter = g->arena->meter,
-                                 .results = results};
+        const struct vyre_emitter fresh = {.g = g,
+                                           .fusion = fusion,
+                                           .number = number,
+                                           .arena.meter = g->arena->meter,
+                                           .results = results};
+        struct vyre_emitter k = fresh;
         vyre_emit_kernel(&k);
         launch(g, &k);
-        vyre_arena_free(&k.arena);
+        add_mergeable(g, &fresh);
     }
 }
 

@@ -6,10 +6,12 @@
 #include "ir/builder/attention.h"
 #include "ir/fuse/expression.h"
 #include "ir/fuse/held.h"
+#include "ir/prepare/matmul_tiling.h"
 
 enum {
     LARGEST_EXPRESSION = 96,
     COSTLIEST_INDEX = 64,         // Of those that a matmul computes as it loads.
+    COSTLIEST_WEIGHT = 24,        // Of the weights that a thin matmul computes so.
     WORTH_KEEPING = 48,           // The cost from which a value with several uses is kept.
     WORTH_KEEPING_BROADCAST = 16, // The cost from which a value is kept if it is broadcast...
     WIDELY_BROADCAST = 1 << 18,   // ...to at least this many elements.
@@ -98,8 +100,18 @@ static void keep_arguments(struct vyre_graph *g, const struct vyre_instr *call) 
     }
 }
 
-// A matmul reads each element of an operand many times, so only index arithmetic is fused into its
-// loads, unless it holds the operand.
+// Whether the current expression makes a thin matmul's right operand from the program's own arrays,
+// as unpacking quantised weights does. Such a matmul reads each element only about once.
+static bool is_cheap_weight(const struct vyre_graph *g, vyre_value matmul) {
+    for (uint32_t i = 0; i < g->expr.reads.count; i++)
+        if (g->instrs[g->expr.reads.items[i].root].op != VYRE_OP_BUFFER)
+            return false;
+    return !g->p->counts_bindings && g->expr.cost <= COSTLIEST_WEIGHT &&
+           vyre_is_thin(g->instrs, matmul);
+}
+
+// A matmul reads each element of an operand many times, so with two exceptions only index
+// arithmetic is fused into its loads.
 static void keep_operand(struct vyre_graph *g, vyre_value user, int operand) {
     vyre_value x = g->instrs[user].args[operand];
     for (; !g->nodes[x].root && vyre_is_read_in_place(g->instrs[x].op); x = g->instrs[x].args[0]) {
@@ -112,9 +124,10 @@ static void keep_operand(struct vyre_graph *g, vyre_value user, int operand) {
     if (g->nodes[x].root || g->instrs[x].arg_count == 0)
         return;
     vyre_walk_expression(g, x);
-    if (g->expr.cost == 0)
+    bool is_matmul = g->instrs[user].op == VYRE_OP_MATMUL;
+    if (g->expr.cost == 0 || (is_matmul && operand == 1 && is_cheap_weight(g, user)))
         return;
-    if (g->instrs[user].op == VYRE_OP_MATMUL && operand == 0 && vyre_should_hold(g, user))
+    if (is_matmul && operand == 0 && vyre_should_hold(g, user))
         g->nodes[user].computes_operand = true;
     else
         g->nodes[x].root = true;

@@ -8,14 +8,15 @@
 #include "ir/kernels/index.h"
 
 struct vyre_emitter_param {
-    vyre_value node;  // A root or a scalar, in the graph.
+    vyre_value node;  // A root or a scalar in the graph, or none for a merged matmul's rows.
     vyre_value value; // Its parameter, in the kernel.
 };
 
 struct vyre_emitter {
     const struct vyre_graph *g;
     const struct vyre_fusion *fusion;
-    uint32_t number; // Of the fusion.
+    uint32_t number;   // Of the fusion.
+    bool skips_checks; // Another kernel has them.
     struct vyre_arena arena;
     vyre_builder *b; // NULL until vyre_begin_kernel().
     VYRE_LIST(struct vyre_emitter_param) params;

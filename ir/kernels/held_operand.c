@@ -98,13 +98,36 @@ static vyre_value reduce_rows(const struct vyre_matmul_context *c,
                      VYRE_ATTRS(op, s.cluster_size, 1));
 }
 
-void vyre_store_held_operand(const struct vyre_matmul_context *c,
-                             const struct vyre_held_operand *held) {
-    vyre_builder *b = c->b;
+static void compute_reductions(const struct vyre_matmul_context *c,
+                               const struct vyre_held_operand *held) {
     for (uint32_t i = 0; i < c->k->fusion->reductions.count; i++) {
         vyre_value x = c->k->fusion->reductions.items[i];
         c->k->results[x] = reduce_rows(c, held, &c->k->g->instrs[x]);
     }
+}
+
+void vyre_write_held_operand(const struct vyre_matmul_context *c,
+                             const struct vyre_held_operand *held, vyre_value rows) {
+    const struct vyre_matmul_shape *shape = &held->p->shape;
+    compute_reductions(c, held);
+    struct sweep s = begin_sweep(c, held, shape->depth);
+    vyre_value exists = vyre_lt(c->b, s.row, vyre_extent(c->b, shape->rows));
+    for (uint32_t i = 0; i < s.runs * RUN; i++) {
+        struct vyre_index at = index_in_operand(&s, held, i), to = {0};
+        vyre_push_digit(c->b, &to, s.row, shape->rows);
+        vyre_push_index(c->b, &to, held->batch);
+        vyre_push_digit(c->b, &to, place_of(&s, i), shape->depth);
+        vyre_value element = vyre_element(c->k, held->p->operands[0].operand, at);
+        vyre_store_if(c->b, rows, vyre_flat_index(c->b, to), vyre_cast(c->b, shape->type, element),
+                      vyre_and(c->b, exists, at.needed));
+    }
+    end_sweep(&s);
+}
+
+void vyre_store_held_operand(const struct vyre_matmul_context *c,
+                             const struct vyre_held_operand *held) {
+    vyre_builder *b = c->b;
+    compute_reductions(c, held);
     vyre_value elements[MOST_RUNS * RUN] = {0};
     struct sweep s = begin_sweep(c, held, panel_depth(held));
     for (uint32_t i = 0; i < s.runs * RUN; i++)

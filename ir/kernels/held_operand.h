@@ -21,6 +21,10 @@ void vyre_prefetch_held_operand(const struct vyre_matmul_context *c,
 void vyre_store_held_operand(const struct vyre_matmul_context *c,
                              const struct vyre_held_operand *held);
 
+// Computes the same bits, and writes them to a buffer [rows, batches, depth]. It needs no panel.
+void vyre_write_held_operand(const struct vyre_matmul_context *c,
+                             const struct vyre_held_operand *held, vyre_value rows);
+
 // For a direct matmul: the thread's words of the pair of matrices that starts at a unit of a step.
 vyre_prefetch vyre_load_held_fragments(const struct vyre_direct_operand *d,
                                        const struct vyre_held_operand *held, vyre_value step,

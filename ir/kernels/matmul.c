@@ -37,10 +37,9 @@ struct vyre_matmul_problem vyre_matmul_problem_of(const struct vyre_emitter *k) 
         vyre_matmul_shape_at(k->g->instrs, k->fusion->members.items[0]);
     if (k->g->nodes[k->fusion->members.items[0]].computes_operand || k->fusion->reductions.count)
         shape.held_rows = vyre_count_held_rows(k->g->p->target, &shape);
-    bool is_parts = matmul->attr_count;
     return (struct vyre_matmul_problem){
         .shape = shape,
         .operands = {{matmul->args[0], shape.rows, !shape.left_transposed},
                      {matmul->args[1], shape.columns, shape.right_transposed}},
-        .thin = shape.rows <= VYRE_MOST_THIN_ROWS && (shape.batches == 1 || is_parts)};
+        .thin = vyre_is_thin(k->g->instrs, k->fusion->members.items[0])};
 }

@@ -69,6 +69,6 @@ void vyre_begin_kernel(struct vyre_emitter *k, uint32_t group_size, uint64_t gro
         vyre_param_for(k, fusion->inputs.items[i].root);
     for (uint32_t i = 0; i < fusion->scalars.count; i++)
         vyre_param_for(k, fusion->scalars.items[i]);
-    for (uint32_t i = 0; i < fusion->checks.count; i++)
+    for (uint32_t i = 0; !k->skips_checks && i < fusion->checks.count; i++)
         write_check(k, fusion->checks.items[i], group_size, groups);
 }

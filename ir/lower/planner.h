@@ -6,7 +6,7 @@
 struct vyre_planner {
     const struct vyre_target *target;
     const vyre_program *program;
-    const uint32_t *skews;
+    const struct vyre_placement *placements;
     // Its feeds, while `program` is a tensor body that another calls.
     const struct vyre_feed *arguments;
     struct vyre_plan *plan;

@@ -143,7 +143,7 @@ static vyre_value combine_words(vyre_builder *b, vyre_opcode op, vyre_value x, v
 }
 
 // Only an addition becomes an FMA. The two sides of a subtraction are often equal, and must then
-// cancel exactly.
+// cancel exactly. Of two products it takes the second, so a formula rounds alike in any kernel.
 static vyre_value fuse_multiply_add(vyre_builder *b, vyre_value x, vyre_value y) {
     bool second = vyre_instr_of(b, y)->op == VYRE_OP_MUL;
     const struct vyre_instr *product = vyre_instr_of(b, second ? y : x);
@@ -155,15 +155,16 @@ static vyre_value fuse_multiply_add(vyre_builder *b, vyre_value x, vyre_value y)
 static vyre_value combine(vyre_builder *b, vyre_opcode op, vyre_value x, vyre_value y) {
     vyre_cell cell;
     bool x_known = vyre_const_value(b, x, &cell), y_known = vyre_const_value(b, y, &cell);
+    vyre_type type = vyre_type_of(b, x);
+    vyre_value fused = type == VYRE_F32 && op == VYRE_OP_ADD ? fuse_multiply_add(b, x, y) : 0;
+    if (fused)
+        return fused;
     if (vyre_op_has(op, VYRE_TRAIT_COMMUTATIVE) && !y_known && (x_known || x > y))
         return vyre_binary(b, op, y, x);
-    vyre_type type = vyre_type_of(b, x);
     if (type == VYRE_BOOL && (op == VYRE_OP_AND || op == VYRE_OP_OR) && (y_known || x == y))
         return y_known && cell == (op == VYRE_OP_OR) ? y : x;
     if (vyre_type_is_float(type) && (op == VYRE_OP_MUL || op == VYRE_OP_DIV) && y_known)
         return vyre_cell_to_double(type, cell) == 1 ? x : VYRE_NO_VALUE;
-    if (type == VYRE_F32 && op == VYRE_OP_ADD)
-        return fuse_multiply_add(b, x, y);
     return vyre_type_is_word(type) ? combine_words(b, op, x, y) : VYRE_NO_VALUE;
 }
 
@@ -227,6 +228,20 @@ static vyre_value choose(vyre_builder *b, vyre_value condition, vyre_value x, vy
                      VYRE_VALUES(vyre_where(b, condition, x, y)), VYRE_ATTRS(format));
 }
 
+// Two halves that are chosen by one condition are chosen as a word, and so can be rounded as a
+// pair.
+static vyre_value pack(vyre_builder *b, vyre_value low, vyre_value high) {
+    struct vyre_instr x = *vyre_instr_of(b, low), y = *vyre_instr_of(b, high);
+    if (x.op != VYRE_OP_WHERE || y.op != VYRE_OP_WHERE || x.args[0] != y.args[0] ||
+        vyre_instr_of(b, x.args[1])->op != VYRE_OP_NARROW)
+        return VYRE_NO_VALUE;
+    vyre_value words[2];
+    for (int i = 0; i < 2; i++)
+        words[i] = VYRE_EMIT(b, .op = (vyre_opcode)VYRE_OP_PACK,
+                             VYRE_VALUES(x.args[1 + i], y.args[1 + i]));
+    return vyre_where(b, x.args[0], words[0], words[1]);
+}
+
 vyre_value vyre_apply_identities(vyre_builder *b, const struct vyre_operation *operation) {
     const vyre_value *xs = operation->operands;
     switch ((unsigned)operation->op) {
@@ -240,6 +255,8 @@ vyre_value vyre_apply_identities(vyre_builder *b, const struct vyre_operation *o
                    : VYRE_NO_VALUE;
     case VYRE_OP_NARROW:
         return exact_half(b, xs[0], (vyre_type)operation->attributes[0]);
+    case VYRE_OP_PACK:
+        return pack(b, xs[0], xs[1]);
     case VYRE_OP_NOT: {
         const struct vyre_instr *inner = vyre_instr_of(b, xs[0]);
         return inner->op == VYRE_OP_NOT ? inner->args[0] : VYRE_NO_VALUE;

@@ -13,6 +13,7 @@ struct vyre_feed {
     // If this is not 0, workgroup g touches only the elements g * per_group to (g + 1) * per_group.
     // The launch can then be cut into pieces that each bind a part of the buffer.
     uint64_t per_group;
+    bool is_published;
 };
 
 // A pass reads one body and builds the next. Parameters keep their numbers throughout.

@@ -82,6 +82,13 @@ struct vyre_matmul_shape vyre_matmul_shape_at(const struct vyre_instr *instrs, v
                                       vyre_is_transposed(instrs, instr->args[1])};
 }
 
+bool vyre_is_thin(const struct vyre_instr *instrs, vyre_value matmul) {
+    const struct vyre_shape *shape = instrs[matmul].shape;
+    bool is_parts = instrs[matmul].attr_count;
+    return shape->dims[shape->rank - 2] <= VYRE_MOST_THIN_ROWS &&
+           (is_parts || vyre_shape_span(shape, 0, shape->rank - 2) == 1);
+}
+
 // Rounded up, so that similar depths share a pipeline.
 static uint64_t held_depth(const struct vyre_matmul_shape *shape) {
     return VYRE_MIN(vyre_power_of_2_up(shape->depth), vyre_round_up(shape->depth, HELD_GRAIN));

@@ -12,6 +12,9 @@ enum { VYRE_MOST_TILINGS = 4, VYRE_WIDEST_BLOCK = 4, VYRE_MOST_PREFETCHES = 4 };
 // That of a MATMUL in a prepared program.
 struct vyre_matmul_shape vyre_matmul_shape_at(const struct vyre_instr *instrs, vyre_value matmul);
 
+// Whether it is a thin matmul, or the parts of one.
+bool vyre_is_thin(const struct vyre_instr *instrs, vyre_value matmul);
+
 // Sizes are counted in matrices. Each pair is for the rows, and then the columns.
 struct vyre_matmul_tiling {
     uint32_t subgroups[2];

@@ -165,8 +165,9 @@ static vyre_value rewrite(struct preparer *p, const struct vyre_instr *instr, vy
     case VYRE_OP_REDUCE:
         return vyre_rewrite_reduction(&p->r, (vyre_opcode)attrs[0], xs[0],
                                       vyre_domain_of(vyre_shape_of(b, xs[0]), attrs, 3));
-    case VYRE_OP_MATMUL:
-        return vyre_rewrite_matmul(&p->r, xs[0], xs[1]);
+    case VYRE_OP_MATMUL: // Only a merged matmul has its parts already.
+        return instr->attr_count ? vyre_emit(b, &operation)
+                                 : vyre_rewrite_matmul(&p->r, xs[0], xs[1]);
     case VYRE_OP_CONVOLUTION:
         return vyre_rewrite_convolution(&p->r, &operation);
     case VYRE_OP_ATTENTION:

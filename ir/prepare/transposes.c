@@ -107,15 +107,6 @@ static struct vyre_axis_order gathered_order(struct vyre_axis_order order, int r
     return result;
 }
 
-// Whether a transpose only interleaves a few long rows. A thread then takes an element of each, so
-// they are read in order as it is, and a reduction loads what they have in common only once.
-static bool interleaves_few_rows(const struct vyre_shape *shape, struct vyre_axis_order order) {
-    enum { FEW = 4, LONG = 64 };
-    int last = shape->rank - 1;
-    return last > 0 && order.axes[last] == last - 1 && shape->dims[last] <= FEW &&
-           shape->dims[last - 1] >= LONG;
-}
-
 vyre_value vyre_sink_transposes(struct vyre_rewriter *r, const struct vyre_instr *instr,
                                 const vyre_value *xs, bool wins_ties) {
     vyre_builder *b = r->b;
@@ -123,8 +114,6 @@ vyre_value vyre_sink_transposes(struct vyre_rewriter *r, const struct vyre_instr
     unsigned arrays = vyre_is_elementwise(op) || op == VYRE_OP_CONCAT ? instr->arg_count : 1;
     struct vyre_axis_order order;
     if (!vyre_commutes_with_transposes(op) || !choose_order(r, xs, arrays, wins_ties, &order))
-        return VYRE_NO_VALUE;
-    if (!wins_ties && interleaves_few_rows(vyre_shape_of(b, xs[0]), order))
         return VYRE_NO_VALUE;
 
     int rank = vyre_shape_of(b, xs[0])->rank;

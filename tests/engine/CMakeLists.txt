@@ -2,8 +2,8 @@ vyre_test(engine_policy SOURCES test_policy.c USES vyre_engine)
 vyre_test(engine_bookkeeping SOURCES test_bookkeeping.c USES vyre_engine)
 vyre_test(engine_fragments SOURCES test_fragments.c USES vyre_engine)
 
-foreach(subject jobs memory scheduling stopping caches compilers)
-    vyre_test(engine_${subject} SOURCES test_${subject}.c rig.c USES vyre_engine)
+foreach(subject jobs memory scheduling merging stopping caches compilers)
+    vyre_test(engine_${subject} SOURCES test_${subject}.c rig.c USES vyre_engine vyre_ops)
 endforeach()
 
 add_library(fake_cuda SHARED fake_cuda.c)

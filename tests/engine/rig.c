@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <vyre/text.h>
+#include <vyre/ops.h>
 
 struct executable *rig_variant(struct rig *rig, int shift, const char *name) {
     char text[256];
@@ -106,6 +106,8 @@ static void on_completion(void *context, const struct completion *completion) {
                                 .cause = strdup(error ? error->cause : ""),
                                 .data = calloc(1, completion->size + 1),
                                 .size = completion->size,
+                                .was_merged = completion->was_merged,
+                                .device_ns = completion->device_ns,
                                 .order = ++user->rig->completions};
     if (completion->size)
         memcpy(outcome->data, completion->data, completion->size);
@@ -136,7 +138,7 @@ struct account_usage user_usage(const struct user *user) {
 struct executable *rig_program(struct rig *rig, const char *text, int64_t n) {
     struct vyre_given size = {.name = "N", .size = n};
     vyre_program *program = NULL;
-    ck_assert_ok(vyre_parse_ir(text, strlen(text), &size, n >= 0, &program, &error));
+    ck_assert_ok(vyre_parse(text, strlen(text), &size, n >= 0, &program, &error));
     ck_assert_uint_lt(rig->executable_count, RIG_MAX_HELD);
     return rig->executables[rig->executable_count++] = executable_create(program);
 }

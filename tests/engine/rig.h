@@ -18,6 +18,8 @@ struct outcome {
     vyre_status status;
     char *cause, *data;
     size_t size;
+    bool was_merged;
+    uint64_t device_ns;
     uint64_t order; // Among all of the rig's completions.
 };
 

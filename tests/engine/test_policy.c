@@ -18,7 +18,7 @@ static void begin(struct simulation *w) {
     *w = (struct simulation){.policy.settings = &w->settings, .now = 100 * SECOND};
     settings_complete(&w->settings, false);
     for (int i = 0; i < STREAMS; i++) {
-        w->accounts[i] = (struct share){.parent = &w->policy.root, .weight = 1};
+        policy_add_account(&w->policy, &w->accounts[i]);
         policy_add_stream(&w->streams[i], &w->accounts[i]);
     }
 }
@@ -39,7 +39,7 @@ static void simulate(struct simulation *w, uint64_t duration) {
             if (!stream)
                 continue;
             double ns = w->job_ns[stream - w->streams];
-            policy_charge(stream, ns);
+            policy_charge(&w->policy, stream, ns);
             w->used_ns[stream - w->streams] += ns;
             w->now += (uint64_t)ns;
         }
@@ -129,7 +129,7 @@ START_TEST(a_stream_keeps_its_turn_while_its_work_runs) {
     begin(&w);
     keep_busy(&w, 0, MILLISECOND);
     keep_busy(&w, 1, MILLISECOND);
-    policy_charge(&w.streams[1], 3.0 * MILLISECOND);
+    policy_charge(&w.policy, &w.streams[1], 3.0 * MILLISECOND);
     policy_set_demand(&w.policy, &w.streams[0], QUEUE_RUNNING, w.now);
     ck_assert_ptr_null(policy_pick(&w.policy, QUEUE_LONG, true, w.now));
     policy_set_demand(&w.policy, &w.streams[0], QUEUE_NONE, w.now);
@@ -148,7 +148,7 @@ START_TEST(an_overrun_is_a_debt) {
     begin(&w);
     keep_busy(&w, 0, 10 * MICROSECOND);
     keep_busy(&w, 1, 100 * MICROSECOND);
-    policy_charge(&w.streams[0], 500.0 * MILLISECOND);
+    policy_charge(&w.policy, &w.streams[0], 500.0 * MILLISECOND);
     // Unless the other queue is stuck, when waiting for it would only idle the device.
     ck_assert_ptr_eq(policy_pick(&w.policy, QUEUE_SHORT, false, w.now), &w.streams[0]);
     simulate(&w, 490 * MILLISECOND);
@@ -169,7 +169,7 @@ START_TEST(short_lived_streams_do_not_starve_a_lasting_one) {
     int lasting = 0;
     for (int turn = 0; turn < 900; turn++) {
         struct share *stream = policy_pick(&w.policy, QUEUE_LONG, true, w.now);
-        policy_charge(stream, 400.0 * MICROSECOND);
+        policy_charge(&w.policy, stream, 400.0 * MICROSECOND);
         w.now += 400 * MICROSECOND;
         lasting += stream == w.streams;
         if (stream != w.streams) {
@@ -188,7 +188,7 @@ START_TEST(within_an_account_a_debt_is_soon_forgiven) {
     policy_add_stream(&w.streams[1], &w.accounts[0]);
     keep_busy(&w, 0, 100 * MICROSECOND);
     keep_busy(&w, 1, 100 * MICROSECOND);
-    policy_charge(&w.streams[0], 60.0 * SECOND);
+    policy_charge(&w.policy, &w.streams[0], 60.0 * SECOND);
     simulate(&w, 3 * SECOND);
     simulate(&w, SECOND);
     expect_ratio(&w, 0, 1, 1);
@@ -234,10 +234,10 @@ END_TEST
 
 // Runs slices on a device that takes `group_ns` for each wave or part of one, and gives the last.
 static uint64_t converge(struct estimate *estimate, double group_ns, uint64_t slice_ns,
-                         bool no_short_jobs) {
+                         bool may_grow) {
     uint64_t groups = 0;
     for (uint64_t sample = 1; sample < 30; sample++) {
-        groups = estimate_slice(estimate, 100000000, slice_ns, no_short_jobs);
+        groups = estimate_slice(estimate, 100000000, slice_ns, may_grow);
         uint64_t waves = (groups + estimate->wave - 1) / estimate->wave;
         double ns = 4000 + group_ns * (double)waves;
         if (estimate->known)
@@ -249,7 +249,7 @@ static uint64_t converge(struct estimate *estimate, double group_ns, uint64_t sl
 }
 
 START_TEST(slices_of_short_groups_reach_their_length) {
-    struct estimate estimate = estimate_of_launch(132, 2048, 256);
+    struct estimate estimate = estimate_of_launch(132, 2048, 256, false);
     uint64_t groups = converge(&estimate, 2000, 80 * MICROSECOND, false);
     ck_assert_double_eq_tol(4000 + 2000.0 * (double)groups / (double)estimate.wave, 80000, 6000);
     ck_assert_uint_eq(estimate_slice(&estimate, groups + 10, 80 * MICROSECOND, false), groups + 10);
@@ -257,7 +257,7 @@ START_TEST(slices_of_short_groups_reach_their_length) {
 END_TEST
 
 START_TEST(slices_of_long_groups_still_fill_the_device) {
-    struct estimate estimate = estimate_of_launch(132, 2048, 256);
+    struct estimate estimate = estimate_of_launch(132, 2048, 256, false);
     ck_assert_uint_eq(converge(&estimate, 2e6, 80 * MICROSECOND, false), estimate.wave / 2);
     ck_assert_uint_eq(converge(&estimate, 2e6, MILLISECOND, true), 4 * estimate.wave);
     // Several waves of these could wake a driver's watchdog.

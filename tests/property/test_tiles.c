@@ -62,9 +62,6 @@ static const struct tiles {
     {&small, "tiled", MATMUL("i64", "[128, 17, 3]", "[128, 3, 17]", "[128, 17, 17]"), "y = x @ w"},
     {&usual, "registers", MATMUL("f32", "[2, 1, 40]", "[2, 19, 40]", "[2, 1, 19]"),
      "y = x @ transpose(w, axes=[0, 2, 1])"},
-    // Four interleaved rows share their loads of x.
-    {&usual, "columns in registers", MATMUL("f32", "[64, 1]", "[3, 4, 64]", "[3, 4]"),
-     "y = sum(transpose(w, axes=[0, 2, 1]) * x, axis=1)"},
     {&usual, MATRICES, MATMUL("f16", "[35, 131]", "[131, 50]", "[35, 50]"), "y = x @ w + 1"},
     {&usual, DIRECT, MATMUL("bf16", "[72, 5]", "[70, 72]", "[5, 70]"),
      "y = transpose(x) @ transpose(w)"},

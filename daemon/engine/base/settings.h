@@ -19,9 +19,15 @@
     X(urgent_slice_ns, "urgent-slice-us", MICROSECOND, 24, 2000)       \
     X(submission_ns, "submission-us", MICROSECOND, 400, 4000)          \
     X(ahead_ns, "ahead-us", MICROSECOND, 1000, 4000)                   \
+    X(light_slice_ns, "light-slice-us", MICROSECOND, 200, 4000)        \
+    X(light_ahead_ns, "light-ahead-us", MICROSECOND, 40, 0)            \
+    X(light_memory_ns, "light-memory-ms", MILLISECOND, 2000, 5000)     \
     X(contention_ns, "contention-ms", MILLISECOND, 250, 1000)          \
     X(slack_ns, "slack-us", MICROSECOND, 500, 8000)                    \
-    X(credit_ns, "credit-us", MICROSECOND, 4000, 50000)                \
+    X(credit_ns, "credit-us", MICROSECOND, 20000, 500000)              \
+    X(lead_ns, "lead-us", MICROSECOND, 4500, 60000)                    \
+    X(merge_bytes, "merge-bytes", 1, 4 << 20, 0)                       \
+    X(clocks_idle_ns, "clocks-idle-ms", MILLISECOND, 120000, 120000)   \
     X(spin_ns, "spin-us", MICROSECOND, 100, 0)                         \
     X(device_spin_ns, "device-spin-us", MICROSECOND, 1500, 0)          \
     X(time_limit_ns, "time-limit-ms", MILLISECOND, 500, 10000)         \

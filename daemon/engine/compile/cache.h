@@ -4,6 +4,7 @@
 #include "ir/base/link.h"
 
 #include <stdint.h>
+#include <string.h>
 
 struct hash {
     unsigned char bytes[32];
@@ -11,6 +12,10 @@ struct hash {
 
 // BLAKE2b of the bytes, keyed by another hash unless that is NULL.
 struct hash hash_bytes(const struct hash *key, const void *bytes, size_t size);
+
+static inline bool hash_equal(const struct hash *a, const struct hash *b) {
+    return memcmp(a, b, sizeof *a) == 0;
+}
 
 struct cache_entry {
     struct hash key;

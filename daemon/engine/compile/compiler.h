@@ -26,6 +26,7 @@ struct compiler {
     struct hash toolchain;     // Of all that goes into a pipeline besides its GLSL.
 
     struct cache plans, pipelines;
+    struct list merged_plans;
     struct disk disk;
     struct work first_trim;
     uint64_t plans_made, pipelines_compiled, pipelines_from_disk, matmuls_tuned;
@@ -61,6 +62,7 @@ struct executable {
 
 // The bytes of GLSL that would take about as long to compile as the program takes to plan.
 uint64_t executable_size(const struct executable *executable);
+struct hash hash_bodies(const struct vyre_body *bodies, uint32_t count);
 void executable_fix_tiling(struct executable *executable, unsigned tiling); // Before its first use.
 
 // --- artifact.c
@@ -109,9 +111,9 @@ struct pipeline *pipeline_acquire(struct compile_queue *queue, const struct hash
 
 struct plan {
     struct artifact artifact;
-    struct executable *author;   // Whose labels its errors carry. NULL once it has succeeded.
-    const struct account *maker; // Whose quota it was made under. Only for comparing.
-    uint32_t *skews;             // NULL, or they follow the plan in its allocation.
+    struct executable *author;         // Whose labels its errors carry. NULL once it has succeeded.
+    const struct account *maker;       // Whose quota it was made under. Only for comparing.
+    struct vyre_placement *placements; // NULL, or they follow the plan in its allocation.
     struct list leases;
 
     struct vyre_plan *ir;
@@ -119,7 +121,8 @@ struct plan {
         struct estimate *estimates;
         bool scales; // Its scalars may count its loops, so it has an estimate for each scale.
         uint32_t shader;
-        uint64_t traffic; // In bytes, for profiles.
+        uint64_t traffic;                 // In bytes, for profiles.
+        struct plan_mergeable *mergeable; // If the step has one.
     } * steps;
     struct plan_shader {
         struct hash key;
@@ -138,9 +141,14 @@ struct plan {
     uint32_t scratch_buffer_count;
 };
 
-// Finds the plan, or starts making it. `skews` is as for vyre_plan_create(). NULL without memory.
+struct plan_mergeable {
+    struct plan_step gather, scatter;
+    struct hash matmul; // Of its program and its arrays' skews.
+};
+
+// Finds the plan, or starts making it, as vyre_plan_create() would. NULL without memory.
 struct plan *plan_acquire(struct compile_queue *queue, struct executable *executable,
-                          const uint32_t *skews);
+                          const struct vyre_placement *placements);
 // As artifact_poll(). It may put another plan in this one's place.
 bool plan_poll(struct plan **plan, struct executable *executable, struct compile_queue *queue,
                const struct vyre_error **error);
@@ -152,6 +160,27 @@ void plan_release(struct plan *plan); // Accepts NULL.
 // An account that holds a finished plan is charged for it once, however many leases it takes.
 vyre_status lease_take(struct plan *plan, struct account *account, struct vyre_error *error);
 void lease_return(struct plan *plan, struct account *account);
+
+// --- merged.c
+
+// The plan of a merged matmul for some number of rows. No account pays for it.
+struct merged_plan {
+    struct link link;
+    struct hash key;
+    uint32_t rows;
+    struct executable *executable;
+    struct plan *plan;
+    bool is_ready, has_failed;
+    bool used;      // Since the last trim.
+    uint32_t users; // The caller counts these.
+};
+
+// Returns the smallest plan that is ready, and has room for `rows` rows of the mergeable at `step`
+// of `plan`; or NULL. If the best is not ready, this takes a step toward it.
+struct merged_plan *merged_plan_find(struct compile_queue *queue, const struct plan *plan,
+                                     uint32_t step, uint32_t rows);
+// Drops those that have no users, and unless `all` have not been asked for since the last call.
+void merged_plans_trim(struct compiler *compiler, bool all);
 
 // --- explain.c
 

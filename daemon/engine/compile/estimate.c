@@ -9,12 +9,13 @@
 #define LEAST_UNIT_NS 1e-5
 
 struct estimate estimate_of_launch(uint32_t multiprocessors, uint32_t multiprocessor_threads,
-                                   uint32_t group_size) {
+                                   uint32_t group_size, bool uses_matrices) {
     uint64_t resident = VYRE_MIN(multiprocessor_threads / group_size, MAX_RESIDENT_GROUPS);
     // A kernel with many registers has fewer groups resident than its size allows, so a slice may
-    // be half of that wave.
+    // be half of that wave. Cooperative matrices may take all the registers that a thread can have.
+    uint64_t fewest = uses_matrices ? multiprocessor_threads / 8 / group_size : resident / 2;
     return (struct estimate){.wave = multiprocessors * VYRE_MAX(resident, 1),
-                             .granule = multiprocessors * VYRE_MAX(resident / 2, 1)};
+                             .granule = multiprocessors * VYRE_MAX(fewest, 1)};
 }
 
 struct estimate estimate_of_transfer(double bytes_per_ns) {
@@ -26,14 +27,14 @@ struct estimate estimate_of_transfer(double bytes_per_ns) {
 }
 
 uint64_t estimate_slice(const struct estimate *estimate, uint64_t left, uint64_t slice_ns,
-                        bool no_short_jobs) {
+                        bool may_grow) {
     uint64_t units = estimate->wave;
     if (estimate->known) {
         units = (uint64_t)VYRE_MIN((double)slice_ns / estimate->unit_ns, (double)left);
         if (units == left)
             return left;
         // The device drains at the end of each slice, which costs long workgroups most.
-        if (no_short_jobs && units < 4 * estimate->wave)
+        if (may_grow && units < 4 * estimate->wave)
             units = (uint64_t)VYRE_MIN(16 * (double)slice_ns / estimate->unit_ns,
                                        4 * (double)estimate->wave);
         units = VYRE_MAX(units - units % estimate->granule, estimate->granule);

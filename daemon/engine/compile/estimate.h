@@ -18,16 +18,16 @@ struct estimate {
 };
 
 struct estimate estimate_of_launch(uint32_t multiprocessors, uint32_t multiprocessor_threads,
-                                   uint32_t group_size);
+                                   uint32_t group_size, bool uses_matrices);
 struct estimate estimate_of_transfer(double bytes_per_ns);
 
 static inline double estimate_ns(const struct estimate *estimate, uint64_t units) {
     return estimate->fixed_ns + estimate->unit_ns * (double)units;
 }
 
-// How many of the `left` units go in the next slice. With no short jobs, speed comes first.
+// How many of the `left` units go in the next slice. If it `may_grow`, speed comes first.
 uint64_t estimate_slice(const struct estimate *estimate, uint64_t left, uint64_t slice_ns,
-                        bool no_short_jobs);
+                        bool may_grow);
 
 // Sets the estimate from a first sample.
 void estimate_set(struct estimate *estimate, uint64_t units, double ns);

@@ -24,19 +24,24 @@ static void absorb_body(crypto_generichash_state *state, const struct vyre_body 
     }
 }
 
+struct hash hash_bodies(const struct vyre_body *bodies, uint32_t count) {
+    struct hash hash;
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, NULL, 0, sizeof hash.bytes);
+    for (uint32_t i = 0; i < count; i++)
+        absorb_body(&state, &bodies[i]);
+    crypto_generichash_final(&state, hash.bytes, sizeof hash.bytes);
+    return hash;
+}
+
 struct executable *executable_create(vyre_program *program) {
     struct executable *executable = malloc(sizeof *executable);
     if (!executable) {
         vyre_program_destroy(program);
         return NULL;
     }
-    *executable = (struct executable){.refs = 1, .program = program};
-
-    crypto_generichash_state state;
-    crypto_generichash_init(&state, NULL, 0, sizeof executable->hash.bytes);
-    for (uint32_t i = 0; i < program->body_count; i++)
-        absorb_body(&state, &program->bodies[i]);
-    crypto_generichash_final(&state, executable->hash.bytes, sizeof executable->hash.bytes);
+    *executable =
+        (struct executable){1, program, hash_bodies(program->bodies, program->body_count)};
     return executable;
 }
 

@@ -33,6 +33,7 @@ static void choose_target(struct compiler *compiler) {
     *target = env->properties->target;
     target->cpu_layouts &= !env->settings.gpu_layouts;
     target->max_binding_bytes = VYRE_MIN(target->max_binding_bytes, env->settings.binding_bytes);
+    target->least_merged_bytes = env->settings.merge_bytes;
     target->choose_tiling = tiling_choose;
     target->context = compiler;
 
@@ -86,6 +87,7 @@ vyre_status compiler_start(struct compiler *compiler, struct memory *memory,
 
 void compiler_destroy(struct compiler *compiler) {
     compile_pool_stop(&compiler->pool);
+    merged_plans_trim(compiler, true);
     cache_shrink(&compiler->plans, 0);
     cache_shrink(&compiler->pipelines, 0);
     free(compiler->disk.path);

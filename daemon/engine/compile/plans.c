@@ -62,12 +62,27 @@ static bool prepare_launch(struct plan *plan, struct shader_index *index,
     step->scales = kernel->can_stop && kernel->uses_scalars;
     size_t count = step->scales ? SCALES : 1;
     step->estimates = VYRE_NEW(&plan->ir->arena, struct estimate, count);
-    struct estimate first = estimate_of_launch(
-        multiprocessors, env->properties->multiprocessor_threads, kernel->group_size);
+    struct estimate first =
+        estimate_of_launch(multiprocessors, env->properties->multiprocessor_threads,
+                           kernel->group_size, kernel->uses_matrices);
     first.floor_ns = (double)kernel->group_cost / multiprocessors / (double)env->settings.most_work;
     for (size_t i = 0; step->estimates && i < count; i++)
         step->estimates[i] = first;
     return number && step->estimates;
+}
+
+static bool prepare_mergeable(struct plan *plan, struct shader_index *index,
+                              const struct vyre_mergeable *mergeable, struct plan_step *step) {
+    struct plan_mergeable *own = step->mergeable =
+        VYRE_NEW(&plan->ir->arena, struct plan_mergeable, 1);
+    if (!own)
+        return false;
+    own->matmul = hash_bodies(&mergeable->matmul, 1);
+    for (uint32_t i = 0; i < mergeable->matmul.param_count - VYRE_MERGED_WEIGHTS; i++)
+        own->matmul = hash_bytes(&own->matmul, &plan->placements[mergeable->slots[i]],
+                                 sizeof *plan->placements);
+    return prepare_launch(plan, index, &mergeable->gather, &own->gather) &&
+           prepare_launch(plan, index, &mergeable->scatter, &own->scatter);
 }
 
 // Places the plan's scratch slots in as many buffers as they need. A buffer is only as large as its
@@ -98,12 +113,19 @@ static bool lay_out_scratch(struct plan *plan) {
 static bool prepare_steps(struct plan *plan) {
     struct vyre_plan *ir = plan->ir;
     plan->steps = VYRE_NEW(&ir->arena, struct plan_step, ir->step_count);
-    plan->shaders = VYRE_NEW(&ir->arena, struct plan_shader, ir->step_count);
+    size_t launches = ir->step_count;
+    for (uint32_t i = 0; i < ir->step_count; i++)
+        launches += ir->steps[i].mergeable ? 2 : 0;
+    plan->shaders = VYRE_NEW(&ir->arena, struct plan_shader, launches);
     struct shader_index index = {.arena.meter = ir->arena.meter};
     bool ok = plan->steps && plan->shaders && lay_out_scratch(plan);
-    for (uint32_t i = 0; ok && i < ir->step_count; i++)
-        if (ir->steps[i].kind == VYRE_STEP_LAUNCH)
-            ok = prepare_launch(plan, &index, &ir->steps[i], &plan->steps[i]);
+    for (uint32_t i = 0; ok && i < ir->step_count; i++) {
+        const struct vyre_step *step = &ir->steps[i];
+        ok =
+            (step->kind != VYRE_STEP_LAUNCH ||
+             prepare_launch(plan, &index, step, &plan->steps[i])) &&
+            (!step->mergeable || prepare_mergeable(plan, &index, step->mergeable, &plan->steps[i]));
+    }
     vyre_arena_free(&index.arena);
     return ok;
 }
@@ -124,8 +146,9 @@ static void make(struct compile_task *task) {
     target.meter = &task->meter;
     plan->maker = task->queue->account;
     struct vyre_error error = plan->artifact.compiler->memory->out_of_memory;
-    bool ok = !vyre_plan_create(plan->author->program, &target, plan->skews, &plan->ir, &error) &&
-              prepare_steps(plan);
+    bool ok =
+        !vyre_plan_create(plan->author->program, &target, plan->placements, &plan->ir, &error) &&
+        prepare_steps(plan);
     if (task->unfinished)
         discard_work(plan);
     else if (!ok)
@@ -144,17 +167,18 @@ static void made(struct artifact *artifact) {
 }
 
 struct plan *plan_acquire(struct compile_queue *queue, struct executable *executable,
-                          const uint32_t *skews) {
+                          const struct vyre_placement *placements) {
     struct cache *cache = &compiler_of(queue)->plans;
-    size_t size = vyre_entry(executable->program)->param_count * sizeof *skews;
-    struct hash key = skews ? hash_bytes(&executable->hash, skews, size) : executable->hash;
+    size_t size = vyre_entry(executable->program)->param_count * sizeof *placements;
+    struct hash key =
+        placements ? hash_bytes(&executable->hash, placements, size) : executable->hash;
     struct plan *plan = OWNER(cache_find(cache, &key), struct plan, artifact.entry);
     if (plan)
         return plan;
 
-    if (!(plan = calloc(1, sizeof *plan + (skews ? size : 0))))
+    if (!(plan = calloc(1, sizeof *plan + (placements ? size : 0))))
         return NULL;
-    plan->skews = skews ? memcpy(plan + 1, skews, size) : NULL;
+    plan->placements = placements ? memcpy(plan + 1, placements, size) : NULL;
     plan->author = executable_ref(executable);
     plan->artifact =
         (struct artifact){{.run = make, .size = executable_size(executable)}, made, clear};
@@ -195,7 +219,7 @@ bool plan_poll(struct plan **plan, struct executable *executable, struct compile
         if (!*error || ((*plan)->author == executable && (*plan)->maker == queue->account))
             return true;
         // That error has the names in someone else's program, or tells of their quota. Plan again.
-        struct plan *own = plan_acquire(queue, executable, (*plan)->skews);
+        struct plan *own = plan_acquire(queue, executable, (*plan)->placements);
         if (!own) {
             *error = &queue->account->memory->out_of_memory;
             return true;

@@ -17,6 +17,7 @@ struct completion {
     const struct vyre_error *error; // NULL if the job succeeded.
     const void *data;               // What its reads gave, end to end, or the explanation.
     size_t size;
+    bool was_merged; // It shared a matmul with other streams' jobs.
     uint64_t queue_ns, compile_ns, device_ns;
     uint64_t arrival_ns, latency_ns; // When it was queued, by uv_hrtime(), and how long ago.
 };
@@ -59,7 +60,9 @@ vyre_status buffer_import(struct stream *stream, uint64_t tag, int fd, uint64_t 
 struct place {
     struct buffer *buffer;
     uint64_t offset; // In bytes.
-    bool read_only;  // A task that would write here is refused.
+    // A task that would write here is refused. Thin matmuls that read here may be merged with those
+    // of other streams.
+    bool is_published;
 };
 
 struct binding {

@@ -20,7 +20,7 @@ static vyre_status check_place(const struct place *place, uint64_t size, bool wr
                          NAME_FORMAT " needs %" PRIu64 " bytes at offset %" PRIu64
                                      ", but its buffer has %" PRIu64,
                          NAME(name), size, place->offset, buffer->size);
-    if (written && (place->read_only || buffer->read_only))
+    if (written && (place->is_published || buffer->read_only))
         return vyre_fail(error, VYRE_E_PERMISSION, "Copy the data to a buffer of your own.",
                          NAME_FORMAT " is written, but its buffer is read-only", NAME(name));
     return VYRE_OK;

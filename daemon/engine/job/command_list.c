@@ -7,19 +7,29 @@ static bool is_unaligned(const struct task *fill) {
     return (fill->to.offset | fill->size) % 4 != 0;
 }
 
+static void measure_step(struct command_list *list, const struct vyre_step *step,
+                         uint64_t *ranges) {
+    *ranges += step->region_count + 2;
+    if (step->kind == VYRE_STEP_REPEAT)
+        list->transfer_bytes += sizeof(uint32_t);
+    if (step->kind == VYRE_STEP_LAUNCH) {
+        list->can_stop |= step->kernel->can_stop;
+        list->has_checks |= step->kernel->has_checks;
+        list->constant_count += step->kernel->has_checks ? step->kernel->constant_count : 0;
+    }
+}
+
 static void measure_plan(struct command_list *list, const struct plan *plan, uint64_t *commands,
                          uint64_t *ranges) {
     const struct vyre_plan *ir = plan->ir;
     *commands += ir->step_count;
     for (const struct vyre_step *step = ir->steps; step != ir->steps + ir->step_count; step++) {
-        *ranges += step->region_count + 2;
-        if (step->kind == VYRE_STEP_REPEAT)
-            list->transfer_bytes += sizeof(uint32_t);
-        if (step->kind == VYRE_STEP_LAUNCH) {
-            list->launch_count++;
-            list->can_stop |= step->kernel->can_stop;
-            list->has_checks |= step->kernel->has_checks;
-            list->constant_count += step->kernel->has_checks ? step->kernel->constant_count : 0;
+        measure_step(list, step, ranges);
+        list->launch_count += step->kind == VYRE_STEP_LAUNCH;
+        if (step->mergeable) {
+            measure_step(list, &step->mergeable->gather, ranges);
+            measure_step(list, &step->mergeable->scatter, ranges);
+            list->point_count++;
         }
     }
     list->scratch.count = VYRE_MAX(list->scratch.count, plan->scratch_buffer_count);
@@ -69,6 +79,7 @@ vyre_status command_list_create(struct recording *recording, struct command_list
         return vyre_fail(error, VYRE_E_LIMIT, "Split the job.",
                          "a job has %" PRIu64 " steps, and the limit is %d", commands, INT32_MAX);
     size_t size = sizeof model + commands * sizeof(struct command) +
+                  model.point_count * sizeof(struct merge_point) +
                   ranges * sizeof(struct vyre_memory_range) +
                   model.scratch.count * (sizeof(uint64_t) + sizeof(struct buffer *)) +
                   model.constant_count * sizeof *model.constants;
@@ -83,7 +94,8 @@ vyre_status command_list_create(struct recording *recording, struct command_list
     }
     *list = model;
     list->commands = (struct command *)(list + 1);
-    list->ranges = (struct vyre_memory_range *)(list->commands + commands);
+    list->points = (struct merge_point *)(list->commands + commands);
+    list->ranges = (struct vyre_memory_range *)(list->points + list->point_count);
     list->scratch.sizes = (uint64_t *)(list->ranges + ranges);
     list->scratch.buffers = (struct buffer **)(list->scratch.sizes + list->scratch.count);
     list->constants = (uint32_t *)(list->scratch.buffers + list->scratch.count);
@@ -109,31 +121,35 @@ void command_list_destroy(struct command_list *list) {
 struct list_builder {
     struct command_list *list;
     struct estimate *transfers;
-    uint64_t binding_alignment;
     const struct recorded_task *task;
     uint32_t step;
     struct vyre_memory_range *next_range;
     uint32_t *next_constant;
+    struct merge_point *next_point;
     uint64_t scalars_at, read_at, write_at;
     bool out_of_bounds;
 };
 
-static struct vyre_memory_range chunk_range(const struct vyre_chunk *chunk, uint64_t offset,
-                                            uint64_t size) {
+struct vyre_memory_range chunk_range(const struct vyre_chunk *chunk, uint64_t offset,
+                                     uint64_t size) {
     return (struct vyre_memory_range){.block = chunk->block,
                                       .offset = chunk->offset + offset,
                                       .size = size,
                                       .alias_id = (uint32_t)(uintptr_t)chunk,
-                                      .mapped = true};
+                                      .mapped = chunk->block->bytes != NULL};
 }
 
-static struct command *add_command(struct list_builder *b, enum vyre_command_kind kind,
-                                   uint64_t units) {
-    struct command *command = &b->list->commands[b->list->count++];
+static struct command *begin_command(const struct list_builder *b, struct command *command,
+                                     enum vyre_command_kind kind, uint64_t units) {
     *command = (struct command){.base = {.kind = kind, .ranges = b->next_range, .units = units},
                                 .task = b->task,
                                 .step = b->step};
     return command;
+}
+
+static struct command *add_command(struct list_builder *b, enum vyre_command_kind kind,
+                                   uint64_t units) {
+    return begin_command(b, &b->list->commands[b->list->count++], kind, units);
 }
 
 static void add_range(struct list_builder *b, struct command *command,
@@ -203,17 +219,23 @@ static void build_transfer(struct list_builder *b, const struct task *task) {
     }
 }
 
+struct vyre_memory_range bound_range(const struct place *place, const struct vyre_region *region) {
+    const struct vyre_target *target = &place->buffer->account->memory->env->properties->target;
+    uint64_t start = place->offset - place->offset % target->binding_alignment;
+    return buffer_range(place->buffer, start + region->offset, region->size);
+}
+
 static struct vyre_memory_range region_range(const struct list_builder *b,
                                              const struct vyre_region *region) {
     const struct plan *plan = b->task->plan;
+    if (region->slot == VYRE_ROWS_SLOT)
+        return (struct vyre_memory_range){.offset = region->offset, .size = region->size};
     if (region->slot >= plan->ir->param_count) {
         struct scratch_place at = plan->scratch_places[region->slot - plan->ir->param_count];
         return buffer_range(b->list->scratch.buffers[at.buffer], at.offset + region->offset,
                             region->size);
     }
-    const struct place *place = &b->task->given.bindings[region->slot].place;
-    uint64_t start = place->offset & ~(b->binding_alignment - 1);
-    return buffer_range(place->buffer, start + region->offset, region->size);
+    return bound_range(&b->task->given.bindings[region->slot].place, region);
 }
 
 // Tasks share their plans and the control block, so a launch with checks is told its task's number.
@@ -227,16 +249,15 @@ static const uint32_t *constants_for(struct list_builder *b, const struct vyre_s
     return constants;
 }
 
-static void build_launch(struct list_builder *b, uint32_t number) {
-    struct plan *plan = b->task->plan;
-    const struct vyre_step *step = &plan->ir->steps[number];
+static void write_launch(struct list_builder *b, struct command *command,
+                         const struct vyre_step *step, const struct plan_step *planned) {
     const struct vyre_chunk *arguments = b->list->arguments;
-    struct command *command = add_command(b, VYRE_COMMAND_LAUNCH, step->group_count);
-    command->base.pipeline = plan->shaders[plan->steps[number].shader].pipeline->handle;
+    begin_command(b, command, VYRE_COMMAND_LAUNCH, step->group_count);
+    command->base.pipeline = b->task->plan->shaders[planned->shader].pipeline->handle;
     command->base.constants = constants_for(b, step);
     command->base.first_group = step->first_group;
-    command->estimate = plan->steps[number].estimates;
-    command->by_scale = plan->steps[number].scales ? command->estimate : NULL;
+    command->estimate = planned->estimates;
+    command->by_scale = planned->scales ? command->estimate : NULL;
     command->can_stop = step->kernel->can_stop;
     for (uint32_t i = 0; i < step->region_count; i++)
         add_range(b, command, region_range(b, &step->regions[i]), step->regions[i].written);
@@ -245,6 +266,19 @@ static void build_launch(struct list_builder *b, uint32_t number) {
     if (step->kernel->uses_scalars)
         add_range(b, command, chunk_range(arguments, b->scalars_at, task_scalar_bytes(b->task)),
                   false);
+}
+
+static void build_launch(struct list_builder *b, uint32_t number) {
+    const struct vyre_step *step = &b->task->plan->ir->steps[number];
+    const struct plan_step *planned = &b->task->plan->steps[number];
+    if (step->mergeable) {
+        struct merge_point *point = b->next_point++;
+        *point =
+            (struct merge_point){b->list->count, merge_point_key(b->task, number), step->mergeable};
+        write_launch(b, &point->gather, &step->mergeable->gather, &planned->mergeable->gather);
+        write_launch(b, &point->scatter, &step->mergeable->scatter, &planned->mergeable->scatter);
+    }
+    write_launch(b, &b->list->commands[b->list->count++], step, planned);
 }
 
 static void build_repeat(struct list_builder *b, uint32_t number) {
@@ -280,14 +314,13 @@ static void build_run(struct list_builder *b) {
 vyre_status command_list_build(struct command_list *list, struct estimate transfers[TRANSFER_KINDS],
                                struct vyre_error *error) {
     const struct recording *recording = list->recording;
-    struct list_builder b = {
-        .list = list,
-        .transfers = transfers,
-        .binding_alignment = recording->account->memory->env->properties->target.binding_alignment,
-        .next_range = list->ranges,
-        .next_constant = list->constants,
-        .scalars_at = VYRE_CHUNK_ALIGNMENT,
-        .write_at = list->read_bytes};
+    struct list_builder b = {.list = list,
+                             .transfers = transfers,
+                             .next_point = list->points,
+                             .next_range = list->ranges,
+                             .next_constant = list->constants,
+                             .scalars_at = VYRE_CHUNK_ALIGNMENT,
+                             .write_at = list->read_bytes};
     for (size_t i = 0; i < recording->task_count; i++) {
         const struct recorded_task *task = b.task = &recording->tasks[i];
         if (task->plan)

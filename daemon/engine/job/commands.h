@@ -57,11 +57,20 @@ struct command {
     struct estimate *estimate;
     struct estimate *by_scale; // What `estimate` is chosen from for each job, or NULL.
     double planned_ns;         // A copy of its estimated time, for the thread that encodes it.
-    bool can_stop;             // It polls the stop word, so its time may depend on its data.
+    double at_ns;  // In a list with merge points: the estimated time of those before it.
+    bool can_stop; // It polls the stop word, so its time may depend on its data.
     // If set, it copies a word to this place. Unless that is 0, command `back_to` comes next.
     const void *repeat_if;
     uint32_t back_to;
     uint32_t step; // In its task's plan, if that has one.
+};
+
+// A command that other streams' jobs can share, if they have one with the same key.
+struct merge_point {
+    uint32_t command;
+    struct hash key; // Of the matmul, and of where its published arrays lie.
+    const struct vyre_mergeable *mergeable;
+    struct command gather, scatter; // These lack the range of their rows.
 };
 
 // A recording's commands, with the memory that one job needs to run them.
@@ -75,7 +84,8 @@ struct command_list {
     struct vyre_memory_range *ranges;
     uint32_t *constants; // Of the launches that have checks, since they differ from task to task.
     uint64_t constant_count;
-    uint32_t count, launch_count;
+    struct merge_point *points; // In the order of their commands.
+    uint32_t count, launch_count, point_count;
     bool can_stop, has_checks;
     uint32_t order; // A copy of that word of the control block, which is slow to read.
 
@@ -99,10 +109,38 @@ vyre_status command_list_build(struct command_list *list, struct estimate transf
                                struct vyre_error *error);
 void command_list_destroy(struct command_list *list);
 
+struct vyre_memory_range chunk_range(const struct vyre_chunk *chunk, uint64_t offset,
+                                     uint64_t size);
+// A region of a plan's slot, if the slot is bound to this place.
+struct vyre_memory_range bound_range(const struct place *place, const struct vyre_region *region);
+
 // Returns the time of the whole command, and notes it for the thread that will encode it.
 static inline double command_plan(struct command *command) {
     return command->planned_ns = estimate_ns(command->estimate, command->base.units);
 }
+
+// --- merge_points.c
+
+struct hash merge_point_key(const struct recorded_task *task, uint32_t step);
+// The first point at or after a command, or NULL.
+const struct merge_point *merge_point_from(const struct command_list *list, uint32_t command);
+// The first point from `from` on that has the key, or NULL.
+const struct merge_point *merge_point_with(const struct command_list *list,
+                                           const struct merge_point *from, const struct hash *key);
+
+// The memory of a merged matmul, or one job's rows of it. Each launch that must never be stopped
+// has a control block of its own.
+struct merged_memory {
+    struct vyre_memory_range operand, result, control;
+};
+
+// These make commands whose ranges are in the arena. The caller checks that for a failure.
+struct command merged_gather(struct vyre_arena *arena, const struct merge_point *point,
+                             const struct merged_memory *rows);
+struct command merged_scatter(struct vyre_arena *arena, const struct merge_point *point,
+                              const struct merged_memory *rows);
+struct command merged_matmul(struct vyre_arena *arena, const struct merge_point *point,
+                             const struct plan *plan, const struct merged_memory *all);
 
 // --- arguments.c: the memory that the host shares with running kernels
 
@@ -147,7 +185,8 @@ uint32_t encode_chains(struct vyre_encoder *encoder, struct command_span **chain
 struct slicing {
     uint64_t slice_ns;      // Between barriers.
     uint64_t submission_ns; // In one submission.
-    bool no_short_jobs;     // No other stream has had any lately.
+    bool may_grow;          // No other stream has lately had a short job or a light one.
+    bool is_shallow;        // A light stream may come, so the queue must hold little.
 };
 
 // Commands first..end of a list that is replayed, in a secondary command buffer.

@@ -74,6 +74,7 @@ static void report(const struct job *job) {
     uint64_t now = VYRE_MAX(stream->jobs->env->now, job->queued_at);
     struct completion completion = {.tag = job->tag,
                                     .error = job->error,
+                                    .was_merged = job->was_merged,
                                     .queue_ns = job->queue_ns,
                                     .compile_ns = job->compile_ns,
                                     .device_ns = job->device_ns,

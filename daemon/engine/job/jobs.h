@@ -76,6 +76,7 @@ struct job {
     struct profile *profile;         // If set, each of its commands is timed.
 
     const struct vyre_error *error; // In JOB_FAILED.
+    bool was_merged;
     uint64_t queued_at, compiling_since, queue_ns, compile_ns, device_ns;
     vyre_cell slots[];
 };

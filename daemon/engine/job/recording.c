@@ -9,7 +9,7 @@ static void add_use(struct recorded_task *out, const struct place *place, struct
         return;
     use.buffer = buffer_ref(place->buffer);
     use.offset = place->offset;
-    use.written = use.written && !place->read_only;
+    use.written = use.written && !place->is_published;
     out->uses[out->use_count++] = use;
 }
 
@@ -116,20 +116,18 @@ void recording_unref(struct recording *recording) {
     free(recording);
 }
 
-// A buffer that is bound at an offset which the device cannot bind needs a plan for that skew.
+// The plan depends on which buffers are published, and on offsets that the device cannot bind.
 static struct plan *acquire_plan(struct compile_queue *queue, const struct recorded_task *task) {
     uint32_t mask = compiler_of(queue)->target.binding_alignment - 1;
-    uint64_t offsets = 0;
-    for (uint32_t i = 0; i < task->use_count; i++)
-        offsets |= task->uses[i].offset;
-    if (!(offsets & mask))
-        return plan_acquire(queue, task->given.executable, NULL);
-
-    uint32_t skews[VYRE_MAX_PARAMETERS];
-    memset(skews, 0, task->given.binding_count * sizeof *skews);
-    for (uint32_t i = 0; i < task->use_count; i++)
-        skews[task->uses[i].param] = task->uses[i].offset & mask;
-    return plan_acquire(queue, task->given.executable, skews);
+    struct vyre_placement placements[VYRE_MAX_PARAMETERS];
+    memset(placements, 0, task->given.binding_count * sizeof *placements);
+    bool any = false;
+    for (const struct buffer_use *use = task->uses; use < task->uses + task->use_count; use++) {
+        const struct place *place = &task->given.bindings[use->param].place;
+        placements[use->param] = (struct vyre_placement){place->offset & mask, place->is_published};
+        any |= place->offset & mask || place->is_published;
+    }
+    return plan_acquire(queue, task->given.executable, any ? placements : NULL);
 }
 
 // Takes the task as far as it can go toward having its pipelines.

@@ -20,7 +20,7 @@ static uint32_t span_end(const struct command_list *list, uint32_t first, uint32
         double own = command_plan(command);
         if (!command->estimate->known || command->repeat_if || *ns + own > room_ns ||
             (own > (double)slicing->slice_ns &&
-             estimate_slice(command->estimate, units, slicing->slice_ns, slicing->no_short_jobs) <
+             estimate_slice(command->estimate, units, slicing->slice_ns, slicing->may_grow) <
                  units))
             break;
         *ns += own;

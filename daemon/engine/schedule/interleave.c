@@ -16,36 +16,37 @@ struct contribution {
     double ns;
 };
 
-// Takes commands that need no slicing, for a quarter of a submission. Returns false if those are
-// too few to be worth interleaving, unless they finish a chain.
+// Takes commands that need no slicing, for a quarter of a submission, and none that could be
+// merged. Returns false if those are too few to be worth interleaving, unless they end a job or a
+// chain.
 static bool find_commands(struct scheduled_stream *stream, struct contribution *out) {
     const struct job *job = stream->base.next;
+    const struct merge_point *point =
+        stream->sharer.has_company ? sharer_point(stream, job->at) : NULL;
     struct slicing slicing = stream_slicing(stream);
-    uint32_t first = job->at.command;
+    uint32_t first = job->at.command, last = point ? point->command : job->list->count;
     *out = (struct contribution){stream, first};
-    while (!job->profile && !job->at.unit && out->end < job->list->count &&
-           out->ns < (double)slicing.submission_ns / 4) {
-        struct command *command = &job->list->commands[out->end];
-        double ns = command_plan(command);
-        if (!command->estimate->known || command->repeat_if || ns > (double)slicing.slice_ns)
-            break;
-        out->ns += ns;
-        out->end++;
-    }
+    while (!job->profile && !job->at.unit && out->end < last &&
+           out->ns < (double)slicing.submission_ns / 4 &&
+           command_is_whole(&job->list->commands[out->end], &slicing))
+        out->ns += job->list->commands[out->end++].planned_ns;
     return out->end - first >= LEAST_COMMANDS ||
-           (out->end > first && first >= LEAST_COMMANDS && out->end == job->list->count);
+           (out->end > first && (first >= LEAST_COMMANDS || stream->next_is_short) &&
+            out->end == last);
 }
 
 // Takes the streams in the policy's order, and none if the first has other work. Each is hidden
 // from the policy meanwhile, so that it is picked only once.
-static uint32_t gather(struct scheduler *scheduler, struct contribution found[MAX_STREAMS]) {
-    struct policy *policy = &scheduler->policy;
-    struct scheduled_stream *tried[MAX_TRIED], *stream = queue_pick(&scheduler->queues[QUEUE_LONG]);
-    uint64_t now = scheduler->env->now;
+static uint32_t gather(struct scheduled_stream *stream, struct contribution found[MAX_STREAMS]) {
+    struct policy *policy = &stream->scheduler->policy;
+    struct scheduled_stream *tried[MAX_TRIED];
+    uint64_t now = stream->scheduler->env->now;
+    bool is_light = sharer_is_light(stream);
     uint32_t count = 0, tries = 0;
     while (stream) {
         tried[tries++] = stream;
-        count += find_commands(stream, &found[count]);
+        // A light client has the device to itself, but for others like it.
+        count += (!is_light || sharer_is_light(stream)) && find_commands(stream, &found[count]);
         policy_set_demand(policy, &stream->share, QUEUE_RUNNING, now);
         if (!count || count == MAX_STREAMS || tries == MAX_TRIED)
             break;
@@ -65,22 +66,42 @@ static void finish_encoding(struct work *work) {
     OWNER(work, struct encode_thread, work)->submission = NULL;
 }
 
-enum interleave_result issue_interleaved(struct scheduler *scheduler) {
+static bool has_room(const struct scheduler *scheduler, const struct slicing *slicing) {
+    uint32_t most = slicing->is_shallow ? 2 : scheduler->encoder_count + 2;
+    return scheduler->encoder_count && queue_depth(&scheduler->queues[QUEUE_LONG]) < most;
+}
+
+struct encode_thread *encoder_find(struct scheduler *scheduler, const struct slicing *slicing) {
+    for (uint32_t i = 0; has_room(scheduler, slicing) && i < scheduler->encoder_count; i++)
+        if (!scheduler->encoders[i].submission)
+            return &scheduler->encoders[i];
+    return NULL;
+}
+
+void encoder_start(struct encode_thread *encoder, struct submission *submission) {
+    submission->queue->scheduler->interleaved++;
+    encoder->submission = submission;
+    encoder->work = (struct work){encode, finish_encoding};
+    work_submit(&encoder->thread, &encoder->work);
+}
+
+enum issue_result issue_interleaved(struct scheduled_stream *first) {
+    struct scheduler *scheduler = first->scheduler;
     struct device_queue *queue = &scheduler->queues[QUEUE_LONG];
     struct contribution found[MAX_STREAMS] = {0};
-    bool room = scheduler->encoder_count && queue_depth(queue) <= scheduler->encoder_count + 1;
+    struct slicing slicing = stream_slicing(first);
+    bool room = has_room(scheduler, &slicing);
     if (!room && queue_at(queue, queue->issued)->kind == SUBMISSION_INTERLEAVED)
-        return INTERLEAVE_MUST_WAIT;
-    uint32_t count = room ? gather(scheduler, found) : 0;
+        return ISSUE_MUST_WAIT;
+    uint32_t count = room ? gather(first, found) : 0;
     if (count < 2)
-        return INTERLEAVE_NOTHING;
-    struct encode_thread *encoder = scheduler->encoders;
-    while (encoder->submission)
-        if (++encoder == scheduler->encoders + scheduler->encoder_count)
-            return INTERLEAVE_MUST_WAIT;
+        return ISSUE_NOTHING;
+    struct encode_thread *encoder = encoder_find(scheduler, &slicing);
+    if (!encoder)
+        return ISSUE_MUST_WAIT;
 
     struct submission *submission = submission_begin(queue, SUBMISSION_INTERLEAVED);
-    queue->slice_ns = submission->slice_ns = (double)stream_slicing(found[0].stream).slice_ns;
+    queue->slice_ns = submission->slice_ns = (double)slicing.slice_ns;
     for (const struct contribution *c = found; c < found + count; c++) {
         const struct job *job = c->stream->base.next;
         struct command_span span = {job->list->commands + job->at.command,
@@ -89,9 +110,6 @@ enum interleave_result issue_interleaved(struct scheduler *scheduler) {
         submission_add_part(submission, c->stream, (struct position){c->end}, c->ns);
     }
     submission_end(submission);
-    scheduler->interleaved++;
-    encoder->submission = submission;
-    encoder->work = (struct work){encode, finish_encoding};
-    work_submit(&encoder->thread, &encoder->work);
-    return INTERLEAVE_SENT;
+    encoder_start(encoder, submission);
+    return ISSUE_SENT;
 }

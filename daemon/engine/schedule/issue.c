@@ -2,8 +2,17 @@
 #include "daemon/engine/schedule/scheduler.h"
 
 static bool issue_long_work(struct scheduler *scheduler) {
-    enum interleave_result result = issue_interleaved(scheduler);
-    return result == INTERLEAVE_NOTHING ? issue_slices(scheduler) : result == INTERLEAVE_SENT;
+    struct device_queue *queue = &scheduler->queues[QUEUE_LONG];
+    sharers_review(scheduler);
+    struct scheduled_stream *first =
+        queue_depth(queue) < VYRE_QUEUE_DEPTH ? queue_pick(queue) : NULL;
+    if (!first)
+        return false;
+    uint32_t until = WHOLE_JOB;
+    enum issue_result result = issue_merged(first, &until);
+    if (result == ISSUE_NOTHING)
+        result = issue_interleaved(first);
+    return result == ISSUE_NOTHING ? issue_slices(first, until) : result == ISSUE_SENT;
 }
 
 void scheduler_issue(struct scheduler *scheduler) {
@@ -14,9 +23,11 @@ void scheduler_issue(struct scheduler *scheduler) {
 // Waking up takes tens of microseconds, so the loop stays awake for work that is about to end.
 bool scheduler_expects_completion(const struct scheduler *scheduler) {
     double margin = (double)scheduler->env->settings.device_spin_ns;
+    if (scheduler->waits_end_at < scheduler->env->now + (uint64_t)margin)
+        return true;
     for (int i = 0; i < QUEUE_COUNT; i++) {
         const struct device_queue *queue = &scheduler->queues[i];
-        double left = queue->pending_ns - (double)(scheduler->env->now - queue->started_at);
+        double left = queue_time_left(queue);
         if (queue_depth(queue) && left < margin && left > -margin)
             return true;
     }

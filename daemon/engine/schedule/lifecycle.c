@@ -34,10 +34,12 @@ static vyre_status start_threads(struct scheduler *scheduler, struct vyre_error 
     return status;
 }
 
-vyre_status scheduler_start(struct scheduler *scheduler, struct jobs *jobs,
+vyre_status scheduler_start(struct scheduler *scheduler, struct memory *memory, struct jobs *jobs,
                             struct vyre_error *error) {
     scheduler->env = jobs->env;
+    scheduler->memory = memory;
     scheduler->jobs = jobs;
+    scheduler->waits_end_at = NEVER;
     scheduler->policy.settings = &jobs->env->settings;
     jobs->timed_out = stream_timed_out;
     vyre_status status = open_queue(scheduler, QUEUE_SHORT, error);

@@ -1,4 +1,7 @@
 // Weighted fair queueing on two levels: whoever has used least for their weight goes next.
+//
+// A share that uses less than its part of the device falls behind in virtual time, and so goes
+// first until it has caught up. That one rule serves a light client's job of any length.
 #include "daemon/engine/schedule/policy.h"
 
 #include "ir/base/math.h"
@@ -52,18 +55,27 @@ static void sort_in(struct share *share) {
     list_insert(members, previous, &share->link);
 }
 
-// A share keeps what it is owed over a pause between jobs, but earns nothing by being idle.
+// A share earns credit while others run, but keeps only what they use in a short time. However
+// great its weight, its credit holds them up for at most PRIORITY_FACTOR times as long.
 static void enter(const struct policy *policy, struct share *share, double weight, uint64_t now) {
-    uint64_t credit =
-        now - share->left_at < policy->settings->credit_ns ? policy->settings->credit_ns : 0;
-    share->vtime = VYRE_MAX(share->vtime, share->parent->min_vtime - (double)credit / weight);
+    const struct share *parent = share->parent;
+    double credit = (double)policy->settings->credit_ns /
+                    VYRE_MAX(parent->min_weight, weight / PRIORITY_FACTOR);
+    share->is_light = share->vtime < parent->min_vtime - credit;
+    share->vtime = VYRE_MAX(share->vtime, parent->min_vtime - credit);
     share->since = now;
     sort_in(share);
 }
 
-static void leave(struct share *share, uint64_t now) {
+static void leave(struct share *share) {
     list_remove(&share->parent->members, &share->link);
-    share->left_at = now;
+}
+
+static void advance(struct share *parent, const struct share *least, double weight) {
+    if (least->vtime <= parent->min_vtime)
+        return;
+    parent->min_vtime = least->vtime;
+    parent->min_weight = weight;
 }
 
 static void note_contender(struct contender last_two[2], const struct share *stream,
@@ -86,8 +98,16 @@ static void forget_contender(struct contender last_two[2], const struct share *s
     last_two[1] = (struct contender){0};
 }
 
+void policy_add_account(struct policy *policy, struct share *account) {
+    *account =
+        (struct share){.parent = &policy->root, .weight = 1, .vtime = policy->root.min_vtime};
+}
+
 void policy_add_stream(struct share *stream, struct share *account) {
-    *stream = (struct share){.parent = account, .priority = PRIORITY_HIGH, .queue = QUEUE_NONE};
+    *stream = (struct share){.parent = account,
+                             .priority = PRIORITY_HIGH,
+                             .vtime = account->min_vtime,
+                             .queue = QUEUE_NONE};
 }
 
 void policy_remove_stream(struct policy *policy, struct share *stream) {
@@ -101,6 +121,7 @@ void policy_remove_stream(struct policy *policy, struct share *stream) {
         account->min_vtime += VYRE_MIN((stream->vtime - account->min_vtime) / others,
                                        (double)policy->settings->slack_ns);
     forget_contender(policy->with_long_work, stream);
+    forget_contender(policy->with_light_jobs, stream);
     for (int r = 0; r < PRIORITY_COUNT; r++)
         forget_contender(policy->with_short_jobs[r], stream);
 }
@@ -119,39 +140,41 @@ void policy_set_demand(struct policy *policy, struct share *stream, enum queue_i
         account->members_at[rank(stream->priority)]++;
     } else if (queue == QUEUE_NONE && had_work) {
         account->members_at[rank(stream->priority)]--;
-        leave(stream, now);
+        leave(stream);
         if (!account->members.first)
-            leave(account, now);
+            leave(account);
     }
 }
 
 static struct share *pick_stream(struct share *account, enum queue_id queue, double slack,
                                  uint64_t now) {
-    double least = share_at(account->members.first)->vtime;
-    account->min_vtime = VYRE_MAX(account->min_vtime, least);
+    const struct share *least = share_at(account->members.first);
+    advance(account, least, stream_weight(least));
     // A stream that is far ahead waits until every other has caught up, which among many could take
     // minutes. So after a while its virtual time is reset. Its account's is not.
     struct share *last = share_at(account->members.last);
-    if (now > last->since + LONGEST_WAIT) {
-        last->vtime = least;
+    if (now > last->since + LONGEST_WAIT && last->vtime > account->min_vtime) {
+        last->vtime = account->min_vtime;
         sort_in(last);
     }
     EACH (stream, &account->members, struct share, link) {
-        if (stream->queue == queue && (stream->vtime - least) * stream_weight(stream) <= slack)
+        if (stream->queue == queue &&
+            (stream->vtime - account->min_vtime) * stream_weight(stream) <= slack)
             return stream;
     }
     return NULL;
 }
 
 static struct share *pick(struct policy *policy, enum queue_id queue, double slack, uint64_t now) {
-    const struct share *least = NULL;
+    bool is_least = true;
     EACH (account, &policy->root.members, struct share, link) {
         if (now < account->suspended_until)
             continue;
-        least = least ? least : account;
-        policy->root.min_vtime = VYRE_MAX(policy->root.min_vtime, least->vtime);
+        if (is_least)
+            advance(&policy->root, account, account_weight(share_at(account->members.first)));
+        is_least = false;
         struct share *stream = pick_stream(account, queue, slack, now);
-        if (stream && (account->vtime - least->vtime) * account_weight(stream) <= slack) {
+        if (stream && (account->vtime - policy->root.min_vtime) * account_weight(stream) <= slack) {
             stream->since = now;
             return stream;
         }
@@ -164,8 +187,17 @@ struct share *policy_pick(struct policy *policy, enum queue_id queue, bool stric
 }
 
 struct share *policy_pick_to_interleave(struct policy *policy, uint64_t now) {
-    const struct settings *settings = policy->settings;
-    return pick(policy, QUEUE_LONG, (double)(settings->slack_ns + settings->credit_ns), now);
+    return pick(policy, QUEUE_LONG, (double)policy->settings->lead_ns, now);
+}
+
+double policy_lead(const struct share *stream, uint64_t now) {
+    const struct share *account = stream->parent;
+    if (now < account->suspended_until)
+        return INFINITY;
+    // No pick may have looked at this account lately.
+    double least = VYRE_MAX(account->min_vtime, share_at(account->members.first)->vtime);
+    return VYRE_MAX((stream->vtime - least) * stream_weight(stream),
+                    (account->vtime - account->parent->min_vtime) * account_weight(stream));
 }
 
 bool policy_is_contested(const struct policy *policy, const struct share *stream, uint64_t now) {
@@ -174,13 +206,26 @@ bool policy_is_contested(const struct policy *policy, const struct share *stream
 
 static void charge(struct share *share, double vtime) {
     share->vtime += vtime;
+    share->is_light &= share->vtime < share->parent->min_vtime;
     if (list_has(&share->parent->members, &share->link))
         sort_in(share);
 }
 
-void policy_charge(struct share *stream, double ns) {
+void policy_charge(struct policy *policy, struct share *stream, double ns) {
+    bool was_light = policy_is_light(stream);
     charge(stream, ns / stream_weight(stream));
     charge(stream->parent, ns / account_weight(stream));
+    if (was_light && !policy_is_light(stream))
+        forget_contender(policy->with_light_jobs, stream);
+}
+
+void policy_note_light_job(struct policy *policy, const struct share *stream, uint64_t now) {
+    note_contender(policy->with_light_jobs, stream, now + policy->settings->light_memory_ns);
+}
+
+bool policy_expects_light_job(const struct policy *policy, const struct share *stream,
+                              uint64_t now) {
+    return !policy_is_light(stream) && has_other_contender(policy->with_light_jobs, stream, now);
 }
 
 void policy_note_short_job(struct policy *policy, const struct share *stream, uint64_t now) {
@@ -188,7 +233,7 @@ void policy_note_short_job(struct policy *policy, const struct share *stream, ui
                    now + policy->settings->contention_ns);
 }
 
-// Only short jobs gain from short slices: two long ones take turns by whole submissions.
+// Only short jobs gain from a barrier within a submission, since they have a queue of their own.
 uint64_t policy_slice(const struct policy *policy, const struct share *stream, uint64_t now) {
     const struct settings *settings = policy->settings;
     for (int r = PRIORITY_COUNT - 1; r >= 0; r--)

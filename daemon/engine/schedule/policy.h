@@ -24,14 +24,17 @@ struct share {
     enum priority priority; // A stream's may change only with no demand.
 
     double vtime;        // Its virtual time: what it has used, divided by its weight.
-    uint64_t left_at;    // When it last ran out of work.
     uint64_t since;      // When a stream last got work, or was picked.
     struct link link;    // Among its parent's members, while it has work.
     enum queue_id queue; // What a stream's work waits for.
+    // When it last got work, it had more credit than it may keep. It has not yet used that up.
+    bool is_light;
 
     struct list members;                 // Least virtual time first.
     uint32_t members_at[PRIORITY_COUNT]; // How many there are of each priority.
-    double min_vtime;                    // The virtual time at which a member that returns starts.
+    // How far the members with work have all come. One that is behind this has credit.
+    double min_vtime;
+    double min_weight; // The weight of the member that last moved it on.
 
     unsigned timeouts;
     uint64_t last_timeout, suspended_until;
@@ -41,14 +44,16 @@ struct share {
 struct policy {
     const struct settings *settings;
     struct share root;
-    // The last two streams that ran short jobs, for each priority, and the last two with long work.
-    // Two are enough to tell any stream whether some other contends with it.
+    // The last two streams that ran short jobs, for each priority; the last two that ran light long
+    // jobs; and the last two with long work. Two tell any stream whether another contends with it.
     struct contender {
         const struct share *stream;
         uint64_t until;
-    } with_short_jobs[PRIORITY_COUNT][2], with_long_work[2];
+    } with_short_jobs[PRIORITY_COUNT][2], with_light_jobs[2], with_long_work[2];
 };
 
+// A new share has no credit, so nothing is gained by making many.
+void policy_add_account(struct policy *policy, struct share *account);
 void policy_add_stream(struct share *stream, struct share *account);
 void policy_remove_stream(struct policy *policy, struct share *stream);
 
@@ -62,13 +67,24 @@ struct share *policy_pick(struct policy *policy, enum queue_id queue, bool stric
 // A stream to interleave with the one that was picked. It may be further ahead, since it costs that
 // one little, and since a stream that is owed time would otherwise always run alone.
 struct share *policy_pick_to_interleave(struct policy *policy, uint64_t now);
+// By how much device time a stream with work, or its account, is past its share. It is infinite if
+// the account is suspended.
+double policy_lead(const struct share *stream, uint64_t now);
 // Whether another stream has long work, or had some a moment ago.
 bool policy_is_contested(const struct policy *policy, const struct share *stream, uint64_t now);
 
 // Charges device time. A negative time corrects an estimate that was too high.
-void policy_charge(struct share *stream, double ns);
+void policy_charge(struct policy *policy, struct share *stream, double ns);
 
 void policy_note_short_job(struct policy *policy, const struct share *stream, uint64_t now);
+static inline bool policy_is_light(const struct share *stream) {
+    return stream->is_light || stream->parent->is_light;
+}
+// Says that a light stream has started a job in the long queue.
+void policy_note_light_job(struct policy *policy, const struct share *stream, uint64_t now);
+// Whether this stream's work should keep the long queue short, for a light one that may come.
+bool policy_expects_light_job(const struct policy *policy, const struct share *stream,
+                              uint64_t now);
 // For how long a stream's work may run between barriers.
 uint64_t policy_slice(const struct policy *policy, const struct share *stream, uint64_t now);
 

@@ -1,5 +1,5 @@
 // Retires finished submissions: charges their time, and updates their commands' cost estimates.
-#include "daemon/engine/schedule/scheduler.h"
+#include "daemon/engine/schedule/merging.h"
 
 // How many units of one of its commands a part holds.
 static uint64_t part_units(const struct part *part, uint32_t i) {
@@ -57,6 +57,16 @@ static void reset_estimates(const struct submission *s) {
     }
 }
 
+// A merged matmul never runs alone, so it takes the blame for any submission that it dominates.
+static void update_merged_matmuls(struct scheduler *scheduler, const struct submission *s,
+                                  double ns) {
+    double ratio = ns / s->overlapped_ns;
+    uint64_t sample = ++scheduler->samples;
+    for (uint32_t i = 0;
+         i < s->matmul_count && (2 * s->matmuls_ns >= s->overlapped_ns || ratio > 2); i++)
+        estimate_adjust(s->matmuls[i], ratio, sample);
+}
+
 static void update_estimates(struct scheduler *scheduler, const struct submission *s, double ns) {
     double expected = 0;
     uint32_t count = 0;
@@ -68,12 +78,15 @@ static void update_estimates(struct scheduler *scheduler, const struct submissio
         stopped |= part->job->error && part->job->list->can_stop;
         count++;
     }
+    if (!stopped)
+        update_merged_matmuls(scheduler, s, ns);
     if (overran(s, ns) && (stopped || s->part_count > 1)) {
         reset_estimates(s);
         return;
     }
     // Interleaved launches overlap, so their time says nothing of any one.
-    if (stopped || s->kind == SUBMISSION_INTERLEAVED || (!known && s->kind != SUBMISSION_PROBE))
+    bool overlaps = s->kind == SUBMISSION_INTERLEAVED || s->kind == SUBMISSION_MERGED;
+    if (stopped || overlaps || (!known && s->kind != SUBMISSION_PROBE))
         return;
 
     // All transfers of a kind share an estimate, so only a large one on its own is a fair sample.
@@ -101,7 +114,7 @@ static void charge_parts(struct scheduler *scheduler, const struct submission *s
         bool shares = sharing > 0 && (!only_loops || part->job->list->can_stop);
         double extra = shares ? (ns - s->estimate) * part->estimate / sharing : 0;
         if (extra != 0)
-            policy_charge(&stream->share, extra);
+            policy_charge(&scheduler->policy, &stream->share, extra);
         uint64_t used = (uint64_t)VYRE_MAX(part->estimate + extra, 0);
         scheduler->device_ns += used;
         stream->parts--;
@@ -127,6 +140,8 @@ static void retire_oldest(struct device_queue *queue, double host_ns) {
     queue->used_ns += ns;
     queue->pending_ns = queue_depth(queue) ? queue->pending_ns - s->estimate : 0;
     queue_restart_clock(queue);
+    if (s->kind == SUBMISSION_MERGED)
+        merges_retire(scheduler);
 }
 
 // Submissions that are found finished together share the host's time by their estimates.

@@ -1,14 +1,16 @@
 // The schedule layer: chooses whose ready jobs go to the device, submits them, and times them.
 //
 // There are two queues. The short one takes batches of whole jobs. The long one takes slices of one
-// stream's work, or interleaves several streams' commands.
+// stream's work, or interleaves several streams' commands, and may merge their matmuls.
 #pragma once
 
 #include "daemon/engine/job/jobs.h"
 #include "daemon/engine/schedule/policy.h"
 
 #define MAX_PARTS 64
-#define MAX_SPANS (2 * MAX_PARTS)
+#define MAX_SPANS (2 * MAX_PARTS) // In a batch, or among slices.
+#define MAX_MERGES 16             // In one submission.
+#define MAX_MERGED_SPANS (8 * MAX_PARTS)
 
 // What one job has in one submission.
 struct part {
@@ -30,7 +32,8 @@ enum submission_kind {
     SUBMISSION_BATCH,
     SUBMISSION_SLICES,
     SUBMISSION_PROBE,
-    SUBMISSION_INTERLEAVED
+    SUBMISSION_INTERLEAVED,
+    SUBMISSION_MERGED
 };
 
 struct submission {
@@ -44,9 +47,16 @@ struct submission {
     struct part parts[MAX_PARTS];
     uint32_t part_count;
 
-    // What is to be encoded. There is one chain of spans for each stream.
-    struct command_span spans[MAX_SPANS], *chains[MAX_PARTS];
-    uint32_t span_count, chain_count;
+    // For SUBMISSION_MERGED: its time if the streams' launches overlap, and its matmuls' part of
+    // that.
+    double overlapped_ns, matmuls_ns;
+    struct estimate *matmuls[MAX_MERGES];
+    uint32_t matmul_count;
+
+    // What is to be encoded, a stage at a time. A stage has one chain of spans for each stream.
+    uint32_t span_count, chain_count, stage_count;
+    uint16_t stage_starts[MAX_MERGED_SPANS]; // In `chains`.
+    struct command_span *chains[MAX_MERGED_SPANS], spans[MAX_MERGED_SPANS];
     double slice_ns;
     struct work work;  // For the submit thread.
     uint32_t barriers; // At each of these, the other queue's work can hold it up.
@@ -88,8 +98,22 @@ struct watchdog {
     uint32_t candidates_tried;
 };
 
+// What the scheduler knows of a stream that has lately had a job with merge points.
+struct sharer {
+    struct link link;
+    uint64_t tag;         // Of the last such job, which the next four describe.
+    struct hash key;      // Of its first point.
+    double job_ns;        // Its estimate...
+    double weights_ns;    // ...and that of its points alone, which is what merging can save.
+    uint64_t finished_at; // Or 0.
+    bool has_company;     // Another stream's job began with the same point.
+    bool is_prompt;       // It followed the one before it closely.
+    bool waits;           // It is held back for a stream that is about to send its next.
+};
+
 struct scheduler {
     struct environment *env;
+    struct memory *memory;
     struct jobs *jobs;
     struct policy policy;
     struct device_queue queues[QUEUE_COUNT];
@@ -100,7 +124,14 @@ struct scheduler {
     struct encode_thread encoders[VYRE_MAX_ENCODE_THREADS];
     uint32_t encoder_count;
 
-    uint64_t submissions, interleaved, device_ns;
+    struct list sharers;
+    uint64_t waits_end_at;      // When a sharer may next stop waiting, or NEVER.
+    struct list merges;         // Those that are under way, or on the device.
+    struct waiter merge_waiter; // For a pool that grows, so that later merges find room.
+    struct vyre_chunk *grown;
+    enum vyre_memory_kind grown_kind;
+
+    uint64_t submissions, stages, interleaved, device_ns;
     uint64_t samples, jobs_started;
 };
 
@@ -117,7 +148,11 @@ struct scheduled_stream {
     uint32_t followers; // Its short jobs in the long queue since its last long one.
 
     struct command_span *last_span; // The end of its chain...
-    uint64_t last_span_in;          // ...in the submission with this number, over both queues.
+    uint64_t last_span_in;          // ...in the stage with this number, over all submissions.
+
+    struct sharer sharer;
+    struct merge *merge;      // Its next job's rows are in this one, and have yet to come back.
+    struct merged_part *part; // Only while a submission with merges is being made.
 };
 
 static inline struct scheduled_stream *stream_of(const struct job *job) {
@@ -143,6 +178,11 @@ static inline bool queue_is_ahead(struct device_queue *queue) {
                    (own->sent_at == other->sent_at && queue->id == QUEUE_SHORT));
 }
 
+// By its estimates. It is negative if they were too low.
+static inline double queue_time_left(const struct device_queue *queue) {
+    return queue->pending_ns - (double)(queue->scheduler->env->now - queue->started_at);
+}
+
 static inline void queue_restart_clock(struct device_queue *queue) {
     queue->started_at = queue->scheduler->env->now;
     queue->other_used_ns = queue->other->used_ns;
@@ -155,7 +195,7 @@ static inline bool has_two_queues(const struct scheduler *scheduler) {
 // --- What the loop calls: lifecycle.c, streams.c, retire.c, issue.c, watchdog.c and progress.c
 
 // `scheduler` starts zeroed, and is to be destroyed even if this fails.
-vyre_status scheduler_start(struct scheduler *scheduler, struct jobs *jobs,
+vyre_status scheduler_start(struct scheduler *scheduler, struct memory *memory, struct jobs *jobs,
                             struct vyre_error *error);
 void scheduler_stop_threads(struct scheduler *scheduler);
 void scheduler_destroy(struct scheduler *scheduler);
@@ -171,7 +211,7 @@ void scheduler_run_streams(struct scheduler *scheduler);
 void scheduler_issue(struct scheduler *scheduler);
 uint64_t watchdog_check(struct scheduler *scheduler); // Returns when it is next due, or NEVER.
 
-// Whether some submission is so near its end that the loop should spin.
+// Whether some submission, or a wait for company, is so near its end that the loop should spin.
 bool scheduler_expects_completion(const struct scheduler *scheduler);
 // Before the loop sleeps: has it woken when a submission finishes.
 void scheduler_watch_queues(struct scheduler *scheduler);
@@ -186,10 +226,19 @@ void stream_timed_out(struct stream *stream);
 struct scheduled_stream *queue_pick(struct device_queue *queue);
 struct slicing stream_slicing(const struct scheduled_stream *stream);
 
+// Whether a command can go among other streams', as it is. This notes its time.
+static inline bool command_is_whole(struct command *command, const struct slicing *slicing) {
+    return command_plan(command) <= (double)slicing->slice_ns && command->estimate->known &&
+           !command->repeat_if;
+}
+
 // --- submission.c
 
 struct submission *submission_begin(struct device_queue *queue, enum submission_kind kind);
-// Adds commands that are to be encoded after the stream's earlier ones.
+// What is added from now on is encoded after all that has been so far.
+void submission_begin_stage(struct submission *submission);
+// Adds commands that are to be encoded after the stream's earlier ones. With no stream, they make
+// up a stage of their own.
 void submission_add_span(struct submission *submission, struct scheduled_stream *stream,
                          struct command_span span);
 // Says that it holds the stream's next job up to `to`, and charges the stream for that.
@@ -199,12 +248,39 @@ void submission_add_part(struct submission *submission, struct scheduled_stream 
 void submission_end(struct submission *submission);
 void submission_encode(struct submission *submission, unsigned thread);
 
-// --- batch.c, slices.c and interleave.c. Each sends one submission, if it can.
+// --- batch.c, slices.c, interleave.c and merged.c. Each sends one submission, if it can.
 
 bool issue_batch(struct scheduler *scheduler);
-bool issue_slices(struct scheduler *scheduler);
-enum interleave_result { INTERLEAVE_NOTHING, INTERLEAVE_MUST_WAIT, INTERLEAVE_SENT };
-enum interleave_result issue_interleaved(struct scheduler *scheduler);
+
+#define WHOLE_JOB UINT32_MAX
+// For a stream that the long queue may take. It stops before the command `until` of its next job.
+bool issue_slices(struct scheduled_stream *stream, uint32_t until);
+
+enum issue_result { ISSUE_NOTHING, ISSUE_MUST_WAIT, ISSUE_SENT };
+// Both start from the stream that the policy has picked.
+enum issue_result issue_interleaved(struct scheduled_stream *first);
+// With ISSUE_NOTHING it may lower `until`, which the stream should then not pass by itself.
+enum issue_result issue_merged(struct scheduled_stream *first, uint32_t *until);
+
+// Whether the long queue has room for more slices.
+bool slices_have_room(const struct device_queue *queue, const struct slicing *slicing);
+// For a submission that is encoded afresh: an idle thread, or NULL if it must wait for one.
+struct encode_thread *encoder_find(struct scheduler *scheduler, const struct slicing *slicing);
+void encoder_start(struct encode_thread *encoder, struct submission *submission);
+
+// --- sharers.c
+
+// Call it whenever the stream's jobs move on. `job` is the one that is ready, or NULL.
+void sharer_update(struct scheduled_stream *stream, const struct job *job);
+// Holds back the jobs that would soon have company, and lets the others go.
+void sharers_review(struct scheduler *scheduler);
+// The first merge point of the stream's next job that has not been begun at `at`, or NULL.
+const struct merge_point *sharer_point(const struct scheduled_stream *stream, struct position at);
+// Whether it is a light client, and not one of those that keep the device busy together.
+static inline bool sharer_is_light(const struct scheduled_stream *stream) {
+    return policy_is_light(&stream->share) &&
+           !(stream->sharer.is_prompt && stream->sharer.has_company);
+}
 
 // --- profiling.c: for a submission that has a profile
 

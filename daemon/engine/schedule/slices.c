@@ -10,6 +10,7 @@ struct slicer {
     struct slicing slicing;
     double probe_ns; // What a wave that has not been measured is assumed to take, if it polls.
     double used_ns;
+    uint32_t until;
     bool full;
 };
 
@@ -31,7 +32,7 @@ static void add_command(struct slicer *s, struct command *command, struct positi
     const struct estimate *estimate = command->estimate;
     uint64_t left = command->base.units - at->unit, units = left;
     if (!queue->scheduler->env->settings.no_slicing)
-        units = estimate_slice(estimate, left, s->slicing.slice_ns, s->slicing.no_short_jobs);
+        units = estimate_slice(estimate, left, s->slicing.slice_ns, s->slicing.may_grow);
     double ns = estimate_ns(estimate, units);
     struct command_span span = {command, command + 1, at->unit, units, ns};
     if (!estimate->known) {
@@ -59,10 +60,11 @@ static void add_command(struct slicer *s, struct command *command, struct positi
 static void add_job(struct slicer *s, const struct job *job) {
     struct position to = job->at;
     double before = s->used_ns, ns;
-    while (!s->full && to.command < job->list->count) {
+    while (!s->full && to.command < VYRE_MIN(job->list->count, s->until)) {
         const struct secondary *secondary =
-            to.unit || job->profile ? NULL
-                                    : secondary_find(job->list, to.command, &s->slicing, &ns);
+            to.unit || job->profile || s->until != WHOLE_JOB
+                ? NULL
+                : secondary_find(job->list, to.command, &s->slicing, &ns);
         if (!secondary) {
             add_command(s, &job->list->commands[to.command], &to);
         } else if (make_room(s, ns)) {
@@ -77,29 +79,42 @@ static void add_job(struct slicer *s, const struct job *job) {
 // A second submission keeps the device busy while the first is replaced. More would only make
 // others wait, unless they are small. Even a second is left out behind one that takes much of the
 // time limit, or others could wait for two limits.
-static bool has_room(const struct device_queue *queue) {
+bool slices_have_room(const struct device_queue *queue, const struct slicing *slicing) {
     const struct settings *settings = &queue->scheduler->env->settings;
     if (queue->pending_ns > (double)settings->time_limit_ns / 4)
         return false;
+    // A light job would wait for the second too, so that is sent only just in time.
+    if (slicing->is_shallow)
+        return !queue_depth(queue) || (queue_depth(queue) == 1 && settings->light_ahead_ns &&
+                                       queue_time_left(queue) < (double)settings->light_ahead_ns);
     return queue_depth(queue) < 2 ||
            (has_two_queues(queue->scheduler) && queue_depth(queue) < VYRE_QUEUE_DEPTH &&
             queue->pending_ns < (double)settings->ahead_ns);
 }
 
-bool issue_slices(struct scheduler *scheduler) {
-    struct device_queue *queue = &scheduler->queues[QUEUE_LONG];
-    struct scheduled_stream *stream = has_room(queue) ? queue_pick(queue) : NULL;
-    if (!stream)
+// Whether the job that the stream now has next can go in the same submission.
+static bool takes_next_job(const struct slicer *s) {
+    const struct scheduled_stream *stream = s->stream;
+    return !s->full && s->until == WHOLE_JOB && s->submission->part_count < MAX_PARTS &&
+           stream->share.queue == QUEUE_LONG &&
+           stream->base.next->profile == s->submission->profile &&
+           !(stream->sharer.has_company && stream->base.next->list->point_count);
+}
+
+bool issue_slices(struct scheduled_stream *stream, uint32_t until) {
+    struct device_queue *queue = &stream->scheduler->queues[QUEUE_LONG];
+    struct slicing slicing = stream_slicing(stream);
+    if (!slices_have_room(queue, &slicing))
         return false;
 
-    struct slicer s = {submission_begin(queue, SUBMISSION_SLICES), stream, stream_slicing(stream)};
+    struct slicer s = {submission_begin(queue, SUBMISSION_SLICES), stream, slicing, .until = until};
     s.probe_ns = (double)s.slicing.submission_ns;
     s.slicing.submission_ns = VYRE_MIN(s.slicing.submission_ns, MAX_SLICES * s.slicing.slice_ns);
     queue->slice_ns = s.submission->slice_ns = (double)s.slicing.slice_ns;
     s.submission->profile = stream->base.next->profile;
-    while (!s.full && s.submission->part_count < MAX_PARTS && stream->share.queue == QUEUE_LONG &&
-           stream->base.next->profile == s.submission->profile)
+    do
         add_job(&s, stream->base.next);
+    while (takes_next_job(&s));
     submission_end(s.submission);
     submission_encode(s.submission, 0);
     return true;

@@ -1,5 +1,5 @@
 // Connects streams to the policy: which queue each needs, who goes next, and how to cut its work.
-#include "daemon/engine/schedule/scheduler.h"
+#include "daemon/engine/schedule/merging.h"
 
 // A short job follows its stream's long one in the long queue, rather than wait for that to end.
 // The short queue is faster for many such jobs, so after this many the stream goes back to it.
@@ -43,7 +43,8 @@ static bool is_short(struct command_list *list, uint64_t limit_ns, double *ns) {
 // Returns QUEUE_NONE if the job must wait for the stream's work in the other queue.
 static enum queue_id queue_for(struct scheduled_stream *stream, const struct job *job) {
     uint64_t limit_ns = stream->scheduler->env->settings.short_ns;
-    stream->next_is_short = job->state == JOB_READY && !job->profile &&
+    bool may_merge = job->list->point_count && stream->sharer.has_company;
+    stream->next_is_short = job->state == JOB_READY && !job->profile && !may_merge &&
                             is_short(job->list, limit_ns, &stream->short_ns);
     enum queue_id id = stream->next_is_short ? QUEUE_SHORT : QUEUE_LONG;
     if (!stream->parts || stream->queue == id)
@@ -53,7 +54,8 @@ static enum queue_id queue_for(struct scheduled_stream *stream, const struct job
 
 void stream_reschedule(struct scheduled_stream *stream) {
     const struct job *job = stream_advance(&stream->base);
-    enum queue_id id = job ? queue_for(stream, job) : QUEUE_NONE;
+    sharer_update(stream, job);
+    enum queue_id id = job && !stream->sharer.waits ? queue_for(stream, job) : QUEUE_NONE;
     if (id == QUEUE_NONE && stream->parts && stream->queue == QUEUE_LONG)
         id = QUEUE_RUNNING;
     policy_set_demand(&stream->scheduler->policy, &stream->share, id, stream->scheduler->env->now);
@@ -62,11 +64,14 @@ void stream_reschedule(struct scheduled_stream *stream) {
 void scheduler_run_streams(struct scheduler *scheduler) {
     for (struct link *link; (link = list_pop(&scheduler->jobs->runnable));) {
         struct scheduled_stream *stream = OWNER(link, struct scheduled_stream, base.runnable);
+        if (stream->merge && stream->base.next->error)
+            merge_leave(stream);
         if (!stream_finish_jobs(&stream->base)) {
             stream_reschedule(stream);
             continue;
         }
         policy_remove_stream(&scheduler->policy, &stream->share);
+        list_remove(&scheduler->sharers, &stream->sharer.link);
         stream_deinit(&stream->base);
         free(stream);
     }
@@ -88,13 +93,17 @@ struct slicing stream_slicing(const struct scheduled_stream *stream) {
     uint64_t now = scheduler->env->now;
     uint64_t slice = policy_slice(&scheduler->policy, &stream->share, now), whole = slice;
     bool no_short_jobs = slice == settings->slice_ns;
+    bool is_shallow = policy_expects_light_job(&scheduler->policy, &stream->share, now);
     if (no_short_jobs && policy_is_contested(&scheduler->policy, &stream->share, now))
-        slice = whole = VYRE_MIN(slice, settings->submission_ns);
+        whole = VYRE_MIN(slice, settings->submission_ns);
     // With only one queue, short jobs get in between submissions and not between slices.
     else if (!no_short_jobs && has_two_queues(scheduler))
         whole = VYRE_MAX(slice, settings->submission_ns);
+    if (is_shallow)
+        whole = VYRE_MIN(whole, settings->light_slice_ns);
 
     // The time limit applies to a whole submission, so that must stay well below it.
-    uint64_t most = account_time_limit(stream->base.account) / 16;
-    return (struct slicing){VYRE_MIN(slice, most), VYRE_MIN(whole, most), no_short_jobs};
+    whole = VYRE_MIN(whole, account_time_limit(stream->base.account) / 16);
+    return (struct slicing){VYRE_MIN(slice, whole), whole, no_short_jobs && !is_shallow,
+                            is_shallow};
 }

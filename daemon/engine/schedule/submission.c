@@ -9,16 +9,37 @@ struct submission *submission_begin(struct device_queue *queue, enum submission_
     submission->queue = queue;
     submission->kind = kind;
     submission->part_count = submission->span_count = submission->chain_count = 0;
-    submission->estimate = 0;
+    submission->stage_count = submission->matmul_count = 0;
+    submission->estimate = submission->overlapped_ns = submission->matmuls_ns = 0;
     submission->timed = true;
     submission->can_stop = false;
     submission->profile = NULL;
+    submission_begin_stage(submission);
     return submission;
+}
+
+void submission_begin_stage(struct submission *submission) {
+    uint32_t count = submission->stage_count;
+    submission->queue->scheduler->stages++;
+    if (!count || submission->stage_starts[count - 1] < submission->chain_count)
+        submission->stage_starts[submission->stage_count++] = (uint16_t)submission->chain_count;
+}
+
+static struct command_span *append(struct submission *submission, struct command_span *last,
+                                   struct command_span span) {
+    struct command_span *added = &submission->spans[submission->span_count++];
+    *added = span;
+    return *(last ? &last->next : &submission->chains[submission->chain_count++]) = added;
 }
 
 void submission_add_span(struct submission *submission, struct scheduled_stream *stream,
                          struct command_span span) {
-    uint64_t number = stream->scheduler->submissions + 1;
+    if (!stream) {
+        submission_begin_stage(submission);
+        append(submission, NULL, span);
+        return;
+    }
+    uint64_t number = stream->scheduler->stages;
     struct command_span *last = stream->last_span_in == number ? stream->last_span : NULL;
     if (last && last->end == span.first && !last->units && !span.units && !last->secondary &&
         !span.secondary) {
@@ -26,14 +47,13 @@ void submission_add_span(struct submission *submission, struct scheduled_stream 
         return;
     }
     stream->last_span_in = number;
-    stream->last_span = &submission->spans[submission->span_count++];
-    *stream->last_span = span;
-    *(last ? &last->next : &submission->chains[submission->chain_count++]) = stream->last_span;
+    stream->last_span = append(submission, last, span);
 }
 
 void submission_add_part(struct submission *submission, struct scheduled_stream *stream,
                          struct position to, double estimate) {
     struct job *job = stream->base.next;
+    struct policy *policy = &stream->scheduler->policy;
     enum queue_id id = submission->queue->id;
     submission->parts[submission->part_count++] = (struct part){job, job->at, to, estimate};
     submission->estimate += estimate;
@@ -41,11 +61,14 @@ void submission_add_part(struct submission *submission, struct scheduled_stream 
     if (job->state == JOB_READY) {
         stream->scheduler->jobs_started += job->kind == JOB_RUN;
         stream->followers = stream->next_is_short && id == QUEUE_LONG ? stream->followers + 1 : 0;
+        if (!stream->next_is_short && submission->kind != SUBMISSION_PROBE &&
+            sharer_is_light(stream))
+            policy_note_light_job(policy, &stream->share, stream->scheduler->env->now);
     }
     job_part_submitted(job, to);
     stream->parts++;
     stream->queue = id;
-    policy_charge(&stream->share, estimate);
+    policy_charge(policy, &stream->share, estimate);
     stream_reschedule(stream);
 }
 
@@ -74,6 +97,18 @@ void submission_end(struct submission *submission) {
     inject_faults(submission);
 }
 
+static void encode_stages(struct submission *submission, struct vyre_encoder *encoder,
+                          double *since_barrier) {
+    submission->barriers = 0;
+    for (uint32_t i = 0; i < submission->stage_count; i++) {
+        uint32_t first = submission->stage_starts[i];
+        uint32_t end = i + 1 < submission->stage_count ? submission->stage_starts[i + 1]
+                                                       : submission->chain_count;
+        submission->barriers += encode_chains(encoder, submission->chains + first, end - first,
+                                              submission->slice_ns, since_barrier);
+    }
+}
+
 void submission_encode(struct submission *submission, unsigned thread) {
     struct device_queue *queue = submission->queue;
     struct vyre_encoder *encoder =
@@ -83,8 +118,7 @@ void submission_encode(struct submission *submission, unsigned thread) {
     if (submission->profile)
         profiled_encode(submission, encoder);
     else
-        submission->barriers = encode_chains(encoder, submission->chains, submission->chain_count,
-                                             submission->slice_ns, since);
+        encode_stages(submission, encoder, since);
     // The loop finds the failure when it next polls the queue.
     if (!vyre_command_queue_submit(queue->handle, submission->serial))
         uv_async_send(&queue->scheduler->env->mailbox.wake);

@@ -90,6 +90,8 @@ static void put_daemon(struct vyre_string *out, const struct server *server) {
         {"jobs_queued", GAUGE, stats.jobs_queued, "Jobs that wait or run."},
         {"jobs_done_total", COUNTER, server->jobs.done, "Jobs that succeeded."},
         {"jobs_failed_total", COUNTER, server->jobs.failed, "Jobs that failed."},
+        {"jobs_merged_total", COUNTER, server->jobs.merged,
+         "Jobs that succeeded, and shared a matmul with others."},
         {"launches_total", COUNTER, stats.launches, "Kernel launches, before slicing."},
         {"submissions_total", COUNTER, stats.submissions, "Submissions to the device."},
         {"device_seconds_total", SECONDS_COUNTER, stats.device_ns, "Device time used."},

@@ -60,7 +60,7 @@ static json_t *describe_daemon(const struct server *server, bool sees_all, json_
     struct engine_stats stats;
     engine_stats(server->engine, &stats);
     return json_pack("{ss sI sI ss s{so ss so ss sI sb sb ss*} sI s{sI sI sI sI}"
-                     " s{sI sI sI sI sI sI sI sI sI sI} s{sI sI} s{sI sI} s{sI} s{sI sI} sb so so}",
+                     " s{sI sI sI sI sI sI sI sI sI sI sI} s{sI sI} s{sI sI} s{sI} s{sI sI} sb so so}",
         "version", VYRE_VERSION,
         "uptime_ns", AS_JSON(uv_hrtime() - server->started_ns),
         "restarts", AS_JSON(server->restarts),
@@ -83,6 +83,7 @@ static json_t *describe_daemon(const struct server *server, bool sees_all, json_
         "jobs",
             "done", AS_JSON(server->jobs.done),
             "failed", AS_JSON(server->jobs.failed),
+            "merged", AS_JSON(server->jobs.merged),
             "queued", AS_JSON(stats.jobs_queued),
             "launches", AS_JSON(stats.launches),
             "submissions", AS_JSON(stats.submissions),

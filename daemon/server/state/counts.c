@@ -18,6 +18,7 @@ void count_job(struct job_counts *counts, const struct completion *completion, b
         bucket++;
     counts->by_latency[bucket]++;
     counts->done++;
+    counts->merged += completion->was_merged;
     counts->queue_ns += completion->queue_ns;
     counts->compile_ns += completion->compile_ns;
     counts->latency_ns += completion->latency_ns;

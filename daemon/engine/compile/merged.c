@@ -1,0 +1,86 @@
+// Makes and keeps the plans of merged matmuls, which no job waits for.
+#include "daemon/engine/compile/compiler.h"
+
+#define MAX_MERGED_PLANS 128
+
+// Few numbers of rows get a plan: powers of two, from as many as one row's kernel has room for.
+static uint32_t planned_rows(const struct vyre_step *step, uint32_t rows) {
+    return (uint32_t)VYRE_MAX(vyre_power_of_2_up(rows), step->kernel->uses_matrices ? 8 : 4);
+}
+
+static void destroy(struct compiler *compiler, struct merged_plan *merged) {
+    list_remove(&compiler->merged_plans, &merged->link);
+    plan_release(merged->plan);
+    executable_unref(merged->executable);
+    free(merged);
+}
+
+static struct plan *acquire(struct compile_queue *queue, const struct plan *plan,
+                            const struct vyre_mergeable *mergeable, struct executable *executable) {
+    struct vyre_placement placements[VYRE_MAX_PARAMETERS] = {0};
+    for (uint32_t i = VYRE_MERGED_WEIGHTS; i < mergeable->matmul.param_count; i++)
+        placements[i].skew = plan->placements[mergeable->slots[i - VYRE_MERGED_WEIGHTS]].skew;
+    return plan_acquire(queue, executable, placements);
+}
+
+static struct merged_plan *create(struct compile_queue *queue, const struct plan *plan,
+                                  uint32_t step, uint32_t rows) {
+    const struct vyre_mergeable *mergeable = plan->ir->steps[step].mergeable;
+    struct merged_plan *merged = malloc(sizeof *merged);
+    if (!merged)
+        return NULL;
+    *merged = (struct merged_plan){.key = plan->steps[step].mergeable->matmul, .rows = rows};
+    list_append(&compiler_of(queue)->merged_plans, &merged->link);
+    vyre_program *program;
+    if (vyre_merged_matmul(mergeable, rows, &program, NULL) == VYRE_OK &&
+        (merged->executable = executable_create(program)) &&
+        (merged->plan = acquire(queue, plan, mergeable, merged->executable)))
+        return merged;
+    destroy(compiler_of(queue), merged);
+    return NULL;
+}
+
+static void poll(struct merged_plan *merged, struct compile_queue *queue) {
+    const struct vyre_error *error;
+    if (merged->is_ready || merged->has_failed ||
+        !plan_poll(&merged->plan, merged->executable, queue, &error))
+        return;
+    const struct vyre_plan *ir = merged->plan->ir;
+    bool is_one_launch = !error && ir->step_count == 1 && !ir->scratch_count;
+    merged->is_ready = is_one_launch && plan_poll_pipelines(merged->plan, queue, &error) && !error;
+    merged->has_failed = !is_one_launch || error;
+}
+
+struct merged_plan *merged_plan_find(struct compile_queue *queue, const struct plan *plan,
+                                     uint32_t step, uint32_t rows) {
+    const struct hash *key = &plan->steps[step].mergeable->matmul;
+    struct merged_plan *best = NULL, *found = NULL;
+    uint32_t count = 0;
+    rows = planned_rows(&plan->ir->steps[step], rows);
+    EACH (merged, &compiler_of(queue)->merged_plans, struct merged_plan, link) {
+        count++;
+        if (merged->rows < rows || !hash_equal(&merged->key, key))
+            continue;
+        best = merged->rows == rows ? merged : best;
+        found = merged->is_ready && (!found || merged->rows < found->rows) ? merged : found;
+    }
+    if (!best && count < MAX_MERGED_PLANS)
+        best = create(queue, plan, step, rows);
+    if (best) {
+        best->used = true;
+        poll(best, queue);
+    }
+    memory_schedule_trim(compiler_of(queue)->memory);
+    return best && best->is_ready ? best : found;
+}
+
+void merged_plans_trim(struct compiler *compiler, bool all) {
+    EACH (merged, &compiler->merged_plans, struct merged_plan, link) {
+        if (!merged->users && (all || !merged->used))
+            destroy(compiler, merged);
+        else
+            merged->used = false;
+    }
+    if (compiler->merged_plans.first)
+        memory_schedule_trim(compiler->memory);
+}
