@@ -15,7 +15,8 @@ static vyre_value quantize_int8(vyre_builder *b, struct vyre_args *a) {
 }
 
 static vyre_value dequantize_int8(vyre_builder *b, struct vyre_args *a) {
-    return vyre_mul(b, vyre_cast(b, a->type, a->in[0]), as_column(b, a->in[1]));
+    vyre_value scale = vyre_widen(b, as_column(b, a->in[1]));
+    return vyre_convert(b, a->type, vyre_mul(b, vyre_cast(b, VYRE_F32, a->in[0]), scale));
 }
 
 static int chosen_bits(vyre_builder *b, const struct vyre_args *a) {
@@ -72,8 +73,13 @@ static vyre_value dequantize_blocks(vyre_builder *b, struct vyre_args *a) {
 // The bits of the float 2^23. An integer that is placed in its fraction adds exactly itself to it.
 enum { WHOLE_NUMBERS = 150 << 23 };
 
-// A matmul of up to this many rows unpacks its weights as it loads them.
-enum { MOST_THIN_ROWS = 64 };
+// A thin matmul unpacks its weights as it loads them. With few rows it is faster in f32, where they
+// need no rounding.
+enum { MOST_THIN_ROWS = 64, FEW_ROWS = 8 };
+
+static vyre_type product_type(const struct vyre_args *a) {
+    return vyre_rows(a) <= FEW_ROWS ? VYRE_F32 : a->type;
+}
 
 // 2^23 plus each nibble of `words`, along the axis of length 1 that has `trailing` axes after it. A
 // cast would take longer than reading them.
@@ -99,8 +105,9 @@ static vyre_value linear_4bit(vyre_builder *b, struct vyre_args *a) {
                            "the groups of %s do not divide the columns of %s",
                            vyre_describe_input(b, a, scale ? 2 : 3).text,
                            vyre_describe_input(b, a, 0).text);
-    // A thin matmul should take the nibbles of a word together, and so go along K.
-    bool turned = vyre_rows(a) <= MOST_THIN_ROWS;
+    // A thin matmul in 16 bits takes the nibbles of a word together only if they lie along a row.
+    vyre_type type = product_type(a);
+    bool turned = type != VYRE_F32 && vyre_rows(a) <= MOST_THIN_ROWS;
     vyre_value w = raised_nibbles(b, spread(b, a->in[1], turned), !turned);
     w = vyre_reshape(b, w,
                      turned ? VYRE_SHAPE(width, groups, depth / groups)
@@ -110,32 +117,35 @@ static vyre_value linear_4bit(vyre_builder *b, struct vyre_args *a) {
     w = vyre_sub(b, w, vyre_plus(b, zero, 1 << 23));
     if (scale)
         w = vyre_mul(b, w, vyre_widen(b, spread(b, scale, turned)));
-    w = vyre_cast(b, a->type, w);
+    w = vyre_convert(b, type, w);
     w = turned ? vyre_transposed(b, vyre_reshape(b, w, VYRE_SHAPE(width, depth)))
                : vyre_reshape(b, w, VYRE_SHAPE(depth, width));
-    return vyre_linear(b, a->in[0], w, a->in[4]);
+    vyre_value y = vyre_matmul(b, vyre_convert(b, type, a->in[0]), w);
+    return vyre_weigh(b, vyre_convert(b, a->type, y), VYRE_NO_VALUE, a->in[4]);
 }
 
 // Every float type holds -8 to 7 exactly, so this can use the device's fastest matmul.
-static vyre_value signed_nibbles(vyre_builder *b, const struct vyre_args *a, vyre_value words) {
+static vyre_value signed_nibbles(vyre_builder *b, vyre_type type, vyre_value words) {
     words = vyre_xor(b, as_column(b, words), vyre_int(b, 0x88888888)); // Adds 8 to each.
     vyre_value w = vyre_plus(b, raised_nibbles(b, words, 0), -8 - (1 << 23));
     w = vyre_reshape_tail(b, w, 2, VYRE_SHAPE(vyre_length(b, w, -2) * 8));
-    if (a->type != VYRE_BF16)
-        return vyre_cast(b, a->type, w);
+    if (type != VYRE_BF16)
+        return vyre_convert(b, type, w);
     // A cast would spend several instructions on rounding.
     vyre_value upper = vyre_shr(b, vyre_bitcast(b, VYRE_U32, w), vyre_int(b, 16));
     return vyre_bitcast(b, VYRE_BF16, vyre_cast(b, VYRE_U16, upper));
 }
 
 static vyre_value matvec_int4(vyre_builder *b, struct vyre_args *a) {
-    vyre_value w = vyre_transposed(b, signed_nibbles(b, a, a->in[1]));
-    return vyre_mul(b, vyre_matmul(b, a->in[0], w), a->in[2]);
+    vyre_type type = product_type(a);
+    vyre_value w = vyre_transposed(b, signed_nibbles(b, type, a->in[1]));
+    vyre_value y = vyre_matmul(b, vyre_convert(b, type, a->in[0]), w);
+    return vyre_convert(b, a->type, vyre_mul(b, y, vyre_convert(b, type, a->in[2])));
 }
 
 static vyre_value matmul_int4(vyre_builder *b, struct vyre_args *a) {
-    vyre_value product = vyre_matmul(b, signed_nibbles(b, a, a->in[0]),
-                                     vyre_transposed(b, signed_nibbles(b, a, a->in[1])));
+    vyre_value product = vyre_matmul(b, signed_nibbles(b, a->type, a->in[0]),
+                                     vyre_transposed(b, signed_nibbles(b, a->type, a->in[1])));
     return vyre_mul(b, vyre_mul(b, product, as_column(b, a->in[2])), a->in[3]);
 }
 

@@ -16,6 +16,7 @@ void engine_set_limits(struct engine *engine, const struct engine_limits *limits
                                : (uint64_t)((double)device->info.memory_bytes * percent / 100);
     engine->compiler.disk.limit = limits->cache_bytes ? limits->cache_bytes : DEFAULT_CACHE_BYTES;
     engine->clocks.is_wanted = !limits->lets_clocks_fall;
+    engine_poke(engine);
 }
 
 static void on_compile_task_done(void *jobs) {

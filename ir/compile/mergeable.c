@@ -17,12 +17,12 @@ enum {
 };
 
 // The instructions that a right operand is made of, from the last to the first.
-struct operand {
+struct right_operand {
     uint32_t count;
     vyre_value values[LARGEST_OPERAND];
 };
 
-static uint32_t place_of(const struct operand *operand, vyre_value x) {
+static uint32_t place_of(const struct right_operand *operand, vyre_value x) {
     uint32_t place = 0;
     while (place < operand->count && operand->values[place] > x)
         place++;
@@ -30,8 +30,9 @@ static uint32_t place_of(const struct operand *operand, vyre_value x) {
 }
 
 // Returns false if they are too many.
-static bool list_operand(const struct vyre_instr *instrs, vyre_value matmul, struct operand *out) {
-    *out = (struct operand){1, {instrs[matmul].args[1]}};
+static bool list_operand(const struct vyre_instr *instrs, vyre_value matmul,
+                         struct right_operand *out) {
+    *out = (struct right_operand){1, {instrs[matmul].args[1]}};
     for (uint32_t i = 0; i < out->count; i++) {
         const struct vyre_instr *instr = &instrs[out->values[i]];
         for (unsigned j = 0; j < instr->arg_count; j++) {
@@ -49,7 +50,7 @@ static bool list_operand(const struct vyre_instr *instrs, vyre_value matmul, str
 }
 
 static vyre_value copy_operand(vyre_builder *b, const struct vyre_instr *instrs,
-                               const struct operand *operand) {
+                               const struct right_operand *operand) {
     vyre_value copies[LARGEST_OPERAND] = {0};
     for (uint32_t i = operand->count; i--;) {
         struct vyre_operation operation = vyre_operation_of(&instrs[operand->values[i]]);
@@ -68,7 +69,7 @@ static vyre_status make_matmul(struct vyre_meter *meter, const struct vyre_instr
                                struct vyre_error *error) {
     static const int rows_and_parts[] = {0, 2, 1, 3};
     struct vyre_matmul_shape shape = vyre_matmul_shape_at(instrs, matmul);
-    struct operand operand;
+    struct right_operand operand;
     (void)list_operand(instrs, matmul, &operand);
     vyre_builder *b = vyre_metered_builder(meter, VYRE_TENSOR, "merged");
     if (b)
@@ -95,7 +96,7 @@ vyre_status vyre_merged_matmul(const struct vyre_mergeable *mergeable, uint32_t 
 
 // Lists the slots of the operand's arrays, in the order in which a copy declares them. Returns
 // their bytes, or 0 if the kernel reads anything for it that is not published.
-static uint64_t list_weights(const struct vyre_graph *g, const struct operand *operand,
+static uint64_t list_weights(const struct vyre_graph *g, const struct right_operand *operand,
                              uint32_t *slots) {
     uint64_t bytes = 0;
     for (uint32_t i = operand->count; i--;) {
@@ -119,7 +120,7 @@ static bool has_one_batch(const struct vyre_instr *matmul) {
 
 struct vyre_mergeable *vyre_find_mergeable(struct vyre_graph *g, const struct vyre_fusion *fusion) {
     vyre_value matmul = fusion->kind == VYRE_FUSION_MATMUL ? fusion->members.items[0] : 0;
-    struct operand operand;
+    struct right_operand operand;
     uint32_t slots[LARGEST_OPERAND] = {0};
     if (!matmul || !has_one_batch(&g->instrs[matmul]) || !list_operand(g->instrs, matmul, &operand))
         return NULL;

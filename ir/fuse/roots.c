@@ -110,11 +110,20 @@ static bool is_cheap_weight(const struct vyre_graph *g, vyre_value matmul) {
            vyre_is_thin(g->instrs, matmul);
 }
 
-// A matmul reads each element of an operand many times, so with two exceptions only index
-// arithmetic is fused into its loads.
+// A thin matmul in f32 reads 16-bit floats as easily as it would their wider copy.
+static bool is_free_to_load(const struct vyre_graph *g, vyre_value user, vyre_value x) {
+    const struct vyre_instr *instr = &g->instrs[x];
+    return vyre_is_read_in_place(instr->op) ||
+           (instr->op == VYRE_OP_CAST && instr->type == VYRE_F32 &&
+            vyre_type_is_half(g->instrs[instr->args[0]].type) &&
+            g->instrs[user].op == VYRE_OP_MATMUL && vyre_is_thin(g->instrs, user));
+}
+
+// A matmul reads each element of an operand many times, so little but index arithmetic is fused
+// into its loads, unless it is thin.
 static void keep_operand(struct vyre_graph *g, vyre_value user, int operand) {
     vyre_value x = g->instrs[user].args[operand];
-    for (; !g->nodes[x].root && vyre_is_read_in_place(g->instrs[x].op); x = g->instrs[x].args[0]) {
+    for (; !g->nodes[x].root && is_free_to_load(g, user, x); x = g->instrs[x].args[0]) {
         if (g->instrs[x].op != VYRE_OP_GATHER)
             continue;
         vyre_value index = vyre_unshaped(g->instrs, g->instrs[x].args[1]);

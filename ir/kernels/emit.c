@@ -3,11 +3,14 @@
 
 #include "ir/kernels/layouts.h"
 #include "ir/prepare/attention_tiling.h"
+#include "ir/prepare/streamed.h"
 
 static void emit_matmul(struct vyre_emitter *k) {
     struct vyre_matmul_problem problem = vyre_matmul_problem_of(k);
     if (vyre_has_matrices(k->g->p->target, problem.shape.type))
         vyre_emit_subgroup_matmul(k, &problem);
+    else if (problem.thin && vyre_is_streamed(k->g->p->target, &problem.shape))
+        vyre_emit_streamed_matmul(k, &problem);
     else
         vyre_emit_thread_matmul(k, &problem);
 }

@@ -9,8 +9,9 @@ void vyre_emit_update(struct vyre_emitter *k);
 void vyre_emit_reduction(struct vyre_emitter *k);
 void vyre_emit_convolution_kernel(struct vyre_emitter *k);
 
-// Those for subgroups use cooperative matrices, and those for threads run on any device.
+// Those for subgroups use cooperative matrices, and the others run on any device.
 void vyre_emit_thread_matmul(struct vyre_emitter *k, const struct vyre_matmul_problem *problem);
+void vyre_emit_streamed_matmul(struct vyre_emitter *k, const struct vyre_matmul_problem *p);
 void vyre_emit_subgroup_matmul(struct vyre_emitter *k, const struct vyre_matmul_problem *p);
 void vyre_emit_thread_attention(struct vyre_attention_problem *a);
 void vyre_emit_subgroup_attention(struct vyre_attention_problem *a);

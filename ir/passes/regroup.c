@@ -21,7 +21,7 @@ struct merged_thread {
     vyre_value conditions[VYRE_MAX_DEPTH + 1];
 };
 
-struct merge {
+struct regrouping {
     struct vyre_pass *pass;
     uint64_t threads[3];
     uint32_t lane_count, depth;
@@ -60,11 +60,12 @@ static uint32_t choose_lanes(const struct vyre_body *body) {
     return vyre_lanes_for(narrowest, widest);
 }
 
-static vyre_value mask(const struct merge *m, const struct merged_thread *lane) {
+static vyre_value mask(const struct regrouping *m, const struct merged_thread *lane) {
     return vyre_and(m->pass->b, lane->alive, lane->paths[m->depth]);
 }
 
-static vyre_value global_id(const struct merge *m, const struct merged_thread *lane, int64_t axis) {
+static vyre_value global_id(const struct regrouping *m, const struct merged_thread *lane,
+                            int64_t axis) {
     vyre_builder *b = m->pass->b;
     vyre_value rest = lane->thread;
     uint64_t above = 1;
@@ -78,12 +79,12 @@ static vyre_value global_id(const struct merge *m, const struct merged_thread *l
 
 // A load is harmless even in a lane that is masked off. So it keeps its mask only if all lanes
 // share that mask, which leaves the loads free to merge.
-static vyre_value load_mask(const struct merge *m) {
+static vyre_value load_mask(const struct regrouping *m) {
     vyre_value first = mask(m, &m->lanes[0]);
     return mask(m, &m->lanes[m->lane_count - 1]) == first ? first : vyre_true(m->pass->b);
 }
 
-static vyre_value masked_atomic(const struct merge *m, const struct merged_thread *lane,
+static vyre_value masked_atomic(const struct regrouping *m, const struct merged_thread *lane,
                                 vyre_value x) {
     vyre_builder *b = m->pass->b;
     vyre_value old = vyre_var(b, vyre_const(b, m->pass->from->instrs[x].type, 0));
@@ -93,12 +94,13 @@ static vyre_value masked_atomic(const struct merge *m, const struct merged_threa
     return vyre_get(b, old);
 }
 
-static void enter_branch(const struct merge *m, struct merged_thread *lane, vyre_value condition) {
+static void enter_branch(const struct regrouping *m, struct merged_thread *lane,
+                         vyre_value condition) {
     lane->conditions[m->depth] = condition;
     lane->paths[m->depth] = vyre_and(m->pass->b, lane->paths[m->depth - 1], condition);
 }
 
-static vyre_value run_lane(struct merge *m, struct merged_thread *lane, vyre_value x) {
+static vyre_value run_lane(struct regrouping *m, struct merged_thread *lane, vyre_value x) {
     struct vyre_pass *pass = m->pass;
     vyre_builder *b = pass->b;
     const struct vyre_instr *instr = &pass->from->instrs[x];
@@ -139,7 +141,7 @@ static vyre_value run_lane(struct merge *m, struct merged_thread *lane, vyre_val
     }
 }
 
-static bool launch_lanes(struct merge *m) {
+static bool launch_lanes(struct regrouping *m) {
     struct vyre_pass *pass = m->pass;
     vyre_builder *b = pass->b;
     uint32_t group_size = VYRE_MIN(GROUP_SIZE, pass->target->max_group_size);
@@ -160,9 +162,9 @@ static bool launch_lanes(struct merge *m) {
 
 void vyre_regroup(struct vyre_pass *pass) {
     const struct vyre_body *from = pass->from;
-    struct merge m = {.pass = pass,
-                      .lane_count = choose_lanes(from),
-                      .lanes = VYRE_NEW(pass->arena, struct merged_thread, MOST_LANES)};
+    struct regrouping m = {.pass = pass,
+                           .lane_count = choose_lanes(from),
+                           .lanes = VYRE_NEW(pass->arena, struct merged_thread, MOST_LANES)};
     for (int axis = 0; axis < 3; axis++)
         m.threads[axis] = (uint64_t)from->group[axis] * from->groups[axis];
     if (!launch_lanes(&m))

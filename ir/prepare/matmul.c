@@ -1,6 +1,7 @@
 // Rewrites matmuls: rounds and aligns their operands, and splits a long K into parts.
 #include "ir/prepare/matmul_tiling.h"
 #include "ir/prepare/rewrites.h"
+#include "ir/prepare/streamed.h"
 
 enum {
     ALIGNMENT = 8,     // In elements.
@@ -66,6 +67,8 @@ static int64_t count_parts(const struct vyre_target *target, struct vyre_matmul_
     bool thin = is_thin(shape.batches, shape.rows);
     if (vyre_has_matrices(target, shape.type))
         return vyre_choose_matmul_parts(target, shape, thin);
+    if (thin && vyre_is_streamed(target, &shape))
+        return vyre_count_streamed_parts(target, &shape);
     int64_t depth = shape.depth, rows = shape.rows, columns = shape.columns;
     if (thin) {
         uint64_t wanted =
@@ -98,6 +101,17 @@ static vyre_value add_parts(struct vyre_rewriter *r, vyre_value x, bool thin) {
     return sum;
 }
 
+// Direct and streamed kernels load x again for every few columns, so it should be simple to find.
+static bool needs_plain_rows(const struct vyre_rewriter *r, vyre_value x,
+                             const struct vyre_matmul_shape *shape) {
+    if (vyre_has_matrices(r->target, shape->type))
+        return shape->left_transposed && vyre_can_be_direct(r->target, shape);
+    const struct vyre_instr *instrs = r->b->instrs.items;
+    unsigned op = instrs[vyre_unshaped(instrs, x)].op;
+    return vyre_is_streamed(r->target, shape) && vyre_is_read_in_place(op) &&
+           (op != VYRE_OP_SLICE || shape->left_transposed);
+}
+
 static vyre_value matrix_matrix(struct vyre_rewriter *r, vyre_value x, vyre_value y,
                                 int64_t batches, int64_t rows, int64_t depth, int64_t columns) {
     vyre_builder *b = r->b;
@@ -108,8 +122,7 @@ static vyre_value matrix_matrix(struct vyre_rewriter *r, vyre_value x, vyre_valu
                                       (uint32_t)columns,
                                       vyre_is_transposed(b->instrs.items, x),
                                       vyre_is_transposed(b->instrs.items, y)};
-    if (shape.left_transposed && is_thin(batches, rows) &&
-        vyre_has_matrices(r->target, shape.type) && vyre_can_be_direct(r->target, &shape)) {
+    if (is_thin(batches, rows) && needs_plain_rows(r, x, &shape)) {
         x = vyre_stored_copy(b, x);
         shape.left_transposed = false;
     }

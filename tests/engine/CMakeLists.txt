@@ -2,9 +2,10 @@ vyre_test(engine_policy SOURCES test_policy.c USES vyre_engine)
 vyre_test(engine_bookkeeping SOURCES test_bookkeeping.c USES vyre_engine)
 vyre_test(engine_fragments SOURCES test_fragments.c USES vyre_engine)
 
-foreach(subject jobs memory scheduling merging stopping caches compilers)
+foreach(subject jobs memory scheduling merging stopping caches compilers idling)
     vyre_test(engine_${subject} SOURCES test_${subject}.c rig.c USES vyre_engine vyre_ops)
 endforeach()
+target_link_options(test_engine_idling PRIVATE LINKER:--wrap=vyre_device_hold_clocks)
 
 add_library(fake_cuda SHARED fake_cuda.c)
 target_include_directories(fake_cuda PRIVATE ${PROJECT_SOURCE_DIR})

@@ -102,14 +102,116 @@ START_TEST(a_lowered_stream_costs_its_account_nothing) {
 }
 END_TEST
 
-START_TEST(idleness_is_not_saved_up) {
+// Stream 0 has long been busy. Stream 1 is idle, and is another tenant's or the same one's.
+static void begin_beside_busy(struct simulation *w, bool same_tenant) {
+    begin(w);
+    policy_add_stream(&w->streams[1], &w->accounts[!same_tenant]);
+    keep_busy(w, 0, 200 * MICROSECOND);
+    simulate(w, 10 * SECOND);
+}
+
+// Runs one job of stream 1, a slice at a time. Returns how long the other stream ran meanwhile.
+static double run_job(struct simulation *w, uint64_t job_ns) {
+    enum { SLICE_NS = 100 * MICROSECOND };
+    double others = 0;
+    keep_busy(w, 1, SLICE_NS);
+    for (uint64_t done = 0; done < job_ns;) {
+        struct share *stream = policy_pick(&w->policy, QUEUE_LONG, true, w->now);
+        double ns = w->job_ns[stream - w->streams];
+        if (stream == &w->streams[1] && !done && policy_is_light(stream))
+            policy_note_light_job(&w->policy, stream, w->now);
+        policy_charge(&w->policy, stream, ns);
+        w->now += (uint64_t)ns;
+        done += stream == &w->streams[1] ? SLICE_NS : 0;
+        others += stream == &w->streams[1] ? 0 : ns;
+    }
+    policy_set_demand(&w->policy, &w->streams[1], QUEUE_NONE, w->now);
+    return others;
+}
+
+static bool expects_light_job(const struct simulation *w) {
+    return policy_expects_light_job(&w->policy, &w->streams[0], w->now);
+}
+
+START_TEST(a_light_client_has_the_device_for_each_whole_job) {
+    struct simulation w;
+    begin_beside_busy(&w, _i);
+    ck_assert(!expects_light_job(&w));
+    for (int job = 0; job < 100; job++) {
+        ck_assert_double_eq(run_job(&w, 4 * MILLISECOND), 0);
+        ck_assert(expects_light_job(&w));
+        ck_assert(!policy_expects_light_job(&w.policy, &w.streams[1], w.now));
+        simulate(&w, 6 * MILLISECOND);
+    }
+    simulate(&w, w.settings.light_memory_ns);
+    ck_assert(!expects_light_job(&w));
+}
+END_TEST
+
+START_TEST(a_long_job_goes_first_only_until_its_credit_ends) {
+    struct simulation w;
+    begin_beside_busy(&w, _i);
+    double credit = (double)w.settings.credit_ns;
+    ck_assert_double_eq_tol(run_job(&w, 5 * w.settings.credit_ns), 4 * credit, MILLISECOND);
+    ck_assert(!expects_light_job(&w));
+}
+END_TEST
+
+START_TEST(a_high_priority_does_not_make_a_light_client_wait) {
     struct simulation w;
     begin(&w);
-    keep_busy(&w, 0, 100 * MICROSECOND);
-    simulate(&w, 10 * SECOND);
-    keep_busy(&w, 1, 100 * MICROSECOND);
-    simulate(&w, 10 * MILLISECOND);
-    expect_ratio(&w, 0, 1, 1);
+    w.accounts[0].priority = PRIORITY_HIGH;
+    keep_busy(&w, 0, 200 * MICROSECOND);
+    simulate(&w, SECOND);
+    for (int job = 0; job < 100; job++) {
+        ck_assert_double_eq(run_job(&w, MILLISECOND), 0);
+        simulate(&w, 9 * MILLISECOND);
+    }
+}
+END_TEST
+
+START_TEST(a_great_weight_does_not_make_its_credit_long) {
+    struct simulation w;
+    begin_beside_busy(&w, false);
+    w.accounts[1].weight = 1000;
+    ck_assert_double_eq(run_job(&w, 7 * w.settings.credit_ns), 0);
+    ck_assert_double_gt(run_job(&w, 20 * w.settings.credit_ns), 0);
+}
+END_TEST
+
+// The work comes as small jobs: on one connection, on a new one each, or from a new tenant each.
+START_TEST(cutting_heavy_work_into_light_jobs_gains_nothing) {
+    enum { JOBS = 2000 };
+    struct simulation w;
+    begin_beside_busy(&w, _i == 1);
+    double others = 0;
+    for (int job = 0; job < JOBS; job++) {
+        others += run_job(&w, 2 * MILLISECOND);
+        if (_i)
+            policy_remove_stream(&w.policy, &w.streams[1]);
+        if (_i == 3)
+            policy_add_account(&w.policy, &w.accounts[1]);
+        if (_i)
+            policy_add_stream(&w.streams[1], &w.accounts[_i != 1]);
+    }
+    ck_assert_double_eq_tol(others / (JOBS * 2.0 * MILLISECOND), 1, 0.1);
+}
+END_TEST
+
+START_TEST(the_lead_is_in_device_time_at_either_level) {
+    struct simulation w;
+    begin(&w);
+    policy_add_stream(&w.streams[2], &w.accounts[0]);
+    w.accounts[1].weight = 4;
+    for (int i = 0; i < 3; i++)
+        keep_busy(&w, i, MILLISECOND);
+    policy_charge(&w.policy, &w.streams[1], 8.0 * MILLISECOND);
+    ck_assert_double_eq(policy_lead(&w.streams[1], w.now), 8.0 * MILLISECOND);
+    policy_charge(&w.policy, &w.streams[2], 1.0 * MILLISECOND);
+    policy_pick(&w.policy, QUEUE_LONG, true, w.now);
+    ck_assert_double_eq(policy_lead(&w.streams[0], w.now), 0);
+    ck_assert_double_eq(policy_lead(&w.streams[2], w.now), 1.0 * MILLISECOND);
+    ck_assert_double_eq(policy_lead(&w.streams[1], w.now), 4.0 * MILLISECOND);
 }
 END_TEST
 
@@ -265,6 +367,13 @@ START_TEST(slices_of_long_groups_still_fill_the_device) {
 }
 END_TEST
 
+START_TEST(a_large_matmul_can_be_cut_after_each_round_of_its_groups) {
+    struct estimate estimate = estimate_of_launch(132, 2048, 128, true);
+    estimate_set(&estimate, 2 * 132, 200.0 * MICROSECOND);
+    ck_assert_uint_eq(estimate_slice(&estimate, 1000, 200 * MICROSECOND, false), 2 * 132);
+}
+END_TEST
+
 START_TEST(the_test_setting_overrides_and_refuses_the_unknown) {
     struct settings settings = {0};
     ck_assert_int_eq(settings_parse(",spin-us=0,no-import, slice-us=7", &settings, NULL), 0);
@@ -284,7 +393,12 @@ Suite *test_suite(void) {
     tcase_add_test(tests, more_streams_get_an_account_no_more);
     tcase_add_test(tests, priority_favours_without_starving);
     tcase_add_test(tests, a_lowered_stream_costs_its_account_nothing);
-    tcase_add_test(tests, idleness_is_not_saved_up);
+    tcase_add_loop_test(tests, a_light_client_has_the_device_for_each_whole_job, 0, 2);
+    tcase_add_loop_test(tests, a_long_job_goes_first_only_until_its_credit_ends, 0, 2);
+    tcase_add_test(tests, a_high_priority_does_not_make_a_light_client_wait);
+    tcase_add_test(tests, a_great_weight_does_not_make_its_credit_long);
+    tcase_add_loop_test(tests, cutting_heavy_work_into_light_jobs_gains_nothing, 0, 4);
+    tcase_add_test(tests, the_lead_is_in_device_time_at_either_level);
     tcase_add_test(tests, a_newcomer_with_long_work_never_holds_up_a_short_job);
     tcase_add_test(tests, a_stream_keeps_its_turn_while_its_work_runs);
     tcase_add_test(tests, an_overrun_is_a_debt);
@@ -294,6 +408,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, slices_shorten_for_the_short_jobs_of_others);
     tcase_add_test(tests, slices_of_short_groups_reach_their_length);
     tcase_add_test(tests, slices_of_long_groups_still_fill_the_device);
+    tcase_add_test(tests, a_large_matmul_can_be_cut_after_each_round_of_its_groups);
     tcase_add_test(tests, the_test_setting_overrides_and_refuses_the_unknown);
     Suite *suite = suite_create("engine_policy");
     suite_add_tcase(suite, tests);

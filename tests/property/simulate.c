@@ -15,7 +15,8 @@ enum { SITE, INDEX, FAILURE_CELLS };
 struct simulation {
     struct vyre_arena arena;
     const struct vyre_target *target;
-    unsigned char **slots;
+    unsigned char **slots, *rows; // The second is VYRE_ROWS_SLOT.
+    unsigned merges;
     vyre_cell *scalars;
     vyre_cell failure[FAILURE_CELLS]; // Of a check.
 };
@@ -54,7 +55,9 @@ static vyre_value bind(struct translation *t, vyre_value x) {
                   window[i].first.value == window->first.value + length);
         length += window[i].length.value;
     }
-    t->arguments[t->argument_count++].data = t->simulation->slots[region->slot] + start;
+    bool is_rows = region->slot == VYRE_ROWS_SLOT;
+    t->arguments[t->argument_count++].data =
+        (is_rows ? t->simulation->rows : t->simulation->slots[region->slot]) + start;
     return vyre_param_buffer(t->b, NULL, region->written ? VYRE_INOUT : VYRE_IN, type,
                              VYRE_SHAPE((int64_t)length));
 }
@@ -200,13 +203,44 @@ static vyre_status launch(struct simulation *simulation, const struct vyre_step 
     return status;
 }
 
+static unsigned char *rubbish(struct simulation *simulation, size_t size) {
+    unsigned char *bytes = vyre_arena_alloc(&simulation->arena, size, 1);
+    ck_assert_ptr_nonnull(bytes);
+    return memset(bytes, 0x7b, size);
+}
+
+static vyre_status merge(struct simulation *simulation, const struct vyre_mergeable *mergeable,
+                         struct vyre_error *error) {
+    enum { ROWS = 32, FIRST_ROW = 20 };
+    vyre_program *program;
+    struct vyre_plan *plan;
+    ck_assert(!vyre_merged_matmul(mergeable, ROWS, &program, error) &&
+              !vyre_plan_create(program, simulation->target, NULL, &plan, error));
+    ck_assert(plan->step_count == 1 && !plan->scratch_count);
+    const struct vyre_param *params = mergeable->matmul.params;
+    unsigned char **own = simulation->slots,
+                  *slots[] = {rubbish(simulation, ROWS * params[0].size),
+                              rubbish(simulation, ROWS * params[1].size), own[mergeable->slots[0]]};
+    simulation->rows = slots[0] + FIRST_ROW * params[0].size;
+    vyre_status status = launch(simulation, &mergeable->gather, error);
+    simulation->slots = slots;
+    status = status ? status : launch(simulation, plan->steps, error);
+    simulation->slots = own;
+    simulation->rows = slots[1] + FIRST_ROW * params[1].size;
+    simulation->merges++;
+    vyre_plan_destroy(plan);
+    vyre_program_destroy(program);
+    return status ? status : launch(simulation, &mergeable->scatter, error);
+}
+
 static vyre_status perform(struct simulation *simulation, const struct vyre_step *step,
                            struct vyre_error *error) {
     for (uint32_t i = 0; i < step->region_count; i++)
         if (!step->regions[i].size)
             return vyre_fail(error, VYRE_E_INTERNAL, VYRE_FIX_REPORT, "a step has an empty region");
     if (step->kind == VYRE_STEP_LAUNCH)
-        return launch(simulation, step, error);
+        return step->mergeable ? merge(simulation, step->mergeable, error)
+                               : launch(simulation, step, error);
     const struct vyre_region *from = step->regions, *to = &step->regions[step->region_count - 1];
     if (step->kind == VYRE_STEP_COPY)
         memcpy(simulation->slots[to->slot] + to->offset,
@@ -227,17 +261,14 @@ static void set_up(struct simulation *simulation, const struct vyre_plan *plan,
         if (host_param(host, i)->access == VYRE_BY_VALUE)
             simulation->scalars[scalar_count++] = host->arguments[i].scalar;
     }
-    for (uint32_t i = 0; i < plan->scratch_count; i++) {
-        unsigned char *scratch = vyre_arena_alloc(&simulation->arena, plan->scratch_sizes[i], 1);
-        ck_assert_ptr_nonnull(scratch);
-        simulation->slots[host->count + i] = memset(scratch, 0x7b, plan->scratch_sizes[i]);
-    }
+    for (uint32_t i = 0; i < plan->scratch_count; i++)
+        simulation->slots[host->count + i] = rubbish(simulation, plan->scratch_sizes[i]);
 }
 
-vyre_status simulate(struct host *host, const struct vyre_target *target,
-                     struct vyre_error *error) {
+static vyre_status run_plan(struct host *host, const struct vyre_target *target,
+                            const struct vyre_placement *placements, struct vyre_error *error) {
     struct vyre_plan *plan;
-    vyre_status status = vyre_plan_create(host->program, target, NULL, &plan, error);
+    vyre_status status = vyre_plan_create(host->program, target, placements, &plan, error);
     if (status != VYRE_OK)
         return status;
     struct simulation simulation = {.target = target};
@@ -247,7 +278,20 @@ vyre_status simulate(struct host *host, const struct vyre_target *target,
     if (status == VYRE_OK && simulation.failure[SITE])
         status = vyre_check_failed(host->program, (uint32_t)simulation.failure[SITE],
                                    simulation.failure[INDEX], error);
+    ck_assert(!placements || simulation.merges);
     vyre_arena_free(&simulation.arena);
     vyre_plan_destroy(plan);
     return status;
+}
+
+vyre_status simulate(struct host *host, const struct vyre_target *target,
+                     struct vyre_error *error) {
+    return run_plan(host, target, NULL, error);
+}
+
+vyre_status simulate_merged(struct host *host, const struct vyre_target *target, size_t published,
+                            struct vyre_error *error) {
+    struct vyre_placement placements[VYRE_MAX_PARAMETERS] = {0};
+    placements[published].is_published = true;
+    return run_plan(host, target, placements, error);
 }

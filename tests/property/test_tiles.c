@@ -62,6 +62,16 @@ static const struct tiles {
     {&small, "tiled", MATMUL("i64", "[128, 17, 3]", "[128, 3, 17]", "[128, 17, 17]"), "y = x @ w"},
     {&usual, "registers", MATMUL("f32", "[2, 1, 40]", "[2, 19, 40]", "[2, 1, 19]"),
      "y = x @ transpose(w, axes=[0, 2, 1])"},
+    {&usual, "streamed", MATMUL("f32", "[3, 1032]", "[129, 1032]", "[3, 129]"),
+     "y = x @ transpose(w)"},
+    {&small, "streamed", MATMUL("f16", "[5, 261]", "[261, 130]", "[5, 130]"), "y = relu(x @ w)"},
+    {&cpu, "streamed", MATMUL("f32", "[259, 5]", "[259, 130]", "[5, 130]"), "y = transpose(x) @ w"},
+    // A thin matmul unpacks its weights as it loads them.
+    {&single, "streamed",
+     "x: in f16[1, 1024], w: in u32[128, 128], s: in f16[8, 128], y: out f16[1, 128]",
+     "y = linear_4bit(x, w, s)"},
+    {&usual, DIRECT, "x: in bf16[9, 128], w: in u32[16, 24], s: in bf16[2, 24], y: out bf16[9, 24]",
+     "y = linear_4bit(x, w, s)"},
     {&usual, MATRICES, MATMUL("f16", "[35, 131]", "[131, 50]", "[35, 50]"), "y = x @ w + 1"},
     {&usual, DIRECT, MATMUL("bf16", "[72, 5]", "[70, 72]", "[5, 70]"),
      "y = transpose(x) @ transpose(w)"},
@@ -271,6 +281,47 @@ START_TEST(a_row_has_the_same_bits_in_the_tiles_for_any_rows) {
 }
 END_TEST
 
+START_TEST(a_streamed_row_has_the_same_bits_among_others) {
+    static const char *const weights[] = {"w: in f32[128, 512]", "w: in f32[512, 128]"};
+    static const char *const operands[] = {"transpose(w)", "w"};
+    char text[512];
+    snprintf(text, sizeof text,
+             "tensor t(x: in f32[9, 512], %s, one: out f32[1, 128], all: out f32[9, 128]) {"
+             "  one = slice(x, start=[8, 0], stop=[9, 512]) @ %s; all = x @ %s }",
+             weights[_i], operands[_i], operands[_i]);
+    struct host host = device_parse(text);
+    assert_same_bits_in_last_row(&host, &usual);
+    host_destroy(&host);
+}
+END_TEST
+
+#define MERGEABLE(w, operand)                                                           \
+    "tensor t(x: in f32[3, 1032], w: in " w ", y: out f32[3, 24], z: out f32[24, 3]) {" \
+    "  let h = f32(f16(x * rsqrt(sum(x * x, axis=1, keepdims=true))) @ " operand ");"   \
+    "  y = h * h + slice(x, start=[0, 0], stop=[3, 24]) * 0.3; z = transpose(h) }"
+
+START_TEST(a_merged_matmul_gives_the_bits_of_the_fused_one) {
+    static const struct {
+        const struct vyre_target *target;
+        const char *text;
+    } merges[] = {{&single, MERGEABLE("f16[24, 1032]", "transpose(w)")},
+                  {&usual, MERGEABLE("f16[24, 1032]", "transpose(w)")},
+                  {&wide, MERGEABLE("f16[1032, 24]", "w")},
+                  {&usual, MERGEABLE("i8[24, 1032]", "transpose(f16(w) * 0.37)")}};
+    struct host fused = device_parse(merges[_i].text);
+    for (size_t param = 0; param < 2; param++)
+        for (size_t i = 0; i < host_length(&fused, param); i++)
+            host_set(&fused, param, i, 9 * sin((double)(i * i + param)));
+    struct host merged = host_borrow(fused.program, &fused);
+    ck_assert_ok(simulate(&fused, merges[_i].target, &error));
+    ck_assert_ok(simulate_merged(&merged, merges[_i].target, 1, &error));
+    ck_assert_double_ne(host_get(&fused, 3, 0), 0);
+    host_assert_close(&merged, &fused, 0, 0, merges[_i].text);
+    host_destroy(&merged);
+    host_destroy(&fused);
+}
+END_TEST
+
 // One row is never transposed. Where shared memory is scarce, the layout decides what fits.
 START_TEST(a_thin_matmul_has_the_same_parts_for_a_transposed_operand) {
     static const struct vyre_target scarce = DEVICE(32, 32, 16, .multiprocessors = 100);
@@ -336,6 +387,8 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, each_tiling_agrees_with_the_interpreter, 0, VYRE_LEN(cases));
     tcase_add_loop_test(tests, planning_fails_cleanly_wherever_memory_runs_out, 0, VYRE_LEN(cases));
     tcase_add_loop_test(tests, a_row_has_the_same_bits_in_the_tiles_for_any_rows, 0, 4);
+    tcase_add_loop_test(tests, a_streamed_row_has_the_same_bits_among_others, 0, 2);
+    tcase_add_loop_test(tests, a_merged_matmul_gives_the_bits_of_the_fused_one, 0, 4);
     tcase_add_test(tests, a_thin_matmul_has_the_same_parts_for_a_transposed_operand);
     tcase_add_test(tests, many_workgroups_do_not_each_repeat_a_long_reduction);
     tcase_add_test(tests, a_layer_of_one_row_is_one_launch_with_its_norm);

@@ -14,6 +14,7 @@ from torch import nn
 import vyre
 import vyre.torch
 from checks import settle
+from crowds import assert_merges_with_the_same_bits
 from vyre.torch import share
 
 TENANT = "memory = 96M\n"
@@ -281,3 +282,14 @@ def test_what_cannot_be_shared_is_named(make, words):
 def test_a_bad_time_is_refused():
     with pytest.raises(ValueError, match=r"-1 seconds\nFix: "):
         share(network(), expire_after=-1)
+
+
+def load_shared(number):
+    torch.manual_seed(0)
+    model = share(nn.Sequential(nn.Linear(512, 1024), nn.GELU(), nn.Linear(1024, 512)).half())
+    x = torch.full((1, 1 + number, 512), 0.1 + number, dtype=torch.half, device="vyre")
+    return lambda: model(x).cpu().numpy()
+
+
+def test_the_processes_that_share_a_model_share_its_matmuls():
+    assert_merges_with_the_same_bits(load_shared)

@@ -61,6 +61,7 @@ struct levels measure_levels(const struct soak *soak, vyre_client *client) {
         .queued_jobs = json_integer_value(field(status, "jobs", "queued")),
         .buffer_bytes = json_integer_value(field(status, "memory", "buffer_bytes")),
         .scratch_bytes = json_integer_value(field(status, "memory", "scratch_bytes")),
+        .merged_jobs = json_integer_value(field(status, "jobs", "merged")),
         .files = (int64_t)process_files(pid),
         .mappings = (int64_t)process_mappings(pid, "memfd:vyre"),
         .resident_bytes = process_memory(pid, "VmRSS:")};

@@ -8,6 +8,7 @@ struct levels {
     int64_t buffer_bytes, scratch_bytes, charged_bytes;
     int64_t files, mappings; // 0 if the daemon is another user's.
     int64_t resident_bytes;  // Only reported, since its caches fill up.
+    int64_t merged_jobs;     // Since the daemon started.
 };
 
 bool serves_a_gpu(vyre_client *client);

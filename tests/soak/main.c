@@ -1,6 +1,7 @@
 // vyre-soak: keeps many clients at work on a daemon, and stalls and kills them at random.
 #include "ir/base/math.h"
 #include "tests/soak/levels.h"
+#include "tests/soak/weights.h"
 
 #include <err.h>
 #include <inttypes.h>
@@ -27,6 +28,7 @@ enum {
     // the others have had this many results each meanwhile.
     PATIENCE_MS = 120 * 1000,
     MOST_OVERTAKINGS = 40,
+    LEAST_CROWD = 16,
 };
 
 struct supervisor {
@@ -143,9 +145,19 @@ static void report(const struct soak *soak, uint64_t began_ms, const struct leve
 #define PRINT(name) printf(" %" PRIuFAST64 " " #name ",", soak->name);
     SOAK_COUNTS(PRINT)
 #undef PRINT
-    printf(" daemon at %" PRId64 " MiB and %" PRId64 " files\n", levels->resident_bytes >> 20,
-           levels->files);
+    printf(" %" PRId64 " merged, daemon at %" PRId64 " MiB and %" PRId64 " files\n",
+           levels->merged_jobs, levels->resident_bytes >> 20, levels->files);
     fflush(stdout);
+}
+
+// Even a short soak goes on until it has killed a client, and a crowd's jobs have been merged.
+static bool has_done_all(const struct supervisor *s, vyre_client *client,
+                         const struct levels *before, uint64_t end_ms) {
+    bool merged =
+        s->count < LEAST_CROWD || measure_levels(s->soak, client).merged_jobs > before->merged_jobs;
+    if (!merged && end_ms + PATIENCE_MS < now_ms())
+        errx(1, "no jobs have been merged");
+    return merged && s->soak->kills;
 }
 
 static uint64_t number_from(const char *text, uint64_t least, uint64_t most) {
@@ -170,13 +182,16 @@ int main(int argc, char **argv) {
                                argc > 4 ? (unsigned)number_from(argv[4], 1, MOST_WORKERS) : 64};
     soak->socket = argv[1];
     soak->supervisor = getpid();
+    soak->publisher = geteuid();
     vyre_client *client = soak_connect(soak);
     soak->on_gpu = serves_a_gpu(client);
     struct levels before = measure_levels(soak, client), levels;
+    publish_weights(soak, client);
 
     uint64_t began_ms = now_ms(), reported_ms = began_ms;
     report(soak, began_ms, &before);
-    for (; now_ms() < began_ms + duration_ms || !soak->kills; usleep(TICK_US)) {
+    for (uint64_t end_ms = began_ms + duration_ms;
+         now_ms() < end_ms || !has_done_all(&s, client, &before, end_ms); usleep(TICK_US)) {
         tend(&s);
         if (one_in(&s.random, 4))
             harass(&s);

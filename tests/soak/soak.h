@@ -16,6 +16,7 @@ enum { MOST_WORKERS = 256 };
 struct soak {
     const char *socket;
     pid_t supervisor;
+    uid_t publisher; // Its user.
     bool on_gpu;
 
     atomic_bool stopping;

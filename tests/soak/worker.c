@@ -1,7 +1,7 @@
 // One client of the soak: the things that it does at random, each with its check.
 #include "ir/base/math.h"
 #include "proto/channel.h"
-#include "tests/soak/soak.h"
+#include "tests/soak/weights.h"
 
 #include <err.h>
 #include <fcntl.h>
@@ -259,6 +259,10 @@ static void share(struct worker *w) {
     vyre_publication_close(publication);
 }
 
+static void multiply(struct worker *w) {
+    multiply_by_weights(w->soak, w->client, &w->random);
+}
+
 static void hand_off(struct worker *w) {
     vyre_client *other = soak_connect(w->soak);
     vyre_buffer *given = create_pattern(w, any_length(w)), *taken;
@@ -309,8 +313,9 @@ static void reconnect(struct worker *w) {
 static const struct {
     void (*perform)(struct worker *w);
     unsigned weight;
-} acts[] = {{run_steps, 12}, {replay_steps, 2}, {copy, 3},       {compile, 2}, {cancel, 2},
-            {share, 3},      {hand_off, 1},     {fail_a_job, 1}, {stall, 1},   {reconnect, 1}};
+} acts[] = {{run_steps, 12}, {replay_steps, 2}, {copy, 3},     {compile, 2},
+            {cancel, 2},     {share, 3},        {hand_off, 1}, {fail_a_job, 1},
+            {stall, 1},      {reconnect, 1},    {multiply, 6}};
 
 static void act(struct worker *w) {
     unsigned total = 0, chosen = 0;
