@@ -70,9 +70,6 @@ static vyre_value dequantize_blocks(vyre_builder *b, struct vyre_args *a) {
     return vyre_weigh(b, q, as_column(b, a->in[1]), as_column(b, a->in[2]));
 }
 
-// The bits of the float 2^23. An integer that is placed in its fraction adds exactly itself to it.
-enum { WHOLE_NUMBERS = 150 << 23 };
-
 // A thin matmul unpacks its weights as it loads them. With few rows it is faster in f32, where they
 // need no rounding.
 enum { MOST_THIN_ROWS = 64, FEW_ROWS = 8 };
@@ -81,12 +78,27 @@ static vyre_type product_type(const struct vyre_args *a) {
     return vyre_rows(a) <= FEW_ROWS ? VYRE_F32 : a->type;
 }
 
-// 2^23 plus each nibble of `words`, along the axis of length 1 that has `trailing` axes after it. A
-// cast would take longer than reading them.
-static vyre_value raised_nibbles(vyre_builder *b, vyre_value words, int trailing) {
-    vyre_value shifted = vyre_shr(b, words, field_shifts(b, 4, trailing));
-    vyre_value nibbles = vyre_and(b, shifted, vyre_int(b, 15));
-    return vyre_bitcast(b, VYRE_F32, vyre_or(b, nibbles, vyre_int(b, WHOLE_NUMBERS)));
+// Two f32 arrays whose difference is the nibbles of some words.
+struct nibbles {
+    vyre_value raised, bases;
+};
+
+// The nibbles go along the axis of length 1 that has `trailing` axes after it.
+//
+// A cast would take longer than reading them, and a shift for each nearly as long. So a nibble
+// stays where it lies in its half of the word, and becomes the fraction of a float in which it
+// counts ones.
+static struct nibbles raise_nibbles(vyre_builder *b, vyre_value words, int trailing) {
+    enum { FRACTION_BITS = 23, UNIT_EXPONENT = 127 + FRACTION_BITS };
+    vyre_value shifts = field_shifts(b, 4, trailing), place = vyre_and(b, shifts, vyre_int(b, 15));
+    vyre_value base =
+        vyre_times(b, vyre_sub(b, vyre_int(b, UNIT_EXPONENT), place), 1 << FRACTION_BITS);
+    vyre_value half = vyre_shr(b, words, vyre_and(b, shifts, vyre_int(b, 16)));
+    vyre_value wanted = vyre_or(b, vyre_shl(b, vyre_int(b, 15), place), base);
+    vyre_value bits = vyre_and(b, vyre_or(b, half, vyre_int(b, 255 << FRACTION_BITS)), wanted);
+    vyre_value raised = vyre_bitcast(b, VYRE_F32, bits);
+    return (struct nibbles){
+        raised, vyre_broadcast(b, vyre_bitcast(b, VYRE_F32, base), vyre_shape_of(b, raised))};
 }
 
 // An array [rows,N] as [rows,1,N], or if `turned` as [N,rows,1].
@@ -108,13 +120,13 @@ static vyre_value linear_4bit(vyre_builder *b, struct vyre_args *a) {
     // A thin matmul in 16 bits takes the nibbles of a word together only if they lie along a row.
     vyre_type type = product_type(a);
     bool turned = type != VYRE_F32 && vyre_rows(a) <= MOST_THIN_ROWS;
-    vyre_value w = raised_nibbles(b, spread(b, a->in[1], turned), !turned);
-    w = vyre_reshape(b, w,
-                     turned ? VYRE_SHAPE(width, groups, depth / groups)
-                            : VYRE_SHAPE(groups, depth / groups, width));
+    struct nibbles nibbles = raise_nibbles(b, spread(b, a->in[1], turned), !turned);
+    const struct vyre_shape *by_group = turned ? VYRE_SHAPE(width, groups, depth / groups)
+                                               : VYRE_SHAPE(groups, depth / groups, width);
     zero = zero ? vyre_cast(b, VYRE_F32, vyre_cast(b, VYRE_I32, spread(b, zero, turned)))
                 : vyre_number(b, VYRE_F32, 0);
-    w = vyre_sub(b, w, vyre_plus(b, zero, 1 << 23));
+    vyre_value w = vyre_sub(b, vyre_reshape(b, nibbles.raised, by_group),
+                            vyre_add(b, vyre_reshape(b, nibbles.bases, by_group), zero));
     if (scale)
         w = vyre_mul(b, w, vyre_widen(b, spread(b, scale, turned)));
     w = vyre_convert(b, type, w);
@@ -127,7 +139,8 @@ static vyre_value linear_4bit(vyre_builder *b, struct vyre_args *a) {
 // Every float type holds -8 to 7 exactly, so this can use the device's fastest matmul.
 static vyre_value signed_nibbles(vyre_builder *b, vyre_type type, vyre_value words) {
     words = vyre_xor(b, as_column(b, words), vyre_int(b, 0x88888888)); // Adds 8 to each.
-    vyre_value w = vyre_plus(b, raised_nibbles(b, words, 0), -8 - (1 << 23));
+    struct nibbles nibbles = raise_nibbles(b, words, 0);
+    vyre_value w = vyre_sub(b, nibbles.raised, vyre_plus(b, nibbles.bases, 8));
     w = vyre_reshape_tail(b, w, 2, VYRE_SHAPE(vyre_length(b, w, -2) * 8));
     if (type != VYRE_BF16)
         return vyre_convert(b, type, w);

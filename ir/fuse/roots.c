@@ -11,7 +11,7 @@
 enum {
     LARGEST_EXPRESSION = 96,
     COSTLIEST_INDEX = 64,         // Of those that a matmul computes as it loads.
-    COSTLIEST_WEIGHT = 24,        // Of the weights that a thin matmul computes so.
+    COSTLIEST_WEIGHT = 32,        // Of the weights that a thin matmul computes so.
     WORTH_KEEPING = 48,           // The cost from which a value with several uses is kept.
     WORTH_KEEPING_BROADCAST = 16, // The cost from which a value is kept if it is broadcast...
     WIDELY_BROADCAST = 1 << 18,   // ...to at least this many elements.
