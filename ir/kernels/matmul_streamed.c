@@ -90,17 +90,17 @@ static void compute_result(const struct streamed_matmul *m, vyre_value total, vy
 
 // The threads of a block form teams. Each thread adds up one result of one team, and then its
 // neighbours add up the teams of that block.
-static void add_blocks(const struct streamed_matmul *m, vyre_writes *writes) {
+static void add_blocks(const struct streamed_matmul *m, vyre_value shared, uint32_t first,
+                       vyre_writes *writes) {
     vyre_builder *b = m->k->b;
-    uint32_t count = m->s.rows * m->s.columns, teams = m->s.along / VYRE_STREAMED_TEAM;
-    vyre_value shared = vyre_shared_raw(b, VYRE_F32, (int64_t)count * VYRE_STREAMED_RESULT_PITCH);
+    uint32_t count = m->s.round, teams = m->s.along / VYRE_STREAMED_TEAM;
     vyre_value team = m->turn, member = vyre_take_fixed_digit(b, &team, VYRE_STREAMED_TEAM);
     vyre_value slot =
         vyre_scaled(b, member, VYRE_STREAMED_MEMBER_PITCH, vyre_scaled(b, m->block, teams, team));
     for (uint32_t i = 0; i < count; i++)
         vyre_store(b, shared,
                    vyre_add(b, slot, vyre_u32(b, (uint64_t)i * VYRE_STREAMED_RESULT_PITCH)),
-                   vyre_get(b, m->acc[i]));
+                   vyre_get(b, m->acc[first + i]));
     vyre_shared_barrier(b);
 
     vyre_value result = vyre_local_id(b, 0),
@@ -121,16 +121,27 @@ static void add_blocks(const struct streamed_matmul *m, vyre_writes *writes) {
         total = VYRE_EMIT(b, .op = VYRE_OP_GROUP_REDUCE, VYRE_VALUES(total),
                           VYRE_ATTRS(VYRE_OP_ADD, teams, 1));
     vyre_value is_first = vyre_eq(b, vyre_take_fixed_digit(b, &block, teams), vyre_u32(b, 0));
-    compute_result(m, total, block, result, vyre_and(b, exists, is_first), writes);
+    compute_result(m, total, block, vyre_add(b, result, vyre_u32(b, first)),
+                   vyre_and(b, exists, is_first), writes);
 }
 
 static void store_results(const struct streamed_matmul *m) {
     vyre_builder *b = m->k->b;
     vyre_writes writes = {0};
-    if (m->s.along > 1)
-        add_blocks(m, &writes);
-    for (uint32_t i = 0; m->s.along == 1 && i < m->s.rows * m->s.columns; i++)
-        compute_result(m, vyre_get(b, m->acc[i]), m->block, vyre_u32(b, i), VYRE_NO_VALUE, &writes);
+    uint32_t count = m->s.rows * m->s.columns;
+    if (m->s.along == 1) {
+        for (uint32_t i = 0; i < count; i++)
+            compute_result(m, vyre_get(b, m->acc[i]), m->block, vyre_u32(b, i), VYRE_NO_VALUE,
+                           &writes);
+    } else {
+        vyre_value shared =
+            vyre_shared_raw(b, VYRE_F32, (int64_t)m->s.round * VYRE_STREAMED_RESULT_PITCH);
+        for (uint32_t first = 0; first < count; first += m->s.round) {
+            if (first)
+                vyre_shared_barrier(b);
+            add_blocks(m, shared, first, &writes);
+        }
+    }
     vyre_store_all(m->k, &writes);
 }
 

@@ -10,7 +10,8 @@ enum {
     LEAST_COLUMNS = 128,
     GROUP_SIZE = 8 * VYRE_STREAMED_TEAM,
     BUSY_THREADS = 768, // On each multiprocessor.
-    LEAST_RUNS = 2,     // For each thread.
+    FEW_COLUMNS = 4,
+    LEAST_RUNS = 2, // For each thread.
 };
 
 bool vyre_is_streamed(const struct vyre_target *target, const struct vyre_matmul_shape *shape) {
@@ -21,7 +22,7 @@ bool vyre_is_streamed(const struct vyre_target *target, const struct vyre_matmul
 
 static bool fills_device(const struct vyre_target *target, const struct vyre_matmul_shape *shape,
                          const struct vyre_streaming *s) {
-    return (uint64_t)shape->batches * shape->columns / s->columns * s->along >=
+    return (uint64_t)shape->batches * shape->columns / FEW_COLUMNS * s->along >=
            (uint64_t)target->multiprocessors * BUSY_THREADS;
 }
 
@@ -32,15 +33,17 @@ struct vyre_streaming vyre_choose_streaming(const struct vyre_target *target,
     if (target->cpu_layouts)
         return (struct vyre_streaming){1, 64, 8, VYRE_MIN(rows, 4), 1};
     struct vyre_streaming s = {VYRE_STREAMED_TEAM, .run = shape->right_transposed ? 8 : 16, rows,
-                               VYRE_MOST_STREAMED_COLUMNS};
+                               FEW_COLUMNS};
     while (shape->right_transposed && s.along < GROUP_SIZE && !fills_device(target, shape, &s) &&
            2 * s.along * s.run * LEAST_RUNS <= shape->depth)
         s.along *= 2;
     s.across = GROUP_SIZE / s.along;
+    // With many rows the limit is the cache, through which each block reads both operands again.
+    s.columns = rows == VYRE_MOST_STREAMED_ROWS ? VYRE_MOST_STREAMED_COLUMNS : FEW_COLUMNS;
+    s.round = VYRE_MIN(s.rows * s.columns, VYRE_STREAMED_TEAM);
     // A poll and the sums of the teams need a little shared memory too.
-    while ((s.rows * s.columns + 2) * VYRE_STREAMED_RESULT_PITCH * sizeof(float) >
-           target->max_shared_bytes)
-        s.rows /= 2;
+    while ((s.round + 2) * VYRE_STREAMED_RESULT_PITCH * sizeof(float) > target->max_shared_bytes)
+        s.round /= 2;
     return s;
 }
 

@@ -6,14 +6,15 @@
 
 #include "ir/plan.h"
 
-// All but `rows` depend on the right operand alone.
+// The first three decide the order of the sums, and depend on the right operand alone.
 struct vyre_streaming {
     uint32_t along, across; // A workgroup's threads, along K and across the columns.
     uint32_t run;           // How many neighbours along K a thread takes at a time...
     uint32_t rows, columns; // ...for a block of this many results.
+    uint32_t round;         // How many of those results are added up at a time.
 };
 
-enum { VYRE_MOST_STREAMED_ROWS = 8, VYRE_MOST_STREAMED_COLUMNS = 4 };
+enum { VYRE_MOST_STREAMED_ROWS = 16, VYRE_MOST_STREAMED_COLUMNS = 8 };
 
 // `along` is 1, or a multiple of a team's threads. A workgroup has eight teams, whose sums lie in
 // shared memory as [results, members, teams], padded against bank conflicts.
