@@ -124,6 +124,7 @@ struct scheduler {
     struct encode_thread encoders[VYRE_MAX_ENCODE_THREADS];
     uint32_t encoder_count;
 
+    uint64_t light_job_follows; // The last batch that a light stream's long job has waited for.
     struct list sharers;
     uint64_t waits_end_at;      // When a sharer may next stop waiting, or NEVER.
     struct list merges;         // Those that are under way, or on the device.

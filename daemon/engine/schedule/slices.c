@@ -83,6 +83,8 @@ bool slices_have_room(const struct device_queue *queue, const struct slicing *sl
     const struct settings *settings = &queue->scheduler->env->settings;
     if (queue->pending_ns > (double)settings->time_limit_ns / 4)
         return false;
+    if (slicing->is_shallow && queue->other->retired < queue->scheduler->light_job_follows)
+        return false;
     // A light job would wait for the second too, so that is sent only just in time.
     if (slicing->is_shallow)
         return !queue_depth(queue) || (queue_depth(queue) == 1 && settings->light_ahead_ns &&

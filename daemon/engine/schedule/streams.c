@@ -58,6 +58,8 @@ void stream_reschedule(struct scheduled_stream *stream) {
     enum queue_id id = job && !stream->sharer.waits ? queue_for(stream, job) : QUEUE_NONE;
     if (id == QUEUE_NONE && stream->parts && stream->queue == QUEUE_LONG)
         id = QUEUE_RUNNING;
+    else if (id == QUEUE_NONE && job && stream->parts && sharer_is_light(stream))
+        stream->scheduler->light_job_follows = stream->scheduler->queues[QUEUE_SHORT].issued;
     policy_set_demand(&stream->scheduler->policy, &stream->share, id, stream->scheduler->env->now);
 }
 
