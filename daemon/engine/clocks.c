@@ -20,8 +20,7 @@ static void finish_change(struct work *work) {
                  error->cause, error->fix);
         clocks->params->warn(clocks->params->context, message);
     }
-    clocks->has_warned =
-        clocks->is_held ? error->code != VYRE_OK : clocks->has_warned && clocks->is_wanted;
+    clocks->has_warned |= error->code != VYRE_OK;
     clocks->is_working = false;
 }
 
@@ -32,6 +31,13 @@ void clocks_start(struct clock_holder *clocks) {
     clocks->due_at = clocks->used_at + clocks->env->settings.clocks_idle_ns;
     change(&clocks->work);
     finish_change(&clocks->work);
+}
+
+void clocks_configure(struct clock_holder *clocks, bool is_wanted) {
+    clocks->is_wanted = is_wanted;
+    clocks->has_warned = false;
+    if (!clocks->is_working && clocks->error.code)
+        clocks->is_held = false;
 }
 
 void clocks_check(struct clock_holder *clocks, uint64_t submissions) {

@@ -56,7 +56,9 @@ struct engine {
 
 vyre_status engine_attach(struct engine *engine, uv_loop_t *loop, struct vyre_error *error);
 
-// Takes hold at once, if `is_wanted`. The holder has only its first three fields set.
+// If the last attempt to take hold failed, there will be another.
+void clocks_configure(struct clock_holder *clocks, bool is_wanted);
+// Takes hold at once, if that is wanted. The holder has only its first three fields set.
 void clocks_start(struct clock_holder *clocks);
 // In each loop iteration. Any change is made in the background, so no job waits for it.
 void clocks_check(struct clock_holder *clocks, uint64_t submissions);

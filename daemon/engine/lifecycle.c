@@ -15,7 +15,7 @@ void engine_set_limits(struct engine *engine, const struct engine_limits *limits
                                ? limits->memory_bytes
                                : (uint64_t)((double)device->info.memory_bytes * percent / 100);
     engine->compiler.disk.limit = limits->cache_bytes ? limits->cache_bytes : DEFAULT_CACHE_BYTES;
-    engine->clocks.is_wanted = !limits->lets_clocks_fall;
+    clocks_configure(&engine->clocks, !limits->lets_clocks_fall);
     engine_poke(engine);
 }
 

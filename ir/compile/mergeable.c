@@ -10,11 +10,7 @@
 
 static_assert((int)VYRE_MOST_MERGED_ROWS <= VYRE_MOST_THIN_ROWS, "merging must not change bits");
 
-enum {
-    LARGEST_OPERAND = 96, // In instructions.
-    // A merged matmul is never stopped, so no driver may find its loop long enough to cut short.
-    LONGEST_PART = 1 << 16,
-};
+enum { LARGEST_OPERAND = 96 }; // In instructions.
 
 // The instructions that a right operand is made of, from the last to the first.
 struct right_operand {
@@ -95,7 +91,7 @@ vyre_status vyre_merged_matmul(const struct vyre_mergeable *mergeable, uint32_t 
 }
 
 // Lists the slots of the operand's arrays, in the order in which a copy declares them. Returns
-// their bytes, or 0 if the kernel reads anything for it that is not published.
+// the bytes that it reads of them, or 0 if the kernel reads anything for it that is not published.
 static uint64_t list_weights(const struct vyre_graph *g, const struct right_operand *operand,
                              uint32_t *slots) {
     uint64_t bytes = 0;
@@ -109,7 +105,8 @@ static uint64_t list_weights(const struct vyre_graph *g, const struct right_oper
             return 0;
         }
     }
-    return bytes;
+    // It may be a small part of them.
+    return VYRE_MIN(bytes, vyre_count_of(&g->instrs[operand->values[0]]) * sizeof(float));
 }
 
 // A prepared matmul is [batches, parts, rows, columns].
@@ -126,7 +123,7 @@ struct vyre_mergeable *vyre_find_mergeable(struct vyre_graph *g, const struct vy
         return NULL;
     struct vyre_matmul_shape shape = vyre_matmul_shape_at(g->instrs, matmul);
     if (list_weights(g, &operand, slots) < VYRE_MAX(g->p->target->least_merged_bytes, 1) ||
-        shape.rows >= VYRE_MOST_MERGED_ROWS || shape.depth > LONGEST_PART)
+        shape.rows >= VYRE_MOST_MERGED_ROWS || shape.depth > VYRE_LONGEST_SAFE_PART)
         return NULL;
 
     struct vyre_arena *arena = &g->p->plan->arena;

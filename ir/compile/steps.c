@@ -214,6 +214,7 @@ static void add_mergeable(struct vyre_graph *g, const struct vyre_emitter *fresh
         vyre_planner_ok(p) ? vyre_find_mergeable(g, fresh->fusion) : NULL;
     if (!mergeable)
         return;
+    // None of the three kernels has a `per_group`, so each is one step.
     uint32_t count = p->steps.count;
     struct vyre_emitter gather = *fresh, scatter = *fresh;
     vyre_emit_gather(&gather, p->steps.items[count - 1].kernel->group_size);

@@ -7,6 +7,10 @@
 // decides the order of its sums is chosen as if there were VYRE_TYPICAL_ROWS.
 enum { VYRE_MOST_THIN_ROWS = 64, VYRE_TYPICAL_ROWS = 32, VYRE_MOST_THIN_PARTS = 32 };
 
+// Some drivers cut long loops short, and a merged matmul could not report that. None does for a
+// part of this depth.
+enum { VYRE_LONGEST_SAFE_PART = 1 << 16 };
+
 enum { VYRE_MOST_TILINGS = 4, VYRE_WIDEST_BLOCK = 4, VYRE_MOST_PREFETCHES = 4 };
 
 // That of a MATMUL in a prepared program.

@@ -49,13 +49,12 @@ struct vyre_streaming vyre_choose_streaming(const struct vyre_target *target,
 
 uint32_t vyre_count_streamed_parts(const struct vyre_target *target,
                                    const struct vyre_matmul_shape *shape) {
-    enum { LONGEST_PART = 1 << 16 }; // Some drivers cut long loops short.
     struct vyre_matmul_shape part = *shape;
     for (; part.batches < VYRE_MOST_THIN_PARTS; part.batches *= 2, part.depth /= 2) {
         struct vyre_streaming s = vyre_choose_streaming(target, &part);
         bool is_enough = target->cpu_layouts || fills_device(target, &part, &s) ||
                          part.depth < 2 * s.along * s.run * LEAST_RUNS;
-        if (is_enough && part.depth <= LONGEST_PART)
+        if (is_enough && part.depth <= VYRE_LONGEST_SAFE_PART)
             break;
     }
     return part.batches;

@@ -5,6 +5,7 @@ vyre_test(engine_fragments SOURCES test_fragments.c USES vyre_engine)
 foreach(subject jobs memory scheduling merging stopping caches compilers idling)
     vyre_test(engine_${subject} SOURCES test_${subject}.c rig.c USES vyre_engine vyre_ops)
 endforeach()
+target_link_options(test_engine_merging PRIVATE LINKER:--wrap=vyre_block_allocate,--wrap=vyre_heap_allocate)
 target_link_options(test_engine_idling PRIVATE LINKER:--wrap=vyre_device_hold_clocks)
 
 add_library(fake_cuda SHARED fake_cuda.c)

@@ -4,6 +4,7 @@
 #include "tests/support/random.h"
 
 #include <math.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,6 +25,9 @@ static const char *const programs[] = {
     "{ y = transpose(x @ transpose(f16(q) * s)) }",
     "tensor t(x: in i32[N, 33], y: out i32[N, 9], w: in i32[33, 9]) { y = x @ w }",
 };
+
+static const char wide[] =
+    "tensor t(x: in f32[N, 256], y: out f32[N, 4096], w: in f32[256, 4096]) { y = x @ w }";
 
 // Each of its layers is a merge point.
 #define LAYERS 6
@@ -183,13 +187,11 @@ END_TEST
 // The merged matmul takes many submissions, and some of its members go in the middle of it.
 START_TEST(a_cancel_or_a_death_changes_nothing_for_the_others) {
     struct crowd c;
-    gather_crowd(
-        &c, "slice-us=300,submission-us=300,lead-us=9000000",
-        "tensor t(x: in f32[N, 256], y: out f32[N, 4096], w: in f32[256, 4096]) { y = x @ w }", 0);
+    gather_crowd(&c, "slice-us=300,submission-us=300,most-work=99999,lead-us=9000000", wide, 0);
     run_until_all_merge(&c);
     uint64_t submissions = rig_stats(&c.rig).submissions;
     queue_round(&c);
-    rig_run_until(&c.rig, rig_stats(&c.rig).submissions > submissions + 6 ||
+    rig_run_until(&c.rig, rig_stats(&c.rig).submissions > submissions + 1 ||
                               !rig_stats(&c.rig).jobs_queued);
     user_leave(c.readers[0].user);
     struct user *cancelled = c.readers[1].user;
@@ -226,9 +228,7 @@ END_TEST
 
 START_TEST(the_members_pay_by_their_rows) {
     struct crowd c;
-    gather_crowd(
-        &c, ROOMY,
-        "tensor t(x: in f32[N, 256], y: out f32[N, 4096], w: in f32[256, 4096]) { y = x @ w }", 0);
+    gather_crowd(&c, ROOMY, wide, 0);
     run_until_all_merge(&c);
     run_until_all_merge(&c);
     double ns[USERS];
@@ -236,6 +236,70 @@ START_TEST(the_members_pay_by_their_rows) {
         ns[u] = (double)user_wait(c.readers[u].user, c.readers[u].user->sent)->device_ns;
     ck_assert_double_eq_tol(ns[2] / ns[0], 1, 0.25);
     ck_assert(ns[1] > 1.5 * ns[0] && ns[1] < 3.5 * ns[0]);
+    rig_stop(&c.rig);
+}
+END_TEST
+
+// While this is set, the heaps have no room for a large chunk, and no new block is ready.
+static atomic_bool delays_blocks, is_delaying;
+#define LARGE_BYTES (64 << 10)
+
+// The linker's --wrap puts the second of each pair in the place of the first.
+__typeof__(vyre_heap_allocate) take __asm__("__real_vyre_heap_allocate");
+__typeof__(vyre_heap_allocate) take_if_small __asm__("__wrap_vyre_heap_allocate");
+__typeof__(vyre_block_allocate) allocate __asm__("__real_vyre_block_allocate");
+__typeof__(vyre_block_allocate) allocate_late __asm__("__wrap_vyre_block_allocate");
+
+struct vyre_chunk *take_if_small(struct vyre_heap *heap, uint64_t size) {
+    return delays_blocks && size >= LARGE_BYTES ? NULL : take(heap, size);
+}
+
+vyre_status allocate_late(struct vyre_device *device, enum vyre_memory_kind kind, uint64_t size,
+                          struct vyre_block **out, struct vyre_error *error) {
+    for (; delays_blocks; uv_sleep(1))
+        is_delaying = true;
+    return allocate(device, kind, size, out, error);
+}
+
+START_TEST(a_job_goes_on_when_a_pool_has_grown_for_a_merge) {
+    struct crowd c;
+    gather_crowd(&c, ROOMY, wide, 0);
+    delays_blocks = true;
+    for (int round = 0; !is_delaying; round++) {
+        ck_assert_int_lt(round, MOST_ROUNDS);
+        queue_round(&c);
+        rig_run_until(&c.rig, !rig_stats(&c.rig).jobs_queued);
+    }
+    struct user *user = c.readers[0].user;
+    user_buffer(user, LARGE_BYTES);
+    uv_run(&c.rig.loop, UV_RUN_NOWAIT);
+    delays_blocks = false;
+    user_expect(user, user->sent, VYRE_OK);
+    rig_stop(&c.rig);
+}
+END_TEST
+
+// The others always have more jobs queued, and they and the first user have the same weights.
+START_TEST(a_light_job_is_not_slowed_by_a_merge_with_busy_ones) {
+    enum { QUEUED = 200 };
+    struct crowd c;
+    gather_crowd(&c, ROOMY ",credit-us=50000", layer, 0);
+    run_until_all_merge(&c);
+    const struct reader *light = &c.readers[0];
+    user_leave(c.readers[2].user);
+    for (int job = 0; job < 3; job++) {
+        uint64_t enough_ns = user_usage(c.readers[1].user).device_ns + 200 * MILLISECOND;
+        while (user_usage(c.readers[1].user).device_ns < enough_ns) {
+            for (const struct reader *s = &c.readers[1]; s < c.readers + USERS; s += 2)
+                while (s->user->sent < s->user->finished + QUEUED)
+                    user_run(s->user, s->program, s->bindings);
+            uv_run(&c.rig.loop, UV_RUN_ONCE);
+        }
+        user_run(light->user, light->program, light->bindings);
+        ck_assert(!was_merged(light));
+    }
+    ck_assert(was_merged(&c.readers[1]) ||
+              c.readers[1].user->outcomes[c.readers[1].user->sent - QUEUED].was_merged);
     rig_stop(&c.rig);
 }
 END_TEST
@@ -257,7 +321,7 @@ static void queue_layers(const struct reader *s, struct buffer *weights, int lay
 START_TEST(clients_that_start_at_different_times_fall_into_step) {
     enum { IN_A_ROW = 5 };
     struct crowd c;
-    gather_crowd(&c, "slice-us=500,submission-us=500", layer, 0);
+    gather_crowd(&c, "slice-us=500,submission-us=500,most-work=99999", layer, 0);
     const struct reader *pair[] = {&c.readers[0], &c.readers[2]};
     struct buffer *weights = user_buffer(pair[0]->user, LAYERS * param_of(pair[0], 2)->size);
     user_wait(pair[0]->user, pair[0]->user->sent);
@@ -300,6 +364,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_failed_check_fails_only_its_own_job);
     tcase_add_loop_test(tests, a_cancel_or_a_death_changes_nothing_for_the_others, 0, 2);
     tcase_add_test(tests, only_the_same_published_array_is_merged);
+    tcase_add_test(tests, a_job_goes_on_when_a_pool_has_grown_for_a_merge);
+    tcase_add_test(tests, a_light_job_is_not_slowed_by_a_merge_with_busy_ones);
     tcase_add_test(tests, the_members_pay_by_their_rows);
     tcase_add_loop_test(tests, clients_that_start_at_different_times_fall_into_step, 0, 2);
     Suite *suite = suite_create("engine_merging");

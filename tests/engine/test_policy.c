@@ -138,6 +138,10 @@ START_TEST(a_light_client_has_the_device_for_each_whole_job) {
     begin_beside_busy(&w, _i);
     ck_assert(!expects_light_job(&w));
     for (int job = 0; job < 100; job++) {
+        // It uploads its input first.
+        keep_busy(&w, 1, 3 * MICROSECOND);
+        policy_charge(&w.policy, policy_pick(&w.policy, QUEUE_SHORT, true, w.now), w.job_ns[1]);
+        policy_set_demand(&w.policy, &w.streams[1], QUEUE_NONE, w.now);
         ck_assert_double_eq(run_job(&w, 4 * MILLISECOND), 0);
         ck_assert(expects_light_job(&w));
         ck_assert(!policy_expects_light_job(&w.policy, &w.streams[1], w.now));

@@ -161,9 +161,10 @@ void plan_release(struct plan *plan); // Accepts NULL.
 vyre_status lease_take(struct plan *plan, struct account *account, struct vyre_error *error);
 void lease_return(struct plan *plan, struct account *account);
 
-// --- merged.c
+// --- merged_plans.c
 
-// The plan of a merged matmul for some number of rows. No account pays for it.
+// The plan of a merged matmul for some number of rows. It is made in a member's compile queue, but
+// no account pays for keeping it.
 struct merged_plan {
     struct link link;
     struct hash key;
@@ -175,8 +176,8 @@ struct merged_plan {
     uint32_t users; // The caller counts these.
 };
 
-// Returns the smallest plan that is ready, and has room for `rows` rows of the mergeable at `step`
-// of `plan`; or NULL. If the best is not ready, this takes a step toward it.
+// Returns a plan for `rows` rows, or a few more, of the mergeable at `step` of `plan`. If none is
+// ready, this takes a step toward one and returns NULL.
 struct merged_plan *merged_plan_find(struct compile_queue *queue, const struct plan *plan,
                                      uint32_t step, uint32_t rows);
 // Drops those that have no users, and unless `all` have not been asked for since the last call.

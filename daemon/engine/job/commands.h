@@ -124,7 +124,7 @@ static inline double command_plan(struct command *command) {
 struct hash merge_point_key(const struct recorded_task *task, uint32_t step);
 // The first point at or after a command, or NULL.
 const struct merge_point *merge_point_from(const struct command_list *list, uint32_t command);
-// The first point from `from` on that has the key, or NULL.
+// The first point from `from` on that has the key, or NULL if there is none near.
 const struct merge_point *merge_point_with(const struct command_list *list,
                                            const struct merge_point *from, const struct hash *key);
 

@@ -1,6 +1,8 @@
 // Finds a command list's merge points, and makes the commands that take the place of one.
 #include "daemon/engine/job/commands.h"
 
+#define LOOK_AHEAD 1024 // In points. It bounds the time that a search takes.
+
 static const struct place *weights_of(const struct recorded_task *task,
                                       const struct vyre_mergeable *mergeable, uint32_t param) {
     return &task->given.bindings[mergeable->slots[param - VYRE_MERGED_WEIGHTS]].place;
@@ -32,7 +34,9 @@ const struct merge_point *merge_point_from(const struct command_list *list, uint
 
 const struct merge_point *merge_point_with(const struct command_list *list,
                                            const struct merge_point *from, const struct hash *key) {
-    for (; from < list->points + list->point_count; from++)
+    const struct merge_point *end =
+        from + VYRE_MIN(list->points + list->point_count - from, LOOK_AHEAD);
+    for (; from < end; from++)
         if (hash_equal(&from->key, key))
             return from;
     return NULL;

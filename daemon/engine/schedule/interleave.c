@@ -41,12 +41,10 @@ static uint32_t gather(struct scheduled_stream *stream, struct contribution foun
     struct policy *policy = &stream->scheduler->policy;
     struct scheduled_stream *tried[MAX_TRIED];
     uint64_t now = stream->scheduler->env->now;
-    bool is_light = sharer_is_light(stream);
     uint32_t count = 0, tries = 0;
     while (stream) {
         tried[tries++] = stream;
-        // A light client has the device to itself, but for others like it.
-        count += (!is_light || sharer_is_light(stream)) && find_commands(stream, &found[count]);
+        count += may_accompany(stream, tried[0]) && find_commands(stream, &found[count]);
         policy_set_demand(policy, &stream->share, QUEUE_RUNNING, now);
         if (!count || count == MAX_STREAMS || tries == MAX_TRIED)
             break;
@@ -79,7 +77,6 @@ struct encode_thread *encoder_find(struct scheduler *scheduler, const struct sli
 }
 
 void encoder_start(struct encode_thread *encoder, struct submission *submission) {
-    submission->queue->scheduler->interleaved++;
     encoder->submission = submission;
     encoder->work = (struct work){encode, finish_encoding};
     work_submit(&encoder->thread, &encoder->work);
@@ -110,6 +107,7 @@ enum issue_result issue_interleaved(struct scheduled_stream *first) {
         submission_add_part(submission, c->stream, (struct position){c->end}, c->ns);
     }
     submission_end(submission);
+    scheduler->interleaved++;
     encoder_start(encoder, submission);
     return ISSUE_SENT;
 }

@@ -6,7 +6,7 @@
 // finished its jobs. The choice is the one in which the streams wait least in all.
 #include "daemon/engine/schedule/merging.h"
 
-#define MAX_GROUPS 64
+#define MAX_GROUPS 16
 
 struct group {
     struct scheduled_stream *stream; // Its first.
@@ -88,15 +88,15 @@ static void add(struct lockstep *out, struct groups *groups, struct scheduled_st
 bool lockstep_choose(struct scheduled_stream *first, struct lockstep *out) {
     const struct merge_point *own = sharer_point(first, first->base.next->at);
     struct allowance allowance = allowance_of(first);
-    out->count = 0;
     if (!own || time_to(first, own->command) > allowance.wait_ns)
         return false;
     struct groups groups = {.count = 0};
     add(out, &groups, first, own);
     EACH (stream, &first->scheduler->sharers, struct scheduled_stream, sharer.link) {
-        const struct merge_point *point = stream != first && stream->share.queue == QUEUE_LONG
-                                              ? sharer_point(stream, stream->base.next->at)
-                                              : NULL;
+        const struct merge_point *point =
+            stream != first && stream->share.queue == QUEUE_LONG && may_accompany(stream, first)
+                ? sharer_point(stream, stream->base.next->at)
+                : NULL;
         if (point && may_go_on(stream, 1, time_to(stream, point->command), allowance))
             add(out, &groups, stream, point);
     }

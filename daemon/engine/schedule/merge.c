@@ -22,18 +22,21 @@ static uint32_t most_rows(const struct merge_point *point) {
     return (uint32_t)VYRE_MIN(vyre_power_of_2_up(MOST_BYTES / each + 1) / 2, VYRE_MOST_MERGED_ROWS);
 }
 
+// Jobs that need memory may have been waiting for the same pool.
 static void free_grown(struct waiter *waiter, const struct vyre_error *error) {
-    (void)error;
     struct scheduler *scheduler = OWNER(waiter, struct scheduler, merge_waiter);
     pool_free(scheduler->memory, scheduler->grown_kind, scheduler->grown);
     scheduler->grown = NULL;
+    scheduler->may_grow_at = error ? uv_hrtime() + scheduler->env->settings.trim_ns : 0;
+    jobs_wake_blocked(scheduler->jobs);
 }
 
 // No job waits for a pool to grow. It runs by itself meanwhile, and a later one finds the room.
 static struct vyre_chunk *take_chunk(struct scheduler *scheduler, enum vyre_memory_kind kind,
                                      uint64_t size) {
     struct vyre_chunk *chunk = vyre_heap_allocate(&scheduler->memory->pools[kind].heap, size);
-    if (!chunk && !scheduler->merge_waiter.pending) {
+    if (!chunk && !scheduler->merge_waiter.pending &&
+        scheduler->env->now >= scheduler->may_grow_at) {
         scheduler->merge_waiter.resume = free_grown;
         scheduler->grown_kind = kind;
         if (pool_allocate(scheduler->memory, kind, size, &scheduler->grown,
@@ -86,6 +89,13 @@ struct seating {
     } seats[VYRE_MOST_MERGED_ROWS];
 };
 
+// A gather or a scatter never runs alone, and so is never measured. It has no long loop, so it
+// takes about its worst case, of which an estimate's floor is a twentieth.
+static double assumed_ns(const struct settings *settings, const struct command *command) {
+    return (double)settings->short_ns / 16 +
+           20 * command->estimate->floor_ns * (double)command->base.units;
+}
+
 static bool write_commands(struct merge *merge, const struct seating *seating) {
     const struct settings *settings = &seating->seats->stream->scheduler->env->settings;
     struct vyre_arena *arena = &merge->arena;
@@ -97,9 +107,8 @@ static bool write_commands(struct merge *merge, const struct seating *seating) {
         merge->members[i] = (struct merge_member){seat->stream, seat->point->mergeable->rows};
         merge->gathers[i] = merged_gather(arena, seat->point, &own);
         merge->scatters[i] = merged_scatter(arena, seat->point, &own);
-        // They never run alone, and so are never measured.
-        merge->gathers[i].planned_ns = merge->scatters[i].planned_ns =
-            (double)settings->short_ns / 16;
+        merge->gathers[i].planned_ns = assumed_ns(settings, &seat->point->gather);
+        merge->scatters[i].planned_ns = assumed_ns(settings, &seat->point->scatter);
     }
     struct merged_memory all = memory_from(merge, seating->seats->point, 0, seating->count);
     merge->matmul = merged_matmul(arena, seating->seats->point, merge->plan->plan, &all);
@@ -140,20 +149,25 @@ static struct merge *create(struct merged_plan *plan, const struct seating *seat
     }
     list_append(&scheduler->merges, &merge->link);
     for (; merge->count < seating->count; merge->count++) {
-        merge->members[merge->count].stream->merge = merge;
-        merge->members[merge->count].stream->base.next->was_merged = true;
+        struct scheduled_stream *stream = merge->members[merge->count].stream;
+        stream->merge = merge;
+        stream->base.next->was_merged = stream->sharer.was_merged = true;
     }
     return merge;
 }
 
 struct merge *merge_create(struct scheduled_stream *const *streams,
-                           const struct merge_point *const *points, uint32_t count) {
+                           const struct merge_point *const *points, uint32_t count,
+                           uint64_t slice_ns) {
+    const struct settings *settings = &streams[0]->scheduler->env->settings;
     uint32_t granule = row_granule(streams[0]->scheduler->env, points[0]),
              most = most_rows(points[0]);
     struct seating seating = {0};
     for (uint32_t i = 0; i < count; i++) {
         uint32_t row = (uint32_t)vyre_round_up(seating.rows, granule);
-        if (row + points[i]->mergeable->rows > most)
+        double ns = VYRE_MAX(assumed_ns(settings, &points[i]->gather),
+                             assumed_ns(settings, &points[i]->scatter));
+        if (row + points[i]->mergeable->rows > most || ns > (double)slice_ns)
             continue;
         seating.seats[seating.count++] = (struct seat){streams[i], points[i], row};
         seating.rows = row + points[i]->mergeable->rows;

@@ -20,7 +20,8 @@ struct lockstep {
     uint32_t until; // The leader's first later point at which another waits, or WHOLE_JOB.
 };
 
-// Returns false if the stream is too far from its next merge point for others to wait for it.
+// `out` starts zeroed. Returns false if the stream is too far from its next merge point for others
+// to wait for it.
 bool lockstep_choose(struct scheduled_stream *first, struct lockstep *out);
 
 // --- merge.c: one merged matmul
@@ -43,10 +44,12 @@ struct merge {
     uint64_t last_serial; // Of the last submission that has had any of its commands.
 };
 
-// Makes a merge of as many of the streams as fit, which are all at a point with the same key.
-// Returns NULL if those are fewer than two, or if its plan or its memory is not ready.
+// Makes a merge of as many of the streams as fit, which are all at a point with the same key. One
+// whose gather or scatter would need slicing is left out. Returns NULL if those are fewer than two,
+// or if its plan or its memory is not ready.
 struct merge *merge_create(struct scheduled_stream *const *streams,
-                           const struct merge_point *const *points, uint32_t count);
+                           const struct merge_point *const *points, uint32_t count,
+                           uint64_t slice_ns);
 // Takes the stream out of its merge, if it has one.
 void merge_leave(struct scheduled_stream *stream);
 // Destroys the merges that have no members left, and nothing on the device.

@@ -61,7 +61,7 @@ static void enter(const struct policy *policy, struct share *share, double weigh
     const struct share *parent = share->parent;
     double credit = (double)policy->settings->credit_ns /
                     VYRE_MAX(parent->min_weight, weight / PRIORITY_FACTOR);
-    share->is_light = share->vtime < parent->min_vtime - credit;
+    share->is_light |= share->vtime < parent->min_vtime - credit;
     share->vtime = VYRE_MAX(share->vtime, parent->min_vtime - credit);
     share->since = now;
     sort_in(share);

@@ -27,7 +27,7 @@ struct share {
     uint64_t since;      // When a stream last got work, or was picked.
     struct link link;    // Among its parent's members, while it has work.
     enum queue_id queue; // What a stream's work waits for.
-    // When it last got work, it had more credit than it may keep. It has not yet used that up.
+    // It has earned more credit than it may keep, and has not yet used that up.
     bool is_light;
 
     struct list members;                 // Least virtual time first.

@@ -55,7 +55,7 @@ struct submission {
 
     // What is to be encoded, a stage at a time. A stage has one chain of spans for each stream.
     uint32_t span_count, chain_count, stage_count;
-    uint16_t stage_starts[MAX_MERGED_SPANS]; // In `chains`.
+    uint16_t stage_starts[MAX_MERGED_SPANS + 1]; // In `chains`.
     struct command_span *chains[MAX_MERGED_SPANS], spans[MAX_MERGED_SPANS];
     double slice_ns;
     struct work work;  // For the submit thread.
@@ -109,6 +109,8 @@ struct sharer {
     bool has_company;     // Another stream's job began with the same point.
     bool is_prompt;       // It followed the one before it closely.
     bool waits;           // It is held back for a stream that is about to send its next.
+    bool has_waited, was_merged;
+    uint32_t backoff, jobs_to_skip; // After waits that brought no merge, some jobs do not wait.
 };
 
 struct scheduler {
@@ -131,6 +133,7 @@ struct scheduler {
     struct waiter merge_waiter; // For a pool that grows, so that later merges find room.
     struct vyre_chunk *grown;
     enum vyre_memory_kind grown_kind;
+    uint64_t may_grow_at; // After a failure.
 
     uint64_t submissions, stages, interleaved, device_ns;
     uint64_t samples, jobs_started;
@@ -249,7 +252,8 @@ void submission_add_part(struct submission *submission, struct scheduled_stream 
 void submission_end(struct submission *submission);
 void submission_encode(struct submission *submission, unsigned thread);
 
-// --- batch.c, slices.c, interleave.c and merged.c. Each sends one submission, if it can.
+// --- batch.c, slices.c, interleave.c and merged_submission.c. Each sends one submission, if it
+// can.
 
 bool issue_batch(struct scheduler *scheduler);
 
@@ -281,6 +285,12 @@ const struct merge_point *sharer_point(const struct scheduled_stream *stream, st
 static inline bool sharer_is_light(const struct scheduled_stream *stream) {
     return policy_is_light(&stream->share) &&
            !(stream->sharer.is_prompt && stream->sharer.has_company);
+}
+
+// A light client has the device to itself, but for others like it.
+static inline bool may_accompany(const struct scheduled_stream *stream,
+                                 const struct scheduled_stream *first) {
+    return !sharer_is_light(first) || sharer_is_light(stream);
 }
 
 // --- profiling.c: for a submission that has a profile

@@ -6,6 +6,7 @@
 #include "daemon/engine/schedule/scheduler.h"
 
 #define MAX_EXPECTED 8
+#define MAX_BACKOFF 64
 
 // For how long after a job's end its client's next is worth waiting for.
 static uint64_t patience(const struct scheduled_stream *stream) {
@@ -24,6 +25,17 @@ static void estimate_job(struct sharer *sharer, struct command_list *list) {
         sharer->weights_ns += list->commands[list->points[i].command].planned_ns;
 }
 
+// Jobs with the same point may still never merge, as when their rows are too many together.
+static void back_off(struct sharer *sharer) {
+    if (sharer->was_merged)
+        sharer->backoff = sharer->jobs_to_skip = 0;
+    else if (sharer->has_waited)
+        sharer->jobs_to_skip = sharer->backoff = VYRE_MIN(2 * sharer->backoff + 1, MAX_BACKOFF);
+    else
+        sharer->jobs_to_skip -= sharer->jobs_to_skip > 0;
+    sharer->has_waited = sharer->was_merged = false;
+}
+
 static void begin_job(struct scheduled_stream *stream, const struct job *job) {
     struct scheduler *scheduler = stream->scheduler;
     struct sharer *own = &stream->sharer;
@@ -34,6 +46,7 @@ static void begin_job(struct scheduled_stream *stream, const struct job *job) {
     own->key = job->list->points->key;
     own->finished_at = 0;
     own->has_company = own->waits = false;
+    back_off(own);
     estimate_job(own, job->list);
     list_remove(&scheduler->sharers, &own->link);
     EACH (other, &scheduler->sharers, struct sharer, link) {
@@ -98,7 +111,7 @@ static void expect(struct expected *expected, const struct scheduled_stream *str
 static uint64_t waits_until(const struct expected *expected,
                             const struct scheduled_stream *stream) {
     if (!has_its_job_next(stream) || stream->base.next->state != JOB_READY ||
-        sharer_is_light(stream))
+        sharer_is_light(stream) || stream->sharer.jobs_to_skip)
         return 0;
     uint32_t i = place_of(expected, &stream->sharer);
     return i < expected->count ? expected_until(expected->streams[i], patience(stream)) : 0;
@@ -124,6 +137,7 @@ void sharers_review(struct scheduler *scheduler) {
             scheduler->waits_end_at = VYRE_MIN(scheduler->waits_end_at, until);
         if (stream->sharer.waits != (now < until)) {
             stream->sharer.waits = now < until;
+            stream->sharer.has_waited = true;
             stream_reschedule(stream);
         }
     }

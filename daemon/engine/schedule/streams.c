@@ -55,7 +55,8 @@ static enum queue_id queue_for(struct scheduled_stream *stream, const struct job
 void stream_reschedule(struct scheduled_stream *stream) {
     const struct job *job = stream_advance(&stream->base);
     sharer_update(stream, job);
-    enum queue_id id = job && !stream->sharer.waits ? queue_for(stream, job) : QUEUE_NONE;
+    bool waits = job && stream->sharer.waits && job->tag == stream->sharer.tag;
+    enum queue_id id = job && !waits ? queue_for(stream, job) : QUEUE_NONE;
     if (id == QUEUE_NONE && stream->parts && stream->queue == QUEUE_LONG)
         id = QUEUE_RUNNING;
     else if (id == QUEUE_NONE && job && stream->parts && sharer_is_light(stream))

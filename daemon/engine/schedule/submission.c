@@ -37,6 +37,7 @@ void submission_add_span(struct submission *submission, struct scheduled_stream 
     if (!stream) {
         submission_begin_stage(submission);
         append(submission, NULL, span);
+        submission_begin_stage(submission);
         return;
     }
     uint64_t number = stream->scheduler->stages;

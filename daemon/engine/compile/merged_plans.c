@@ -51,27 +51,45 @@ static void poll(struct merged_plan *merged, struct compile_queue *queue) {
     merged->has_failed = !is_one_launch || error;
 }
 
+// The list starts with the one that was asked for least recently.
+static bool make_room(struct compiler *compiler) {
+    struct merged_plan *unused = NULL;
+    uint32_t count = 0;
+    EACH (merged, &compiler->merged_plans, struct merged_plan, link) {
+        unused = unused || merged->users ? unused : merged;
+        count++;
+    }
+    if (count >= MAX_MERGED_PLANS && unused)
+        destroy(compiler, unused);
+    return count < MAX_MERGED_PLANS || unused;
+}
+
+static struct merged_plan *look_up(struct compiler *compiler, const struct hash *key,
+                                   uint32_t rows) {
+    EACH (merged, &compiler->merged_plans, struct merged_plan, link)
+        if (merged->rows == rows && hash_equal(&merged->key, key))
+            return merged;
+    return NULL;
+}
+
 struct merged_plan *merged_plan_find(struct compile_queue *queue, const struct plan *plan,
                                      uint32_t step, uint32_t rows) {
+    struct compiler *compiler = compiler_of(queue);
     const struct hash *key = &plan->steps[step].mergeable->matmul;
-    struct merged_plan *best = NULL, *found = NULL;
-    uint32_t count = 0;
     rows = planned_rows(&plan->ir->steps[step], rows);
-    EACH (merged, &compiler_of(queue)->merged_plans, struct merged_plan, link) {
-        count++;
-        if (merged->rows < rows || !hash_equal(&merged->key, key))
-            continue;
-        best = merged->rows == rows ? merged : best;
-        found = merged->is_ready && (!found || merged->rows < found->rows) ? merged : found;
+    struct merged_plan *merged = look_up(compiler, key, rows);
+    if (!merged && make_room(compiler))
+        merged = create(queue, plan, step, rows);
+    if (merged) {
+        poll(merged, queue);
+        merged->used = !merged->has_failed; // The cause of a failure may pass.
+        list_remove(&compiler->merged_plans, &merged->link);
+        list_append(&compiler->merged_plans, &merged->link);
+        memory_schedule_trim(compiler->memory);
     }
-    if (!best && count < MAX_MERGED_PLANS)
-        best = create(queue, plan, step, rows);
-    if (best) {
-        best->used = true;
-        poll(best, queue);
-    }
-    memory_schedule_trim(compiler_of(queue)->memory);
-    return best && best->is_ready ? best : found;
+    if (!merged || !merged->is_ready)
+        merged = look_up(compiler, key, 2 * rows);
+    return merged && merged->is_ready ? merged : NULL;
 }
 
 void merged_plans_trim(struct compiler *compiler, bool all) {

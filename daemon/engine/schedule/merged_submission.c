@@ -58,7 +58,7 @@ static bool add_commands(struct merger *m, struct scheduled_stream *stream, uint
                          uint32_t among) {
     struct command *commands = stream->base.next->list->commands;
     struct position from = position_of(stream);
-    double ns = 0, most = (double)m->slicing.submission_ns / overlapped(among, among);
+    double ns = 0, most = (double)m->slicing.submission_ns * VYRE_MIN(among, OVERLAP) / among;
     uint32_t at = from.command;
     while (at < end && !from.unit && ns < most && command_is_whole(&commands[at], &m->slicing))
         ns += commands[at++].planned_ns;
@@ -200,7 +200,7 @@ static bool add_point(struct merger *m) {
     const struct command *own = &all.streams[0]->base.next->list->commands[all.points[0]->command];
     if (!has_time(m, estimate_ns(own->estimate, own->base.units)) || !has_room(m))
         return false;
-    if ((m->merge = merge_create(all.streams, all.points, all.count)))
+    if ((m->merge = merge_create(all.streams, all.points, all.count, m->slicing.slice_ns)))
         return add_merge(m);
     // They stay in step, and may yet merge at a later point.
     if (!add_up_to(m, &all, 1))
@@ -233,6 +233,7 @@ static enum issue_result issue_in_step(struct scheduled_stream *first,
         submission_add_part(m.submission, part->stream, part->to, part->ns);
     }
     submission_end(m.submission);
+    scheduler->interleaved++;
     if (encoder)
         encoder_start(encoder, m.submission);
     else
@@ -244,7 +245,11 @@ enum issue_result issue_merged(struct scheduled_stream *first, uint32_t *until) 
     const struct merge_point *point = sharer_point(first, first->base.next->at);
     if (!point && !first->merge)
         return ISSUE_NOTHING;
-    struct lockstep lockstep;
+    struct slicing slicing = stream_slicing(first);
+    if (!encoder_find(first->scheduler, &slicing) &&
+        !slices_have_room(&first->scheduler->queues[QUEUE_LONG], &slicing))
+        return ISSUE_MUST_WAIT;
+    struct lockstep lockstep = {0};
     bool is_near = lockstep_choose(first, &lockstep);
     if (first->merge || (is_near && (lockstep.together > 1 || lockstep.leader->merge)))
         return issue_in_step(first, &lockstep);
