@@ -120,10 +120,9 @@ static void expect_same_bits(const struct reader *s) {
     ck_assert_mem_eq(result_of(s), s->alone, s->size);
 }
 
+#define NOBODY_LIGHT "lead-us=900000000,credit-us=900000000"
 // However loaded the machine, no command is too long to go among others'.
-#define ROOMY                                                                                    \
-    "slice-us=600000,submission-us=600000,shared-slice-us=600000,light-slice-us=600000,lead-us=" \
-    "9000000"
+#define ROOMY "slice-us=600000,submission-us=600000,shared-slice-us=600000," NOBODY_LIGHT
 
 static const struct {
     unsigned program;
@@ -187,7 +186,7 @@ END_TEST
 // The merged matmul takes many submissions, and some of its members go in the middle of it.
 START_TEST(a_cancel_or_a_death_changes_nothing_for_the_others) {
     struct crowd c;
-    gather_crowd(&c, "slice-us=300,submission-us=300,most-work=99999,lead-us=9000000", wide, 0);
+    gather_crowd(&c, "slice-us=300,submission-us=300,most-work=99999," NOBODY_LIGHT, wide, 0);
     run_until_all_merge(&c);
     uint64_t submissions = rig_stats(&c.rig).submissions;
     queue_round(&c);
@@ -229,8 +228,13 @@ END_TEST
 START_TEST(the_members_pay_by_their_rows) {
     struct crowd c;
     gather_crowd(&c, ROOMY, wide, 0);
-    run_until_all_merge(&c);
-    run_until_all_merge(&c);
+    // They might also merge in pairs, which would take more than one submission.
+    for (uint64_t before = 0, round = 0; !round || rig_stats(&c.rig).interleaved != before + 1;
+         round++) {
+        ck_assert_uint_lt(round, MOST_ROUNDS);
+        before = rig_stats(&c.rig).interleaved;
+        run_until_all_merge(&c);
+    }
     double ns[USERS];
     for (int u = 0; u < USERS; u++)
         ns[u] = (double)user_wait(c.readers[u].user, c.readers[u].user->sent)->device_ns;
@@ -283,12 +287,15 @@ END_TEST
 START_TEST(a_light_job_is_not_slowed_by_a_merge_with_busy_ones) {
     enum { QUEUED = 200 };
     struct crowd c;
-    gather_crowd(&c, ROOMY ",credit-us=50000", layer, 0);
+    gather_crowd(&c, ROOMY ",credit-us=50000,light-slice-us=600000", layer, 0);
     run_until_all_merge(&c);
     const struct reader *light = &c.readers[0];
     user_leave(c.readers[2].user);
     for (int job = 0; job < 3; job++) {
-        uint64_t enough_ns = user_usage(c.readers[1].user).device_ns + 200 * MILLISECOND;
+        uint64_t most_ns = 0;
+        for (int u = 0; u < USERS; u++)
+            most_ns = VYRE_MAX(most_ns, user_usage(c.readers[u].user).device_ns);
+        uint64_t enough_ns = most_ns + 200 * MILLISECOND;
         while (user_usage(c.readers[1].user).device_ns < enough_ns) {
             for (const struct reader *s = &c.readers[1]; s < c.readers + USERS; s += 2)
                 while (s->user->sent < s->user->finished + QUEUED)

@@ -30,7 +30,6 @@ static struct merged_plan *create(struct compile_queue *queue, const struct plan
     if (!merged)
         return NULL;
     *merged = (struct merged_plan){.key = plan->steps[step].mergeable->matmul, .rows = rows};
-    list_append(&compiler_of(queue)->merged_plans, &merged->link);
     vyre_program *program;
     if (vyre_merged_matmul(mergeable, rows, &program, NULL) == VYRE_OK &&
         (merged->executable = executable_create(program)) &&
@@ -52,11 +51,11 @@ static void poll(struct merged_plan *merged, struct compile_queue *queue) {
 }
 
 // The list starts with the one that was asked for least recently.
-static bool make_room(struct compiler *compiler) {
+static bool make_room(struct compiler *compiler, const struct merged_plan *kept) {
     struct merged_plan *unused = NULL;
     uint32_t count = 0;
     EACH (merged, &compiler->merged_plans, struct merged_plan, link) {
-        unused = unused || merged->users ? unused : merged;
+        unused = unused || merged->users || merged == kept ? unused : merged;
         count++;
     }
     if (count >= MAX_MERGED_PLANS && unused)
@@ -77,8 +76,11 @@ struct merged_plan *merged_plan_find(struct compile_queue *queue, const struct p
     struct compiler *compiler = compiler_of(queue);
     const struct hash *key = &plan->steps[step].mergeable->matmul;
     rows = planned_rows(&plan->ir->steps[step], rows);
-    struct merged_plan *merged = look_up(compiler, key, rows);
-    if (!merged && make_room(compiler))
+    struct merged_plan *merged = look_up(compiler, key, rows),
+                       *larger = look_up(compiler, key, 2 * rows);
+    if (larger && !larger->is_ready)
+        larger = NULL;
+    if (!merged && make_room(compiler, larger))
         merged = create(queue, plan, step, rows);
     if (merged) {
         poll(merged, queue);
@@ -87,9 +89,7 @@ struct merged_plan *merged_plan_find(struct compile_queue *queue, const struct p
         list_append(&compiler->merged_plans, &merged->link);
         memory_schedule_trim(compiler->memory);
     }
-    if (!merged || !merged->is_ready)
-        merged = look_up(compiler, key, 2 * rows);
-    return merged && merged->is_ready ? merged : NULL;
+    return merged && merged->is_ready ? merged : larger;
 }
 
 void merged_plans_trim(struct compiler *compiler, bool all) {

@@ -255,7 +255,7 @@ enum issue_result issue_merged(struct scheduled_stream *first, uint32_t *until) 
         return issue_in_step(first, &lockstep);
     if (is_near && (lockstep.leader != first || lockstep.until != WHOLE_JOB))
         return issue_slices(lockstep.leader, lockstep.until) ? ISSUE_SENT : ISSUE_MUST_WAIT;
-    if (!is_near && first->sharer.has_company)
+    if (point && !is_near && first->sharer.has_company)
         *until = point->command;
     return ISSUE_NOTHING;
 }
