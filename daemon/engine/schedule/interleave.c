@@ -44,7 +44,9 @@ static uint32_t gather(struct scheduled_stream *stream, struct contribution foun
     uint32_t count = 0, tries = 0;
     while (stream) {
         tried[tries++] = stream;
-        count += may_accompany(stream, tried[0]) && find_commands(stream, &found[count]);
+        // A short job would end late among long ones.
+        count += stream->next_is_short == tried[0]->next_is_short &&
+                 may_accompany(stream, tried[0]) && find_commands(stream, &found[count]);
         policy_set_demand(policy, &stream->share, QUEUE_RUNNING, now);
         if (!count || count == MAX_STREAMS || tries == MAX_TRIED)
             break;

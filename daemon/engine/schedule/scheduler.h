@@ -106,7 +106,7 @@ struct sharer {
     double job_ns;        // Its estimate...
     double weights_ns;    // ...and that of its points alone, which is what merging can save.
     uint64_t finished_at; // Or 0.
-    bool has_company;     // Another stream's job began with the same point.
+    bool has_company;     // Another stream's began with the same point, and merging saves much.
     bool is_prompt;       // It followed the one before it closely.
     bool waits;           // It is held back for a stream that is about to send its next.
     bool has_waited, was_merged;

@@ -25,6 +25,11 @@ static void estimate_job(struct sharer *sharer, struct command_list *list) {
         sharer->weights_ns += list->commands[list->points[i].command].planned_ns;
 }
 
+// Any other job does better to be interleaved straight past its points.
+static bool gains_much(const struct sharer *sharer) {
+    return 8 * sharer->weights_ns >= sharer->job_ns;
+}
+
 // Jobs with the same point may still never merge, as when their rows are too many together.
 static void back_off(struct sharer *sharer) {
     if (sharer->was_merged)
@@ -51,7 +56,8 @@ static void begin_job(struct scheduled_stream *stream, const struct job *job) {
     list_remove(&scheduler->sharers, &own->link);
     EACH (other, &scheduler->sharers, struct sharer, link) {
         if (hash_equal(&other->key, &own->key)) {
-            own->has_company = other->has_company = true;
+            own->has_company = gains_much(own);
+            other->has_company = gains_much(other);
             break;
         }
     }
