@@ -186,7 +186,7 @@ int main(int argc, char **argv) {
     vyre_client *client = soak_connect(soak);
     soak->on_gpu = serves_a_gpu(client);
     struct levels before = measure_levels(soak, client), levels;
-    publish_weights(soak, client);
+    publish_weights(soak);
 
     uint64_t began_ms = now_ms(), reported_ms = began_ms;
     report(soak, began_ms, &before);

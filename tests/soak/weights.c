@@ -31,7 +31,9 @@ static vyre_buffer *create(vyre_client *client, const void *data, size_t size) {
     return buffer;
 }
 
-void publish_weights(const struct soak *soak, vyre_client *client) {
+// A connection keeps the shared buffer that a large upload went through, so this has its own.
+void publish_weights(const struct soak *soak) {
+    vyre_client *client = soak_connect(soak);
     int64_t depth = depth_of(soak);
     size_t count = (size_t)(2 * depth * depth);
     uint16_t *halves = malloc(count * sizeof *halves);
@@ -48,7 +50,7 @@ void publish_weights(const struct soak *soak, vyre_client *client) {
     struct vyre_publish_params params = {
         .name = name, .tensors = &tensor, .tensor_count = 1, .mode = 0644};
     MUST(vyre_publish(client, &params, &error));
-    vyre_buffer_destroy(tensor.buffer);
+    vyre_disconnect(client);
     free(halves);
 }
 
