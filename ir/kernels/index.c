@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-enum { MOST_FIELDS = 8 };
-
 vyre_value vyre_flat_index(vyre_builder *b, struct vyre_index index) {
     vyre_value flat = vyre_u32(b, 0);
     for (uint32_t i = 0; i < index.count; i++) {
@@ -58,7 +56,7 @@ static void cut(vyre_builder *b, struct vyre_index *index, uint64_t stride) {
         } else {
             memmove(digit + 1, digit, (index->count++ - at + 1) * sizeof *digit);
             // The fields of a word are then taken with constant shifts.
-            bool is_small = stride <= MOST_FIELDS && vyre_is_power_of_2(stride);
+            bool is_small = stride <= VYRE_MOST_FIELDS && vyre_is_power_of_2(stride);
             vyre_value divisor = is_small ? vyre_u32(b, stride) : vyre_extent(b, stride);
             digit[1] = (struct vyre_digit){vyre_rem(b, digit->value, divisor), (uint32_t)stride};
             digit[0] = (struct vyre_digit){vyre_div(b, digit->value, divisor),

@@ -5,6 +5,9 @@
 
 #include "ir/passes/simplify.h"
 
+// An axis this short may count the fields of a packed word, so its index arithmetic uses constants.
+enum { VYRE_MOST_FIELDS = 8 };
+
 enum { VYRE_MOST_DIGITS = 12 };
 
 // A zeroed index is that of a single value. The struct has no padding, so it can be a map's key.

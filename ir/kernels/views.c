@@ -1,8 +1,6 @@
 // Maps an element's index through each kind of view, to the index in its operand.
 #include "ir/kernels/views.h"
 
-enum { MOST_FIELDS = 8 };
-
 // The index with its axes in the order `place`.
 static struct vyre_index reorder(vyre_builder *b, const struct vyre_shape *shape, const int *place,
                                  struct vyre_index at) {
@@ -67,7 +65,7 @@ static struct vyre_index through_slice(vyre_builder *b, const struct vyre_instr 
         uint64_t start = (uint64_t)run[0];
         vyre_value coordinate = vyre_scaled(
             b, vyre_coordinate(b, at, &shape, axis), (uint64_t)run[1],
-            from->dims[axis] <= MOST_FIELDS ? vyre_u32(b, start) : vyre_extent(b, start));
+            from->dims[axis] <= VYRE_MOST_FIELDS ? vyre_u32(b, start) : vyre_extent(b, start));
         at = move_to(b, at, &shape, axis, coordinate, from->dims[axis]);
     }
     return at;

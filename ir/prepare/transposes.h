@@ -8,8 +8,7 @@ bool vyre_commutes_with_transposes(unsigned op);
 
 // If the operands of such an instruction are transposes, this does its work on what they transpose,
 // and returns the result transposed. Otherwise it returns VYRE_NO_VALUE. `xs` are the rewritten
-// operands. If only half of them are transposes, or they only interleave a few long rows, that is
-// done only if `wins_ties`.
+// operands. If only half of them are transposes, that is done only if `wins_ties`.
 vyre_value vyre_sink_transposes(struct vyre_rewriter *r, const struct vyre_instr *instr,
                                 const vyre_value *xs, bool wins_ties);
 

@@ -80,13 +80,13 @@ static struct merged_memory memory_from(const struct merge *merge, const struct 
 }
 
 // The streams that fit, and where their rows start.
-struct seating {
+struct merge_candidates {
     uint32_t count, rows;
-    struct seat {
+    struct merge_candidate {
         struct scheduled_stream *stream;
         const struct merge_point *point;
         uint32_t row;
-    } seats[VYRE_MOST_MERGED_ROWS];
+    } items[VYRE_MOST_MERGED_ROWS];
 };
 
 // A gather or a scatter never runs alone, and so is never measured. It has no long loop, so it
@@ -96,40 +96,42 @@ static double assumed_ns(const struct settings *settings, const struct command *
            20 * command->estimate->floor_ns * (double)command->base.units;
 }
 
-static bool write_commands(struct merge *merge, const struct seating *seating) {
-    const struct settings *settings = &seating->seats->stream->scheduler->env->settings;
+static bool write_commands(struct merge *merge, const struct merge_candidates *candidates) {
+    const struct settings *settings = &candidates->items->stream->scheduler->env->settings;
     struct vyre_arena *arena = &merge->arena;
-    merge->gathers = VYRE_NEW(arena, struct command, seating->count);
-    merge->scatters = VYRE_NEW(arena, struct command, seating->count);
-    for (uint32_t i = 0; !arena->failed && i < seating->count; i++) {
-        const struct seat *seat = &seating->seats[i];
-        struct merged_memory own = memory_from(merge, seat->point, seat->row, i);
-        merge->members[i] = (struct merge_member){seat->stream, seat->point->mergeable->rows};
-        merge->gathers[i] = merged_gather(arena, seat->point, &own);
-        merge->scatters[i] = merged_scatter(arena, seat->point, &own);
-        merge->gathers[i].planned_ns = assumed_ns(settings, &seat->point->gather);
-        merge->scatters[i].planned_ns = assumed_ns(settings, &seat->point->scatter);
+    merge->gathers = VYRE_NEW(arena, struct command, candidates->count);
+    merge->scatters = VYRE_NEW(arena, struct command, candidates->count);
+    for (uint32_t i = 0; !arena->failed && i < candidates->count; i++) {
+        const struct merge_candidate *candidate = &candidates->items[i];
+        struct merged_memory own = memory_from(merge, candidate->point, candidate->row, i);
+        merge->members[i] =
+            (struct merge_member){candidate->stream, candidate->point->mergeable->rows};
+        merge->gathers[i] = merged_gather(arena, candidate->point, &own);
+        merge->scatters[i] = merged_scatter(arena, candidate->point, &own);
+        merge->gathers[i].planned_ns = assumed_ns(settings, &candidate->point->gather);
+        merge->scatters[i].planned_ns = assumed_ns(settings, &candidate->point->scatter);
     }
-    struct merged_memory all = memory_from(merge, seating->seats->point, 0, seating->count);
-    merge->matmul = merged_matmul(arena, seating->seats->point, merge->plan->plan, &all);
+    struct merged_memory all = memory_from(merge, candidates->items->point, 0, candidates->count);
+    merge->matmul = merged_matmul(arena, candidates->items->point, merge->plan->plan, &all);
     return !arena->failed;
 }
 
 // A merged matmul is first assumed to take as long for every few rows as a job's own does.
-static bool has_estimate(const struct merged_plan *plan, const struct seat *seat) {
+static bool has_estimate(const struct merged_plan *plan, const struct merge_candidate *candidate) {
     enum { FEW_ROWS = 4 };
     struct estimate *estimate = plan->plan->steps->estimates;
-    const struct command *own = &seat->stream->base.next->list->commands[seat->point->command];
+    const struct command *own =
+        &candidate->stream->base.next->list->commands[candidate->point->command];
     if (!estimate->known && own->estimate->known)
         estimate_set(estimate, plan->plan->ir->steps->group_count,
                      estimate_ns(own->estimate, own->base.units) * plan->rows /
-                         VYRE_MAX(seat->point->mergeable->rows, FEW_ROWS));
+                         VYRE_MAX(candidate->point->mergeable->rows, FEW_ROWS));
     return estimate->known;
 }
 
-static struct merge *create(struct merged_plan *plan, const struct seating *seating) {
-    struct scheduler *scheduler = seating->seats->stream->scheduler;
-    const struct merge_point *point = seating->seats->point;
+static struct merge *create(struct merged_plan *plan, const struct merge_candidates *candidates) {
+    struct scheduler *scheduler = candidates->items->stream->scheduler;
+    const struct merge_point *point = candidates->items->point;
     struct vyre_arena arena = {0};
     struct merge *merge = VYRE_NEW(&arena, struct merge, 1);
     if (!merge)
@@ -142,13 +144,13 @@ static struct merge *create(struct merged_plan *plan, const struct seating *seat
     if (!has_room(scheduler, bytes) ||
         !(merge->rows = take_chunk(scheduler, VYRE_MEMORY_DEVICE, bytes)) ||
         !(merge->controls = take_chunk(scheduler, VYRE_MEMORY_ARGUMENTS,
-                                       (uint64_t)(seating->count + 1) * VYRE_CHUNK_ALIGNMENT)) ||
-        !write_commands(merge, seating)) {
+                                       (uint64_t)(candidates->count + 1) * VYRE_CHUNK_ALIGNMENT)) ||
+        !write_commands(merge, candidates)) {
         destroy(scheduler, merge);
         return NULL;
     }
     list_append(&scheduler->merges, &merge->link);
-    for (; merge->count < seating->count; merge->count++) {
+    for (; merge->count < candidates->count; merge->count++) {
         struct scheduled_stream *stream = merge->members[merge->count].stream;
         stream->merge = merge;
         stream->base.next->was_merged = stream->sharer.was_merged = true;
@@ -162,22 +164,22 @@ struct merge *merge_create(struct scheduled_stream *const *streams,
     const struct settings *settings = &streams[0]->scheduler->env->settings;
     uint32_t granule = row_granule(streams[0]->scheduler->env, points[0]),
              most = most_rows(points[0]);
-    struct seating seating = {0};
+    struct merge_candidates candidates = {0};
     for (uint32_t i = 0; i < count; i++) {
-        uint32_t row = (uint32_t)vyre_round_up(seating.rows, granule);
+        uint32_t row = (uint32_t)vyre_round_up(candidates.rows, granule);
         double ns = VYRE_MAX(assumed_ns(settings, &points[i]->gather),
                              assumed_ns(settings, &points[i]->scatter));
         if (row + points[i]->mergeable->rows > most || ns > (double)slice_ns)
             continue;
-        seating.seats[seating.count++] = (struct seat){streams[i], points[i], row};
-        seating.rows = row + points[i]->mergeable->rows;
+        candidates.items[candidates.count++] = (struct merge_candidate){streams[i], points[i], row};
+        candidates.rows = row + points[i]->mergeable->rows;
     }
-    if (seating.count < 2)
+    if (candidates.count < 2)
         return NULL;
-    const struct command *gather = &seating.seats->point->gather;
-    struct merged_plan *plan = merged_plan_find(seating.seats->stream->base.compile_queue,
-                                                gather->task->plan, gather->step, seating.rows);
-    return plan && has_estimate(plan, seating.seats) ? create(plan, &seating) : NULL;
+    const struct command *gather = &candidates.items->point->gather;
+    struct merged_plan *plan = merged_plan_find(candidates.items->stream->base.compile_queue,
+                                                gather->task->plan, gather->step, candidates.rows);
+    return plan && has_estimate(plan, candidates.items) ? create(plan, &candidates) : NULL;
 }
 
 // The gathers may still be being encoded, so they stay as they are.
