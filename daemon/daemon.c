@@ -183,8 +183,7 @@ static struct engine_limits engine_limits(const struct config *config) {
     // The engine takes 0 for its default, so a cache size of 0 is passed as one byte.
     uint64_t cache = config->cache_bytes == CONFIG_UNSET ? 0 : VYRE_MAX(config->cache_bytes, 1);
     return (struct engine_limits){.cache_bytes = cache,
-                                  .memory_bytes = config->memory.bytes,
-                                  .memory_percent = config->memory.percent,
+                                  .memory.device = {config->memory.bytes, config->memory.percent},
                                   .lets_clocks_fall = config->hold_clocks == SWITCH_NO};
 }
 

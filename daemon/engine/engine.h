@@ -16,9 +16,8 @@ struct engine;
 
 // The settings that can change while it runs. Zero means the default.
 struct engine_limits {
-    uint64_t cache_bytes;  // On disk.
-    uint64_t memory_bytes; // Of the device, for all accounts together...
-    double memory_percent; // ...or that as a part of what the device has.
+    uint64_t cache_bytes; // On disk.
+    struct memory_limits memory;
     bool lets_clocks_fall; // See vyre_device_hold_clocks().
 };
 
@@ -61,10 +60,14 @@ struct engine_stats {
     bool imports_memory;                   // Otherwise shared buffers are staged.
     uint64_t max_buffer_bytes, max_binding_bytes;
 
-    uint64_t memory_limit;
+    uint64_t memory_limit, swap_limit, host_limit;
     uint64_t buffer_bytes;    // The sizes of all buffers, as they were asked for.
     uint64_t scratch_bytes;   // In use, or kept for the next job.
     uint64_t allocated_bytes; // Taken from the device.
+    uint64_t swapped_bytes;   // Of the buffers that are only on the host.
+    uint64_t swap_held_bytes; // Taken from the host for those, and for copies of resident ones.
+    uint64_t host_bytes;      // What counts against `host_limit`.
+    uint64_t compacted_bytes; // Moved within the device so far, to close gaps.
 
     uint64_t jobs_queued;
     uint64_t jobs_done, jobs_failed, launches; // Of the jobs from stream_submit().

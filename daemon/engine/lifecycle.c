@@ -8,11 +8,11 @@
 
 void engine_set_limits(struct engine *engine, const struct engine_limits *limits) {
     const struct vyre_device_properties *device = engine->env.properties;
-    double percent = limits->memory_percent ? limits->memory_percent
-                     : device->is_discrete  ? 90
-                                            : 50;
-    engine->memory.limit = limits->memory_bytes
-                               ? limits->memory_bytes
+    double percent = limits->memory.device.percent ? limits->memory.device.percent
+                     : device->is_discrete         ? 90
+                                                   : 50;
+    engine->memory.limit = limits->memory.device.bytes
+                               ? limits->memory.device.bytes
                                : (uint64_t)((double)device->info.memory_bytes * percent / 100);
     engine->compiler.disk.limit = limits->cache_bytes ? limits->cache_bytes : DEFAULT_CACHE_BYTES;
     clocks_configure(&engine->clocks, !limits->lets_clocks_fall);

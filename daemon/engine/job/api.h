@@ -18,7 +18,7 @@ struct completion {
     const void *data;               // What its reads gave, end to end, or the explanation.
     size_t size;
     bool was_merged; // It shared a matmul with other streams' jobs.
-    uint64_t queue_ns, compile_ns, device_ns;
+    uint64_t queue_ns, compile_ns, swap_ns, device_ns;
     uint64_t arrival_ns, latency_ns; // When it was queued, by uv_hrtime(), and how long ago.
 };
 

@@ -10,18 +10,35 @@ struct buffer;  // Counts its references. A job holds its own to those that it u
 
 enum priority { PRIORITY_LOW = -1, PRIORITY_NORMAL, PRIORITY_HIGH };
 
+// A size, or a percentage of some whole. If neither is set, the default applies.
+struct amount {
+    uint64_t bytes;
+    double percent;
+};
+
+// For all accounts together.
+struct memory_limits {
+    struct amount device; // Of the device's memory.
+    struct amount swap;   // Of the host memory that this process may have.
+    bool has_no_swap;     // Whatever `swap` says.
+    struct amount host;   // Of the host's memory, for all else that accounts are charged for.
+};
+
 // Zero means the default.
 struct account_limits {
     uint32_t weight;
     enum priority priority;
-    uint64_t memory_bytes;  // For all the memory that it causes, on the device and in the daemon.
-    uint64_t time_limit_ns; // For one stream's work in one submission.
-    uint32_t imports;       // Imported buffers at once.
+    uint64_t memory_bytes;   // For all the memory that it causes, on the device and in the daemon.
+    uint64_t resident_bytes; // So much of its device memory is never swapped.
+    uint64_t time_limit_ns;  // For one stream's work in one submission.
+    uint32_t imports;        // Imported buffers at once.
 };
 
 struct account_usage {
     uint64_t memory_limit;
-    uint64_t device_bytes, host_bytes; // Their sum counts against the limit.
+    uint64_t device_bytes, host_bytes;      // Their sum counts against the limit.
+    uint64_t resident_bytes, swapped_bytes; // The parts of `device_bytes` that are in each place.
+    uint64_t swap_in_bytes, swap_out_bytes; // How much of that has been copied each way so far.
     uint32_t imports;
     uint64_t jobs_queued, device_ns;
     bool suspended; // Its jobs wait for a while, because several have timed out.
