@@ -179,11 +179,19 @@ static vyre_status load_config(const struct daemon_params *params, int fd, struc
     return status;
 }
 
+static struct memory_limits memory_limits(const struct config *config) {
+    const struct memory_setting *swap = &config->swap;
+    return (struct memory_limits){.device = {config->memory.bytes, config->memory.percent},
+                                  .swap = {swap->bytes, swap->percent},
+                                  .has_no_swap = swap->is_set && !swap->bytes && !swap->percent,
+                                  .host = {config->host_memory.bytes, config->host_memory.percent}};
+}
+
 static struct engine_limits engine_limits(const struct config *config) {
     // The engine takes 0 for its default, so a cache size of 0 is passed as one byte.
     uint64_t cache = config->cache_bytes == CONFIG_UNSET ? 0 : VYRE_MAX(config->cache_bytes, 1);
     return (struct engine_limits){.cache_bytes = cache,
-                                  .memory.device = {config->memory.bytes, config->memory.percent},
+                                  .memory = memory_limits(config),
                                   .lets_clocks_fall = config->hold_clocks == SWITCH_NO};
 }
 

@@ -199,8 +199,8 @@ static int take_setting(void *context, const char *section, const char *name, co
 static vyre_status inherit(struct config *config, struct tenant_section *section,
                            struct vyre_error *error) {
     const struct tenant_section *defaults = &config->defaults;
-    if (!section->memory.bytes && !section->memory.percent)
-        section->memory = defaults->memory;
+    section->memory = section->memory.is_set ? section->memory : defaults->memory;
+    section->resident = section->resident.is_set ? section->resident : defaults->resident;
     section->weight = section->weight ? section->weight : defaults->weight;
     section->priority = section->priority ? section->priority : defaults->priority;
     section->queue_depth = section->queue_depth ? section->queue_depth : defaults->queue_depth;

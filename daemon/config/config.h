@@ -9,8 +9,9 @@
 #include <sys/types.h>
 #include <vyre/error.h>
 
-// At most one of the two fields is set. If neither is, the default applies.
+// At most one of `bytes` and `percent` is above 0.
 struct memory_setting {
+    bool is_set; // Otherwise the default applies.
     uint64_t bytes;
     double percent;
 };
@@ -39,7 +40,7 @@ struct tenant_section {
     group_list groups;
     uint64_t split;
 
-    struct memory_setting memory; // A percentage refers to the daemon's `memory`.
+    struct memory_setting memory, resident; // A percentage refers to the daemon's `memory`.
     uint64_t weight, queue_depth, connections, shared_buffers;
     uint64_t priority;
     uint64_t time_limit_ns; // 0 for the device's default.
@@ -57,7 +58,7 @@ struct config {
     struct vyre_arena arena;
     struct vyre_string text; // The file's text, which a restart reads in place of the file.
 
-    struct memory_setting memory;
+    struct memory_setting memory, swap, host_memory;
     uint64_t cache_bytes, client_spin_ns; // Either may be CONFIG_UNSET.
     uint64_t drain_ns;
     uint64_t idle_exit_ns; // 0 for never.

@@ -21,6 +21,7 @@ struct key {
     const char *wants;    // Completes the sentence "Give it ...".
     uint64_t least, most; // The range of a number. If `most` is 0, there is no upper bound.
     const char *words[4]; // The choices for a WORD, which are stored as 1, 2 and so on.
+    bool may_be_zero;     // A MEMORY may be 0 or 0%, whatever its range is.
 };
 
 static bool in_range(const struct key *key, const uint64_t *number) {
@@ -28,12 +29,15 @@ static bool in_range(const struct key *key, const uint64_t *number) {
 }
 
 static bool read_memory(const struct key *key, const char *text, struct memory_setting *memory) {
-    *memory = (struct memory_setting){0};
+    *memory = (struct memory_setting){.is_set = true};
     double percent;
-    if (!parse_percent(text, &percent))
-        return parse_bytes(text, &memory->bytes) && in_range(key, &memory->bytes);
-    memory->percent = percent;
-    return percent >= 0.01;
+    if (parse_percent(text, &percent))
+        memory->percent = percent;
+    else if (!parse_bytes(text, &memory->bytes))
+        return false;
+    if (memory->percent)
+        return memory->percent >= 0.01;
+    return memory->bytes ? in_range(key, &memory->bytes) : key->may_be_zero;
 }
 
 static bool read_word(const struct key *key, const char *text, uint64_t *number) {
@@ -108,9 +112,13 @@ static bool read_value(const struct key *key, const char *text, struct vyre_aren
 #define DAEMON(field) offsetof(struct config, field)
 #define TENANT(field) offsetof(struct tenant_section, field)
 #define SIZE_OR_SHARE "a size of 64KiB or more, such as 8GiB, or a share such as 90%"
+#define SIZE_SHARE_OR_ZERO \
+    "a size of 64KiB or more, such as 8GiB, a share such as 50%, or 0 for none"
 
 static const struct key daemon_keys[] = {
     {"memory", DAEMON(memory), MEMORY, SIZE_OR_SHARE, .least = 64 << 10},
+    {"swap", DAEMON(swap), MEMORY, SIZE_SHARE_OR_ZERO, .least = 64 << 10, .may_be_zero = true},
+    {"host_memory", DAEMON(host_memory), MEMORY, SIZE_OR_SHARE, .least = 64 << 10},
     {"cache_size", DAEMON(cache_bytes), BYTES, .wants = "a size, such as 1GiB"},
     {"admin_group", DAEMON(admin_groups), GROUPS, .wants = "names or numbers of groups"},
     {"socket_mode", DAEMON(socket.mode), OCTAL, "an octal mode, such as 0660", .most = 0777},
@@ -131,6 +139,8 @@ static const struct key tenant_keys[] = {
      .wants = "paths from the root, such as /system.slice/search.service"},
     {"split", TENANT(split), WORD, "none, user or cgroup", .words = {"none", "user", "cgroup"}},
     {"memory", TENANT(memory), MEMORY, SIZE_OR_SHARE, .least = 64 << 10},
+    {"resident", TENANT(resident), MEMORY, SIZE_SHARE_OR_ZERO, .least = 64 << 10,
+     .may_be_zero = true},
     {"weight", TENANT(weight), COUNT, "a whole number from 1 to 10000", .least = 1, .most = 10000},
     {"priority", TENANT(priority), WORD, "low, normal or high", .words = {"low", "normal", "high"}},
     {"queue_depth", TENANT(queue_depth), COUNT, "a whole number from 1 to 65536", .least = 1,

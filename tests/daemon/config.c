@@ -70,6 +70,27 @@ START_TEST(clocks_are_held_unless_the_file_says_no) {
 }
 END_TEST
 
+START_TEST(a_zero_is_told_apart_from_the_default) {
+    struct config config = load("");
+    ck_assert(!config.swap.is_set && !config.host_memory.is_set);
+    config_free(&config);
+    const char *const texts[] = {"[daemon]\nswap = 0", "[daemon]\nswap = 0 %", "[daemon]\nswap=0G"};
+    for (size_t i = 0; i < VYRE_LEN(texts); i++) {
+        config = load(texts[i]);
+        ck_assert(config.swap.is_set && !config.swap.bytes && !config.swap.percent);
+        config_free(&config);
+    }
+
+    config = load("[daemon]\nswap = 2GiB\nHost Memory = 12.5%\n[tenant root]\n"
+                  "[tenant b]\nuser = 7\nresident = 0\n[tenant default]\nresident = 10%");
+    ck_assert_uint_eq(config.swap.bytes, 2 * GIB);
+    ck_assert_double_eq(config.host_memory.percent, 12.5);
+    ck_assert_double_eq(config.tenants.items[0].resident.percent, 10);
+    ck_assert_double_eq(config.tenants.items[1].resident.percent, 0);
+    config_free(&config);
+}
+END_TEST
+
 static const struct mistake {
     const char *text;
     unsigned line;
@@ -100,6 +121,13 @@ static const struct mistake {
     {"[daemon]\nsocket_mode = 0888", 2, "octal"},
     {"[daemon]\nsocket_group = a, b", 2, "one group"},
     {"[tenant a]\nmemory = 0%", 2, "cannot be"},
+    {"[daemon]\nmemory = 0", 2, "cannot be"},
+    {"[daemon]\nhost_memory = 0", 2, "cannot be"},
+    {"[daemon]\nswap = 50", 2, "such as 50%"},
+    {"[daemon]\nswap = off", 2, "0 for none"},
+    {"[daemon]\nswap = 101%", 2, "cannot be"},
+    {"[daemon]\nresident = 1G", 2, "Move it under [tenant default]"},
+    {"[tenant a]\nswap = 1G", 2, "Move it under [daemon]"},
 };
 
 START_TEST(a_mistake_is_placed_and_explained) {
@@ -163,6 +191,7 @@ Suite *test_suite(void) {
     TCase *tests = tcase_create("all");
     tcase_add_loop_test(tests, every_spelling_means_the_same, 0, VYRE_LEN(spellings));
     tcase_add_test(tests, clocks_are_held_unless_the_file_says_no);
+    tcase_add_test(tests, a_zero_is_told_apart_from_the_default);
     tcase_add_loop_test(tests, a_mistake_is_placed_and_explained, 0, VYRE_LEN(mistakes));
     tcase_add_test(tests, what_is_no_config_is_refused);
     tcase_add_test(tests, the_first_section_that_matches_wins);

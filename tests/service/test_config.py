@@ -1,5 +1,6 @@
 """Settings that would have no effect are named, and the others take effect as they are written."""
 
+import signal
 import subprocess
 
 import pytest
@@ -54,6 +55,21 @@ def test_the_narrower_section_may_come_first(tmp_path, text):
 def test_a_percentage_keeps_its_fraction(manager):
     manager.start("[daemon]\nmemory = 64MiB\n[tenant default]\nmemory = 12.5%")
     assert manager.status()["tenants"][0]["memory_limit"] == 8 << 20
+
+
+def test_a_reload_changes_swap_and_host_memory(manager):
+    def limits():
+        status = manager.status()
+        memory, (tenant,) = status["memory"], status["tenants"]
+        found = memory["swap_limit_bytes"], memory["host_limit_bytes"], tenant["memory_limit"]
+        return [round(size / 2**20) for size in found]
+
+    daemon = manager.start("[daemon]\nmemory = 100MiB\nswap = 200MiB")
+    assert limits() == [200, 100, 285]
+    manager.config.write_text("[daemon]\nmemory = 100MiB\nswap = 0%\nhost_memory = 70MiB")
+    daemon.send_signal(signal.SIGHUP)
+    wait_until(lambda: "reloaded" in manager.log.read_text())
+    assert limits() == [0, 70, 85]
 
 
 def test_a_units_socket_is_left_alone_with_a_warning(manager):

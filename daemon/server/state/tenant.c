@@ -54,14 +54,19 @@ static bool needs_cgroups(const struct config *config) {
 
 // --- Creating and destroying
 
+static uint64_t bytes_of(const struct memory_setting *setting, uint64_t whole) {
+    return setting->percent ? (uint64_t)((double)whole * setting->percent / 100) : setting->bytes;
+}
+
 static struct account_limits limits_of(const struct tenants *all,
                                        const struct tenant_section *section) {
     struct engine_stats stats;
     engine_stats(all->engine, &stats);
-    uint64_t share = (uint64_t)((double)stats.memory_limit * section->memory.percent / 100);
     return (struct account_limits){.weight = (uint32_t)section->weight,
                                    .priority = to_engine_priority(section->priority),
-                                   .memory_bytes = share ? share : section->memory.bytes,
+                                   .memory_bytes = bytes_of(&section->memory, stats.memory_limit),
+                                   .resident_bytes =
+                                       bytes_of(&section->resident, stats.memory_limit),
                                    .time_limit_ns = section->time_limit_ns,
                                    .imports = (uint32_t)section->shared_buffers};
 }
