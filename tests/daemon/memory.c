@@ -79,8 +79,7 @@ START_TEST(a_refused_program_spoils_what_it_should_have_written) {
 }
 END_TEST
 
-START_TEST(running_ahead_of_the_device_is_not_going_over_quota) {
-    start("[tenant default]\nmemory = 16MiB", NULL);
+static void run_far_ahead_of_the_device(void) {
     vyre_module *bump = load(client, BUMP);
     for (int i = 0; i < 30; i++) {
         vyre_buffer *temporary = new_buffer(client, 6 * MIB);
@@ -88,6 +87,17 @@ START_TEST(running_ahead_of_the_device_is_not_going_over_quota) {
         vyre_buffer_destroy(temporary);
     }
     ck_assert_ok(vyre_sync(client, VYRE_FOREVER, &error));
+}
+
+START_TEST(running_ahead_of_the_device_is_not_going_over_quota) {
+    start("[tenant default]\nmemory = 16MiB", NULL);
+    run_far_ahead_of_the_device();
+}
+END_TEST
+
+START_TEST(running_ahead_of_the_device_is_not_filling_it) {
+    start("[daemon]\nmemory = 16MiB\nswap = 0\n[tenant default]\nmemory = 1GiB", NULL);
+    run_far_ahead_of_the_device();
 }
 END_TEST
 
@@ -332,6 +342,7 @@ Suite *test_suite(void) {
         a_refused_buffer_fails_its_uses_and_nothing_else,
         a_refused_program_spoils_what_it_should_have_written,
         running_ahead_of_the_device_is_not_going_over_quota,
+        running_ahead_of_the_device_is_not_filling_it,
         a_full_device_is_told_apart_and_recovers,
         indirect_memory_is_charged,
         plans_are_charged_once_while_they_are_held,

@@ -80,7 +80,8 @@ bool dispatch_request(struct client_request *request) {
     request->new_handle = NULL;
     struct vyre_error error;
     vyre_status status = call_handler(request, kind, &error);
-    if (status == VYRE_E_QUOTA && kind && may_fit_later(connection, kind))
+    bool lacks_memory = status == VYRE_E_QUOTA || status == VYRE_E_DEVICE_MEMORY;
+    if (lacks_memory && kind && may_fit_later(connection, kind))
         return false;
 
     // A shared buffer's descriptor is used up, whether or not the buffer was made.
