@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import vyre.torch
+from vyre.torch._statistics import free_and_total
 
 TENANT = "memory = 64MiB"
 MIB = 1 << 20
@@ -187,3 +188,14 @@ def test_the_profiler_sees_ops():
     with torch.profiler.profile(profile_memory=True, record_shapes=True) as profile:
         (ones(8) * 2).cpu()
     assert "aten::mul" in profile.key_averages().table()
+
+
+@pytest.mark.parametrize(
+    ("quota", "swap", "others", "free"),
+    [(50, 200, 0, 15), (285, 200, 100, 70), (285, 200, 250, 20), (85, 0, 60, 10)],
+)
+def test_free_memory_counts_what_others_can_swap_out(quota, swap, others, free):
+    tenant = {"name": "a", "memory_limit": quota, "memory_bytes": 35, "device_bytes": 30}
+    memory = {"limit_bytes": 100, "swap_limit_bytes": swap, "buffer_bytes": 30 + others}
+    status = {"clients": [], "tenants": [tenant], "memory": memory}
+    assert free_and_total(status) == (free, min(quota, 100))

@@ -58,14 +58,20 @@ def memory_stats(device: Device = None) -> dict[str, int]:
 
 
 def free_and_total(status: dict[str, Any]) -> tuple[int, int]:
-    """Within both the tenant's quota and the daemon's own limit."""
+    """Within both the tenant's quota and the daemon's own limits.
+
+    Other tenants' data can be swapped out, but one job may use all of this tenant's, and a job's
+    data must fit the device.
+    """
     # In a container the daemon sees another pid, but then it shows no other tenant.
     names = [client["tenant"] for client in status["clients"] if client["pid"] == os.getpid()]
     tenant = next(each for each in status["tenants"] if each["name"] in names or not names)
     whole = status["memory"]
     free = min(
         tenant["memory_limit"] - tenant["memory_bytes"],
-        whole["limit_bytes"] - whole["buffer_bytes"],
+        whole["limit_bytes"] - tenant["device_bytes"],
+        # An older daemon has no swap.
+        whole["limit_bytes"] + whole.get("swap_limit_bytes", 0) - whole["buffer_bytes"],
     )
     return max(free, 0), min(tenant["memory_limit"], whole["limit_bytes"])
 
