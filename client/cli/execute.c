@@ -52,9 +52,10 @@ static vyre_status run_and_wait(struct cli *cli, const struct vyre_task *task) {
         vyre_job_times(cli->client, id, &times, &cli->error))
         return cli->error.code;
     if (cli->times)
-        note("queue %s, compile %s, device %s, in all %s",
+        note("queue %s, compile %s, swap %s, device %s, in all %s",
              plain_duration((double)times.queue_ns).text,
              plain_duration((double)times.compile_ns).text,
+             plain_duration((double)times.swap_ns).text,
              plain_duration((double)times.device_ns).text,
              plain_duration((double)times.latency_ns).text);
     return VYRE_OK;

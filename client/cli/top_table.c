@@ -12,11 +12,13 @@
 struct usage {
     const json_t *entry;
     double device_ns, done, merged, failed, queue_ns, latency_ns; // Their growth.
+    double swap_in, swap_out, swap_ns;                            // Likewise.
     double memory, queued;                                        // At its end.
 };
 
 #define FIGURES "%6s  %10s  %6s  %8s  %6s  %9s  %9s"
 #define TENANT_LINE "%-25s  %s  %s"
+#define SWAP_LINE "%-25s  %10s  %10s  %10s  %10s  %9s"
 #define CLIENT_LINE "%5s  %7s  %-9s  %s  %s"
 
 static double number(const json_t *object, const char *key) {
@@ -43,6 +45,9 @@ static struct usage usage_between(const json_t *before, const json_t *now, const
                           .failed = growth(before, now, failed),
                           .queue_ns = growth(before, now, "queue_ns"),
                           .latency_ns = growth(before, now, "latency_ns"),
+                          .swap_in = growth(before, now, "swap_in_bytes"),
+                          .swap_out = growth(before, now, "swap_out_bytes"),
+                          .swap_ns = growth(before, now, "swap_ns"),
                           .memory = number(now, "memory_bytes"),
                           .queued = number(now, "queued")};
 }
@@ -80,6 +85,10 @@ static struct plain whole(double value) {
     return result;
 }
 
+static struct plain bytes(double value) {
+    return plain_bytes((uint64_t)VYRE_MAX(value, 0));
+}
+
 static struct plain mean(double total_ns, double count) {
     return count > 0 ? plain_duration(total_ns / count) : plain("-");
 }
@@ -95,10 +104,9 @@ static struct plain share(double device_ns, double interval_ns) {
 static struct plain figures(const struct usage *usage, double interval_ns) {
     struct plain result;
     snprintf(result.text, sizeof result.text, FIGURES, share(usage->device_ns, interval_ns).text,
-             usage->memory < 0 ? "-" : plain_bytes((uint64_t)usage->memory).text,
-             whole(usage->queued).text, whole(usage->done * 1e9 / interval_ns).text,
-             whole(usage->failed).text, mean(usage->queue_ns, usage->done).text,
-             mean(usage->latency_ns, usage->done).text);
+             usage->memory < 0 ? "-" : bytes(usage->memory).text, whole(usage->queued).text,
+             whole(usage->done * 1e9 / interval_ns).text, whole(usage->failed).text,
+             mean(usage->queue_ns, usage->done).text, mean(usage->latency_ns, usage->done).text);
     return result;
 }
 
@@ -114,14 +122,19 @@ static struct plain headings(void) {
 static void show_summary(struct screen *screen, const json_t *now, const struct usage *all,
                          double interval_ns) {
     const json_t *memory = json_object_get(now, "memory");
+    double swapped = number(memory, "swapped_bytes");
     screen_line(screen, "%s: %s, up %s", text(json_object_get(now, "device"), "name").text,
                 text(now, "health").text, plain_duration(number(now, "uptime_ns")).text);
-    screen_line(
-        screen, "%s busy, %s of %s in buffers, %.0f jobs/s (%.0f merged), %.0f other connections",
-        share(all->device_ns, interval_ns).text,
-        plain_bytes((uint64_t)number(memory, "buffer_bytes")).text,
-        plain_bytes((uint64_t)number(memory, "limit_bytes")).text, all->done * 1e9 / interval_ns,
-        all->merged * 1e9 / interval_ns, number(now, "connections") - 1);
+    screen_line(screen,
+                "%s busy, %s of %s in buffers, %.0f jobs/s (%.0f merged), %.0f other connections",
+                share(all->device_ns, interval_ns).text,
+                bytes(number(memory, "buffer_bytes") - swapped).text,
+                bytes(number(memory, "limit_bytes")).text, all->done * 1e9 / interval_ns,
+                all->merged * 1e9 / interval_ns, number(now, "connections") - 1);
+    if (swapped)
+        screen_line(screen, "%s more swapped out, in %s of %s of swap", bytes(swapped).text,
+                    bytes(number(memory, "swap_held_bytes")).text,
+                    bytes(number(memory, "swap_limit_bytes")).text);
 }
 
 static void take_away(struct usage *rest, const struct usage *part) {
@@ -154,6 +167,29 @@ static void show_tenants(struct screen *screen, const json_t *now, const struct 
         screen_line(screen, TENANT_LINE, "(everyone else)", figures(&rest, interval_ns).text, "-");
 }
 
+static bool uses_swap(const struct usage *tenant) {
+    return number(tenant->entry, "swapped_bytes") || tenant->swap_in || tenant->swap_out;
+}
+
+// Shows nothing while everything fits. Otherwise it also lists the tenants that fill the device.
+static void show_swap(struct screen *screen, const struct usage *rows, double interval_ns) {
+    const struct usage *user = rows;
+    while (user->entry && !uses_swap(user))
+        user++;
+    if (!user->entry)
+        return;
+    screen_line(screen, "%s", "");
+    screen_line(screen, SWAP_LINE, "TENANT", "RESIDENT", "SWAPPED", "IN/S", "OUT/S", "SWAP WAIT");
+    for (const struct usage *row = rows; row->entry; row++)
+        if (uses_swap(row) || number(row->entry, "resident_bytes"))
+            screen_line(screen, SWAP_LINE, text(row->entry, "name").text,
+                        bytes(number(row->entry, "resident_bytes")).text,
+                        bytes(number(row->entry, "swapped_bytes")).text,
+                        bytes(row->swap_in * 1e9 / interval_ns).text,
+                        bytes(row->swap_out * 1e9 / interval_ns).text,
+                        mean(row->swap_ns, row->done).text);
+}
+
 static void show_clients(struct screen *screen, const struct usage *rows, uint64_t own_id,
                          double interval_ns) {
     screen_line(screen, "%s", "");
@@ -177,6 +213,7 @@ bool show_changes(struct screen *screen, const json_t *before, const json_t *now
     if (ranked) {
         show_summary(screen, now, &all, interval_ns);
         show_tenants(screen, now, tenants, all, interval_ns);
+        show_swap(screen, tenants, interval_ns);
         show_clients(screen, clients, own_id, interval_ns);
     }
     free(tenants);

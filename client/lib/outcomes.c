@@ -37,6 +37,7 @@ bool vyre_outcome_add(vyre_client *client, const Vyre__Reply *reply) {
     if (reply->times)
         outcome->times = (struct vyre_job_times){.queue_ns = reply->times->queue_ns,
                                                  .compile_ns = reply->times->compile_ns,
+                                                 .swap_ns = reply->times->swap_ns,
                                                  .device_ns = reply->times->device_ns,
                                                  .latency_ns = reply->times->latency_ns};
     if (reply->error) {

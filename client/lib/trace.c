@@ -105,14 +105,18 @@ static void put_job(struct span_writer *w, const char *title, const Vyre__Reply 
     open_edge(w, 'b', title, at);
     vyre_append(&w->events,
                 ",\"args\":{\"connection\":%" PRIu64 ",\"job\":%" PRIu64 ",\"queue_ns\":%" PRIu64
-                ",\"compile_ns\":%" PRIu64 ",\"device_ns\":%" PRIu64 ",\"outcome\":\"%s\"}}",
-                w->client->id, w->job, times->queue_ns, times->compile_ns, times->device_ns,
+                ",\"compile_ns\":%" PRIu64 ",\"swap_ns\":%" PRIu64 ",\"device_ns\":%" PRIu64
+                ",\"outcome\":\"%s\"}}",
+                w->client->id, w->job, times->queue_ns, times->compile_ns, times->swap_ns,
+                times->device_ns,
                 vyre_status_name(reply->error ? (vyre_status)reply->error->code : VYRE_OK));
     const struct {
         const char *name;
         uint64_t ns;
-    } phases[] = {
-        {"queue", times->queue_ns}, {"compile", times->compile_ns}, {"run", times->latency_ns}};
+    } phases[] = {{"queue", times->queue_ns},
+                  {"compile", times->compile_ns},
+                  {"swap", times->swap_ns},
+                  {"run", times->latency_ns}};
     for (size_t i = 0; i < VYRE_LEN(phases); i++) {
         uint64_t ns = VYRE_MIN(phases[i].ns, end - at);
         if (!ns)

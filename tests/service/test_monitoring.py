@@ -48,6 +48,7 @@ def test_top_shows_who_is_busy(manager):
     def busy_row():
         shown = manager.ask("top", "--count", 2, "--interval", 0.1)
         assert shown.count("TENANT") == 2 and "\x1b" not in shown and "vyre-client" not in shown
+        assert "swap" not in shown.lower()
         return re.search(
             r"^ +\d+ +\d+ .* ([\d.]+)% .*KiB .* [mu]?s +\S+ [mu]?s  (.*)$", shown, re.M
         )
@@ -98,6 +99,8 @@ def test_metrics_count_jobs_and_pass_promtool(manager):
     assert found["vyre_jobs_done_total"] == found[f"{latency}_count{{{labels}}}"] == 1
     seconds = found[f"{latency}_sum{{{labels}}}"]
     assert seconds == tenant["latency_ns"] / 1e9 >= tenant["compile_ns"] / 1e9 > 0
+    assert found[f"vyre_tenant_swap_seconds_total{{{labels}}}"] == tenant["swap_ns"] == 0
+    assert found["vyre_memory_swapped_bytes"] == found["vyre_memory_swap_held_bytes"] == 0
     buckets = re.findall(r'le="(.+)"} (\d+)', text)
     assert buckets and all(int(count) == (seconds <= float(bound)) for bound, count in buckets)
     if not shutil.which("promtool"):
@@ -142,7 +145,7 @@ def test_processes_share_a_trace(manager):
     clients = [manager.client(*JOB, "--times", env=traced)]
     clients.append(manager.spawn(sys.executable, "-c", once, env=traced))
     assert [client.wait(PATIENCE) for client in clients] == [0, 0]
-    assert re.search(r"queue .+, compile .+, device .+, in all ", clients[0].stderr.read())
+    assert re.search(r"queue .+, compile .+, swap .+, device .+, in all ", clients[0].stderr.read())
 
     events = json.loads(path.read_text())["traceEvents"]
     names = {event["args"]["name"] for event in events if event["ph"] == "M"}

@@ -217,7 +217,8 @@ struct vyre_job_times {
     uint64_t compile_ns; // Waiting for plans and pipelines.
     uint64_t device_ns;
     uint64_t latency_ns; // From its arrival at the daemon to its end.
-    uint64_t reserved[4];
+    uint64_t swap_ns;    // Waiting for room on the device, and for its data to be swapped in.
+    uint64_t reserved[3];
 };
 // Waits for a job that was submitted as `timed`.
 VYRE_API vyre_status vyre_job_times(vyre_client *client, vyre_job job, struct vyre_job_times *times,

@@ -86,7 +86,15 @@ static void put_daemon(struct vyre_string *out, const struct server *server) {
         {"memory_buffer_bytes", GAUGE, stats.buffer_bytes, "Memory in buffers, as asked for."},
         {"memory_scratch_bytes", GAUGE, stats.scratch_bytes, "Memory for jobs' temporaries."},
         {"memory_allocated_bytes", GAUGE, stats.allocated_bytes, "Memory taken from the device."},
-        {"memory_limit_bytes", GAUGE, stats.memory_limit, "What all tenants together may hold."},
+        {"memory_limit_bytes", GAUGE, stats.memory_limit, "The most that is taken from the device."},
+        {"memory_swapped_bytes", GAUGE, stats.swapped_bytes, "Memory swapped out to the host."},
+        {"memory_swap_held_bytes", GAUGE, stats.swap_held_bytes, "Host memory held for swap."},
+        {"memory_swap_limit_bytes", GAUGE, stats.swap_limit, "The most that is held for swap."},
+        {"memory_host_bytes", GAUGE, stats.host_bytes, "Tenants' host memory, without swap."},
+        {"memory_host_limit_bytes", GAUGE, stats.host_limit,
+         "The most host memory that all tenants together may hold, without swap."},
+        {"memory_compacted_bytes_total", COUNTER, stats.compacted_bytes,
+         "Bytes moved within the device to close gaps."},
         {"jobs_queued", GAUGE, stats.jobs_queued, "Jobs that wait or run."},
         {"jobs_done_total", COUNTER, server->jobs.done, "Jobs that succeeded."},
         {"jobs_failed_total", COUNTER, server->jobs.failed, "Jobs that failed."},
@@ -126,7 +134,7 @@ static void put_latencies(struct vyre_string *out, const struct job_counts *jobs
 }
 
 // The format wants a family's samples together, so each family is gathered in its own string.
-enum { TENANT_SAMPLES = 11, TENANT_FAMILIES };
+enum { TENANT_SAMPLES = 16, TENANT_FAMILIES };
 
 static void put_tenant(struct vyre_string families[TENANT_FAMILIES], const struct tenant *tenant) {
     struct account_usage usage;
@@ -140,6 +148,12 @@ static void put_tenant(struct vyre_string families[TENANT_FAMILIES], const struc
         {"tenant_memory_bytes", GAUGE, usage.device_bytes + usage.host_bytes,
          "What counts against its quota."},
         {"tenant_memory_limit_bytes", GAUGE, usage.memory_limit, "Its quota."},
+        {"tenant_resident_bytes", GAUGE, usage.resident_bytes, "Its memory on the device."},
+        {"tenant_swapped_bytes", GAUGE, usage.swapped_bytes, "Its memory swapped out to the host."},
+        {"tenant_swap_in_bytes_total", COUNTER, usage.swap_in_bytes,
+         "Its bytes copied from swap to the device."},
+        {"tenant_swap_out_bytes_total", COUNTER, usage.swap_out_bytes,
+         "Its bytes copied from the device to swap."},
         {"tenant_jobs_queued", GAUGE, usage.jobs_queued, "Its jobs that wait or run."},
         {"tenant_jobs_done_total", COUNTER, jobs->done, "Its jobs that succeeded."},
         {"tenant_jobs_failed_total", COUNTER, jobs->failed, "Its jobs that failed."},
@@ -148,6 +162,8 @@ static void put_tenant(struct vyre_string families[TENANT_FAMILIES], const struc
          "Time that its jobs waited for their turn."},
         {"tenant_compile_seconds_total", SECONDS_COUNTER, jobs->compile_ns,
          "Time that its jobs waited for plans and pipelines."},
+        {"tenant_swap_seconds_total", SECONDS_COUNTER, jobs->swap_ns,
+         "Time that its jobs waited for swapping."},
     };
     // clang-format on
     // The `section` label distinguishes [tenant bob] from the user bob in [tenant default].

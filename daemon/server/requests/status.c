@@ -12,7 +12,7 @@ static const char *priority_name(uint64_t priority) {
 static json_t *describe_tenant(const struct tenant *tenant) {
     struct account_usage usage;
     account_usage(tenant->account, &usage);
-    return json_pack("{sI so sI ss sI sI sI sI sI sI sI sI sI sI sI sI sI sI sb}",
+    return json_pack("{sI so sI ss sI sI sI sI sI sI sI sI sI sI sI sI sI sI sI sI sI sI sI sb}",
         "id", AS_JSON(tenant->id),
         "name", json_text(tenant->name),
         "weight", AS_JSON(tenant->settings->weight),
@@ -23,6 +23,10 @@ static json_t *describe_tenant(const struct tenant *tenant) {
         "device_bytes", AS_JSON(usage.device_bytes),
         "host_bytes", AS_JSON(usage.host_bytes),
         "memory_limit", AS_JSON(usage.memory_limit),
+        "resident_bytes", AS_JSON(usage.resident_bytes),
+        "swapped_bytes", AS_JSON(usage.swapped_bytes),
+        "swap_in_bytes", AS_JSON(usage.swap_in_bytes),
+        "swap_out_bytes", AS_JSON(usage.swap_out_bytes),
         "device_ns", AS_JSON(usage.device_ns),
         "queued", AS_JSON(usage.jobs_queued),
         "queue_depth", AS_JSON(tenant->settings->queue_depth),
@@ -30,6 +34,7 @@ static json_t *describe_tenant(const struct tenant *tenant) {
         "jobs_failed", AS_JSON(tenant->jobs.failed),
         "queue_ns", AS_JSON(tenant->jobs.queue_ns),
         "compile_ns", AS_JSON(tenant->jobs.compile_ns),
+        "swap_ns", AS_JSON(tenant->jobs.swap_ns),
         "latency_ns", AS_JSON(tenant->jobs.latency_ns),
         "suspended", usage.suspended);
 }
@@ -38,7 +43,7 @@ static json_t *describe_connection(const struct connection *connection) {
     struct stream_usage usage;
     stream_usage(connection->stream, &usage);
     uint64_t priority = VYRE_MIN(connection->priority, connection->tenant->settings->priority);
-    return json_pack("{sI sI so ss so ss sI sI sI sI sI sI sI sI}",
+    return json_pack("{sI sI so ss so ss sI sI sI sI sI sI sI sI sI}",
         "id", AS_JSON(connection->id),
         "pid", AS_JSON(connection->peer.pid),
         "user", json_text(connection->peer.user),
@@ -52,6 +57,7 @@ static json_t *describe_connection(const struct connection *connection) {
         "jobs_failed", AS_JSON(connection->jobs.failed),
         "queue_ns", AS_JSON(connection->jobs.queue_ns),
         "compile_ns", AS_JSON(connection->jobs.compile_ns),
+        "swap_ns", AS_JSON(connection->jobs.swap_ns),
         "latency_ns", AS_JSON(connection->jobs.latency_ns));
 }
 
@@ -59,8 +65,9 @@ static json_t *describe_daemon(const struct server *server, bool sees_all, json_
                                json_t *clients) {
     struct engine_stats stats;
     engine_stats(server->engine, &stats);
-    return json_pack("{ss sI sI ss s{so ss so ss sI sb sb ss*} sI s{sI sI sI sI}"
-                     " s{sI sI sI sI sI sI sI sI sI sI sI} s{sI sI} s{sI sI} s{sI} s{sI sI} sb so so}",
+    return json_pack("{ss sI sI ss s{so ss so ss sI sb sb ss*} sI"
+                     " s{sI sI sI sI sI sI sI sI sI sI} s{sI sI sI sI sI sI sI sI sI sI sI sI}"
+                     " s{sI sI} s{sI sI} s{sI} s{sI sI} sb so so}",
         "version", VYRE_VERSION,
         "uptime_ns", AS_JSON(uv_hrtime() - server->started_ns),
         "restarts", AS_JSON(server->restarts),
@@ -80,6 +87,12 @@ static json_t *describe_daemon(const struct server *server, bool sees_all, json_
             "scratch_bytes", AS_JSON(stats.scratch_bytes),
             "allocated_bytes", AS_JSON(stats.allocated_bytes),
             "limit_bytes", AS_JSON(stats.memory_limit),
+            "swapped_bytes", AS_JSON(stats.swapped_bytes),
+            "swap_held_bytes", AS_JSON(stats.swap_held_bytes),
+            "swap_limit_bytes", AS_JSON(stats.swap_limit),
+            "host_bytes", AS_JSON(stats.host_bytes),
+            "host_limit_bytes", AS_JSON(stats.host_limit),
+            "compacted_bytes", AS_JSON(stats.compacted_bytes),
         "jobs",
             "done", AS_JSON(server->jobs.done),
             "failed", AS_JSON(server->jobs.failed),
@@ -91,6 +104,7 @@ static json_t *describe_daemon(const struct server *server, bool sees_all, json_
             "device_ns", AS_JSON(stats.device_ns),
             "queue_ns", AS_JSON(server->jobs.queue_ns),
             "compile_ns", AS_JSON(server->jobs.compile_ns),
+            "swap_ns", AS_JSON(server->jobs.swap_ns),
             "latency_ns", AS_JSON(server->jobs.latency_ns),
         "pipelines",
             "compiled", AS_JSON(stats.pipelines_compiled),

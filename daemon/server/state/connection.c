@@ -149,6 +149,7 @@ static void complete_oldest(struct connection *connection, const struct completi
     Vyre__Times times = VYRE__TIMES__INIT;
     times.queue_ns = completion->queue_ns;
     times.compile_ns = completion->compile_ns;
+    times.swap_ns = completion->swap_ns;
     times.device_ns = completion->device_ns;
     times.arrival_ns = completion->arrival_ns;
     times.latency_ns = completion->latency_ns;

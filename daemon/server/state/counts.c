@@ -21,5 +21,6 @@ void count_job(struct job_counts *counts, const struct completion *completion, b
     counts->merged += completion->was_merged;
     counts->queue_ns += completion->queue_ns;
     counts->compile_ns += completion->compile_ns;
+    counts->swap_ns += completion->swap_ns;
     counts->latency_ns += completion->latency_ns;
 }

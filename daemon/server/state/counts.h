@@ -11,7 +11,7 @@ struct job_counts {
 
     // The rest covers only the jobs that succeeded.
     uint64_t merged; // Those that shared a matmul with other connections' jobs.
-    uint64_t queue_ns, compile_ns, latency_ns;
+    uint64_t queue_ns, compile_ns, swap_ns, latency_ns;
     uint64_t by_latency[LATENCY_BOUNDS + 1]; // A histogram. The last bucket has no bound.
 };
 
