@@ -30,7 +30,7 @@ bench_program(planning SOURCES clients/planning.c USES bench_must vyre_compiler)
 # At small sizes, to see that they run and that their results are right. No target is judged.
 add_test(NAME bench COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR} --device cpu
                             --build ${PROJECT_BINARY_DIR} --json bench.json
-                            sharing startup replay planning)
+                            sharing swapping startup replay planning)
 add_test(NAME bench_python COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR} --device cpu
                                    --build ${PROJECT_BINARY_DIR} --json bench_python.json
                                    kernels fusion products layers gradients python clocks

@@ -18,7 +18,8 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -26,9 +27,12 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from daemon import Daemon, private_daemon
+from rows import Row
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
+
+Case = Callable[[], Iterator[Row]]
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,19 @@ class Bench:
     def wants(self, case: str) -> bool:
         """Whether --only lets this case run."""
         return not self.options.only or any(word in case for word in self.options.only)
+
+
+def run_cases(cases: Iterable[tuple[str, Case]]) -> Iterator[Row]:
+    """Runs every one of these named cases, and then raises if any failed."""
+    failed = []
+    for name, case in cases:
+        try:
+            yield from case()
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+    if failed:
+        raise RuntimeError(f"these cases failed: {', '.join(failed)}")
 
 
 def _run_suite(name: str, options: Options, out: TextIO) -> None:

@@ -13,6 +13,8 @@ import chart
 import report
 from rows import Row, Target, at_least, at_most, beside_peers, times_at_least, times_at_most
 from suites import _remote
+from suites._swap_tenants import whole_turns
+from suites._workloads import Window
 
 spec = importlib.util.spec_from_file_location("driver", Path(__file__).with_name("__main__.py"))
 driver = sys.modules["driver"] = importlib.util.module_from_spec(spec)
@@ -87,6 +89,14 @@ def test_a_worker_that_crashes_or_hangs_is_reported(monkeypatch, make, argument,
     with pytest.raises(RuntimeError, match=words):
         remote.answer()
     remote.reap(time.monotonic())
+
+
+def test_a_partial_turn_favours_neither_tenant():
+    heavy, light = ([t for t in range(200) if (t % 40 < 30) == is_heavy] for is_heavy in (1, 0))
+    window = whole_turns(Window(35, 150), heavy, light)
+    assert window == (40, 120)
+    assert window.rate(heavy) / window.rate(light) == pytest.approx(3)
+    assert whole_turns(Window(35, 60), heavy, light) == (35, 60)
 
 
 def test_a_crash_is_reported():

@@ -19,6 +19,7 @@ from suites._workloads import Window, check_same_tokens, random_prompt, time_ste
 
 TOLERANCE = 0.01  # Between two runs of one model.
 PROMPT_TOKENS = 64
+SERVICE_CALLS = {False: (15, 300), True: (2, 10)}  # To warm up and to time, by `small`.
 STEP_ALONE, KEEPS = "neighbour's step alone", "neighbour keeps"
 SERVICE_FIGURES = {
     "p99 beside training": Figure("ms", times_at_most(0.5)),
@@ -38,7 +39,7 @@ DECODER_FIGURES = {
 }
 
 
-def _check_close(name: str, got: Any, want: Any) -> None:
+def check_close(name: str, got: Any, want: Any) -> None:
     if not (error := norm_error(np.float64(got), np.float64(want))) <= TOLERANCE:
         raise RuntimeError(f"the {name}'s result differs by {error:.1%} from its result alone")
 
@@ -65,7 +66,7 @@ class _Pair:
         """Notes its speed in the window in which the model was timed."""
         ((times, gradient),) = stop_repeating([self._neighbour])
         self._side.note(KEEPS, window.rate(times) * self._side.figures[STEP_ALONE] / 10)
-        _check_close("neighbour", gradient, self._gradient)
+        check_close("neighbour", gradient, self._gradient)
 
 
 @contextlib.contextmanager
@@ -77,7 +78,7 @@ def _pair(side: Side, make: Any, *arguments: object) -> Iterator[_Pair]:
 
 
 def _measure_service(side: Side) -> None:
-    warm, calls = (2, 10) if side.small else (15, 300)
+    warm, calls = SERVICE_CALLS[side.small]
 
     def serve(model: Remote, how: str) -> tuple[Window, Any]:
         spans, result = model.call("serve", warm + calls)
@@ -93,7 +94,7 @@ def _measure_service(side: Side) -> None:
         pair.stop_neighbour(window)
     added = side.figures["p99 beside training"] - side.figures["p99 alone"]
     side.note("p99 added by training", added)
-    _check_close("service", beside, alone)
+    check_close("service", beside, alone)
 
 
 def _measure_decoder(side: Side) -> None:

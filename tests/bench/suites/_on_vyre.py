@@ -1,10 +1,11 @@
-"""The sharing suite's models on vyre. None of them imports PyTorch."""
+"""The sharing and swapping suites' workloads on vyre. None of them imports PyTorch."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import checkpoint
@@ -17,6 +18,7 @@ from vyre import _c, _calls, _client
 
 PRIORITY_NORMAL = 2  # As in <vyre/client.h>.
 WARM_STEPS = 3
+COUNTER_ARRAYS = 16
 
 
 def _random(data: Random) -> vyre.Array:
@@ -27,6 +29,17 @@ def _take_normal_priority() -> None:
     """The Python package has no call for this."""
     client = ctypes.c_void_p(_client.current().pointer)
     _calls.call(_c.lib.unchecked("vyre_set_priority"), client, PRIORITY_NORMAL)
+
+
+def as_user(user: int, make: Callable[..., Workload], *arguments: object) -> Workload:
+    """It is that user only while it connects, since the user may be unable to import modules."""
+    own = os.geteuid()
+    os.seteuid(user)
+    try:
+        vyre.connect()
+    finally:
+        os.seteuid(own)
+    return make(*arguments)
 
 
 class Service(Workload):
@@ -61,6 +74,44 @@ class Neighbour(Workload):
 
     def end(self) -> Any:
         return self._latest[0].astype("f32").numpy()
+
+
+class Counters(Workload):
+    """Random integers that fill so many bytes. A step is one job, which adds 1 to each of them."""
+
+    def __init__(self, size: int, seed: int) -> None:
+        shape = (size // COUNTER_ARRAYS // 4,)
+
+        @vyre.jit
+        def first_values(number: int) -> vyre.Array:
+            uniform = vyre.random_uniform(shape=shape, seed=seed * COUNTER_ARRAYS + number)
+            return (uniform * 2**24).astype("i32")
+
+        @vyre.jit
+        def count_wrong(x: vyre.Array, number: int, steps: int) -> vyre.Array:
+            return (x != first_values(number) + steps).astype("i32").sum()
+
+        self._arrays = [first_values(number).wait() for number in range(COUNTER_ARRAYS)]
+        self._count_wrong, self._steps = count_wrong, 0
+        self.take_steps(WARM_STEPS)
+
+    @vyre.jit
+    def _increment(self, arrays: Sequence[vyre.Array]) -> None:
+        for x in arrays:
+            x += 1
+
+    def step(self) -> None:
+        self._increment(self._arrays)
+        vyre.synchronize()
+        self._steps += 1
+
+    def end(self) -> None:
+        """Each step has been waited for, and check() judges the result."""
+
+    def check(self) -> None:
+        for number, x in enumerate(self._arrays):
+            if wrong := int(self._count_wrong(x, number, self._steps)):
+                raise RuntimeError(f"array {number} has {wrong:,} wrong after {self._steps} steps")
 
 
 class Decoder(Decoding):

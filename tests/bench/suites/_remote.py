@@ -91,6 +91,9 @@ class Remote:
     def ask(self, method: str, *arguments: object) -> None:
         self._connection.send((method, arguments))
 
+    def has_answered(self) -> bool:
+        return bool(self._connection.poll())
+
     def answer(self) -> Any:
         if not self._connection.poll(ANSWER_SECONDS):
             raise RuntimeError(f"{self._name} did not answer in {ANSWER_SECONDS} s")

@@ -1,4 +1,4 @@
-"""What the processes of the sharing suite's model cases do, on vyre and in PyTorch alike."""
+"""What the processes of the sharing and swapping suites do, on vyre and in PyTorch alike."""
 
 from __future__ import annotations
 
@@ -77,6 +77,7 @@ class Decoding(Workload):
     def begin(self) -> None:
         self.prefill()
         self.made = [self.read(len(self.prompt))]
+        self._first_token_at = time.monotonic()
 
     def step(self) -> None:
         position = len(self.prompt) + (len(self.made) - 1) % (CONTEXT - 1 - len(self.prompt))
@@ -85,6 +86,11 @@ class Decoding(Workload):
 
     def end(self) -> list[int]:
         return self.made
+
+    def reply(self, steps: int) -> tuple[float, list[int]]:
+        """As take_steps(), but it also gives the moment at which the first token was read."""
+        made = self.take_steps(steps)
+        return self._first_token_at, made
 
 
 def random_prompt(vocabulary: int, length: int) -> list[int]:

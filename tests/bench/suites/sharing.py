@@ -5,15 +5,12 @@ docs/benchmarks.md has the method. Models come first, and then tiny jobs.
 
 from __future__ import annotations
 
-import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from harness import Bench
+from harness import Bench, Case, run_cases
 from rows import Row
 from suites import _crowds, _neighbour, _remote
 from suites._tiny_jobs import TinyJobs
-
-Case = Callable[[], Iterator[Row]]
 
 
 def _cases(bench: Bench) -> Iterator[tuple[str, Case]]:
@@ -31,13 +28,4 @@ def _cases(bench: Bench) -> Iterator[tuple[str, Case]]:
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    failed = []
-    for name, case in _cases(bench):
-        try:
-            if bench.wants(name):
-                yield from case()
-        except Exception:
-            traceback.print_exc()
-            failed.append(name)
-    if failed:
-        raise RuntimeError(f"these cases failed: {', '.join(failed)}")
+    return run_cases((name, case) for name, case in _cases(bench) if bench.wants(name))
