@@ -16,6 +16,7 @@ struct report {
     VkExtensionProperties *extensions;
     uint32_t extension_count;
     struct vyre_features features;
+    bool has_budget;
 
     VkPhysicalDeviceProperties2 core;
     VkPhysicalDeviceVulkan11Properties v11;
@@ -35,14 +36,18 @@ static void chain(void *head, void *item, VkStructureType type) {
     memcpy(head, &first, sizeof first);
 }
 
+static bool has_extension(const struct report *report, const char *extension) {
+    for (uint32_t i = 0; i < report->extension_count; i++)
+        if (strcmp(report->extensions[i].extensionName, extension) == 0)
+            return true;
+    return false;
+}
+
 // Chains `item`, so that the driver fills it in, if the device has the extension.
 static void ask(const struct report *report, const char *extension, void *head, void *item,
                 VkStructureType type) {
-    for (uint32_t i = 0; i < report->extension_count; i++)
-        if (strcmp(report->extensions[i].extensionName, extension) == 0) {
-            chain(head, item, type);
-            return;
-        }
+    if (has_extension(report, extension))
+        chain(head, item, type);
 }
 
 static void start_features(struct vyre_features *features) {
@@ -94,6 +99,7 @@ static void read_report(VkPhysicalDevice handle, struct report *r) {
         DEVICE_TYPE(SHADER_CORE_PROPERTIES_AMD));
     vkGetPhysicalDeviceProperties2(handle, &r->core);
 
+    r->has_budget = has_extension(r, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
     free(r->extensions);
 }
 
@@ -340,6 +346,7 @@ void vyre_adapter_probe(struct vyre_adapter *adapter, VkPhysicalDevice handle, u
     adapter->common.timestamps_block = report.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
     adapter->common.compiles_on_launch = report.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
     adapter->uploads_on_submit = report.v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY;
+    adapter->has_budget = report.has_budget && !info->is_cpu; // See memory_bytes().
     adapter->common.max_allocation = report.v11.maxMemoryAllocationSize;
     adapter->common.import_alignment = report.host.minImportedHostPointerAlignment;
     count_multiprocessors(adapter, &report);

@@ -80,7 +80,11 @@ const struct vyre_device_properties *vyre_device_properties(const struct vyre_de
 // Appends bytes that name the device, its driver and the shader compiler. A pipeline depends only
 // on these and on its GLSL.
 void vyre_device_identify(const struct vyre_device *device, struct vyre_string *out);
+// Of VYRE_MEMORY_DEVICE and VYRE_MEMORY_ARGUMENTS.
 uint64_t vyre_device_allocated_bytes(const struct vyre_device *device);
+// How far that may grow beside the device's other users, or UINT64_MAX if the driver does not say.
+// It may wait for an allocation on another thread.
+uint64_t vyre_device_budget(const struct vyre_device *device);
 // Whether some thread is making or destroying a pipeline, which may hold up submissions.
 bool vyre_device_is_making_pipelines(const struct vyre_device *device);
 // Keeps an NVIDIA GPU from slowing down between jobs, or stops doing so. It does nothing on other
@@ -100,13 +104,25 @@ enum vyre_memory_kind {
     // slow.
     VYRE_MEMORY_ARGUMENTS,
     VYRE_MEMORY_HOST, // Mapped, and cached if possible.
+    VYRE_MEMORY_SWAP, // The same memory, but only the device reaches it.
     VYRE_MEMORY_KINDS
 };
+
+static inline bool vyre_memory_is_on_device(enum vyre_memory_kind kind) {
+    return kind == VYRE_MEMORY_DEVICE || kind == VYRE_MEMORY_ARGUMENTS;
+}
 
 // Only the two calls below make blocks that the device can use.
 struct vyre_block {
     uint64_t size;
     char *bytes; // NULL if the host cannot reach the block.
+    bool is_on_device;
+
+    // The rest is for a heap that holds it.
+    struct link link;
+    struct vyre_chunk *first;
+    uint64_t used;
+    bool is_closed;
 };
 
 // The new block's contents are unspecified.
@@ -118,7 +134,7 @@ void vyre_block_free(struct vyre_device *device, struct vyre_block *block); // A
 
 // --- Heaps: sub-allocators that cut blocks into chunks
 //
-// A heap belongs to one thread. Its calls are fast, except for the two that take a device.
+// A heap belongs to one thread. Its calls are fast, except for the one that takes a device.
 
 // Every chunk's offset and size are multiples of this. No device asks for more.
 #define VYRE_CHUNK_ALIGNMENT 256
@@ -126,34 +142,47 @@ void vyre_block_free(struct vyre_device *device, struct vyre_block *block); // A
 struct vyre_chunk {
     struct vyre_block *block;
     uint64_t offset, size;
-
-    // The rest is the heap's.
     struct vyre_chunk *before, *after; // Its neighbours in the block.
-    struct link link;                  // In a bin, or among the spares.
     bool free;
-    bool stale; // It is a spare, and was one at the last vyre_heap_remove_stale() too.
+
+    // These are the caller's while it is in use. The owner starts as NULL.
+    void *owner;
+    struct link link;
+
+    uint64_t excess; // How much larger it is than was asked for.
+    bool stale;      // It is a spare, and was one at the last vyre_heap_remove_stale() too.
 };
 
-// Small chunks share blocks of `block_size`, and each large one has a block to itself.
+// Small chunks share blocks of `block_size`, and each large one has a block to itself. It starts
+// zeroed but for that size, which may change at any time.
 struct vyre_heap {
     uint64_t block_size;
-    struct list bins[64]; // Free chunks, by the highest bit of their size.
-    uint64_t filled;      // A bit for each bin that holds any.
-    struct list spares;   // Blocks with nothing in use, each as one chunk, oldest first.
+    struct list blocks;
+    uint64_t bytes, used, spare_bytes; // Of the blocks, of the chunks in use, and of the spares.
+    uint64_t excess;                   // Of those chunks. It stays under `block_size`.
+    struct list bins[64];              // Free chunks, by the highest bit of their size.
+    uint64_t filled;                   // A bit for each bin that holds any.
+    struct list spares; // Blocks with nothing in use, each as one chunk, oldest first.
 };
-
-// Chooses a block size that suits the device, and allocates a first block if it can. It is slow.
-void vyre_heap_init(struct vyre_heap *heap, struct vyre_device *device, enum vyre_memory_kind kind);
 
 // Returns NULL if the heap needs a new block, of vyre_heap_block_size() or at least `size` bytes.
 struct vyre_chunk *vyre_heap_allocate(struct vyre_heap *heap, uint64_t size);
+// For data that can lie in pieces: gives all of `size` if it can, and otherwise a large part of it.
+// Returns NULL only if nothing is free.
+struct vyre_chunk *vyre_heap_allocate_part(struct vyre_heap *heap, uint64_t size);
 void vyre_heap_free(struct vyre_heap *heap, struct vyre_chunk *chunk); // Accepts NULL.
+
+static inline bool vyre_heap_is_small(const struct vyre_heap *heap, uint64_t size) {
+    return size <= heap->block_size / 4;
+}
 
 uint64_t vyre_heap_block_size(const struct vyre_heap *heap, uint64_t size);
 bool vyre_heap_add(struct vyre_heap *heap, struct vyre_block *block); // False if memory ran out.
+// Nothing is allocated from a closed block. It opens again by itself when it becomes a spare.
+void vyre_heap_set_closed(struct vyre_heap *heap, struct vyre_block *block, bool is_closed);
 
-// Moves all spare blocks to the list `to`.
-void vyre_heap_remove_spares(struct vyre_heap *heap, struct list *to);
+// Moves spare blocks to the list `to`, until the heap has at most `bytes` or no spare.
+void vyre_heap_shrink(struct vyre_heap *heap, uint64_t bytes, struct list *to);
 // Moves only those that have been unused since the last call, and keeps one for small chunks.
 // Returns true if a later call may move more.
 bool vyre_heap_remove_stale(struct vyre_heap *heap, struct list *to);

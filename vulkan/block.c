@@ -1,6 +1,7 @@
 // Allocates and imports device memory.
 #include "vulkan/block.h"
 
+#include "ir/base/math.h"
 #include "vulkan/device.h"
 
 #include <stdlib.h>
@@ -22,6 +23,7 @@ static const struct {
                                 MAPPED},
                                4},
     [VYRE_MEMORY_HOST] = {{MAPPED | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, MAPPED}, 2},
+    [VYRE_MEMORY_SWAP] = {{MAPPED | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, MAPPED}, 2},
 };
 
 // Drivers list plainer types first, so the first match does not waste the mappable part of a GPU.
@@ -55,7 +57,7 @@ static VkResult create_objects(struct vyre_device *device, struct vyre_allocatio
                                enum vyre_memory_kind kind, uint32_t allowed) {
     const struct vyre_block *block = &allocation->block;
     device->allocations++;
-    device->allocated_bytes += allocation->imported ? 0 : block->size;
+    device->allocated_bytes += block->is_on_device ? block->size : 0;
     if (!within_limits(device, allocation->imported) ||
         block->size > device->adapter.common.max_allocation)
         return VK_ERROR_OUT_OF_DEVICE_MEMORY;
@@ -100,9 +102,10 @@ vyre_status vyre_block_allocate(struct vyre_device *device, enum vyre_memory_kin
         return vyre_out_of_memory(error);
     struct vyre_block *block = &allocation->block;
     block->size = size;
+    block->is_on_device = vyre_memory_is_on_device(kind);
     VkResult result = create_objects(device, allocation, kind, UINT32_MAX);
     void *bytes = NULL;
-    if (result == VK_SUCCESS && kind != VYRE_MEMORY_DEVICE)
+    if (result == VK_SUCCESS && (kind == VYRE_MEMORY_ARGUMENTS || kind == VYRE_MEMORY_HOST))
         result = vkMapMemory(device->handle, allocation->memory, 0, VK_WHOLE_SIZE, 0, &bytes);
     block->bytes = bytes;
     if (result == VK_SUCCESS)
@@ -137,6 +140,22 @@ void vyre_block_free(struct vyre_device *device, struct vyre_block *block) {
     vkDestroyBuffer(device->handle, allocation->buffer, NULL);
     vkFreeMemory(device->handle, allocation->memory, NULL);
     device->allocations--;
-    device->allocated_bytes -= allocation->imported ? 0 : block->size;
+    device->allocated_bytes -= block->is_on_device ? block->size : 0;
     free(allocation);
+}
+
+uint64_t vyre_device_budget(const struct vyre_device *device) {
+    const struct vyre_adapter *adapter = &device->adapter;
+    uint32_t type;
+    if (!adapter->has_budget || !vyre_find_memory_type(adapter, VYRE_MEMORY_DEVICE, ~0u, &type))
+        return UINT64_MAX;
+    VkPhysicalDeviceMemoryBudgetPropertiesEXT heaps = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+    VkPhysicalDeviceMemoryProperties2 properties = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, .pNext = &heaps};
+    vkGetPhysicalDeviceMemoryProperties2(adapter->handle, &properties);
+    // The usage also counts what the driver holds for this process, such as its pipelines.
+    uint32_t heap = adapter->memory.memoryTypes[type].heapIndex;
+    uint64_t budget = heaps.heapBudget[heap] + device->allocated_bytes;
+    return budget - VYRE_MIN(heaps.heapUsage[heap], budget);
 }

@@ -5,24 +5,7 @@
 
 #include <stdlib.h>
 
-#define MEBIBYTE (UINT64_C(1) << 20)
-
-void vyre_heap_init(struct vyre_heap *heap, struct vyre_device *device,
-                    enum vyre_memory_kind kind) {
-    // Vulkan may allow as few as 4,096 allocations, which a device that is full of the smallest
-    // unshared blocks must stay under.
-    uint64_t part = vyre_power_of_2_up(vyre_device_properties(device)->info.memory_bytes / 512);
-    const uint64_t sizes[VYRE_MEMORY_KINDS] = {
-        [VYRE_MEMORY_DEVICE] = VYRE_MIN(VYRE_MAX(part, 16 * MEBIBYTE), 256 * MEBIBYTE),
-        [VYRE_MEMORY_ARGUMENTS] = MEBIBYTE,
-        [VYRE_MEMORY_HOST] = 4 * MEBIBYTE};
-    *heap = (struct vyre_heap){.block_size = sizes[kind]};
-    // This spares the first job a wait. If it fails, that job will try again.
-    struct vyre_block *block = NULL;
-    if (vyre_block_allocate(device, kind, heap->block_size, &block, NULL) == VYRE_OK &&
-        !vyre_heap_add(heap, block))
-        vyre_block_free(device, block);
-}
+#define LONGEST_SEARCH 256 // In one bin, before the heap asks for a new block.
 
 static unsigned bin_of(uint64_t size) {
     return 63 - (unsigned)__builtin_clzll(size);
@@ -30,48 +13,72 @@ static unsigned bin_of(uint64_t size) {
 
 static void bin_add(struct vyre_heap *heap, struct vyre_chunk *chunk) {
     unsigned bin = bin_of(chunk->size);
-    chunk->free = true;
+    if (chunk->block->is_closed)
+        return;
     list_append(&heap->bins[bin], &chunk->link);
     heap->filled |= UINT64_C(1) << bin;
 }
 
 static void bin_remove(struct vyre_heap *heap, struct vyre_chunk *chunk) {
     unsigned bin = bin_of(chunk->size);
-    chunk->free = false;
     list_remove(&heap->bins[bin], &chunk->link);
     if (!heap->bins[bin].first)
         heap->filled &= ~(UINT64_C(1) << bin);
 }
 
-static bool is_small(const struct vyre_heap *heap, uint64_t size) {
-    return size <= heap->block_size / 4;
+static struct vyre_chunk *take_last(struct vyre_heap *heap, unsigned bin) {
+    struct vyre_chunk *chunk = OWNER(heap->bins[bin].last, struct vyre_chunk, link);
+    bin_remove(heap, chunk);
+    return chunk;
 }
 
 static struct vyre_chunk *take_from_bins(struct vyre_heap *heap, uint64_t size) {
     // The chunk that was freed last in this bin often has just this size. Any in a higher one fits.
     unsigned bin = bin_of(size);
-    struct vyre_chunk *chunk = OWNER(heap->bins[bin].last, struct vyre_chunk, link);
-    if (!chunk || chunk->size < size) {
-        uint64_t higher = heap->filled >> (bin + 1) << (bin + 1);
-        if (!higher)
-            return NULL;
-        chunk = OWNER(heap->bins[__builtin_ctzll(higher)].last, struct vyre_chunk, link);
-    }
-    bin_remove(heap, chunk);
-    return chunk;
-}
-
-// A small chunk must not pin a large block, since only its own size is charged to anyone.
-static struct vyre_chunk *take_spare(struct vyre_heap *heap, uint64_t size) {
-    EACH (spare, &heap->spares, struct vyre_chunk, link) {
-        bool snug = spare->size >= size && spare->size - size <= size / 8;
-        if (snug || spare->size == vyre_heap_block_size(heap, size)) {
-            list_remove(&heap->spares, &spare->link);
-            spare->stale = false;
-            return spare;
+    const struct vyre_chunk *last = OWNER(heap->bins[bin].last, struct vyre_chunk, link);
+    if (last && last->size >= size)
+        return take_last(heap, bin);
+    uint64_t higher = heap->filled >> (bin + 1) << (bin + 1);
+    if (higher)
+        return take_last(heap, (unsigned)__builtin_ctzll(higher));
+    struct link *link = heap->bins[bin].last;
+    for (int tries = 0; link && tries < LONGEST_SEARCH; tries++, link = link->previous) {
+        struct vyre_chunk *chunk = OWNER(link, struct vyre_chunk, link);
+        if (chunk->size >= size) {
+            bin_remove(heap, chunk);
+            return chunk;
         }
     }
     return NULL;
+}
+
+static void add_spare(struct vyre_heap *heap, struct vyre_chunk *spare) {
+    spare->block->is_closed = spare->stale = false;
+    list_append(&heap->spares, &spare->link);
+    heap->spare_bytes += spare->size;
+}
+
+static struct vyre_chunk *take_spare(struct vyre_heap *heap, struct vyre_chunk *spare) {
+    list_remove(&heap->spares, &spare->link);
+    heap->spare_bytes -= spare->size;
+    return spare;
+}
+
+// Takes the spare whose size is nearest to `best`, among those from `least` to `most`.
+static struct vyre_chunk *take_nearest_spare(struct vyre_heap *heap, uint64_t least, uint64_t best,
+                                             uint64_t most) {
+    struct vyre_chunk *nearest = NULL;
+    uint64_t nearest_distance = UINT64_MAX;
+    EACH (spare, &heap->spares, struct vyre_chunk, link) {
+        uint64_t distance = VYRE_MAX(spare->size, best) - VYRE_MIN(spare->size, best);
+        if (spare->size >= least && spare->size <= most && distance < nearest_distance) {
+            nearest = spare;
+            nearest_distance = distance;
+        }
+        if (!nearest_distance)
+            break;
+    }
+    return nearest ? take_spare(heap, nearest) : NULL;
 }
 
 // Without the memory to split it, the caller just gets more than it asked for.
@@ -83,7 +90,8 @@ static void trim(struct vyre_heap *heap, struct vyre_chunk *chunk, uint64_t size
                                 .offset = chunk->offset + size,
                                 .size = chunk->size - size,
                                 .before = chunk,
-                                .after = chunk->after};
+                                .after = chunk->after,
+                                .free = true};
     if (rest->after)
         rest->after->before = rest;
     chunk->after = rest;
@@ -91,15 +99,43 @@ static void trim(struct vyre_heap *heap, struct vyre_chunk *chunk, uint64_t size
     bin_add(heap, rest);
 }
 
+static struct vyre_chunk *hand_out(struct vyre_heap *heap, struct vyre_chunk *chunk, uint64_t size,
+                                   bool may_split) {
+    if (!chunk)
+        return NULL;
+    if (may_split)
+        trim(heap, chunk, size);
+    chunk->free = false;
+    chunk->owner = NULL;
+    chunk->excess = chunk->size - VYRE_MIN(size, chunk->size);
+    chunk->block->used += chunk->size;
+    heap->used += chunk->size;
+    heap->excess += chunk->excess;
+    return chunk;
+}
+
 struct vyre_chunk *vyre_heap_allocate(struct vyre_heap *heap, uint64_t size) {
     size = vyre_round_up(VYRE_MAX(size, 1), VYRE_CHUNK_ALIGNMENT);
-    bool small = is_small(heap, size);
-    struct vyre_chunk *chunk = small ? take_from_bins(heap, size) : NULL;
+    uint64_t standard = heap->block_size;
+    if (!vyre_heap_is_small(heap, size)) {
+        uint64_t excess = VYRE_MIN(size / 8, standard - VYRE_MIN(heap->excess, standard));
+        return hand_out(heap, take_nearest_spare(heap, size, size, size + excess), size, false);
+    }
+    // A small chunk must not pin a large block, since only its own size is charged to anyone.
+    struct vyre_chunk *chunk = take_from_bins(heap, size);
     if (!chunk)
-        chunk = take_spare(heap, size);
-    if (chunk && small)
-        trim(heap, chunk, size);
-    return chunk;
+        chunk = take_nearest_spare(heap, size, standard, standard);
+    return hand_out(heap, chunk, size, true);
+}
+
+struct vyre_chunk *vyre_heap_allocate_part(struct vyre_heap *heap, uint64_t size) {
+    size = vyre_round_up(VYRE_MAX(size, 1), VYRE_CHUNK_ALIGNMENT);
+    struct vyre_chunk *chunk = take_from_bins(heap, size);
+    if (!chunk && heap->spares.first)
+        chunk = take_spare(heap, OWNER(heap->spares.last, struct vyre_chunk, link));
+    if (!chunk && heap->filled)
+        chunk = take_last(heap, bin_of(heap->filled));
+    return hand_out(heap, chunk, size, true);
 }
 
 static void absorb_next(struct vyre_chunk *chunk) {
@@ -114,6 +150,10 @@ static void absorb_next(struct vyre_chunk *chunk) {
 void vyre_heap_free(struct vyre_heap *heap, struct vyre_chunk *chunk) {
     if (!chunk)
         return;
+    chunk->free = true;
+    chunk->block->used -= chunk->size;
+    heap->used -= chunk->size;
+    heap->excess -= chunk->excess;
     if (chunk->after && chunk->after->free) {
         bin_remove(heap, chunk->after);
         absorb_next(chunk);
@@ -124,28 +164,46 @@ void vyre_heap_free(struct vyre_heap *heap, struct vyre_chunk *chunk) {
         absorb_next(chunk);
     }
     if (chunk->size == chunk->block->size)
-        list_append(&heap->spares, &chunk->link);
+        add_spare(heap, chunk);
     else
         bin_add(heap, chunk);
 }
 
 uint64_t vyre_heap_block_size(const struct vyre_heap *heap, uint64_t size) {
     size = vyre_round_up(size, VYRE_CHUNK_ALIGNMENT);
-    return is_small(heap, size) ? heap->block_size : size;
+    return vyre_heap_is_small(heap, size) ? heap->block_size : size;
 }
 
 bool vyre_heap_add(struct vyre_heap *heap, struct vyre_block *block) {
     struct vyre_chunk *chunk = malloc(sizeof *chunk);
     if (!chunk)
         return false;
-    *chunk = (struct vyre_chunk){.block = block, .size = block->size};
-    list_append(&heap->spares, &chunk->link);
+    *chunk = (struct vyre_chunk){.block = block, .size = block->size, .free = true};
+    block->first = chunk;
+    list_append(&heap->blocks, &block->link);
+    heap->bytes += block->size;
+    add_spare(heap, chunk);
     return true;
 }
 
-void vyre_heap_remove_spares(struct vyre_heap *heap, struct list *to) {
-    for (struct link *link; (link = list_pop(&heap->spares));)
-        list_append(to, link);
+void vyre_heap_set_closed(struct vyre_heap *heap, struct vyre_block *block, bool is_closed) {
+    if (block->is_closed == is_closed || !block->used)
+        return;
+    block->is_closed = is_closed;
+    for (struct vyre_chunk *chunk = block->first; chunk; chunk = chunk->after)
+        if (chunk->free)
+            (is_closed ? bin_remove : bin_add)(heap, chunk);
+}
+
+static void remove_spare(struct vyre_heap *heap, struct vyre_chunk *spare, struct list *to) {
+    list_remove(&heap->blocks, &spare->block->link);
+    heap->bytes -= spare->size;
+    list_append(to, &take_spare(heap, spare)->link);
+}
+
+void vyre_heap_shrink(struct vyre_heap *heap, uint64_t bytes, struct list *to) {
+    while (heap->bytes > bytes && heap->spares.first)
+        remove_spare(heap, OWNER(heap->spares.first, struct vyre_chunk, link), to);
 }
 
 bool vyre_heap_remove_stale(struct vyre_heap *heap, struct list *to) {
@@ -154,8 +212,7 @@ bool vyre_heap_remove_stale(struct vyre_heap *heap, struct list *to) {
         if (!kept_one && spare->size == heap->block_size) {
             kept_one = true;
         } else if (spare->stale) {
-            list_remove(&heap->spares, &spare->link);
-            list_append(to, &spare->link);
+            remove_spare(heap, spare, to);
         } else {
             spare->stale = more = true;
         }

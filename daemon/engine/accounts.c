@@ -22,8 +22,8 @@ struct account *account_create(struct engine *engine, const struct account_limit
 
 void account_set_limits(struct account *account, const struct account_limits *limits) {
     struct share *share = &((struct full_account *)account)->share;
-    account->limits = limits ? *limits : (struct account_limits){0};
-    share->weight = VYRE_MAX(account->limits.weight, 1);
+    account_configure(account, limits);
+    share->weight = account->limits.weight;
     share->priority = account->limits.priority;
 }
 
@@ -33,8 +33,13 @@ void account_usage(const struct account *account, struct account_usage *usage) {
     usage->suspended = uv_hrtime() < ((const struct full_account *)account)->share.suspended_until;
 }
 
-struct stream *stream_create(struct account *account, const struct stream_params *params) {
+struct stream *stream_create_for(struct account *account, struct account *payer,
+                                 const struct stream_params *params) {
     struct full_account *full = (struct full_account *)account;
-    return scheduler_add_stream(&full->engine->scheduler, &full->compile_queue, &full->share,
-                                params);
+    return scheduler_add_stream(&full->engine->scheduler, &full->compile_queue,
+                                &((struct full_account *)payer)->share, params);
+}
+
+struct stream *stream_create(struct account *account, const struct stream_params *params) {
+    return stream_create_for(account, account, params);
 }

@@ -102,8 +102,11 @@ static void on_completion(void *context, const struct completion *completion) {
 static void start_trial(struct engine *engine) {
     struct trial *trial = &engine->autotuner.trial;
     *trial = (struct trial){.subject = tiling_next_untuned(&engine->compiler)};
-    struct account *account =
-        account_create(engine, &(struct account_limits){.priority = PRIORITY_LOW});
+    // Nobody's buffers are to be swapped for it.
+    uint64_t room = memory_room(&engine->memory), used = engine->memory.device_charges;
+    struct account_limits limits = {.priority = PRIORITY_LOW,
+                                    .memory_bytes = room > used ? room - used : 1};
+    struct account *account = account_create(engine, &limits);
     if (account) {
         account->totals = &engine->autotuner.totals;
         trial->stream = stream_create(account, &(struct stream_params){engine, on_completion});

@@ -35,13 +35,23 @@ struct clock_holder {
     struct vyre_error error;
 };
 
+// Runs the swap layer's moves as jobs, in streams that count as the device time of those they are
+// for. So they are sliced and shared out like any other work.
+struct mover {
+    struct account *account; // For the memory of those jobs.
+    struct totals totals;    // Which the engine's statistics leave out.
+    struct list streams;
+};
+
 struct engine {
     struct engine_params params;
     struct environment env;
     struct memory memory;
+    struct swapper swapper;
     struct compiler compiler;
     struct jobs jobs;
     struct scheduler scheduler;
+    struct mover mover;
     struct autotuner autotuner;
     struct clock_holder clocks;
 
@@ -55,6 +65,13 @@ struct engine {
 };
 
 vyre_status engine_attach(struct engine *engine, uv_loop_t *loop, struct vyre_error *error);
+
+// Its device time counts against the share of `payer`, which must outlive it.
+struct stream *stream_create_for(struct account *account, struct account *payer,
+                                 const struct stream_params *params);
+
+vyre_status mover_start(struct engine *engine, struct vyre_error *error);
+void mover_trim(struct mover *mover); // Each time that the scheduler has run the streams.
 
 // If the last attempt to take hold failed, there will be another.
 void clocks_configure(struct clock_holder *clocks, bool is_wanted);

@@ -6,16 +6,14 @@
 #define DEFAULT_CACHE_BYTES (UINT64_C(1) << 30)
 #define BACKGROUND_THREADS 4
 
-void engine_set_limits(struct engine *engine, const struct engine_limits *limits) {
-    const struct vyre_device_properties *device = engine->env.properties;
-    double percent = limits->memory.device.percent ? limits->memory.device.percent
-                     : device->is_discrete         ? 90
-                                                   : 50;
-    engine->memory.limit = limits->memory.device.bytes
-                               ? limits->memory.device.bytes
-                               : (uint64_t)((double)device->info.memory_bytes * percent / 100);
+static void set_other_limits(struct engine *engine, const struct engine_limits *limits) {
     engine->compiler.disk.limit = limits->cache_bytes ? limits->cache_bytes : DEFAULT_CACHE_BYTES;
     clocks_configure(&engine->clocks, !limits->lets_clocks_fall);
+}
+
+void engine_set_limits(struct engine *engine, const struct engine_limits *limits) {
+    memory_set_limits(&engine->memory, &limits->memory);
+    set_other_limits(engine, limits);
     engine_poke(engine);
 }
 
@@ -41,14 +39,17 @@ static vyre_status start_layers(struct engine *engine, struct vyre_error *error)
     env->properties = vyre_device_properties(env->device);
     settings_complete(&env->settings, env->properties->info.is_cpu);
     engine->clocks = (struct clock_holder){env, &engine->params};
-    engine_set_limits(engine, &engine->params.limits);
+    set_other_limits(engine, &engine->params.limits);
     clocks_start(&engine->clocks);
-    memory_init(&engine->memory, env);
+    memory_init(&engine->memory, env, &engine->params.limits.memory);
+    swapper_init(&engine->swapper, &engine->memory);
     disk_open(&engine->compiler.disk, engine->params.cache_dir);
-    jobs_init(&engine->jobs, env);
+    jobs_init(&engine->jobs, &engine->swapper);
     vyre_status status = scheduler_start(&engine->scheduler, &engine->memory, &engine->jobs, error);
     if (status == VYRE_OK)
         status = work_queue_start(&env->background, &env->mailbox, BACKGROUND_THREADS, 0, error);
+    if (status == VYRE_OK)
+        status = mover_start(engine, error);
     return status == VYRE_OK ? compiler_start(&engine->compiler, &engine->memory, error) : status;
 }
 
@@ -79,6 +80,7 @@ bool engine_destroy(struct engine *engine) {
     work_queue_stop(&engine->env.background);
     scheduler_destroy(&engine->scheduler);
     compiler_destroy(&engine->compiler);
+    account_release(engine->mover.account);
     pools_destroy(&engine->memory);
     bool clean = vyre_device_close(engine->env.device);
     free(engine);

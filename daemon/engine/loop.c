@@ -18,6 +18,16 @@ static void notify(struct engine *engine) {
     }
 }
 
+// A review grants claims and queues moves, and those go to the device in the same iteration.
+static void run_streams(struct engine *engine) {
+    scheduler_run_streams(&engine->scheduler);
+    if (swapper_is_due(&engine->swapper)) {
+        swapper_review(&engine->swapper);
+        scheduler_run_streams(&engine->scheduler);
+    }
+    mover_trim(&engine->mover);
+}
+
 static void run_iteration(uv_check_t *handle) {
     struct engine *engine = OWNER(handle, struct engine, after_poll);
     uint64_t now = engine->env.now = uv_hrtime();
@@ -34,7 +44,7 @@ static void run_iteration(uv_check_t *handle) {
     }
     if (now >= engine->compiler.pool.dispatch_at)
         compile_pool_dispatch(&engine->compiler.pool);
-    scheduler_run_streams(&engine->scheduler);
+    run_streams(engine);
     scheduler_issue(&engine->scheduler);
     autotuner_check(engine);
     clocks_check(&engine->clocks, engine->scheduler.submissions);
@@ -62,6 +72,7 @@ static void prepare_to_sleep(struct engine *engine) {
     due = VYRE_MIN(due, VYRE_MIN(engine->watchdog_at, engine->autotuner.due_at));
     due = VYRE_MIN(due, VYRE_MIN(engine->memory.trim_at, engine->compiler.pool.dispatch_at));
     due = VYRE_MIN(due, VYRE_MIN(engine->scheduler.waits_end_at, engine->clocks.due_at));
+    due = VYRE_MIN(due, engine->swapper.review_at);
     uv_idle_stop(&engine->spinner);
     scheduler_watch_queues(&engine->scheduler);
     if (due == NEVER)
@@ -87,7 +98,7 @@ static void before_poll(uv_prepare_t *handle) {
     if (engine->closing && !jobs->count && !jobs->runnable.first && !engine->env.mailbox.expected)
         detach(engine);
     else if (jobs->runnable.first || engine->poked || is_drained(engine) ||
-             engine->env.now < engine->spin_until ||
+             engine->env.now < engine->spin_until || swapper_is_due(&engine->swapper) ||
              scheduler_expects_completion(&engine->scheduler))
         uv_idle_start(&engine->spinner, on_spin);
     else

@@ -28,7 +28,7 @@ static struct vyre_chunk *take(struct test_heap *fixture, uint64_t size) {
 
 static void expect_all_spare(struct test_heap *fixture) {
     struct list spares = {0};
-    vyre_heap_remove_spares(&fixture->heap, &spares);
+    vyre_heap_shrink(&fixture->heap, 0, &spares);
     size_t count = 0;
     EACH (spare, &spares, struct vyre_chunk, link) {
         free(spare);

@@ -321,6 +321,9 @@ vyre_status command_list_build(struct command_list *list, struct estimate transf
                              .next_constant = list->constants,
                              .scalars_at = VYRE_CHUNK_ALIGNMENT,
                              .write_at = list->read_bytes};
+    secondaries_drop(list, true);
+    list->count = 0;
+    list->built = false;
     for (size_t i = 0; i < recording->task_count; i++) {
         const struct recorded_task *task = b.task = &recording->tasks[i];
         if (task->plan)

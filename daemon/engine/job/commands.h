@@ -78,7 +78,8 @@ struct command_list {
     struct link link;
     struct recording *recording;
     uint64_t charged;
-    bool built; // Until then it has no commands, and is still gathering its memory.
+    bool built;         // Until then it has no commands, and is still gathering its memory.
+    uint64_t placement; // The latest among its buffers, when it was built.
 
     struct command *commands;
     struct vyre_memory_range *ranges;
@@ -104,7 +105,7 @@ enum transfer_kind { TRANSFER_FILL, TRANSFER_COPY, TRANSFER_HOST, TRANSFER_KINDS
 // Works out how much memory a recording whose plans are ready needs, and charges for it.
 vyre_status command_list_create(struct recording *recording, struct command_list **out,
                                 struct vyre_error *error);
-// Writes the commands, once the list has its chunks and its scratch.
+// Writes the commands, once the list has its chunks and its scratch, or anew if buffers have moved.
 vyre_status command_list_build(struct command_list *list, struct estimate transfers[TRANSFER_KINDS],
                                struct vyre_error *error);
 void command_list_destroy(struct command_list *list);

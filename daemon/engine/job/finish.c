@@ -77,6 +77,7 @@ static void report(const struct job *job) {
                                     .was_merged = job->was_merged,
                                     .queue_ns = job->queue_ns,
                                     .compile_ns = job->compile_ns,
+                                    .swap_ns = job->swap_ns,
                                     .device_ns = job->device_ns,
                                     .arrival_ns = job->queued_at,
                                     .latency_ns = now - job->queued_at};
@@ -93,8 +94,11 @@ static void report(const struct job *job) {
 
 void job_finish(struct job *job) {
     struct stream *stream = job->stream;
+    claim_release(&job->claim);
     record_effects(job);
     list_remove(&stream->queue, &job->link);
+    if (!stream->queue.first)
+        working_set_note_jobs(&stream->working_set, false, stream->jobs->env->now);
     stream->jobs->count--;
     if (!job_is_internal(job))
         count(job);

@@ -16,9 +16,14 @@ static bool is_usable(const struct job *job, struct buffer *buffer, struct vyre_
     return false;
 }
 
+static bool has_host_chunk(struct job *job, uint64_t size, struct vyre_chunk **chunk) {
+    return pool_allocate_host(job->stream->account->memory, size, chunk, &job->waiter);
+}
+
 static bool has_buffers(struct job *job, struct vyre_error *error) {
     if (job->kind == JOB_CREATE)
-        return buffer_allocate_chunk(job->buffer, &job->waiter);
+        return job->buffer->kind != BUFFER_SHARED ||
+               has_host_chunk(job, job->buffer->size, &job->buffer->chunk);
     for (size_t i = 0; i < job->recording->use_count; i++)
         if (!is_usable(job, job->recording->uses[i].buffer, error))
             return false;
@@ -50,21 +55,30 @@ static bool has_scratch(struct job *job, struct vyre_error *error) {
            stream->next == job;
 }
 
-static bool has_chunk(struct job *job, enum vyre_memory_kind kind, uint64_t size,
-                      struct vyre_chunk **chunk) {
-    return !size || pool_allocate(job->stream->account->memory, kind, size, chunk, &job->waiter);
-}
-
 bool job_gather(struct job *job, struct vyre_error *error) {
     if (!has_buffers(job, error) || !has_list(job, error))
         return false;
-    if (job->profile &&
-        !has_chunk(job, VYRE_MEMORY_HOST, PROFILE_STAMP_BYTES, &job->profile->stamps))
+    if (job->profile && !has_host_chunk(job, PROFILE_STAMP_BYTES, &job->profile->stamps))
         return false;
     struct command_list *list = job->list;
     return list->built ||
            (has_scratch(job, error) &&
-            has_chunk(job, VYRE_MEMORY_ARGUMENTS, list->argument_bytes, &list->arguments) &&
-            has_chunk(job, VYRE_MEMORY_HOST, list->transfer_bytes, &list->transfer) &&
-            command_list_build(list, job->stream->jobs->transfers, error) == VYRE_OK);
+            (!list->transfer_bytes || has_host_chunk(job, list->transfer_bytes, &list->transfer)));
+}
+
+bool job_bind(struct job *job, struct vyre_error *error) {
+    struct command_list *list = job->list;
+    if (job->claim.state == CLAIM_NONE)
+        job->claim = (struct claim){.set = &job->stream->working_set,
+                                    .uses = job->recording->uses,
+                                    .use_count = job->recording->use_count,
+                                    .scratch = &list->scratch,
+                                    .arguments = &list->arguments,
+                                    .argument_bytes = list->argument_bytes};
+    if (!claim_acquire(&job->claim))
+        return false;
+    if (list->built && list->placement >= job->claim.placement)
+        return true;
+    list->placement = job->claim.placement;
+    return command_list_build(list, job->stream->jobs->transfers, error) == VYRE_OK;
 }

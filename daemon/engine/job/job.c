@@ -16,6 +16,10 @@ void job_fail(struct job *job, const struct vyre_error *error) {
         return;
     if (has_started(job) && job->list->can_stop)
         control_set_stop(job->list, true);
+    if (job->state == JOB_PAUSED)
+        claim_keep_scratch(&job->claim, false);
+    if (job->claim.state != CLAIM_GRANTED)
+        claim_release(&job->claim);
     job->state = JOB_FAILED;
     job->error = error_keep(job->stream->account, error);
     // Nobody would poll these plans now.
@@ -35,10 +39,19 @@ static void resume(struct waiter *waiter, const struct vyre_error *error) {
     jobs_wake_blocked(job->stream->jobs);
 }
 
+void job_resume_claim(struct claim *claim, const struct vyre_error *error) {
+    struct job *job = OWNER(claim, struct job, claim);
+    if (error)
+        job_fail(job, error);
+    stream_mark_runnable(job->stream);
+}
+
 // An internal job goes ahead of the one that needs it.
 static void enqueue(struct job *job) {
     struct stream *stream = job->stream;
     stream->jobs->count++;
+    if (!stream->queue.first)
+        working_set_note_jobs(&stream->working_set, true, job->queued_at);
     if (job_is_internal(job)) {
         list_insert(&stream->queue, stream->next->link.previous, &job->link);
         stream->next = job;
@@ -69,6 +82,7 @@ vyre_status job_create(const struct job *model, const vyre_cell *slots, size_t s
     job->waiter.resume = resume;
     job->charged = size;
     job->queued_at = uv_hrtime();
+    job->swap_mark = working_set_waited(&job->stream->working_set, job->queued_at);
     job->profile = job_is_internal(job) ? job->stream->next->profile : job->stream->profile;
     if (job->profile)
         job->profile->refs++;
@@ -168,23 +182,61 @@ static enum job_state load(struct job *job) {
 }
 
 // A staged job runs alone: after all that came before it, and with its buffers to itself.
+static bool has_staged_buffers(struct job *job) {
+    const struct recording *recording = job->recording;
+    if (job->is_staged || job->kind != JOB_RUN ||
+        !staging_is_needed(recording->uses, recording->use_count))
+        return true;
+    job->is_staged = job_is_first(job) && staging_lock(recording->uses, recording->use_count);
+    return job->is_staged;
+}
+
+// The claim comes last, since a job that has it must not wait for another.
 static enum job_state allocate(struct job *job) {
     const struct recording *recording = job->recording;
     struct vyre_error error;
     error.code = VYRE_OK;
-    if (!job_gather(job, &error)) {
+    if (!job_gather(job, &error) || !has_staged_buffers(job) || !job_bind(job, &error)) {
         if (error.code)
             job_fail(job, &error);
         return JOB_ALLOCATING;
     }
-    if (job->kind != JOB_RUN || !staging_is_needed(recording->uses, recording->use_count))
-        return load(job);
-    job->is_staged = job_is_first(job) && staging_lock(recording->uses, recording->use_count);
     if (!job->is_staged)
-        return JOB_ALLOCATING;
+        return load(job);
     staging_copy(job->stream->account->memory, recording->uses, recording->use_count, false,
                  &job->waiter);
     return JOB_STAGING_IN;
+}
+
+// For how long the job's stream has waited for swapping since the mark.
+static uint64_t swap_wait(const struct job *job) {
+    uint64_t waited = job->stream->working_set.waited_ns;
+    return waited - VYRE_MIN(job->swap_mark, waited);
+}
+
+// What the kernels have reported is read first, since the control block is cleared afterwards.
+static enum job_state give_up_claim(struct job *job) {
+    job_check_stopped(job);
+    check_conditions(job);
+    if (job->state == JOB_FAILED)
+        return JOB_FAILED;
+    claim_keep_scratch(&job->claim, true);
+    claim_release(&job->claim);
+    job->swap_mark = job->stream->working_set.waited_ns;
+    return JOB_PAUSED;
+}
+
+static enum job_state claim_again(struct job *job) {
+    struct vyre_error error = {0};
+    if (!job_bind(job, &error)) {
+        if (error.code)
+            job_fail(job, &error);
+        return JOB_PAUSED;
+    }
+    claim_keep_scratch(&job->claim, false);
+    arguments_load(job->list, job->slots);
+    job->swap_ns += swap_wait(job);
+    return JOB_RUNNING;
 }
 
 static enum job_state read_condition(struct job *job) {
@@ -215,6 +267,10 @@ static enum job_state step(struct job *job) {
         return load(job);
     case JOB_REPEATING:
         return read_condition(job);
+    case JOB_PAUSING:
+        return give_up_claim(job);
+    case JOB_PAUSED:
+        return claim_again(job);
     default:
         return job->state;
     }
@@ -232,10 +288,17 @@ void job_advance(struct job *job) {
 
 // --- On the device, and after
 
+void job_pause_if_recalled(struct job *job) {
+    if (job->state == JOB_RUNNING && job->kind == JOB_RUN && claim_is_recalled(&job->claim))
+        set_state(job, JOB_PAUSING);
+}
+
 void job_part_submitted(struct job *job, struct position to) {
     if (job->state == JOB_READY) {
         uint64_t now = job->stream->jobs->env->now, waited = now - VYRE_MIN(job->queued_at, now);
-        job->queue_ns = waited - VYRE_MIN(job->compile_ns, waited);
+        waited -= VYRE_MIN(job->compile_ns, waited);
+        job->swap_ns = VYRE_MIN(swap_wait(job), waited);
+        job->queue_ns = waited - job->swap_ns;
         job->stream->account->totals->launches += job->list->launch_count;
     }
     job->at = to;

@@ -3,10 +3,12 @@
 #pragma once
 
 #include "daemon/engine/job/commands.h"
+#include "daemon/engine/swap/swap.h"
 #include "ir/base/map.h"
 
 struct jobs {
     struct environment *env;
+    struct swapper *swapper;
     uint64_t count, last_stream_id;
     struct list runnable; // Streams that may be able to move on.
     struct list blocked;  // Streams that wait for something that is not their own.
@@ -24,6 +26,7 @@ struct stream {
     bool closed;
     struct stream_usage usage;
     struct scratch_cache scratch;
+    struct working_set working_set;
     struct profile *profile; // For the jobs that are queued now, or NULL.
 
     struct list queue;     // Its unfinished jobs.
@@ -41,11 +44,13 @@ enum job_state {
     JOB_MAPPING,     // A background thread maps and imports the buffer that it creates.
     JOB_COMPILING,   // It waits for its plans and pipelines.
     JOB_DEFERRED,    // Its plans did not fit the quota. It compiles again when it is first.
-    JOB_ALLOCATING,  // It waits for its buffers, a command list, scratch or other memory.
+    JOB_ALLOCATING,  // It waits for its buffers, a command list, scratch, or its claim.
     JOB_STAGING_IN,  // A background thread copies its staged buffers.
     JOB_READY,       // It waits for the scheduler.
     JOB_RUNNING,     // Some of its commands have been submitted.
     JOB_REPEATING,   // It waits to read the condition of a repeat_if().
+    JOB_PAUSING,     // Others need its room, so it waits for its parts to end...
+    JOB_PAUSED,      // ...and then for a new claim.
     JOB_SUBMITTED,   // It has no more commands to submit.
     JOB_STAGING_OUT, // A background thread copies its results back.
     JOB_FAILED,      // It may come here from any state, and stays until it is finished.
@@ -68,6 +73,7 @@ struct job {
 
     struct recording *recording;
     struct command_list *list;
+    struct claim claim;
     struct position at;              // How much of the list has been submitted.
     bool is_staged;                  // It has locked staged buffers.
     struct buffer *buffer;           // For JOB_CREATE.
@@ -77,7 +83,8 @@ struct job {
 
     const struct vyre_error *error; // In JOB_FAILED.
     bool was_merged;
-    uint64_t queued_at, compiling_since, queue_ns, compile_ns, device_ns;
+    uint64_t queued_at, compiling_since, queue_ns, compile_ns, swap_ns, device_ns;
+    uint64_t swap_mark; // How long its stream had waited for swapping, when this job began to wait.
     vyre_cell slots[];
 };
 
@@ -103,7 +110,7 @@ static inline void jobs_wake_blocked(struct jobs *jobs) {
 
 // --- stream.c
 
-void jobs_init(struct jobs *jobs, struct environment *env); // `jobs` starts zeroed.
+void jobs_init(struct jobs *jobs, struct swapper *swapper); // `jobs` starts zeroed.
 void stream_init(struct stream *stream, struct jobs *jobs, struct compile_queue *compile_queue,
                  const struct stream_params *params);
 // Prepares the stream's next job. Returns it if it has commands that can be submitted now, or NULL.
@@ -125,6 +132,9 @@ vyre_status job_create(const struct job *model, const vyre_cell *slots, size_t s
                        struct job **out, struct vyre_error *error);
 // For a stream's next job: moves it on until it must wait, or has commands to submit.
 void job_advance(struct job *job);
+// Between submissions: pauses a running job, if it has long kept others from its room.
+void job_pause_if_recalled(struct job *job);
+void job_resume_claim(struct claim *claim, const struct vyre_error *error);
 // Says that the job's commands up to `to` are in a submission. Call job_part_done() when that ends.
 void job_part_submitted(struct job *job, struct position to);
 void job_part_done(struct job *job, uint64_t device_ns);
@@ -137,9 +147,11 @@ bool job_is_over(struct job *job);
 
 // --- gather.c
 
-// Takes a step toward a built command list, and returns true once the job has one. Otherwise the
-// job must wait, unless `error` has been given a code.
+// Each takes a step, and returns true once it is done. Otherwise the job must wait, unless `error`
+// has been given a code. The first gets a command list and its memory. The second claims the job's
+// buffers, and makes the commands agree with where those are.
 bool job_gather(struct job *job, struct vyre_error *error);
+bool job_bind(struct job *job, struct vyre_error *error);
 
 // --- finish.c
 

@@ -1,9 +1,11 @@
 // Streams: moves each one's jobs toward the device, cancels them, and finishes them in order.
 #include "daemon/engine/job/jobs.h"
 
-void jobs_init(struct jobs *jobs, struct environment *env) {
+void jobs_init(struct jobs *jobs, struct swapper *swapper) {
+    struct environment *env = swapper->memory->env;
     bool is_cpu = env->properties->info.is_cpu;
     jobs->env = env;
+    jobs->swapper = swapper;
     // In GB/s. These are low guesses, until the first large transfers have been timed.
     jobs->transfers[TRANSFER_FILL] = estimate_of_transfer(is_cpu ? 1 : 50);
     jobs->transfers[TRANSFER_COPY] = estimate_of_transfer(is_cpu ? 1 : 50);
@@ -18,12 +20,15 @@ void stream_init(struct stream *stream, struct jobs *jobs, struct compile_queue 
                               .params = *params,
                               .id = ++jobs->last_stream_id,
                               .scratch = {compile_queue->account, stream_create_scratch}};
+    stream->working_set = (struct working_set){jobs->swapper, stream->account, stream->id,
+                                               PRIORITY_HIGH, job_resume_claim};
 }
 
 void stream_deinit(struct stream *stream) {
     list_remove(&stream->jobs->runnable, &stream->runnable);
     list_remove(&stream->jobs->blocked, &stream->blocked);
     scratch_cache_clear(&stream->scratch);
+    working_set_close(&stream->working_set);
     profile_unref(stream->profile);
     memory_note_freed(stream->account->memory);
     account_release(stream->account);

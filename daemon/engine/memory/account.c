@@ -3,7 +3,6 @@
 
 // So that an account whose quota is full of buffers can still run jobs on them.
 #define JOB_RESERVE (4 << 20)
-#define MEBIBYTES(bytes) ((double)(bytes) / (1 << 20))
 
 struct account *account_ref(struct account *account) {
     account->refs++;
@@ -26,17 +25,29 @@ void account_release(struct account *account) {
     destroy_if_unused(account);
 }
 
-// By default one account can take most of the memory, but leaves the others enough to work with.
+// What the account adds to the memory's `device_weights`.
+static uint64_t device_weight(const struct account *account) {
+    return account->usage.device_bytes ? account->limits.weight : 0;
+}
+
+void account_configure(struct account *account, const struct account_limits *limits) {
+    account->memory->device_weights -= device_weight(account);
+    account->limits = limits ? *limits : (struct account_limits){0};
+    account->limits.weight = VYRE_MAX(account->limits.weight, 1);
+    account->memory->device_weights += device_weight(account);
+    account->memory->has_changed = true;
+}
+
 uint64_t account_memory_limit(const struct account *account) {
-    uint64_t all = account->memory->limit;
-    return account->limits.memory_bytes ? account->limits.memory_bytes : all - all / 10;
+    uint64_t stated = account->limits.memory_bytes;
+    return stated ? stated : memory_default_quota(account->memory);
 }
 
 uint64_t account_room(const struct account *account) {
     const struct memory *memory = account->memory;
-    uint64_t limit = account_memory_limit(account);
+    uint64_t limit = account_memory_limit(account), room = memory_room(memory);
     uint64_t in_quota = limit - VYRE_MIN(used(account), limit);
-    uint64_t on_device = memory->limit - VYRE_MIN(memory->device_charges, memory->limit);
+    uint64_t on_device = room - VYRE_MIN(memory->device_charges, room);
     return VYRE_MIN(VYRE_MIN(in_quota, on_device), memory->max_buffer_bytes);
 }
 
@@ -51,7 +62,6 @@ static bool fits(uint64_t bytes, uint64_t in_use, uint64_t limit) {
 
 static vyre_status check_quota(const struct account *account, enum charge kind, uint64_t bytes,
                                struct vyre_error *error) {
-    const struct memory *memory = account->memory;
     uint64_t limit = account_memory_limit(account);
     uint64_t reserve = kind == CHARGE_JOB ? VYRE_MIN(JOB_RESERVE, UINT64_MAX - limit) : 0;
     if (!fits(bytes, used(account), limit + reserve))
@@ -60,32 +70,68 @@ static vyre_status check_quota(const struct account *account, enum charge kind, 
                          "%" PRIu64 " more bytes would pass the tenant's memory quota: it uses "
                          "%" PRIu64 " bytes (%.1f MiB) of its limit of %" PRIu64 " (%.1f MiB)",
                          bytes, used(account), MEBIBYTES(used(account)), limit, MEBIBYTES(limit));
-    if (kind == CHARGE_DEVICE && !fits(bytes, memory->device_charges, memory->limit))
-        return vyre_fail(error, VYRE_E_DEVICE_MEMORY, "Free some buffers, or try again later.",
-                         "the device has no room for %" PRIu64 " more bytes: all tenants together "
-                         "use %.1f of the %.1f MiB that the daemon may take",
-                         bytes, MEBIBYTES(memory->device_charges), MEBIBYTES(memory->limit));
     return VYRE_OK;
+}
+
+static vyre_status check_bound(const struct account *account, enum charge kind, uint64_t bytes,
+                               uint64_t largest, struct vyre_error *error) {
+    if (kind == CHARGE_DEVICE)
+        return check_device_bound(account, bytes, largest, error);
+    return kind == CHARGE_JOB && fits(bytes, account->job_bytes, JOB_RESERVE)
+               ? VYRE_OK
+               : check_host_bound(account, bytes, error);
+}
+
+// Before it refuses, it frees what is kept only in case.
+static vyre_status check(struct account *account, enum charge kind, uint64_t bytes,
+                         uint64_t largest, struct vyre_error *error) {
+    struct memory *memory = account->memory;
+    if (account->is_exempt)
+        return VYRE_OK;
+    if (check_quota(account, kind, bytes, NULL) != VYRE_OK) {
+        memory->reclaim(memory, account);
+        if (check_quota(account, kind, bytes, error) != VYRE_OK)
+            return VYRE_E_QUOTA;
+    }
+    if (check_bound(account, kind, bytes, largest, NULL) == VYRE_OK)
+        return VYRE_OK;
+    if (kind == CHARGE_DEVICE) {
+        memory->reclaim(memory, NULL);
+        memory_measure(memory);
+    }
+    return check_bound(account, kind, bytes, largest, error);
+}
+
+vyre_status account_check_device(struct account *account, uint64_t bytes, uint64_t largest,
+                                 struct vyre_error *error) {
+    return check(account, CHARGE_DEVICE, bytes, largest, error);
+}
+
+// A negated size is a refund.
+static void add_charge(struct account *account, enum charge kind, uint64_t bytes) {
+    struct memory *memory = account->memory;
+    if (kind == CHARGE_DEVICE) {
+        memory->device_weights -= device_weight(account);
+        account->usage.device_bytes += bytes;
+        memory->device_charges += bytes;
+        memory->device_weights += device_weight(account);
+    } else {
+        account->usage.host_bytes += bytes;
+        account->job_bytes += kind == CHARGE_JOB ? bytes : 0;
+        memory->host_charges += bytes;
+    }
 }
 
 vyre_status account_charge_as(struct account *account, enum charge kind, uint64_t bytes,
                               struct vyre_error *error) {
-    struct memory *memory = account->memory;
-    vyre_status status = check_quota(account, kind, bytes, NULL);
-    if (status != VYRE_OK) {
-        memory->reclaim(memory, status == VYRE_E_QUOTA ? account : NULL);
-        status = check_quota(account, kind, bytes, error);
-    }
-    if (status != VYRE_OK)
-        return status;
-    *(kind == CHARGE_DEVICE ? &account->usage.device_bytes : &account->usage.host_bytes) += bytes;
-    memory->device_charges += kind == CHARGE_DEVICE ? bytes : 0;
-    return VYRE_OK;
+    vyre_status status = check(account, kind, bytes, bytes, error);
+    if (status == VYRE_OK)
+        add_charge(account, kind, bytes);
+    return status;
 }
 
 void account_refund_as(struct account *account, enum charge kind, uint64_t bytes) {
-    *(kind == CHARGE_DEVICE ? &account->usage.device_bytes : &account->usage.host_bytes) -= bytes;
-    account->memory->device_charges -= kind == CHARGE_DEVICE ? bytes : 0;
+    add_charge(account, kind, -bytes);
 }
 
 vyre_status account_charge(struct account *account, uint64_t bytes, struct vyre_error *error) {

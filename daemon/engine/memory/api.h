@@ -10,6 +10,15 @@ struct buffer;  // Counts its references. A job holds its own to those that it u
 
 enum priority { PRIORITY_LOW = -1, PRIORITY_NORMAL, PRIORITY_HIGH };
 
+// A step in priority is this factor in weight, so the lowest is slowed but never starved.
+#define PRIORITY_FACTOR 8.0
+
+static inline double priority_factor(enum priority priority) {
+    return priority < PRIORITY_NORMAL   ? 1 / PRIORITY_FACTOR
+           : priority > PRIORITY_NORMAL ? PRIORITY_FACTOR
+                                        : 1;
+}
+
 // A size, or a percentage of some whole. If neither is set, the default applies.
 struct amount {
     uint64_t bytes;

@@ -21,10 +21,6 @@ static uint64_t *total_of(const struct buffer *buffer) {
     return buffer->kind == BUFFER_SCRATCH ? &totals->scratch_bytes : &totals->buffer_bytes;
 }
 
-static enum vyre_memory_kind pool_of(const struct buffer *buffer) {
-    return buffer->kind == BUFFER_SHARED ? VYRE_MEMORY_HOST : VYRE_MEMORY_DEVICE;
-}
-
 static enum charge charge_of(const struct buffer *buffer) {
     return buffer->kind == BUFFER_SHARED ? CHARGE_HOST : CHARGE_DEVICE;
 }
@@ -43,10 +39,20 @@ static void unmap(struct work *work) {
     munmap(unmapping->bytes, unmapping->size);
 }
 
-static void release_memory(struct buffer *buffer) {
+static struct size_class *class_of(const struct buffer *buffer) {
+    return &buffer->account->memory->size_classes[vyre_log2_up(buffer->charged)];
+}
+
+static void release_device_memory(struct buffer *buffer) {
+    buffer_drop_copy(buffer);
+    buffer_set_residence(buffer, RESIDENCE_AWAY);
+    class_of(buffer)->count -= buffer->charged > 0;
+}
+
+static void release_shared_memory(struct buffer *buffer) {
     struct account *account = buffer->account;
     struct environment *env = account->memory->env;
-    pool_free(account->memory, pool_of(buffer), buffer->chunk);
+    pool_free(account->memory, VYRE_MEMORY_HOST, buffer->chunk);
     buffer->chunk = NULL;
     if (buffer->fd >= 0)
         close(buffer->fd);
@@ -55,15 +61,19 @@ static void release_memory(struct buffer *buffer) {
             {unmap}, env->device, buffer->imported, buffer->mapping, buffer->mapping_size};
         work_submit_copy(&env->background, &unmapping.work, sizeof unmapping);
     }
-    account->usage.imports -= buffer->kind == BUFFER_SHARED;
-    account_refund_as(account, charge_of(buffer), buffer->charged);
+    account->usage.imports--;
+}
+
+static void release_memory(struct buffer *buffer) {
+    (buffer->kind == BUFFER_SHARED ? release_shared_memory : release_device_memory)(buffer);
+    account_refund_as(buffer->account, charge_of(buffer), buffer->charged);
     *total_of(buffer) -= buffer->size;
 }
 
 void buffer_unref(struct buffer *buffer) {
     if (!buffer || --buffer->refs)
         return;
-    if (!buffer->failed)
+    if (!buffer->failed && buffer->kind != BUFFER_ALIAS)
         release_memory(buffer);
     error_drop(buffer->account, buffer->error);
     account_release(buffer->account);
@@ -85,6 +95,10 @@ static vyre_status charge(struct buffer *buffer, struct vyre_error *error) {
     bytes = shared ? VYRE_MAX(bytes, IMPORT_ALIGNMENT) : bytes;
     vyre_status status = account_charge_as(account, charge_of(buffer), bytes, error);
     buffer->charged = status == VYRE_OK ? bytes : 0;
+    if (status == VYRE_OK && !shared) {
+        struct size_class *class = class_of(buffer);
+        class->largest = class->count++ ? VYRE_MAX(class->largest, bytes) : bytes;
+    }
     if (status != VYRE_OK || buffer->size <= largest)
         return status;
     return vyre_fail(error, VYRE_E_LIMIT,
@@ -100,7 +114,8 @@ vyre_status buffer_create(struct account *account, enum buffer_kind kind, uint64
     struct buffer *buffer = malloc(sizeof *buffer);
     if (!buffer)
         return vyre_out_of_memory(error);
-    *buffer = (struct buffer){1, account_ref(account), kind, size, .fd = -1};
+    *buffer =
+        (struct buffer){1, account_ref(account), kind, size, .fd = -1, .lru = &account->unused};
     *total_of(buffer) += size;
     vyre_status status = charge(buffer, error);
     if (status == VYRE_OK)
@@ -110,9 +125,12 @@ vyre_status buffer_create(struct account *account, enum buffer_kind kind, uint64
     return status;
 }
 
-bool buffer_allocate_chunk(struct buffer *buffer, struct waiter *waiter) {
-    struct memory *memory = buffer->account->memory;
-    return pool_allocate(memory, pool_of(buffer), buffer->size, &buffer->chunk, waiter);
+struct buffer *buffer_create_alias(struct account *account, struct vyre_chunk *chunk) {
+    struct buffer *buffer = malloc(sizeof *buffer);
+    if (buffer)
+        *buffer =
+            (struct buffer){1, account_ref(account), BUFFER_ALIAS, chunk->size, .chunk = chunk};
+    return buffer;
 }
 
 void buffer_set_error(struct buffer *buffer, const struct vyre_error *error) {
@@ -129,9 +147,10 @@ void buffer_fail(struct buffer *buffer, const struct vyre_error *error) {
 struct vyre_memory_range buffer_range(const struct buffer *buffer, uint64_t offset, uint64_t size) {
     const struct vyre_chunk *chunk = buffer->chunk;
     uint64_t room = chunk_size(buffer->size);
-    return (struct vyre_memory_range){.block = chunk ? chunk->block : buffer->imported,
+    const struct vyre_block *block = chunk ? chunk->block : buffer->imported;
+    return (struct vyre_memory_range){.block = block,
                                       .offset = (chunk ? chunk->offset : 0) + offset,
                                       .size = offset < room ? VYRE_MIN(size, room - offset) : 0,
                                       .alias_id = (uint32_t)(uintptr_t)buffer,
-                                      .mapped = buffer->kind == BUFFER_SHARED};
+                                      .mapped = !block->is_on_device};
 }

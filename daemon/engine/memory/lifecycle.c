@@ -10,7 +10,8 @@ static void reclaim_scratch(struct memory *memory, const struct account *account
     }
 }
 
-void memory_init(struct memory *memory, struct environment *env) {
+void memory_init(struct memory *memory, struct environment *env,
+                 const struct memory_limits *limits) {
     memory->env = env;
     memory->max_buffer_bytes =
         VYRE_MIN(env->properties->max_allocation / IMPORT_ALIGNMENT * IMPORT_ALIGNMENT,
@@ -18,8 +19,8 @@ void memory_init(struct memory *memory, struct environment *env) {
     memory->reclaim = reclaim_scratch;
     memory->trim_at = NEVER;
     errors_init(memory);
-    for (int kind = 0; kind < VYRE_MEMORY_KINDS; kind++)
-        vyre_heap_init(&memory->pools[kind].heap, env->device, kind);
+    memory_set_limits(memory, limits);
+    pools_fill(memory);
 }
 
 static void return_free_pages(struct work *work) {

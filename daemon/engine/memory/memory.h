@@ -12,16 +12,58 @@ struct totals {
 
 #define COUNT_ONE(name, number) +1 // NOLINT(bugprone-macro-parentheses)
 
+// Where a buffer of device memory is. The swap layer moves it between these.
+enum residence {
+    RESIDENCE_AWAY,       // It has no chunk. Its data is in its copy; with none, it is all zeros.
+    RESIDENCE_ARRIVING,   // The same, but room has been promised to it.
+    RESIDENCE_RESIDENT,   // Jobs can use it, unless it is moving.
+    RESIDENCE_RELOCATING, // It is to get another chunk, so that its block can be freed.
+    RESIDENCE_LEAVING,    // It still has its chunk, but its room has been promised to another.
+    RESIDENCES
+};
+
+// Resident buffers, from the least recently used.
+struct lru {
+    struct list buffers;
+    struct link link;
+    struct buffer *cursor; // Only while victims are being chosen.
+};
+
+// What holds for all accounts together.
+struct memory_bounds {
+    uint64_t device, swap, host; // As configured.
+    // What other processes left for the first two, when that was last measured.
+    uint64_t device_budget, swap_budget;
+    uint64_t measured_at;
+};
+
 struct memory {
     struct environment *env;
-    uint64_t limit, device_charges; // Of device memory, for all accounts together.
+    struct memory_bounds bounds;
+    uint64_t device_charges, host_charges;
+    uint64_t device_weights; // The sum over the accounts that have device charges.
     uint64_t max_buffer_bytes;
     struct totals totals; // Of the clients' accounts.
+    // The buffers of device memory, by the logarithm of their size.
+    struct size_class {
+        uint64_t count, largest;
+    } size_classes[65];
 
     struct memory_pool {
         struct vyre_heap heap;
-        bool growing;
+        bool is_resizing;
     } pools[VYRE_MEMORY_KINDS];
+    uint64_t borrowed_bytes, may_borrow_at;
+
+    // Each buffer that is neither away nor shared is in one LRU, or in one of the next four lists.
+    struct list lrus; // Those that hold any.
+    struct list arriving, relocating, leaving, moving;
+    struct list copied; // Resident buffers that have a copy, which can be dropped.
+    uint64_t bytes_in[RESIDENCES], swapped_bytes;
+    uint64_t placements; // How often a buffer has been given a chunk.
+    bool has_changed;    // Something that the swap layer may be waiting for has happened.
+    bool may_be_over;    // A bound has fallen, perhaps below what is held.
+
     struct list scratch_caches; // Those that hold any buffers.
     // Frees the memory that an account keeps only in case. NULL stands for all accounts.
     void (*reclaim)(struct memory *memory, const struct account *account);
@@ -36,7 +78,9 @@ struct memory {
 
 // --- lifecycle.c
 
-void memory_init(struct memory *memory, struct environment *env); // `memory` starts zeroed.
+// `memory` starts zeroed.
+void memory_init(struct memory *memory, struct environment *env,
+                 const struct memory_limits *limits);
 // Frees what has stayed unused. Call it once `trim_at` has come.
 void memory_trim(struct memory *memory, bool has_jobs);
 
@@ -52,6 +96,31 @@ static inline void memory_note_freed(struct memory *memory) {
     memory_schedule_trim(memory);
 }
 
+// --- bounds.c
+
+void memory_set_limits(struct memory *memory, const struct memory_limits *limits);
+// How much of the swap's memory the host can spare, if `held` is in use. It is slow, and safe on
+// any thread.
+uint64_t measure_swap_budget(uint64_t held);
+// Measures both budgets, unless that has just been done. It is for a request that would otherwise
+// be refused, since it may block.
+void memory_measure(struct memory *memory);
+void memory_set_budgets(struct memory *memory, uint64_t device, uint64_t swap);
+
+// The most that the device's pools may hold together, and that the swap's may.
+uint64_t memory_device_ceiling(const struct memory *memory);
+uint64_t memory_swap_ceiling(const struct memory *memory);
+// How much of the device is for buffers. The rest is for arguments, and for closing gaps.
+uint64_t memory_room(const struct memory *memory);
+uint64_t memory_default_quota(const struct memory *memory);
+// Whether an account can be charged so much more, as far as the bounds on all accounts go.
+vyre_status check_device_bound(const struct account *account, uint64_t bytes, uint64_t largest,
+                               struct vyre_error *error);
+vyre_status check_host_bound(const struct account *account, uint64_t bytes,
+                             struct vyre_error *error);
+
+#define MEBIBYTES(bytes) ((double)(bytes) / (1 << 20))
+
 // --- account.c and errors.c
 
 // It is the start of a block from malloc(), which is freed once nothing uses the account.
@@ -62,7 +131,14 @@ struct account {
     struct account_usage usage;
     struct totals *totals; // Where its jobs and buffers are counted.
     uint64_t plan_bytes;   // Of the plans that it holds or is making.
+    uint64_t job_bytes;    // Its charges of CHARGE_JOB.
     uint64_t kept_errors;
+    bool is_exempt; // From all limits on memory.
+
+    struct lru unused;       // Its resident buffers whose last user has gone.
+    uint64_t promised_bytes; // Of its buffers that are resident, or are going to be.
+    uint64_t chosen_bytes;   // Of those, only while victims are being chosen.
+    uint32_t waiting_claims;
 };
 
 // CHARGE_JOB is host memory that may go a little past the quota.
@@ -70,10 +146,15 @@ enum charge { CHARGE_DEVICE, CHARGE_HOST, CHARGE_JOB };
 
 struct account *account_ref(struct account *account);
 uint64_t account_memory_limit(const struct account *account);
-uint64_t account_room(const struct account *account); // The largest buffer that it could make now.
+// The largest buffer that it could make now, without having anything swapped.
+uint64_t account_room(const struct account *account);
+void account_configure(struct account *account, const struct account_limits *limits);
 uint64_t account_time_limit(const struct account *account);
 vyre_status account_charge_as(struct account *account, enum charge kind, uint64_t bytes,
                               struct vyre_error *error);
+// Says whether device memory could be charged, if no one buffer has more than `largest` of it.
+vyre_status account_check_device(struct account *account, uint64_t bytes, uint64_t largest,
+                                 struct vyre_error *error);
 void account_refund_as(struct account *account, enum charge kind, uint64_t bytes);
 // For plans, finished or not. An account pays only for those beyond its reserve.
 vyre_status account_charge_plan(struct account *account, uint64_t bytes, struct vyre_error *error);
@@ -90,17 +171,46 @@ static inline uint64_t chunk_size(uint64_t bytes) {
     return vyre_round_up(VYRE_MAX(bytes, 1), VYRE_CHUNK_ALIGNMENT);
 }
 
+static inline struct vyre_heap *heap_of(struct memory *memory, enum vyre_memory_kind kind) {
+    return &memory->pools[kind].heap;
+}
+
+void pools_configure(struct memory *memory); // For new limits.
+void pools_fill(struct memory *memory);      // Spares the first job a wait. It is slow.
 void pools_destroy(struct memory *memory);
 void pools_trim(struct memory *memory);
-// Returns true once `*chunk` is set. Otherwise the pool is growing, for this waiter or for another:
-// call again when any waiter has been resumed. This one gets an error if the device is full.
-bool pool_allocate(struct memory *memory, enum vyre_memory_kind kind, uint64_t size,
-                   struct vyre_chunk **chunk, struct waiter *waiter);
+uint64_t pools_on_device(const struct memory *memory);      // The size of their blocks there.
+uint64_t pools_free_on_device(const struct memory *memory); // For new ones, if spares are freed.
+// Frees spare blocks in the background, until the pools on the device have at most so much.
+void pools_shrink(struct memory *memory, uint64_t bytes);
+// Whether the kind's pool is being resized, or another that counts against the same ceiling.
+bool pool_is_busy(const struct memory *memory, enum vyre_memory_kind kind);
+
+struct growth {
+    enum vyre_memory_kind kind;
+    uint64_t least, wanted; // The size of the block.
+    bool closes_gaps;       // It may take what is kept free for that.
+    struct waiter *waiter;  // It gets an error if the driver or the host refuses. It may be NULL.
+    struct vyre_chunk **chunk; // If set, it is given a chunk of the least size.
+};
+
+// Adds a block to a pool that is not busy, in the background. Returns false if the ceiling forbids.
+bool pool_grow(struct memory *memory, const struct growth *growth);
+// For mapped host memory. Returns true once `*chunk` is set. Otherwise the pool is growing, for
+// this waiter or for another: call again when any waiter has been resumed.
+bool pool_allocate_host(struct memory *memory, uint64_t size, struct vyre_chunk **chunk,
+                        struct waiter *waiter);
 void pool_free(struct memory *memory, enum vyre_memory_kind kind, struct vyre_chunk *chunk);
+
+// Lends memory on the device for a moment, if no buffer needs it. Nobody is charged. If this
+// returns NULL, the pool may grow for a later call.
+struct vyre_chunk *pool_borrow(struct memory *memory, enum vyre_memory_kind kind, uint64_t size);
+void pool_return(struct memory *memory, enum vyre_memory_kind kind, struct vyre_chunk *chunk);
 
 // --- buffer.c and import.c
 
-enum buffer_kind { BUFFER_DEVICE, BUFFER_SCRATCH, BUFFER_SHARED };
+// The first two are device memory. An alias stands for a chunk that something else owns.
+enum buffer_kind { BUFFER_DEVICE, BUFFER_SCRATCH, BUFFER_SHARED, BUFFER_ALIAS };
 
 struct buffer {
     uint32_t refs;
@@ -116,6 +226,21 @@ struct buffer {
     char *mapping;
     uint64_t mapping_size;
     bool is_locked; // A job is using the staged copy.
+
+    // For device memory. Only residence.c changes these...
+    enum residence residence;
+    bool is_moving;  // The device is copying it, or zeroing it for the swap layer.
+    struct lru *lru; // Where it belongs while it is resident.
+    struct link link, copied_link;
+    struct list copy;   // Chunks of swap, which hold its data end to end.
+    uint64_t placement; // The memory's `placements` when it was given its chunk.
+    // ...and only the swap layer these.
+    uint64_t used_at;
+    uint32_t pins;  // Jobs whose commands have its address.
+    uint32_t holds; // Jobs that are going to pin it, once their other buffers have arrived.
+    uint32_t keeps; // Paused jobs that have data in it, if it is scratch.
+    uint64_t mark;  // Of the last admission that has needed it.
+    struct buffer *next_victim;
 
     // The jobs that create and write the buffer keep these.
     uint64_t creator;                       // The id of the stream that is still creating it, or 0.
@@ -133,13 +258,35 @@ vyre_status buffer_create_shared(struct account *account, int fd, uint64_t size,
                                  struct buffer **out, struct vyre_error *error);
 // Maps a shared buffer's file in the background, and imports it if the device can.
 void buffer_map(struct buffer *buffer, struct waiter *waiter);
-// Gives memory to a buffer that has not been imported, as pool_allocate() does.
-bool buffer_allocate_chunk(struct buffer *buffer, struct waiter *waiter);
+// Returns NULL if memory ran out.
+struct buffer *buffer_create_alias(struct account *account, struct vyre_chunk *chunk);
 // Says that the buffer could not be created. Its memory and its charges go at once.
 void buffer_fail(struct buffer *buffer, const struct vyre_error *error);
 void buffer_set_error(struct buffer *buffer, const struct vyre_error *error);
 // The result never reaches past the buffer's padding, whatever is asked for.
 struct vyre_memory_range buffer_range(const struct buffer *buffer, uint64_t offset, uint64_t size);
+
+static inline bool buffer_is_device_memory(const struct buffer *buffer) {
+    return buffer->kind <= BUFFER_SCRATCH;
+}
+
+// --- residence.c
+
+// The room that has been promised to buffers. It should not exceed memory_room().
+static inline uint64_t memory_promised(const struct memory *memory) {
+    return memory->bytes_in[RESIDENCE_ARRIVING] + memory->bytes_in[RESIDENCE_RESIDENT] +
+           memory->bytes_in[RESIDENCE_RELOCATING];
+}
+
+// Each of these puts the buffer last in its list. One that goes away loses its chunk.
+void buffer_set_residence(struct buffer *buffer, enum residence residence);
+void buffer_set_moving(struct buffer *buffer, bool is_moving);
+void buffer_set_lru(struct buffer *buffer, struct lru *lru);
+
+void buffer_set_chunk(struct buffer *buffer, struct vyre_chunk *chunk); // It frees the old one.
+// Gives a buffer the chunks for a copy. The swap's pool must have that much free.
+void buffer_allocate_copy(struct buffer *buffer);
+void buffer_drop_copy(struct buffer *buffer);
 
 // --- staging.c
 

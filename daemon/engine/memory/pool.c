@@ -1,30 +1,65 @@
 // Hands out chunks of each kind of memory, and allocates and frees blocks in the background.
 #include "daemon/engine/memory/memory.h"
 
-static void remove_spares(struct memory *memory, struct list *spares) {
-    for (int kind = 0; kind < VYRE_MEMORY_KINDS; kind++)
-        vyre_heap_remove_spares(&memory->pools[kind].heap, spares);
+#define KIBIBYTE (UINT64_C(1) << 10)
+#define MEBIBYTE (UINT64_C(1) << 20)
+
+// Vulkan may allow as few as 4,096 allocations, which a pool that is full of the smallest unshared
+// blocks must stay under.
+static uint64_t block_size_for(uint64_t bound) {
+    uint64_t part = vyre_power_of_2_up(bound / 256 + 1) / 2;
+    return VYRE_MIN(VYRE_MAX(part, 4 * KIBIBYTE), 256 * MEBIBYTE);
+}
+
+void pools_configure(struct memory *memory) {
+    uint64_t on_device = block_size_for(memory->bounds.device);
+    heap_of(memory, VYRE_MEMORY_DEVICE)->block_size = on_device;
+    heap_of(memory, VYRE_MEMORY_ARGUMENTS)->block_size = VYRE_MIN(on_device / 2, MEBIBYTE);
+    heap_of(memory, VYRE_MEMORY_HOST)->block_size = 4 * MEBIBYTE;
+    heap_of(memory, VYRE_MEMORY_SWAP)->block_size = block_size_for(memory->bounds.swap);
+}
+
+// If this fails, the first job will try again.
+void pools_fill(struct memory *memory) {
+    struct vyre_device *device = memory->env->device;
+    for (int kind = 0; kind < VYRE_MEMORY_SWAP; kind++) {
+        struct vyre_heap *heap = heap_of(memory, kind);
+        struct vyre_block *block = NULL;
+        if (vyre_block_allocate(device, kind, heap->block_size, &block, NULL) == VYRE_OK &&
+            !vyre_heap_add(heap, block))
+            vyre_block_free(device, block);
+    }
 }
 
 void pools_destroy(struct memory *memory) {
     struct list spares = {0};
-    remove_spares(memory, &spares);
+    for (int kind = 0; kind < VYRE_MEMORY_KINDS; kind++)
+        vyre_heap_shrink(heap_of(memory, kind), 0, &spares);
     if (spares.first)
         vyre_free_spares(memory->env->device, &spares);
 }
 
-// Background work that frees some blocks, and then allocates one if it has a waiter.
+uint64_t pools_on_device(const struct memory *memory) {
+    return memory->pools[VYRE_MEMORY_DEVICE].heap.bytes +
+           memory->pools[VYRE_MEMORY_ARGUMENTS].heap.bytes;
+}
+
+bool pool_is_busy(const struct memory *memory, enum vyre_memory_kind kind) {
+    return vyre_memory_is_on_device(kind) ? memory->pools[VYRE_MEMORY_DEVICE].is_resizing ||
+                                                memory->pools[VYRE_MEMORY_ARGUMENTS].is_resizing
+                                          : memory->pools[kind].is_resizing;
+}
+
+// Background work that frees some blocks, measures the pool's budget, and may allocate a block.
 struct resize {
     struct work work;
     struct memory *memory;
-    struct waiter *waiter;
-    enum vyre_memory_kind kind;
-    uint64_t size; // Of the chunk that the waiter needs.
-    struct vyre_chunk **chunk;
-    bool last_try; // Free every spare block first, and ask for no more than the chunk.
-
+    struct growth growth; // It wants 0 bytes if the pool only shrinks.
     struct list spares;
-    uint64_t block_size;
+    uint64_t held; // By the pools under the same ceiling, without those spares.
+    bool is_last_try;
+
+    uint64_t budget;
     struct vyre_block *block;
     struct vyre_error error;
 };
@@ -32,69 +67,182 @@ struct resize {
 static void run_resize(struct work *work) {
     struct resize *resize = OWNER(work, struct resize, work);
     struct vyre_device *device = resize->memory->env->device;
+    enum vyre_memory_kind kind = resize->growth.kind;
+    uint64_t size = resize->growth.wanted;
     vyre_free_spares(device, &resize->spares);
-    if (resize->waiter)
-        vyre_block_allocate(device, resize->kind, resize->block_size, &resize->block,
-                            &resize->error);
+    resize->budget = vyre_memory_is_on_device(kind) ? vyre_device_budget(device)
+                     : kind == VYRE_MEMORY_SWAP     ? measure_swap_budget(resize->held)
+                                                    : UINT64_MAX;
+    if (size && (resize->held + size <= resize->budget || resize->growth.closes_gaps))
+        vyre_block_allocate(device, kind, size, &resize->block, &resize->error);
+}
+
+static void finish_resize(struct work *work);
+
+static void start_resize(struct memory *memory, const struct growth *growth, struct list spares,
+                         bool is_last_try) {
+    enum vyre_memory_kind kind = growth->kind;
+    uint64_t held =
+        vyre_memory_is_on_device(kind) ? pools_on_device(memory) : heap_of(memory, kind)->bytes;
+    struct resize resize = {
+        {run_resize, finish_resize}, memory, *growth, spares, held, is_last_try};
+    memory->pools[kind].is_resizing = true;
+    work_submit_copy(&memory->env->background, &resize.work, sizeof resize);
+}
+
+// Removes spare blocks until the pools on the device have at most so much, or no spare.
+static struct list spares_over(struct memory *memory, uint64_t bytes) {
+    struct list spares = {0};
+    for (int kind = VYRE_MEMORY_DEVICE; kind <= VYRE_MEMORY_ARGUMENTS; kind++) {
+        struct vyre_heap *heap = heap_of(memory, kind);
+        uint64_t other = pools_on_device(memory) - heap->bytes;
+        vyre_heap_shrink(heap, bytes - VYRE_MIN(other, bytes), &spares);
+    }
+    return spares;
+}
+
+// After the driver has refused: frees every spare block that may help, and asks for the least.
+static void try_again(struct memory *memory, struct growth growth) {
+    struct list spares = {0};
+    if (vyre_memory_is_on_device(growth.kind))
+        spares = spares_over(memory, 0);
+    vyre_heap_shrink(heap_of(memory, VYRE_MEMORY_HOST), 0, &spares);
+    growth.wanted = growth.least;
+    start_resize(memory, &growth, spares, true);
+}
+
+static void finish_resize(struct work *work) {
+    struct resize *resize = OWNER(work, struct resize, work);
+    struct memory *memory = resize->memory;
+    const struct growth *growth = &resize->growth;
+    const struct memory_bounds *bounds = &memory->bounds;
+    struct vyre_heap *heap = heap_of(memory, growth->kind);
+    memory->pools[growth->kind].is_resizing = false;
+    memory_set_budgets(
+        memory, vyre_memory_is_on_device(growth->kind) ? resize->budget : bounds->device_budget,
+        growth->kind == VYRE_MEMORY_SWAP ? resize->budget : bounds->swap_budget);
+    if (resize->error.code && !resize->is_last_try) {
+        try_again(memory, *growth);
+        return;
+    }
+    if (resize->block && !vyre_heap_add(heap, resize->block)) {
+        vyre_block_free(memory->env->device, resize->block);
+        vyre_out_of_memory(&resize->error);
+    }
+    if (resize->error.code)
+        memory->may_borrow_at = uv_hrtime() + memory->env->settings.trim_ns;
+    else if (growth->chunk)
+        *growth->chunk = vyre_heap_allocate(heap, growth->least);
+    if (growth->wanted)
+        memory_schedule_trim(memory);
+    if (growth->waiter)
+        waiter_resume(growth->waiter, resize->error.code ? &resize->error : NULL);
+}
+
+uint64_t pools_free_on_device(const struct memory *memory) {
+    uint64_t held = pools_on_device(memory), ceiling = memory_device_ceiling(memory);
+    for (int kind = VYRE_MEMORY_DEVICE; kind <= VYRE_MEMORY_ARGUMENTS; kind++)
+        held -= memory->pools[kind].heap.spare_bytes;
+    // Once a ceiling has fallen, the only way back under it may be to close gaps first.
+    return held > ceiling ? memory->pools[VYRE_MEMORY_DEVICE].heap.block_size : ceiling - held;
+}
+
+static uint64_t largest_block(struct memory *memory, const struct growth *growth) {
+    uint64_t free = pools_free_on_device(memory);
+    uint64_t kept = growth->closes_gaps ? 0 : heap_of(memory, VYRE_MEMORY_DEVICE)->block_size;
+    if (growth->kind == VYRE_MEMORY_HOST)
+        return UINT64_MAX;
+    if (growth->kind == VYRE_MEMORY_SWAP) {
+        free = memory_swap_ceiling(memory);
+        kept = heap_of(memory, VYRE_MEMORY_SWAP)->bytes;
+    }
+    return (free - VYRE_MIN(kept, free)) / VYRE_CHUNK_ALIGNMENT * VYRE_CHUNK_ALIGNMENT;
+}
+
+bool pool_grow(struct memory *memory, const struct growth *growth) {
+    struct growth fitted = *growth;
+    fitted.wanted = VYRE_MIN(growth->wanted, largest_block(memory, growth));
+    if (fitted.wanted < growth->least)
+        return false;
+    struct list spares = {0};
+    uint64_t ceiling = memory_device_ceiling(memory);
+    if (vyre_memory_is_on_device(growth->kind))
+        spares = spares_over(memory, ceiling - VYRE_MIN(fitted.wanted, ceiling));
+    if (growth->waiter)
+        growth->waiter->pending++;
+    start_resize(memory, &fitted, spares, false);
+    return true;
+}
+
+void pools_shrink(struct memory *memory, uint64_t bytes) {
+    struct list spares = spares_over(memory, bytes);
+    if (spares.first)
+        start_resize(memory, &(struct growth){VYRE_MEMORY_DEVICE}, spares, false);
+}
+
+// Pinning host memory is slow, so the swap's blocks stay for as long as they may be needed again.
+static void trim_swap(struct memory *memory) {
+    struct vyre_heap *heap = heap_of(memory, VYRE_MEMORY_SWAP);
+    struct list spares = {0};
+    uint64_t wanted = memory->device_charges > memory_room(memory) ? memory->device_charges : 0;
+    wanted = VYRE_MIN(wanted, memory_swap_ceiling(memory));
+    while (heap->used > wanted && memory->copied.first)
+        buffer_drop_copy(OWNER(memory->copied.first, struct buffer, copied_link));
+    vyre_heap_shrink(heap, wanted ? wanted + heap->block_size : 0, &spares);
+    start_resize(memory, &(struct growth){VYRE_MEMORY_SWAP}, spares, false);
 }
 
 void pools_trim(struct memory *memory) {
-    struct resize resize = {{run_resize}, memory};
-    for (int kind = 0; kind < VYRE_MEMORY_KINDS; kind++)
-        if (vyre_heap_remove_stale(&memory->pools[kind].heap, &resize.spares))
-            memory_schedule_trim(memory);
-    if (resize.spares.first)
-        work_submit_copy(&memory->env->background, &resize.work, sizeof resize);
+    bool is_swapping = heap_of(memory, VYRE_MEMORY_SWAP)->bytes, has_more = is_swapping;
+    if (is_swapping && !pool_is_busy(memory, VYRE_MEMORY_SWAP))
+        trim_swap(memory);
+    struct list spares = {0};
+    bool is_busy = pool_is_busy(memory, VYRE_MEMORY_DEVICE);
+    for (int kind = 0; !is_busy && kind < VYRE_MEMORY_SWAP; kind++)
+        has_more |= vyre_heap_remove_stale(heap_of(memory, kind), &spares);
+    // While data is swapped, this also finds out whether the device's budget has grown.
+    if (!is_busy && (spares.first || is_swapping))
+        start_resize(memory, &(struct growth){VYRE_MEMORY_DEVICE}, spares, false);
+    if (has_more || is_busy)
+        memory_schedule_trim(memory);
 }
 
-static void grow(struct resize *resize) {
-    struct memory *memory = resize->memory;
-    struct memory_pool *pool = &memory->pools[resize->kind];
-    resize->block_size = resize->last_try ? chunk_size(resize->size)
-                                          : vyre_heap_block_size(&pool->heap, resize->size);
-    // Spare blocks are charged to nobody, so they must not take the daemon past its limit.
-    if (resize->last_try ||
-        vyre_device_allocated_bytes(memory->env->device) + resize->block_size > memory->limit)
-        remove_spares(memory, &resize->spares);
-    pool->growing = true;
-    work_submit_copy(&memory->env->background, &resize->work, sizeof *resize);
-}
-
-static void finish_growing(struct work *work) {
-    struct resize *resize = OWNER(work, struct resize, work);
-    struct memory *memory = resize->memory;
-    struct memory_pool *pool = &memory->pools[resize->kind];
-    pool->growing = false;
-    if (resize->block && vyre_heap_add(&pool->heap, resize->block)) {
-        *resize->chunk = vyre_heap_allocate(&pool->heap, resize->size);
-        waiter_resume(resize->waiter, NULL);
-    } else if (resize->block) {
-        vyre_block_free(memory->env->device, resize->block);
-        waiter_resume(resize->waiter, &memory->out_of_memory);
-    } else if (resize->last_try) {
-        waiter_resume(resize->waiter, &resize->error);
-    } else {
-        resize->last_try = true;
-        grow(resize);
-    }
-}
-
-bool pool_allocate(struct memory *memory, enum vyre_memory_kind kind, uint64_t size,
-                   struct vyre_chunk **chunk, struct waiter *waiter) {
-    struct memory_pool *pool = &memory->pools[kind];
+bool pool_allocate_host(struct memory *memory, uint64_t size, struct vyre_chunk **chunk,
+                        struct waiter *waiter) {
+    struct vyre_heap *heap = heap_of(memory, VYRE_MEMORY_HOST);
     if (!*chunk)
-        *chunk = vyre_heap_allocate(&pool->heap, size);
+        *chunk = vyre_heap_allocate(heap, size);
     // A pool grows by one block at a time, since that may be enough for everyone who waits.
-    if (!*chunk && !pool->growing) {
-        waiter->pending++;
-        grow(&(struct resize){{run_resize, finish_growing}, memory, waiter, kind, size, chunk});
-    }
+    if (!*chunk && !pool_is_busy(memory, VYRE_MEMORY_HOST))
+        pool_grow(memory, &(struct growth){VYRE_MEMORY_HOST, chunk_size(size),
+                                           vyre_heap_block_size(heap, chunk_size(size)),
+                                           .waiter = waiter, .chunk = chunk});
     return *chunk;
 }
 
 void pool_free(struct memory *memory, enum vyre_memory_kind kind, struct vyre_chunk *chunk) {
     if (!chunk)
         return;
-    vyre_heap_free(&memory->pools[kind].heap, chunk);
+    vyre_heap_free(heap_of(memory, kind), chunk);
+    memory->has_changed |= kind == VYRE_MEMORY_DEVICE || kind == VYRE_MEMORY_SWAP;
     memory_schedule_trim(memory);
+}
+
+struct vyre_chunk *pool_borrow(struct memory *memory, enum vyre_memory_kind kind, uint64_t size) {
+    if (memory->arriving.first || memory->relocating.first ||
+        memory_promised(memory) + memory->borrowed_bytes + size > memory_room(memory))
+        return NULL;
+    struct vyre_heap *heap = heap_of(memory, kind);
+    struct vyre_chunk *chunk = vyre_heap_allocate(heap, size);
+    if (chunk)
+        memory->borrowed_bytes += chunk->size;
+    else if (!pool_is_busy(memory, kind) && memory->env->now >= memory->may_borrow_at)
+        pool_grow(memory,
+                  &(struct growth){kind, chunk_size(size), vyre_heap_block_size(heap, size)});
+    return chunk;
+}
+
+void pool_return(struct memory *memory, enum vyre_memory_kind kind, struct vyre_chunk *chunk) {
+    memory->borrowed_bytes -= chunk ? chunk->size : 0;
+    pool_free(memory, kind, chunk);
 }

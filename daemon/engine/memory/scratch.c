@@ -16,21 +16,17 @@ static bool is_cached(const struct scratch_cache *cache, uint32_t index, uint64_
 }
 
 // Refuses scratch that cannot all fit, before any of it is created. If it fits only without the
-// buffers that are cached, the charge frees those.
+// buffers that are cached, the check frees those.
 static vyre_status check_room(struct scratch_cache *cache, const struct scratch *scratch,
                               struct vyre_error *error) {
-    uint64_t total = 0;
+    uint64_t total = 0, largest = 0;
     bool has_all = true;
     for (uint32_t i = 0; i < scratch->count; i++) {
         total += scratch->sizes[i];
+        largest = VYRE_MAX(largest, scratch->sizes[i]);
         has_all &= is_cached(cache, i, scratch->sizes[i]);
     }
-    if (has_all)
-        return VYRE_OK;
-    vyre_status status = account_charge_as(cache->account, CHARGE_DEVICE, total, error);
-    if (status == VYRE_OK)
-        account_refund_as(cache->account, CHARGE_DEVICE, total);
-    return status;
+    return has_all ? VYRE_OK : account_check_device(cache->account, total, largest, error);
 }
 
 // If memory runs out here, the next job just creates a buffer of its own.

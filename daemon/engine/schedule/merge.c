@@ -22,41 +22,16 @@ static uint32_t most_rows(const struct merge_point *point) {
     return (uint32_t)VYRE_MIN(vyre_power_of_2_up(MOST_BYTES / each + 1) / 2, VYRE_MOST_MERGED_ROWS);
 }
 
-// Jobs that need memory may have been waiting for the same pool.
-static void free_grown(struct waiter *waiter, const struct vyre_error *error) {
-    struct scheduler *scheduler = OWNER(waiter, struct scheduler, merge_waiter);
-    pool_free(scheduler->memory, scheduler->grown_kind, scheduler->grown);
-    scheduler->grown = NULL;
-    scheduler->may_grow_at = error ? uv_hrtime() + scheduler->env->settings.trim_ns : 0;
-    jobs_wake_blocked(scheduler->jobs);
-}
-
-// No job waits for a pool to grow. It runs by itself meanwhile, and a later one finds the room.
-static struct vyre_chunk *take_chunk(struct scheduler *scheduler, enum vyre_memory_kind kind,
-                                     uint64_t size) {
-    struct vyre_chunk *chunk = vyre_heap_allocate(&scheduler->memory->pools[kind].heap, size);
-    if (!chunk && !scheduler->merge_waiter.pending &&
-        scheduler->env->now >= scheduler->may_grow_at) {
-        scheduler->merge_waiter.resume = free_grown;
-        scheduler->grown_kind = kind;
-        if (pool_allocate(scheduler->memory, kind, size, &scheduler->grown,
-                          &scheduler->merge_waiter))
-            free_grown(&scheduler->merge_waiter, NULL);
-    }
-    return chunk;
-}
-
 static bool has_room(const struct scheduler *scheduler, uint64_t bytes) {
     EACH (merge, &scheduler->merges, struct merge, link)
         bytes += merge->rows->size;
-    return bytes <= MOST_BYTES_IN_ALL &&
-           scheduler->memory->device_charges + bytes <= scheduler->memory->limit;
+    return bytes <= MOST_BYTES_IN_ALL;
 }
 
 static void destroy(struct scheduler *scheduler, struct merge *merge) {
     list_remove(&scheduler->merges, &merge->link);
-    pool_free(scheduler->memory, VYRE_MEMORY_DEVICE, merge->rows);
-    pool_free(scheduler->memory, VYRE_MEMORY_ARGUMENTS, merge->controls);
+    pool_return(scheduler->memory, VYRE_MEMORY_DEVICE, merge->rows);
+    pool_return(scheduler->memory, VYRE_MEMORY_ARGUMENTS, merge->controls);
     merge->plan->users--;
     struct vyre_arena arena = merge->arena;
     vyre_arena_free(&arena);
@@ -141,10 +116,12 @@ static struct merge *create(struct merged_plan *plan, const struct merge_candida
     plan->users++;
     uint64_t bytes =
         operand_bytes(merge, point) + plan->rows * row_bytes(point, VYRE_MERGED_RESULT);
+    // No job waits for memory here. It runs by itself meanwhile, and a later one finds the room.
     if (!has_room(scheduler, bytes) ||
-        !(merge->rows = take_chunk(scheduler, VYRE_MEMORY_DEVICE, bytes)) ||
-        !(merge->controls = take_chunk(scheduler, VYRE_MEMORY_ARGUMENTS,
-                                       (uint64_t)(candidates->count + 1) * VYRE_CHUNK_ALIGNMENT)) ||
+        !(merge->rows = pool_borrow(scheduler->memory, VYRE_MEMORY_DEVICE, bytes)) ||
+        !(merge->controls =
+              pool_borrow(scheduler->memory, VYRE_MEMORY_ARGUMENTS,
+                          (uint64_t)(candidates->count + 1) * VYRE_CHUNK_ALIGNMENT)) ||
         !write_commands(merge, candidates)) {
         destroy(scheduler, merge);
         return NULL;

@@ -8,8 +8,6 @@
 
 #include <math.h>
 
-// A step in priority is this factor in weight, so the lowest is slowed but never starved.
-#define PRIORITY_FACTOR 8.0
 #define TIMEOUTS_TO_SUSPEND 3
 #define TIMEOUT_MEMORY (60 * SECOND)
 #define MAX_SUSPENSION (5 * SECOND)
@@ -28,8 +26,7 @@ static int stream_rank(const struct share *stream) {
 }
 
 static double factor(int of_rank) {
-    int normal = rank(PRIORITY_NORMAL);
-    return of_rank < normal ? 1 / PRIORITY_FACTOR : of_rank > normal ? PRIORITY_FACTOR : 1;
+    return priority_factor(of_rank + PRIORITY_LOW);
 }
 
 // An account competes at the priority of its most urgent stream with work, `stream` included.

@@ -128,12 +128,8 @@ struct scheduler {
 
     uint64_t light_job_follows; // The last batch that a light stream's long job has waited for.
     struct list sharers;
-    uint64_t waits_end_at;      // When a sharer may next stop waiting, or NEVER.
-    struct list merges;         // Those that are under way, or on the device.
-    struct waiter merge_waiter; // For a pool that grows, so that later merges find room.
-    struct vyre_chunk *grown;
-    enum vyre_memory_kind grown_kind;
-    uint64_t may_grow_at; // After a failure.
+    uint64_t waits_end_at; // When a sharer may next stop waiting, or NEVER.
+    struct list merges;    // Those that are under way, or on the device.
 
     uint64_t submissions, stages, interleaved, device_ns;
     uint64_t samples, jobs_started;

@@ -21,6 +21,7 @@ void stream_set_priority(struct stream *stream, enum priority priority) {
     struct scheduled_stream *own = OWNER(stream, struct scheduled_stream, base);
     policy_set_demand(&own->scheduler->policy, &own->share, QUEUE_NONE, own->scheduler->env->now);
     own->share.priority = VYRE_MIN(VYRE_MAX(priority, PRIORITY_LOW), PRIORITY_HIGH);
+    stream->working_set.priority = own->share.priority;
     stream_mark_runnable(stream);
 }
 
@@ -69,6 +70,8 @@ void scheduler_run_streams(struct scheduler *scheduler) {
         struct scheduled_stream *stream = OWNER(link, struct scheduled_stream, base.runnable);
         if (stream->merge && stream->base.next->error)
             merge_leave(stream);
+        if (!stream->merge && stream->base.next)
+            job_pause_if_recalled(stream->base.next);
         if (!stream_finish_jobs(&stream->base)) {
             stream_reschedule(stream);
             continue;

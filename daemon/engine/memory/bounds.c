@@ -1,0 +1,151 @@
+// The bounds on all accounts together: of the device, of swap, and of other host memory.
+#include "daemon/engine/base/host_memory.h"
+#include "daemon/engine/memory/memory.h"
+
+// In percent of a bound. An account with no more than its floor is a newcomer, and only newcomers
+// may take from the reserve. It has room for seven floors, since those who were greedy but came
+// too late have each taken one.
+#define FLOOR 2
+#define RESERVE 14
+#define OVERHEAD 1 // Of the device. No buffer gets this.
+
+#define HOST_MARGIN 10 // The percentage of the host's memory that swap leaves available.
+#define LEAST_HOST_BYTES (UINT64_C(64) << 20)
+#define MEASURE_EVERY (100 * MILLISECOND)
+
+static uint64_t percent_of(uint64_t whole, double percent) {
+    return (uint64_t)((double)whole * percent / 100);
+}
+
+static uint64_t less(uint64_t a, uint64_t b) {
+    return a - VYRE_MIN(a, b);
+}
+
+static uint64_t size_of(struct amount amount, uint64_t whole, uint64_t by_default) {
+    return amount.bytes     ? amount.bytes
+           : amount.percent ? percent_of(whole, amount.percent)
+                            : by_default;
+}
+
+void memory_set_limits(struct memory *memory, const struct memory_limits *limits) {
+    const struct vyre_device_properties *device = memory->env->properties;
+    struct memory_bounds *bounds = &memory->bounds;
+    uint64_t own = device->info.memory_bytes, host = uv_get_total_memory();
+    uint64_t allowed = host_memory_read("").total;
+    bounds->device = size_of(limits->device, own, percent_of(own, device->is_discrete ? 90 : 50));
+    bounds->swap = limits->has_no_swap
+                       ? 0
+                       : size_of(limits->swap, allowed, device->is_discrete ? allowed / 2 : 0);
+    bounds->host =
+        size_of(limits->host, host, VYRE_MAX(VYRE_MIN(bounds->device, host / 2), LEAST_HOST_BYTES));
+    bounds->measured_at = 0;
+    memory->may_be_over = true;
+    memory_measure(memory);
+    pools_configure(memory);
+}
+
+uint64_t measure_swap_budget(uint64_t held) {
+    struct host_memory host = host_memory_read("");
+    return less(held + host.available, percent_of(host.total, HOST_MARGIN));
+}
+
+void memory_set_budgets(struct memory *memory, uint64_t device, uint64_t swap) {
+    memory->bounds.device_budget = device;
+    memory->bounds.swap_budget = swap;
+    memory->may_be_over |= pools_on_device(memory) > device;
+    memory->has_changed = true;
+}
+
+void memory_measure(struct memory *memory) {
+    uint64_t now = uv_hrtime();
+    if (memory->bounds.measured_at && now < memory->bounds.measured_at + MEASURE_EVERY)
+        return;
+    memory->bounds.measured_at = now;
+    uint64_t held = heap_of(memory, VYRE_MEMORY_SWAP)->bytes;
+    memory_set_budgets(memory, vyre_device_budget(memory->env->device),
+                       memory->bounds.swap ? measure_swap_budget(held) : 0);
+}
+
+uint64_t memory_device_ceiling(const struct memory *memory) {
+    return VYRE_MIN(memory->bounds.device, memory->bounds.device_budget);
+}
+
+uint64_t memory_swap_ceiling(const struct memory *memory) {
+    return VYRE_MIN(memory->bounds.swap, memory->bounds.swap_budget);
+}
+
+// One block is kept free to close gaps with, and large chunks may have as much again in excess.
+uint64_t memory_room(const struct memory *memory) {
+    uint64_t ceiling = memory_device_ceiling(memory);
+    uint64_t needed = 2 * memory->pools[VYRE_MEMORY_DEVICE].heap.block_size +
+                      memory->pools[VYRE_MEMORY_ARGUMENTS].heap.bytes;
+    return less(ceiling, VYRE_MAX(ceiling / 100 * OVERHEAD, needed));
+}
+
+uint64_t memory_default_quota(const struct memory *memory) {
+    return percent_of(memory->bounds.device, 100 - RESERVE - OVERHEAD) + memory->bounds.swap;
+}
+
+static uint64_t floor_of(uint64_t bound) {
+    return chunk_size(percent_of(bound, FLOOR));
+}
+
+// The part of a bound that an account may not take, if it would then have so much. A quota that
+// was stated is the administrator's own division of the memory.
+static uint64_t reserve_for(const struct account *account, uint64_t bytes, uint64_t bound) {
+    return account->limits.memory_bytes || bytes <= floor_of(bound) ? 0
+                                                                    : percent_of(bound, RESERVE);
+}
+
+static const char *note_on(uint64_t reserve) {
+    return reserve ? ", beside what is kept for newcomers" : "";
+}
+
+static uint64_t largest_buffer(const struct memory *memory) {
+    for (size_t i = VYRE_LEN(memory->size_classes); i--;)
+        if (memory->size_classes[i].count)
+            return memory->size_classes[i].largest;
+    return 0;
+}
+
+vyre_status check_device_bound(const struct account *account, uint64_t bytes, uint64_t largest,
+                               struct vyre_error *error) {
+    const struct memory *memory = account->memory;
+    uint64_t room = memory_room(memory), swap = memory_swap_ceiling(memory);
+    uint64_t used = memory->device_charges;
+    uint64_t reserve =
+        reserve_for(account, account->usage.device_bytes + bytes, memory->bounds.device);
+    if (used + bytes + reserve <= room && bytes <= room)
+        return VYRE_OK;
+    if (swap && bytes > room)
+        return vyre_fail(error, VYRE_E_DEVICE_MEMORY,
+                         "Work on less data at a time, or ask the administrator for more `memory`.",
+                         "%" PRIu64 " bytes can never be on the device at once: it has room for "
+                         "%.1f MiB",
+                         bytes, MEBIBYTES(room));
+    // With twice the largest buffer free, one of the two sides can always take the next to move.
+    largest = VYRE_MAX(VYRE_MAX(largest, largest_buffer(memory)), floor_of(memory->bounds.device));
+    uint64_t limit = less(room + less(swap, 2 * largest), reserve);
+    if (bytes <= limit && used <= limit - bytes)
+        return VYRE_OK;
+    return vyre_fail(error, VYRE_E_DEVICE_MEMORY, "Free some buffers, or try again later.",
+                     "the device%s no room for %" PRIu64 " more bytes: all tenants together use "
+                     "%.1f MiB, and the limit is %.1f%s",
+                     swap ? " and its swap have" : " has", bytes, MEBIBYTES(used), MEBIBYTES(limit),
+                     note_on(reserve));
+}
+
+vyre_status check_host_bound(const struct account *account, uint64_t bytes,
+                             struct vyre_error *error) {
+    const struct memory *memory = account->memory;
+    uint64_t used = memory->host_charges;
+    uint64_t reserve = reserve_for(account, account->usage.host_bytes + bytes, memory->bounds.host);
+    uint64_t limit = memory->bounds.host - reserve;
+    if (bytes <= limit && used <= limit - bytes)
+        return VYRE_OK;
+    return vyre_fail(error, VYRE_E_QUOTA,
+                     "Free some shared buffers, or ask the administrator for more `host_memory`.",
+                     "%" PRIu64 " more bytes would pass the limit on host memory: all tenants "
+                     "together use %.1f MiB, and the limit is %.1f%s",
+                     bytes, MEBIBYTES(used), MEBIBYTES(limit), note_on(reserve));
+}

@@ -1,0 +1,110 @@
+// Records where each buffer of device memory is, and keeps the lists and the sums that follow.
+#include "daemon/engine/memory/memory.h"
+
+static struct list *list_for(struct memory *memory, const struct buffer *buffer) {
+    if (buffer->is_moving)
+        return &memory->moving;
+    switch (buffer->residence) {
+    case RESIDENCE_ARRIVING:
+        return &memory->arriving;
+    case RESIDENCE_RESIDENT:
+        return &buffer->lru->buffers;
+    case RESIDENCE_RELOCATING:
+        return &memory->relocating;
+    case RESIDENCE_LEAVING:
+        return &memory->leaving;
+    default:
+        return NULL;
+    }
+}
+
+// Adds to each sum that the buffer counts in. A negated size takes it out again.
+static void count(struct buffer *buffer, uint64_t size) {
+    struct account *account = buffer->account;
+    enum residence residence = buffer->residence;
+    bool is_on_device = residence >= RESIDENCE_RESIDENT;
+    uint64_t swapped = !is_on_device && buffer->copy.first ? size : 0;
+    account->memory->swapped_bytes += swapped;
+    account->usage.swapped_bytes += swapped;
+    if (residence == RESIDENCE_AWAY)
+        return;
+    account->memory->bytes_in[residence] += size;
+    account->usage.resident_bytes += is_on_device ? size : 0;
+    account->promised_bytes += residence == RESIDENCE_LEAVING ? 0 : size;
+}
+
+// Every change to a buffer lies between these two.
+static void detach(struct buffer *buffer) {
+    struct memory *memory = buffer->account->memory;
+    struct list *list = list_for(memory, buffer);
+    count(buffer, -buffer->charged);
+    list_remove(&memory->copied, &buffer->copied_link);
+    if (list)
+        list_remove(list, &buffer->link);
+    if (list == &buffer->lru->buffers && !list->first)
+        list_remove(&memory->lrus, &buffer->lru->link);
+}
+
+static void attach(struct buffer *buffer) {
+    struct memory *memory = buffer->account->memory;
+    struct list *list = list_for(memory, buffer);
+    count(buffer, buffer->charged);
+    if (list == &buffer->lru->buffers && !list->first)
+        list_append(&memory->lrus, &buffer->lru->link);
+    if (list == &buffer->lru->buffers && buffer->copy.first)
+        list_append(&memory->copied, &buffer->copied_link);
+    if (list)
+        list_append(list, &buffer->link);
+}
+
+void buffer_set_residence(struct buffer *buffer, enum residence residence) {
+    detach(buffer);
+    buffer->residence = residence;
+    if (residence == RESIDENCE_AWAY) {
+        buffer_set_chunk(buffer, NULL);
+        buffer->lru = &buffer->account->unused;
+        buffer->account->memory->has_changed = true;
+    }
+    attach(buffer);
+}
+
+void buffer_set_moving(struct buffer *buffer, bool is_moving) {
+    detach(buffer);
+    buffer->is_moving = is_moving;
+    attach(buffer);
+}
+
+void buffer_set_lru(struct buffer *buffer, struct lru *lru) {
+    detach(buffer);
+    buffer->lru = lru;
+    attach(buffer);
+}
+
+void buffer_set_chunk(struct buffer *buffer, struct vyre_chunk *chunk) {
+    struct memory *memory = buffer->account->memory;
+    pool_free(memory, VYRE_MEMORY_DEVICE, buffer->chunk);
+    buffer->chunk = chunk;
+    buffer->placement = ++memory->placements;
+    if (chunk)
+        chunk->owner = buffer;
+}
+
+void buffer_allocate_copy(struct buffer *buffer) {
+    struct vyre_heap *heap = heap_of(buffer->account->memory, VYRE_MEMORY_SWAP);
+    detach(buffer);
+    for (uint64_t done = 0; done < buffer->charged;) {
+        struct vyre_chunk *part = vyre_heap_allocate_part(heap, buffer->charged - done);
+        list_append(&buffer->copy, &part->link);
+        done += part->size;
+    }
+    attach(buffer);
+}
+
+void buffer_drop_copy(struct buffer *buffer) {
+    if (!buffer->copy.first)
+        return;
+    detach(buffer);
+    for (struct link *link; (link = list_pop(&buffer->copy));)
+        pool_free(buffer->account->memory, VYRE_MEMORY_SWAP, OWNER(link, struct vyre_chunk, link));
+    attach(buffer);
+}

@@ -1,0 +1,91 @@
+// Promises room to all the buffers of a claim at once, or to none.
+#include "daemon/engine/swap/swap.h"
+
+// Sums over a claim's buffers, each counted once.
+struct demand {
+    uint64_t all;
+    uint64_t missing; // They have no promise of room.
+    uint64_t loaded;  // They must come over the bus.
+    bool is_only_new; // All that are not ready are new.
+};
+
+static bool has_promise(const struct buffer *buffer) {
+    return buffer->residence != RESIDENCE_AWAY && buffer->residence != RESIDENCE_LEAVING;
+}
+
+static struct demand mark_buffers(const struct claim *claim, uint64_t mark) {
+    struct demand demand = {.is_only_new = true};
+    EACH_CLAIMED(buffer, claim) {
+        if (buffer->mark == mark)
+            continue;
+        buffer->mark = mark;
+        demand.all += buffer->charged;
+        demand.missing += has_promise(buffer) ? 0 : buffer->charged;
+        if (buffer->residence == RESIDENCE_AWAY && buffer->copy.first)
+            demand.loaded += buffer->charged;
+        demand.is_only_new &= buffer_is_new(buffer) ||
+                              (buffer->residence == RESIDENCE_RESIDENT && !buffer->is_moving);
+    }
+    return demand;
+}
+
+static void promise_room(struct claim *claim) {
+    struct working_set *set = claim->set;
+    EACH_CLAIMED(buffer, claim) {
+        buffer->holds++;
+        if (has_promise(buffer))
+            continue;
+        buffer->used_at = set->swapper->memory->env->now;
+        buffer_set_lru(buffer, &set->lru);
+        buffer_set_residence(buffer, buffer->chunk ? RESIDENCE_RESIDENT : RESIDENCE_ARRIVING);
+    }
+    claim->state = CLAIM_ADMITTED;
+    set->account->waiting_claims--;
+    list_remove(&set->swapper->waiting, &set->link);
+    list_append(&set->swapper->admitted, &set->link);
+}
+
+static void refuse(struct claim *claim, const struct demand *demand) {
+    const struct memory *memory = claim->set->swapper->memory;
+    uint64_t room = memory_room(memory);
+    struct vyre_error error;
+    vyre_fail(&error, VYRE_E_DEVICE_MEMORY,
+              "Work on less data in each job, or ask the administrator for more `memory`.",
+              "the job needs %.1f MiB on the device at once, and that has room for %.1f%s%s",
+              MEBIBYTES(demand->all), MEBIBYTES(room),
+              memory->bounds.device_budget < memory->bounds.device ? " beside other programs" : "",
+              demand->all > room ? "" : ", of which too much is taken by what cannot be swapped");
+    claim_fail(claim, &error);
+}
+
+static bool make_room(struct eviction *eviction, const struct demand *demand) {
+    const struct memory *memory = eviction->swapper->memory;
+    uint64_t room = memory_room(memory), wanted = memory_promised(memory) + demand->missing;
+    if (!demand->missing || wanted <= room)
+        return true;
+    eviction->needed = wanted - room;
+    return demand->all <= room && evict(eviction);
+}
+
+void claim_admit(struct claim *claim) {
+    struct working_set *set = claim->set;
+    struct swapper *swapper = set->swapper;
+    struct demand demand = mark_buffers(claim, ++swapper->last_mark);
+    struct eviction eviction = {swapper, set, .mark = swapper->last_mark};
+    set->missing = demand.missing;
+    bool has_room = make_room(&eviction, &demand);
+    if (!has_room && !eviction.may_succeed) {
+        memory_measure(swapper->memory);
+        has_room = make_room(&eviction, &demand);
+    }
+    set->is_swapping |= eviction.needed || !demand.is_only_new;
+    if (!has_room) {
+        if (!eviction.may_succeed)
+            refuse(claim, &demand);
+        return;
+    }
+    uint64_t bytes = demand.loaded + eviction.copied;
+    if (bytes)
+        turn_begin_loading(set, bytes, eviction.takes_active || !turn_is_anothers(set));
+    promise_room(claim);
+}

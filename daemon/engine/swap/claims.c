@@ -1,0 +1,150 @@
+// Takes a claim through its states, and pins its buffers while it is granted.
+#include "daemon/engine/swap/swap.h"
+
+// A buffer's place in an LRU is only this exact, which spares most jobs the work.
+#define LRU_RESOLUTION (10 * MILLISECOND)
+
+static struct memory *memory_of(const struct claim *claim) {
+    return claim->set->swapper->memory;
+}
+
+static bool is_ready(const struct claim *claim) {
+    EACH_CLAIMED(buffer, claim) {
+        if (buffer->residence != RESIDENCE_RESIDENT || buffer->is_moving)
+            return false;
+    }
+    return !claim->argument_bytes || *claim->arguments;
+}
+
+static void pin(struct claim *claim) {
+    uint64_t now = memory_of(claim)->env->now;
+    claim->state = CLAIM_GRANTED;
+    claim->placement = claim->recalled_at = 0;
+    EACH_CLAIMED(buffer, claim) {
+        buffer->pins++;
+        claim->placement = VYRE_MAX(claim->placement, buffer->placement);
+        if (buffer->copy.first &&
+            (buffer_index >= claim->use_count || claim->uses[buffer_index].written))
+            buffer_drop_copy(buffer);
+        if (now >= buffer->used_at + LRU_RESOLUTION || !user_of(buffer)) {
+            buffer->used_at = now;
+            buffer_set_lru(buffer, &claim->set->lru);
+        }
+    }
+}
+
+// Most claims lack at most their arguments or a new buffer, and the pools have room for those.
+static void allocate_at_once(const struct claim *claim) {
+    struct memory *memory = memory_of(claim);
+    if (claim->argument_bytes && !*claim->arguments)
+        *claim->arguments =
+            vyre_heap_allocate(heap_of(memory, VYRE_MEMORY_ARGUMENTS), claim->argument_bytes);
+    struct buffer *buffer = claim->use_count == 1 ? claim->uses->buffer : NULL;
+    if (!buffer || !buffer_is_device_memory(buffer) || !buffer_is_new(buffer) ||
+        memory->relocating.first || memory_promised(memory) + buffer->charged > memory_room(memory))
+        return;
+    buffer_set_chunk(buffer, vyre_heap_allocate(heap_of(memory, VYRE_MEMORY_DEVICE), buffer->size));
+    if (buffer->chunk)
+        buffer_set_residence(buffer, RESIDENCE_RESIDENT);
+}
+
+bool claim_acquire(struct claim *claim) {
+    if (claim->state != CLAIM_NONE)
+        return claim->state == CLAIM_GRANTED;
+    allocate_at_once(claim);
+    if (is_ready(claim)) {
+        pin(claim);
+        return true;
+    }
+    struct working_set *set = claim->set;
+    claim->state = CLAIM_WAITING;
+    set->claim = claim;
+    set->claimed_at = memory_of(claim)->env->now;
+    set->account->waiting_claims++;
+    list_append(&set->swapper->waiting, &set->link);
+    memory_of(claim)->has_changed = true;
+    return false;
+}
+
+uint64_t working_set_waited(const struct working_set *set, uint64_t now) {
+    return set->waited_ns + (set->is_swapping ? now - VYRE_MIN(set->claimed_at, now) : 0);
+}
+
+static void stop_waiting(struct claim *claim) {
+    struct working_set *set = claim->set;
+    if (claim->state == CLAIM_WAITING) {
+        list_remove(&set->swapper->waiting, &set->link);
+        set->account->waiting_claims--;
+    } else {
+        list_remove(&set->swapper->admitted, &set->link);
+        EACH_CLAIMED(buffer, claim)
+        buffer->holds--;
+        turn_end_loading(set);
+    }
+    set->waited_ns = working_set_waited(set, memory_of(claim)->env->now);
+    set->is_swapping = false;
+    set->claim = NULL;
+    claim->state = CLAIM_NONE;
+    memory_of(claim)->has_changed = true;
+}
+
+void claim_release(struct claim *claim) {
+    if (claim->state == CLAIM_WAITING || claim->state == CLAIM_ADMITTED)
+        stop_waiting(claim);
+    if (claim->state != CLAIM_GRANTED)
+        return;
+    bool is_awaited = false;
+    EACH_CLAIMED(buffer, claim)
+    is_awaited |= !--buffer->pins && buffer->residence != RESIDENCE_RESIDENT;
+    memory_of(claim)->has_changed |= is_awaited;
+    claim->state = CLAIM_NONE;
+}
+
+bool claim_grant_if_ready(struct claim *claim) {
+    if (!is_ready(claim))
+        return false;
+    stop_waiting(claim);
+    pin(claim);
+    claim->set->resume(claim, NULL);
+    return true;
+}
+
+void claim_fail(struct claim *claim, const struct vyre_error *error) {
+    stop_waiting(claim);
+    claim->set->resume(claim, error);
+}
+
+bool claim_is_recalled(struct claim *claim) {
+    const struct memory *memory = memory_of(claim);
+    uint64_t now = memory->env->now;
+    if (!memory->leaving.first && !memory->relocating.first)
+        claim->recalled_at = 0;
+    else if (!claim->recalled_at)
+        claim->recalled_at = now;
+    if (!claim->recalled_at || now < claim->recalled_at + memory->env->settings.recall_ns)
+        return false;
+    claim->recalled_at = 0;
+    return !is_ready(claim);
+}
+
+void claim_keep_scratch(const struct claim *claim, bool keeps) {
+    for (uint32_t i = 0; i < claim->scratch->held; i++)
+        claim->scratch->buffers[i]->keeps += keeps ? 1 : -1;
+}
+
+static void disown(struct list *buffers, const struct lru *lru) {
+    // A buffer goes to the end of its list, where it is met again and passed over.
+    EACH (buffer, buffers, struct buffer, link) {
+        if (buffer->lru == lru)
+            buffer_set_lru(buffer, &buffer->account->unused);
+    }
+}
+
+void working_set_close(struct working_set *set) {
+    struct memory *memory = set->swapper->memory;
+    struct list *lists[] = {&set->lru.buffers, &memory->arriving, &memory->relocating,
+                            &memory->leaving, &memory->moving};
+    for (size_t i = 0; i < VYRE_LEN(lists); i++)
+        disown(lists[i], &set->lru);
+    memory->has_changed = true;
+}

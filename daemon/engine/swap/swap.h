@@ -1,0 +1,194 @@
+// The swap layer: decides whose buffers are on the device, and moves them. See docs/memory.md.
+//
+// A job *claims* its buffers. The claim is *admitted* once room has been promised to them all,
+// which may make other buffers leave, and is *granted* once they have all arrived. A claim that
+// waits holds nothing, and a granted one ends by itself, so no two can wait for each other.
+#pragma once
+
+#include "daemon/engine/memory/memory.h"
+
+struct claim;
+struct move;
+
+struct swapper {
+    struct memory *memory;
+    struct list waiting, admitted; // Working sets, by their claims' states, oldest first.
+    uint64_t review_at;            // When a turn may next end, or NEVER.
+    uint64_t last_mark;
+
+    // Has the device carry a move out, and calls move_finish() later. False if memory ran out.
+    bool (*start_move)(struct swapper *swapper, struct move *move);
+    uint64_t moves_out;          // Those that are under way.
+    double moved_bytes, move_ns; // Over the bus so far.
+    uint64_t compacted_bytes;
+
+    struct waiter growth;
+    struct vyre_error failure; // Of a move or a growth, since the last review.
+    bool has_forced;           // Victims have been chosen out of turn, and none has left yet.
+};
+
+// What one stream has on the device. It starts zeroed but for the first five.
+struct working_set {
+    struct swapper *swapper;
+    struct account *account;
+    uint64_t id;
+    enum priority priority; // The account's applies, if that is lower.
+    // Its claim has been granted, or has failed with this error.
+    void (*resume)(struct claim *claim, const struct vyre_error *error);
+    struct lru lru;
+
+    struct claim *claim; // The one that waits or is admitted, or NULL.
+    struct link link;
+    uint64_t claimed_at;
+    uint64_t missing;   // The bytes of its buffers that have no promise of room.
+    bool is_swapping;   // That claim waits for more than a pool's growth.
+    uint64_t waited_ns; // By such claims, before this one.
+
+    // See turns.c.
+    bool has_jobs, has_turn;
+    uint64_t idle_since, patience_ns;
+    uint64_t eviction_ns;   // If it has lost buffers while idle: the time of that switch.
+    uint64_t turn_start;    // Less the time for which it has been loading.
+    uint64_t loading_since; // Or 0.
+    uint64_t moved;         // The bytes that its last turn has cost.
+};
+
+// A job's need of device memory. It starts zeroed.
+struct claim {
+    enum claim_state { CLAIM_NONE, CLAIM_WAITING, CLAIM_ADMITTED, CLAIM_GRANTED } state;
+    struct working_set *set;
+    const struct buffer_use *uses;
+    size_t use_count;
+    const struct scratch *scratch;
+    struct vyre_chunk **arguments; // It is given a chunk of this size, unless it has one.
+    uint64_t argument_bytes;
+
+    // Once it is granted:
+    uint64_t placement;   // The latest among its buffers.
+    uint64_t recalled_at; // Since when other buffers may have been waiting for it to end, or 0.
+};
+
+static inline struct buffer *claim_buffer(const struct claim *claim, size_t index) {
+    return index < claim->use_count ? claim->uses[index].buffer
+                                    : claim->scratch->buffers[index - claim->use_count];
+}
+
+// Visits a buffer once for each use of it.
+#define EACH_CLAIMED(item, claim)                                                             \
+    for (size_t item##_index = 0; item##_index < (claim)->use_count + (claim)->scratch->held; \
+         item##_index++)                                                                      \
+        for (struct buffer *item = claim_buffer(claim, item##_index);                         \
+             item && buffer_is_device_memory(item); item = NULL)
+
+// The stream that last used a buffer, or that is having it moved. NULL if that has gone.
+static inline struct working_set *user_of(const struct buffer *buffer) {
+    return buffer->lru == &buffer->account->unused ? NULL
+                                                   : OWNER(buffer->lru, struct working_set, lru);
+}
+
+static inline enum priority working_set_priority(const struct working_set *set) {
+    return VYRE_MIN(set->priority, set->account->limits.priority);
+}
+
+// The job that creates it is going to zero it.
+static inline bool buffer_is_new(const struct buffer *buffer) {
+    return buffer->creator && !buffer->chunk;
+}
+
+// Scratch holds nothing between jobs, so it can leave without a copy.
+static inline bool buffer_needs_copy(const struct buffer *buffer) {
+    return !buffer->copy.first && (buffer->kind != BUFFER_SCRATCH || buffer->keeps);
+}
+
+// While data is swapped, this much is left free, so that a small new buffer need not wait.
+static inline uint64_t swapper_margin(const struct swapper *swapper) {
+    return memory_room(swapper->memory) / 50;
+}
+
+// --- pager.c: what the loop calls
+
+void swapper_init(struct swapper *swapper, struct memory *memory); // It starts zeroed.
+bool swapper_is_due(const struct swapper *swapper);
+// Admits claims, starts moves and grants claims, as far as it can now.
+void swapper_review(struct swapper *swapper);
+
+// --- claims.c
+
+// Returns true once the claim is granted. Otherwise the working set will be resumed.
+bool claim_acquire(struct claim *claim);
+void claim_release(struct claim *claim); // In any state.
+// Whether a granted claim has kept other buffers waiting for long.
+bool claim_is_recalled(struct claim *claim);
+// Says whether its job has data in its scratch, while it is not granted.
+void claim_keep_scratch(const struct claim *claim, bool keeps);
+
+bool claim_grant_if_ready(struct claim *claim); // For an admitted one.
+void claim_fail(struct claim *claim, const struct vyre_error *error);
+
+// For how long its claims have waited for swapping, until `now`.
+uint64_t working_set_waited(const struct working_set *set, uint64_t now);
+void working_set_close(struct working_set *set); // It must have no claim.
+
+// --- admission.c
+
+// Admits a claim that waits, leaves it waiting, or fails it if it could never fit.
+void claim_admit(struct claim *claim);
+
+// --- turns.c
+
+void working_set_note_jobs(struct working_set *set, bool has_jobs, uint64_t now);
+// Whether it has jobs, or is expected to have one in a moment.
+bool working_set_is_active(const struct working_set *set);
+// Whether one working set's turn keeps its buffers from another. If so, a review is scheduled.
+bool turn_protects(struct working_set *holder, struct working_set *claimant);
+// Whether some turn protects against this working set, which has none itself.
+bool turn_is_anothers(struct working_set *set);
+// Says that buffers were taken from a working set, for a switch that moves so many bytes.
+void turn_note_eviction(struct working_set *victim, uint64_t bytes);
+// For a claim that is being admitted, and will move so many bytes.
+void turn_begin_loading(struct working_set *set, uint64_t bytes, bool may_begin_turn);
+void turn_end_loading(struct working_set *set);
+
+// --- victims.c
+
+struct eviction {
+    struct swapper *swapper;
+    struct working_set *claimant; // Or NULL.
+    uint64_t needed;              // The bytes that must leave.
+    uint64_t mark;                // Buffers with this stay. Never 0.
+    bool is_forced;               // It ignores turns, and takes less than is needed if it must.
+
+    // The results.
+    uint64_t copied;   // The bytes that must go over the bus.
+    bool takes_active; // It takes buffers that another stream is using.
+    bool may_succeed;  // Later, if it has failed.
+};
+
+// Makes the victims leave. If there are too few, it changes nothing and returns false.
+bool evict(struct eviction *eviction);
+
+// --- moves.c
+
+enum move_kind { MOVE_OUT, MOVE_IN, MOVE_ZERO, MOVE_ACROSS };
+
+// One buffer's way to its copy, from there, from nothing, or to another chunk.
+struct move {
+    enum move_kind kind;
+    struct buffer *buffer;    // Holds a reference.
+    struct vyre_chunk *chunk; // Its new one, unless it moves out.
+    struct link link;         // For whoever carries it out.
+};
+
+// If this fails, it frees the chunk and sets the swapper's `failure`.
+void move_start(struct swapper *swapper, enum move_kind kind, struct buffer *buffer,
+                struct vyre_chunk *chunk);
+// It frees the move.
+void move_finish(struct swapper *swapper, struct move *move, const struct vyre_error *error,
+                 uint64_t device_ns);
+
+// --- compaction.c
+
+// Has the buffers of the emptiest blocks relocated. Every chunk must belong to a resident buffer
+// that is not moving. Returns false if there is nothing to gain.
+bool compaction_start(struct memory *memory);
+void compaction_cancel(struct memory *memory);

@@ -1,0 +1,175 @@
+// Chooses the buffers that leave the device.
+#include "daemon/engine/swap/swap.h"
+
+#include <limits.h>
+
+#define RECENT SECOND // A buffer that has been used within this is likely to be used again.
+
+// Victims are taken in the order of these fields.
+struct victim_rank {
+    // A busy stream's own buffers come after all idle ones, or it would only ever swap itself.
+    enum { TIER_IDLE, TIER_BUSY, TIER_OWN, TIER_ABOVE } tier;
+    int standing;
+    uint64_t used_at;
+};
+
+struct victim_search {
+    struct eviction *eviction;
+    struct memory *memory;
+    int standing;    // The claimant's.
+    bool spares_own; // It must wait for its turn, rather than swap its own recent buffers.
+    struct buffer *first, **end;
+    uint64_t chosen;
+};
+
+// By priority, and then by whether the account is within its fair share of the device.
+static int standing_of(const struct account *account, enum priority priority) {
+    const struct memory *memory = account->memory;
+    double share = (double)memory_room(memory) * account->limits.weight;
+    return 2 * (int)priority +
+           ((double)account->usage.device_bytes * (double)memory->device_weights <= share);
+}
+
+// For a stream that waits, time stands still.
+static bool is_recent(const struct buffer *buffer) {
+    const struct working_set *user = user_of(buffer);
+    uint64_t now = user && user->claim ? user->claimed_at : buffer->account->memory->env->now;
+    return buffer->pins || now < buffer->used_at + RECENT;
+}
+
+static struct victim_rank rank_of(const struct victim_search *search, const struct buffer *buffer) {
+    const struct working_set *user = user_of(buffer);
+    enum priority priority = user ? working_set_priority(user) : buffer->account->limits.priority;
+    struct victim_rank rank = {TIER_IDLE, standing_of(buffer->account, priority), buffer->used_at};
+    if (!is_recent(buffer))
+        return rank;
+    if (user && user == search->eviction->claimant)
+        rank.tier = TIER_OWN;
+    else if (rank.standing > search->standing)
+        rank.tier = TIER_ABOVE;
+    else if (user && working_set_is_active(user))
+        rank.tier = TIER_BUSY;
+    return rank;
+}
+
+static bool is_before(struct victim_rank a, struct victim_rank b) {
+    return a.tier != b.tier           ? a.tier < b.tier
+           : a.standing != b.standing ? a.standing < b.standing
+                                      : a.used_at < b.used_at;
+}
+
+// Whether its account would be left with less than the amount that is never swapped.
+static bool is_reserved(const struct victim_search *search, const struct buffer *buffer) {
+    const struct working_set *claimant = search->eviction->claimant;
+    const struct account *account = buffer->account;
+    uint64_t arriving = claimant && claimant->account == account ? claimant->missing : 0;
+    return account->promised_bytes + arriving - account->chosen_bytes - buffer->charged <
+           account->limits.resident_bytes;
+}
+
+static bool may_take(const struct victim_search *search, const struct buffer *buffer) {
+    struct eviction *eviction = search->eviction;
+    if (buffer->mark == eviction->mark || is_reserved(search, buffer) ||
+        (buffer_needs_copy(buffer) && !search->memory->bounds.swap))
+        return false;
+    return !buffer->holds &&
+           !(search->spares_own && user_of(buffer) == eviction->claimant && is_recent(buffer));
+}
+
+// Moves the LRU's cursor on to the first buffer that may be taken, and returns that or NULL.
+static struct buffer *candidate_in(const struct victim_search *search, struct lru *lru) {
+    while (lru->cursor && !may_take(search, lru->cursor))
+        lru->cursor = OWNER(lru->cursor->link.next, struct buffer, link);
+    return lru->cursor;
+}
+
+static void open_lrus(struct victim_search *search) {
+    struct eviction *eviction = search->eviction;
+    bool has_turns = eviction->claimant && !eviction->is_forced;
+    search->spares_own = has_turns && turn_is_anothers(eviction->claimant);
+    EACH (lru, &search->memory->lrus, struct lru, link) {
+        struct buffer *first = OWNER(lru->buffers.first, struct buffer, link);
+        struct working_set *user = user_of(first);
+        lru->cursor = has_turns && user && turn_protects(user, eviction->claimant) ? NULL : first;
+        eviction->may_succeed |= !lru->cursor;
+    }
+}
+
+// Returns the LRU with the best candidate, or NULL. `limit` gets the rank of the second best.
+static struct lru *best_lru(const struct victim_search *search, struct victim_rank *limit) {
+    struct lru *best = NULL;
+    struct victim_rank least = *limit = (struct victim_rank){TIER_ABOVE, INT_MAX};
+    EACH (lru, &search->memory->lrus, struct lru, link) {
+        if (!candidate_in(search, lru))
+            continue;
+        struct victim_rank rank = rank_of(search, lru->cursor);
+        if (is_before(rank, least)) {
+            *limit = least;
+            least = rank;
+            best = lru;
+        } else if (is_before(rank, *limit)) {
+            *limit = rank;
+        }
+    }
+    return best;
+}
+
+// Beyond what is needed, it frees the margin, but only from victims like the last.
+static void choose(struct victim_search *search) {
+    uint64_t needed = search->eviction->needed;
+    uint64_t wanted = needed + swapper_margin(search->eviction->swapper);
+    struct victim_rank last = {0}, limit = {0};
+    for (struct lru *lru = NULL; search->chosen < wanted;) {
+        if (!lru || !candidate_in(search, lru) || is_before(limit, rank_of(search, lru->cursor)))
+            lru = best_lru(search, &limit);
+        if (!lru)
+            return;
+        struct buffer *victim = lru->cursor;
+        struct victim_rank rank = rank_of(search, victim);
+        if (search->chosen >= needed && (rank.tier != last.tier || rank.standing != last.standing))
+            return;
+        last = rank;
+        lru->cursor = OWNER(victim->link.next, struct buffer, link);
+        victim->account->chosen_bytes += victim->charged;
+        search->chosen += victim->charged;
+        victim->next_victim = NULL;
+        *search->end = victim;
+        search->end = &victim->next_victim;
+    }
+}
+
+static void make_leave(const struct victim_search *search) {
+    struct eviction *eviction = search->eviction;
+    struct working_set *claimant = eviction->claimant;
+    for (struct buffer *victim = search->first; victim; victim = victim->next_victim)
+        eviction->copied += buffer_needs_copy(victim) ? victim->charged : 0;
+    for (struct buffer *victim = search->first; victim; victim = victim->next_victim) {
+        struct working_set *user = user_of(victim);
+        if (claimant && user && user != claimant && is_recent(victim)) {
+            eviction->takes_active |= working_set_is_active(user);
+            turn_note_eviction(user, claimant->missing + eviction->copied);
+        }
+        buffer_set_residence(victim, RESIDENCE_LEAVING);
+        if (claimant)
+            buffer_set_lru(victim, &claimant->lru); // It pays for the move.
+    }
+}
+
+bool evict(struct eviction *eviction) {
+    const struct working_set *claimant = eviction->claimant;
+    struct memory *memory = eviction->swapper->memory;
+    struct victim_search search = {eviction, memory, INT_MAX, .end = &search.first};
+    if (claimant)
+        search.standing = standing_of(claimant->account, working_set_priority(claimant));
+    // What is held, arriving or moving may be taken later.
+    eviction->may_succeed = eviction->swapper->admitted.first || memory->arriving.first ||
+                            memory->moving.first || memory->relocating.first;
+    open_lrus(&search);
+    choose(&search);
+    for (struct buffer *victim = search.first; victim; victim = victim->next_victim)
+        victim->account->chosen_bytes = 0;
+    if (search.chosen < (eviction->is_forced ? 1 : eviction->needed))
+        return false;
+    make_leave(&search);
+    return true;
+}
