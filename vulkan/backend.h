@@ -122,7 +122,7 @@ struct vyre_block {
     struct link link;
     struct vyre_chunk *first;
     uint64_t used;
-    bool is_closed;
+    bool is_slab, is_closed;
 };
 
 // The new block's contents are unspecified.
@@ -153,8 +153,9 @@ struct vyre_chunk {
     bool stale;      // It is a spare, and was one at the last vyre_heap_remove_stale() too.
 };
 
-// Small chunks share blocks of `block_size`, and each large one has a block to itself. It starts
-// zeroed but for that size, which may change at any time.
+// Small chunks share blocks of `block_size`, and each large one has a block to itself. A *slab* is
+// a block that chunks of any size share. A heap starts zeroed but for `block_size`, which may
+// change.
 struct vyre_heap {
     uint64_t block_size;
     struct list blocks;
@@ -167,6 +168,10 @@ struct vyre_heap {
 
 // Returns NULL if the heap needs a new block, of vyre_heap_block_size() or at least `size` bytes.
 struct vyre_chunk *vyre_heap_allocate(struct vyre_heap *heap, uint64_t size);
+// The same, but it takes no block that a large chunk would have to itself.
+struct vyre_chunk *vyre_heap_allocate_shared(struct vyre_heap *heap, uint64_t size);
+// Allocates just this free chunk, of a block that is in use.
+void vyre_heap_allocate_at(struct vyre_heap *heap, struct vyre_chunk *chunk);
 // For data that can lie in pieces: gives all of `size` if it can, and otherwise a large part of it.
 // Returns NULL only if nothing is free.
 struct vyre_chunk *vyre_heap_allocate_part(struct vyre_heap *heap, uint64_t size);
@@ -178,14 +183,14 @@ static inline bool vyre_heap_is_small(const struct vyre_heap *heap, uint64_t siz
 
 uint64_t vyre_heap_block_size(const struct vyre_heap *heap, uint64_t size);
 bool vyre_heap_add(struct vyre_heap *heap, struct vyre_block *block); // False if memory ran out.
-// Nothing is allocated from a closed block. It opens again by itself when it becomes a spare.
+// For a block that is in use. Nothing is allocated from a closed block, even once it is a spare.
 void vyre_heap_set_closed(struct vyre_heap *heap, struct vyre_block *block, bool is_closed);
 
-// Moves spare blocks to the list `to`, until the heap has at most `bytes` or no spare.
+// Moves spare blocks to the list `to`, open slabs last, until the heap has at most `bytes`.
 void vyre_heap_shrink(struct vyre_heap *heap, uint64_t bytes, struct list *to);
 // Moves only those that have been unused since the last call, and keeps one for small chunks.
 // Returns true if a later call may move more.
-bool vyre_heap_remove_stale(struct vyre_heap *heap, struct list *to);
+bool vyre_heap_remove_stale(struct vyre_heap *heap, bool keeps_slabs, struct list *to);
 // Frees the blocks in such a list. It is slow, and safe on any thread.
 void vyre_free_spares(struct vyre_device *device, struct list *spares);
 

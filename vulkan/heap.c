@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-#define LONGEST_SEARCH 256 // In one bin, before the heap asks for a new block.
+#define LONGEST_SEARCH 256 // In one bin.
 
 static unsigned bin_of(uint64_t size) {
     return 63 - (unsigned)__builtin_clzll(size);
@@ -32,30 +32,38 @@ static struct vyre_chunk *take_last(struct vyre_heap *heap, unsigned bin) {
     return chunk;
 }
 
-static struct vyre_chunk *take_from_bins(struct vyre_heap *heap, uint64_t size) {
-    // The chunk that was freed last in this bin often has just this size. Any in a higher one fits.
-    unsigned bin = bin_of(size);
-    const struct vyre_chunk *last = OWNER(heap->bins[bin].last, struct vyre_chunk, link);
-    if (last && last->size >= size)
-        return take_last(heap, bin);
-    uint64_t higher = heap->filled >> (bin + 1) << (bin + 1);
-    if (higher)
-        return take_last(heap, (unsigned)__builtin_ctzll(higher));
-    struct link *link = heap->bins[bin].last;
+static struct vyre_chunk *take_best_fit(struct vyre_heap *heap, uint64_t size) {
+    struct vyre_chunk *best = NULL;
+    struct link *link = heap->bins[bin_of(size)].last;
     for (int tries = 0; link && tries < LONGEST_SEARCH; tries++, link = link->previous) {
         struct vyre_chunk *chunk = OWNER(link, struct vyre_chunk, link);
-        if (chunk->size >= size) {
-            bin_remove(heap, chunk);
-            return chunk;
-        }
+        best = chunk->size >= size && (!best || chunk->size < best->size) ? chunk : best;
     }
-    return NULL;
+    if (best)
+        bin_remove(heap, best);
+    return best;
+}
+
+// The chunk that was freed last in a size's bin often has just that size, and any in a higher bin
+// fits. Only a large chunk is worth a search before those.
+static struct vyre_chunk *take_from_bins(struct vyre_heap *heap, uint64_t size, bool is_small) {
+    unsigned bin = bin_of(size);
+    const struct vyre_chunk *last = OWNER(heap->bins[bin].last, struct vyre_chunk, link);
+    if (is_small && last && last->size >= size)
+        return take_last(heap, bin);
+    uint64_t higher = heap->filled >> (bin + 1) << (bin + 1);
+    struct vyre_chunk *best = is_small && higher ? NULL : take_best_fit(heap, size);
+    return best || !higher ? best : take_last(heap, (unsigned)__builtin_ctzll(higher));
 }
 
 static void add_spare(struct vyre_heap *heap, struct vyre_chunk *spare) {
-    spare->block->is_closed = spare->stale = false;
+    spare->stale = false;
     list_append(&heap->spares, &spare->link);
     heap->spare_bytes += spare->size;
+}
+
+static bool is_open_slab(const struct vyre_chunk *spare) {
+    return spare->block->is_slab && !spare->block->is_closed;
 }
 
 static struct vyre_chunk *take_spare(struct vyre_heap *heap, struct vyre_chunk *spare) {
@@ -64,14 +72,16 @@ static struct vyre_chunk *take_spare(struct vyre_heap *heap, struct vyre_chunk *
     return spare;
 }
 
-// Takes the spare whose size is nearest to `best`, among those from `least` to `most`.
+// Takes the spare whose size is nearest to `best`, among those from `least` to `most`. Only slabs
+// have no `most`.
 static struct vyre_chunk *take_nearest_spare(struct vyre_heap *heap, uint64_t least, uint64_t best,
                                              uint64_t most) {
     struct vyre_chunk *nearest = NULL;
     uint64_t nearest_distance = UINT64_MAX;
     EACH (spare, &heap->spares, struct vyre_chunk, link) {
         uint64_t distance = VYRE_MAX(spare->size, best) - VYRE_MIN(spare->size, best);
-        if (spare->size >= least && spare->size <= most && distance < nearest_distance) {
+        if (spare->size >= least && spare->size <= most && distance < nearest_distance &&
+            spare->block->is_slab == (most == UINT64_MAX) && !spare->block->is_closed) {
             nearest = spare;
             nearest_distance = distance;
         }
@@ -114,23 +124,39 @@ static struct vyre_chunk *hand_out(struct vyre_heap *heap, struct vyre_chunk *ch
     return chunk;
 }
 
-struct vyre_chunk *vyre_heap_allocate(struct vyre_heap *heap, uint64_t size) {
-    size = vyre_round_up(VYRE_MAX(size, 1), VYRE_CHUNK_ALIGNMENT);
-    uint64_t standard = heap->block_size;
-    if (!vyre_heap_is_small(heap, size)) {
-        uint64_t excess = VYRE_MIN(size / 8, standard - VYRE_MIN(heap->excess, standard));
-        return hand_out(heap, take_nearest_spare(heap, size, size, size + excess), size, false);
-    }
-    // A small chunk must not pin a large block, since only its own size is charged to anyone.
-    struct vyre_chunk *chunk = take_from_bins(heap, size);
+static uint64_t aligned(uint64_t size) {
+    return vyre_round_up(VYRE_MAX(size, 1), VYRE_CHUNK_ALIGNMENT);
+}
+
+// A small chunk takes no large block but a slab, since only its own size is charged to anyone.
+struct vyre_chunk *vyre_heap_allocate_shared(struct vyre_heap *heap, uint64_t size) {
+    size = aligned(size);
+    struct vyre_chunk *chunk = take_from_bins(heap, size, vyre_heap_is_small(heap, size));
+    if (!chunk && vyre_heap_is_small(heap, size))
+        chunk = take_nearest_spare(heap, size, heap->block_size, heap->block_size);
     if (!chunk)
-        chunk = take_nearest_spare(heap, size, standard, standard);
+        chunk = take_nearest_spare(heap, size, size, UINT64_MAX);
     return hand_out(heap, chunk, size, true);
 }
 
+struct vyre_chunk *vyre_heap_allocate(struct vyre_heap *heap, uint64_t size) {
+    size = aligned(size);
+    uint64_t excess = heap->block_size - VYRE_MIN(heap->excess, heap->block_size);
+    struct vyre_chunk *own =
+        vyre_heap_is_small(heap, size)
+            ? NULL
+            : take_nearest_spare(heap, size, size, size + VYRE_MIN(size / 8, excess));
+    return own ? hand_out(heap, own, size, false) : vyre_heap_allocate_shared(heap, size);
+}
+
+void vyre_heap_allocate_at(struct vyre_heap *heap, struct vyre_chunk *chunk) {
+    bin_remove(heap, chunk);
+    hand_out(heap, chunk, chunk->size, false);
+}
+
 struct vyre_chunk *vyre_heap_allocate_part(struct vyre_heap *heap, uint64_t size) {
-    size = vyre_round_up(VYRE_MAX(size, 1), VYRE_CHUNK_ALIGNMENT);
-    struct vyre_chunk *chunk = take_from_bins(heap, size);
+    size = aligned(size);
+    struct vyre_chunk *chunk = take_from_bins(heap, size, true);
     if (!chunk && heap->spares.first)
         chunk = take_spare(heap, OWNER(heap->spares.last, struct vyre_chunk, link));
     if (!chunk && heap->filled)
@@ -187,7 +213,7 @@ bool vyre_heap_add(struct vyre_heap *heap, struct vyre_block *block) {
 }
 
 void vyre_heap_set_closed(struct vyre_heap *heap, struct vyre_block *block, bool is_closed) {
-    if (block->is_closed == is_closed || !block->used)
+    if (block->is_closed == is_closed)
         return;
     block->is_closed = is_closed;
     for (struct vyre_chunk *chunk = block->first; chunk; chunk = chunk->after)
@@ -202,14 +228,18 @@ static void remove_spare(struct vyre_heap *heap, struct vyre_chunk *spare, struc
 }
 
 void vyre_heap_shrink(struct vyre_heap *heap, uint64_t bytes, struct list *to) {
-    while (heap->bytes > bytes && heap->spares.first)
-        remove_spare(heap, OWNER(heap->spares.first, struct vyre_chunk, link), to);
+    for (int takes_slabs = 0; takes_slabs < 2; takes_slabs++)
+        EACH (spare, &heap->spares, struct vyre_chunk, link)
+            if (heap->bytes > bytes && (takes_slabs || !is_open_slab(spare)))
+                remove_spare(heap, spare, to);
 }
 
-bool vyre_heap_remove_stale(struct vyre_heap *heap, struct list *to) {
+bool vyre_heap_remove_stale(struct vyre_heap *heap, bool keeps_slabs, struct list *to) {
     bool kept_one = false, more = false;
     EACH (spare, &heap->spares, struct vyre_chunk, link) {
-        if (!kept_one && spare->size == heap->block_size) {
+        if (keeps_slabs && is_open_slab(spare)) {
+            more = true;
+        } else if (!kept_one && spare->size == heap->block_size && !spare->block->is_closed) {
             kept_one = true;
         } else if (spare->stale) {
             remove_spare(heap, spare, to);

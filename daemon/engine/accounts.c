@@ -33,7 +33,7 @@ void account_usage(const struct account *account, struct account_usage *usage) {
     usage->suspended = uv_hrtime() < ((const struct full_account *)account)->share.suspended_until;
 }
 
-struct stream *stream_create_for(struct account *account, struct account *payer,
+static struct stream *add_stream(struct account *account, struct account *payer,
                                  const struct stream_params *params) {
     struct full_account *full = (struct full_account *)account;
     return scheduler_add_stream(&full->engine->scheduler, &full->compile_queue,
@@ -41,5 +41,13 @@ struct stream *stream_create_for(struct account *account, struct account *payer,
 }
 
 struct stream *stream_create(struct account *account, const struct stream_params *params) {
-    return stream_create_for(account, account, params);
+    return add_stream(account, account, params);
+}
+
+struct stream *bulk_stream_create(struct account *account, struct account *payer,
+                                  const struct stream_params *params) {
+    struct stream *stream = add_stream(account, payer, params);
+    if (stream)
+        OWNER(stream, struct scheduled_stream, base)->share.is_bulk = true;
+    return stream;
 }

@@ -66,9 +66,10 @@ struct engine {
 
 vyre_status engine_attach(struct engine *engine, uv_loop_t *loop, struct vyre_error *error);
 
-// Its device time counts against the share of `payer`, which must outlive it.
-struct stream *stream_create_for(struct account *account, struct account *payer,
-                                 const struct stream_params *params);
+// It is never a light client. Its device time counts against the share of `payer`, which must
+// outlive it.
+struct stream *bulk_stream_create(struct account *account, struct account *payer,
+                                  const struct stream_params *params);
 
 vyre_status mover_start(struct engine *engine, struct vyre_error *error);
 void mover_trim(struct mover *mover); // Each time that the scheduler has run the streams.

@@ -39,7 +39,7 @@ static struct move_stream *stream_for(struct engine *engine, const struct buffer
     }
     struct move_stream *own = malloc(sizeof *own);
     struct stream_params params = {own, on_completion};
-    if (!own || !(model.stream = stream_create_for(engine->mover.account, model.payer, &params))) {
+    if (!own || !(model.stream = bulk_stream_create(engine->mover.account, model.payer, &params))) {
         free(own);
         return NULL;
     }

@@ -5,6 +5,11 @@ vyre_test(engine_fragments SOURCES test_fragments.c USES vyre_engine)
 foreach(subject jobs memory scheduling merging stopping caches compilers idling)
     vyre_test(engine_${subject} SOURCES test_${subject}.c rig.c USES vyre_engine vyre_ops)
 endforeach()
+foreach(subject bounds swapping)
+    vyre_test(engine_${subject} SOURCES test_${subject}.c arrays.c rig.c USES vyre_engine vyre_ops)
+    target_link_options(test_engine_${subject} PRIVATE
+        LINKER:--wrap=vyre_block_allocate,--wrap=vyre_device_budget,--wrap=host_memory_read)
+endforeach()
 target_link_options(test_engine_merging PRIVATE LINKER:--wrap=vyre_block_allocate,--wrap=vyre_heap_allocate)
 target_link_options(test_engine_idling PRIVATE LINKER:--wrap=vyre_device_hold_clocks)
 

@@ -108,6 +108,7 @@ static void on_completion(void *context, const struct completion *completion) {
                                 .size = completion->size,
                                 .was_merged = completion->was_merged,
                                 .device_ns = completion->device_ns,
+                                .swap_ns = completion->swap_ns,
                                 .order = ++user->rig->completions};
     if (completion->size)
         memcpy(outcome->data, completion->data, completion->size);
@@ -119,9 +120,15 @@ struct user *rig_user(struct rig *rig, const struct account_limits *limits) {
     user->rig = rig;
     user->outcomes = calloc(RIG_MAX_TAGS, sizeof *user->outcomes);
     user->account = account_create(rig->engine, limits);
+    user_reconnect(user);
+    return user;
+}
+
+void user_reconnect(struct user *user) {
+    stream_close(user->stream);
+    user->finished = user->sent;
     user->stream = stream_create(
         user->account, &(struct stream_params){.context = user, .completed = on_completion});
-    return user;
 }
 
 void user_leave(struct user *user) {

@@ -7,7 +7,7 @@
 #include "tests/support/suite.h"
 
 #define RIG_MAX_TAGS 32768
-#define RIG_MAX_USERS 4
+#define RIG_MAX_USERS 10
 #define RIG_MAX_HELD 64
 
 // However loaded the machine, all that has been measured is short, and goes into one batch.
@@ -19,7 +19,7 @@ struct outcome {
     char *cause, *data;
     size_t size;
     bool was_merged;
-    uint64_t device_ns;
+    uint64_t device_ns, swap_ns;
     uint64_t order; // Among all of the rig's completions.
 };
 
@@ -56,6 +56,7 @@ struct engine_stats rig_stats(const struct rig *rig);
 
 struct user *rig_user(struct rig *rig, const struct account_limits *limits);
 void user_leave(struct user *user);
+void user_reconnect(struct user *user); // The jobs that it had get no outcome.
 struct account_usage user_usage(const struct user *user);
 
 // A program in the text form, with this value for its size N if it has one.

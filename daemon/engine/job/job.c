@@ -289,6 +289,8 @@ void job_advance(struct job *job) {
 // --- On the device, and after
 
 void job_pause_if_recalled(struct job *job) {
+    if (job->state == JOB_REPEATING)
+        job_advance(job);
     if (job->state == JOB_RUNNING && job->kind == JOB_RUN && claim_is_recalled(&job->claim))
         set_state(job, JOB_PAUSING);
 }

@@ -2,11 +2,10 @@
 #include "daemon/engine/base/host_memory.h"
 #include "daemon/engine/memory/memory.h"
 
-// In percent of a bound. An account with no more than its floor is a newcomer, and only newcomers
-// may take from the reserve. It has room for seven floors, since those who were greedy but came
-// too late have each taken one.
-#define FLOOR 2
-#define RESERVE 14
+// An account with no more than its floor is a newcomer, and only newcomers may take from the
+// reserve. That has more than four floors, since each who was greedy but came late has taken one.
+#define FLOOR 2 // In percent of a bound, as is OVERHEAD.
+#define FLOORS 7
 #define OVERHEAD 1 // Of the device. No buffer gets this.
 
 #define HOST_MARGIN 10 // The percentage of the host's memory that swap leaves available.
@@ -39,7 +38,7 @@ void memory_set_limits(struct memory *memory, const struct memory_limits *limits
     bounds->host =
         size_of(limits->host, host, VYRE_MAX(VYRE_MIN(bounds->device, host / 2), LEAST_HOST_BYTES));
     bounds->measured_at = 0;
-    memory->may_be_over = true;
+    memory->may_shrink = true;
     memory_measure(memory);
     pools_configure(memory);
 }
@@ -52,7 +51,7 @@ uint64_t measure_swap_budget(uint64_t held) {
 void memory_set_budgets(struct memory *memory, uint64_t device, uint64_t swap) {
     memory->bounds.device_budget = device;
     memory->bounds.swap_budget = swap;
-    memory->may_be_over |= pools_on_device(memory) > device;
+    memory->may_shrink |= pools_on_device(memory) > device;
     memory->has_changed = true;
 }
 
@@ -82,8 +81,16 @@ uint64_t memory_room(const struct memory *memory) {
     return less(ceiling, VYRE_MAX(ceiling / 100 * OVERHEAD, needed));
 }
 
+bool memory_is_swapping(const struct memory *memory) {
+    return memory->bounds.swap && memory->device_charges > memory_room(memory);
+}
+
+uint64_t memory_slab_bytes(const struct memory *memory) {
+    return VYRE_MIN(memory_device_ceiling(memory) / 8, memory->max_buffer_bytes);
+}
+
 uint64_t memory_default_quota(const struct memory *memory) {
-    return percent_of(memory->bounds.device, 100 - RESERVE - OVERHEAD) + memory->bounds.swap;
+    return percent_of(memory->bounds.device, 100 - FLOORS * FLOOR - OVERHEAD) + memory->bounds.swap;
 }
 
 static uint64_t floor_of(uint64_t bound) {
@@ -93,8 +100,8 @@ static uint64_t floor_of(uint64_t bound) {
 // The part of a bound that an account may not take, if it would then have so much. A quota that
 // was stated is the administrator's own division of the memory.
 static uint64_t reserve_for(const struct account *account, uint64_t bytes, uint64_t bound) {
-    return account->limits.memory_bytes || bytes <= floor_of(bound) ? 0
-                                                                    : percent_of(bound, RESERVE);
+    uint64_t floor = floor_of(bound);
+    return account->limits.memory_bytes || bytes <= floor ? 0 : VYRE_MIN(FLOORS * floor, bound);
 }
 
 static const char *note_on(uint64_t reserve) {
@@ -124,8 +131,9 @@ vyre_status check_device_bound(const struct account *account, uint64_t bytes, ui
                          "%.1f MiB",
                          bytes, MEBIBYTES(room));
     // With twice the largest buffer free, one of the two sides can always take the next to move.
+    // The gaps in slabs are made up for by room to empty one.
     largest = VYRE_MAX(VYRE_MAX(largest, largest_buffer(memory)), floor_of(memory->bounds.device));
-    uint64_t limit = less(room + less(swap, 2 * largest), reserve);
+    uint64_t limit = less(room + less(swap, 2 * largest + memory_slab_bytes(memory)), reserve);
     if (bytes <= limit && used <= limit - bytes)
         return VYRE_OK;
     return vyre_fail(error, VYRE_E_DEVICE_MEMORY, "Free some buffers, or try again later.",

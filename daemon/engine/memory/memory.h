@@ -62,7 +62,7 @@ struct memory {
     uint64_t bytes_in[RESIDENCES], swapped_bytes;
     uint64_t placements; // How often a buffer has been given a chunk.
     bool has_changed;    // Something that the swap layer may be waiting for has happened.
-    bool may_be_over;    // A bound has fallen, perhaps below what is held.
+    bool may_shrink;     // It may hold more of the device than it is allowed, or than it needs.
 
     struct list scratch_caches; // Those that hold any buffers.
     // Frees the memory that an account keeps only in case. NULL stands for all accounts.
@@ -112,6 +112,12 @@ uint64_t memory_device_ceiling(const struct memory *memory);
 uint64_t memory_swap_ceiling(const struct memory *memory);
 // How much of the device is for buffers. The rest is for arguments, and for closing gaps.
 uint64_t memory_room(const struct memory *memory);
+// Whether there is more data than the device can hold.
+bool memory_is_swapping(const struct memory *memory);
+// The least size of a slab. Allocating and freeing device memory can take as long as copying it
+// over the bus, and can hold up every submission. So buffers that are swapped share slabs, which
+// stay.
+uint64_t memory_slab_bytes(const struct memory *memory);
 uint64_t memory_default_quota(const struct memory *memory);
 // Whether an account can be charged so much more, as far as the bounds on all accounts go.
 vyre_status check_device_bound(const struct account *account, uint64_t bytes, uint64_t largest,
@@ -189,8 +195,9 @@ bool pool_is_busy(const struct memory *memory, enum vyre_memory_kind kind);
 struct growth {
     enum vyre_memory_kind kind;
     uint64_t least, wanted; // The size of the block.
-    bool closes_gaps;       // It may take what is kept free for that.
-    struct waiter *waiter;  // It gets an error if the driver or the host refuses. It may be NULL.
+    bool is_slab;
+    bool closes_gaps;      // It may take what is kept free for that.
+    struct waiter *waiter; // It gets an error if the driver or the host refuses. It may be NULL.
     struct vyre_chunk **chunk; // If set, it is given a chunk of the least size.
 };
 
@@ -235,6 +242,7 @@ struct buffer {
     struct list copy;   // Chunks of swap, which hold its data end to end.
     uint64_t placement; // The memory's `placements` when it was given its chunk.
     // ...and only the swap layer these.
+    struct vyre_chunk *target; // While it is relocating: its next chunk, if that has been chosen.
     uint64_t used_at;
     uint32_t pins;  // Jobs whose commands have its address.
     uint32_t holds; // Jobs that are going to pin it, once their other buffers have arrived.

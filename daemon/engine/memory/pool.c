@@ -125,6 +125,8 @@ static void finish_resize(struct work *work) {
         try_again(memory, *growth);
         return;
     }
+    if (resize->block)
+        resize->block->is_slab = growth->is_slab;
     if (resize->block && !vyre_heap_add(heap, resize->block)) {
         vyre_block_free(memory->env->device, resize->block);
         vyre_out_of_memory(&resize->error);
@@ -150,6 +152,8 @@ uint64_t pools_free_on_device(const struct memory *memory) {
 static uint64_t largest_block(struct memory *memory, const struct growth *growth) {
     uint64_t free = pools_free_on_device(memory);
     uint64_t kept = growth->closes_gaps ? 0 : heap_of(memory, VYRE_MEMORY_DEVICE)->block_size;
+    if (growth->is_slab)
+        kept *= 2; // Arguments cannot use a slab, and may need another block.
     if (growth->kind == VYRE_MEMORY_HOST)
         return UINT64_MAX;
     if (growth->kind == VYRE_MEMORY_SWAP) {
@@ -184,7 +188,7 @@ void pools_shrink(struct memory *memory, uint64_t bytes) {
 static void trim_swap(struct memory *memory) {
     struct vyre_heap *heap = heap_of(memory, VYRE_MEMORY_SWAP);
     struct list spares = {0};
-    uint64_t wanted = memory->device_charges > memory_room(memory) ? memory->device_charges : 0;
+    uint64_t wanted = memory_is_swapping(memory) ? memory->device_charges : 0;
     wanted = VYRE_MIN(wanted, memory_swap_ceiling(memory));
     while (heap->used > wanted && memory->copied.first)
         buffer_drop_copy(OWNER(memory->copied.first, struct buffer, copied_link));
@@ -193,18 +197,22 @@ static void trim_swap(struct memory *memory) {
 }
 
 void pools_trim(struct memory *memory) {
-    bool is_swapping = heap_of(memory, VYRE_MEMORY_SWAP)->bytes, has_more = is_swapping;
-    if (is_swapping && !pool_is_busy(memory, VYRE_MEMORY_SWAP))
+    bool has_swap = heap_of(memory, VYRE_MEMORY_SWAP)->bytes, has_more = has_swap;
+    if (has_swap && !pool_is_busy(memory, VYRE_MEMORY_SWAP))
         trim_swap(memory);
     struct list spares = {0};
     bool is_busy = pool_is_busy(memory, VYRE_MEMORY_DEVICE);
+    bool is_swapping = memory_is_swapping(memory);
     for (int kind = 0; !is_busy && kind < VYRE_MEMORY_SWAP; kind++)
-        has_more |= vyre_heap_remove_stale(heap_of(memory, kind), &spares);
+        has_more |= vyre_heap_remove_stale(heap_of(memory, kind), is_swapping, &spares);
     // While data is swapped, this also finds out whether the device's budget has grown.
-    if (!is_busy && (spares.first || is_swapping))
+    if (!is_busy && (spares.first || has_swap))
         start_resize(memory, &(struct growth){VYRE_MEMORY_DEVICE}, spares, false);
     if (has_more || is_busy)
         memory_schedule_trim(memory);
+    EACH (block, &heap_of(memory, VYRE_MEMORY_DEVICE)->blocks, struct vyre_block, link)
+        memory->may_shrink |= block->is_slab && !is_swapping;
+    memory->has_changed |= memory->may_shrink;
 }
 
 bool pool_allocate_host(struct memory *memory, uint64_t size, struct vyre_chunk **chunk,

@@ -60,6 +60,8 @@ static void attach(struct buffer *buffer) {
 void buffer_set_residence(struct buffer *buffer, enum residence residence) {
     detach(buffer);
     buffer->residence = residence;
+    pool_free(buffer->account->memory, VYRE_MEMORY_DEVICE, buffer->target);
+    buffer->target = NULL;
     if (residence == RESIDENCE_AWAY) {
         buffer_set_chunk(buffer, NULL);
         buffer->lru = &buffer->account->unused;

@@ -216,6 +216,12 @@ void policy_charge(struct policy *policy, struct share *stream, double ns) {
         forget_contender(policy->with_light_jobs, stream);
 }
 
+void policy_take_credit(struct share *stream, double ns) {
+    double credit = stream->parent->min_vtime - stream->vtime;
+    if (credit > 0)
+        charge(stream, VYRE_MIN(ns / stream_weight(stream), credit));
+}
+
 void policy_note_light_job(struct policy *policy, const struct share *stream, uint64_t now) {
     note_contender(policy->with_light_jobs, stream, now + policy->settings->light_memory_ns);
 }

@@ -29,6 +29,7 @@ struct share {
     enum queue_id queue; // What a stream's work waits for.
     // It has earned more credit than it may keep, and has not yet used that up.
     bool is_light;
+    bool is_bulk; // A stream that never counts as light, whatever its account's credit.
 
     struct list members;                 // Least virtual time first.
     uint32_t members_at[PRIORITY_COUNT]; // How many there are of each priority.
@@ -75,10 +76,12 @@ bool policy_is_contested(const struct policy *policy, const struct share *stream
 
 // Charges device time. A negative time corrects an estimate that was too high.
 void policy_charge(struct policy *policy, struct share *stream, double ns);
+// Takes up to so much of a stream's credit, for a wait in which it was not idle by choice.
+void policy_take_credit(struct share *stream, double ns);
 
 void policy_note_short_job(struct policy *policy, const struct share *stream, uint64_t now);
 static inline bool policy_is_light(const struct share *stream) {
-    return stream->is_light || stream->parent->is_light;
+    return !stream->is_bulk && (stream->is_light || stream->parent->is_light);
 }
 // Says that a light stream has started a job in the long queue.
 void policy_note_light_job(struct policy *policy, const struct share *stream, uint64_t now);

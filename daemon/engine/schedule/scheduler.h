@@ -147,6 +147,8 @@ struct scheduled_stream {
     uint32_t parts;
     uint32_t followers; // Its short jobs in the long queue since its last long one.
 
+    uint64_t swap_waited_ns; // What its credit has paid for so far.
+
     struct command_span *last_span; // The end of its chain...
     uint64_t last_span_in;          // ...in the stage with this number, over all submissions.
 

@@ -55,6 +55,11 @@ static enum queue_id queue_for(struct scheduled_stream *stream, const struct job
 
 void stream_reschedule(struct scheduled_stream *stream) {
     const struct job *job = stream_advance(&stream->base);
+    // Its own moves have put it behind, and that must not make it a light client.
+    uint64_t waited = stream->base.working_set.waited_ns;
+    if (waited != stream->swap_waited_ns)
+        policy_take_credit(&stream->share, (double)(waited - stream->swap_waited_ns));
+    stream->swap_waited_ns = waited;
     sharer_update(stream, job);
     bool waits = job && stream->sharer.waits && job->tag == stream->sharer.tag;
     enum queue_id id = job && !waits ? queue_for(stream, job) : QUEUE_NONE;

@@ -4,9 +4,10 @@
 // Sums over a claim's buffers, each counted once.
 struct demand {
     uint64_t all;
-    uint64_t missing; // They have no promise of room.
-    uint64_t loaded;  // They must come over the bus.
-    bool is_only_new; // All that are not ready are new.
+    uint64_t missing;   // They have no promise of room.
+    uint64_t loaded;    // They must come over the bus.
+    bool misses_recent; // One of those was in use just before the claim.
+    bool is_only_new;   // All that are not ready are new.
 };
 
 static bool has_promise(const struct buffer *buffer) {
@@ -21,8 +22,10 @@ static struct demand mark_buffers(const struct claim *claim, uint64_t mark) {
         buffer->mark = mark;
         demand.all += buffer->charged;
         demand.missing += has_promise(buffer) ? 0 : buffer->charged;
-        if (buffer->residence == RESIDENCE_AWAY && buffer->copy.first)
+        if (buffer->residence == RESIDENCE_AWAY && buffer->copy.first) {
             demand.loaded += buffer->charged;
+            demand.misses_recent |= claim->set->claimed_at < buffer->used_at + RECENT_NS;
+        }
         demand.is_only_new &= buffer_is_new(buffer) ||
                               (buffer->residence == RESIDENCE_RESIDENT && !buffer->is_moving);
     }
@@ -71,7 +74,7 @@ void claim_admit(struct claim *claim) {
     struct working_set *set = claim->set;
     struct swapper *swapper = set->swapper;
     struct demand demand = mark_buffers(claim, ++swapper->last_mark);
-    struct eviction eviction = {swapper, set, .mark = swapper->last_mark};
+    struct eviction eviction = {swapper, set, .mark = swapper->last_mark, demand.misses_recent};
     set->missing = demand.missing;
     bool has_room = make_room(&eviction, &demand);
     if (!has_room && !eviction.may_succeed) {

@@ -35,13 +35,15 @@ static void pin(struct claim *claim) {
 
 // Most claims lack at most their arguments or a new buffer, and the pools have room for those.
 static void allocate_at_once(const struct claim *claim) {
-    struct memory *memory = memory_of(claim);
+    const struct swapper *swapper = claim->set->swapper;
+    struct memory *memory = swapper->memory;
     if (claim->argument_bytes && !*claim->arguments)
         *claim->arguments =
             vyre_heap_allocate(heap_of(memory, VYRE_MEMORY_ARGUMENTS), claim->argument_bytes);
     struct buffer *buffer = claim->use_count == 1 ? claim->uses->buffer : NULL;
     if (!buffer || !buffer_is_device_memory(buffer) || !buffer_is_new(buffer) ||
-        memory->relocating.first || memory_promised(memory) + buffer->charged > memory_room(memory))
+        (swapper_is_relocating(swapper) && swapper->relocation == RELOCATION_BLOCKS) ||
+        memory_promised(memory) + buffer->charged > memory_room(memory))
         return;
     buffer_set_chunk(buffer, vyre_heap_allocate(heap_of(memory, VYRE_MEMORY_DEVICE), buffer->size));
     if (buffer->chunk)

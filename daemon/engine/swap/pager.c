@@ -8,7 +8,7 @@ struct paging {
     struct memory *memory;
     uint32_t moves;
     bool awaits_jobs; // Some buffer cannot move until they end.
-    uint64_t lacking; // The largest chunk that the device had no room for.
+    uint64_t lacking; // The size of the first buffer that could not be placed.
 };
 
 static void on_growth(struct waiter *waiter, const struct vyre_error *error) {
@@ -43,10 +43,9 @@ static bool grow(const struct paging *paging, struct growth growth) {
            (!paging->swapper->failure.code && pool_grow(paging->memory, &growth));
 }
 
-static void grow_for(struct paging *paging, enum vyre_memory_kind kind, uint64_t size) {
+static void grow_for(const struct paging *paging, enum vyre_memory_kind kind, uint64_t size) {
     uint64_t wanted = vyre_heap_block_size(heap_of(paging->memory, kind), size);
-    if (!grow(paging, (struct growth){kind, chunk_size(size), wanted}))
-        paging->lacking = VYRE_MAX(paging->lacking, chunk_size(size));
+    grow(paging, (struct growth){kind, chunk_size(size), wanted});
 }
 
 // --- Leaving
@@ -64,53 +63,77 @@ static bool has_swap_for(const struct paging *paging, uint64_t size) {
     return true;
 }
 
+// Returns true once the buffer can give up its chunk.
+static bool has_been_saved(struct paging *paging, struct buffer *buffer) {
+    paging->awaits_jobs |= buffer->pins > 0;
+    if (buffer->pins || !buffer_needs_copy(buffer))
+        return !buffer->pins;
+    if (may_move(paging) && has_swap_for(paging, buffer->charged))
+        start(paging, MOVE_OUT, buffer, NULL);
+    return false;
+}
+
 static void send_away(struct paging *paging) {
     EACH (buffer, &paging->memory->leaving, struct buffer, link) {
-        if (buffer->pins) {
-            paging->awaits_jobs = true;
-        } else if (!buffer_needs_copy(buffer)) {
+        if (has_been_saved(paging, buffer)) {
             buffer_set_residence(buffer, RESIDENCE_AWAY);
             paging->swapper->has_forced = false;
-        } else if (may_move(paging) && has_swap_for(paging, buffer->charged)) {
-            start(paging, MOVE_OUT, buffer, NULL);
         }
     }
 }
 
 // --- Relocating and arriving
 
+static void relocate_through_swap(struct paging *paging) {
+    EACH (buffer, &paging->memory->relocating, struct buffer, link) {
+        if (has_been_saved(paging, buffer)) {
+            buffer_set_residence(buffer, RESIDENCE_ARRIVING);
+            buffer_set_chunk(buffer, NULL);
+        }
+    }
+}
+
 // What fits no gap gets a block of just that size.
-static void relocate(struct paging *paging) {
+static void relocate_on_device(struct paging *paging) {
     struct vyre_heap *heap = heap_of(paging->memory, VYRE_MEMORY_DEVICE);
-    uint64_t left = 0, least = 0;
+    uint64_t small_bytes = 0, least = 0;
     EACH (buffer, &paging->memory->relocating, struct buffer, link) {
         paging->awaits_jobs |= buffer->pins > 0;
-        bool may_go = !buffer->pins && may_move(paging);
-        struct vyre_chunk *chunk = may_go ? vyre_heap_allocate(heap, buffer->size) : NULL;
-        if (chunk)
-            start(paging, MOVE_ACROSS, buffer, chunk);
-        else
-            left += buffer->charged;
-        least = may_go && !chunk ? buffer->charged : least;
+        if (!buffer->target && !(buffer->target = vyre_heap_allocate(heap, buffer->size))) {
+            least = VYRE_MAX(least, buffer->charged);
+            small_bytes += vyre_heap_is_small(heap, buffer->charged) ? buffer->charged : 0;
+        } else if (!buffer->pins && may_move(paging)) {
+            struct vyre_chunk *target = buffer->target;
+            buffer->target = NULL;
+            start(paging, MOVE_ACROSS, buffer, target);
+        }
     }
-    uint64_t wanted = vyre_heap_is_small(heap, least) ? VYRE_MIN(left, heap->block_size) : least;
+    uint64_t wanted =
+        vyre_heap_is_small(heap, least) ? VYRE_MIN(small_bytes, heap->block_size) : least;
     if (least)
         grow(paging, (struct growth){VYRE_MEMORY_DEVICE, least, wanted, .closes_gaps = true});
+}
+
+static bool is_freeing_room(const struct paging *paging) {
+    return paging->swapper->moves_out || paging->awaits_jobs ||
+           (paging->memory->leaving.first && pool_is_busy(paging->memory, VYRE_MEMORY_SWAP));
 }
 
 // While room is still being freed, a load leaves the margin to new buffers.
 static bool must_wait(const struct paging *paging, const struct buffer *buffer) {
     struct memory *memory = paging->memory;
     uint64_t used = heap_of(memory, VYRE_MEMORY_DEVICE)->used;
-    if (memory->relocating.first || !may_move(paging))
+    if (swapper_is_relocating(paging->swapper) || !may_move(paging))
         return true;
-    return buffer->copy.first && (paging->swapper->moves_out || paging->awaits_jobs) &&
+    return buffer->copy.first && is_freeing_room(paging) &&
            used + buffer->charged + swapper_margin(paging->swapper) > memory_room(memory);
 }
 
 static bool place(struct paging *paging, struct buffer *buffer) {
-    struct vyre_chunk *chunk =
-        vyre_heap_allocate(heap_of(paging->memory, VYRE_MEMORY_DEVICE), buffer->size);
+    struct vyre_heap *heap = heap_of(paging->memory, VYRE_MEMORY_DEVICE);
+    struct vyre_chunk *chunk = swapper_makes_slabs(paging->swapper)
+                                   ? vyre_heap_allocate_shared(heap, buffer->size)
+                                   : vyre_heap_allocate(heap, buffer->size);
     if (chunk && buffer_is_new(buffer)) {
         buffer_set_chunk(buffer, chunk);
         buffer_set_residence(buffer, RESIDENCE_RESIDENT);
@@ -120,22 +143,35 @@ static bool place(struct paging *paging, struct buffer *buffer) {
     return chunk;
 }
 
+// It takes all that is free, and waits for more unless that is enough for a slab.
+static void grow_by_slab(const struct paging *paging, uint64_t least) {
+    struct memory *memory = paging->memory;
+    if (is_freeing_room(paging) && pools_free_on_device(memory) < memory_slab_bytes(memory))
+        return;
+    if (!grow(paging, (struct growth){VYRE_MEMORY_DEVICE, least, memory->max_buffer_bytes,
+                                      .is_slab = true}))
+        grow_for(paging, VYRE_MEMORY_DEVICE, least);
+}
+
 // A growth may free spare blocks, so every buffer first has its chance to take one.
 static void bring_in(struct paging *paging) {
     uint64_t least = UINT64_MAX;
     EACH (buffer, &paging->memory->arriving, struct buffer, link) {
-        if (!buffer->holds)
+        bool waits = buffer->holds && must_wait(paging, buffer);
+        if (!buffer->holds) {
             buffer_set_residence(buffer, RESIDENCE_AWAY);
-        else if (must_wait(paging, buffer))
-            paging->lacking = VYRE_MAX(paging->lacking, buffer->charged);
-        else if (!place(paging, buffer))
-            least = VYRE_MIN(least, buffer->charged);
+        } else if (waits || !place(paging, buffer)) {
+            paging->lacking = paging->lacking ? paging->lacking : buffer->charged;
+            least = waits ? least : VYRE_MIN(least, buffer->charged);
+        }
     }
-    if (least != UINT64_MAX)
+    if (least != UINT64_MAX && swapper_makes_slabs(paging->swapper))
+        grow_by_slab(paging, least);
+    else if (least != UINT64_MAX)
         grow_for(paging, VYRE_MEMORY_DEVICE, least);
 }
 
-static void give_arguments(struct paging *paging, const struct claim *claim) {
+static void give_arguments(const struct paging *paging, const struct claim *claim) {
     if (!claim->argument_bytes || *claim->arguments)
         return;
     struct vyre_heap *heap = heap_of(paging->memory, VYRE_MEMORY_ARGUMENTS);
@@ -143,7 +179,7 @@ static void give_arguments(struct paging *paging, const struct claim *claim) {
         grow_for(paging, VYRE_MEMORY_ARGUMENTS, claim->argument_bytes);
 }
 
-// --- When that is not enough
+// --- The review
 
 static bool is_stalled(const struct paging *paging) {
     const struct memory *memory = paging->memory;
@@ -151,64 +187,11 @@ static bool is_stalled(const struct paging *paging) {
            !pool_is_busy(memory, VYRE_MEMORY_DEVICE) && !pool_is_busy(memory, VYRE_MEMORY_SWAP);
 }
 
-static bool force_out(struct swapper *swapper, struct working_set *claimant, uint64_t bytes) {
-    if (!bytes || swapper->has_forced)
-        return false;
-    swapper->has_forced = true;
-    return evict(
-        &(struct eviction){swapper, claimant, bytes, ++swapper->last_mark, .is_forced = true});
-}
-
-// Admission counts only bytes, but gaps, a ceiling that has fallen or the driver may stand in the
-// way. Returns false if there is nothing left to try.
-static bool find_room(struct swapper *swapper, struct working_set *claimant, uint64_t lacking) {
-    struct memory *memory = swapper->memory;
-    uint64_t promised = memory_promised(memory), room = memory_room(memory);
-    return force_out(swapper, claimant, promised - VYRE_MIN(room, promised)) ||
-           (!swapper->failure.code && compaction_start(memory)) ||
-           force_out(swapper, claimant, lacking);
-}
-
-static void fail_claim(struct swapper *swapper, struct claim *claim) {
-    const struct memory *memory = swapper->memory;
-    if (!swapper->failure.code)
-        vyre_fail(&swapper->failure, VYRE_E_DEVICE_MEMORY, "Free some buffers, or try again later.",
-                  "no room can be made for the job: the device has %.1f MiB in use and allows "
-                  "%.1f, and swap has %.1f in use and the host allows %.1f",
-                  MEBIBYTES(pools_on_device(memory)), MEBIBYTES(memory_device_ceiling(memory)),
-                  MEBIBYTES(memory->swapped_bytes), MEBIBYTES(memory_swap_ceiling(memory)));
-    claim_fail(claim, &swapper->failure);
-}
-
-static void end_stall(const struct paging *paging) {
-    struct swapper *swapper = paging->swapper;
-    struct memory *memory = paging->memory;
-    struct working_set *oldest = OWNER(swapper->admitted.first, struct working_set, link);
-    memory->has_changed = memory->leaving.first || memory->relocating.first;
-    compaction_cancel(memory);
-    EACH (buffer, &memory->leaving, struct buffer, link)
-        buffer_set_residence(buffer, RESIDENCE_RESIDENT);
-
-    if (memory->may_be_over)
-        pools_shrink(memory, memory_device_ceiling(memory));
-    memory->may_be_over &= pools_on_device(memory) > memory_device_ceiling(memory);
-    if (pool_is_busy(memory, VYRE_MEMORY_DEVICE) || (!oldest && !memory->may_be_over))
-        return;
-    if (find_room(swapper, oldest, paging->lacking)) {
-        memory->has_changed = true;
-        return;
-    }
-    memory->may_be_over = swapper->has_forced = false;
-    if (oldest)
-        fail_claim(swapper, oldest->claim);
-}
-
-// --- The review
-
 static bool has_work(const struct swapper *swapper) {
     const struct memory *memory = swapper->memory;
     return swapper->waiting.first || swapper->admitted.first || memory->arriving.first ||
-           memory->relocating.first || memory->leaving.first || memory->may_be_over;
+           memory->relocating.first || memory->leaving.first || memory->may_shrink ||
+           swapper->window.first;
 }
 
 bool swapper_is_due(const struct swapper *swapper) {
@@ -224,7 +207,9 @@ void swapper_review(struct swapper *swapper) {
     EACH (set, &swapper->waiting, struct working_set, link)
         claim_admit(set->claim);
     send_away(&paging);
-    relocate(&paging);
+    (swapper->relocation == RELOCATION_SLAB ? relocate_through_swap : relocate_on_device)(&paging);
+    if (!swapper_is_relocating(swapper))
+        compaction_end(swapper);
     bring_in(&paging);
     EACH (set, &swapper->admitted, struct working_set, link) {
         give_arguments(&paging, set->claim);
@@ -235,6 +220,6 @@ void swapper_review(struct swapper *swapper) {
     if (memory->has_changed && has_work(swapper))
         return;
     if (is_stalled(&paging))
-        end_stall(&paging);
+        swapper_end_stall(swapper, paging.lacking);
     swapper->failure.code = VYRE_OK;
 }

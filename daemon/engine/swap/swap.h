@@ -25,6 +25,11 @@ struct swapper {
     struct waiter growth;
     struct vyre_error failure; // Of a move or a growth, since the last review.
     bool has_forced;           // Victims have been chosen out of turn, and none has left yet.
+
+    // Why the buffers that are relocating do so. See compaction.c.
+    enum relocation { RELOCATION_WINDOW, RELOCATION_BLOCKS, RELOCATION_SLAB } relocation;
+    struct list window;      // The chunks that were free in it, which are kept from other uses.
+    uint64_t no_slabs_until; // Their gaps have kept a job from fitting.
 };
 
 // What one stream has on the device. It starts zeroed but for the first five.
@@ -90,6 +95,15 @@ static inline enum priority working_set_priority(const struct working_set *set) 
     return VYRE_MIN(set->priority, set->account->limits.priority);
 }
 
+#define RECENT_NS SECOND
+
+// Whether it is likely to be used again soon. For a stream that waits, time stands still.
+static inline bool buffer_is_recent(const struct buffer *buffer) {
+    const struct working_set *user = user_of(buffer);
+    uint64_t now = user && user->claim ? user->claimed_at : buffer->account->memory->env->now;
+    return buffer->pins || now < buffer->used_at + RECENT_NS;
+}
+
 // The job that creates it is going to zero it.
 static inline bool buffer_is_new(const struct buffer *buffer) {
     return buffer->creator && !buffer->chunk;
@@ -103,6 +117,15 @@ static inline bool buffer_needs_copy(const struct buffer *buffer) {
 // While data is swapped, this much is left free, so that a small new buffer need not wait.
 static inline uint64_t swapper_margin(const struct swapper *swapper) {
     return memory_room(swapper->memory) / 50;
+}
+
+static inline bool swapper_makes_slabs(const struct swapper *swapper) {
+    return memory_is_swapping(swapper->memory) &&
+           swapper->memory->env->now >= swapper->no_slabs_until;
+}
+
+static inline bool swapper_is_relocating(const struct swapper *swapper) {
+    return swapper->memory->bytes_in[RESIDENCE_RELOCATING] > 0;
 }
 
 // --- pager.c: what the loop calls
@@ -156,7 +179,9 @@ struct eviction {
     struct working_set *claimant; // Or NULL.
     uint64_t needed;              // The bytes that must leave.
     uint64_t mark;                // Buffers with this stay. Never 0.
-    bool is_forced;               // It ignores turns, and takes less than is needed if it must.
+    bool is_thrashing;            // The claimant lacks buffers that it has only just used.
+    bool is_optional; // It takes only idle and busy buffers, and less than is needed if it must.
+    bool is_forced;   // It ignores turns, and takes less than is needed if it must.
 
     // The results.
     uint64_t copied;   // The bytes that must go over the bus.
@@ -187,8 +212,26 @@ void move_finish(struct swapper *swapper, struct move *move, const struct vyre_e
                  uint64_t device_ns);
 
 // --- compaction.c
+//
+// Each of the first four has some buffers relocated, or returns false if that would gain nothing.
+// Every chunk must belong to a resident buffer that is not moving.
 
-// Has the buffers of the emptiest blocks relocated. Every chunk must belong to a resident buffer
-// that is not moving. Returns false if there is nothing to gain.
-bool compaction_start(struct memory *memory);
-void compaction_cancel(struct memory *memory);
+// Clears so many bytes in a row in a slab. The buffers that were there go to other gaps.
+bool compact_window(struct swapper *swapper, uint64_t size);
+// Empties the blocks that have the largest gaps, into other gaps and a block of just the right
+// size.
+bool compact_blocks(struct swapper *swapper);
+// The same for a slab that is at least half empty.
+bool compact_sparse_slab(struct swapper *swapper);
+// Empties the slab that has the largest gaps, by way of swap, since the device has no room for
+// that.
+bool compact_through_swap(struct swapper *swapper);
+
+void compaction_cancel(struct swapper *swapper);
+void compaction_end(struct swapper *swapper); // Once no buffer is relocating.
+
+// --- stalls.c
+
+// For when nothing is under way, though claims, buffers or a ceiling may still wait: finds room for
+// a chunk of `lacking` bytes, or else fails the oldest claim.
+void swapper_end_stall(struct swapper *swapper, uint64_t lacking);

@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#define RECENT SECOND // A buffer that has been used within this is likely to be used again.
+#define LARGE_PART 8 // Of the device.
 
 // Victims are taken in the order of these fields.
 struct victim_rank {
@@ -22,30 +22,31 @@ struct victim_search {
     uint64_t chosen;
 };
 
-// By priority, and then by whether the account is within its fair share of the device.
+// By priority. Its lowest bit says whether the account is within its fair share of the device.
 static int standing_of(const struct account *account, enum priority priority) {
     const struct memory *memory = account->memory;
     double share = (double)memory_room(memory) * account->limits.weight;
-    return 2 * (int)priority +
+    return 2 * (priority - PRIORITY_LOW) +
            ((double)account->usage.device_bytes * (double)memory->device_weights <= share);
 }
 
-// For a stream that waits, time stands still.
-static bool is_recent(const struct buffer *buffer) {
-    const struct working_set *user = user_of(buffer);
-    uint64_t now = user && user->claim ? user->claimed_at : buffer->account->memory->env->now;
-    return buffer->pins || now < buffer->used_at + RECENT;
+// A fair share does not keep a large account from having to take turns with one that thrashes.
+static bool is_above(const struct victim_search *search, const struct buffer *buffer,
+                     int standing) {
+    bool yields = search->eviction->is_thrashing &&
+                  buffer->account->usage.device_bytes > memory_room(search->memory) / LARGE_PART;
+    return (yields ? standing & ~1 : standing) > search->standing;
 }
 
 static struct victim_rank rank_of(const struct victim_search *search, const struct buffer *buffer) {
     const struct working_set *user = user_of(buffer);
     enum priority priority = user ? working_set_priority(user) : buffer->account->limits.priority;
     struct victim_rank rank = {TIER_IDLE, standing_of(buffer->account, priority), buffer->used_at};
-    if (!is_recent(buffer))
+    if (!buffer_is_recent(buffer))
         return rank;
     if (user && user == search->eviction->claimant)
         rank.tier = TIER_OWN;
-    else if (rank.standing > search->standing)
+    else if (is_above(search, buffer, rank.standing))
         rank.tier = TIER_ABOVE;
     else if (user && working_set_is_active(user))
         rank.tier = TIER_BUSY;
@@ -72,8 +73,8 @@ static bool may_take(const struct victim_search *search, const struct buffer *bu
     if (buffer->mark == eviction->mark || is_reserved(search, buffer) ||
         (buffer_needs_copy(buffer) && !search->memory->bounds.swap))
         return false;
-    return !buffer->holds &&
-           !(search->spares_own && user_of(buffer) == eviction->claimant && is_recent(buffer));
+    return !buffer->holds && !(search->spares_own && user_of(buffer) == eviction->claimant &&
+                               buffer_is_recent(buffer));
 }
 
 // Moves the LRU's cursor on to the first buffer that may be taken, and returns that or NULL.
@@ -114,10 +115,17 @@ static struct lru *best_lru(const struct victim_search *search, struct victim_ra
     return best;
 }
 
-// Beyond what is needed, it frees the margin, but only from victims like the last.
+// Whether its block could become part of a slab.
+static bool has_own_block(const struct buffer *buffer) {
+    const struct vyre_block *block = buffer->chunk->block;
+    return !block->is_slab && buffer->chunk->size == block->size;
+}
+
+// Beyond what is needed, it frees the margin or enough for a slab, but only from victims like the
+// last.
 static void choose(struct victim_search *search) {
-    uint64_t needed = search->eviction->needed;
-    uint64_t wanted = needed + swapper_margin(search->eviction->swapper);
+    const struct swapper *swapper = search->eviction->swapper;
+    uint64_t needed = search->eviction->needed, wanted = needed + swapper_margin(swapper);
     struct victim_rank last = {0}, limit = {0};
     for (struct lru *lru = NULL; search->chosen < wanted;) {
         if (!lru || !candidate_in(search, lru) || is_before(limit, rank_of(search, lru->cursor)))
@@ -128,6 +136,10 @@ static void choose(struct victim_search *search) {
         struct victim_rank rank = rank_of(search, victim);
         if (search->chosen >= needed && (rank.tier != last.tier || rank.standing != last.standing))
             return;
+        if (search->eviction->is_optional && rank.tier > TIER_BUSY)
+            return;
+        if (swapper_makes_slabs(swapper) && has_own_block(victim))
+            wanted = VYRE_MAX(wanted, memory_slab_bytes(search->memory));
         last = rank;
         lru->cursor = OWNER(victim->link.next, struct buffer, link);
         victim->account->chosen_bytes += victim->charged;
@@ -145,7 +157,7 @@ static void make_leave(const struct victim_search *search) {
         eviction->copied += buffer_needs_copy(victim) ? victim->charged : 0;
     for (struct buffer *victim = search->first; victim; victim = victim->next_victim) {
         struct working_set *user = user_of(victim);
-        if (claimant && user && user != claimant && is_recent(victim)) {
+        if (claimant && user && user != claimant && buffer_is_recent(victim)) {
             eviction->takes_active |= working_set_is_active(user);
             turn_note_eviction(user, claimant->missing + eviction->copied);
         }
@@ -168,7 +180,7 @@ bool evict(struct eviction *eviction) {
     choose(&search);
     for (struct buffer *victim = search.first; victim; victim = victim->next_victim)
         victim->account->chosen_bytes = 0;
-    if (search.chosen < (eviction->is_forced ? 1 : eviction->needed))
+    if (search.chosen < (eviction->is_forced || eviction->is_optional ? 1 : eviction->needed))
         return false;
     make_leave(&search);
     return true;
