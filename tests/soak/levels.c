@@ -53,23 +53,36 @@ static pid_t daemon_pid(const struct soak *soak) {
     return peer.pid;
 }
 
-struct levels measure_levels(const struct soak *soak, vyre_client *client) {
-    pid_t pid = daemon_pid(soak);
+struct levels read_levels(vyre_client *client) {
     json_t *status = ask(client, vyre_daemon_status), *tenant;
     struct levels levels = {
         .connections = json_integer_value(field(status, NULL, "connections")),
         .queued_jobs = json_integer_value(field(status, "jobs", "queued")),
         .buffer_bytes = json_integer_value(field(status, "memory", "buffer_bytes")),
         .scratch_bytes = json_integer_value(field(status, "memory", "scratch_bytes")),
-        .merged_jobs = json_integer_value(field(status, "jobs", "merged")),
-        .files = (int64_t)process_files(pid),
-        .mappings = (int64_t)process_mappings(pid, "memfd:vyre"),
-        .resident_bytes = process_memory(pid, "VmRSS:")};
+        .swapped_bytes = json_integer_value(field(status, "memory", "swapped_bytes")),
+        .allocated_bytes = json_integer_value(field(status, "memory", "allocated_bytes")),
+        .limit_bytes = json_integer_value(field(status, "memory", "limit_bytes")),
+        .merged_jobs = json_integer_value(field(status, "jobs", "merged"))};
     size_t i;
     json_array_foreach(field(status, NULL, "tenants"), i, tenant) {
         levels.charged_bytes += json_integer_value(field(tenant, NULL, "memory_bytes"));
+        levels.swap_in_bytes += json_integer_value(field(tenant, NULL, "swap_in_bytes"));
+        levels.swap_out_bytes += json_integer_value(field(tenant, NULL, "swap_out_bytes"));
     }
     json_decref(status);
+    if (levels.allocated_bytes > levels.limit_bytes)
+        errx(1, "the daemon holds %" PRId64 " bytes of the device, and its limit is %" PRId64,
+             levels.allocated_bytes, levels.limit_bytes);
+    return levels;
+}
+
+struct levels measure_levels(const struct soak *soak, vyre_client *client) {
+    pid_t pid = daemon_pid(soak);
+    struct levels levels = read_levels(client);
+    levels.files = (int64_t)process_files(pid);
+    levels.mappings = (int64_t)process_mappings(pid, "memfd:vyre");
+    levels.resident_bytes = process_memory(pid, "VmRSS:");
     return levels;
 }
 
@@ -102,6 +115,7 @@ struct levels await_levels(const struct soak *soak, vyre_client *client,
     }
         COMPARE(files)
         COMPARE(mappings)
+        COMPARE(swapped_bytes)
         COMPARE(charged_bytes)
         COMPARE(scratch_bytes)
         COMPARE(buffer_bytes)

@@ -8,14 +8,17 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 static const char usage[] =
-    "Usage: vyre-soak SOCKET SECONDS [SEED [CLIENTS]]\n"
+    "Usage: vyre-soak [--swap] SOCKET SECONDS [SEED [CLIENTS]]\n"
     "Has 64 clients, or as many as given, use the daemon at random, and checks every result.\n"
+    "With --swap, they also keep over four times the daemon's `memory`, which must be 8MiB or "
+    "more.\n"
     "Nobody else should use that daemon meanwhile. Each kernel ends by itself.";
 
 enum {
@@ -29,6 +32,9 @@ enum {
     PATIENCE_MS = 120 * 1000,
     MOST_OVERTAKINGS = 40,
     LEAST_CROWD = 16,
+    // With --swap, in multiples of the daemon's `memory`. Some workers are always starting anew.
+    LEAST_DATA = 4,
+    KEPT_DATA = 6,
 };
 
 struct supervisor {
@@ -36,6 +42,9 @@ struct supervisor {
     struct random random;
     unsigned count;
     uint64_t checks, checked_ms; // The count when it was last seen to rise, and the time.
+    struct {
+        int64_t buffer_bytes, swapped_bytes, swap_in_bytes, swap_out_bytes;
+    } peak;
     struct worker {
         pid_t pid; // Or 0.
         uint64_t stalled_until_ms;
@@ -150,9 +159,41 @@ static void report(const struct soak *soak, uint64_t began_ms, const struct leve
     fflush(stdout);
 }
 
-// Even a short soak goes on until it has killed a client, and a crowd's jobs have been merged.
+static void note_peaks(struct supervisor *s, vyre_client *client) {
+    struct levels now = read_levels(client);
+    s->peak.buffer_bytes = VYRE_MAX(s->peak.buffer_bytes, now.buffer_bytes);
+    s->peak.swapped_bytes = VYRE_MAX(s->peak.swapped_bytes, now.swapped_bytes);
+    s->peak.swap_in_bytes = VYRE_MAX(s->peak.swap_in_bytes, now.swap_in_bytes);
+    s->peak.swap_out_bytes = VYRE_MAX(s->peak.swap_out_bytes, now.swap_out_bytes);
+}
+
+static void report_swapping(const struct supervisor *s, const struct levels *before) {
+    printf("Up to %" PRId64 " MiB of buffers on a device of %" PRId64 ", and %" PRId64
+           " in swap. %" PRId64 " MiB went out, and %" PRId64 " came in.\n",
+           s->peak.buffer_bytes >> 20, before->limit_bytes >> 20, s->peak.swapped_bytes >> 20,
+           (s->peak.swap_out_bytes - before->swap_out_bytes) >> 20,
+           (s->peak.swap_in_bytes - before->swap_in_bytes) >> 20);
+}
+
+static bool has_swapped_enough(const struct supervisor *s, const struct levels *before) {
+    int64_t least = LEAST_DATA * before->limit_bytes;
+    return s->peak.buffer_bytes >= least && s->peak.swapped_bytes >= least - before->limit_bytes &&
+           s->peak.swap_in_bytes - before->swap_in_bytes >= least &&
+           s->peak.swap_out_bytes - before->swap_out_bytes >= least;
+}
+
+// Even a short soak goes on until it has killed a client, and a crowd's jobs have been merged or,
+// with --swap, its data has been swapped.
 static bool has_done_all(const struct supervisor *s, vyre_client *client,
                          const struct levels *before, uint64_t end_ms) {
+    if (s->soak->kept_bytes) {
+        bool swapped = has_swapped_enough(s, before);
+        if (!swapped && end_ms + PATIENCE_MS < now_ms()) {
+            report_swapping(s, before);
+            errx(1, "less than %d times the daemon's memory was held or swapped", LEAST_DATA);
+        }
+        return swapped && s->soak->kills;
+    }
     bool merged =
         s->count < LEAST_CROWD || measure_levels(s->soak, client).merged_jobs > before->merged_jobs;
     if (!merged && end_ms + PATIENCE_MS < now_ms())
@@ -169,6 +210,9 @@ static uint64_t number_from(const char *text, uint64_t least, uint64_t most) {
 }
 
 int main(int argc, char **argv) {
+    bool swaps = argc > 1 && strcmp(argv[1], "--swap") == 0;
+    argc -= swaps;
+    argv += swaps;
     if (argc < 3 || argc > 5)
         errx(2, "wrong number of arguments\n%s", usage);
     uint64_t duration_ms = 1000 * number_from(argv[2], 1, UINT32_MAX);
@@ -186,6 +230,7 @@ int main(int argc, char **argv) {
     vyre_client *client = soak_connect(soak);
     soak->on_gpu = serves_a_gpu(client);
     struct levels before = measure_levels(soak, client), levels;
+    soak->kept_bytes = swaps ? (size_t)before.limit_bytes * KEPT_DATA / s.count : 0;
     publish_weights(soak);
 
     uint64_t began_ms = now_ms(), reported_ms = began_ms;
@@ -193,6 +238,8 @@ int main(int argc, char **argv) {
     for (uint64_t end_ms = began_ms + duration_ms;
          now_ms() < end_ms || !has_done_all(&s, client, &before, end_ms); usleep(TICK_US)) {
         tend(&s);
+        if (swaps)
+            note_peaks(&s, client);
         if (one_in(&s.random, 4))
             harass(&s);
         if (now_ms() >= reported_ms + REPORT_MS) {
@@ -211,6 +258,8 @@ int main(int argc, char **argv) {
         levels = measure_levels(soak, client);
     }
     report(soak, began_ms, &levels);
+    if (swaps)
+        report_swapping(&s, &before);
     puts("Every result was right, and the daemon's buffers, charges and files are as they were.");
     vyre_disconnect(client);
     return EXIT_SUCCESS;

@@ -18,6 +18,7 @@ struct soak {
     pid_t supervisor;
     uid_t publisher; // Its user.
     bool on_gpu;
+    size_t kept_bytes; // The long-lived data of each worker. 0 unless the daemon is to swap.
 
     atomic_bool stopping;
     struct {

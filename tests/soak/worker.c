@@ -38,7 +38,18 @@ enum {
     "    let total = group_sum(v)\n"                          \
     "    if local_id.x == 0 { atomic_add(x, 0, total) }\n"    \
     "}"
+#define UPDATE "tensor update(x: inout u32[%zu], a: u32, b: u32) { x = x * a + b }"
 #define SUMS "tensor sums(x: in u32[%zu], y: out u32[%zu]) { y = cumsum(x ^ %u) }"
+
+// They differ, so that what leaves the device leaves gaps.
+static const size_t kept_lengths[] = {1001, 23456, 100000};
+
+// A buffer that lasts as long as the connection. Word i holds first + i * stride.
+struct kept {
+    vyre_buffer *buffer;
+    vyre_module *update;
+    uint32_t first, stride;
+};
 
 struct worker {
     struct soak *soak;
@@ -48,6 +59,8 @@ struct worker {
     vyre_buffer *state;
     uint32_t model[WORDS]; // What `state` holds after the jobs so far.
     uint32_t *words;       // MOST_WORDS, for any use.
+    struct kept *kept;
+    size_t kept_count;
 };
 
 // --- Parts
@@ -140,11 +153,53 @@ static void check_steps(struct worker *w, size_t count) {
     w->soak->jobs += count;
 }
 
+static uint32_t *kept_words(struct worker *w, const struct kept *kept) {
+    for (size_t i = 0, length = vyre_buffer_size(kept->buffer) / 4; i < length; i++)
+        w->words[i] = kept->first + (uint32_t)i * kept->stride;
+    return w->words;
+}
+
+static void create_kept(struct worker *w) {
+    vyre_module *updates[VYRE_LEN(kept_lengths)];
+    for (size_t i = 0; i < VYRE_LEN(updates); i++)
+        updates[i] = load(w, UPDATE, kept_lengths[i]);
+    w->kept_count = 0;
+    for (size_t bytes = 0; bytes < w->soak->kept_bytes; w->kept_count++) {
+        size_t kind = any_word(w) % VYRE_LEN(updates), length = kept_lengths[kind];
+        if (!(w->kept = reallocarray(w->kept, w->kept_count + 1, sizeof *w->kept)))
+            err(1, "cannot keep a buffer");
+        struct kept *kept = &w->kept[w->kept_count];
+        *kept =
+            (struct kept){create(w, length, false), updates[kind], any_word(w), any_word(w) | 1};
+        MUST(vyre_buffer_write(kept->buffer, 0, kept_words(w, kept), 4 * length, &error));
+        bytes += 4 * length;
+    }
+}
+
+static struct kept *any_kept(struct worker *w) {
+    return &w->kept[any_word(w) % w->kept_count];
+}
+
+static vyre_job submit_update(struct kept *kept, uint32_t a, uint32_t b) {
+    struct vyre_arg args[] = {vyre_arg_buffer(kept->buffer, 0), vyre_arg_cell(a), vyre_arg_cell(b)};
+    vyre_job job;
+    MUST(vyre_run(kept->update, args, 3, &job, &error));
+    kept->first = kept->first * a + b;
+    kept->stride *= a;
+    return job;
+}
+
+static void check_kept(struct worker *w, const struct kept *kept) {
+    check(w, kept->buffer, kept_words(w, kept), "a buffer that was kept");
+}
+
 static void open_connection(struct worker *w) {
     w->client = soak_connect(w->soak);
     w->step = load(w, STEP);
     w->state = create(w, WORDS, false);
     memset(w->model, 0, sizeof w->model);
+    if (w->soak->kept_bytes)
+        create_kept(w);
     w->soak->connections++;
 }
 
@@ -310,17 +365,50 @@ static void reconnect(struct worker *w) {
     open_connection(w);
 }
 
+// The buffer that it checks is seldom one of those, so most updates go through swap first.
+static void update_kept(struct worker *w) {
+    for (int64_t count = random_int(&w->random, 1, 4); count > 0; count--) {
+        struct kept *kept = any_kept(w);
+        uint32_t a = any_word(w) | 1;
+        submit_update(kept, a, any_word(w));
+    }
+    check_kept(w, any_kept(w));
+}
+
+// The job most likely waits for its buffer to arrive. It changes no word, however far it gets.
+static void cancel_a_move(struct worker *w) {
+    struct kept *kept = any_kept(w);
+    vyre_job job = submit_update(kept, 1, 0);
+    usleep((useconds_t)ONE_OF(&w->random, 0, 100, 1000, 10000));
+    MUST(vyre_cancel(w->client, job, &error));
+    if (MAY(VYRE_E_CANCELLED, vyre_wait(w->client, job, VYRE_FOREVER, &error)))
+        w->soak->cancels++;
+    check_kept(w, kept);
+}
+
 static const struct {
     void (*perform)(struct worker *w);
     unsigned weight;
-} acts[] = {{run_steps, 12}, {replay_steps, 2}, {copy, 3},     {compile, 2},
-            {cancel, 2},     {share, 3},        {hand_off, 1}, {fail_a_job, 1},
-            {stall, 1},      {reconnect, 1},    {multiply, 6}};
+    bool needs_kept;
+} acts[] = {{run_steps, 12},
+            {replay_steps, 2},
+            {copy, 3},
+            {compile, 2},
+            {cancel, 2},
+            {share, 3},
+            {hand_off, 1},
+            {fail_a_job, 1},
+            {stall, 1},
+            {reconnect, 1},
+            {multiply, 6},
+            {update_kept, 24, true},
+            {cancel_a_move, 8, true}};
 
 static void act(struct worker *w) {
     unsigned total = 0, chosen = 0;
     for (unsigned i = 0; i < VYRE_LEN(acts); i++)
-        if (any_word(w) % (total += acts[i].weight) < acts[i].weight)
+        if ((w->kept_count || !acts[i].needs_kept) &&
+            any_word(w) % (total += acts[i].weight) < acts[i].weight)
             chosen = i;
     acts[chosen].perform(w);
 }
@@ -344,6 +432,10 @@ void work(struct soak *soak, unsigned number, uint64_t seed) {
         note_beginning(soak, number);
         act(&w);
     } while (!soak->stopping && !one_in(&w.random, 500));
+    for (size_t i = 0; i < w.kept_count; i++) {
+        note_beginning(soak, number);
+        check_kept(&w, &w.kept[i]);
+    }
     // It leaves with jobs under way, and without a goodbye.
     submit_steps(&w);
 }
