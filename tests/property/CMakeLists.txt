@@ -10,7 +10,7 @@ target_link_libraries(vyre_test_device PUBLIC vyre_test_host vyre_test_daemon)
 add_library(vyre_test_simulation STATIC simulate.c matrices.c)
 target_link_libraries(vyre_test_simulation PUBLIC vyre_test_host vyre_compiler)
 
-vyre_test(property SOURCES test_property.c shrink.c
+vyre_test(property SOURCES test_property.c shrink.c swapped.c
           USES vyre_test_samples vyre_test_device vyre_test_simulation)
 vyre_test(tiles SOURCES test_tiles.c USES vyre_test_device vyre_test_simulation)
 target_link_options(test_tiles PRIVATE LINKER:--wrap=vyre_emit_plain)

@@ -33,17 +33,31 @@ static void start_daemon_with_gpu_layouts(void) {
         test_daemon_start(&private_daemon, &params);
 }
 
+static void start_swapping_daemon(void) {
+    struct test_daemon_params params = {.config =
+                                            "[daemon]\nmemory = 4MiB\nswap = 256MiB\n" CONFIG};
+    if (!getenv("VYRE_TEST_SOCKET"))
+        test_daemon_start(&private_daemon, &params);
+}
+
 static void stop_daemon(void) {
     if (!getenv("VYRE_TEST_SOCKET"))
         test_daemon_stop(&private_daemon);
 }
 
-TCase *device_case(Suite *suite, const char *name, bool gpu_layouts) {
+static TCase *add_case(Suite *suite, const char *name, SFun start) {
     TCase *tests = tcase_create(name);
-    tcase_add_unchecked_fixture(tests, gpu_layouts ? start_daemon_with_gpu_layouts : start_daemon,
-                                stop_daemon);
+    tcase_add_unchecked_fixture(tests, start, stop_daemon);
     suite_add_tcase(suite, tests);
     return tests;
+}
+
+TCase *device_case(Suite *suite, const char *name, bool gpu_layouts) {
+    return add_case(suite, name, gpu_layouts ? start_daemon_with_gpu_layouts : start_daemon);
+}
+
+TCase *device_swapping_case(Suite *suite, const char *name) {
+    return add_case(suite, name, start_swapping_daemon);
 }
 
 struct host device_parse(const char *text) {
@@ -121,8 +135,8 @@ static vyre_buffer *create_between(vyre_client *client, vyre_client *neighbour, 
     return buffer;
 }
 
-static struct vyre_arg upload(vyre_client *client, const struct host *host, size_t i,
-                              struct scatter *scatter, vyre_buffer *guards[2]) {
+static struct vyre_arg upload_argument(vyre_client *client, const struct host *host, size_t i,
+                                       struct scatter *scatter, vyre_buffer *guards[2]) {
     const struct vyre_param *param = host_param(host, i);
     if (param->access == VYRE_BY_VALUE)
         return vyre_arg_cell(host->arguments[i].scalar);
@@ -130,7 +144,7 @@ static struct vyre_arg upload(vyre_client *client, const struct host *host, size
     if (scatter && one_in(&scatter->random, 3))
         offset = vyre_type_size(param->type) *
                  (uint64_t)ONE_OF(&scatter->random, 1, 2, 3, 4, 16, 65, 256);
-    size_t size = offset + param->size + (scatter ? MARGIN : 0);
+    size_t size = offset + param->size + (scatter ? MARGIN + scatter->padding : 0);
     unsigned char *bytes = malloc(size + 1);
     ck_assert_ptr_nonnull(bytes);
     memset(bytes, MARGIN_BYTE, size);
@@ -143,36 +157,68 @@ static struct vyre_arg upload(vyre_client *client, const struct host *host, size
     return vyre_arg_buffer(buffer, offset);
 }
 
+struct upload device_upload(vyre_client *client, const struct host *host, struct scatter *scatter) {
+    struct upload made = {client, host->count, calloc(host->count + 1, sizeof *made.args),
+                          calloc(2 * host->count + 1, sizeof(vyre_buffer *))};
+    ck_assert(made.args && made.guards);
+    for (size_t i = 0; i < host->count; i++)
+        made.args[i] = upload_argument(client, host, i, scatter, &made.guards[2 * i]);
+    return made;
+}
+
+void upload_rewrite(const struct upload *upload, const struct host *host) {
+    for (size_t i = 0; i < upload->count; i++) {
+        const struct vyre_arg *arg = &upload->args[i];
+        if (arg->buffer)
+            ck_assert_ok(vyre_buffer_write(arg->buffer, arg->value, host->arguments[i].data,
+                                           host_param(host, i)->size, &error));
+    }
+    ck_assert_ok(vyre_sync(upload->client, VYRE_FOREVER, &error));
+}
+
+vyre_status upload_run(struct upload *upload, const struct host *host, struct vyre_error *error) {
+    vyre_job job = 0;
+    vyre_status status = VYRE_OK;
+    if (!upload->module)
+        status = vyre_module_load(upload->client, host->program, &upload->module, error);
+    if (status == VYRE_OK)
+        status = vyre_run(upload->module, upload->args, upload->count, &job, error);
+    return status == VYRE_OK ? vyre_wait(upload->client, job, VYRE_FOREVER, error) : status;
+}
+
+vyre_status upload_read(const struct upload *upload, struct host *host, struct vyre_error *error) {
+    vyre_status status = VYRE_OK;
+    for (size_t i = 0; i < upload->count && status == VYRE_OK; i++) {
+        const struct vyre_param *param = host_param(host, i);
+        const struct vyre_arg *arg = &upload->args[i];
+        if (arg->buffer)
+            status = read_around(arg->buffer, arg->value, arg->value + param->size,
+                                 host->arguments[i].data, MARGIN_BYTE, param->name, error);
+    }
+    for (size_t i = 0; i < 2 * upload->count && status == VYRE_OK; i++)
+        if (upload->guards[i])
+            status = read_around(upload->guards[i], 0, 0, NULL, GUARD_BYTE, "a neighbour's buffer",
+                                 error);
+    return status;
+}
+
+void upload_destroy(struct upload *upload) {
+    for (size_t i = 0; i < upload->count; i++)
+        vyre_buffer_destroy(upload->args[i].buffer);
+    for (size_t i = 0; i < 2 * upload->count; i++)
+        vyre_buffer_destroy(upload->guards[i]);
+    vyre_module_destroy(upload->module);
+    free(upload->guards);
+    free(upload->args);
+}
+
 vyre_status device_try(vyre_client *client, struct host *host, struct scatter *scatter,
                        struct vyre_error *error) {
-    struct vyre_arg *args = calloc(host->count + 1, sizeof *args);
-    vyre_buffer **guards = calloc(2 * host->count + 1, sizeof(vyre_buffer *));
-    ck_assert(args && guards);
-    for (size_t i = 0; i < host->count; i++)
-        args[i] = upload(client, host, i, scatter, &guards[2 * i]);
-
-    vyre_module *module = NULL;
-    vyre_job job = 0;
-    vyre_status status = vyre_module_load(client, host->program, &module, error);
+    struct upload upload = device_upload(client, host, scatter);
+    vyre_status status = upload_run(&upload, host, error);
     if (status == VYRE_OK)
-        status = vyre_run(module, args, host->count, &job, error);
-    if (status == VYRE_OK)
-        status = vyre_wait(client, job, VYRE_FOREVER, error);
-    for (size_t i = 0; i < host->count; i++) {
-        const struct vyre_param *param = host_param(host, i);
-        if (args[i].buffer && status == VYRE_OK)
-            status = read_around(args[i].buffer, args[i].value, args[i].value + param->size,
-                                 host->arguments[i].data, MARGIN_BYTE, param->name, error);
-        vyre_buffer_destroy(args[i].buffer);
-    }
-    for (size_t i = 0; i < 2 * host->count; i++) {
-        if (guards[i] && status == VYRE_OK)
-            status = read_around(guards[i], 0, 0, NULL, GUARD_BYTE, "a neighbour's buffer", error);
-        vyre_buffer_destroy(guards[i]);
-    }
-    vyre_module_destroy(module);
-    free(guards);
-    free(args);
+        status = upload_read(&upload, host, error);
+    upload_destroy(&upload);
     return status;
 }
 

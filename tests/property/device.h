@@ -7,6 +7,8 @@
 // Adds a case to the suite, whose tests share one daemon. With `gpu_layouts`, even a CPU device is
 // given the kernels that a GPU would get.
 TCase *device_case(Suite *suite, const char *name, bool gpu_layouts);
+// The same, with a daemon that has 4 MiB of the device, and swap.
+TCase *device_swapping_case(Suite *suite, const char *name);
 
 // As host_parse(), but with the library's ops.
 struct host device_parse(const char *text);
@@ -22,6 +24,7 @@ vyre_client *device_connect_neighbour(void);
 struct scatter {
     struct random random;
     vyre_client *neighbour;
+    size_t padding; // So many more bytes follow each argument.
 };
 
 // As host_try(). `scatter` may be NULL.
@@ -29,3 +32,22 @@ vyre_status device_try(vyre_client *client, struct host *host, struct scatter *s
                        struct vyre_error *error);
 // Connects, runs and disconnects.
 void device_run(struct host *host);
+
+// --- The steps of device_try(), for a test that does other things between them
+
+// A program's arguments on the device.
+struct upload {
+    vyre_client *client;
+    size_t count;
+    struct vyre_arg *args;
+    vyre_buffer **guards; // The neighbour's, two for each argument.
+    vyre_module *module;  // Once it has run.
+};
+
+struct upload device_upload(vyre_client *client, const struct host *host, struct scatter *scatter);
+// Writes the arguments again, in the same places.
+void upload_rewrite(const struct upload *upload, const struct host *host);
+vyre_status upload_run(struct upload *upload, const struct host *host, struct vyre_error *error);
+// Reads the arguments into `host`, and checks the bytes around them.
+vyre_status upload_read(const struct upload *upload, struct host *host, struct vyre_error *error);
+void upload_destroy(struct upload *upload);

@@ -7,6 +7,7 @@
 #include "tests/property/sample.h"
 #include "tests/property/shrink.h"
 #include "tests/property/simulate.h"
+#include "tests/property/swapped.h"
 #include "tests/support/suite.h"
 
 #include <inttypes.h>
@@ -112,10 +113,14 @@ static void report(struct trial *trial) {
     vyre_program_destroy(smallest);
 }
 
+static struct sample sample_of(const struct kind *kind, uint64_t seed) {
+    struct recipe recipe = kind->recipe;
+    recipe.steps -= (unsigned)(seed % (recipe.steps - 1));
+    return sample_create(recipe, seed);
+}
+
 static bool holds(struct trial *trial) {
-    struct recipe recipe = trial->kind->recipe;
-    recipe.steps -= (unsigned)(trial->seed % (recipe.steps - 1));
-    trial->sample = sample_create(recipe, trial->seed);
+    trial->sample = sample_of(trial->kind, trial->seed);
     bool failed = fails(trial->sample.host.program, trial);
     if (failed)
         report(trial);
@@ -140,6 +145,23 @@ START_TEST(compiled_programs_agree_with_the_interpreter) {
 }
 END_TEST
 
+START_TEST(programs_with_four_times_more_data_than_the_device_holds_agree_too) {
+    // Kernels, blocks and tensor programs. Only the last have scratch.
+    const struct kind *mix[] = {&kinds[0], &kinds[2], &kinds[1], &kinds[2]};
+    unsigned subgroup_size = find_subgroup_size();
+    uint64_t first = setting("VYRE_PROPERTY_SEED", 1);
+    uint64_t count = setting("VYRE_PROPERTY_COUNT", SWAPPED_PROGRAMS);
+    for (uint64_t done = 0; done < count; done += SWAPPED_PROGRAMS) {
+        struct sample samples[SWAPPED_PROGRAMS];
+        for (size_t i = 0; i < SWAPPED_PROGRAMS; i++)
+            samples[i] = sample_of(mix[i % VYRE_LEN(mix)], first + done + i);
+        check_swapped(samples, first + done, subgroup_size);
+        for (size_t i = 0; i < SWAPPED_PROGRAMS; i++)
+            host_destroy(&samples[i].host);
+    }
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("property");
     for (int i = 0; i < (int)VYRE_LEN(kinds); i++) {
@@ -152,5 +174,9 @@ Suite *test_suite(void) {
         tcase_set_timeout(tests, (double)count * SECONDS_EACH);
         tcase_add_loop_test(tests, compiled_programs_agree_with_the_interpreter, i, i + 1);
     }
+    TCase *swap = device_swapping_case(suite, "swap");
+    tcase_set_timeout(swap, (double)(setting("VYRE_PROPERTY_COUNT", 0) + SWAPPED_PROGRAMS) *
+                                SECONDS_EACH);
+    tcase_add_test(swap, programs_with_four_times_more_data_than_the_device_holds_agree_too);
     return suite;
 }

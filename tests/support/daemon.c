@@ -176,6 +176,22 @@ int64_t test_status_number(vyre_client *client, const char *path) {
     return number;
 }
 
+int64_t test_tenants_total(vyre_client *client, const char *name) {
+    char *text = NULL;
+    ck_assert_ok(vyre_daemon_status(client, &text, &error));
+    json_t *status = json_loads(text, 0, NULL), *tenant;
+    int64_t total = 0;
+    size_t i;
+    json_array_foreach(json_object_get(status, "tenants"), i, tenant) {
+        const json_t *number = json_object_get(tenant, name);
+        ck_assert_msg(json_is_integer(number), "a tenant has no number '%s'", name);
+        total += json_integer_value(number);
+    }
+    json_decref(status);
+    free(text);
+    return total;
+}
+
 void test_program_start(struct test_program *program, const struct test_daemon *daemon,
                         const char *const *argv) {
     int ends[2];

@@ -42,6 +42,8 @@ char *test_daemon_log(const struct test_daemon *daemon);
 
 // A number from the daemon's status, by a path such as "jobs.done" or "tenants.0.memory_bytes".
 int64_t test_status_number(vyre_client *client, const char *path);
+// The sum of a number over all the tenants in the status.
+int64_t test_tenants_total(vyre_client *client, const char *name);
 
 // A program that runs with $VYRE_SOCKET set to a daemon's, or to nothing if that is NULL.
 struct test_program {
