@@ -17,7 +17,8 @@ target_link_libraries(vyred-faulty PRIVATE vyre_daemon vyre_faults)
 set_target_properties(vyred-faulty PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
-vyre_test(faults SOURCES test_faults.c runs.c USES vyre_test_fixture vyre_files vyre_faults)
+vyre_test(faults SOURCES test_faults.c runs.c moves.c
+          USES vyre_test_fixture vyre_files vyre_faults)
 target_compile_definitions(test_faults PRIVATE FAULTY_PATH="$<TARGET_FILE:vyred-faulty>")
 add_dependencies(test_faults vyred-faulty)
 

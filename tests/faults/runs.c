@@ -233,6 +233,58 @@ vyre_status run_something_new(const struct test_daemon *daemon, struct vyre_erro
     return perform(something_new, daemon, error);
 }
 
+// --- Moves
+
+// Its scratch is 64 KiB or more.
+#define RAMP                                                                      \
+    "tensor ramp(y: out u32[1], by: u32) { y = reshape(sum(cumsum(broadcast(by, " \
+    "shape=[16384]))), [1]) }"
+
+static vyre_status replay_ramp(vyre_recording *recording, vyre_buffer *y, vyre_cell by,
+                               struct vyre_error *error) {
+    TRY(vyre_replay(recording, &by, 1, NULL, NULL, error));
+    return expect_last(y, (uint32_t)by * (16384 * 16385 / 2), error);
+}
+
+static vyre_status swapping(struct run *run, struct vyre_error *error) {
+    vyre_publication *publication;
+    vyre_module *ramp;
+    vyre_buffer *y;
+    vyre_recording *recording;
+    TRY(connect_to(run, &run->client, error));
+    TRY(vyre_attach(run->client, RUN_PUBLICATION, &publication, error));
+    TRY(load(run, RAMP, &ramp, error));
+    TRY(create(run, 4, false, &y, error));
+    struct vyre_arg args[] = {vyre_arg_buffer(y, 0), vyre_arg_slot(0)};
+    struct vyre_task task = {.module = ramp, .args = args, .arg_count = VYRE_LEN(args)};
+    TRY(vyre_record(run->client, &task, 1, &recording, error));
+    TRY(replay_ramp(recording, y, 2, error));
+    for (size_t i = 0; i < vyre_publication_count(publication); i++) {
+        vyre_buffer *buffer = vyre_publication_tensor(publication, i)->buffer;
+        TRY(expect_last(buffer, published_word(i, vyre_buffer_size(buffer) / 4 - 1), error));
+    }
+    return replay_ramp(recording, y, 3, error);
+}
+
+vyre_status run_swapping(const struct test_daemon *daemon, struct vyre_error *error) {
+    return perform(swapping, daemon, error);
+}
+
+static vyre_status compacting(struct run *run, struct vyre_error *error) {
+    static char bytes[3970 << 10];
+    vyre_buffer *x;
+    TRY(connect_to(run, &run->client, error));
+    TRY(create(run, sizeof bytes, false, &x, error));
+    bytes[0] = 1;
+    TRY(vyre_buffer_read(x, 0, bytes, sizeof bytes, error));
+    return expect(!bytes[0] && memcmp(bytes, bytes + 1, sizeof bytes - 1) == 0, "a new buffer",
+                  error);
+}
+
+vyre_status run_compacting(const struct test_daemon *daemon, struct vyre_error *error) {
+    return perform(compacting, daemon, error);
+}
+
 // --- No daemon
 
 static vyre_status keep_in_file(struct run *run, const char *name, float data[2],

@@ -4,7 +4,7 @@
 // What is left on the heap shows in a build with AddressSanitizer.
 #include "tests/daemon/fixture.h"
 #include "tests/faults/inject.h"
-#include "tests/faults/runs.h"
+#include "tests/faults/moves.h"
 #include "tests/support/process.h"
 
 #include <glob.h>
@@ -14,13 +14,14 @@
 
 static struct trap *trap;
 static char trap_setting[128];
+static const struct scene *scene; // What the daemon holds before each run, or NULL.
 
 // Spare blocks are soon freed, so that each run allocates its own.
 static const struct test_daemon_params *faulty(const char *testing) {
     static char setting[128];
     static const char *const environment[] = {trap_setting, setting, NULL};
-    static const struct test_daemon_params params = {.program = FAULTY_PATH,
-                                                     .environment = environment};
+    static struct test_daemon_params params = {.program = FAULTY_PATH, .environment = environment};
+    params.config = scene ? scene->config : NULL;
     snprintf(setting, sizeof setting, "VYRE_TESTING=trim-ms=1,%s", testing);
     return &params;
 }
@@ -69,13 +70,30 @@ static bool is_clear(const struct vyre_error *error, uint32_t codes) {
     return named && *error->cause && *error->fix && strncmp(error->cause, "wrong:", 6) != 0;
 }
 
-static void sweep(typical_run *run, unsigned kinds, bool persists, uint32_t codes) {
-    ck_assert_ok(run(&vyred, &error));
+static void begin_run(void) {
+    if (scene)
+        scene_publish(scene);
+}
+
+static void end_run(void) {
+    if (scene)
+        scene_check(scene);
     await_nothing_left();
+}
+
+static void run_without_faults(typical_run *run) {
+    begin_run();
+    ck_assert_ok(run(&vyred, &error));
+    end_run();
+}
+
+static void sweep(typical_run *run, unsigned kinds, bool persists, uint32_t codes) {
+    run_without_faults(run);
     size_t files = process_files(vyred.pid), unclear = 0;
     int spared = 0;
     for (bool sprung = true; sprung; spared++) {
         struct vyre_error why = {0};
+        begin_run();
         arm(kinds, spared, persists);
         vyre_status status = run(&vyred, &why);
         sprung = disarm();
@@ -83,11 +101,9 @@ static void sweep(typical_run *run, unsigned kinds, bool persists, uint32_t code
             printf("failing call %d gave %s: %s\n", spared, vyre_status_name(status), why.cause);
             unclear++;
         }
-        await_nothing_left();
-        if (status) {
-            ck_assert_ok(run(&vyred, &error));
-            await_nothing_left();
-        }
+        end_run();
+        if (status)
+            run_without_faults(run);
     }
     printf("%d calls failed in turn\n", spared - 1);
     fflush(stdout);
@@ -95,6 +111,7 @@ static void sweep(typical_run *run, unsigned kinds, bool persists, uint32_t code
     ck_assert_int_gt(spared, 1);
     await_status("memory.buffer_bytes", 0);
     await_status("memory.scratch_bytes", 0);
+    await_status("memory.swapped_bytes", 0);
     while (process_files(vyred.pid) > files || daemon_mappings_of("memfd:vyre"))
         usleep(1000);
     ck_assert_uint_eq(count_files(vyred.cache, "*.pipeline.*"), 0);
@@ -137,6 +154,36 @@ START_TEST(each_of_the_drivers_allocations_fails) {
     start_faulty("");
     for (int persists = 0; persists < 2; persists++)
         sweep(run_something_new, FAULT_VULKAN, persists, CODE(DEVICE_MEMORY));
+}
+END_TEST
+
+// The scene's run must add to each of these numbers of the status, which end with NULL.
+static void sweep_moves(const struct scene *chosen, const char *const *counts) {
+    scene = chosen;
+    start_faulty("");
+    for (; *counts; counts++) {
+        begin_run();
+        int64_t before = test_status_number(client, *counts);
+        ck_assert_ok(scene->run(&vyred, &error));
+        ck_assert_msg(test_status_number(client, *counts) > before, "%s has not grown", *counts);
+        end_run();
+    }
+    for (int persists = 0; persists < 2; persists++) {
+        sweep(scene->run, FAULT_HOST, persists, NO_HOST_MEMORY);
+        sweep(scene->run, FAULT_VULKAN, persists, CODE(DEVICE_MEMORY));
+    }
+    await_status("memory.swap_held_bytes", 0);
+    scene = NULL;
+}
+
+START_TEST(each_allocation_of_a_swap_fails) {
+    sweep_moves(&swapping_scene,
+                (const char *[]){"tenants.0.swap_out_bytes", "tenants.0.swap_in_bytes", NULL});
+}
+END_TEST
+
+START_TEST(each_allocation_of_a_compaction_fails) {
+    sweep_moves(&compacting_scene, (const char *[]){"memory.compacted_bytes", NULL});
 }
 END_TEST
 
@@ -227,6 +274,8 @@ Suite *test_suite(void) {
         each_allocation_of_a_plan_or_a_compile_fails,
         each_allocation_of_a_profile_fails,
         each_of_the_drivers_allocations_fails,
+        each_allocation_of_a_swap_fails,
+        each_allocation_of_a_compaction_fails,
         a_submission_that_cannot_be_recorded_loses_the_device,
         a_compiler_that_dies_once_is_replaced_and_otherwise_named,
         a_full_disk_fails_no_job,
