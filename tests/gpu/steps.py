@@ -22,6 +22,8 @@ SHORT_ANSWERS = 48
 SHORT_OPS = 16
 # The kinds of random program, and how many of each one process tries.
 BATCHES = {"kernel": 4, "tensor": 4, "block": 2, "large": 1}
+SWAPPED_PROGRAMS = 16  # One batch of test_property's.
+SWAPPING_CLIENTS = 24
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,17 @@ def crowd(run: Run) -> str:
     return f"{checked} answers, {pipelines} pipelines, {CROWD} at a time, cold starts: {rounds}"
 
 
+def try_programs(daemon: Daemon, kind: str, seed: int, count: int) -> None:
+    daemon.run(
+        daemon.setup.build / "tests/bin/test_property",
+        VYRE_PROPERTY_SEED=str(seed),
+        VYRE_PROPERTY_COUNT=str(count),
+        CK_RUN_CASE=kind,
+        CK_FORK="no",  # A child of Check's would outlive a kill.
+        VYRE_TEST_SOCKET=str(daemon.socket),
+    )
+
+
 def random_programs(run: Run) -> str:
     """Compares the device with the interpreter, from several processes with seeds of their own."""
     kinds = [kind for kind in BATCHES if kind != "large" or not run.short]
@@ -81,14 +94,7 @@ def random_programs(run: Run) -> str:
 
     def work(daemon: Daemon, kind: str) -> None:
         while True:
-            daemon.run(
-                run.setup.build / "tests/bin/test_property",
-                VYRE_PROPERTY_SEED=str(next(seeds[kind])),
-                VYRE_PROPERTY_COUNT=str(BATCHES[kind]),
-                CK_RUN_CASE=kind,
-                CK_FORK="no",  # A child of Check's would outlive a kill.
-                VYRE_TEST_SOCKET=str(daemon.socket),
-            )
+            try_programs(daemon, kind, next(seeds[kind]), BATCHES[kind])
             tried.extend([kind] * BATCHES[kind])
             if time.monotonic() >= run.enough_at:
                 return
@@ -113,6 +119,21 @@ def soak(run: Run) -> str:
     return f"{daemon.status['jobs']['done']} jobs in {seconds} s, {CROWD} clients"
 
 
+def swap(run: Run) -> str:
+    """Runs the soak and then random programs, each with four times more data than `memory`."""
+    settings = "memory = 8MiB\nswap = 512MiB\nhost_memory = 1GiB\n"
+    with cold_daemon(run.setup, run.deadline, settings) as daemon:
+        # The soak counts what the daemon holds, so it comes first and runs alone.
+        seconds = max(1, round(run.enough_at - time.monotonic()))
+        command = [run.setup.build / "bin/vyre-soak", "--swap", daemon.socket, seconds, run.seed]
+        daemon.watch(lambda n: daemon.run(*map(str, [*command, n])), [SWAPPING_CLIENTS], 1)
+        daemon.watch(
+            lambda seed: try_programs(daemon, "swap", seed, SWAPPED_PROGRAMS), [run.seed], 1
+        )
+    jobs = daemon.status["jobs"]["done"]
+    return f"{jobs} jobs, from {seconds} s of the soak and {SWAPPED_PROGRAMS} random programs"
+
+
 @dataclass(frozen=True)
 class Step:
     perform: Callable[[Run], str]
@@ -123,7 +144,8 @@ class Step:
 # With the bounded waits after a failure, the time-outs add up to less than three minutes.
 STEPS = {
     "selftest": Step(selftest, 0, 25),
-    "crowd": Step(crowd, 30, 50),
+    "crowd": Step(crowd, 30, 45),
     "random": Step(random_programs, 15, 50),
-    "soak": Step(soak, 12, 30),
+    "soak": Step(soak, 12, 25),
+    "swap": Step(swap, 4, 20),
 }

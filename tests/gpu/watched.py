@@ -51,7 +51,7 @@ class Setup:
 class Daemon:
     """Use cold_daemon() to make one."""
 
-    def __init__(self, setup: Setup, folder: Path, deadline: float) -> None:
+    def __init__(self, setup: Setup, folder: Path, deadline: float, settings: str) -> None:
         self.setup, self.deadline = setup, deadline
         self.socket, self.log = folder / "vyre.sock", folder / "log"
         self.client = setup.build / "bin/vyre-client"
@@ -66,7 +66,8 @@ class Daemon:
         config = folder / "vyred.ini"
         limit = "[tenant default]\ntime_limit = 2min\n" if setup.on_cpu else ""
         # Under root, some clients are other users.
-        config.write_text(f"[daemon]\nsocket_mode = {'0600' if os.geteuid() else '0666'}\n{limit}")
+        mode = "0600" if os.geteuid() else "0666"
+        config.write_text(f"[daemon]\nsocket_mode = {mode}\n{settings}{limit}")
         command = [f"{setup.build}/bin/vyred", f"--socket={self.socket}", f"--config={config}"]
         command += [f"--cache-dir={folder}/cache", f"--device={setup.device}"]
         prctl = ctypes.CDLL(None).prctl
@@ -219,12 +220,15 @@ class Daemon:
 
 
 @contextmanager
-def cold_daemon(setup: Setup, deadline: float) -> Iterator[Daemon]:
-    """Starts a daemon, which must exit cleanly. A failure gains the daemon's health and log."""
+def cold_daemon(setup: Setup, deadline: float, settings: str = "") -> Iterator[Daemon]:
+    """Starts a daemon, which must exit cleanly. A failure gains the daemon's health and log.
+
+    `settings` are lines for the config's [daemon] section.
+    """
     # Not under $TMPDIR, which may be too long for a socket's address.
     with tempfile.TemporaryDirectory(prefix="vyre-gpu-", dir="/tmp") as folder:
         Path(folder).chmod(0o755)  # Under root, some clients are other users.
-        daemon = Daemon(setup, Path(folder), deadline)
+        daemon = Daemon(setup, Path(folder), deadline, settings)
         try:
             daemon.await_start()
             yield daemon
