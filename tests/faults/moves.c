@@ -9,8 +9,8 @@ enum { MOST_BUFFERS = 16 };
 #define QUOTA "[tenant default]\nmemory = 256MiB\n"
 
 // Two of the buffers fill the device, and leave no room for the run's scratch.
-const struct scene swapping_scene = {"[daemon]\nmemory = 1MiB\nswap = 64MiB\n" QUOTA, 3, 496 * KIB,
-                                     false, run_swapping};
+const struct scene swapping_scene = {"[daemon]\nmemory = 256KiB\nswap = 32MiB\n" QUOTA, 3,
+                                     116 * KIB, false, run_swapping};
 // The run's buffer fits only once some of the gaps have been closed.
 const struct scene compacting_scene = {"[daemon]\nmemory = 4MiB\nswap = 0\n" QUOTA, MOST_BUFFERS,
                                        4 * KIB, true, run_compacting};

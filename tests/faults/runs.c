@@ -236,9 +236,7 @@ vyre_status run_something_new(const struct test_daemon *daemon, struct vyre_erro
 // --- Moves
 
 // Its scratch is 64 KiB or more.
-#define RAMP                                                                      \
-    "tensor ramp(y: out u32[1], by: u32) { y = reshape(sum(cumsum(broadcast(by, " \
-    "shape=[16384]))), [1]) }"
+#define RAMP "tensor ramp(y: out u32[], by: u32) { y = sum(cumsum(broadcast(by, shape=[16384]))) }"
 
 static vyre_status replay_ramp(vyre_recording *recording, vyre_buffer *y, vyre_cell by,
                                struct vyre_error *error) {

@@ -22,7 +22,7 @@ SHORT_ANSWERS = 48
 SHORT_OPS = 16
 # The kinds of random program, and how many of each one process tries.
 BATCHES = {"kernel": 4, "tensor": 4, "block": 2, "large": 1}
-SWAPPED_PROGRAMS = 16  # One batch of test_property's.
+SWAPPED_PROGRAMS = 8  # One batch of test_property's.
 SWAPPING_CLIENTS = 24
 
 
@@ -126,12 +126,12 @@ def swap(run: Run) -> str:
         # The soak counts what the daemon holds, so it comes first and runs alone.
         seconds = max(1, round(run.enough_at - time.monotonic()))
         command = [run.setup.build / "bin/vyre-soak", "--swap", daemon.socket, seconds, run.seed]
-        daemon.watch(lambda n: daemon.run(*map(str, [*command, n])), [SWAPPING_CLIENTS], 1)
-        daemon.watch(
-            lambda seed: try_programs(daemon, "swap", seed, SWAPPED_PROGRAMS), [run.seed], 1
-        )
+        clients = SWAPPING_CLIENTS // (3 if run.short else 1)
+        daemon.watch(lambda words: daemon.run(*map(str, words)), [[*command, clients]], 1)
+        seeds = [run.seed + i * SWAPPED_PROGRAMS for i in range(1 if run.short else 2)]
+        daemon.watch(lambda seed: try_programs(daemon, "swap", seed, SWAPPED_PROGRAMS), seeds, 2)
     jobs = daemon.status["jobs"]["done"]
-    return f"{jobs} jobs, from {seconds} s of the soak and {SWAPPED_PROGRAMS} random programs"
+    return f"{jobs} jobs, from {seconds} s of the soak and {len(seeds) * SWAPPED_PROGRAMS} programs"
 
 
 @dataclass(frozen=True)

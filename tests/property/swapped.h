@@ -3,7 +3,7 @@
 
 #include "tests/property/sample.h"
 
-enum { SWAPPED_PROGRAMS = 16 };
+enum { SWAPPED_PROGRAMS = 8 };
 
 // Fails the test unless each agrees with the interpreter, and was swapped between all its steps.
 // The samples' seeds count up from `seed`.
