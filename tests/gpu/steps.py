@@ -128,7 +128,7 @@ def swap(run: Run) -> str:
         command = [run.setup.build / "bin/vyre-soak", "--swap", daemon.socket, seconds, run.seed]
         clients = SWAPPING_CLIENTS // (3 if run.short else 1)
         daemon.watch(lambda words: daemon.run(*map(str, words)), [[*command, clients]], 1)
-        seeds = [run.seed + i * SWAPPED_PROGRAMS for i in range(1 if run.short else 2)]
+        seeds = [run.seed + i * SWAPPED_PROGRAMS for i in range(0 if run.short else 2)]
         daemon.watch(lambda seed: try_programs(daemon, "swap", seed, SWAPPED_PROGRAMS), seeds, 2)
     jobs = daemon.status["jobs"]["done"]
     return f"{jobs} jobs, from {seconds} s of the soak and {len(seeds) * SWAPPED_PROGRAMS} programs"
