@@ -39,6 +39,7 @@ static void measure(struct command_list *list, uint64_t *commands, uint64_t *ran
     const struct recording *recording = list->recording;
     for (size_t i = 0; i < recording->task_count; i++) {
         const struct recorded_task *task = &recording->tasks[i];
+        list->touches_buffers |= task->plan || task->given.size;
         if (task->plan) {
             measure_plan(list, task->plan, commands, ranges);
             list->argument_bytes += task_scalar_room(task);

@@ -88,7 +88,8 @@ struct command_list {
     struct merge_point *points; // In the order of their commands.
     uint32_t count, launch_count, point_count;
     bool can_stop, has_checks;
-    uint32_t order; // A copy of that word of the control block, which is slow to read.
+    bool touches_buffers; // If not, its job claims none, and they may stay in swap.
+    uint32_t order;       // A copy of that word of the control block, which is slow to read.
 
     struct vyre_chunk *arguments; // The control block, then each task's scalars.
     struct vyre_chunk *transfer;  // What the job reads, then what it writes.

@@ -69,12 +69,13 @@ bool job_gather(struct job *job, struct vyre_error *error) {
 bool job_bind(struct job *job, struct vyre_error *error) {
     struct command_list *list = job->list;
     if (job->claim.state == CLAIM_NONE)
-        job->claim = (struct claim){.set = &job->stream->working_set,
-                                    .uses = job->recording->uses,
-                                    .use_count = job->recording->use_count,
-                                    .scratch = &list->scratch,
-                                    .arguments = &list->arguments,
-                                    .argument_bytes = list->argument_bytes};
+        job->claim =
+            (struct claim){.set = &job->stream->working_set,
+                           .uses = job->recording->uses,
+                           .use_count = list->touches_buffers ? job->recording->use_count : 0,
+                           .scratch = &list->scratch,
+                           .arguments = &list->arguments,
+                           .argument_bytes = list->argument_bytes};
     if (!claim_acquire(&job->claim))
         return false;
     if (list->built && list->placement >= job->claim.placement)

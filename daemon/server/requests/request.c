@@ -27,10 +27,9 @@ vyre_status request_await_buffers(struct client_request *request, struct grant *
     struct task *tasks = VYRE_TAKE(request->pool, struct task, count);
     if (!tasks)
         return vyre_out_of_memory(error);
+    // A read of no bytes fails as any other would, but does not need its buffer on the device.
     for (size_t i = 0; i < count; i++)
-        tasks[i] = (struct task){.kind = TASK_READ,
-                                 .from.buffer = grants[i]->buffer,
-                                 .size = buffer_bytes(grants[i]->buffer) > 0};
+        tasks[i] = (struct task){.kind = TASK_READ, .from.buffer = grants[i]->buffer};
     struct job_params params = {.tasks = tasks, .task_count = count};
     if (request_queue_job(request, &params, pending, error))
         return error->code;
