@@ -108,7 +108,9 @@ uint64_t arrays_touch(struct user *user, const struct array *arrays, size_t coun
     for (size_t i = 0; i < count; i++)
         tasks[i] = (struct task){writes ? TASK_WRITE : TASK_READ, .from = {arrays[i].buffer},
                                  .to = {arrays[i].buffer}, .size = 4, .data = &arrays[i].first};
-    uint64_t tag = user_submit(user, tasks, count);
+    // A job that reads is never split into its tasks.
+    tasks[count] = (struct task){TASK_READ, .from = {count ? arrays->buffer : NULL}, .size = 4};
+    uint64_t tag = user_submit(user, tasks, count + (count > 0));
     free(tasks);
     return tag;
 }

@@ -135,7 +135,7 @@ START_TEST(only_a_job_that_could_never_fit_fails) {
     arrays_create(user, arrays, VYRE_LEN(arrays), PIECE);
     uint64_t tag = arrays_touch(user, arrays, PIECES(110), false);
     ck_assert(strstr(user_expect(user, tag, VYRE_E_DEVICE_MEMORY)->cause, "needs 4.4 MiB"));
-    user_expect(user, arrays_touch(user, arrays, PIECES(98), true), VYRE_OK);
+    user_expect(user, arrays_touch(user, arrays, PIECES(98), false), VYRE_OK);
 
     struct user *owner = rig_user(&rig, &(struct account_limits){.resident_bytes = MEMORY / 2});
     arrays_create(owner, reserved, VYRE_LEN(reserved), PIECE);
@@ -144,6 +144,37 @@ START_TEST(only_a_job_that_could_never_fit_fails) {
     arrays_check(user, arrays, VYRE_LEN(arrays));
     ck_assert_uint_eq(user_usage(owner).swap_out_bytes, 0);
     arrays_destroy(reserved, VYRE_LEN(reserved));
+    arrays_destroy(arrays, VYRE_LEN(arrays));
+    stop_small(&rig);
+}
+END_TEST
+
+START_TEST(a_job_whose_tasks_fit_only_apart_runs_one_at_a_time) {
+    struct rig rig;
+    struct array arrays[PIECES(150)];
+    struct task tasks[VYRE_LEN(arrays) + 1] = {{TASK_FILL}};
+    struct binding bindings[VYRE_LEN(arrays)][2];
+    struct user *user = start(&rig, NO_PATIENCE);
+    arrays_create(user, arrays, VYRE_LEN(arrays), PIECE);
+    struct executable *add =
+        rig_program(&rig, "tensor add(x: inout u32[N], by: u32) { x = x + by }", arrays->length);
+    tasks->to.buffer = arrays->buffer; // A task with no commands.
+    for (size_t i = 0; i < VYRE_LEN(arrays); i++) {
+        bindings[i][0] = (struct binding)ON(arrays[i].buffer);
+        bindings[i][1] = (struct binding){.scalar = 0, .from_slot = true};
+        tasks[i + 1] = (struct task){TASK_RUN, add, bindings[i], 2};
+        arrays[i].first += 5 + 7;
+    }
+    struct recording *recording = NULL;
+    ck_assert_ok(recording_create(user->stream, ++user->sent, tasks, VYRE_LEN(tasks), 1, &recording,
+                                  &error));
+    for (vyre_cell by = 5; by <= 7; by += 2) {
+        struct job_params replay = {.recording = recording, .slots = &by, .slot_count = 1};
+        ck_assert_ok(stream_submit(user->stream, ++user->sent, &replay, &error));
+    }
+    ck_assert_uint_gt(user_expect(user, user->sent, VYRE_OK)->swap_ns, 0);
+    arrays_check(user, arrays, VYRE_LEN(arrays));
+    recording_unref(recording);
     arrays_destroy(arrays, VYRE_LEN(arrays));
     stop_small(&rig);
 }
@@ -329,6 +360,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, victims_go_by_priority_then_share_then_idleness, 0,
                         VYRE_LEN(choices));
     tcase_add_test(tests, only_a_job_that_could_never_fit_fails);
+    tcase_add_test(tests, a_job_whose_tasks_fit_only_apart_runs_one_at_a_time);
     tcase_add_loop_test(tests, a_long_job_pauses_for_others_and_then_goes_on, 0, 2);
     tcase_add_loop_test(tests, busy_streams_take_turns_by_weight, 0, 2);
     tcase_add_test(tests, a_cancel_or_a_death_during_moves_loses_nothing);

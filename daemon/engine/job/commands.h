@@ -45,6 +45,10 @@ vyre_status recording_poll(struct recording *recording, struct compile_queue *qu
                            struct vyre_error *error);
 void recording_drop_plans(struct recording *recording); // It must have no command list.
 
+// A recording of just one of the tasks, which borrows all that it has. It is not to be
+// unreferenced.
+struct recording recording_of_task(const struct recording *recording, size_t task);
+
 static inline bool recording_is_ready(const struct recording *recording) {
     return recording->tasks_ready == recording->task_count;
 }

@@ -105,12 +105,8 @@ void job_finish(struct job *job) {
     if (!job_is_internal(job) && !stream->closed)
         report(job);
 
-    if (job->list && job->list->built && job->recording->stream_id) {
-        secondaries_drop(job->list, false);
-        list_insert(&job->recording->idle_lists, NULL, &job->list->link);
-    } else if (job->list) {
-        command_list_destroy(job->list);
-    }
+    job_drop_list(job);
+    free(job->task);
     explanation_destroy(job->explanation);
     profile_unref(job->profile);
     recording_unref(job->recording);

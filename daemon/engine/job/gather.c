@@ -36,7 +36,7 @@ static struct vyre_error *if_first(const struct job *job, struct vyre_error *err
 }
 
 static bool has_list(struct job *job, struct vyre_error *error) {
-    struct recording *recording = job->recording;
+    struct recording *recording = job->task ? job->task : job->recording;
     if (!job->list)
         job->list = OWNER(list_pop(&recording->idle_lists), struct command_list, link);
     if (!job->list && recording->list_count < MAX_COMMAND_LISTS)
@@ -71,8 +71,8 @@ bool job_bind(struct job *job, struct vyre_error *error) {
     if (job->claim.state == CLAIM_NONE)
         job->claim =
             (struct claim){.set = &job->stream->working_set,
-                           .uses = job->recording->uses,
-                           .use_count = list->touches_buffers ? job->recording->use_count : 0,
+                           .uses = list->recording->uses,
+                           .use_count = list->touches_buffers ? list->recording->use_count : 0,
                            .scratch = &list->scratch,
                            .arguments = &list->arguments,
                            .argument_bytes = list->argument_bytes};
@@ -82,4 +82,37 @@ bool job_bind(struct job *job, struct vyre_error *error) {
         return true;
     list->placement = job->claim.placement;
     return command_list_build(list, job->stream->jobs->transfers, error) == VYRE_OK;
+}
+
+void job_drop_list(struct job *job) {
+    struct command_list *list = job->list;
+    claim_release(&job->claim);
+    if (list && list->built && list->recording->stream_id) {
+        secondaries_drop(list, false);
+        list_insert(&list->recording->idle_lists, NULL, &list->link);
+    } else if (list) {
+        command_list_destroy(list);
+    }
+    job->list = NULL;
+    job->at = (struct position){0};
+}
+
+// What a job reads comes back from one command list.
+bool job_split(struct job *job) {
+    if (job->task || job->recording->task_count < 2 || job->list->read_bytes ||
+        !(job->task = malloc(sizeof *job->task)))
+        return false;
+    job_drop_list(job);
+    *job->task = recording_of_task(job->recording, 0);
+    return true;
+}
+
+bool job_has_next_task(const struct job *job) {
+    return job->task && job->task->tasks + 1 < job->recording->tasks + job->recording->task_count;
+}
+
+void job_next_task(struct job *job) {
+    job_drop_list(job);
+    size_t done = (size_t)(job->task->tasks - job->recording->tasks);
+    *job->task = recording_of_task(job->recording, done + 1);
 }

@@ -41,7 +41,7 @@ static void resume(struct waiter *waiter, const struct vyre_error *error) {
 
 void job_resume_claim(struct claim *claim, const struct vyre_error *error) {
     struct job *job = OWNER(claim, struct job, claim);
-    if (error)
+    if (error && !(job->state == JOB_ALLOCATING && job_split(job)))
         job_fail(job, error);
     stream_mark_runnable(job->stream);
 }
@@ -176,9 +176,20 @@ static enum job_state compile(struct job *job) {
     return job->kind == JOB_RUN ? JOB_ALLOCATING : JOB_SUBMITTED;
 }
 
+// The state of a job that has submitted its list up to a command.
+static enum job_state state_at(const struct job *job, uint32_t command) {
+    if (command < job->list->count)
+        return JOB_RUNNING;
+    return job_has_next_task(job) ? JOB_BETWEEN_TASKS : JOB_SUBMITTED;
+}
+
+static bool is_at_first_task(const struct job *job) {
+    return job->list->recording->tasks == job->recording->tasks;
+}
+
 static enum job_state load(struct job *job) {
     arguments_load(job->list, job->slots);
-    return job->list->count ? JOB_READY : JOB_SUBMITTED;
+    return job->list->count ? JOB_READY : state_at(job, 0);
 }
 
 // A staged job runs alone: after all that came before it, and with its buffers to itself.
@@ -201,28 +212,38 @@ static enum job_state allocate(struct job *job) {
             job_fail(job, &error);
         return JOB_ALLOCATING;
     }
-    if (!job->is_staged)
+    if (!job->is_staged || !is_at_first_task(job))
         return load(job);
     staging_copy(job->stream->account->memory, recording->uses, recording->use_count, false,
                  &job->waiter);
     return JOB_STAGING_IN;
 }
 
-// For how long the job's stream has waited for swapping since the mark.
-static uint64_t swap_wait(const struct job *job) {
+// Counts the time for which the job's stream has waited for swapping since the job last did so.
+static void count_swap_wait(struct job *job) {
     uint64_t waited = job->stream->working_set.waited_ns;
-    return waited - VYRE_MIN(job->swap_mark, waited);
+    job->swap_ns += waited - VYRE_MIN(job->swap_mark, waited);
+    job->swap_mark = waited;
 }
 
-// What the kernels have reported is read first, since the control block is cleared afterwards.
-static enum job_state give_up_claim(struct job *job) {
+// What the kernels have reported is lost with the control block, so it is read first.
+static bool has_gone_well(struct job *job) {
     job_check_stopped(job);
     check_conditions(job);
-    if (job->state == JOB_FAILED)
+    return job->state != JOB_FAILED;
+}
+
+static enum job_state end_task(struct job *job) {
+    if (has_gone_well(job))
+        job_next_task(job);
+    return JOB_ALLOCATING;
+}
+
+static enum job_state give_up_claim(struct job *job) {
+    if (!has_gone_well(job))
         return JOB_FAILED;
     claim_keep_scratch(&job->claim, true);
     claim_release(&job->claim);
-    job->swap_mark = job->stream->working_set.waited_ns;
     return JOB_PAUSED;
 }
 
@@ -235,7 +256,7 @@ static enum job_state claim_again(struct job *job) {
     }
     claim_keep_scratch(&job->claim, false);
     arguments_load(job->list, job->slots);
-    job->swap_ns += swap_wait(job);
+    count_swap_wait(job);
     return JOB_RUNNING;
 }
 
@@ -244,9 +265,8 @@ static enum job_state read_condition(struct job *job) {
     uint32_t condition;
     memcpy(&condition, last->repeat_if, sizeof condition);
     job->at.command = condition ? last->back_to : job->at.command;
-    job_check_stopped(job);
-    check_conditions(job);
-    return job->at.command < job->list->count ? JOB_RUNNING : JOB_SUBMITTED;
+    has_gone_well(job);
+    return state_at(job, job->at.command);
 }
 
 static enum job_state step(struct job *job) {
@@ -267,6 +287,8 @@ static enum job_state step(struct job *job) {
         return load(job);
     case JOB_REPEATING:
         return read_condition(job);
+    case JOB_BETWEEN_TASKS:
+        return end_task(job);
     case JOB_PAUSING:
         return give_up_claim(job);
     case JOB_PAUSED:
@@ -297,18 +319,21 @@ void job_pause_if_recalled(struct job *job) {
 
 void job_part_submitted(struct job *job, struct position to) {
     if (job->state == JOB_READY) {
+        count_swap_wait(job);
+        job->stream->account->totals->launches += job->list->launch_count;
+    }
+    if (job->state == JOB_READY && is_at_first_task(job)) {
         uint64_t now = job->stream->jobs->env->now, waited = now - VYRE_MIN(job->queued_at, now);
         waited -= VYRE_MIN(job->compile_ns, waited);
-        job->swap_ns = VYRE_MIN(swap_wait(job), waited);
+        job->swap_ns = VYRE_MIN(job->swap_ns, waited);
         job->queue_ns = waited - job->swap_ns;
-        job->stream->account->totals->launches += job->list->launch_count;
     }
     job->at = to;
     job->waiter.pending++;
     if (!to.unit && job->list->commands[to.command - 1].repeat_if)
         set_state(job, JOB_REPEATING);
     else
-        set_state(job, to.command < job->list->count ? JOB_RUNNING : JOB_SUBMITTED);
+        set_state(job, state_at(job, to.command));
 }
 
 void job_part_done(struct job *job, uint64_t device_ns) {

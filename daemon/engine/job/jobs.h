@@ -39,21 +39,22 @@ enum job_kind { JOB_RUN, JOB_COMPILE, JOB_EXPLAIN, JOB_CREATE };
 
 // A job goes down this list, and skips what it does not need. Only job.c changes the state.
 enum job_state {
-    JOB_QUEUED,      // It has asked for nothing yet.
-    JOB_EXPLAINING,  // A compile worker writes its text.
-    JOB_MAPPING,     // A background thread maps and imports the buffer that it creates.
-    JOB_COMPILING,   // It waits for its plans and pipelines.
-    JOB_DEFERRED,    // Its plans did not fit the quota. It compiles again when it is first.
-    JOB_ALLOCATING,  // It waits for its buffers, a command list, scratch, or its claim.
-    JOB_STAGING_IN,  // A background thread copies its staged buffers.
-    JOB_READY,       // It waits for the scheduler.
-    JOB_RUNNING,     // Some of its commands have been submitted.
-    JOB_REPEATING,   // It waits to read the condition of a repeat_if().
-    JOB_PAUSING,     // Others need its room, so it waits for its parts to end...
-    JOB_PAUSED,      // ...and then for a new claim.
-    JOB_SUBMITTED,   // It has no more commands to submit.
-    JOB_STAGING_OUT, // A background thread copies its results back.
-    JOB_FAILED,      // It may come here from any state, and stays until it is finished.
+    JOB_QUEUED,        // It has asked for nothing yet.
+    JOB_EXPLAINING,    // A compile worker writes its text.
+    JOB_MAPPING,       // A background thread maps and imports the buffer that it creates.
+    JOB_COMPILING,     // It waits for its plans and pipelines.
+    JOB_DEFERRED,      // Its plans did not fit the quota. It compiles again when it is first.
+    JOB_ALLOCATING,    // It waits for its buffers, a command list, scratch, or its claim.
+    JOB_STAGING_IN,    // A background thread copies its staged buffers.
+    JOB_READY,         // It waits for the scheduler.
+    JOB_RUNNING,       // Some of its commands have been submitted.
+    JOB_REPEATING,     // It waits to read the condition of a repeat_if().
+    JOB_PAUSING,       // Others need its room, so it waits for its parts to end...
+    JOB_PAUSED,        // ...and then for a new claim.
+    JOB_BETWEEN_TASKS, // It runs a task at a time, and waits for the last one to end.
+    JOB_SUBMITTED,     // It has no more commands to submit.
+    JOB_STAGING_OUT,   // A background thread copies its results back.
+    JOB_FAILED,        // It may come here from any state, and stays until it is finished.
 };
 
 // A place in a command list.
@@ -72,6 +73,7 @@ struct job {
     uint64_t tag, heard, charged;
 
     struct recording *recording;
+    struct recording *task; // If its buffers do not fit the device together: the one that it is at.
     struct command_list *list;
     struct claim claim;
     struct position at;              // How much of the list has been submitted.
@@ -84,7 +86,7 @@ struct job {
     const struct vyre_error *error; // In JOB_FAILED.
     bool was_merged;
     uint64_t queued_at, compiling_since, queue_ns, compile_ns, swap_ns, device_ns;
-    uint64_t swap_mark; // How long its stream had waited for swapping, when this job began to wait.
+    uint64_t swap_mark; // How long its stream had waited for swapping, when that was last counted.
     vyre_cell slots[];
 };
 
@@ -152,6 +154,13 @@ bool job_is_over(struct job *job);
 // buffers, and makes the commands agree with where those are.
 bool job_gather(struct job *job, struct vyre_error *error);
 bool job_bind(struct job *job, struct vyre_error *error);
+// Gives up the job's claim and its command list, which the device must have finished.
+void job_drop_list(struct job *job);
+// Has a job whose claim has failed start again a task at a time. Returns false if it cannot.
+bool job_split(struct job *job);
+// For such a job: whether there is another task, and the step to that.
+bool job_has_next_task(const struct job *job);
+void job_next_task(struct job *job);
 
 // --- finish.c
 

@@ -173,3 +173,12 @@ void recording_drop_plans(struct recording *recording) {
     }
     recording->tasks_ready = 0;
 }
+
+struct recording recording_of_task(const struct recording *recording, size_t task) {
+    struct recorded_task *own = &recording->tasks[task];
+    return (struct recording){.account = recording->account,
+                              .tasks = own,
+                              .uses = own->uses,
+                              .task_count = 1,
+                              .use_count = own->use_count};
+}

@@ -85,8 +85,9 @@ bool memory_is_swapping(const struct memory *memory) {
     return memory->bounds.swap && memory->device_charges > memory_room(memory);
 }
 
-uint64_t memory_slab_bytes(const struct memory *memory) {
-    return VYRE_MIN(memory_device_ceiling(memory) / 8, memory->max_buffer_bytes);
+uint64_t memory_largest_slab(const struct memory *memory) {
+    uint64_t most = VYRE_MIN(memory->bounds.device / 2, memory->bounds.swap / 8);
+    return VYRE_MIN(most, memory->max_buffer_bytes) / VYRE_CHUNK_ALIGNMENT * VYRE_CHUNK_ALIGNMENT;
 }
 
 uint64_t memory_default_quota(const struct memory *memory) {
@@ -131,9 +132,8 @@ vyre_status check_device_bound(const struct account *account, uint64_t bytes, ui
                          "%.1f MiB",
                          bytes, MEBIBYTES(room));
     // With twice the largest buffer free, one of the two sides can always take the next to move.
-    // The gaps in slabs are made up for by room to empty one.
     largest = VYRE_MAX(VYRE_MAX(largest, largest_buffer(memory)), floor_of(memory->bounds.device));
-    uint64_t limit = less(room + less(swap, 2 * largest + memory_slab_bytes(memory)), reserve);
+    uint64_t limit = less(room + less(swap, 2 * largest + memory_largest_slab(memory)), reserve);
     if (bytes <= limit && used <= limit - bytes)
         return VYRE_OK;
     return vyre_fail(error, VYRE_E_DEVICE_MEMORY, "Free some buffers, or try again later.",

@@ -114,10 +114,10 @@ uint64_t memory_swap_ceiling(const struct memory *memory);
 uint64_t memory_room(const struct memory *memory);
 // Whether there is more data than the device can hold.
 bool memory_is_swapping(const struct memory *memory);
-// The least size of a slab. Allocating and freeing device memory can take as long as copying it
-// over the bus, and can hold up every submission. So buffers that are swapped share slabs, which
-// stay.
-uint64_t memory_slab_bytes(const struct memory *memory);
+// Allocating and freeing device memory can each take as long as copying it over the bus, and can
+// hold up every submission. So buffers that are swapped share slabs, which stay. This is the most
+// that one may have, and so much of swap is kept for emptying one.
+uint64_t memory_largest_slab(const struct memory *memory);
 uint64_t memory_default_quota(const struct memory *memory);
 // Whether an account can be charged so much more, as far as the bounds on all accounts go.
 vyre_status check_device_bound(const struct account *account, uint64_t bytes, uint64_t largest,

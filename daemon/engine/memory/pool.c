@@ -152,8 +152,6 @@ uint64_t pools_free_on_device(const struct memory *memory) {
 static uint64_t largest_block(struct memory *memory, const struct growth *growth) {
     uint64_t free = pools_free_on_device(memory);
     uint64_t kept = growth->closes_gaps ? 0 : heap_of(memory, VYRE_MEMORY_DEVICE)->block_size;
-    if (growth->is_slab)
-        kept *= 2; // Arguments cannot use a slab, and may need another block.
     if (growth->kind == VYRE_MEMORY_HOST)
         return UINT64_MAX;
     if (growth->kind == VYRE_MEMORY_SWAP) {

@@ -148,8 +148,9 @@ bool compact_through_swap(struct swapper *swapper) {
 
 void compaction_cancel(struct swapper *swapper) {
     EACH (buffer, &swapper->memory->relocating, struct buffer, link) {
-        vyre_heap_set_closed(heap_in(swapper), buffer->chunk->block, false);
-        buffer_set_residence(buffer, RESIDENCE_RESIDENT);
+        if (buffer->chunk)
+            vyre_heap_set_closed(heap_in(swapper), buffer->chunk->block, false);
+        buffer_set_residence(buffer, buffer->chunk ? RESIDENCE_RESIDENT : RESIDENCE_ARRIVING);
     }
     compaction_end(swapper);
 }

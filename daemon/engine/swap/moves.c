@@ -48,6 +48,7 @@ void move_finish(struct swapper *swapper, struct move *move, const struct vyre_e
     }
     buffer_set_moving(buffer, false);
     buffer_unref(buffer);
+    swapper->has_forced &= error != NULL;
     swapper->moves_out -= move->kind == MOVE_OUT;
     swapper->memory->has_changed = true;
     free(move);

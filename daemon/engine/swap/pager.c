@@ -50,16 +50,25 @@ static void grow_for(const struct paging *paging, enum vyre_memory_kind kind, ui
 
 // --- Leaving
 
+static bool drop_a_copy(struct memory *memory) {
+    struct buffer *oldest = OWNER(memory->copied.first, struct buffer, copied_link);
+    if (oldest)
+        buffer_drop_copy(oldest);
+    return oldest;
+}
+
 // The copies of resident buffers spare later moves, so they go only if swap cannot grow.
-static bool has_swap_for(const struct paging *paging, uint64_t size) {
+static bool has_swap_for(const struct paging *paging, const struct buffer *buffer) {
     struct memory *memory = paging->memory;
     const struct vyre_heap *heap = heap_of(memory, VYRE_MEMORY_SWAP);
-    struct growth growth = {VYRE_MEMORY_SWAP, VYRE_CHUNK_ALIGNMENT, heap->block_size};
-    while (heap->bytes - heap->used < size) {
-        if (grow(paging, growth) || !memory->copied.first)
+    uint64_t kept = buffer->residence == RESIDENCE_LEAVING ? memory_largest_slab(memory) : 0;
+    while (heap->used + buffer->charged + kept > VYRE_MAX(memory_swap_ceiling(memory), heap->bytes))
+        if (!drop_a_copy(memory))
             return false;
-        buffer_drop_copy(OWNER(memory->copied.first, struct buffer, copied_link));
-    }
+    struct growth growth = {VYRE_MEMORY_SWAP, VYRE_CHUNK_ALIGNMENT, heap->block_size};
+    while (heap->used + buffer->charged > heap->bytes)
+        if (grow(paging, growth) || !drop_a_copy(memory))
+            return false;
     return true;
 }
 
@@ -68,7 +77,7 @@ static bool has_been_saved(struct paging *paging, struct buffer *buffer) {
     paging->awaits_jobs |= buffer->pins > 0;
     if (buffer->pins || !buffer_needs_copy(buffer))
         return !buffer->pins;
-    if (may_move(paging) && has_swap_for(paging, buffer->charged))
+    if (may_move(paging) && has_swap_for(paging, buffer))
         start(paging, MOVE_OUT, buffer, NULL);
     return false;
 }
@@ -84,17 +93,24 @@ static void send_away(struct paging *paging) {
 
 // --- Relocating and arriving
 
-static void relocate_through_swap(struct paging *paging) {
+static enum move_kind move_to_device(const struct buffer *buffer) {
+    return buffer->chunk ? MOVE_ACROSS : buffer->copy.first ? MOVE_IN : MOVE_ZERO;
+}
+
+// Once the slab is empty, its buffers come back as those of any other block would.
+static void empty_slab(struct paging *paging) {
+    bool is_empty = true;
     EACH (buffer, &paging->memory->relocating, struct buffer, link) {
-        if (has_been_saved(paging, buffer)) {
-            buffer_set_residence(buffer, RESIDENCE_ARRIVING);
+        if (buffer->chunk && has_been_saved(paging, buffer))
             buffer_set_chunk(buffer, NULL);
-        }
+        is_empty &= !buffer->chunk;
     }
+    if (is_empty && !paging->swapper->moves_out)
+        paging->swapper->relocation = RELOCATION_BLOCKS;
 }
 
 // What fits no gap gets a block of just that size.
-static void relocate_on_device(struct paging *paging) {
+static void relocate(struct paging *paging) {
     struct vyre_heap *heap = heap_of(paging->memory, VYRE_MEMORY_DEVICE);
     uint64_t small_bytes = 0, least = 0;
     EACH (buffer, &paging->memory->relocating, struct buffer, link) {
@@ -105,7 +121,7 @@ static void relocate_on_device(struct paging *paging) {
         } else if (!buffer->pins && may_move(paging)) {
             struct vyre_chunk *target = buffer->target;
             buffer->target = NULL;
-            start(paging, MOVE_ACROSS, buffer, target);
+            start(paging, move_to_device(buffer), buffer, target);
         }
     }
     uint64_t wanted =
@@ -131,14 +147,14 @@ static bool must_wait(const struct paging *paging, const struct buffer *buffer) 
 
 static bool place(struct paging *paging, struct buffer *buffer) {
     struct vyre_heap *heap = heap_of(paging->memory, VYRE_MEMORY_DEVICE);
-    struct vyre_chunk *chunk = swapper_makes_slabs(paging->swapper)
+    struct vyre_chunk *chunk = swapper_wants_slab(paging->swapper, buffer->charged)
                                    ? vyre_heap_allocate_shared(heap, buffer->size)
                                    : vyre_heap_allocate(heap, buffer->size);
     if (chunk && buffer_is_new(buffer)) {
         buffer_set_chunk(buffer, chunk);
         buffer_set_residence(buffer, RESIDENCE_RESIDENT);
     } else if (chunk) {
-        start(paging, buffer->copy.first ? MOVE_IN : MOVE_ZERO, buffer, chunk);
+        start(paging, move_to_device(buffer), buffer, chunk);
     }
     return chunk;
 }
@@ -146,11 +162,13 @@ static bool place(struct paging *paging, struct buffer *buffer) {
 // It takes all that is free, and waits for more unless that is enough for a slab.
 static void grow_by_slab(const struct paging *paging, uint64_t least) {
     struct memory *memory = paging->memory;
-    if (is_freeing_room(paging) && pools_free_on_device(memory) < memory_slab_bytes(memory))
+    uint64_t free = pools_free_on_device(memory);
+    if (is_freeing_room(paging) && free < swapper_least_slab(paging->swapper))
         return;
-    if (!grow(paging, (struct growth){VYRE_MEMORY_DEVICE, least, memory->max_buffer_bytes,
-                                      .is_slab = true}))
-        grow_for(paging, VYRE_MEMORY_DEVICE, least);
+    // Arguments cannot use a slab, so it leaves them a block, beside the one for closing gaps.
+    free -= VYRE_MIN(2 * heap_of(memory, VYRE_MEMORY_DEVICE)->block_size, free);
+    uint64_t wanted = VYRE_MIN(chunk_size(VYRE_MAX(free, least)), memory_largest_slab(memory));
+    grow(paging, (struct growth){VYRE_MEMORY_DEVICE, least, wanted, .is_slab = true});
 }
 
 // A growth may free spare blocks, so every buffer first has its chance to take one.
@@ -165,7 +183,7 @@ static void bring_in(struct paging *paging) {
             least = waits ? least : VYRE_MIN(least, buffer->charged);
         }
     }
-    if (least != UINT64_MAX && swapper_makes_slabs(paging->swapper))
+    if (least != UINT64_MAX && swapper_wants_slab(paging->swapper, least))
         grow_by_slab(paging, least);
     else if (least != UINT64_MAX)
         grow_for(paging, VYRE_MEMORY_DEVICE, least);
@@ -207,7 +225,10 @@ void swapper_review(struct swapper *swapper) {
     EACH (set, &swapper->waiting, struct working_set, link)
         claim_admit(set->claim);
     send_away(&paging);
-    (swapper->relocation == RELOCATION_SLAB ? relocate_through_swap : relocate_on_device)(&paging);
+    if (swapper->relocation == RELOCATION_SLAB)
+        empty_slab(&paging);
+    if (swapper->relocation != RELOCATION_SLAB)
+        relocate(&paging);
     if (!swapper_is_relocating(swapper))
         compaction_end(swapper);
     bring_in(&paging);

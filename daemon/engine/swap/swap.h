@@ -24,7 +24,7 @@ struct swapper {
 
     struct waiter growth;
     struct vyre_error failure; // Of a move or a growth, since the last review.
-    bool has_forced;           // Victims have been chosen out of turn, and none has left yet.
+    bool has_forced;           // Victims have been chosen out of turn, and nothing has moved since.
 
     // Why the buffers that are relocating do so. See compaction.c.
     enum relocation { RELOCATION_WINDOW, RELOCATION_BLOCKS, RELOCATION_SLAB } relocation;
@@ -119,9 +119,16 @@ static inline uint64_t swapper_margin(const struct swapper *swapper) {
     return memory_room(swapper->memory) / 50;
 }
 
-static inline bool swapper_makes_slabs(const struct swapper *swapper) {
-    return memory_is_swapping(swapper->memory) &&
-           swapper->memory->env->now >= swapper->no_slabs_until;
+// Whether a buffer of this size should go in a slab.
+static inline bool swapper_wants_slab(const struct swapper *swapper, uint64_t size) {
+    const struct memory *memory = swapper->memory;
+    return memory_is_swapping(memory) && size <= memory_largest_slab(memory) &&
+           memory->env->now >= swapper->no_slabs_until;
+}
+
+// For a new slab, at least this much is freed.
+static inline uint64_t swapper_least_slab(const struct swapper *swapper) {
+    return VYRE_MIN(memory_room(swapper->memory) / 8, memory_largest_slab(swapper->memory));
 }
 
 static inline bool swapper_is_relocating(const struct swapper *swapper) {

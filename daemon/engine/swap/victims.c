@@ -138,8 +138,8 @@ static void choose(struct victim_search *search) {
             return;
         if (search->eviction->is_optional && rank.tier > TIER_BUSY)
             return;
-        if (swapper_makes_slabs(swapper) && has_own_block(victim))
-            wanted = VYRE_MAX(wanted, memory_slab_bytes(search->memory));
+        if (swapper_wants_slab(swapper, victim->charged) && has_own_block(victim))
+            wanted = VYRE_MAX(wanted, swapper_least_slab(swapper));
         last = rank;
         lru->cursor = OWNER(victim->link.next, struct buffer, link);
         victim->account->chosen_bytes += victim->charged;
