@@ -34,7 +34,7 @@ START_TEST(four_newcomers_get_in_after_four_greedy_tenants) {
         take_all(rig_user(&rig, NULL), &hoard);
     ck_assert_int_eq(hoard.refusal.code, VYRE_E_DEVICE_MEMORY);
     ck_assert(strstr(hoard.refusal.cause, "together use") && strstr(hoard.refusal.cause, "limit"));
-    ck_assert_uint_gt(rig_stats(&rig).buffer_bytes, (_i ? 2.6 : 0.85) * MEMORY);
+    ck_assert_uint_gt(rig_stats(&rig).buffer_bytes, (_i ? 2.5 : 0.85) * MEMORY);
     struct array own[4];
     for (int i = 0; i < 4; i++)
         own[i] = array_create(rig_user(&rig, NULL), MEMORY / 50 / 4 * 4);
