@@ -347,6 +347,11 @@ void vyre_adapter_probe(struct vyre_adapter *adapter, VkPhysicalDevice handle, u
     adapter->common.compiles_on_launch = report.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
     adapter->uploads_on_submit = report.v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY;
     adapter->has_budget = report.has_budget && !info->is_cpu; // See memory_bytes().
+    // Other drivers may check each imported block at every submission. A CPU device is for tests.
+    adapter->imports_swap =
+        (adapter->common.can & VYRE_CAN_IMPORT) &&
+        (report.v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY || info->is_cpu);
+    adapter->common.max_allocations = adapter->properties.limits.maxMemoryAllocationCount;
     adapter->common.max_allocation = report.v11.maxMemoryAllocationSize;
     adapter->common.import_alignment = report.host.minImportedHostPointerAlignment;
     count_multiprocessors(adapter, &report);

@@ -39,6 +39,7 @@ struct vyre_adapter {
     uint32_t family, timestamp_bits;
     bool subgroups_vary;    // A pipeline must ask for the subgroup size that it needs.
     bool has_budget;        // The driver says how much memory its other users have left.
+    bool imports_swap;      // Swap is made of imported pages.
     bool uploads_on_submit; // The code of a new pipeline goes to the device with a submission.
 };
 

@@ -54,7 +54,8 @@ struct vyre_device_properties {
     bool compiles_on_launch; // The driver makes machine code during a pipeline's first launch.
 
     uint32_t multiprocessor_threads; // How many threads each multiprocessor can hold at once.
-    uint64_t max_allocation, import_alignment;
+    uint64_t max_allocation, import_alignment; // In bytes.
+    uint64_t max_allocations;
 };
 
 // Zero means the default.
@@ -104,7 +105,7 @@ enum vyre_memory_kind {
     // slow.
     VYRE_MEMORY_ARGUMENTS,
     VYRE_MEMORY_HOST, // Mapped, and cached if possible.
-    VYRE_MEMORY_SWAP, // The same memory, but only the device reaches it.
+    VYRE_MEMORY_SWAP, // The same memory, for the device alone to use.
     VYRE_MEMORY_KINDS
 };
 

@@ -5,6 +5,7 @@
 #include "vulkan/device.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #define LOCAL VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 #define MAPPED (VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT)
@@ -45,9 +46,8 @@ bool vyre_find_memory_type(const struct vyre_adapter *adapter, enum vyre_memory_
 // Imports leave half of the allocations to the pools, since shared buffers can be staged instead.
 static bool within_limits(const struct vyre_device *device, bool imported) {
     const struct vyre_device_params *params = &device->params;
-    uint64_t most = params->max_allocations
-                        ? params->max_allocations
-                        : device->adapter.properties.limits.maxMemoryAllocationCount;
+    uint64_t most =
+        params->max_allocations ? params->max_allocations : device->adapter.common.max_allocations;
     return device->allocations <= (imported ? most / 2 : most) &&
            (!params->memory_bytes || device->allocated_bytes <= params->memory_bytes);
 }
@@ -95,8 +95,27 @@ static VkResult create_objects(struct vyre_device *device, struct vyre_allocatio
     return vkBindBufferMemory(device->handle, allocation->buffer, allocation->memory, 0);
 }
 
+// NVIDIA's driver holds up every submission while it clears and pins new host memory. It needs an
+// eighth of that time to import pages that are already there. Returns NULL if it cannot.
+static struct vyre_block *import_new_pages(struct vyre_device *device, uint64_t size) {
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED)
+        return NULL;
+    madvise(pages, size, MADV_HUGEPAGE);
+    madvise(pages, size, MADV_POPULATE_WRITE);
+    struct vyre_block *block = vyre_block_import(device, pages, size);
+    if (block)
+        OWNER(block, struct vyre_allocation, block)->owns_pages = true;
+    else
+        munmap(pages, size);
+    return block;
+}
+
 vyre_status vyre_block_allocate(struct vyre_device *device, enum vyre_memory_kind kind,
                                 uint64_t size, struct vyre_block **out, struct vyre_error *error) {
+    if (kind == VYRE_MEMORY_SWAP && device->adapter.imports_swap &&
+        (*out = import_new_pages(device, size)))
+        return VYRE_OK;
     struct vyre_allocation *allocation = calloc(1, sizeof *allocation);
     if (!allocation)
         return vyre_out_of_memory(error);
@@ -139,6 +158,8 @@ void vyre_block_free(struct vyre_device *device, struct vyre_block *block) {
     struct vyre_allocation *allocation = OWNER(block, struct vyre_allocation, block);
     vkDestroyBuffer(device->handle, allocation->buffer, NULL);
     vkFreeMemory(device->handle, allocation->memory, NULL);
+    if (allocation->owns_pages)
+        munmap(block->bytes, block->size);
     device->allocations--;
     device->allocated_bytes -= block->is_on_device ? block->size : 0;
     free(allocation);

@@ -7,7 +7,7 @@ struct vyre_allocation {
     struct vyre_block block;
     VkDeviceMemory memory;
     VkBuffer buffer; // Over all of the memory.
-    bool imported;
+    bool imported, owns_pages;
 };
 
 static inline VkBuffer vyre_buffer_of(const struct vyre_memory_range *range) {

@@ -4,19 +4,26 @@
 #define KIBIBYTE (UINT64_C(1) << 10)
 #define MEBIBYTE (UINT64_C(1) << 20)
 
-// Vulkan may allow as few as 4,096 allocations, which a pool that is full of the smallest unshared
-// blocks must stay under.
-static uint64_t block_size_for(uint64_t bound) {
-    uint64_t part = vyre_power_of_2_up(bound / 256 + 1) / 2;
+static uint64_t block_size_for(uint64_t bound, uint64_t least_blocks) {
+    uint64_t part = vyre_power_of_2_up(bound / least_blocks + 1) / 2;
     return VYRE_MIN(VYRE_MAX(part, 4 * KIBIBYTE), 256 * MEBIBYTE);
 }
 
+// Pinning a block of swap holds up the submissions, but each block also takes a copy of its own.
+static uint64_t swap_block_size(const struct memory *memory) {
+    uint64_t swap = memory->bounds.swap, count = memory->env->properties->max_allocations / 16;
+    uint64_t smallest = block_size_for(swap, VYRE_MIN(count, 2048));
+    return VYRE_MAX(smallest, VYRE_MIN(block_size_for(swap, 256), 8 * MEBIBYTE));
+}
+
+// Vulkan may allow as few as 4,096 allocations, which a device that is full of the smallest
+// unshared blocks must stay under.
 void pools_configure(struct memory *memory) {
-    uint64_t on_device = block_size_for(memory->bounds.device);
+    uint64_t on_device = block_size_for(memory->bounds.device, 256);
     heap_of(memory, VYRE_MEMORY_DEVICE)->block_size = on_device;
     heap_of(memory, VYRE_MEMORY_ARGUMENTS)->block_size = VYRE_MIN(on_device / 2, MEBIBYTE);
     heap_of(memory, VYRE_MEMORY_HOST)->block_size = 4 * MEBIBYTE;
-    heap_of(memory, VYRE_MEMORY_SWAP)->block_size = block_size_for(memory->bounds.swap);
+    heap_of(memory, VYRE_MEMORY_SWAP)->block_size = swap_block_size(memory);
 }
 
 // If this fails, the first job will try again.

@@ -86,11 +86,15 @@ def run(bench: Bench, wanted: Collection[str]) -> Iterator[Row]:
     with limited_daemon(bench, plan.memory, plan.swap) as daemon:
         with group() as remotes:
             models = Models(daemon, plan.settings, remotes)
-            warm = [_time_switches(daemon, models, 1)[0] for _ in range(plan.warm_rounds)]
+            warm: list[float] = []
+            if "service" in wanted:
+                first = contextlib.nullcontext(lambda: warm.append(models.ask_next()))
+                yield from _swap_service.run(daemon, bench.small, "the first switch", first)
+            warm += _time_switches(daemon, models, plan.warm_rounds)[0]
             if "switch" in wanted:
                 times, swapped = _time_switches(daemon, models, plan.rounds)
                 yield Row("switch: first token, at worst", max(times), "ms")
-                yield Row("switch: first token, at worst in the first round", max(warm[0]), "ms")
+                yield Row("switch: first token, at worst while swap is pinned", max(warm), "ms")
                 yield Row("switch: swapped by each", swapped, "GB")
             daemon.say_memory()
             if "service" in wanted:
