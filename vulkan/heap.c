@@ -72,16 +72,15 @@ static struct vyre_chunk *take_spare(struct vyre_heap *heap, struct vyre_chunk *
     return spare;
 }
 
-// Takes the spare whose size is nearest to `best`, among those from `least` to `most`. Only slabs
-// have no `most`.
-static struct vyre_chunk *take_nearest_spare(struct vyre_heap *heap, uint64_t least, uint64_t best,
-                                             uint64_t most) {
+// Takes the spare whose size is nearest to `best`, among those from `least` to `most`.
+static struct vyre_chunk *take_nearest_spare(struct vyre_heap *heap, bool is_slab, uint64_t least,
+                                             uint64_t best, uint64_t most) {
     struct vyre_chunk *nearest = NULL;
     uint64_t nearest_distance = UINT64_MAX;
     EACH (spare, &heap->spares, struct vyre_chunk, link) {
         uint64_t distance = VYRE_MAX(spare->size, best) - VYRE_MIN(spare->size, best);
         if (spare->size >= least && spare->size <= most && distance < nearest_distance &&
-            spare->block->is_slab == (most == UINT64_MAX) && !spare->block->is_closed) {
+            spare->block->is_slab == is_slab && !spare->block->is_closed) {
             nearest = spare;
             nearest_distance = distance;
         }
@@ -117,7 +116,7 @@ static struct vyre_chunk *hand_out(struct vyre_heap *heap, struct vyre_chunk *ch
         trim(heap, chunk, size);
     chunk->free = false;
     chunk->owner = NULL;
-    chunk->excess = chunk->size - VYRE_MIN(size, chunk->size);
+    chunk->excess = vyre_sub_or_0(chunk->size, size);
     chunk->block->used += chunk->size;
     heap->used += chunk->size;
     heap->excess += chunk->excess;
@@ -133,19 +132,19 @@ struct vyre_chunk *vyre_heap_allocate_shared(struct vyre_heap *heap, uint64_t si
     size = aligned(size);
     struct vyre_chunk *chunk = take_from_bins(heap, size, vyre_heap_is_small(heap, size));
     if (!chunk && vyre_heap_is_small(heap, size))
-        chunk = take_nearest_spare(heap, size, heap->block_size, heap->block_size);
+        chunk = take_nearest_spare(heap, false, size, heap->block_size, heap->block_size);
     if (!chunk)
-        chunk = take_nearest_spare(heap, size, size, UINT64_MAX);
+        chunk = take_nearest_spare(heap, true, size, size, UINT64_MAX);
     return hand_out(heap, chunk, size, true);
 }
 
 struct vyre_chunk *vyre_heap_allocate(struct vyre_heap *heap, uint64_t size) {
     size = aligned(size);
-    uint64_t excess = heap->block_size - VYRE_MIN(heap->excess, heap->block_size);
+    uint64_t excess = vyre_sub_or_0(heap->block_size, heap->excess);
     struct vyre_chunk *own =
         vyre_heap_is_small(heap, size)
             ? NULL
-            : take_nearest_spare(heap, size, size, size + VYRE_MIN(size / 8, excess));
+            : take_nearest_spare(heap, false, size, size, size + VYRE_MIN(size / 8, excess));
     return own ? hand_out(heap, own, size, false) : vyre_heap_allocate_shared(heap, size);
 }
 

@@ -33,6 +33,10 @@ static struct move_stream *stream_for(struct engine *engine, const struct buffer
     struct move_stream model = {.swapper = &engine->swapper,
                                 .payer = set ? set->account : buffer->account,
                                 .working_set = set ? set->id : 0};
+    // Others may be waiting for the move, so it must not wait for a suspension to end.
+    struct account_usage usage;
+    account_usage(model.payer, &usage);
+    model.payer = usage.suspended ? engine->mover.account : model.payer;
     EACH (known, &engine->mover.streams, struct move_stream, link) {
         if (known->stream && known->payer == model.payer && known->working_set == model.working_set)
             return known;

@@ -8,6 +8,11 @@
 #define VYRE_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define VYRE_MAX(a, b) ((a) > (b) ? (a) : (b))
 
+// a - b, or 0 if that would be negative.
+static inline uint64_t vyre_sub_or_0(uint64_t a, uint64_t b) {
+    return a > b ? a - b : 0;
+}
+
 static inline uint64_t vyre_div_up(uint64_t n, uint64_t d) {
     return n / d + (n % d != 0);
 }

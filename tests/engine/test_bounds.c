@@ -169,13 +169,21 @@ START_TEST(swap_takes_only_what_the_host_can_spare) {
 
     surroundings.host_available = UINT64_MAX;
     struct array more;
-    while (!(more = array_try(user, 2 * MIB, NULL)).buffer)
+    while (!(more = array_try(user, MIB, NULL)).buffer)
         uv_sleep(10);
+    arrays_create(user, hoard.arrays + hoard.count, 32, 256 * KIB);
+    hoard.count += 32;
     arrays_check(user, hoard.arrays, hoard.count);
-    // The copies of resident buffers are given back as soon as the host runs short.
+
+    // When the host runs short, it gets the copies back, and only a newcomer gets more.
     uint64_t held = rig_stats(&rig).swap_held_bytes;
-    surroundings.host_available = 0;
+    surroundings.host_available = host_memory_read("").total / 20;
     rig_run_until(&rig, rig_stats(&rig).swap_held_bytes < held);
+    ck_assert_ptr_null(array_try(user, 256, NULL).buffer);
+    struct user *newcomer = rig_user(&rig, NULL);
+    ck_assert_uint_eq(user_word(newcomer, user_buffer(newcomer, MEMORY / 50), 0), 0);
+    arrays_check(user, hoard.arrays, hoard.count);
+    array_check(user, &more);
     array_destroy(&more);
     arrays_destroy(hoard.arrays, hoard.count);
     stop_small(&rig);

@@ -142,6 +142,7 @@ START_TEST(only_a_job_that_could_never_fit_fails) {
     tag = arrays_touch(user, arrays, PIECES(60), false);
     ck_assert(strstr(user_expect(user, tag, VYRE_E_DEVICE_MEMORY)->cause, "cannot be swapped"));
     arrays_check(user, arrays, VYRE_LEN(arrays));
+    user_expect(owner, arrays_touch(owner, arrays, PIECES(60), false), VYRE_E_DEVICE_MEMORY);
     ck_assert_uint_eq(user_usage(owner).swap_out_bytes, 0);
     arrays_destroy(reserved, VYRE_LEN(reserved));
     arrays_destroy(arrays, VYRE_LEN(arrays));
@@ -250,6 +251,34 @@ START_TEST(busy_streams_take_turns_by_weight) {
         arrays_check(users[i], arrays[i], COUNT);
         arrays_destroy(arrays[i], COUNT);
     }
+    stop_small(&rig);
+}
+END_TEST
+
+// The neighbours never stop, and can never have all their arrays on the device.
+START_TEST(a_large_job_gets_its_room_among_streams_that_thrash) {
+    enum { COUNT = PIECES(120), NEIGHBOURS = 3, LAST_TAG = RIG_MAX_TAGS - 200 };
+    static struct array arrays[NEIGHBOURS][COUNT];
+    struct rig rig;
+    start_small(&rig, MEMORY, 16 * MEMORY, "patience-us=1000");
+    struct user *user = rig_user(&rig, NULL);
+    struct array large = array_create(user, MEMORY * (_i ? 95 : 60) / 100 / KIB * KIB);
+    for (int i = 0; i < NEIGHBOURS; i++)
+        arrays_create(rig_user(&rig, NULL), arrays[i], COUNT, PIECE);
+    for (int jobs = 0; jobs < 4; uv_run(&rig.loop, UV_RUN_ONCE)) {
+        for (struct user *other = user + 1; other <= user + NEIGHBOURS; other++) {
+            ck_assert_uint_lt(other->sent, LAST_TAG);
+            while (other->sent < other->finished + 2)
+                arrays_touch(other, &arrays[other - user - 1][other->sent % COUNT], 1, true);
+        }
+        if (user->finished == user->sent && user_usage(user).swapped_bytes && ++jobs < 4)
+            arrays_touch(user, &large, 1, false);
+    }
+    user_expect(user, user->sent, VYRE_OK);
+    array_check(user, &large);
+    array_destroy(&large);
+    for (int i = 0; i < NEIGHBOURS; i++)
+        arrays_destroy(arrays[i], COUNT);
     stop_small(&rig);
 }
 END_TEST
@@ -363,6 +392,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_job_whose_tasks_fit_only_apart_runs_one_at_a_time);
     tcase_add_loop_test(tests, a_long_job_pauses_for_others_and_then_goes_on, 0, 2);
     tcase_add_loop_test(tests, busy_streams_take_turns_by_weight, 0, 2);
+    tcase_add_loop_test(tests, a_large_job_gets_its_room_among_streams_that_thrash, 0, 2);
     tcase_add_test(tests, a_cancel_or_a_death_during_moves_loses_nothing);
     TCase *at_random = tcase_create("random");
     tcase_add_loop_test(at_random, whatever_was_accepted_can_always_be_used, 0, 3);

@@ -97,7 +97,7 @@ void job_drop_list(struct job *job) {
     job->at = (struct position){0};
 }
 
-// What a job reads comes back from one command list.
+// A job that reads data back is not split, since that comes from one command list.
 bool job_split(struct job *job) {
     if (job->task || job->recording->task_count < 2 || job->list->read_bytes ||
         !(job->task = malloc(sizeof *job->task)))

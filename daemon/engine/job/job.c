@@ -222,7 +222,7 @@ static enum job_state allocate(struct job *job) {
 // Counts the time for which the job's stream has waited for swapping since the job last did so.
 static void count_swap_wait(struct job *job) {
     uint64_t waited = job->stream->working_set.waited_ns;
-    job->swap_ns += waited - VYRE_MIN(job->swap_mark, waited);
+    job->swap_ns += vyre_sub_or_0(waited, job->swap_mark);
     job->swap_mark = waited;
 }
 
@@ -313,7 +313,7 @@ void job_advance(struct job *job) {
 void job_pause_if_recalled(struct job *job) {
     if (job->state == JOB_REPEATING)
         job_advance(job);
-    if (job->state == JOB_RUNNING && job->kind == JOB_RUN && claim_is_recalled(&job->claim))
+    if (job->state == JOB_RUNNING && job->kind == JOB_RUN && claim_poll_recall(&job->claim))
         set_state(job, JOB_PAUSING);
 }
 
@@ -323,8 +323,8 @@ void job_part_submitted(struct job *job, struct position to) {
         job->stream->account->totals->launches += job->list->launch_count;
     }
     if (job->state == JOB_READY && is_at_first_task(job)) {
-        uint64_t now = job->stream->jobs->env->now, waited = now - VYRE_MIN(job->queued_at, now);
-        waited -= VYRE_MIN(job->compile_ns, waited);
+        uint64_t now = job->stream->jobs->env->now, waited = vyre_sub_or_0(now, job->queued_at);
+        waited = vyre_sub_or_0(waited, job->compile_ns);
         job->swap_ns = VYRE_MIN(job->swap_ns, waited);
         job->queue_ns = waited - job->swap_ns;
     }

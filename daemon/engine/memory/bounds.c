@@ -3,21 +3,20 @@
 #include "daemon/engine/memory/memory.h"
 
 // An account with no more than its floor is a newcomer, and only newcomers may take from the
-// reserve. That has more than four floors, since each who was greedy but came late has taken one.
+// reserve. Greedy accounts that come late take a floor each too, so the reserve has more than four.
 #define FLOOR 2 // In percent of a bound, as is OVERHEAD.
 #define FLOORS 7
 #define OVERHEAD 1 // Of the device. No buffer gets this.
 
-#define HOST_MARGIN 10 // The percentage of the host's memory that swap leaves available.
+// The percentages of the host's memory that swap leaves available: as a rule, and when a newcomer
+// or data that exists already would otherwise be locked out.
+#define HOST_MARGIN 10
+#define LEAST_HOST_MARGIN 2
 #define LEAST_HOST_BYTES (UINT64_C(64) << 20)
 #define MEASURE_EVERY (100 * MILLISECOND)
 
 static uint64_t percent_of(uint64_t whole, double percent) {
     return (uint64_t)((double)whole * percent / 100);
-}
-
-static uint64_t less(uint64_t a, uint64_t b) {
-    return a - VYRE_MIN(a, b);
 }
 
 static uint64_t size_of(struct amount amount, uint64_t whole, uint64_t by_default) {
@@ -30,7 +29,7 @@ void memory_set_limits(struct memory *memory, const struct memory_limits *limits
     const struct vyre_device_properties *device = memory->env->properties;
     struct memory_bounds *bounds = &memory->bounds;
     uint64_t own = device->info.memory_bytes, host = uv_get_total_memory();
-    uint64_t allowed = host_memory_read("").total;
+    uint64_t allowed = bounds->host_allows = host_memory_read("").total;
     bounds->device = size_of(limits->device, own, percent_of(own, device->is_discrete ? 90 : 50));
     bounds->swap = limits->has_no_swap
                        ? 0
@@ -45,7 +44,7 @@ void memory_set_limits(struct memory *memory, const struct memory_limits *limits
 
 uint64_t measure_swap_budget(uint64_t held) {
     struct host_memory host = host_memory_read("");
-    return less(held + host.available, percent_of(host.total, HOST_MARGIN));
+    return vyre_sub_or_0(held + host.available, percent_of(host.total, LEAST_HOST_MARGIN));
 }
 
 void memory_set_budgets(struct memory *memory, uint64_t device, uint64_t swap) {
@@ -69,16 +68,12 @@ uint64_t memory_device_ceiling(const struct memory *memory) {
     return VYRE_MIN(memory->bounds.device, memory->bounds.device_budget);
 }
 
-uint64_t memory_swap_ceiling(const struct memory *memory) {
-    return VYRE_MIN(memory->bounds.swap, memory->bounds.swap_budget);
-}
-
 // One block is kept free to close gaps with, and large chunks may have as much again in excess.
 uint64_t memory_room(const struct memory *memory) {
     uint64_t ceiling = memory_device_ceiling(memory);
     uint64_t needed = 2 * memory->pools[VYRE_MEMORY_DEVICE].heap.block_size +
                       memory->pools[VYRE_MEMORY_ARGUMENTS].heap.bytes;
-    return less(ceiling, VYRE_MAX(ceiling / 100 * OVERHEAD, needed));
+    return vyre_sub_or_0(ceiling, VYRE_MAX(ceiling / 100 * OVERHEAD, needed));
 }
 
 bool memory_is_swapping(const struct memory *memory) {
@@ -90,12 +85,42 @@ uint64_t memory_largest_slab(const struct memory *memory) {
     return VYRE_MIN(most, memory->max_buffer_bytes) / VYRE_CHUNK_ALIGNMENT * VYRE_CHUNK_ALIGNMENT;
 }
 
-uint64_t memory_default_quota(const struct memory *memory) {
-    return percent_of(memory->bounds.device, 100 - FLOORS * FLOOR - OVERHEAD) + memory->bounds.swap;
-}
-
 static uint64_t floor_of(uint64_t bound) {
     return chunk_size(percent_of(bound, FLOOR));
+}
+
+static uint64_t largest_buffer(const struct memory *memory) {
+    for (size_t i = VYRE_LEN(memory->size_classes); i--;)
+        if (memory->size_classes[i].count)
+            return memory->size_classes[i].largest;
+    return 0;
+}
+
+// What swap keeps free. With twice the largest buffer, one side or the other can always take the
+// next that must move.
+static uint64_t exchange_bytes(const struct memory *memory, uint64_t largest) {
+    largest = VYRE_MAX(VYRE_MAX(largest, largest_buffer(memory)), floor_of(memory->bounds.device));
+    return 2 * largest + memory_largest_slab(memory);
+}
+
+uint64_t memory_swap_needed(const struct memory *memory) {
+    uint64_t excess = vyre_sub_or_0(memory->device_charges, memory_room(memory));
+    return excess ? excess + exchange_bytes(memory, 0) : 0;
+}
+
+// The most that swap may hold if the host's usual margin may be used, or if not.
+static uint64_t swap_within(const struct memory_bounds *bounds, bool uses_margin) {
+    uint64_t margin = percent_of(bounds->host_allows, HOST_MARGIN - LEAST_HOST_MARGIN);
+    return VYRE_MIN(bounds->swap, vyre_sub_or_0(bounds->swap_budget, uses_margin ? 0 : margin));
+}
+
+uint64_t memory_swap_ceiling(const struct memory *memory) {
+    uint64_t needed = VYRE_MIN(memory_swap_needed(memory), swap_within(&memory->bounds, true));
+    return VYRE_MAX(swap_within(&memory->bounds, false), needed);
+}
+
+uint64_t memory_default_quota(const struct memory *memory) {
+    return percent_of(memory->bounds.device, 100 - FLOORS * FLOOR - OVERHEAD) + memory->bounds.swap;
 }
 
 // The part of a bound that an account may not take, if it would then have so much. A quota that
@@ -109,20 +134,13 @@ static const char *note_on(uint64_t reserve) {
     return reserve ? ", beside what is kept for newcomers" : "";
 }
 
-static uint64_t largest_buffer(const struct memory *memory) {
-    for (size_t i = VYRE_LEN(memory->size_classes); i--;)
-        if (memory->size_classes[i].count)
-            return memory->size_classes[i].largest;
-    return 0;
-}
-
 vyre_status check_device_bound(const struct account *account, uint64_t bytes, uint64_t largest,
                                struct vyre_error *error) {
     const struct memory *memory = account->memory;
-    uint64_t room = memory_room(memory), swap = memory_swap_ceiling(memory);
-    uint64_t used = memory->device_charges;
-    uint64_t reserve =
-        reserve_for(account, account->usage.device_bytes + bytes, memory->bounds.device);
+    uint64_t room = memory_room(memory), used = memory->device_charges;
+    uint64_t own = account->usage.device_bytes + bytes;
+    uint64_t swap = swap_within(&memory->bounds, own <= floor_of(memory->bounds.device));
+    uint64_t reserve = reserve_for(account, own, memory->bounds.device);
     if (used + bytes + reserve <= room && bytes <= room)
         return VYRE_OK;
     if (swap && bytes > room)
@@ -131,9 +149,8 @@ vyre_status check_device_bound(const struct account *account, uint64_t bytes, ui
                          "%" PRIu64 " bytes can never be on the device at once: it has room for "
                          "%.1f MiB",
                          bytes, MEBIBYTES(room));
-    // With twice the largest buffer free, one of the two sides can always take the next to move.
-    largest = VYRE_MAX(VYRE_MAX(largest, largest_buffer(memory)), floor_of(memory->bounds.device));
-    uint64_t limit = less(room + less(swap, 2 * largest + memory_largest_slab(memory)), reserve);
+    uint64_t limit =
+        vyre_sub_or_0(room + vyre_sub_or_0(swap, exchange_bytes(memory, largest)), reserve);
     if (bytes <= limit && used <= limit - bytes)
         return VYRE_OK;
     return vyre_fail(error, VYRE_E_DEVICE_MEMORY, "Free some buffers, or try again later.",

@@ -32,6 +32,7 @@ struct lru {
 // What holds for all accounts together.
 struct memory_bounds {
     uint64_t device, swap, host; // As configured.
+    uint64_t host_allows;        // This process, in all.
     // What other processes left for the first two, when that was last measured.
     uint64_t device_budget, swap_budget;
     uint64_t measured_at;
@@ -110,6 +111,8 @@ void memory_set_budgets(struct memory *memory, uint64_t device, uint64_t swap);
 // The most that the device's pools may hold together, and that the swap's may.
 uint64_t memory_device_ceiling(const struct memory *memory);
 uint64_t memory_swap_ceiling(const struct memory *memory);
+// How much swap it takes to exchange the buffers that exist.
+uint64_t memory_swap_needed(const struct memory *memory);
 // How much of the device is for buffers. The rest is for arguments, and for closing gaps.
 uint64_t memory_room(const struct memory *memory);
 // Whether there is more data than the device can hold.
@@ -286,7 +289,8 @@ static inline uint64_t memory_promised(const struct memory *memory) {
            memory->bytes_in[RESIDENCE_RELOCATING];
 }
 
-// Each of these puts the buffer last in its list. One that goes away loses its chunk.
+// Each of these takes the buffer out of its list, and puts it in the one that is now right. One
+// that goes away loses its chunk.
 void buffer_set_residence(struct buffer *buffer, enum residence residence);
 void buffer_set_moving(struct buffer *buffer, bool is_moving);
 void buffer_set_lru(struct buffer *buffer, struct lru *lru);

@@ -103,7 +103,7 @@ static struct list spares_over(struct memory *memory, uint64_t bytes) {
     for (int kind = VYRE_MEMORY_DEVICE; kind <= VYRE_MEMORY_ARGUMENTS; kind++) {
         struct vyre_heap *heap = heap_of(memory, kind);
         uint64_t other = pools_on_device(memory) - heap->bytes;
-        vyre_heap_shrink(heap, bytes - VYRE_MIN(other, bytes), &spares);
+        vyre_heap_shrink(heap, vyre_sub_or_0(bytes, other), &spares);
     }
     return spares;
 }
@@ -165,7 +165,7 @@ static uint64_t largest_block(struct memory *memory, const struct growth *growth
         free = memory_swap_ceiling(memory);
         kept = heap_of(memory, VYRE_MEMORY_SWAP)->bytes;
     }
-    return (free - VYRE_MIN(kept, free)) / VYRE_CHUNK_ALIGNMENT * VYRE_CHUNK_ALIGNMENT;
+    return (vyre_sub_or_0(free, kept)) / VYRE_CHUNK_ALIGNMENT * VYRE_CHUNK_ALIGNMENT;
 }
 
 bool pool_grow(struct memory *memory, const struct growth *growth) {
@@ -176,7 +176,7 @@ bool pool_grow(struct memory *memory, const struct growth *growth) {
     struct list spares = {0};
     uint64_t ceiling = memory_device_ceiling(memory);
     if (vyre_memory_is_on_device(growth->kind))
-        spares = spares_over(memory, ceiling - VYRE_MIN(fitted.wanted, ceiling));
+        spares = spares_over(memory, vyre_sub_or_0(ceiling, fitted.wanted));
     if (growth->waiter)
         growth->waiter->pending++;
     start_resize(memory, &fitted, spares, false);
@@ -197,6 +197,7 @@ static void trim_swap(struct memory *memory) {
     wanted = VYRE_MIN(wanted, memory_swap_ceiling(memory));
     while (heap->used > wanted && memory->copied.first)
         buffer_drop_copy(OWNER(memory->copied.first, struct buffer, copied_link));
+    wanted = VYRE_MAX(wanted, VYRE_MIN(memory_swap_needed(memory), memory->bounds.swap));
     vyre_heap_shrink(heap, wanted ? wanted + heap->block_size : 0, &spares);
     start_resize(memory, &(struct growth){VYRE_MEMORY_SWAP}, spares, false);
 }

@@ -33,6 +33,19 @@ static void count(struct buffer *buffer, uint64_t size) {
     account->promised_bytes += residence == RESIDENCE_LEAVING ? 0 : size;
 }
 
+static struct buffer *buffer_at(struct link *link) {
+    return OWNER(link, struct buffer, link);
+}
+
+// One that has not just been used goes among those that were used at about the same time.
+static void insert_by_age(struct list *lru, struct buffer *buffer) {
+    enum { LONGEST_SEARCH = 32 };
+    struct link *previous = lru->last;
+    for (int steps = 0; previous && buffer_at(previous)->used_at > buffer->used_at; steps++)
+        previous = steps < LONGEST_SEARCH ? previous->previous : NULL;
+    list_insert(lru, previous, &buffer->link);
+}
+
 // Every change to a buffer lies between these two.
 static void detach(struct buffer *buffer) {
     struct memory *memory = buffer->account->memory;
@@ -53,7 +66,9 @@ static void attach(struct buffer *buffer) {
         list_append(&memory->lrus, &buffer->lru->link);
     if (list == &buffer->lru->buffers && buffer->copy.first)
         list_append(&memory->copied, &buffer->copied_link);
-    if (list)
+    if (list == &buffer->lru->buffers)
+        insert_by_age(list, buffer);
+    else if (list)
         list_append(list, &buffer->link);
 }
 
@@ -102,11 +117,11 @@ void buffer_allocate_copy(struct buffer *buffer) {
     attach(buffer);
 }
 
+// The buffer keeps its place in its list.
 void buffer_drop_copy(struct buffer *buffer) {
-    if (!buffer->copy.first)
-        return;
-    detach(buffer);
+    count(buffer, -buffer->charged);
+    list_remove(&buffer->account->memory->copied, &buffer->copied_link);
     for (struct link *link; (link = list_pop(&buffer->copy));)
         pool_free(buffer->account->memory, VYRE_MEMORY_SWAP, OWNER(link, struct vyre_chunk, link));
-    attach(buffer);
+    count(buffer, buffer->charged);
 }

@@ -9,23 +9,30 @@ static struct memory *memory_of(const struct claim *claim) {
 }
 
 static bool is_ready(const struct claim *claim) {
-    EACH_CLAIMED(buffer, claim) {
+    EACH_CLAIMED (buffer, claim) {
         if (buffer->residence != RESIDENCE_RESIDENT || buffer->is_moving)
             return false;
     }
     return !claim->argument_bytes || *claim->arguments;
 }
 
+static void drop_outdated_copies(const struct claim *claim) {
+    for (size_t i = 0; i < claim->use_count + claim->scratch->held; i++) {
+        struct buffer *buffer = claim_buffer(claim, i);
+        if (buffer->copy.first && (i >= claim->use_count || claim->uses[i].written))
+            buffer_drop_copy(buffer);
+    }
+}
+
 static void pin(struct claim *claim) {
     uint64_t now = memory_of(claim)->env->now;
     claim->state = CLAIM_GRANTED;
     claim->placement = claim->recalled_at = 0;
-    EACH_CLAIMED(buffer, claim) {
+    if (memory_of(claim)->copied.first)
+        drop_outdated_copies(claim);
+    EACH_CLAIMED (buffer, claim) {
         buffer->pins++;
         claim->placement = VYRE_MAX(claim->placement, buffer->placement);
-        if (buffer->copy.first &&
-            (buffer_index >= claim->use_count || claim->uses[buffer_index].written))
-            buffer_drop_copy(buffer);
         if (now >= buffer->used_at + LRU_RESOLUTION || !user_of(buffer)) {
             buffer->used_at = now;
             buffer_set_lru(buffer, &claim->set->lru);
@@ -69,7 +76,7 @@ bool claim_acquire(struct claim *claim) {
 }
 
 uint64_t working_set_waited(const struct working_set *set, uint64_t now) {
-    return set->waited_ns + (set->is_swapping ? now - VYRE_MIN(set->claimed_at, now) : 0);
+    return set->waited_ns + (set->is_swapping ? vyre_sub_or_0(now, set->claimed_at) : 0);
 }
 
 static void stop_waiting(struct claim *claim) {
@@ -79,8 +86,8 @@ static void stop_waiting(struct claim *claim) {
         set->account->waiting_claims--;
     } else {
         list_remove(&set->swapper->admitted, &set->link);
-        EACH_CLAIMED(buffer, claim)
-        buffer->holds--;
+        EACH_CLAIMED (buffer, claim)
+            buffer->holds--;
         turn_end_loading(set);
     }
     set->waited_ns = working_set_waited(set, memory_of(claim)->env->now);
@@ -96,8 +103,8 @@ void claim_release(struct claim *claim) {
     if (claim->state != CLAIM_GRANTED)
         return;
     bool is_awaited = false;
-    EACH_CLAIMED(buffer, claim)
-    is_awaited |= !--buffer->pins && buffer->residence != RESIDENCE_RESIDENT;
+    EACH_CLAIMED (buffer, claim)
+        is_awaited |= !--buffer->pins && buffer->residence != RESIDENCE_RESIDENT;
     memory_of(claim)->has_changed |= is_awaited;
     claim->state = CLAIM_NONE;
 }
@@ -116,7 +123,7 @@ void claim_fail(struct claim *claim, const struct vyre_error *error) {
     claim->set->resume(claim, error);
 }
 
-bool claim_is_recalled(struct claim *claim) {
+bool claim_poll_recall(struct claim *claim) {
     const struct memory *memory = memory_of(claim);
     uint64_t now = memory->env->now;
     if (!memory->leaving.first && !memory->relocating.first)

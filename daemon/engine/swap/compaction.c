@@ -127,7 +127,7 @@ bool compact_blocks(struct swapper *swapper) {
 bool compact_sparse_slab(struct swapper *swapper) {
     // Each block that it adds may be larger than its buffers by up to the usual size.
     uint64_t free = pools_free_on_device(swapper->memory), spare = heap_in(swapper)->block_size;
-    struct vyre_block *slab = emptiest(heap_in(swapper), true, free - VYRE_MIN(spare, free));
+    struct vyre_block *slab = emptiest(heap_in(swapper), true, vyre_sub_or_0(free, spare));
     if (!slab || gaps_in(slab) < slab->used)
         return false;
     pools_shrink(swapper->memory, 0);

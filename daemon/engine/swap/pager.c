@@ -58,11 +58,11 @@ static bool drop_a_copy(struct memory *memory) {
 }
 
 // The copies of resident buffers spare later moves, so they go only if swap cannot grow.
-static bool has_swap_for(const struct paging *paging, const struct buffer *buffer) {
+static bool find_swap_for(const struct paging *paging, const struct buffer *buffer) {
     struct memory *memory = paging->memory;
     const struct vyre_heap *heap = heap_of(memory, VYRE_MEMORY_SWAP);
     uint64_t kept = buffer->residence == RESIDENCE_LEAVING ? memory_largest_slab(memory) : 0;
-    while (heap->used + buffer->charged + kept > VYRE_MAX(memory_swap_ceiling(memory), heap->bytes))
+    while (heap->used + buffer->charged + kept > VYRE_MAX(memory->bounds.swap, heap->bytes))
         if (!drop_a_copy(memory))
             return false;
     struct growth growth = {VYRE_MEMORY_SWAP, VYRE_CHUNK_ALIGNMENT, heap->block_size};
@@ -72,19 +72,19 @@ static bool has_swap_for(const struct paging *paging, const struct buffer *buffe
     return true;
 }
 
-// Returns true once the buffer can give up its chunk.
-static bool has_been_saved(struct paging *paging, struct buffer *buffer) {
+// Takes a step toward a buffer's giving up its chunk, and returns true once it can.
+static bool save(struct paging *paging, struct buffer *buffer) {
     paging->awaits_jobs |= buffer->pins > 0;
     if (buffer->pins || !buffer_needs_copy(buffer))
         return !buffer->pins;
-    if (may_move(paging) && has_swap_for(paging, buffer))
+    if (may_move(paging) && find_swap_for(paging, buffer))
         start(paging, MOVE_OUT, buffer, NULL);
     return false;
 }
 
 static void send_away(struct paging *paging) {
     EACH (buffer, &paging->memory->leaving, struct buffer, link) {
-        if (has_been_saved(paging, buffer)) {
+        if (save(paging, buffer)) {
             buffer_set_residence(buffer, RESIDENCE_AWAY);
             paging->swapper->has_forced = false;
         }
@@ -101,7 +101,7 @@ static enum move_kind move_to_device(const struct buffer *buffer) {
 static void empty_slab(struct paging *paging) {
     bool is_empty = true;
     EACH (buffer, &paging->memory->relocating, struct buffer, link) {
-        if (buffer->chunk && has_been_saved(paging, buffer))
+        if (buffer->chunk && save(paging, buffer))
             buffer_set_chunk(buffer, NULL);
         is_empty &= !buffer->chunk;
     }
@@ -159,7 +159,7 @@ static bool place(struct paging *paging, struct buffer *buffer) {
     return chunk;
 }
 
-// It takes all that is free, and waits for more unless that is enough for a slab.
+// A slab takes all the memory that is free. If that is little and more is being freed, it waits.
 static void grow_by_slab(const struct paging *paging, uint64_t least) {
     struct memory *memory = paging->memory;
     uint64_t free = pools_free_on_device(memory);
@@ -209,7 +209,7 @@ static bool has_work(const struct swapper *swapper) {
     const struct memory *memory = swapper->memory;
     return swapper->waiting.first || swapper->admitted.first || memory->arriving.first ||
            memory->relocating.first || memory->leaving.first || memory->may_shrink ||
-           swapper->window.first;
+           swapper->window.first || swapper->lacks_room;
 }
 
 bool swapper_is_due(const struct swapper *swapper) {
@@ -222,8 +222,7 @@ void swapper_review(struct swapper *swapper) {
     struct paging paging = {swapper, memory};
     memory->has_changed = false;
     swapper->review_at = NEVER;
-    EACH (set, &swapper->waiting, struct working_set, link)
-        claim_admit(set->claim);
+    swapper_admit(swapper);
     send_away(&paging);
     if (swapper->relocation == RELOCATION_SLAB)
         empty_slab(&paging);
@@ -237,7 +236,8 @@ void swapper_review(struct swapper *swapper) {
         if (claim_grant_if_ready(set->claim))
             swapper->has_forced = false;
     }
-    memory->has_changed |= paging.moves == MOST_MOVES;
+    memory->has_changed |= paging.moves == MOST_MOVES || (swapper->lacks_room && !paging.lacking);
+    swapper->lacks_room = paging.lacking;
     if (memory->has_changed && has_work(swapper))
         return;
     if (is_stalled(&paging))

@@ -15,22 +15,22 @@ static bool force_out(const struct stall *stall, uint64_t bytes) {
     if (!bytes || swapper->has_forced)
         return false;
     swapper->has_forced = true;
-    return evict(&(struct eviction){swapper, stall->claimant, bytes, ++swapper->last_mark,
+    return evict(&(struct eviction){swapper, stall->claimant, bytes, .mark = ++swapper->last_mark,
                                     .is_forced = true});
 }
 
 static bool evict_in_turn(const struct stall *stall) {
     struct swapper *swapper = stall->swapper;
     return stall->may_evict && stall->lacking && memory_is_swapping(swapper->memory) &&
-           evict(&(struct eviction){swapper, stall->claimant, stall->lacking, ++swapper->last_mark,
-                                    .is_optional = true});
+           evict(&(struct eviction){swapper, stall->claimant, stall->lacking,
+                                    .mark = ++swapper->last_mark, .is_modest = true});
 }
 
 // After the first, each way disturbs more than those before it.
 static bool find_room(const struct stall *stall) {
     struct swapper *swapper = stall->swapper;
     uint64_t promised = memory_promised(swapper->memory), room = memory_room(swapper->memory);
-    return force_out(stall, promised - VYRE_MIN(room, promised)) ||
+    return force_out(stall, vyre_sub_or_0(promised, room)) ||
            (stall->may_relocate && stall->lacking && compact_window(swapper, stall->lacking)) ||
            evict_in_turn(stall) || (stall->may_relocate && compact_blocks(swapper)) ||
            force_out(stall, VYRE_MAX(stall->lacking, 1)) ||
@@ -67,8 +67,10 @@ void swapper_end_stall(struct swapper *swapper, uint64_t lacking) {
     struct stall stall = {swapper, OWNER(swapper->admitted.first, struct working_set, link),
                           lacking, may_relocate && !memory->leaving.first, may_relocate};
     compaction_cancel(swapper);
-    EACH (buffer, &memory->leaving, struct buffer, link)
+    EACH (buffer, &memory->leaving, struct buffer, link) {
         buffer_set_residence(buffer, RESIDENCE_RESIDENT);
+        buffer_set_lru(buffer, &buffer->account->unused);
+    }
 
     bool goes_on = stall.claimant ? find_room(&stall) : memory->may_shrink && shrink(&stall);
     memory->has_changed = goes_on || !stall.may_evict;

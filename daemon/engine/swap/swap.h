@@ -24,6 +24,7 @@ struct swapper {
 
     struct waiter growth;
     struct vyre_error failure; // Of a move or a growth, since the last review.
+    bool lacks_room;           // Some buffer that has been promised room could not be given it yet.
     bool has_forced;           // Victims have been chosen out of turn, and nothing has moved since.
 
     // Why the buffers that are relocating do so. See compaction.c.
@@ -147,8 +148,8 @@ void swapper_review(struct swapper *swapper);
 // Returns true once the claim is granted. Otherwise the working set will be resumed.
 bool claim_acquire(struct claim *claim);
 void claim_release(struct claim *claim); // In any state.
-// Whether a granted claim has kept other buffers waiting for long.
-bool claim_is_recalled(struct claim *claim);
+// Call it now and then. Returns true once a granted claim has kept other buffers waiting for long.
+bool claim_poll_recall(struct claim *claim);
 // Says whether its job has data in its scratch, while it is not granted.
 void claim_keep_scratch(const struct claim *claim, bool keeps);
 
@@ -161,8 +162,8 @@ void working_set_close(struct working_set *set); // It must have no claim.
 
 // --- admission.c
 
-// Admits a claim that waits, leaves it waiting, or fails it if it could never fit.
-void claim_admit(struct claim *claim);
+// Admits the claims that wait, as far as it can, and fails those that could never fit.
+void swapper_admit(struct swapper *swapper);
 
 // --- turns.c
 
@@ -185,15 +186,16 @@ struct eviction {
     struct swapper *swapper;
     struct working_set *claimant; // Or NULL.
     uint64_t needed;              // The bytes that must leave.
+    uint64_t own_missing;         // The bytes that the claimant's account is about to be promised.
     uint64_t mark;                // Buffers with this stay. Never 0.
     bool is_thrashing;            // The claimant lacks buffers that it has only just used.
-    bool is_optional; // It takes only idle and busy buffers, and less than is needed if it must.
-    bool is_forced;   // It ignores turns, and takes less than is needed if it must.
+    bool is_modest; // It takes only idle and busy buffers, and less than is needed if it must.
+    bool is_forced; // It ignores turns, and takes less than is needed if it must.
 
     // The results.
     uint64_t copied;   // The bytes that must go over the bus.
     bool takes_active; // It takes buffers that another stream is using.
-    bool may_succeed;  // Later, if it has failed.
+    bool meets_turn;   // Some buffers were protected by another stream's turn.
 };
 
 // Makes the victims leave. If there are too few, it changes nothing and returns false.
@@ -220,7 +222,7 @@ void move_finish(struct swapper *swapper, struct move *move, const struct vyre_e
 
 // --- compaction.c
 //
-// Each of the first four has some buffers relocated, or returns false if that would gain nothing.
+// Each compact_*() has some buffers relocated, or returns false if that would gain nothing.
 // Every chunk must belong to a resident buffer that is not moving.
 
 // Clears so many bytes in a row in a slab. The buffers that were there go to other gaps.

@@ -22,12 +22,15 @@ struct victim_search {
     uint64_t chosen;
 };
 
-// By priority. Its lowest bit says whether the account is within its fair share of the device.
-static int standing_of(const struct account *account, enum priority priority) {
+static bool is_within_share(const struct account *account) {
     const struct memory *memory = account->memory;
     double share = (double)memory_room(memory) * account->limits.weight;
-    return 2 * (priority - PRIORITY_LOW) +
-           ((double)account->usage.device_bytes * (double)memory->device_weights <= share);
+    return (double)account->usage.device_bytes * (double)memory->device_weights <= share;
+}
+
+// How late its buffers leave: by priority, and then by whether it is within its fair share.
+static int standing_of(const struct account *account, enum priority priority) {
+    return 2 * priority + is_within_share(account);
 }
 
 // A fair share does not keep a large account from having to take turns with one that thrashes.
@@ -35,7 +38,7 @@ static bool is_above(const struct victim_search *search, const struct buffer *bu
                      int standing) {
     bool yields = search->eviction->is_thrashing &&
                   buffer->account->usage.device_bytes > memory_room(search->memory) / LARGE_PART;
-    return (yields ? standing & ~1 : standing) > search->standing;
+    return (standing - (yields && is_within_share(buffer->account))) > search->standing;
 }
 
 static struct victim_rank rank_of(const struct victim_search *search, const struct buffer *buffer) {
@@ -61,9 +64,10 @@ static bool is_before(struct victim_rank a, struct victim_rank b) {
 
 // Whether its account would be left with less than the amount that is never swapped.
 static bool is_reserved(const struct victim_search *search, const struct buffer *buffer) {
-    const struct working_set *claimant = search->eviction->claimant;
+    const struct eviction *eviction = search->eviction;
     const struct account *account = buffer->account;
-    uint64_t arriving = claimant && claimant->account == account ? claimant->missing : 0;
+    bool is_own = eviction->claimant && eviction->claimant->account == account;
+    uint64_t arriving = is_own ? eviction->own_missing : 0;
     return account->promised_bytes + arriving - account->chosen_bytes - buffer->charged <
            account->limits.resident_bytes;
 }
@@ -92,7 +96,7 @@ static void open_lrus(struct victim_search *search) {
         struct buffer *first = OWNER(lru->buffers.first, struct buffer, link);
         struct working_set *user = user_of(first);
         lru->cursor = has_turns && user && turn_protects(user, eviction->claimant) ? NULL : first;
-        eviction->may_succeed |= !lru->cursor;
+        eviction->meets_turn |= !lru->cursor;
     }
 }
 
@@ -136,7 +140,7 @@ static void choose(struct victim_search *search) {
         struct victim_rank rank = rank_of(search, victim);
         if (search->chosen >= needed && (rank.tier != last.tier || rank.standing != last.standing))
             return;
-        if (search->eviction->is_optional && rank.tier > TIER_BUSY)
+        if (search->eviction->is_modest && rank.tier > TIER_BUSY)
             return;
         if (swapper_wants_slab(swapper, victim->charged) && has_own_block(victim))
             wanted = VYRE_MAX(wanted, swapper_least_slab(swapper));
@@ -173,14 +177,11 @@ bool evict(struct eviction *eviction) {
     struct victim_search search = {eviction, memory, INT_MAX, .end = &search.first};
     if (claimant)
         search.standing = standing_of(claimant->account, working_set_priority(claimant));
-    // What is held, arriving or moving may be taken later.
-    eviction->may_succeed = eviction->swapper->admitted.first || memory->arriving.first ||
-                            memory->moving.first || memory->relocating.first;
     open_lrus(&search);
     choose(&search);
     for (struct buffer *victim = search.first; victim; victim = victim->next_victim)
         victim->account->chosen_bytes = 0;
-    if (search.chosen < (eviction->is_forced || eviction->is_optional ? 1 : eviction->needed))
+    if (search.chosen < (eviction->is_forced || eviction->is_modest ? 1 : eviction->needed))
         return false;
     make_leave(&search);
     return true;
