@@ -12,8 +12,8 @@ static uint64_t block_size_for(uint64_t bound, uint64_t least_blocks) {
 // Pinning a block of swap holds up the submissions, but each block also takes a copy of its own.
 static uint64_t swap_block_size(const struct memory *memory) {
     uint64_t swap = memory->bounds.swap, count = memory->env->properties->max_allocations / 16;
-    uint64_t smallest = block_size_for(swap, VYRE_MIN(count, 8192));
-    return VYRE_MAX(smallest, VYRE_MIN(block_size_for(swap, 256), 4 * MEBIBYTE));
+    uint64_t smallest = block_size_for(swap, VYRE_MIN(count, 2048));
+    return VYRE_MAX(smallest, VYRE_MIN(block_size_for(swap, 256), 8 * MEBIBYTE));
 }
 
 // Vulkan may allow as few as 4,096 allocations, which a device that is full of the smallest
