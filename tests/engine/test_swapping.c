@@ -319,7 +319,7 @@ static uint64_t any_size(struct random *random) {
     return (uint64_t)random_int(random, 1, most / 4) * 4;
 }
 
-// It needs as many arrays as fit the memory, or a part of it.
+// It needs as many arrays as fit the memory, or a part of it. Some that only read are cancelled.
 static void touch_some(struct user *user, const struct array *arrays, struct random *random) {
     struct array chosen[SLOTS];
     size_t count = 0;
@@ -332,7 +332,13 @@ static void touch_some(struct user *user, const struct array *arrays, struct ran
             chosen[count++] = *array;
         }
     }
-    arrays_touch(user, chosen, count, one_in(random, 2));
+    bool writes = one_in(random, 2);
+    uint64_t tag = arrays_touch(user, chosen, count, writes);
+    if (writes || one_in(random, 2))
+        return;
+    for (int64_t turns = random_int(random, 0, 8); turns; turns--)
+        uv_run(&user->rig->loop, UV_RUN_NOWAIT);
+    stream_cancel(user->stream, tag, tag);
 }
 
 static void act(struct user *user, struct array *arrays, struct random *random) {
@@ -369,7 +375,8 @@ START_TEST(whatever_was_accepted_can_always_be_used) {
     }
     for (int i = 0; i < USERS; i++) {
         for (uint64_t tag = 1; tag <= rig.users[i].sent; tag++)
-            user_expect(&rig.users[i], tag, VYRE_OK);
+            if (user_wait(&rig.users[i], tag)->status != VYRE_E_CANCELLED)
+                user_expect(&rig.users[i], tag, VYRE_OK);
         for (struct array *array = arrays[i]; array < arrays[i] + SLOTS; array++)
             if (array->buffer)
                 array_check(&rig.users[i], array);

@@ -131,6 +131,15 @@ def test_a_jobs_times_show_its_wait_for_a_swap(served):
     assert any(event["name"] == "swap" for event in events)
 
 
+def test_lazy_ops_may_need_more_than_the_device_together(served):
+    arrays = [vyre.attach(f"model{i}")[f"w{j}"] for i in range(MODELS) for j in range(LAYERS)]
+    x = vyre.array(INPUT)
+    for layer in arrays:
+        x = x @ layer
+    total = sum(shift(i, j) for i in range(MODELS) for j in range(LAYERS))
+    np.testing.assert_array_equal(x.numpy(), np.roll(INPUT, total, 1))
+
+
 @pytest.mark.root
 def test_all_tenants_host_arrays_together_have_a_limit(vyred):
     folder = vyred.path.parent

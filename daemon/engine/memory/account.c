@@ -40,7 +40,7 @@ void account_configure(struct account *account, const struct account_limits *lim
 
 uint64_t account_memory_limit(const struct account *account) {
     uint64_t stated = account->limits.memory_bytes;
-    return stated ? stated : memory_default_quota(account->memory);
+    return stated ? stated : account->memory->bounds.default_quota;
 }
 
 uint64_t account_room(const struct account *account) {

@@ -36,6 +36,8 @@ void memory_set_limits(struct memory *memory, const struct memory_limits *limits
                        : size_of(limits->swap, allowed, device->is_discrete ? allowed / 2 : 0);
     bounds->host =
         size_of(limits->host, host, VYRE_MAX(VYRE_MIN(bounds->device, host / 2), LEAST_HOST_BYTES));
+    bounds->default_quota =
+        percent_of(bounds->device, 100 - FLOORS * FLOOR - OVERHEAD) + bounds->swap;
     bounds->measured_at = 0;
     memory->may_shrink = true;
     memory_measure(memory);
@@ -117,10 +119,6 @@ static uint64_t swap_within(const struct memory_bounds *bounds, bool uses_margin
 uint64_t memory_swap_ceiling(const struct memory *memory) {
     uint64_t needed = VYRE_MIN(memory_swap_needed(memory), swap_within(&memory->bounds, true));
     return VYRE_MAX(swap_within(&memory->bounds, false), needed);
-}
-
-uint64_t memory_default_quota(const struct memory *memory) {
-    return percent_of(memory->bounds.device, 100 - FLOORS * FLOOR - OVERHEAD) + memory->bounds.swap;
 }
 
 // The part of a bound that an account may not take, if it would then have so much. A quota that

@@ -114,8 +114,8 @@ vyre_status buffer_create(struct account *account, enum buffer_kind kind, uint64
     struct buffer *buffer = malloc(sizeof *buffer);
     if (!buffer)
         return vyre_out_of_memory(error);
-    *buffer =
-        (struct buffer){1, account_ref(account), kind, size, .fd = -1, .lru = &account->unused};
+    *buffer = (struct buffer){1,    .kind = kind, .account = account_ref(account),
+                              size, .fd = -1,     .lru = &account->unused};
     *total_of(buffer) += size;
     vyre_status status = charge(buffer, error);
     if (status == VYRE_OK)
@@ -128,8 +128,8 @@ vyre_status buffer_create(struct account *account, enum buffer_kind kind, uint64
 struct buffer *buffer_create_alias(struct account *account, struct vyre_chunk *chunk) {
     struct buffer *buffer = malloc(sizeof *buffer);
     if (buffer)
-        *buffer =
-            (struct buffer){1, account_ref(account), BUFFER_ALIAS, chunk->size, .chunk = chunk};
+        *buffer = (struct buffer){1, .kind = BUFFER_ALIAS, .account = account_ref(account),
+                                  chunk->size, .chunk = chunk};
     return buffer;
 }
 
@@ -148,9 +148,10 @@ struct vyre_memory_range buffer_range(const struct buffer *buffer, uint64_t offs
     const struct vyre_chunk *chunk = buffer->chunk;
     uint64_t room = chunk_size(buffer->size);
     const struct vyre_block *block = chunk ? chunk->block : buffer->imported;
+    bool is_on_host = !buffer_is_device_memory(buffer) && !block->is_on_device;
     return (struct vyre_memory_range){.block = block,
                                       .offset = (chunk ? chunk->offset : 0) + offset,
                                       .size = offset < room ? VYRE_MIN(size, room - offset) : 0,
                                       .alias_id = (uint32_t)(uintptr_t)buffer,
-                                      .mapped = !block->is_on_device};
+                                      .mapped = is_on_host};
 }

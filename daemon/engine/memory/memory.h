@@ -32,7 +32,8 @@ struct lru {
 // What holds for all accounts together.
 struct memory_bounds {
     uint64_t device, swap, host; // As configured.
-    uint64_t host_allows;        // This process, in all.
+    uint64_t default_quota;
+    uint64_t host_allows; // This process, in all.
     // What other processes left for the first two, when that was last measured.
     uint64_t device_budget, swap_budget;
     uint64_t measured_at;
@@ -121,7 +122,6 @@ bool memory_is_swapping(const struct memory *memory);
 // hold up every submission. So buffers that are swapped share slabs, which stay. This is the most
 // that one may have, and so much of swap is kept for emptying one.
 uint64_t memory_largest_slab(const struct memory *memory);
-uint64_t memory_default_quota(const struct memory *memory);
 // Whether an account can be charged so much more, as far as the bounds on all accounts go.
 vyre_status check_device_bound(const struct account *account, uint64_t bytes, uint64_t largest,
                                struct vyre_error *error);
@@ -223,42 +223,42 @@ void pool_return(struct memory *memory, enum vyre_memory_kind kind, struct vyre_
 enum buffer_kind { BUFFER_DEVICE, BUFFER_SCRATCH, BUFFER_SHARED, BUFFER_ALIAS };
 
 struct buffer {
+    // Every job reads these, so they lie together.
     uint32_t refs;
-    struct account *account;
+    uint32_t pins; // Jobs whose commands have its address.
     enum buffer_kind kind;
-    uint64_t size, charged;
-    bool read_only;
-
-    // The device uses either a chunk or an imported block. A shared buffer with a chunk is staged.
-    struct vyre_chunk *chunk;
-    struct vyre_block *imported;
-    int fd; // A shared buffer's file until it is mapped, and otherwise -1.
-    char *mapping;
-    uint64_t mapping_size;
-    bool is_locked; // A job is using the staged copy.
-
-    // For device memory. Only residence.c changes these...
     enum residence residence;
-    bool is_moving;  // The device is copying it, or zeroing it for the swap layer.
-    struct lru *lru; // Where it belongs while it is resident.
-    struct link link, copied_link;
-    struct list copy;   // Chunks of swap, which hold its data end to end.
-    uint64_t placement; // The memory's `placements` when it was given its chunk.
-    // ...and only the swap layer these.
-    struct vyre_chunk *target; // While it is relocating: its next chunk, if that has been chosen.
+    bool is_moving; // The device is copying it, or zeroing it for the swap layer.
+    bool read_only;
+    bool failed;  // It could not be created, and has no memory.
+    bool awaited; // Another stream is waiting for its creation.
+    struct account *account;
+    uint64_t size;
+    uint64_t creator;         // The id of the stream that is still creating it, or 0.
+    struct vyre_chunk *chunk; // A shared buffer that has one is staged.
+    uint64_t placement;       // The memory's `placements` when it was given that.
     uint64_t used_at;
-    uint32_t pins;  // Jobs whose commands have its address.
-    uint32_t holds; // Jobs that are going to pin it, once their other buffers have arrived.
-    uint32_t keeps; // Paused jobs that have data in it, if it is scratch.
-    uint64_t mark;  // Of the last admission that has needed it.
-    struct buffer *next_victim;
 
-    // The jobs that create and write the buffer keep these.
-    uint64_t creator;                       // The id of the stream that is still creating it, or 0.
-    bool awaited;                           // Another stream is waiting for that.
-    bool failed;                            // It could not be created, and has no memory.
+    uint64_t charged;
     uint64_t poisoned_stream, poisoned_tag; // The last job that should have written it, and failed.
     const struct vyre_error *error;         // For the jobs that meet either kind of failure.
+
+    // For a shared buffer.
+    struct vyre_block *imported; // What the device uses, if it has no chunk.
+    int fd;                      // Its file until that is mapped, and otherwise -1.
+    bool is_locked;              // A job is using the staged copy.
+    char *mapping;
+    uint64_t mapping_size;
+
+    // For device memory. Only residence.c changes where it is.
+    struct lru *lru; // Where it belongs while it is resident.
+    struct link link, copied_link;
+    struct list copy;          // Chunks of swap, which hold its data end to end.
+    struct vyre_chunk *target; // While it is relocating: its next chunk, if that has been chosen.
+    uint32_t holds;            // Admitted jobs that pin it once their other buffers have arrived.
+    uint32_t keeps;            // Paused jobs that have data in it, if it is scratch.
+    uint64_t mark;             // Of the last admission that has needed it.
+    struct buffer *next_victim;
 };
 
 // Charges for a buffer, which has no memory yet.

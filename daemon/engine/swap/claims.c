@@ -33,7 +33,7 @@ static void pin(struct claim *claim) {
     EACH_CLAIMED (buffer, claim) {
         buffer->pins++;
         claim->placement = VYRE_MAX(claim->placement, buffer->placement);
-        if (now >= buffer->used_at + LRU_RESOLUTION || !user_of(buffer)) {
+        if (now >= buffer->used_at + LRU_RESOLUTION) {
             buffer->used_at = now;
             buffer_set_lru(buffer, &claim->set->lru);
         }
