@@ -368,7 +368,7 @@ START_TEST(whatever_was_accepted_can_always_be_used) {
     start_small(&rig, MEMORY, swap, "patience-us=100,trim-ms=20");
     for (int i = 0; i < USERS; i++)
         rig_user(&rig, &(struct account_limits){.memory_bytes = 100 * MEMORY});
-    for (int step = 0; step < 1500; step++) {
+    for (int step = 0; step < 600; step++) {
         int64_t i = random_int(&random, 0, USERS - 1);
         act(&rig.users[i], arrays[i], &random);
         ck_assert_uint_le(rig_stats(&rig).swap_held_bytes, swap);

@@ -136,6 +136,8 @@ def test_lazy_ops_may_need_more_than_the_device_together(served):
     x = vyre.array(INPUT)
     for layer in arrays:
         x = x @ layer
+        for _ in range(8):  # A real layer has many ops, and so is a piece of its own.
+            x = x + 1 - 1
     total = sum(shift(i, j) for i in range(MODELS) for j in range(LAYERS))
     np.testing.assert_array_equal(x.numpy(), np.roll(INPUT, total, 1))
 

@@ -94,7 +94,6 @@ static void report(const struct job *job) {
 
 void job_finish(struct job *job) {
     struct stream *stream = job->stream;
-    claim_release(&job->claim); // Before a buffer that could not be created loses its memory.
     record_effects(job);
     list_remove(&stream->queue, &job->link);
     if (!stream->queue.first)

@@ -124,7 +124,10 @@ static void add_charge(struct account *account, enum charge kind, uint64_t bytes
 
 vyre_status account_charge_as(struct account *account, enum charge kind, uint64_t bytes,
                               struct vyre_error *error) {
-    vyre_status status = check(account, kind, bytes, bytes, error);
+    // Every job comes here several times, and is nearly always within its reserve and its quota.
+    bool is_small = kind == CHARGE_JOB && fits(bytes, account->job_bytes, JOB_RESERVE) &&
+                    used(account) <= account_memory_limit(account);
+    vyre_status status = is_small ? VYRE_OK : check(account, kind, bytes, bytes, error);
     if (status == VYRE_OK)
         add_charge(account, kind, bytes);
     return status;

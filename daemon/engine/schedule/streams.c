@@ -57,9 +57,10 @@ void stream_reschedule(struct scheduled_stream *stream) {
     const struct job *job = stream_advance(&stream->base);
     // Its own moves have put it behind, and that must not make it a light client.
     uint64_t waited = stream->base.working_set.waited_ns;
-    if (waited != stream->swap_waited_ns)
+    if (waited != stream->swap_waited_ns) {
         policy_take_credit(&stream->share, (double)(waited - stream->swap_waited_ns));
-    stream->swap_waited_ns = waited;
+        stream->swap_waited_ns = waited;
+    }
     sharer_update(stream, job);
     bool waits = job && stream->sharer.waits && job->tag == stream->sharer.tag;
     enum queue_id id = job && !waits ? queue_for(stream, job) : QUEUE_NONE;
@@ -75,7 +76,7 @@ void scheduler_run_streams(struct scheduler *scheduler) {
         struct scheduled_stream *stream = OWNER(link, struct scheduled_stream, base.runnable);
         if (stream->merge && stream->base.next->error)
             merge_leave(stream);
-        if (!stream->merge && stream->base.next)
+        if (!stream->merge && stream->base.next && stream->base.next->state >= JOB_RUNNING)
             job_pause_if_recalled(stream->base.next);
         if (!stream_finish_jobs(&stream->base)) {
             stream_reschedule(stream);

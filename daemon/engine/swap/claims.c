@@ -8,7 +8,7 @@ static struct memory *memory_of(const struct claim *claim) {
     return claim->set->swapper->memory;
 }
 
-static bool is_ready(const struct claim *claim) {
+static inline bool is_ready(const struct claim *claim) {
     EACH_CLAIMED (buffer, claim) {
         if (buffer->residence != RESIDENCE_RESIDENT || buffer->is_moving)
             return false;
@@ -24,7 +24,7 @@ static void drop_outdated_copies(const struct claim *claim) {
     }
 }
 
-static void pin(struct claim *claim) {
+static inline void pin(struct claim *claim) {
     uint64_t now = memory_of(claim)->env->now;
     claim->state = CLAIM_GRANTED;
     claim->placement = claim->recalled_at = 0;
@@ -41,27 +41,27 @@ static void pin(struct claim *claim) {
 }
 
 // Most claims lack at most their arguments or a new buffer, and the pools have room for those.
-static void allocate_at_once(const struct claim *claim) {
+static bool allocate_at_once(const struct claim *claim) {
     const struct swapper *swapper = claim->set->swapper;
     struct memory *memory = swapper->memory;
     if (claim->argument_bytes && !*claim->arguments)
-        *claim->arguments =
-            vyre_heap_allocate(heap_of(memory, VYRE_MEMORY_ARGUMENTS), claim->argument_bytes);
+        return (*claim->arguments = vyre_heap_allocate(heap_of(memory, VYRE_MEMORY_ARGUMENTS),
+                                                       claim->argument_bytes));
     struct buffer *buffer = claim->use_count == 1 ? claim->uses->buffer : NULL;
     if (!buffer || !buffer_is_device_memory(buffer) || !buffer_is_new(buffer) ||
         (swapper_is_relocating(swapper) && swapper->relocation == RELOCATION_BLOCKS) ||
         memory_promised(memory) + buffer->charged > memory_room(memory))
-        return;
+        return false;
     buffer_set_chunk(buffer, vyre_heap_allocate(heap_of(memory, VYRE_MEMORY_DEVICE), buffer->size));
     if (buffer->chunk)
         buffer_set_residence(buffer, RESIDENCE_RESIDENT);
+    return buffer->chunk;
 }
 
 bool claim_acquire(struct claim *claim) {
     if (claim->state != CLAIM_NONE)
         return claim->state == CLAIM_GRANTED;
-    allocate_at_once(claim);
-    if (is_ready(claim)) {
+    if (is_ready(claim) || (allocate_at_once(claim) && is_ready(claim))) {
         pin(claim);
         return true;
     }
@@ -105,7 +105,8 @@ void claim_release(struct claim *claim) {
     bool is_awaited = false;
     EACH_CLAIMED (buffer, claim)
         is_awaited |= !--buffer->pins && buffer->residence != RESIDENCE_RESIDENT;
-    memory_of(claim)->has_changed |= is_awaited;
+    if (is_awaited)
+        memory_of(claim)->has_changed = true;
     claim->state = CLAIM_NONE;
 }
 
