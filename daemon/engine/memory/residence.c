@@ -1,21 +1,21 @@
 // Records where each buffer of device memory is, and keeps the lists and the sums that follow.
 #include "daemon/engine/memory/memory.h"
 
+static bool is_in_lru(const struct buffer *buffer) {
+    return buffer->residence == RESIDENCE_RESIDENT && !buffer->is_moving;
+}
+
 static struct list *list_for(struct memory *memory, const struct buffer *buffer) {
     if (buffer->is_moving)
         return &memory->moving;
-    switch (buffer->residence) {
-    case RESIDENCE_ARRIVING:
+    if (buffer->residence == RESIDENCE_ARRIVING)
         return &memory->arriving;
-    case RESIDENCE_RESIDENT:
-        return &buffer->lru->buffers;
-    case RESIDENCE_RELOCATING:
-        return &memory->relocating;
-    case RESIDENCE_LEAVING:
-        return &memory->leaving;
-    default:
-        return NULL;
-    }
+    return buffer->residence == RESIDENCE_LEAVING ? &memory->leaving : &memory->relocating;
+}
+
+// Whether it is in one of those.
+static bool is_listed(const struct buffer *buffer) {
+    return !is_in_lru(buffer) && (buffer->is_moving || buffer->residence != RESIDENCE_AWAY);
 }
 
 // Adds to each sum that the buffer counts in. A negated size takes it out again.
@@ -49,27 +49,29 @@ static void insert_by_age(struct list *lru, struct buffer *buffer) {
 // Every change to a buffer lies between these two.
 static void detach(struct buffer *buffer) {
     struct memory *memory = buffer->account->memory;
-    struct list *list = list_for(memory, buffer);
     count(buffer, -buffer->charged);
+    if (is_listed(buffer))
+        list_remove(list_for(memory, buffer), &buffer->link);
+    if (!is_in_lru(buffer))
+        return;
     list_remove(&memory->copied, &buffer->copied_link);
-    if (list)
-        list_remove(list, &buffer->link);
-    if (list == &buffer->lru->buffers && !list->first)
+    list_remove(&buffer->lru->buffers, &buffer->link);
+    if (!buffer->lru->buffers.first)
         list_remove(&memory->lrus, &buffer->lru->link);
 }
 
 static void attach(struct buffer *buffer) {
     struct memory *memory = buffer->account->memory;
-    struct list *list = list_for(memory, buffer);
     count(buffer, buffer->charged);
-    if (list == &buffer->lru->buffers && !list->first)
-        list_append(&memory->lrus, &buffer->lru->link);
-    if (list == &buffer->lru->buffers && buffer->copy.first)
+    if (is_listed(buffer))
+        list_append(list_for(memory, buffer), &buffer->link);
+    if (!is_in_lru(buffer))
+        return;
+    if (buffer->copy.first)
         list_append(&memory->copied, &buffer->copied_link);
-    if (list == &buffer->lru->buffers)
-        insert_by_age(list, buffer);
-    else if (list)
-        list_append(list, &buffer->link);
+    if (!buffer->lru->buffers.first)
+        list_append(&memory->lrus, &buffer->lru->link);
+    insert_by_age(&buffer->lru->buffers, buffer);
 }
 
 void buffer_set_residence(struct buffer *buffer, enum residence residence) {

@@ -34,6 +34,7 @@ static void count(struct swapper *swapper, const struct move *move, uint64_t dev
 void move_finish(struct swapper *swapper, struct move *move, const struct vyre_error *error,
                  uint64_t device_ns) {
     struct buffer *buffer = move->buffer;
+    swapper->memory->has_changed = true;
     if (!error)
         count(swapper, move, device_ns);
     else
@@ -50,6 +51,5 @@ void move_finish(struct swapper *swapper, struct move *move, const struct vyre_e
     buffer_unref(buffer);
     swapper->has_forced &= error != NULL;
     swapper->moves_out -= move->kind == MOVE_OUT;
-    swapper->memory->has_changed = true;
     free(move);
 }

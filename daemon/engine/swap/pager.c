@@ -166,7 +166,7 @@ static void grow_by_slab(const struct paging *paging, uint64_t least) {
     if (is_freeing_room(paging) && free < swapper_least_slab(paging->swapper))
         return;
     // Arguments cannot use a slab, so it leaves them a block, beside the one for closing gaps.
-    free -= VYRE_MIN(2 * heap_of(memory, VYRE_MEMORY_DEVICE)->block_size, free);
+    free = vyre_sub_or_0(free, 2 * heap_of(memory, VYRE_MEMORY_DEVICE)->block_size);
     uint64_t wanted = VYRE_MIN(chunk_size(VYRE_MAX(free, least)), memory_largest_slab(memory));
     grow(paging, (struct growth){VYRE_MEMORY_DEVICE, least, wanted, .is_slab = true});
 }
