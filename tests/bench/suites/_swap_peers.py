@@ -84,6 +84,7 @@ class Loader:
             file.write(header)
             path, start = f"/proc/self/fd/{file.fileno()}", len(header) // self._pinned.itemsize
             size, dtype = start + len(self._pinned), self._pinned.dtype
+            file.truncate(size * dtype.itemsize)  # PyTorch writes to a file that it must lengthen.
 
             def mapped() -> Any:
                 return self._host.xp.from_file(path, shared=True, size=size, dtype=dtype)[start:]
