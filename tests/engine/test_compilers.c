@@ -10,6 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define USERS 4
+
 static struct compile_queue *queue_of(const struct user *user) {
     return user->stream->compile_queue;
 }
@@ -417,9 +419,9 @@ END_TEST
 START_TEST(an_ordinary_compile_does_not_wait_for_each_slow_one_to_be_tried) {
     struct rig rig;
     uint32_t size = start_with_one_worker(&rig);
-    struct mock slow[RIG_MAX_USERS - 1], ordinary;
-    struct user *users[RIG_MAX_USERS];
-    for (size_t i = 0; i < RIG_MAX_USERS; i++) {
+    struct mock slow[USERS - 1], ordinary;
+    struct user *users[USERS];
+    for (size_t i = 0; i < USERS; i++) {
         users[i] = rig_user(&rig, NULL);
         user_buffer(users[i], 4);
         user_expect(users[i], users[i]->sent, VYRE_OK);

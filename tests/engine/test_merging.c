@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define USERS RIG_MAX_USERS
+#define USERS 4
 #define MOST_ROUNDS 20000 // To wait for a merged matmul to compile.
 
 // The parameters are x, which has N rows, then y, and then what is published.

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#define USERS 4
+
 // Groups of one thread that sees its grouping, so that there really are N of them.
 static const char count_groups[] = "kernel count(x: inout u32[N]) groups(N) group(1) {\n"
                                    "    shared seen: u32[1]\n"
@@ -53,12 +55,12 @@ START_TEST(interleaved_chains_keep_their_order) {
     struct rig rig;
     rig_start(&rig, &(struct engine_params){.testing = testing});
     struct executable *advance = rig_program(&rig, rig_advance, N);
-    struct buffer *xs[RIG_MAX_USERS];
-    for (int u = 0; u < RIG_MAX_USERS; u++)
+    struct buffer *xs[USERS];
+    for (int u = 0; u < USERS; u++)
         xs[u] = user_buffer(rig_user(&rig, NULL), 4 * N);
-    uint32_t want[RIG_MAX_USERS] = {0};
-    for (uint32_t job = 0; job < JOBS * RIG_MAX_USERS; job++) {
-        uint32_t u = job % RIG_MAX_USERS;
+    uint32_t want[USERS] = {0};
+    for (uint32_t job = 0; job < JOBS * USERS; job++) {
+        uint32_t u = job % USERS;
         struct binding bindings[LINKS][2];
         struct task tasks[LINKS];
         for (uint32_t i = 0; i < LINKS; i++) {
@@ -72,7 +74,7 @@ START_TEST(interleaved_chains_keep_their_order) {
     // One leaves while an encode thread may be reading its job.
     rig_run_until(&rig, rig_stats(&rig).interleaved || !rig_stats(&rig).jobs_queued);
     user_leave(&rig.users[0]);
-    for (int u = 1; u < RIG_MAX_USERS; u++) {
+    for (int u = 1; u < USERS; u++) {
         user_expect(&rig.users[u], rig.users[u].sent, VYRE_OK);
         ck_assert(user_word(&rig.users[u], xs[u], N - 1) == want[u]);
     }
