@@ -94,7 +94,12 @@ static vyre_status import(struct user *user, uint64_t size, struct vyre_error *e
     vyre_status status = buffer_import(user->stream, user->sent + 1, fd, size,
                                        &rig->buffers[rig->buffer_count], error);
     rig->buffer_count += status == VYRE_OK;
-    return status ? status : user_wait(user, ++user->sent)->status;
+    if (status != VYRE_OK)
+        return status;
+    // A buffer that must be staged is charged again, by its job.
+    const struct outcome *outcome = user_wait(user, ++user->sent);
+    snprintf(error->cause, sizeof error->cause, "%s", outcome->cause);
+    return error->code = outcome->status;
 }
 
 START_TEST(host_memory_has_one_limit_for_all) {
@@ -108,7 +113,7 @@ START_TEST(host_memory_has_one_limit_for_all) {
     }
     uint64_t held = rig_stats(&rig).host_bytes;
     ck_assert(held > 180 * MIB && held <= 256 * MIB);
-    ck_assert(refusal.code == VYRE_E_QUOTA && strstr(refusal.fix, "host_memory"));
+    ck_assert(refusal.code == VYRE_E_QUOTA && strstr(refusal.cause, "limit on host memory"));
     struct user *newcomer = rig_user(&rig, NULL);
     ck_assert_ok(import(newcomer, 2 * MIB, &error));
     ck_assert_uint_eq(user_word(&rig.users[0], rig.buffers[0], 0), 0);

@@ -31,8 +31,8 @@ vyre.connect()
 os.seteuid(0)
 held, code = [], "nothing"
 try:
-    while len(held) < 100:
-        held.append(vyre.host_array(4 << 20, "u8"))
+    while len(held) < 200:
+        held.append(vyre.host_array(2 << 20, "u8"))
 except vyre.Error as error:
     code = error.code
 print(len(held), code, flush=True)
@@ -162,5 +162,6 @@ def test_all_tenants_host_arrays_together_have_a_limit(vyred):
             counts.append(int(count))
         assert min(counts) >= 1
         limit = counter("memory.host_limit_bytes")
-        assert 128 * MIB < sum(counts) * 4 * MIB <= counter("memory.host_bytes") <= limit
+        # A staged array counts twice.
+        assert 100 * MIB < sum(counts) * 2 * MIB <= counter("memory.host_bytes") <= limit
         assert limit == 256 * MIB
