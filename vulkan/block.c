@@ -178,5 +178,5 @@ uint64_t vyre_device_budget(const struct vyre_device *device) {
     // The usage also counts what the driver holds for this process, such as its pipelines.
     uint32_t heap = adapter->memory.memoryTypes[type].heapIndex;
     uint64_t budget = heaps.heapBudget[heap] + device->allocated_bytes;
-    return budget - VYRE_MIN(heaps.heapUsage[heap], budget);
+    return vyre_sub_or_0(budget, heaps.heapUsage[heap]);
 }

@@ -56,15 +56,11 @@ uint64_t account_time_limit(const struct account *account) {
     return VYRE_MIN(own ? own : account->memory->env->settings.time_limit_ns, NEVER / 4);
 }
 
-static bool fits(uint64_t bytes, uint64_t in_use, uint64_t limit) {
-    return in_use <= limit && bytes <= limit - in_use;
-}
-
 static vyre_status check_quota(const struct account *account, enum charge kind, uint64_t bytes,
                                struct vyre_error *error) {
     uint64_t limit = account_memory_limit(account);
     uint64_t reserve = kind == CHARGE_JOB ? VYRE_MIN(JOB_RESERVE, UINT64_MAX - limit) : 0;
-    if (!fits(bytes, used(account), limit + reserve))
+    if (!fits_within(bytes, used(account), limit + reserve))
         return vyre_fail(error, VYRE_E_QUOTA,
                          "Free some buffers, or ask the administrator for more `memory`.",
                          "%" PRIu64 " more bytes would pass the tenant's memory quota: it uses "
@@ -73,13 +69,16 @@ static vyre_status check_quota(const struct account *account, enum charge kind, 
     return VYRE_OK;
 }
 
+static bool is_in_job_reserve(const struct account *account, enum charge kind, uint64_t bytes) {
+    return kind == CHARGE_JOB && fits_within(bytes, account->job_bytes, JOB_RESERVE);
+}
+
 static vyre_status check_bound(const struct account *account, enum charge kind, uint64_t bytes,
                                uint64_t largest, struct vyre_error *error) {
     if (kind == CHARGE_DEVICE)
         return check_device_bound(account, bytes, largest, error);
-    return kind == CHARGE_JOB && fits(bytes, account->job_bytes, JOB_RESERVE)
-               ? VYRE_OK
-               : check_host_bound(account, bytes, error);
+    return is_in_job_reserve(account, kind, bytes) ? VYRE_OK
+                                                   : check_host_bound(account, bytes, error);
 }
 
 // Before it refuses, it frees what is kept only in case.
@@ -125,8 +124,8 @@ static void add_charge(struct account *account, enum charge kind, uint64_t bytes
 vyre_status account_charge_as(struct account *account, enum charge kind, uint64_t bytes,
                               struct vyre_error *error) {
     // Every job comes here several times, and is nearly always within its reserve and its quota.
-    bool is_small = kind == CHARGE_JOB && fits(bytes, account->job_bytes, JOB_RESERVE) &&
-                    used(account) <= account_memory_limit(account);
+    bool is_small =
+        is_in_job_reserve(account, kind, bytes) && used(account) <= account_memory_limit(account);
     vyre_status status = is_small ? VYRE_OK : check(account, kind, bytes, bytes, error);
     if (status == VYRE_OK)
         add_charge(account, kind, bytes);

@@ -149,7 +149,7 @@ vyre_status check_device_bound(const struct account *account, uint64_t bytes, ui
                          bytes, MEBIBYTES(room));
     uint64_t limit =
         vyre_sub_or_0(room + vyre_sub_or_0(swap, exchange_bytes(memory, largest)), reserve);
-    if (bytes <= limit && used <= limit - bytes)
+    if (fits_within(bytes, used, limit))
         return VYRE_OK;
     return vyre_fail(error, VYRE_E_DEVICE_MEMORY, "Free some buffers, or try again later.",
                      "the device%s no room for %" PRIu64 " more bytes: all tenants together use "
@@ -164,7 +164,7 @@ vyre_status check_host_bound(const struct account *account, uint64_t bytes,
     uint64_t used = memory->host_charges;
     uint64_t reserve = reserve_for(account, account->usage.host_bytes + bytes, memory->bounds.host);
     uint64_t limit = memory->bounds.host - reserve;
-    if (bytes <= limit && used <= limit - bytes)
+    if (fits_within(bytes, used, limit))
         return VYRE_OK;
     return vyre_fail(error, VYRE_E_QUOTA,
                      "Free some shared buffers, or ask the administrator for more `host_memory`.",

@@ -128,6 +128,10 @@ vyre_status check_device_bound(const struct account *account, uint64_t bytes, ui
 vyre_status check_host_bound(const struct account *account, uint64_t bytes,
                              struct vyre_error *error);
 
+static inline bool fits_within(uint64_t bytes, uint64_t in_use, uint64_t limit) {
+    return in_use <= limit && bytes <= limit - in_use;
+}
+
 #define MEBIBYTES(bytes) ((double)(bytes) / (1 << 20))
 
 // --- account.c and errors.c
@@ -283,6 +287,11 @@ static inline bool buffer_is_device_memory(const struct buffer *buffer) {
 
 // --- residence.c
 
+// Whether a job could use it now. Just such buffers are in an LRU.
+static inline bool buffer_is_in_place(const struct buffer *buffer) {
+    return buffer->residence == RESIDENCE_RESIDENT && !buffer->is_moving;
+}
+
 // The room that has been promised to buffers. It should not exceed memory_room().
 static inline uint64_t memory_promised(const struct memory *memory) {
     return memory->bytes_in[RESIDENCE_ARRIVING] + memory->bytes_in[RESIDENCE_RESIDENT] +
@@ -299,6 +308,7 @@ void buffer_set_chunk(struct buffer *buffer, struct vyre_chunk *chunk); // It fr
 // Gives a buffer the chunks for a copy. The swap's pool must have that much free.
 void buffer_allocate_copy(struct buffer *buffer);
 void buffer_drop_copy(struct buffer *buffer);
+bool memory_drop_oldest_copy(struct memory *memory); // False if no resident buffer has one.
 
 // --- staging.c
 

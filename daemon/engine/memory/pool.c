@@ -165,7 +165,7 @@ static uint64_t largest_block(struct memory *memory, const struct growth *growth
         free = memory_swap_ceiling(memory);
         kept = heap_of(memory, VYRE_MEMORY_SWAP)->bytes;
     }
-    return (vyre_sub_or_0(free, kept)) / VYRE_CHUNK_ALIGNMENT * VYRE_CHUNK_ALIGNMENT;
+    return vyre_sub_or_0(free, kept) / VYRE_CHUNK_ALIGNMENT * VYRE_CHUNK_ALIGNMENT;
 }
 
 bool pool_grow(struct memory *memory, const struct growth *growth) {
@@ -195,8 +195,8 @@ static void trim_swap(struct memory *memory) {
     struct list spares = {0};
     uint64_t wanted = memory_is_swapping(memory) ? memory->device_charges : 0;
     wanted = VYRE_MIN(wanted, memory_swap_ceiling(memory));
-    while (heap->used > wanted && memory->copied.first)
-        buffer_drop_copy(OWNER(memory->copied.first, struct buffer, copied_link));
+    while (heap->used > wanted && memory_drop_oldest_copy(memory))
+        continue;
     wanted = VYRE_MAX(wanted, VYRE_MIN(memory_swap_needed(memory), memory->bounds.swap));
     vyre_heap_shrink(heap, wanted ? wanted + heap->block_size : 0, &spares);
     start_resize(memory, &(struct growth){VYRE_MEMORY_SWAP}, spares, false);

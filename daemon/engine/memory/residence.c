@@ -1,10 +1,6 @@
 // Records where each buffer of device memory is, and keeps the lists and the sums that follow.
 #include "daemon/engine/memory/memory.h"
 
-static bool is_in_lru(const struct buffer *buffer) {
-    return buffer->residence == RESIDENCE_RESIDENT && !buffer->is_moving;
-}
-
 static struct list *list_for(struct memory *memory, const struct buffer *buffer) {
     if (buffer->is_moving)
         return &memory->moving;
@@ -15,7 +11,8 @@ static struct list *list_for(struct memory *memory, const struct buffer *buffer)
 
 // Whether it is in one of those.
 static bool is_listed(const struct buffer *buffer) {
-    return !is_in_lru(buffer) && (buffer->is_moving || buffer->residence != RESIDENCE_AWAY);
+    return !buffer_is_in_place(buffer) &&
+           (buffer->is_moving || buffer->residence != RESIDENCE_AWAY);
 }
 
 // Adds to each sum that the buffer counts in. A negated size takes it out again.
@@ -52,7 +49,7 @@ static void detach(struct buffer *buffer) {
     count(buffer, -buffer->charged);
     if (is_listed(buffer))
         list_remove(list_for(memory, buffer), &buffer->link);
-    if (!is_in_lru(buffer))
+    if (!buffer_is_in_place(buffer))
         return;
     list_remove(&memory->copied, &buffer->copied_link);
     list_remove(&buffer->lru->buffers, &buffer->link);
@@ -65,7 +62,7 @@ static void attach(struct buffer *buffer) {
     count(buffer, buffer->charged);
     if (is_listed(buffer))
         list_append(list_for(memory, buffer), &buffer->link);
-    if (!is_in_lru(buffer))
+    if (!buffer_is_in_place(buffer))
         return;
     if (buffer->copy.first)
         list_append(&memory->copied, &buffer->copied_link);
@@ -126,4 +123,11 @@ void buffer_drop_copy(struct buffer *buffer) {
     for (struct link *link; (link = list_pop(&buffer->copy));)
         pool_free(buffer->account->memory, VYRE_MEMORY_SWAP, OWNER(link, struct vyre_chunk, link));
     count(buffer, buffer->charged);
+}
+
+bool memory_drop_oldest_copy(struct memory *memory) {
+    struct buffer *oldest = OWNER(memory->copied.first, struct buffer, copied_link);
+    if (oldest)
+        buffer_drop_copy(oldest);
+    return oldest;
 }

@@ -29,8 +29,7 @@ static struct demand mark_buffers(const struct claim *claim, uint64_t mark) {
             demand.loaded += buffer->charged;
             demand.misses_recent |= claim->set->claimed_at < buffer->used_at + RECENT_NS;
         }
-        demand.is_only_new &= buffer_is_new(buffer) ||
-                              (buffer->residence == RESIDENCE_RESIDENT && !buffer->is_moving);
+        demand.is_only_new &= buffer_is_new(buffer) || buffer_is_in_place(buffer);
     }
     return demand;
 }

@@ -10,7 +10,7 @@ static struct memory *memory_of(const struct claim *claim) {
 
 static inline bool is_ready(const struct claim *claim) {
     EACH_CLAIMED (buffer, claim) {
-        if (buffer->residence != RESIDENCE_RESIDENT || buffer->is_moving)
+        if (!buffer_is_in_place(buffer))
             return false;
     }
     return !claim->argument_bytes || *claim->arguments;

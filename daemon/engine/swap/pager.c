@@ -50,24 +50,17 @@ static void grow_for(const struct paging *paging, enum vyre_memory_kind kind, ui
 
 // --- Leaving
 
-static bool drop_a_copy(struct memory *memory) {
-    struct buffer *oldest = OWNER(memory->copied.first, struct buffer, copied_link);
-    if (oldest)
-        buffer_drop_copy(oldest);
-    return oldest;
-}
-
 // The copies of resident buffers spare later moves, so they go only if swap cannot grow.
 static bool find_swap_for(const struct paging *paging, const struct buffer *buffer) {
     struct memory *memory = paging->memory;
     const struct vyre_heap *heap = heap_of(memory, VYRE_MEMORY_SWAP);
     uint64_t kept = buffer->residence == RESIDENCE_LEAVING ? memory_largest_slab(memory) : 0;
     while (heap->used + buffer->charged + kept > VYRE_MAX(memory->bounds.swap, heap->bytes))
-        if (!drop_a_copy(memory))
+        if (!memory_drop_oldest_copy(memory))
             return false;
     struct growth growth = {VYRE_MEMORY_SWAP, VYRE_CHUNK_ALIGNMENT, heap->block_size};
     while (heap->used + buffer->charged > heap->bytes)
-        if (grow(paging, growth) || !drop_a_copy(memory))
+        if (grow(paging, growth) || !memory_drop_oldest_copy(memory))
             return false;
     return true;
 }

@@ -15,6 +15,10 @@ static double transfer_ns(const struct swapper *swapper, uint64_t bytes) {
     return (double)bytes * swapper->move_ns / swapper->moved_bytes;
 }
 
+static bool is_waiting(const struct working_set *set) {
+    return set->claim && set->claim->state == CLAIM_WAITING;
+}
+
 static void review_by(struct swapper *swapper, uint64_t at) {
     swapper->review_at = VYRE_MIN(swapper->review_at, at);
 }
@@ -45,8 +49,8 @@ void working_set_note_jobs(struct working_set *set, bool has_jobs, uint64_t now)
 // An account's weight is divided among its streams that take turns.
 static double weight_of(const struct working_set *set, const struct working_set *holder) {
     const struct account *account = set->account;
-    bool holder_waits = holder->claim && holder->claim->state == CLAIM_WAITING;
-    uint32_t streams = account->waiting_claims + (holder->account == account && !holder_waits);
+    uint32_t streams =
+        account->waiting_claims + (holder->account == account && !is_waiting(holder));
     return account->limits.weight * priority_factor(working_set_priority(set)) / streams;
 }
 
@@ -75,7 +79,7 @@ bool turn_protects(struct working_set *holder, struct working_set *claimant) {
     if (holder == claimant || !working_set_is_active(holder) || !has_turn(holder))
         return false;
     // Otherwise two with turns could wait for each other, while the device idles.
-    if (holder->claim && holder->claim->state == CLAIM_WAITING && has_turn(claimant))
+    if (is_waiting(holder) && has_turn(claimant))
         return false;
     // A claimant with little data cannot cost much, and so need not wait for long.
     uint64_t bytes = claimant->account->usage.device_bytes + claimant->missing;
@@ -101,7 +105,7 @@ void turn_note_eviction(struct working_set *victim, uint64_t bytes) {
     bool is_active = working_set_is_active(victim);
     if (!is_active)
         victim->eviction_ns = (uint64_t)transfer_ns(victim->swapper, bytes);
-    if (!is_active || (victim->claim && victim->claim->state == CLAIM_WAITING))
+    if (!is_active || is_waiting(victim))
         victim->has_turn = false;
 }
 
