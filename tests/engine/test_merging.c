@@ -288,12 +288,13 @@ START_TEST(a_light_job_is_not_slowed_by_a_merge_with_busy_ones) {
     enum { QUEUED = 200 };
     struct crowd c;
     gather_crowd(&c, ROOMY ",credit-us=50000,contention-ms=50,light-slice-us=600000", layer, 0);
-    run_until_all_merge(&c);
     const struct reader *light = &c.readers[0];
+    const struct user *busy = c.readers[1].user;
     user_leave(c.readers[2].user);
-    // It is not first until the charges for the driver's compiling have evened out.
-    for (int job = 0, in_a_row = 0; in_a_row < 4; job++) {
-        ck_assert_int_lt(job, 100);
+    // It is not first until the charges for the driver's compiling have evened out, and the others
+    // do not merge until their plan has compiled. That plan has a row to spare for it.
+    for (int in_a_row = 0; in_a_row < 4;) {
+        ck_assert_uint_lt(busy->sent, MOST_ROUNDS);
         uint64_t enough_ns = user_usage(c.readers[1].user).device_ns + 100 * MILLISECOND;
         while (user_usage(c.readers[1].user).device_ns < enough_ns) {
             for (const struct reader *s = &c.readers[1]; s < c.readers + USERS; s += 2)
@@ -302,11 +303,10 @@ START_TEST(a_light_job_is_not_slowed_by_a_merge_with_busy_ones) {
             uv_run(&c.rig.loop, UV_RUN_ONCE);
         }
         user_run(light->user, light->program, light->bindings);
-        in_a_row = was_merged(light) ? 0 : in_a_row + 1;
+        bool others_merge = busy->outcomes[busy->finished].was_merged ||
+                            busy->outcomes[busy->finished - 1].was_merged;
+        in_a_row = !was_merged(light) && others_merge ? in_a_row + 1 : 0;
     }
-    const struct user *busy = c.readers[1].user;
-    ck_assert(busy->outcomes[busy->finished].was_merged ||
-              busy->outcomes[busy->finished - 1].was_merged);
     rig_stop(&c.rig);
 }
 END_TEST
