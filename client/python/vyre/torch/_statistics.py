@@ -70,8 +70,7 @@ def free_and_total(status: dict[str, Any]) -> tuple[int, int]:
     free = min(
         tenant["memory_limit"] - tenant["memory_bytes"],
         whole["limit_bytes"] - tenant["device_bytes"],
-        # An older daemon has no swap.
-        whole["limit_bytes"] + whole.get("swap_limit_bytes", 0) - whole["buffer_bytes"],
+        whole["limit_bytes"] + whole["swap_limit_bytes"] - whole["buffer_bytes"],
     )
     return max(free, 0), min(tenant["memory_limit"], whole["limit_bytes"])
 
