@@ -4,6 +4,7 @@
 #pragma once
 
 #include "ir/base/link.h"
+#include "ir/base/math.h"
 #include "ir/base/string.h"
 #include "ir/plan.h"
 
@@ -139,6 +140,11 @@ void vyre_block_free(struct vyre_device *device, struct vyre_block *block); // A
 
 // Every chunk's offset and size are multiples of this. No device asks for more.
 #define VYRE_CHUNK_ALIGNMENT 256
+
+// The size of the smallest chunk that holds so many bytes.
+static inline uint64_t vyre_chunk_size(uint64_t bytes) {
+    return vyre_round_up(VYRE_MAX(bytes, 1), VYRE_CHUNK_ALIGNMENT);
+}
 
 struct vyre_chunk {
     struct vyre_block *block;

@@ -123,13 +123,9 @@ static struct vyre_chunk *hand_out(struct vyre_heap *heap, struct vyre_chunk *ch
     return chunk;
 }
 
-static uint64_t aligned(uint64_t size) {
-    return vyre_round_up(VYRE_MAX(size, 1), VYRE_CHUNK_ALIGNMENT);
-}
-
 // A small chunk takes no large block but a slab, since only its own size is charged to anyone.
 struct vyre_chunk *vyre_heap_allocate_shared(struct vyre_heap *heap, uint64_t size) {
-    size = aligned(size);
+    size = vyre_chunk_size(size);
     struct vyre_chunk *chunk = take_from_bins(heap, size, vyre_heap_is_small(heap, size));
     if (!chunk && vyre_heap_is_small(heap, size))
         chunk = take_nearest_spare(heap, false, size, heap->block_size, heap->block_size);
@@ -139,7 +135,7 @@ struct vyre_chunk *vyre_heap_allocate_shared(struct vyre_heap *heap, uint64_t si
 }
 
 struct vyre_chunk *vyre_heap_allocate(struct vyre_heap *heap, uint64_t size) {
-    size = aligned(size);
+    size = vyre_chunk_size(size);
     uint64_t excess = vyre_sub_or_0(heap->block_size, heap->excess);
     struct vyre_chunk *own =
         vyre_heap_is_small(heap, size)
@@ -154,7 +150,7 @@ void vyre_heap_allocate_at(struct vyre_heap *heap, struct vyre_chunk *chunk) {
 }
 
 struct vyre_chunk *vyre_heap_allocate_part(struct vyre_heap *heap, uint64_t size) {
-    size = aligned(size);
+    size = vyre_chunk_size(size);
     struct vyre_chunk *chunk = take_from_bins(heap, size, true);
     if (!chunk && heap->spares.first)
         chunk = take_spare(heap, OWNER(heap->spares.last, struct vyre_chunk, link));

@@ -13,6 +13,10 @@ static inline uint64_t vyre_sub_or_0(uint64_t a, uint64_t b) {
     return a > b ? a - b : 0;
 }
 
+static inline uint64_t vyre_percent_of(uint64_t whole, double percent) {
+    return (uint64_t)((double)whole * percent / 100);
+}
+
 static inline uint64_t vyre_div_up(uint64_t n, uint64_t d) {
     return n / d + (n % d != 0);
 }

@@ -96,7 +96,7 @@ static bool lay_out_scratch(struct plan *plan) {
         return false;
     struct scratch_place next = {0};
     for (uint32_t i = 0; i < ir->scratch_count; i++) {
-        uint64_t size = chunk_size(ir->scratch_sizes[i]);
+        uint64_t size = vyre_chunk_size(ir->scratch_sizes[i]);
         if (next.offset && next.offset + size > largest)
             next = (struct scratch_place){.buffer = next.buffer + 1};
         plan->scratch_places[i] = next;
@@ -105,7 +105,8 @@ static bool lay_out_scratch(struct plan *plan) {
     plan->scratch_buffer_count = ir->scratch_count ? next.buffer + 1 : 0;
     plan->scratch_bytes = VYRE_NEW(&ir->arena, uint64_t, plan->scratch_buffer_count);
     for (uint32_t i = 0; plan->scratch_bytes && i < ir->scratch_count; i++)
-        plan->scratch_bytes[plan->scratch_places[i].buffer] += chunk_size(ir->scratch_sizes[i]);
+        plan->scratch_bytes[plan->scratch_places[i].buffer] +=
+            vyre_chunk_size(ir->scratch_sizes[i]);
     return plan->scratch_bytes;
 }
 

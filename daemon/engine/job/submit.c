@@ -4,7 +4,8 @@
 // Queues the job that gives a new buffer its memory. It drops the buffer if it fails.
 static vyre_status queue_creation(struct stream *stream, uint64_t tag, struct buffer *buffer,
                                   struct buffer **out, struct vyre_error *error) {
-    struct task zero = {.kind = TASK_FILL, .to.buffer = buffer, .size = chunk_size(buffer->size)};
+    struct task zero = {
+        .kind = TASK_FILL, .to.buffer = buffer, .size = vyre_chunk_size(buffer->size)};
     // The recording holds the job's reference to the buffer.
     struct job model = {.stream = stream, .kind = JOB_CREATE, .tag = tag, .buffer = buffer};
     buffer->creator = stream->id;

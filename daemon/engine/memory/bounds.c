@@ -15,13 +15,9 @@
 #define LEAST_HOST_BYTES (UINT64_C(64) << 20)
 #define MEASURE_EVERY (100 * MILLISECOND)
 
-static uint64_t percent_of(uint64_t whole, double percent) {
-    return (uint64_t)((double)whole * percent / 100);
-}
-
 static uint64_t size_of(struct amount amount, uint64_t whole, uint64_t by_default) {
     return amount.bytes     ? amount.bytes
-           : amount.percent ? percent_of(whole, amount.percent)
+           : amount.percent ? vyre_percent_of(whole, amount.percent)
                             : by_default;
 }
 
@@ -30,14 +26,15 @@ void memory_set_limits(struct memory *memory, const struct memory_limits *limits
     struct memory_bounds *bounds = &memory->bounds;
     uint64_t own = device->info.memory_bytes, host = uv_get_total_memory();
     uint64_t allowed = bounds->host_allows = host_memory_read("").total;
-    bounds->device = size_of(limits->device, own, percent_of(own, device->is_discrete ? 90 : 50));
+    bounds->device =
+        size_of(limits->device, own, vyre_percent_of(own, device->is_discrete ? 90 : 50));
     bounds->swap = limits->has_no_swap
                        ? 0
                        : size_of(limits->swap, allowed, device->is_discrete ? allowed / 2 : 0);
     bounds->host =
         size_of(limits->host, host, VYRE_MAX(VYRE_MIN(bounds->device, host / 2), LEAST_HOST_BYTES));
     bounds->default_quota =
-        percent_of(bounds->device, 100 - FLOORS * FLOOR - OVERHEAD) + bounds->swap;
+        vyre_percent_of(bounds->device, 100 - FLOORS * FLOOR - OVERHEAD) + bounds->swap;
     bounds->measured_at = 0;
     memory->may_shrink = true;
     memory_measure(memory);
@@ -46,7 +43,7 @@ void memory_set_limits(struct memory *memory, const struct memory_limits *limits
 
 uint64_t measure_swap_budget(uint64_t held) {
     struct host_memory host = host_memory_read("");
-    return vyre_sub_or_0(held + host.available, percent_of(host.total, LEAST_HOST_MARGIN));
+    return vyre_sub_or_0(held + host.available, vyre_percent_of(host.total, LEAST_HOST_MARGIN));
 }
 
 void memory_set_budgets(struct memory *memory, uint64_t device, uint64_t swap) {
@@ -88,7 +85,7 @@ uint64_t memory_largest_slab(const struct memory *memory) {
 }
 
 static uint64_t floor_of(uint64_t bound) {
-    return chunk_size(percent_of(bound, FLOOR));
+    return vyre_chunk_size(vyre_percent_of(bound, FLOOR));
 }
 
 static uint64_t largest_buffer(const struct memory *memory) {
@@ -112,7 +109,7 @@ uint64_t memory_swap_needed(const struct memory *memory) {
 
 // The most that swap may hold if the host's usual margin may be used, or if not.
 static uint64_t swap_within(const struct memory_bounds *bounds, bool uses_margin) {
-    uint64_t margin = percent_of(bounds->host_allows, HOST_MARGIN - LEAST_HOST_MARGIN);
+    uint64_t margin = vyre_percent_of(bounds->host_allows, HOST_MARGIN - LEAST_HOST_MARGIN);
     return VYRE_MIN(bounds->swap, vyre_sub_or_0(bounds->swap_budget, uses_margin ? 0 : margin));
 }
 

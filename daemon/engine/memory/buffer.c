@@ -91,7 +91,7 @@ static vyre_status charge(struct buffer *buffer, struct vyre_error *error) {
                          "the tenant already has its limit of %" PRIu32 " shared buffers", imports);
 
     uint64_t largest = account->memory->max_buffer_bytes;
-    uint64_t bytes = buffer->size > largest ? buffer->size : chunk_size(buffer->size);
+    uint64_t bytes = buffer->size > largest ? buffer->size : vyre_chunk_size(buffer->size);
     bytes = shared ? VYRE_MAX(bytes, IMPORT_ALIGNMENT) : bytes;
     vyre_status status = account_charge_as(account, charge_of(buffer), bytes, error);
     buffer->charged = status == VYRE_OK ? bytes : 0;
@@ -146,7 +146,7 @@ void buffer_fail(struct buffer *buffer, const struct vyre_error *error) {
 
 struct vyre_memory_range buffer_range(const struct buffer *buffer, uint64_t offset, uint64_t size) {
     const struct vyre_chunk *chunk = buffer->chunk;
-    uint64_t room = chunk_size(buffer->size);
+    uint64_t room = vyre_chunk_size(buffer->size);
     const struct vyre_block *block = chunk ? chunk->block : buffer->imported;
     bool is_on_host = !buffer_is_device_memory(buffer) && !block->is_on_device;
     return (struct vyre_memory_range){.block = block,

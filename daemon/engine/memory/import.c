@@ -75,7 +75,7 @@ static void finish_mapping(struct work *work) {
     struct mapping *mapping = OWNER(work, struct mapping, work);
     struct buffer *buffer = mapping->buffer;
     struct vyre_error error = {0};
-    uint64_t staged_copy = chunk_size(buffer->size);
+    uint64_t staged_copy = vyre_chunk_size(buffer->size);
     if (mapping->failure == ENOMEM)
         vyre_out_of_memory(&error);
     else if (buffer->size && !buffer->mapping)

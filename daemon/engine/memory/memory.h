@@ -180,10 +180,6 @@ void error_drop(struct account *account, const struct vyre_error *kept); // Acce
 
 // --- pool.c
 
-static inline uint64_t chunk_size(uint64_t bytes) {
-    return vyre_round_up(VYRE_MAX(bytes, 1), VYRE_CHUNK_ALIGNMENT);
-}
-
 static inline struct vyre_heap *heap_of(struct memory *memory, enum vyre_memory_kind kind) {
     return &memory->pools[kind].heap;
 }

@@ -228,8 +228,8 @@ bool pool_allocate_host(struct memory *memory, uint64_t size, struct vyre_chunk 
         *chunk = vyre_heap_allocate(heap, size);
     // A pool grows by one block at a time, since that may be enough for everyone who waits.
     if (!*chunk && !pool_is_busy(memory, VYRE_MEMORY_HOST))
-        pool_grow(memory, &(struct growth){VYRE_MEMORY_HOST, chunk_size(size),
-                                           vyre_heap_block_size(heap, chunk_size(size)),
+        pool_grow(memory, &(struct growth){VYRE_MEMORY_HOST, vyre_chunk_size(size),
+                                           vyre_heap_block_size(heap, vyre_chunk_size(size)),
                                            .waiter = waiter, .chunk = chunk});
     return *chunk;
 }
@@ -252,7 +252,7 @@ struct vyre_chunk *pool_borrow(struct memory *memory, enum vyre_memory_kind kind
         memory->borrowed_bytes += chunk->size;
     else if (!pool_is_busy(memory, kind) && memory->env->now >= memory->may_borrow_at)
         pool_grow(memory,
-                  &(struct growth){kind, chunk_size(size), vyre_heap_block_size(heap, size)});
+                  &(struct growth){kind, vyre_chunk_size(size), vyre_heap_block_size(heap, size)});
     return chunk;
 }
 

@@ -38,7 +38,7 @@ static void destroy(struct scheduler *scheduler, struct merge *merge) {
 }
 
 static uint64_t operand_bytes(const struct merge *merge, const struct merge_point *point) {
-    return chunk_size(merge->plan->rows * row_bytes(point, VYRE_MERGED_OPERAND));
+    return vyre_chunk_size(merge->plan->rows * row_bytes(point, VYRE_MERGED_OPERAND));
 }
 
 // The memory from a row on, with the control block of that number, which is cleared.

@@ -45,7 +45,7 @@ static bool grow(const struct paging *paging, struct growth growth) {
 
 static void grow_for(const struct paging *paging, enum vyre_memory_kind kind, uint64_t size) {
     uint64_t wanted = vyre_heap_block_size(heap_of(paging->memory, kind), size);
-    grow(paging, (struct growth){kind, chunk_size(size), wanted});
+    grow(paging, (struct growth){kind, vyre_chunk_size(size), wanted});
 }
 
 // --- Leaving
@@ -160,7 +160,7 @@ static void grow_by_slab(const struct paging *paging, uint64_t least) {
         return;
     // Arguments cannot use a slab, so it leaves them a block, beside the one for closing gaps.
     free = vyre_sub_or_0(free, 2 * heap_of(memory, VYRE_MEMORY_DEVICE)->block_size);
-    uint64_t wanted = VYRE_MIN(chunk_size(VYRE_MAX(free, least)), memory_largest_slab(memory));
+    uint64_t wanted = VYRE_MIN(vyre_chunk_size(VYRE_MAX(free, least)), memory_largest_slab(memory));
     grow(paging, (struct growth){VYRE_MEMORY_DEVICE, least, wanted, .is_slab = true});
 }
 

@@ -55,7 +55,7 @@ static bool needs_cgroups(const struct config *config) {
 // --- Creating and destroying
 
 static uint64_t bytes_of(const struct memory_setting *setting, uint64_t whole) {
-    return setting->percent ? (uint64_t)((double)whole * setting->percent / 100) : setting->bytes;
+    return setting->percent ? vyre_percent_of(whole, setting->percent) : setting->bytes;
 }
 
 static struct account_limits limits_of(const struct tenants *all,
