@@ -183,15 +183,25 @@ START_TEST(a_failed_check_fails_only_its_own_job) {
 }
 END_TEST
 
-// The merged matmul takes many submissions, and some of its members go in the middle of it.
+// Returns when a merged submission has been issued, and no job of its round has finished. If some
+// job runs alone and finishes first, it tries another round.
+static void start_merged_round(struct crowd *c) {
+    for (int round = 0; rig_stats(&c->rig).jobs_queued < USERS; round++) {
+        ck_assert_int_lt(round, MOST_ROUNDS);
+        rig_run_until(&c->rig, !rig_stats(&c->rig).jobs_queued);
+        uint64_t before = rig_stats(&c->rig).interleaved;
+        queue_round(c);
+        rig_run_until(&c->rig, rig_stats(&c->rig).interleaved > before ||
+                                   rig_stats(&c->rig).jobs_queued < USERS);
+    }
+}
+
+// The merged matmul usually takes many submissions, so its members go in the middle of it.
 START_TEST(a_cancel_or_a_death_changes_nothing_for_the_others) {
     struct crowd c;
     gather_crowd(&c, TIGHT, wide, 0);
     run_until_all_merge(&c);
-    uint64_t submissions = rig_stats(&c.rig).submissions;
-    queue_round(&c);
-    rig_run_until(&c.rig, rig_stats(&c.rig).submissions > submissions + 1 ||
-                              !rig_stats(&c.rig).jobs_queued);
+    start_merged_round(&c);
     user_leave(c.readers[0].user);
     struct user *cancelled = c.readers[1].user;
     stream_cancel(cancelled->stream, cancelled->sent, cancelled->sent);
