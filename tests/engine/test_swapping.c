@@ -1,4 +1,5 @@
 // Swapping: what survives it, who is swapped, and turns.
+#include "ir/base/units.h"
 #include "tests/engine/arrays.h"
 #include "tests/support/random.h"
 
@@ -222,11 +223,24 @@ START_TEST(a_long_job_pauses_for_others_and_then_goes_on) {
 }
 END_TEST
 
+// Once this is set it is the time, and each reading advances it. So the number of jobs in a turn
+// does not depend on how long the test's threads wait for a core.
+static _Atomic uint64_t counted_ns;
+
+// The linker's --wrap puts the second in the place of the first.
+__typeof__(uv_hrtime) real_time __asm__("__real_uv_hrtime");
+__typeof__(uv_hrtime) counted_time __asm__("__wrap_uv_hrtime");
+
+uint64_t counted_time(void) {
+    return counted_ns ? counted_ns += 50 * MICROSECOND : real_time();
+}
+
 // Two keep a job queued, each over 70% of the memory: in one job, or in a job for each array.
 START_TEST(busy_streams_take_turns_by_weight) {
     enum { COUNT = PIECES(70), SWITCHES = 8 };
     struct rig rig;
     struct array arrays[2][COUNT];
+    counted_ns = real_time();
     start_small(&rig, MEMORY, 8 * MEMORY, "patience-us=5000");
     struct user *users[] = {rig_user(&rig, &(struct account_limits){.weight = 4}),
                             rig_user(&rig, NULL)};
@@ -260,6 +274,7 @@ START_TEST(a_large_job_gets_its_room_among_streams_that_thrash) {
     enum { COUNT = PIECES(120), NEIGHBOURS = 3, LAST_TAG = RIG_MAX_TAGS - 200 };
     static struct array arrays[NEIGHBOURS][COUNT];
     struct rig rig;
+    counted_ns = real_time();
     start_small(&rig, MEMORY, 16 * MEMORY, "patience-us=1000");
     struct user *user = rig_user(&rig, NULL);
     struct array large = array_create(user, MEMORY * (_i ? 95 : 60) / 100 / KIB * KIB);
