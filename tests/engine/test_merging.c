@@ -1,4 +1,5 @@
 // Thin matmuls over published weights, from several streams at once.
+#include "daemon/engine/layers.h"
 #include "ir/base/units.h"
 #include "tests/engine/rig.h"
 #include "tests/support/random.h"
@@ -183,20 +184,24 @@ START_TEST(a_failed_check_fails_only_its_own_job) {
 }
 END_TEST
 
-// Returns when a merged submission has been issued, and no job of its round has finished. If some
-// job runs alone and finishes first, it tries another round.
+static bool has_joined_a_merge(const struct reader *s) {
+    return OWNER(s->user->stream->queue.first, struct job, link)->was_merged;
+}
+
+// Returns when the first two readers' jobs have joined a merge, and no job of their round has
+// finished. If one finishes before that, it tries another round.
 static void start_merged_round(struct crowd *c) {
     for (int round = 0; rig_stats(&c->rig).jobs_queued < USERS; round++) {
         ck_assert_int_lt(round, MOST_ROUNDS);
         rig_run_until(&c->rig, !rig_stats(&c->rig).jobs_queued);
-        uint64_t before = rig_stats(&c->rig).interleaved;
         queue_round(c);
-        rig_run_until(&c->rig, rig_stats(&c->rig).interleaved > before ||
-                                   rig_stats(&c->rig).jobs_queued < USERS);
+        rig_run_until(&c->rig, rig_stats(&c->rig).jobs_queued < USERS ||
+                                   (has_joined_a_merge(&c->readers[0]) &&
+                                    has_joined_a_merge(&c->readers[1])));
     }
 }
 
-// The merged matmul usually takes many submissions, so its members go in the middle of it.
+// The merged matmul usually takes many submissions, so its members leave in the middle of it.
 START_TEST(a_cancel_or_a_death_changes_nothing_for_the_others) {
     struct crowd c;
     gather_crowd(&c, TIGHT, wide, 0);
