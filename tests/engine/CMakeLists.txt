@@ -10,7 +10,8 @@ foreach(subject bounds swapping)
     target_link_options(test_engine_${subject} PRIVATE
         LINKER:--wrap=vyre_block_allocate,--wrap=vyre_device_budget,--wrap=host_memory_read)
 endforeach()
-target_link_options(test_engine_swapping PRIVATE LINKER:--wrap=uv_hrtime)
+target_link_options(test_engine_swapping PRIVATE
+    LINKER:--wrap=uv_hrtime,--wrap=vyre_command_queue_duration)
 target_link_options(test_engine_merging PRIVATE LINKER:--wrap=vyre_block_allocate,--wrap=vyre_heap_allocate)
 target_link_options(test_engine_idling PRIVATE LINKER:--wrap=vyre_device_hold_clocks)
 

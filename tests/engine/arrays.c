@@ -11,7 +11,7 @@ struct surroundings surroundings = {UINT64_MAX, UINT64_MAX};
 __typeof__(vyre_block_allocate) allocate __asm__("__real_vyre_block_allocate");
 __typeof__(vyre_block_allocate) allocate_and_count __asm__("__wrap_vyre_block_allocate");
 __typeof__(host_memory_read) read_host __asm__("__real_host_memory_read");
-__typeof__(host_memory_read) read_smaller_host __asm__("__wrap_host_memory_read");
+__typeof__(host_memory_read) read_made_up_host __asm__("__wrap_host_memory_read");
 __typeof__(vyre_device_budget) made_up_budget __asm__("__wrap_vyre_device_budget");
 
 vyre_status allocate_and_count(struct vyre_device *device, enum vyre_memory_kind kind,
@@ -26,10 +26,12 @@ vyre_status allocate_and_count(struct vyre_device *device, enum vyre_memory_kind
     return status;
 }
 
-struct host_memory read_smaller_host(const char *root) {
+// What other programs use of the real host is left out, so that it cannot fail a test.
+struct host_memory read_made_up_host(const char *root) {
     struct host_memory memory = read_host(root);
     uint64_t available = surroundings.host_available;
-    memory.available = VYRE_MIN(memory.available, available);
+    if (!*root)
+        memory.available = VYRE_MIN(memory.total, available);
     return memory;
 }
 

@@ -223,16 +223,22 @@ START_TEST(a_long_job_pauses_for_others_and_then_goes_on) {
 }
 END_TEST
 
-// Once this is set it is the time, and each reading advances it. So the number of jobs in a turn
-// does not depend on how long the test's threads wait for a core.
+// While this is not 0, it is the time, each reading advances it, and the device has no timestamps.
+// So the number of jobs in a turn does not depend on how long any thread waits for a core.
 static _Atomic uint64_t counted_ns;
 
-// The linker's --wrap puts the second in the place of the first.
+// The linker's --wrap puts the second of each pair in the place of the first.
 __typeof__(uv_hrtime) real_time __asm__("__real_uv_hrtime");
 __typeof__(uv_hrtime) counted_time __asm__("__wrap_uv_hrtime");
+__typeof__(vyre_command_queue_duration) duration __asm__("__real_vyre_command_queue_duration");
+__typeof__(vyre_command_queue_duration) no_duration __asm__("__wrap_vyre_command_queue_duration");
 
 uint64_t counted_time(void) {
     return counted_ns ? counted_ns += 50 * MICROSECOND : real_time();
+}
+
+bool no_duration(const struct vyre_command_queue *queue, uint64_t serial, double *ns) {
+    return !counted_ns && duration(queue, serial, ns);
 }
 
 // Two keep a job queued, each over 70% of the memory: in one job, or in a job for each array.
@@ -248,7 +254,7 @@ START_TEST(busy_streams_take_turns_by_weight) {
         arrays_create(users[i], arrays[i], COUNT, PIECE);
     uint64_t steps[2] = {0}, before = user_usage(users[1]).swap_in_bytes;
     while (user_usage(users[1]).swap_in_bytes < before + SWITCHES * MEMORY / 2 &&
-           users[0]->sent < RIG_MAX_TAGS - 10) {
+           users[0]->sent < RIG_MAX_TAGS - 2 * COUNT) {
         for (int i = 0; i < 2; i++) {
             for (; users[i]->sent < users[i]->finished + 2; steps[i]++)
                 arrays_touch(users[i], arrays[i] + (_i ? steps[i] % COUNT : 0), _i ? 1 : COUNT,
@@ -266,6 +272,7 @@ START_TEST(busy_streams_take_turns_by_weight) {
         arrays_destroy(arrays[i], COUNT);
     }
     stop_small(&rig);
+    counted_ns = 0;
 }
 END_TEST
 
@@ -295,6 +302,7 @@ START_TEST(a_large_job_gets_its_room_among_streams_that_thrash) {
     for (int i = 0; i < NEIGHBOURS; i++)
         arrays_destroy(arrays[i], COUNT);
     stop_small(&rig);
+    counted_ns = 0;
 }
 END_TEST
 
