@@ -234,7 +234,10 @@ __typeof__(vyre_command_queue_duration) duration __asm__("__real_vyre_command_qu
 __typeof__(vyre_command_queue_duration) no_duration __asm__("__wrap_vyre_command_queue_duration");
 
 uint64_t counted_time(void) {
-    return counted_ns ? counted_ns += 50 * MICROSECOND : real_time();
+    if (!counted_ns)
+        return real_time();
+    counted_ns += 50 * MICROSECOND;
+    return counted_ns;
 }
 
 bool no_duration(const struct vyre_command_queue *queue, uint64_t serial, double *ns) {
