@@ -26,7 +26,8 @@ vyre_status allocate_and_count(struct vyre_device *device, enum vyre_memory_kind
     return status;
 }
 
-// What other programs use of the real host is left out, so that it cannot fail a test.
+// What other programs use of the real host is left out, so that it cannot fail a test. An empty
+// root means the real host. Any other is a folder that a test has filled, and is read as it is.
 struct host_memory read_made_up_host(const char *root) {
     struct host_memory memory = read_host(root);
     uint64_t available = surroundings.host_available;

@@ -231,7 +231,8 @@ static _Atomic uint64_t counted_ns;
 __typeof__(uv_hrtime) real_time __asm__("__real_uv_hrtime");
 __typeof__(uv_hrtime) counted_time __asm__("__wrap_uv_hrtime");
 __typeof__(vyre_command_queue_duration) duration __asm__("__real_vyre_command_queue_duration");
-__typeof__(vyre_command_queue_duration) no_duration __asm__("__wrap_vyre_command_queue_duration");
+__typeof__(vyre_command_queue_duration)
+    duration_unless_counted __asm__("__wrap_vyre_command_queue_duration");
 
 uint64_t counted_time(void) {
     if (!counted_ns)
@@ -240,7 +241,7 @@ uint64_t counted_time(void) {
     return counted_ns;
 }
 
-bool no_duration(const struct vyre_command_queue *queue, uint64_t serial, double *ns) {
+bool duration_unless_counted(const struct vyre_command_queue *queue, uint64_t serial, double *ns) {
     return !counted_ns && duration(queue, serial, ns);
 }
 
