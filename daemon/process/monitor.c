@@ -70,7 +70,7 @@ static void take_sample(struct monitor *monitor, struct stall_detector *detector
 
 // Sleeps until a signal or a wake-up arrives, or until the time `due`, which may be NEVER.
 static void await_event(struct monitor *monitor, uint64_t due) {
-    uint64_t left_ms = vyre_div_up(due - VYRE_MIN(uv_hrtime(), due), MILLISECOND);
+    uint64_t left_ms = vyre_div_up(vyre_sub_or_0(due, uv_hrtime()), MILLISECOND);
     struct pollfd fds[] = {{.fd = monitor->wake_fd, .events = POLLIN},
                            {.fd = monitor->signal_fd, .events = POLLIN}};
     pthread_mutex_unlock(&monitor->lock);
@@ -249,7 +249,7 @@ void monitor_finish(struct monitor *monitor, bool process_exits) {
 
     // The driver's exit handlers have yet to run, and they may hang too.
     if (process_exits && !monitor->failed) {
-        uint64_t us = (monitor->exit_at - VYRE_MIN(uv_hrtime(), monitor->exit_at)) / 1000 + 1;
+        uint64_t us = vyre_sub_or_0(monitor->exit_at, uv_hrtime()) / 1000 + 1;
         struct itimerval timer = {.it_value = {(time_t)(us / 1000000), (long)(us % 1000000)}};
         signal(SIGALRM, exit_on_alarm);
         setitimer(ITIMER_REAL, &timer, NULL);

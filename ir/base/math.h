@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #define VYRE_LEN(array) (sizeof(array) / sizeof((array)[0]))
+// These evaluate an argument twice, so it must not be one that changes, such as the time.
 #define VYRE_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define VYRE_MAX(a, b) ((a) > (b) ? (a) : (b))
 

@@ -289,7 +289,8 @@ START_TEST(one_connections_jobs_in_a_batch_share_a_limit) {
     for (int i = 0; i < 5; i++) {
         uint64_t began = uv_hrtime();
         user_expect(l.user, run_looper(&l), VYRE_OK);
-        quickest = VYRE_MIN(quickest, uv_hrtime() - began);
+        uint64_t took = uv_hrtime() - began;
+        quickest = VYRE_MIN(quickest, took);
     }
     limits.time_limit_ns = 3 * quickest;
     account_set_limits(l.user->account, &limits);

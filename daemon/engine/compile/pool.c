@@ -257,7 +257,8 @@ void compile_pool_init(struct compile_pool *pool, struct environment *env,
     pool->env = env;
     pool->task_done = task_done;
     pool->context = context;
-    pool->size = VYRE_MIN(VYRE_MAX(uv_available_parallelism() + 1, 4), MAX_WORKERS);
+    uint32_t cores = uv_available_parallelism();
+    pool->size = VYRE_MIN(VYRE_MAX(cores + 1, 4), MAX_WORKERS);
     for (uint32_t i = 0; i < pool->size; i++) {
         pool->workers[i] = (struct worker){.pool = pool,
                                            .is_reserved = i == 0,
