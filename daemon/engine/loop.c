@@ -78,7 +78,7 @@ static void prepare_to_sleep(struct engine *engine) {
     if (due == NEVER)
         uv_timer_stop(&engine->timer);
     else
-        uv_timer_start(&engine->timer, on_timer, (due - VYRE_MIN(now, due)) / MILLISECOND + 1, 0);
+        uv_timer_start(&engine->timer, on_timer, vyre_sub_or_0(due, now) / MILLISECOND + 1, 0);
 }
 
 static void detach(struct engine *engine) {

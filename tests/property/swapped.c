@@ -31,7 +31,7 @@ static size_t padding_for(const struct host *host, size_t wanted) {
         if (param->access == VYRE_BY_VALUE)
             continue;
         buffers++;
-        wanted -= VYRE_MIN(param->size, wanted);
+        wanted = vyre_sub_or_0(wanted, param->size);
     }
     return buffers ? wanted / buffers : 0;
 }

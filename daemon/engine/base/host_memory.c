@@ -48,9 +48,9 @@ static void apply_cgroup(struct host_memory *memory, const char *folder,
         return;
     uint64_t usage = read_number(folder, files->usage, "", 0);
     uint64_t idle = read_number(folder, "memory.stat", files->idle_cache, 0);
-    usage -= VYRE_MIN(idle, usage);
+    usage = vyre_sub_or_0(usage, idle);
     memory->total = VYRE_MIN(memory->total, limit);
-    memory->available = VYRE_MIN(memory->available, limit - VYRE_MIN(usage, limit));
+    memory->available = VYRE_MIN(memory->available, vyre_sub_or_0(limit, usage));
 }
 
 struct host_memory host_memory_read(const char *root) {

@@ -46,7 +46,7 @@ uint64_t account_memory_limit(const struct account *account) {
 uint64_t account_room(const struct account *account) {
     const struct memory *memory = account->memory;
     uint64_t limit = account_memory_limit(account), room = memory_room(memory);
-    uint64_t in_quota = limit - VYRE_MIN(used(account), limit);
+    uint64_t in_quota = vyre_sub_or_0(limit, used(account));
     uint64_t on_device = vyre_sub_or_0(room, memory->device_charges);
     return VYRE_MIN(VYRE_MIN(in_quota, on_device), memory->max_buffer_bytes);
 }

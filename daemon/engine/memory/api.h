@@ -45,8 +45,9 @@ struct account_limits {
 
 struct account_usage {
     uint64_t memory_limit;
-    uint64_t device_bytes, host_bytes;      // Their sum counts against the limit.
-    uint64_t resident_bytes, swapped_bytes; // The parts of `device_bytes` that are in each place.
+    uint64_t device_bytes, host_bytes; // Their sum counts against the limit.
+    // The parts of `device_bytes` that are in each place. Dropped scratch is in neither.
+    uint64_t resident_bytes, swapped_bytes;
     uint64_t swap_in_bytes, swap_out_bytes; // How much of that has been copied each way so far.
     uint32_t imports;
     uint64_t jobs_queued, device_ns;

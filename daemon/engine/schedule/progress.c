@@ -22,7 +22,7 @@ struct progress scheduler_progress(struct scheduler *scheduler) {
     // Twice the limit leaves time for a late job to be stopped. A low limit must not shorten the
     // bound, since lavapipe compiles inside a kernel's first launch.
     uint64_t now = uv_hrtime();
-    progress.overdue_ns = now - VYRE_MIN(VYRE_MIN(progress.at, now) + 2 * limit, now);
+    progress.overdue_ns = vyre_sub_or_0(vyre_sub_or_0(now, progress.at), 2 * limit);
     progress.bound_ns = 2 * VYRE_MAX(limit, settings->time_limit_ns) + settings->stall_ns;
     progress.asleep_bound_ns = scheduler->env->properties->info.is_cpu ? settings->stall_ns : NEVER;
     return progress;

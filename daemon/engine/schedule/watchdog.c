@@ -95,7 +95,7 @@ static uint64_t due_at(const struct watchdog *watchdog, const struct watch_list 
     if (item->part->job->error || watch->expired)
         return NEVER;
     if (watch->running)
-        return watch->counted_to + item->limit - VYRE_MIN(watch->ran_ns, item->limit);
+        return watch->counted_to + vyre_sub_or_0(item->limit, watch->ran_ns);
     return VYRE_MAX(item->started_at, watchdog->acknowledged_at) + list->longest_limit;
 }
 
