@@ -81,7 +81,7 @@ bool engine_destroy(struct engine *engine) {
     scheduler_destroy(&engine->scheduler);
     compiler_destroy(&engine->compiler);
     account_release(engine->mover.account);
-    pools_destroy(&engine->memory);
+    memory_destroy(&engine->memory);
     bool clean = vyre_device_close(engine->env.device);
     free(engine);
     return clean;

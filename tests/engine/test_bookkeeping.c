@@ -1,8 +1,10 @@
-// The bookkeeping that needs no device: the sub-allocator, hazards and the cache table.
+// The bookkeeping that needs no device: the sub-allocator, the recycler, hazards and the cache.
+#include "daemon/engine/base/recycler.h"
 #include "daemon/engine/compile/cache.h"
 #include "tests/support/suite.h"
 #include "vulkan/hazards.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 
 #define BLOCK_SIZE (1 << 20)
@@ -82,6 +84,45 @@ static bool conflicts(const struct vyre_hazards *hazards, uint64_t offset, bool 
     return vyre_hazards_conflict(hazards, &range, 1);
 }
 
+START_TEST(a_recycled_block_holds_its_size_and_has_one_user) {
+    struct recycler recycler = {0};
+    unsigned char *blocks[CHUNKS] = {0};
+    size_t sizes[CHUNKS] = {0};
+    unsigned seed = 1;
+    for (int turn = 0; turn < 20000; turn++) {
+        int i = rand_r(&seed) % CHUNKS;
+        if (blocks[i] && (blocks[i][0] != i || blocks[i][sizes[i] - 1] != i))
+            ck_abort_msg("a block was overwritten by turn %d", turn);
+        recycler_free(&recycler, blocks[i], sizes[i]);
+        sizes[i] = 1 + (size_t)rand_r(&seed) % 3000;
+        blocks[i] = recycler_allocate(&recycler, sizes[i]);
+        if (malloc_usable_size(blocks[i]) < sizes[i])
+            ck_abort_msg("too small a block on turn %d", turn);
+        memset(blocks[i], i, sizes[i]);
+    }
+    for (int i = 0; i < CHUNKS; i++)
+        recycler_free(&recycler, blocks[i], sizes[i]);
+    recycler_clear(&recycler);
+}
+END_TEST
+
+START_TEST(the_recycler_keeps_no_more_than_its_capacity) {
+    enum { SIZE = 16 * RECYCLER_STEP, COUNT = 2 * RECYCLER_CAPACITY / SIZE };
+    struct recycler recycler = {0};
+    void *blocks[COUNT];
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < COUNT; i++)
+            blocks[i] = recycler_allocate(&recycler, SIZE);
+        ck_assert_uint_eq(recycler.kept_bytes, 0);
+        for (int i = 0; i < COUNT; i++)
+            recycler_free(&recycler, blocks[i], SIZE);
+        ck_assert_uint_eq(recycler.kept_bytes, RECYCLER_LARGEST ? RECYCLER_CAPACITY : 0);
+    }
+    recycler_clear(&recycler);
+    ck_assert_uint_eq(recycler.kept_bytes, 0);
+}
+END_TEST
+
 START_TEST(only_an_overlap_with_a_write_needs_a_barrier) {
     struct vyre_hazards hazards = {.serial = 1};
     vyre_hazards_add(&hazards, &(struct vyre_memory_range){.offset = 100, .size = 100}, 1);
@@ -128,6 +169,8 @@ Suite *test_suite(void) {
     TCase *tests = tcase_create("bookkeeping");
     tcase_add_test(tests, chunks_never_overlap_and_all_merge_again);
     tcase_add_test(tests, a_large_block_is_reused_only_by_a_chunk_of_its_size);
+    tcase_add_test(tests, a_recycled_block_holds_its_size_and_has_one_user);
+    tcase_add_test(tests, the_recycler_keeps_no_more_than_its_capacity);
     tcase_add_test(tests, only_an_overlap_with_a_write_needs_a_barrier);
     tcase_add_test(tests, the_cache_drops_the_least_recently_used_that_has_no_user);
     Suite *suite = suite_create("engine_bookkeeping");

@@ -1,8 +1,8 @@
 # What links this calls inject.c in place of each function that it wraps.
 add_library(vyre_faults OBJECT inject.c)
-target_link_libraries(vyre_faults PUBLIC vyre_vulkan PkgConfig::jansson)
+target_link_libraries(vyre_faults PUBLIC vyre_engine_base PkgConfig::jansson)
 target_include_directories(vyre_faults PUBLIC ${PROJECT_SOURCE_DIR})
-foreach(function malloc calloc realloc strdup asprintf mmap
+foreach(function malloc calloc realloc strdup asprintf mmap recycler_allocate
                  mkostemp writev rename socketpair posix_spawn vyre_shaderc_compile
                  vkAllocateCommandBuffers vkAllocateDescriptorSets vkAllocateMemory
                  vkBeginCommandBuffer vkBindBufferMemory vkCreateBuffer vkCreateCommandPool

@@ -1,6 +1,7 @@
 // Stands between the project's code and the calls that can fail, by the linker's --wrap.
 #include "tests/faults/inject.h"
 
+#include "daemon/engine/base/recycler.h"
 #include "vulkan/api.h"
 #include "vulkan/backend.h"
 
@@ -69,6 +70,7 @@ WRAP(malloc, HOST, NULL, (size_t size), (size))
 WRAP(calloc, HOST, NULL, (size_t count, size_t size), (count, size))
 WRAP(realloc, HOST, NULL, (void *old, size_t size), (old, size))
 WRAP(strdup, HOST, (char *)NULL, (const char *text), (text))
+WRAP(recycler_allocate, HOST, NULL, (struct recycler * recycler, size_t size), (recycler, size))
 WRAP(mmap, HOST, MAP_FAILED, (void *at, size_t size, int access, int flags, int fd, off_t offset),
      (at, size, access, flags, fd, offset))
 

@@ -84,11 +84,12 @@ vyre_status command_list_create(struct recording *recording, struct command_list
                   ranges * sizeof(struct vyre_memory_range) +
                   model.scratch.count * (sizeof(uint64_t) + sizeof(struct buffer *)) +
                   model.constant_count * sizeof *model.constants;
+    model.size = size;
     model.charged = size + model.argument_bytes + model.transfer_bytes;
     vyre_status status = account_charge_as(recording->account, CHARGE_JOB, model.charged, error);
     if (status != VYRE_OK)
         return status;
-    struct command_list *list = malloc(size);
+    struct command_list *list = recycler_allocate(&recording->account->memory->recycler, size);
     if (!list) {
         account_refund_as(recording->account, CHARGE_JOB, model.charged);
         return vyre_out_of_memory(error);
@@ -116,7 +117,7 @@ void command_list_destroy(struct command_list *list) {
         buffer_unref(list->scratch.buffers[i]);
     account_refund_as(account, CHARGE_JOB, list->charged);
     list->recording->list_count--;
-    free(list);
+    recycler_free(&account->memory->recycler, list, list->size);
 }
 
 struct list_builder {

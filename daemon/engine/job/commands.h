@@ -81,7 +81,8 @@ struct merge_point {
 struct command_list {
     struct link link;
     struct recording *recording;
-    uint64_t charged;
+    size_t size;        // With the arrays that follow it.
+    uint64_t charged;   // For that, and for its chunks.
     bool built;         // Until then it has no commands, and is still gathering its memory.
     uint64_t placement; // The latest among its buffers, when it was built.
 

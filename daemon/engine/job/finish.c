@@ -111,5 +111,5 @@ void job_finish(struct job *job) {
     recording_unref(job->recording);
     account_refund_as(stream->account, CHARGE_JOB, job->charged);
     error_drop(stream->account, job->error);
-    free(job);
+    recycler_free(&stream->account->memory->recycler, job, job->charged);
 }

@@ -76,7 +76,7 @@ vyre_status recording_copy_tasks(struct account *account, const struct task *tas
     vyre_status status = account_charge_as(account, CHARGE_JOB, size, error);
     if (status != VYRE_OK)
         return status;
-    struct recording *recording = malloc(size);
+    struct recording *recording = recycler_allocate(&account->memory->recycler, size);
     if (!recording) {
         account_refund_as(account, CHARGE_JOB, size);
         return vyre_out_of_memory(error);
@@ -108,12 +108,13 @@ void recording_unref(struct recording *recording) {
         executable_unref(recording->tasks[i].given.executable);
     for (size_t i = 0; i < recording->use_count; i++)
         buffer_unref(recording->uses[i].buffer);
+    struct memory *memory = recording->account->memory;
     if (recording->charged >= LARGE_BYTES)
-        memory_note_freed(recording->account->memory);
+        memory_note_freed(memory);
     account_refund_as(recording->account, CHARGE_JOB, recording->charged);
     error_drop(recording->account, recording->error);
     account_release(recording->account);
-    free(recording);
+    recycler_free(&memory->recycler, recording, recording->charged);
 }
 
 // The plan depends on which buffers are published, and on offsets that the device cannot bind.

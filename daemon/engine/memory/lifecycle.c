@@ -23,6 +23,11 @@ void memory_init(struct memory *memory, struct environment *env,
     pools_fill(memory);
 }
 
+void memory_destroy(struct memory *memory) {
+    pools_destroy(memory);
+    recycler_clear(&memory->recycler);
+}
+
 static void return_free_pages(struct work *work) {
     (void)work;
     malloc_trim(0);
@@ -35,10 +40,12 @@ static void trim_malloc(struct memory *memory, bool has_jobs) {
     struct work work = {.run = return_free_pages};
     memory->malloc_needs_trim = has_jobs || jobs != memory->jobs_at_trim;
     memory->jobs_at_trim = jobs;
-    if (memory->malloc_needs_trim)
+    if (memory->malloc_needs_trim) {
         memory_schedule_trim(memory);
-    else
-        work_submit_copy(&memory->env->background, &work, sizeof work);
+        return;
+    }
+    recycler_clear(&memory->recycler);
+    work_submit_copy(&memory->env->background, &work, sizeof work);
 }
 
 void memory_trim(struct memory *memory, bool has_jobs) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/engine/base/environment.h"
+#include "daemon/engine/base/recycler.h"
 #include "daemon/engine/memory/api.h"
 
 // Sums over a set of accounts.
@@ -66,6 +67,7 @@ struct memory {
     bool has_changed;    // Something that the swap layer may be waiting for has happened.
     bool may_shrink;     // It may hold more of the device than it is allowed, or than it needs.
 
+    struct recycler recycler;   // For jobs, recordings and command lists.
     struct list scratch_caches; // Those that hold any buffers.
     // Frees the memory that an account keeps only in case. NULL stands for all accounts.
     void (*reclaim)(struct memory *memory, const struct account *account);
@@ -83,6 +85,7 @@ struct memory {
 // `memory` starts zeroed.
 void memory_init(struct memory *memory, struct environment *env,
                  const struct memory_limits *limits);
+void memory_destroy(struct memory *memory);
 // Frees what has stayed unused. Call it once `trim_at` has come.
 void memory_trim(struct memory *memory, bool has_jobs);
 
