@@ -109,7 +109,7 @@ static bool can_start(const struct worker *worker, const struct compile_task *ta
 // How many more of these workers the account may have. No account gets them all.
 static uint32_t workers_left_for(const struct compile_queue *queue) {
     uint32_t most = queue->pool->size - 2;
-    return most - VYRE_MIN(queue->running, most);
+    return (uint32_t)vyre_sub_or_0(most, queue->running);
 }
 
 // The oldest task of the account that has the fewest running.

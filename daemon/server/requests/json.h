@@ -21,4 +21,6 @@ vyre_status request_reply_json(struct client_request *request, json_t *value,
                                struct vyre_error *error);
 
 // Converts an unsigned number for json_pack()'s "I", saturating at the largest signed one.
-#define AS_JSON(number) ((json_int_t)VYRE_MIN((uint64_t)(number), (uint64_t)INT64_MAX))
+static inline json_int_t as_json(uint64_t number) {
+    return (json_int_t)VYRE_MIN(number, (uint64_t)INT64_MAX);
+}

@@ -263,7 +263,7 @@ vyre_status serve_unpublish(struct client_request *request, struct vyre_error *e
 // --- Listing
 
 static json_t *time_or_null(uint64_t ns) {
-    return ns == NEVER ? json_null() : json_integer(AS_JSON(ns));
+    return ns == NEVER ? json_null() : json_integer(as_json(ns));
 }
 
 static json_t *describe(const struct publication *publication) {
@@ -276,11 +276,11 @@ static json_t *describe(const struct publication *publication) {
     return json_pack("{ss so sI ss sI sI sI so so}",
         "name", publication->name,
         "owner", json_text(publication->user),
-        "group", AS_JSON(publication->gid),
+        "group", as_json(publication->gid),
         "mode", mode,
-        "bytes", AS_JSON(bytes),
-        "tensors", AS_JSON(publication->tensor_count),
-        "attached", AS_JSON(publication->references - 1),
+        "bytes", as_json(bytes),
+        "tensors", as_json(publication->tensor_count),
+        "attached", as_json(publication->references - 1),
         "expire_after_ns", time_or_null(idle_timer_timeout_ns(publication->expiry)),
         "expires_in_ns", time_or_null(idle_timer_remaining_ns(publication->expiry)));
     // clang-format on
