@@ -26,6 +26,9 @@ if(VYRE_SANITIZE)
                         -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${VYRE_SANITIZE})
 endif()
+if(VYRE_SANITIZE MATCHES address)
+    add_compile_definitions(VYRE_SANITIZE_ADDRESS) # Clang lacks GCC's __SANITIZE_ADDRESS__.
+endif()
 
 # vyre_headers(TARGET PRIVATE|PUBLIC|INTERFACE glob...)
 #

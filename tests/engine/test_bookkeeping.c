@@ -94,7 +94,7 @@ START_TEST(a_recycled_block_holds_its_size_and_has_one_user) {
         if (blocks[i] && (blocks[i][0] != i || blocks[i][sizes[i] - 1] != i))
             ck_abort_msg("a block was overwritten by turn %d", turn);
         recycler_free(&recycler, blocks[i], sizes[i]);
-        sizes[i] = 1 + (size_t)rand_r(&seed) % 3000;
+        sizes[i] = 1 + (size_t)rand_r(&seed) % 1500;
         blocks[i] = recycler_allocate(&recycler, sizes[i]);
         if (malloc_usable_size(blocks[i]) < sizes[i])
             ck_abort_msg("too small a block on turn %d", turn);
@@ -106,20 +106,35 @@ START_TEST(a_recycled_block_holds_its_size_and_has_one_user) {
 }
 END_TEST
 
-START_TEST(the_recycler_keeps_no_more_than_its_capacity) {
-    enum { SIZE = 16 * RECYCLER_STEP, COUNT = 2 * RECYCLER_CAPACITY / SIZE };
+static size_t bytes_kept(const struct recycler *recycler) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < VYRE_LEN(recycler->lists); i++)
+        bytes += recycler->lists[i].bytes;
+    return bytes;
+}
+
+// Allocates twice its capacity, and then frees it all.
+static void overfill(struct recycler *recycler, size_t size) {
+    size_t count = 2 * RECYCLER_CAPACITY / size;
+    void **blocks = calloc(count, sizeof *blocks);
+    for (size_t i = 0; i < count; i++)
+        blocks[i] = recycler_allocate(recycler, size);
+    for (size_t i = 0; i < count; i++)
+        recycler_free(recycler, blocks[i], size);
+    free(blocks);
+}
+
+START_TEST(the_recycler_has_a_capacity_for_each_size) {
     struct recycler recycler = {0};
-    void *blocks[COUNT];
-    for (int round = 0; round < 2; round++) {
-        for (int i = 0; i < COUNT; i++)
-            blocks[i] = recycler_allocate(&recycler, SIZE);
-        ck_assert_uint_eq(recycler.kept_bytes, 0);
-        for (int i = 0; i < COUNT; i++)
-            recycler_free(&recycler, blocks[i], SIZE);
-        ck_assert_uint_eq(recycler.kept_bytes, RECYCLER_LARGEST ? RECYCLER_CAPACITY : 0);
-    }
+    size_t capacity = RECYCLER_LARGEST > 0 ? RECYCLER_CAPACITY : 0;
+    overfill(&recycler, 512);
+    overfill(&recycler, 512);
+    ck_assert_uint_eq(bytes_kept(&recycler), capacity);
+    overfill(&recycler, 1024);
+    overfill(&recycler, 1025);
+    ck_assert_uint_eq(bytes_kept(&recycler), 2 * capacity);
     recycler_clear(&recycler);
-    ck_assert_uint_eq(recycler.kept_bytes, 0);
+    ck_assert_uint_eq(bytes_kept(&recycler), 0);
 }
 END_TEST
 
@@ -170,7 +185,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, chunks_never_overlap_and_all_merge_again);
     tcase_add_test(tests, a_large_block_is_reused_only_by_a_chunk_of_its_size);
     tcase_add_test(tests, a_recycled_block_holds_its_size_and_has_one_user);
-    tcase_add_test(tests, the_recycler_keeps_no_more_than_its_capacity);
+    tcase_add_test(tests, the_recycler_has_a_capacity_for_each_size);
     tcase_add_test(tests, only_an_overlap_with_a_write_needs_a_barrier);
     tcase_add_test(tests, the_cache_drops_the_least_recently_used_that_has_no_user);
     Suite *suite = suite_create("engine_bookkeeping");

@@ -12,31 +12,31 @@ struct spare_block {
 void *recycler_allocate(struct recycler *recycler, size_t size) {
     if (size > RECYCLER_LARGEST)
         return malloc(size);
-    size_t steps = vyre_div_up(size, RECYCLER_STEP);
-    struct spare_block *spare = recycler->spares[steps];
+    size = vyre_round_up(size, RECYCLER_STEP);
+    struct free_list *list = &recycler->lists[size / RECYCLER_STEP];
+    struct spare_block *spare = list->first;
     if (!spare)
-        return malloc(steps * RECYCLER_STEP);
-    recycler->spares[steps] = spare->next;
-    recycler->kept_bytes -= steps * RECYCLER_STEP;
+        return malloc(size);
+    *list = (struct free_list){spare->next, list->bytes - size};
     return spare;
 }
 
 void recycler_free(struct recycler *recycler, void *block, size_t size) {
-    size_t steps = vyre_div_up(size, RECYCLER_STEP);
-    size_t kept_bytes = recycler->kept_bytes + steps * RECYCLER_STEP;
-    if (!block || size > RECYCLER_LARGEST || kept_bytes > RECYCLER_CAPACITY) {
+    size = vyre_round_up(size, RECYCLER_STEP);
+    struct free_list *list =
+        size <= RECYCLER_LARGEST ? &recycler->lists[size / RECYCLER_STEP] : NULL;
+    if (!block || !list || list->bytes + size > RECYCLER_CAPACITY) {
         free(block);
         return;
     }
     struct spare_block *spare = block;
-    spare->next = recycler->spares[steps];
-    recycler->spares[steps] = spare;
-    recycler->kept_bytes = kept_bytes;
+    spare->next = list->first;
+    *list = (struct free_list){spare, list->bytes + size};
 }
 
 void recycler_clear(struct recycler *recycler) {
-    for (size_t i = 0; i < VYRE_LEN(recycler->spares); i++) {
-        for (struct spare_block *spare = recycler->spares[i], *next; spare; spare = next) {
+    for (size_t i = 0; i < VYRE_LEN(recycler->lists); i++) {
+        for (struct spare_block *spare = recycler->lists[i].first, *next; spare; spare = next) {
             next = spare->next;
             free(spare);
         }

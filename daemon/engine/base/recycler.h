@@ -6,20 +6,22 @@
 
 #include <stddef.h>
 
-#define RECYCLER_STEP 64            // Sizes are rounded up to a multiple of this.
-#define RECYCLER_CAPACITY (2 << 20) // It keeps no more bytes than this.
+#define RECYCLER_STEP 64              // Sizes are rounded up to a multiple of this.
+#define RECYCLER_CAPACITY (512 << 10) // The most bytes that it keeps of each size.
 
-// Larger blocks are left to malloc() and free().
-#ifdef __SANITIZE_ADDRESS__
+// The largest block that it keeps. Those that are larger are left to malloc() and free().
+#ifdef VYRE_SANITIZE_ADDRESS
 #define RECYCLER_LARGEST 0 // A reused block would hide a use after free.
 #else
-#define RECYCLER_LARGEST (2 << 10)
+#define RECYCLER_LARGEST 1024
 #endif
 
 // It starts zeroed.
 struct recycler {
-    struct spare_block *spares[RECYCLER_LARGEST / RECYCLER_STEP + 1]; // By their number of steps.
-    size_t kept_bytes;
+    struct free_list {
+        struct spare_block *first;
+        size_t bytes;
+    } lists[RECYCLER_LARGEST / RECYCLER_STEP + 1]; // By their blocks' number of steps.
 };
 
 // As malloc(), for a size above 0.
