@@ -79,11 +79,6 @@ START_TEST(a_large_block_is_reused_only_by_a_chunk_of_its_size) {
 }
 END_TEST
 
-static bool conflicts(const struct vyre_hazards *hazards, uint64_t offset, bool written) {
-    struct vyre_memory_range range = {.offset = offset, .size = 100, .written = written};
-    return vyre_hazards_conflict(hazards, &range, 1);
-}
-
 START_TEST(a_recycled_block_holds_its_size_and_has_one_user) {
     struct recycler recycler = {0};
     unsigned char *blocks[CHUNKS] = {0};
@@ -137,6 +132,11 @@ START_TEST(the_recycler_has_a_capacity_for_each_size) {
     ck_assert_uint_eq(bytes_kept(&recycler), 0);
 }
 END_TEST
+
+static bool conflicts(const struct vyre_hazards *hazards, uint64_t offset, bool written) {
+    struct vyre_memory_range range = {.offset = offset, .size = 100, .written = written};
+    return vyre_hazards_conflict(hazards, &range, 1);
+}
 
 START_TEST(only_an_overlap_with_a_write_needs_a_barrier) {
     struct vyre_hazards hazards = {.serial = 1};
