@@ -26,8 +26,11 @@ if(VYRE_SANITIZE)
                         -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${VYRE_SANITIZE})
 endif()
+# Clang lacks GCC's own macros for these.
 if(VYRE_SANITIZE MATCHES address)
-    add_compile_definitions(VYRE_SANITIZE_ADDRESS) # Clang lacks GCC's __SANITIZE_ADDRESS__.
+    add_compile_definitions(VYRE_SANITIZE_ADDRESS)
+elseif(VYRE_SANITIZE MATCHES thread)
+    add_compile_definitions(VYRE_SANITIZE_THREAD)
 endif()
 
 # vyre_headers(TARGET PRIVATE|PUBLIC|INTERFACE glob...)

@@ -30,7 +30,7 @@ static VKAPI_ATTR VkBool32 VKAPI_CALL on_finding(VkDebugUtilsMessageSeverityFlag
     return VK_FALSE;
 }
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef VYRE_SANITIZE_ADDRESS
 #include <sanitizer/lsan_interface.h>
 
 // Debian 12's validation layer never frees its record of a command buffer that held a timestamp.

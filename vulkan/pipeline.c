@@ -7,7 +7,7 @@
 
 // Lavapipe passes a destroyed pipeline to its queue's thread under a futex, which ThreadSanitizer
 // cannot see. Freeing it there would seem to race with the driver's calls that made it.
-#ifdef __SANITIZE_THREAD__
+#ifdef VYRE_SANITIZE_THREAD
 void AnnotateIgnoreWritesBegin(const char *file, int line);
 void AnnotateIgnoreWritesEnd(const char *file, int line);
 #define IGNORE_RACES(edge) AnnotateIgnoreWrites##edge(__FILE__, __LINE__)

@@ -285,7 +285,7 @@ START_TEST(idle_clients_are_cheap) {
 END_TEST
 
 // A sanitizer brings an allocator of its own.
-#if defined __GLIBC__ && !defined __SANITIZE_ADDRESS__ && !defined __SANITIZE_THREAD__
+#if defined __GLIBC__ && !defined VYRE_SANITIZE_ADDRESS && !defined VYRE_SANITIZE_THREAD
 #define HEAP_IS_GLIBCS
 START_TEST(the_system_gets_back_what_a_large_program_took) {
     start(NULL, "trim-ms=20,plan-cache=1");

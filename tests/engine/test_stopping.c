@@ -22,7 +22,7 @@ static const struct {
     bool needs_flag;
     int64_t threads;
 } surprises[] = {
-#ifndef __SANITIZE_ADDRESS__ // There, the driver takes minutes to compile it.
+#ifndef VYRE_SANITIZE_ADDRESS // There, the driver takes minutes to compile it.
     {HEAD "if flag[0] != 0 {\n" FOUR(TURNS(2000) TURNS(2000)) "}\n" TAIL, true, 64000000},
 #endif
     {HEAD "if flag[0] != 0 {\n" TURNS(20000) "}\n" TAIL, true, 4000000},
