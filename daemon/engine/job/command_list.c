@@ -71,6 +71,10 @@ static void measure_scratch(struct command_list *list) {
     }
 }
 
+static uint64_t chunk_bytes(const struct command_list *list) {
+    return list->argument_bytes + list->transfer_bytes;
+}
+
 vyre_status command_list_create(struct recording *recording, struct command_list **out,
                                 struct vyre_error *error) {
     struct command_list model = {.recording = recording};
@@ -79,21 +83,17 @@ vyre_status command_list_create(struct recording *recording, struct command_list
     if (commands > INT32_MAX)
         return vyre_fail(error, VYRE_E_LIMIT, "Split the job.",
                          "a job has %" PRIu64 " steps, and the limit is %d", commands, INT32_MAX);
-    size_t size = sizeof model + commands * sizeof(struct command) +
-                  model.point_count * sizeof(struct merge_point) +
-                  ranges * sizeof(struct vyre_memory_range) +
-                  model.scratch.count * (sizeof(uint64_t) + sizeof(struct buffer *)) +
-                  model.constant_count * sizeof *model.constants;
-    model.size = size;
-    model.charged = size + model.argument_bytes + model.transfer_bytes;
-    vyre_status status = account_charge_as(recording->account, CHARGE_JOB, model.charged, error);
+    model.size = sizeof model + commands * sizeof(struct command) +
+                 model.point_count * sizeof(struct merge_point) +
+                 ranges * sizeof(struct vyre_memory_range) +
+                 model.scratch.count * (sizeof(uint64_t) + sizeof(struct buffer *)) +
+                 model.constant_count * sizeof *model.constants;
+    void *block;
+    vyre_status status =
+        account_allocate(recording->account, model.size, chunk_bytes(&model), &block, error);
     if (status != VYRE_OK)
         return status;
-    struct command_list *list = recycler_allocate(&recording->account->memory->recycler, size);
-    if (!list) {
-        account_refund_as(recording->account, CHARGE_JOB, model.charged);
-        return vyre_out_of_memory(error);
-    }
+    struct command_list *list = block;
     *list = model;
     list->commands = (struct command *)(list + 1);
     list->points = (struct merge_point *)(list->commands + commands);
@@ -115,9 +115,8 @@ void command_list_destroy(struct command_list *list) {
     pool_free(account->memory, VYRE_MEMORY_HOST, list->transfer);
     for (uint32_t i = 0; i < list->scratch.held; i++)
         buffer_unref(list->scratch.buffers[i]);
-    account_refund_as(account, CHARGE_JOB, list->charged);
     list->recording->list_count--;
-    recycler_free(&account->memory->recycler, list, list->size);
+    account_free(account, list, list->size, chunk_bytes(list));
 }
 
 struct list_builder {

@@ -82,7 +82,6 @@ struct command_list {
     struct link link;
     struct recording *recording;
     size_t size;        // With the arrays that follow it.
-    uint64_t charged;   // `size`, plus its argument and transfer bytes.
     bool built;         // Until then it has no commands, and is still gathering its memory.
     uint64_t placement; // The latest among its buffers, when it was built.
 

@@ -109,7 +109,6 @@ void job_finish(struct job *job) {
     explanation_destroy(job->explanation);
     profile_unref(job->profile);
     recording_unref(job->recording);
-    account_refund_as(stream->account, CHARGE_JOB, job->charged);
     error_drop(stream->account, job->error);
-    recycler_free(&stream->account->memory->recycler, job, job->charged);
+    account_free(stream->account, job, job->charged, 0);
 }

@@ -69,15 +69,13 @@ static void enqueue(struct job *job) {
 vyre_status job_create(const struct job *model, const vyre_cell *slots, size_t slot_count,
                        struct job **out, struct vyre_error *error) {
     size_t size = sizeof *model + slot_count * sizeof *slots;
-    struct account *account = model->stream->account;
-    struct job *job = recycler_allocate(&account->memory->recycler, size);
-    vyre_status status =
-        job ? account_charge_as(account, CHARGE_JOB, size, error) : vyre_out_of_memory(error);
-    if (!job || status != VYRE_OK) {
-        recycler_free(&account->memory->recycler, job, size);
+    void *block;
+    vyre_status status = account_allocate(model->stream->account, size, 0, &block, error);
+    if (status != VYRE_OK) {
         recording_unref(model->recording);
         return status;
     }
+    struct job *job = block;
     *job = *model;
     job->state = JOB_QUEUED;
     job->waiter.resume = resume;

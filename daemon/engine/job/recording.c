@@ -73,15 +73,12 @@ vyre_status recording_copy_tasks(struct account *account, const struct task *tas
         size += faulty ? 0 : vyre_round_up(array_bytes(&tasks[i]), sizeof(uint64_t));
     }
     size += uses * sizeof(struct buffer_use);
-    vyre_status status = account_charge_as(account, CHARGE_JOB, size, error);
+    void *block;
+    vyre_status status = account_allocate(account, size, 0, &block, error);
     if (status != VYRE_OK)
         return status;
-    struct recording *recording = recycler_allocate(&account->memory->recycler, size);
-    if (!recording) {
-        account_refund_as(account, CHARGE_JOB, size);
-        return vyre_out_of_memory(error);
-    }
 
+    struct recording *recording = block;
     *recording = (struct recording){1, account_ref(account), size, .task_count = count};
     recording->tasks = (struct recorded_task *)(recording + 1);
     recording->uses = (struct buffer_use *)(recording->tasks + count);
@@ -108,13 +105,12 @@ void recording_unref(struct recording *recording) {
         executable_unref(recording->tasks[i].given.executable);
     for (size_t i = 0; i < recording->use_count; i++)
         buffer_unref(recording->uses[i].buffer);
-    struct memory *memory = recording->account->memory;
+    struct account *account = recording->account;
     if (recording->charged >= LARGE_BYTES)
-        memory_note_freed(memory);
-    account_refund_as(recording->account, CHARGE_JOB, recording->charged);
-    error_drop(recording->account, recording->error);
-    account_release(recording->account);
-    recycler_free(&memory->recycler, recording, recording->charged);
+        memory_note_freed(account->memory);
+    error_drop(account, recording->error);
+    account_free(account, recording, recording->charged, 0);
+    account_release(account);
 }
 
 // The plan depends on which buffers are published, and on offsets that the device cannot bind.

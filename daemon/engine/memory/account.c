@@ -136,6 +136,20 @@ void account_refund_as(struct account *account, enum charge kind, uint64_t bytes
     add_charge(account, kind, -bytes);
 }
 
+vyre_status account_allocate(struct account *account, size_t size, uint64_t extra, void **out,
+                             struct vyre_error *error) {
+    vyre_status status = account_charge_as(account, CHARGE_JOB, size + extra, error);
+    if (status != VYRE_OK || (*out = recycler_allocate(&account->memory->recycler, size)))
+        return status;
+    account_refund_as(account, CHARGE_JOB, size + extra);
+    return vyre_out_of_memory(error);
+}
+
+void account_free(struct account *account, void *block, size_t size, uint64_t extra) {
+    account_refund_as(account, CHARGE_JOB, size + extra);
+    recycler_free(&account->memory->recycler, block, size);
+}
+
 vyre_status account_charge(struct account *account, uint64_t bytes, struct vyre_error *error) {
     return account_charge_as(account, CHARGE_HOST, bytes, error);
 }

@@ -172,6 +172,11 @@ vyre_status account_charge_as(struct account *account, enum charge kind, uint64_
 vyre_status account_check_device(struct account *account, uint64_t bytes, uint64_t largest,
                                  struct vyre_error *error);
 void account_refund_as(struct account *account, enum charge kind, uint64_t bytes);
+// Gives a block of `size` bytes for a job. It charges for those, and for `extra` bytes that the job
+// gets elsewhere.
+vyre_status account_allocate(struct account *account, size_t size, uint64_t extra, void **out,
+                             struct vyre_error *error);
+void account_free(struct account *account, void *block, size_t size, uint64_t extra);
 // For plans, finished or not. An account pays only for those beyond its reserve.
 vyre_status account_charge_plan(struct account *account, uint64_t bytes, struct vyre_error *error);
 void account_refund_plan(struct account *account, uint64_t bytes);
