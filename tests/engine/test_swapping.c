@@ -1,4 +1,5 @@
 // Swapping: what survives it, who is swapped, and turns.
+#include "daemon/engine/layers.h"
 #include "ir/base/units.h"
 #include "tests/engine/arrays.h"
 #include "tests/support/random.h"
@@ -11,6 +12,8 @@
 #define PIECES(percent) (MEMORY * (percent) / 100 / PIECE)
 // Nothing counts as busy once its jobs have ended, and no block is freed by time.
 #define NO_PATIENCE "patience-us=0,trim-ms=1000000"
+// Only a review makes a recording's replays look at its buffers again.
+#define NO_RECHECK "recheck-ms=1000000"
 
 static struct user *start(struct rig *rig, const char *testing) {
     start_small(rig, MEMORY, 8 * MEMORY, testing);
@@ -21,6 +24,18 @@ static struct user *start(struct rig *rig, const char *testing) {
 static void push_out(struct user *user) {
     struct array large = array_create(user, MEMORY * 98 / 100 / KIB * KIB);
     array_destroy(&large);
+}
+
+static struct recording *record(struct user *user, const struct task *tasks, size_t count) {
+    struct recording *recording = NULL;
+    ck_assert_ok(recording_create(user->stream, ++user->sent, tasks, count, 0, &recording, &error));
+    return recording;
+}
+
+static uint64_t replay(struct user *user, struct recording *recording) {
+    struct job_params params = {.recording = recording};
+    ck_assert_ok(stream_submit(user->stream, ++user->sent, &params, &error));
+    return user->sent;
 }
 
 START_TEST(data_that_is_only_read_is_copied_out_once) {
@@ -67,7 +82,7 @@ END_TEST
 
 START_TEST(a_recording_follows_its_buffers_and_gets_new_scratch) {
     struct rig rig;
-    struct user *user = start(&rig, NO_PATIENCE), *other = rig_user(&rig, NULL);
+    struct user *user = start(&rig, NO_PATIENCE "," NO_RECHECK), *other = rig_user(&rig, NULL);
     struct array x = array_create(user, PIECE);
     // Enough commands for a secondary command buffer.
     struct task tasks[10];
@@ -77,13 +92,10 @@ START_TEST(a_recording_follows_its_buffers_and_gets_new_scratch) {
     struct binding binding = ON(x.buffer);
     for (size_t i = 0; i < VYRE_LEN(tasks); i++)
         tasks[i] = (struct task){TASK_RUN, program, &binding, 1};
-    struct recording *recording = NULL;
-    ck_assert_ok(recording_create(user->stream, ++user->sent, tasks, VYRE_LEN(tasks), 0, &recording,
-                                  &error));
+    struct recording *recording = record(user, tasks, VYRE_LEN(tasks));
     for (int round = 0; round < 4; round++) {
         for (int play = 0; play < 5; play++, x.first += VYRE_LEN(tasks))
-            ck_assert_ok(stream_submit(user->stream, ++user->sent,
-                                       &(struct job_params){.recording = recording}, &error));
+            replay(user, recording);
         array_check(user, &x);
         push_out(other);
         ck_assert_uint_eq(user_usage(user).swapped_bytes, PIECE);
@@ -123,6 +135,28 @@ START_TEST(victims_go_by_priority_then_share_then_idleness) {
     ck_assert_int_eq(user_usage(first).swapped_bytes == 0, choices[_i].first_stays);
     ck_assert_int_eq(user_usage(second).swapped_bytes == 0, !choices[_i].first_stays);
     arrays_destroy(arrays, both + 1);
+    stop_small(&rig);
+}
+END_TEST
+
+START_TEST(a_buffer_that_is_only_replayed_counts_as_used) {
+    enum { BYTES = MEMORY * 45 / 100 / KIB * KIB, APART_MS = 20 };
+    struct rig rig;
+    struct user *user = start(&rig, NO_PATIENCE ",recheck-ms=1"), *other = rig_user(&rig, NULL);
+    struct array arrays[] = {array_create(user, BYTES), array_create(other, BYTES), {0}};
+    struct recording *recording =
+        record(user, &(struct task){TASK_READ, .from = {arrays->buffer}, .size = 4}, 1);
+    for (int round = 0; round < 3; round++) {
+        uv_sleep(APART_MS);
+        user_expect(other, arrays_touch(other, &arrays[1], 1, false), VYRE_OK);
+        uv_sleep(APART_MS);
+        user_expect(user, replay(user, recording), VYRE_OK);
+    }
+    arrays[2] = array_create(rig_user(&rig, NULL), BYTES);
+    ck_assert_uint_eq(user_usage(user).swapped_bytes, 0);
+    ck_assert_uint_eq(user_usage(other).swapped_bytes, BYTES);
+    recording_unref(recording);
+    arrays_destroy(arrays, VYRE_LEN(arrays));
     stop_small(&rig);
 }
 END_TEST
@@ -191,6 +225,12 @@ static const char count_up[] =
     "}\n"
     "tensor run(x: in u32[N], stop: in u32[1], y: out u32[N]) { y = turn(x, stop) - x }\n";
 
+static void assert_counted(struct user *user, struct buffer *y, size_t bytes) {
+    const uint32_t *counts = user_read(user, y, 0, bytes);
+    ck_assert(counts[0] > 3 && counts[0] < 100000);
+    ck_assert_mem_eq(counts, counts + 1, bytes - 4);
+}
+
 START_TEST(a_long_job_pauses_for_others_and_then_goes_on) {
     enum { BYTES = MEMORY / 8 };
     struct rig rig;
@@ -213,11 +253,38 @@ START_TEST(a_long_job_pauses_for_others_and_then_goes_on) {
     } else {
         user_write(other, stop, &(uint32_t){1}, 4);
         ck_assert_uint_gt(user_expect(user, endless, VYRE_OK)->swap_ns, 0);
-        const uint32_t *counts = user_read(user, y, 0, BYTES);
-        ck_assert(counts[0] > 3 && counts[0] < 100000);
-        ck_assert_mem_eq(counts, counts + 1, BYTES - 4);
+        assert_counted(user, y, BYTES);
     }
     array_check(user, &x);
+    array_destroy(&x);
+    stop_small(&rig);
+}
+END_TEST
+
+START_TEST(a_renewed_claim_keeps_its_buffers_until_its_job_pauses) {
+    enum { BYTES = MEMORY / 8 };
+    struct rig rig;
+    struct user *user = start(&rig, NO_PATIENCE ",recall-ms=1," NO_RECHECK);
+    struct user *other = rig_user(&rig, NULL);
+    struct array x = array_create(user, BYTES);
+    struct buffer *stop = user_buffer(user, 4), *y = user_buffer(user, BYTES);
+    struct task task = {TASK_RUN, rig_program(&rig, count_up, x.length),
+                        BINDINGS(ON(x.buffer), ON(stop), ON(y)), 3};
+    struct recording *recording = record(user, &task, 1);
+    user_write(user, stop, &(uint32_t){1}, 4);
+    for (int play = 0; play < 2; play++)
+        user_expect(user, replay(user, recording), VYRE_OK);
+    user_write(user, stop, &(uint32_t){0}, 4);
+    uint64_t endless = replay(user, recording), submissions = rig_stats(&rig).submissions;
+    rig_run_until(&rig, rig_stats(&rig).submissions > submissions + 30);
+    ck_assert_ptr_nonnull(rig.engine->swapper.renewed.first);
+
+    push_out(other);
+    user_write(other, stop, &(uint32_t){1}, 4);
+    ck_assert_uint_gt(user_expect(user, endless, VYRE_OK)->swap_ns, 0);
+    assert_counted(user, y, BYTES);
+    array_check(user, &x);
+    recording_unref(recording);
     array_destroy(&x);
     stop_small(&rig);
 }
@@ -422,9 +489,11 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_recording_follows_its_buffers_and_gets_new_scratch);
     tcase_add_loop_test(tests, victims_go_by_priority_then_share_then_idleness, 0,
                         VYRE_LEN(choices));
+    tcase_add_test(tests, a_buffer_that_is_only_replayed_counts_as_used);
     tcase_add_test(tests, only_a_job_that_could_never_fit_fails);
     tcase_add_test(tests, a_job_whose_tasks_fit_only_apart_runs_one_at_a_time);
     tcase_add_loop_test(tests, a_long_job_pauses_for_others_and_then_goes_on, 0, 2);
+    tcase_add_test(tests, a_renewed_claim_keeps_its_buffers_until_its_job_pauses);
     tcase_add_loop_test(tests, busy_streams_take_turns_by_weight, 0, 2);
     tcase_add_loop_test(tests, a_large_job_gets_its_room_among_streams_that_thrash, 0, 2);
     tcase_add_test(tests, a_cancel_or_a_death_during_moves_loses_nothing);

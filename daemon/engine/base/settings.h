@@ -29,6 +29,7 @@
     X(merge_bytes, "merge-bytes", 1, 4 << 20, 0)                       \
     X(patience_ns, "patience-us", MICROSECOND, 2000, 20000)            \
     X(recall_ns, "recall-ms", MILLISECOND, 50, 200)                    \
+    X(recheck_ns, "recheck-ms", MILLISECOND, 100, 100)                 \
     X(clocks_idle_ns, "clocks-idle-ms", MILLISECOND, 120000, 120000)   \
     X(spin_ns, "spin-us", MICROSECOND, 100, 0)                         \
     X(device_spin_ns, "device-spin-us", MICROSECOND, 1500, 0)          \

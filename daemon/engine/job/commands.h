@@ -3,6 +3,7 @@
 
 #include "daemon/engine/compile/compiler.h"
 #include "daemon/engine/job/api.h"
+#include "daemon/engine/swap/swap.h"
 
 // --- recording.c and check.c
 
@@ -84,6 +85,7 @@ struct command_list {
     size_t size;        // With the arrays that follow it.
     bool built;         // Until then it has no commands, and is still gathering its memory.
     uint64_t placement; // The latest among its buffers, when it was built.
+    struct claim_check check;
 
     struct command *commands;
     struct vyre_memory_range *ranges;

@@ -76,7 +76,7 @@ bool job_bind(struct job *job, struct vyre_error *error) {
                            .scratch = &list->scratch,
                            .arguments = &list->arguments,
                            .argument_bytes = list->argument_bytes};
-    if (!claim_acquire(&job->claim))
+    if (!claim_acquire(&job->claim, &list->check))
         return false;
     if (list->built && list->placement >= job->claim.placement)
         return true;

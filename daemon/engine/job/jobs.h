@@ -3,7 +3,6 @@
 #pragma once
 
 #include "daemon/engine/job/commands.h"
-#include "daemon/engine/swap/swap.h"
 #include "ir/base/map.h"
 
 struct jobs {

@@ -233,7 +233,7 @@ enum buffer_kind { BUFFER_DEVICE, BUFFER_SCRATCH, BUFFER_SHARED, BUFFER_ALIAS };
 struct buffer {
     // Every job reads these, so they lie together.
     uint32_t refs;
-    uint32_t pins; // Jobs whose commands have its address.
+    uint32_t pins; // Jobs whose commands have its address. Only swapper_review() sees all.
     enum buffer_kind kind;
     enum residence residence;
     bool is_moving; // The device is copying it, or zeroing it for the swap layer.

@@ -1,7 +1,7 @@
-// Takes a claim through its states, and pins its buffers while it is granted.
+// Takes a claim through its states, and pins its buffers so that no review moves them.
 #include "daemon/engine/swap/swap.h"
 
-// A buffer's place in an LRU is only this exact, which spares most jobs the work.
+// A buffer moves to the end of an LRU at most this often, which spares most jobs the work.
 #define LRU_RESOLUTION (10 * MILLISECOND)
 
 static struct memory *memory_of(const struct claim *claim) {
@@ -58,13 +58,7 @@ static bool allocate_at_once(const struct claim *claim) {
     return buffer->chunk;
 }
 
-bool claim_acquire(struct claim *claim) {
-    if (claim->state != CLAIM_NONE)
-        return claim->state == CLAIM_GRANTED;
-    if (is_ready(claim) || (allocate_at_once(claim) && is_ready(claim))) {
-        pin(claim);
-        return true;
-    }
+static void start_waiting(struct claim *claim) {
     struct working_set *set = claim->set;
     claim->state = CLAIM_WAITING;
     set->claim = claim;
@@ -72,7 +66,29 @@ bool claim_acquire(struct claim *claim) {
     set->account->waiting_claims++;
     list_append(&set->swapper->waiting, &set->link);
     memory_of(claim)->has_changed = true;
-    return false;
+}
+
+// A check expires so that buffers which are in use keep their places in the LRU.
+bool claim_acquire(struct claim *claim, struct claim_check *check) {
+    if (claim->state != CLAIM_NONE)
+        return claim->state == CLAIM_GRANTED;
+    struct swapper *swapper = claim->set->swapper;
+    const struct environment *env = swapper->memory->env;
+    if (env->now < check->expires_at && check->reviews == swapper->reviews) {
+        claim->state = CLAIM_GRANTED;
+        list_append(&swapper->renewed, &claim->link);
+    } else if (is_ready(claim) || (allocate_at_once(claim) && is_ready(claim))) {
+        pin(claim);
+        *check = (struct claim_check){swapper->reviews, env->now + env->settings.recheck_ns};
+    } else {
+        start_waiting(claim);
+    }
+    return claim->state == CLAIM_GRANTED;
+}
+
+void claims_pin_renewed(struct swapper *swapper) {
+    for (struct link *link; (link = list_pop(&swapper->renewed));)
+        pin(OWNER(link, struct claim, link));
 }
 
 uint64_t working_set_waited(const struct working_set *set, uint64_t now) {
@@ -97,16 +113,24 @@ static void stop_waiting(struct claim *claim) {
     memory_of(claim)->has_changed = true;
 }
 
-void claim_release(struct claim *claim) {
-    if (claim->state == CLAIM_WAITING || claim->state == CLAIM_ADMITTED)
-        stop_waiting(claim);
-    if (claim->state != CLAIM_GRANTED)
-        return;
+static void unpin(const struct claim *claim) {
     bool is_awaited = false;
     EACH_CLAIMED (buffer, claim)
         is_awaited |= !--buffer->pins && buffer->residence != RESIDENCE_RESIDENT;
     if (is_awaited)
         memory_of(claim)->has_changed = true;
+}
+
+void claim_release(struct claim *claim) {
+    if (claim->state == CLAIM_NONE)
+        return;
+    struct list *renewed = &claim->set->swapper->renewed;
+    if (claim->state != CLAIM_GRANTED)
+        stop_waiting(claim);
+    else if (list_has(renewed, &claim->link))
+        list_remove(renewed, &claim->link);
+    else
+        unpin(claim);
     claim->state = CLAIM_NONE;
 }
 

@@ -215,6 +215,8 @@ void swapper_review(struct swapper *swapper) {
     struct paging paging = {swapper, memory};
     memory->has_changed = false;
     swapper->review_at = NEVER;
+    swapper->reviews++;
+    claims_pin_renewed(swapper);
     swapper_admit(swapper);
     send_away(&paging);
     if (swapper->relocation == RELOCATION_SLAB)

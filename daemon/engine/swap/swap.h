@@ -3,6 +3,10 @@
 // A job *claims* its buffers. The claim is *admitted* once room has been promised to them all,
 // which may make other buffers leave, and is *granted* once they have all arrived. A claim that
 // waits holds nothing, and a granted one ends by itself, so no two can wait for each other.
+//
+// Only swapper_review() takes a buffer from its place, or gives it a copy that a write would
+// outdate. So between two reviews, a claim that repeats one that was granted is *renewed* without a
+// look at its buffers. If it lasts until the next review, that pins them.
 #pragma once
 
 #include "daemon/engine/memory/memory.h"
@@ -14,6 +18,8 @@ struct swapper {
     struct memory *memory;
     struct list waiting, admitted; // Working sets, by their claims' states, oldest first.
     uint64_t review_at;            // When a turn may next end, or NEVER.
+    struct list renewed;           // Granted claims whose buffers are not pinned yet.
+    uint64_t reviews;              // How many have begun.
     uint64_t last_mark;
 
     // Has the device carry a move out, and calls move_finish() later. False if memory ran out.
@@ -70,8 +76,15 @@ struct claim {
     uint64_t argument_bytes;
 
     // Once it is granted:
-    uint64_t placement;   // The latest among its buffers.
+    uint64_t placement;   // The latest among its buffers. It may be 0 if it was renewed.
     uint64_t recalled_at; // Since when other buffers may have been waiting for it to end, or 0.
+    struct link link;     // While it is renewed.
+};
+
+// When the same needs were last found to be met. It starts zeroed.
+struct claim_check {
+    uint64_t reviews; // The swapper's, at that time.
+    uint64_t expires_at;
 };
 
 static inline struct buffer *claim_buffer(const struct claim *claim, size_t index) {
@@ -145,15 +158,17 @@ void swapper_review(struct swapper *swapper);
 
 // --- claims.c
 
-// Returns true once the claim is granted. Otherwise the working set will be resumed.
-bool claim_acquire(struct claim *claim);
+// Returns true once the claim is granted. Otherwise the working set will be resumed. Claims may
+// share a `check` only if they have the same working set, buffers and arguments.
+bool claim_acquire(struct claim *claim, struct claim_check *check);
 void claim_release(struct claim *claim); // In any state.
 // Call it now and then. Returns true once a granted claim has kept other buffers waiting for long.
 bool claim_poll_recall(struct claim *claim);
 // Says whether its job has data in its scratch, while it is not granted.
 void claim_keep_scratch(const struct claim *claim, bool keeps);
 
-bool claim_grant_if_ready(struct claim *claim); // For an admitted one.
+void claims_pin_renewed(struct swapper *swapper); // A review does this first.
+bool claim_grant_if_ready(struct claim *claim);   // For an admitted one.
 void claim_fail(struct claim *claim, const struct vyre_error *error);
 
 // For how long its claims have waited for swapping, until `now`.
