@@ -158,10 +158,28 @@ struct buffer *user_buffer(struct user *user, uint64_t size) {
     return *buffer;
 }
 
-uint64_t user_submit(struct user *user, const struct task *tasks, size_t count) {
-    struct job_params job = {.tasks = tasks, .task_count = count, .heard = user->heard};
+static uint64_t submit(struct user *user, struct job_params job) {
+    job.heard = user->heard;
     ck_assert_ok(stream_submit(user->stream, ++user->sent, &job, &error));
     return user->sent;
+}
+
+uint64_t user_submit(struct user *user, const struct task *tasks, size_t count) {
+    return submit(user, (struct job_params){.tasks = tasks, .task_count = count});
+}
+
+uint64_t user_replay(struct user *user, struct recording *recording, const vyre_cell *slots,
+                     size_t slot_count) {
+    return submit(user, (struct job_params){
+                            .recording = recording, .slots = slots, .slot_count = slot_count});
+}
+
+struct recording *user_record(struct user *user, const struct task *tasks, size_t count,
+                              size_t slot_count) {
+    struct recording *recording = NULL;
+    ck_assert_ok(
+        recording_create(user->stream, ++user->sent, tasks, count, slot_count, &recording, &error));
+    return recording;
 }
 
 uint64_t user_run(struct user *user, struct executable *executable,

@@ -67,6 +67,12 @@ struct buffer *user_buffer(struct user *user, uint64_t size);
 uint64_t user_submit(struct user *user, const struct task *tasks, size_t count);
 uint64_t user_run(struct user *user, struct executable *executable, const struct binding *bindings);
 uint64_t user_write(struct user *user, struct buffer *buffer, const void *data, size_t size);
+uint64_t user_replay(struct user *user, struct recording *recording, const vyre_cell *slots,
+                     size_t slot_count);
+
+// Queues the job that compiles the recording. The caller must unreference that.
+struct recording *user_record(struct user *user, const struct task *tasks, size_t count,
+                              size_t slot_count);
 
 const struct outcome *user_wait(struct user *user, uint64_t tag);
 // Waits, and asserts the job's status.

@@ -138,14 +138,6 @@ START_TEST(ten_thousand_dependent_jobs_keep_their_order) {
 }
 END_TEST
 
-static uint64_t replay(struct user *user, struct recording *recording, vyre_cell value,
-                       size_t slot_count) {
-    struct job_params job = {
-        .recording = recording, .slots = &value, .slot_count = slot_count, .heard = user->heard};
-    ck_assert_ok(stream_submit(user->stream, ++user->sent, &job, &error));
-    return user->sent;
-}
-
 START_TEST(replays_take_new_scalars_and_give_their_own_reads) {
     enum { LINKS = 70, REPLAYS = 40 };
     struct rig rig;
@@ -158,15 +150,13 @@ START_TEST(replays_take_new_scalars_and_give_their_own_reads) {
     for (int i = 0; i < LINKS; i++)
         tasks[i] =
             (struct task){.executable = advance, .bindings = bindings[i % 2], .binding_count = 2};
-    struct recording *recording = NULL;
-    ck_assert_ok(
-        recording_create(user->stream, ++user->sent, tasks, LINKS + 1, 1, &recording, &error));
+    struct recording *recording = user_record(user, tasks, LINKS + 1, 1);
 
     uint64_t first = user->sent + 1;
     for (vyre_cell i = 0; i < REPLAYS; i++)
-        replay(user, recording, i, 1);
-    uint64_t miscounted = replay(user, recording, 0, 0),
-             foreign = replay(stranger, recording, 0, 1);
+        user_replay(user, recording, &i, 1);
+    uint64_t miscounted = user_replay(user, recording, &(vyre_cell){0}, 0),
+             foreign = user_replay(stranger, recording, &(vyre_cell){0}, 1);
     recording_unref(recording);
 
     uint32_t expected = 0;

@@ -215,14 +215,11 @@ START_TEST(a_recording_keeps_its_several_scratch_buffers) {
                                   .executable = needing_arrays(&rig, 5, 150000),
                                   .bindings = BINDINGS(ON(sums, 256)),
                                   .binding_count = 1}};
-    struct recording *recording = NULL;
-    ck_assert_ok(recording_create(user->stream, ++user->sent, tasks, VYRE_LEN(tasks), 0, &recording,
-                                  &error));
+    struct recording *recording = user_record(user, tasks, VYRE_LEN(tasks), 0);
     for (int round = 0; round < 3; round++) {
         user_write(user, sums, (char[512]){0}, 512);
         for (int play = 0; play < 6; play++)
-            ck_assert_ok(stream_submit(user->stream, ++user->sent,
-                                       &(struct job_params){.recording = recording}, &error));
+            user_replay(user, recording, NULL, 0);
         ck_assert_uint_eq(user_word(user, sums, 0), sum_of_arrays(2, MIB / 4));
         ck_assert_uint_eq(user_word(user, sums, 64), sum_of_arrays(5, 150000));
         ck_assert_uint_lt(rig_stats(&rig).scratch_bytes, 4 * MIB);

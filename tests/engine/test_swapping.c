@@ -26,18 +26,6 @@ static void push_out(struct user *user) {
     array_destroy(&large);
 }
 
-static struct recording *record(struct user *user, const struct task *tasks, size_t count) {
-    struct recording *recording = NULL;
-    ck_assert_ok(recording_create(user->stream, ++user->sent, tasks, count, 0, &recording, &error));
-    return recording;
-}
-
-static uint64_t replay(struct user *user, struct recording *recording) {
-    struct job_params params = {.recording = recording};
-    ck_assert_ok(stream_submit(user->stream, ++user->sent, &params, &error));
-    return user->sent;
-}
-
 START_TEST(data_that_is_only_read_is_copied_out_once) {
     struct rig rig;
     struct array models[3][PIECES(70)];
@@ -92,10 +80,10 @@ START_TEST(a_recording_follows_its_buffers_and_gets_new_scratch) {
     struct binding binding = ON(x.buffer);
     for (size_t i = 0; i < VYRE_LEN(tasks); i++)
         tasks[i] = (struct task){TASK_RUN, program, &binding, 1};
-    struct recording *recording = record(user, tasks, VYRE_LEN(tasks));
+    struct recording *recording = user_record(user, tasks, VYRE_LEN(tasks), 0);
     for (int round = 0; round < 4; round++) {
         for (int play = 0; play < 5; play++, x.first += VYRE_LEN(tasks))
-            replay(user, recording);
+            user_replay(user, recording, NULL, 0);
         array_check(user, &x);
         push_out(other);
         ck_assert_uint_eq(user_usage(user).swapped_bytes, PIECE);
@@ -145,12 +133,12 @@ START_TEST(a_buffer_that_is_only_replayed_counts_as_used) {
     struct user *user = start(&rig, NO_PATIENCE ",recheck-ms=1"), *other = rig_user(&rig, NULL);
     struct array arrays[] = {array_create(user, BYTES), array_create(other, BYTES), {0}};
     struct recording *recording =
-        record(user, &(struct task){TASK_READ, .from = {arrays->buffer}, .size = 4}, 1);
+        user_record(user, &(struct task){TASK_READ, .from = {arrays->buffer}, .size = 4}, 1, 0);
     for (int round = 0; round < 3; round++) {
         uv_sleep(APART_MS);
         user_expect(other, arrays_touch(other, &arrays[1], 1, false), VYRE_OK);
         uv_sleep(APART_MS);
-        user_expect(user, replay(user, recording), VYRE_OK);
+        user_expect(user, user_replay(user, recording, NULL, 0), VYRE_OK);
     }
     arrays[2] = array_create(rig_user(&rig, NULL), BYTES);
     ck_assert_uint_eq(user_usage(user).swapped_bytes, 0);
@@ -201,13 +189,9 @@ START_TEST(a_job_whose_tasks_fit_only_apart_runs_one_at_a_time) {
         tasks[i + 1] = (struct task){TASK_RUN, add, bindings[i], 2};
         arrays[i].first += 5 + 7;
     }
-    struct recording *recording = NULL;
-    ck_assert_ok(recording_create(user->stream, ++user->sent, tasks, VYRE_LEN(tasks), 1, &recording,
-                                  &error));
-    for (vyre_cell by = 5; by <= 7; by += 2) {
-        struct job_params replay = {.recording = recording, .slots = &by, .slot_count = 1};
-        ck_assert_ok(stream_submit(user->stream, ++user->sent, &replay, &error));
-    }
+    struct recording *recording = user_record(user, tasks, VYRE_LEN(tasks), 1);
+    for (vyre_cell by = 5; by <= 7; by += 2)
+        user_replay(user, recording, &by, 1);
     ck_assert_uint_gt(user_expect(user, user->sent, VYRE_OK)->swap_ns, 0);
     arrays_check(user, arrays, VYRE_LEN(arrays));
     recording_unref(recording);
@@ -270,12 +254,13 @@ START_TEST(a_renewed_claim_keeps_its_buffers_until_its_job_pauses) {
     struct buffer *stop = user_buffer(user, 4), *y = user_buffer(user, BYTES);
     struct task task = {TASK_RUN, rig_program(&rig, count_up, x.length),
                         BINDINGS(ON(x.buffer), ON(stop), ON(y)), 3};
-    struct recording *recording = record(user, &task, 1);
+    struct recording *recording = user_record(user, &task, 1, 0);
     user_write(user, stop, &(uint32_t){1}, 4);
     for (int play = 0; play < 2; play++)
-        user_expect(user, replay(user, recording), VYRE_OK);
+        user_expect(user, user_replay(user, recording, NULL, 0), VYRE_OK);
     user_write(user, stop, &(uint32_t){0}, 4);
-    uint64_t endless = replay(user, recording), submissions = rig_stats(&rig).submissions;
+    uint64_t endless = user_replay(user, recording, NULL, 0),
+             submissions = rig_stats(&rig).submissions;
     rig_run_until(&rig, rig_stats(&rig).submissions > submissions + 30);
     ck_assert_ptr_nonnull(rig.engine->swapper.renewed.first);
 
