@@ -268,6 +268,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "vyre_result": (_value, _p, _value, _size),
     "vyre_assign": (None, _p, _value, _value),
     "vyre_output": (None, _p, _text, _value),
+    "vyre_repeat_if": (None, _p, _value),
     "vyre_gradients": (None, _p, _value, _value, _p, _size, _p),
     # <vyre/text.h> and <vyre/ops.h>
     "vyre_signature_read": (c_int, _text, _size, _p, _p),

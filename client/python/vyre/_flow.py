@@ -55,6 +55,10 @@ _under_way: contextvars.ContextVar[tuple[Gradient, ...]] = contextvars.ContextVa
 )
 
 
+def is_differentiating() -> bool:
+    return bool(_under_way.get())
+
+
 def note_read(x: Node) -> None:
     """Is told that the host is given the values of x to compute with."""
     for gradient in _under_way.get():

@@ -50,7 +50,7 @@ def _entry(program: Handle, index: int) -> Any:
     return lib.vyre_program_param(program.pointer, index).contents
 
 
-def _emit_call(
+def emit_call(
     builder: int, values: list[int], program: Handle, present: tuple[bool, ...], *written: int
 ) -> list[int]:
     rest = iter(values)
@@ -226,7 +226,7 @@ class Program:
             for p, x in given
         ]
         written = [i for i, p in enumerate(self._params) if p.access in (_c.OUT, _c.INOUT)]
-        action = (_emit_call, program, tuple(x is not None for x in values), *written)
+        action = (emit_call, program, tuple(x is not None for x in values), *written)
         results = _graph.defer(action, nodes, [p.name for p, _ in given])
         for i, node in zip(written, _evaluate.bound_depth(results), strict=True):
             if values[i] is None:

@@ -13,7 +13,7 @@ from . import _graph
 from ._errors import Error
 
 
-class _Seeds:
+class Seeds:
     """Each seed is a hash of a key and a count, so that threads need no lock."""
 
     def __init__(self, key: bytes) -> None:
@@ -24,7 +24,7 @@ class _Seeds:
         return hashlib.sha256(self.key + f"/{purpose}/{count}".encode()).digest()
 
 
-_seeds = _Seeds(os.urandom(32))
+_seeds = Seeds(os.urandom(32))
 
 
 def seed(value: int | None = None) -> None:
@@ -42,14 +42,14 @@ def seed(value: int | None = None) -> None:
     except TypeError:
         cause = f"a seed cannot be a {type(value).__name__}"
         raise Error("E_ARGUMENT", cause, "Give an integer, or None.") from None
-    _seeds = _Seeds(key)
+    _seeds = Seeds(key)
 
 
 class Draws:
     """Notes the seeds that this thread takes, so that a trace that is not run uses none up."""
 
     def __enter__(self) -> Draws:
-        self.taken: list[tuple[_Seeds, int]] = []
+        self.taken: list[tuple[Seeds, int]] = []
         self._token = _draws.set(self)
         return self
 
@@ -64,8 +64,9 @@ class Draws:
 _draws: contextvars.ContextVar[Draws | None] = contextvars.ContextVar("vyre.draws", default=None)
 
 
-def fresh_seed() -> int:
-    seeds = _seeds
+def fresh_seed(own: Seeds | None = None) -> int:
+    """The next of the process's seeds, or of a sequence that the caller keeps."""
+    seeds = own or _seeds
     try:
         value = seeds.unused.popleft()
     except IndexError:
@@ -81,7 +82,7 @@ def _count_fork() -> None:
 
 def _start_child() -> None:
     global _seeds
-    _seeds = _Seeds(_seeds.derive("fork", _seeds.forks))
+    _seeds = Seeds(_seeds.derive("fork", _seeds.forks))
 
 
 os.register_at_fork(before=_count_fork, after_in_child=_start_child)

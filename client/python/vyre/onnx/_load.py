@@ -11,6 +11,7 @@ import onnx
 import onnx.inliner
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, helper
 
+from .._random import Seeds
 from . import _repair
 from ._graph import Constant, Graph, Input, Node
 from ._source import DAMAGED, Source, external_tensors, invalid, is_external
@@ -130,6 +131,8 @@ def _attribute(attribute: AttributeProto, source: Source) -> Any:
     value = helper.get_attribute_value(attribute)
     if attribute.type == AttributeProto.TENSOR:
         return source.constant(value).load()
+    if attribute.name == "seed":  # Each run takes the node's next seed, whichever plan it uses.
+        return Seeds(repr(value).encode())
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 

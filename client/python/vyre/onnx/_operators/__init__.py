@@ -1,14 +1,15 @@
 """ONNX's operators as formulas over the library's ops. Importing this fills the table."""
 
-from . import elementwise, indexing, layout, nn, quantized, reductions, resize, windows
-
-__all__ = [
-    "elementwise",
-    "indexing",
-    "layout",
-    "nn",
-    "quantized",
-    "reductions",
-    "resize",
-    "windows",
-]
+from . import (  # noqa: F401
+    elementwise,
+    fourier,
+    indexing,
+    layout,
+    nn,
+    quantized,
+    random,
+    recurrent,
+    reductions,
+    resize,
+    windows,
+)

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from onnx import helper
 
 from ... import _registry
-from ..._array import Array, operand_of
+from ..._array import Array, node_of, operand_of
+from ..._operators import requiring
 
 
 def results_of(name: str, *operands: Any, **attributes: Any) -> list[Array]:
@@ -32,6 +34,21 @@ def is_float(x: Array) -> bool:
 
 def widened(x: Array) -> Array:
     return x.astype("f32")
+
+
+def type_of(x: Array) -> int:
+    """As one of TensorProto's."""
+    return helper.np_dtype_to_tensor_dtype(x.dtype)
+
+
+def as_type(x: Array, element: int) -> Array:
+    """Cast to one of TensorProto's types."""
+    return op("cast", x, dtype=helper.tensor_dtype_to_np_dtype(element))
+
+
+def checked(x: Array, condition: Array, label: str) -> Array:
+    """The same values, whose run fails with this label unless the condition holds throughout."""
+    return Array(requiring(node_of(x), node_of(condition), label))
 
 
 def extreme(x: Array, sign: int) -> float:

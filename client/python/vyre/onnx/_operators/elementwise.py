@@ -6,20 +6,17 @@ import functools
 import math
 from typing import Literal
 
-from onnx import helper
-
-from ..._array import Array, node_of
-from ..._creation import ones
-from ..._operators import requiring
+from ..._array import Array
 from .._table import operator
-from .common import is_float, op, widened
+from .common import as_type, checked, is_float, op, widened
 
 _UNARY = {
     "Abs": "abs", "BitwiseNot": "not", "Ceil": "ceil", "Cos": "cos", "Erf": "erf", "Exp": "exp",
     "Floor": "floor", "Log": "log", "Neg": "neg", "Not": "not", "Reciprocal": "recip",
     "Round": "round", "Sigmoid": "sigmoid", "Sign": "sign", "Sin": "sin", "Sqrt": "sqrt",
     "Tanh": "tanh", "Cosh": "cosh", "Expm1": "expm1", "Log1p": "log1p", "Sinh": "sinh",
-    "Softplus": "softplus", "Tan": "tan",
+    "Softplus": "softplus", "Tan": "tan", "Acos": "acos", "Acosh": "acosh", "Asin": "asin",
+    "Asinh": "asinh", "Atan": "atan", "Atanh": "atanh",
 }  # fmt: skip
 # Each of these joins any number of operands, from the left.
 _JOINING = {
@@ -50,21 +47,10 @@ def identity(x: Array) -> Array:
     return x
 
 
-@operator("Dropout")
-def dropout(
-    x: Array,
-    ratio: Array | float | None = None,
-    training_mode: Literal[False] = False,
-    *,
-    seed: int = 0,
-) -> tuple[Array, Array]:
-    return x, ones(x.shape, "bool")
-
-
 # saturate and round_mode concern only the 8-bit floats, which are refused as types.
 @operator("Cast")
 def cast(x: Array, *, to: int, saturate: int = 1, round_mode: str = "up") -> Array:
-    return op("cast", x, dtype=helper.tensor_dtype_to_np_dtype(to))
+    return as_type(x, to)
 
 
 @operator("CastLike")
@@ -110,8 +96,7 @@ def _divisor(name: str, b: Array) -> Array:
     """An integer of 0 fails the run, as it does in onnxruntime."""
     if is_float(b):
         return b
-    label = f"{name}, whose integer divisor must not be 0"
-    return Array(requiring(node_of(b), node_of(op("ne", b, 0)), label))
+    return checked(b, op("ne", b, 0), f"{name}, whose integer divisor must not be 0")
 
 
 @operator("Div")
