@@ -12,7 +12,7 @@ from onnx import NodeProto, TensorProto, helper
 
 from .. import _sharing
 from .._errors import Error
-from . import _load, _operators, _place, _rewrite, _weights  # noqa: F401 (_operators fills the table)
+from . import _load, _operators, _place, _rewrite, _simplify, _weights  # noqa: F401 (_operators)
 from ._graph import Graph, Host
 from ._model import Model
 from ._source import Given, Source
@@ -28,7 +28,7 @@ def supports_device(device: str) -> bool:
 
 def operators() -> list[str]:
     """The operators that are supported directly. ONNX defines many more in terms of these."""
-    return sorted(filter(onnx.defs.has, {*OPERATORS, *_place.MEASURES, "Constant", "If"}))
+    return sorted(filter(onnx.defs.has, {*OPERATORS, *_place.MEASURES, "Constant"}))
 
 
 def _check_device(device: str) -> None:
@@ -39,6 +39,7 @@ def _check_device(device: str) -> None:
 
 def _checked(source: Source) -> Graph:
     graph = _load.load(source)
+    _simplify.resolve_casts(graph)
     _place.refuse_unsupported(graph, _place.place(graph))
     return graph
 
@@ -50,6 +51,7 @@ def _rewritten(source: Source, products: str) -> tuple[Graph, _place.Placement]:
     _rewrite.put_summed_axes_last(graph, narrows=products != "f32")
     if products != "f32":
         _rewrite.narrow_products(graph, _PRODUCT_TYPES[products])
+    _simplify.remove_repeats(graph)
     return graph, _place.place(graph)
 
 

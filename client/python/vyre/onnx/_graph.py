@@ -1,15 +1,37 @@
-"""A model as plain Python: one flat list of nodes, with no functions and no subgraphs."""
+"""A model as plain Python: one flat list of nodes, those of its functions and subgraphs too."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 Host = np.ndarray[Any, np.dtype[Any]]
+Frozen = tuple[np.dtype[Any], tuple[int, ...], bytes]  # A host array that can be part of a key.
+
+
+def freeze(value: Host) -> Frozen:
+    return value.dtype, value.shape, value.tobytes()
+
+
+def thaw(value: Frozen) -> Host:
+    dtype, shape, content = value
+    return np.frombuffer(content, dtype).reshape(shape)
+
+
+@dataclass(eq=False)
+class Control:
+    """What an If, a Loop or a Scan has besides. Its inputs end with the results of its subgraphs.
+
+    An If is a node for each of its outputs, and those nodes share this.
+    """
+
+    operand_count: int  # How many inputs come before those results.
+    parameters: list[str]
+    captured: list[str]  # What the subgraphs take from outside, and so do not compute themselves.
 
 
 @dataclass(frozen=True)
@@ -20,6 +42,20 @@ class Node:
     inputs: list[str]
     outputs: list[str]
     attributes: dict[str, Any] = field(default_factory=dict)
+    control: Control | None = None
+
+    @property
+    def operands(self) -> list[str]:
+        return self.inputs[: self.control.operand_count] if self.control else self.inputs
+
+    @property
+    def kind(self) -> Hashable:
+        """It is equal for nodes that make the same of the same inputs."""
+        attributes = tuple(
+            (name, freeze(value) if isinstance(value, np.ndarray) else repr(value))
+            for name, value in self.attributes.items()
+        )
+        return self.operator, attributes, tuple(map(bool, self.outputs))
 
 
 class Constant(NamedTuple):
@@ -39,6 +75,7 @@ class Input(NamedTuple):
     type: int
     # A length that varies is its name, or "" if it has none. None admits any number of axes.
     shape: tuple[int | str, ...] | None
+    is_sequence: bool  # The type and the shape are then those of its items.
 
 
 @dataclass

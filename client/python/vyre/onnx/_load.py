@@ -13,7 +13,7 @@ from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto,
 
 from .._random import Seeds
 from . import _repair
-from ._graph import Constant, Graph, Input, Node
+from ._graph import Constant, Control, Graph, Input, Node
 from ._source import DAMAGED, Source, external_tensors, invalid, is_external
 from ._table import OPERATORS
 
@@ -152,11 +152,37 @@ def _literal(node: NodeProto, source: Source) -> Constant | None:
     return Constant(element, value.shape, value.copy)
 
 
-def _flatten(body: GraphProto, graph: Graph, outer: Mapping[str, str], source: Source) -> list[str]:
-    """Adds a graph's nodes, and gives its outputs. `outer` renames the values that it can see.
+def _value_type(declared: onnx.TypeProto) -> str | None:
+    """A sequence of tensors has the type of its items."""
+    if declared.sequence_type.elem_type.HasField("tensor_type"):
+        declared = declared.sequence_type.elem_type
+    if (kind := declared.WhichOneof("value")) not in (None, "tensor_type"):
+        return str(kind).removesuffix("_type")
+    element = declared.tensor_type.elem_type
+    return _type_name(element) if element else None
 
-    Both branches of an If are added, and the If then only chooses between their outputs.
-    """
+
+def _with_subgraphs(
+    proto: NodeProto, node: Node, graph: Graph, names: Mapping[str, str], source: Source
+) -> list[Node]:
+    """Adds the subgraphs' nodes, and gives those that take the place of an If, a Loop or a Scan."""
+    attributes = dict(node.attributes)
+    captured = [names[name] for name in sorted(_repair.reads(proto)) if name in names]
+    if node.operator == "If":
+        branches = attributes["then_branch"], attributes["else_branch"]
+        choices = [_flatten(branch, graph, names, source)[1] for branch in branches]
+        control = Control(1, [], captured)
+        rows = zip(node.outputs, *choices, strict=False)
+        return [Node("If", node.inputs + pair, [output], {}, control) for output, *pair in rows]
+    parameters, results = _flatten(attributes.pop("body"), graph, names, source)
+    control = Control(len(node.inputs), parameters, captured)
+    return [Node(node.operator, node.inputs + results, node.outputs, attributes, control)]
+
+
+def _flatten(
+    body: GraphProto, graph: Graph, outer: Mapping[str, str], source: Source
+) -> tuple[list[str], list[str]]:
+    """Adds a graph's nodes, and gives its inputs and outputs. `outer` renames what it can see."""
     own = [value.name for value in (*body.input, *body.initializer)]
     own += [sparse.values.name for sparse in body.sparse_initializer]
     own += [name for node in body.node for name in node.output if name]
@@ -173,33 +199,29 @@ def _flatten(body: GraphProto, graph: Graph, outer: Mapping[str, str], source: S
             graph.constants[outputs[0]] = constant
             continue
         attributes = {a.name: _attribute(a, source) for a in node.attribute}
-        if (node.domain, node.op_type) == ("", "If"):
-            branches = attributes["then_branch"], attributes["else_branch"]
-            choices = [_flatten(branch, graph, names, source) for branch in branches]
-            for output, *pair in zip(outputs, *choices, strict=False):
-                graph.nodes.append(Node("If", inputs + pair, [output]))
-            continue
         prefix = "" if node.domain in ("", _UNKNOWN_DOMAIN) else f"{node.domain}."
-        graph.nodes.append(Node(prefix + node.op_type, inputs, outputs, attributes))
+        flat = Node(prefix + node.op_type, inputs, outputs, attributes)
+        has_subgraphs = flat.operator in ("If", "Loop", "Scan")
+        added = _with_subgraphs(node, flat, graph, names, source) if has_subgraphs else [flat]
+        graph.nodes += added
 
     if missing := [value.name for value in body.output if value.name not in names]:
         raise ValueError(f"nothing makes the output {missing[0]}")
     for value in (*body.input, *body.value_info, *body.output):
-        kind = value.type.WhichOneof("value")
-        if kind and kind != "tensor_type":
-            graph.types[names[value.name]] = kind.removesuffix("_type")
-        elif element := value.type.tensor_type.elem_type:
-            graph.types[names[value.name]] = _type_name(element)
-    return [names[value.name] for value in body.output]
+        if kind := _value_type(value.type):
+            graph.types[names[value.name]] = kind
+    return [names[value.name] for value in body.input], [names[value.name] for value in body.output]
 
 
 def _input(value: onnx.ValueInfoProto) -> Input:
-    tensor = value.type.tensor_type
+    is_sequence = value.type.HasField("sequence_type")
+    tensor = (value.type.sequence_type.elem_type if is_sequence else value.type).tensor_type
     shape = tuple(
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param
         for dim in tensor.shape.dim
     )
-    return Input(value.name, tensor.elem_type, shape if tensor.HasField("shape") else None)
+    declared = shape if tensor.HasField("shape") else None
+    return Input(value.name, tensor.elem_type, declared, is_sequence)
 
 
 def _graph(whole: ModelProto, source: Source) -> Graph:
@@ -213,7 +235,7 @@ def _graph(whole: ModelProto, source: Source) -> Graph:
     _check(model)
     # Added only now, since the checker would demand their shapes, which follow from the rest.
     model.graph.output.extend(onnx.ValueInfoProto(name=x.name) for x in whole.graph.output)
-    graph.outputs = _flatten(_expanded(model, graph.opset).graph, graph, {}, source)
+    _, graph.outputs = _flatten(_expanded(model, graph.opset).graph, graph, {}, source)
     for declared in {value.name: _input(value) for value in whole.graph.input}.values():
         if declared.name not in graph.constants:
             graph.inputs.append(declared)

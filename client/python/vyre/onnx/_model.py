@@ -2,29 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import collections
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from onnx import helper
 from onnx.backend.base import BackendRep, namedtupledict
 
-from .._array import Array, array
+from .. import _graph as lazy
+from .. import asarray, evaluate
+from .._array import Array
 from .._errors import Error
 from .._jit import jit
-from ._graph import Graph, Host, Input
-from ._place import MOST_KNOWN_ELEMENTS, Placement
-from ._plan import Planner, Value
+from .._launch import cached
+from ._apply import Value, to_device
+from ._graph import Frozen, Graph, Host, Input, freeze
+from ._place import Placement
+from ._plan import Planner
+from ._schedule import schedule
 
-# An input whose values choose the plan, in a form that can be a key: dtype, shape and bytes.
-_Frozen = tuple[np.dtype[Any], tuple[int, ...], bytes]
+_Given = Array | Host | list[Array | Host]
+_Known = tuple[tuple[str, Frozen], ...]  # The inputs whose values choose the plan.
+
+_FIRST_PLANS = 4  # So many shapes get a plan in their first run.
+_RUNS_BEFORE_A_PLAN = 2  # Any other has this many runs without one.
 
 
 def _describe(dtype: np.dtype[Any], shape: Sequence[int | str]) -> str:
     return f"{dtype.name}{[length if length != '' else '?' for length in shape]}"
 
 
-def _check(declared: Input, value: Value) -> None:
+def _check(declared: Input, value: _Given) -> None:
+    if isinstance(value, list):
+        for item in value:
+            _check(declared, item)
+        return
     dtype = helper.tensor_dtype_to_np_dtype(declared.type)
     shape = value.shape if declared.shape is None else declared.shape
     fits = len(value.shape) == len(shape) and all(
@@ -37,7 +51,7 @@ def _check(declared: Input, value: Value) -> None:
         raise Error("E_TYPE" if fits else "E_SHAPE", cause, fix)
 
 
-def _as_array(declared: Input, given: Any) -> Value:
+def _as_array(declared: Input, given: Any) -> Array | Host:
     """Python's numbers have no width of their own, so they take the input's if it holds them."""
     if isinstance(given, Array | np.ndarray):
         return given
@@ -48,6 +62,48 @@ def _as_array(declared: Input, given: Any) -> Value:
     with np.errstate(invalid="ignore"):
         converted = host.astype(dtype)
     return converted if dtype.kind not in "biu" or np.array_equal(converted, host) else host
+
+
+def _as_input(declared: Input, given: Any) -> _Given:
+    if not declared.is_sequence:
+        return _as_array(declared, given)
+    if not isinstance(given, list | tuple):
+        cause = f"input {declared.name!r} is a sequence, and is given a {type(given).__name__}"
+        raise Error("E_TYPE", cause, "Give a list of arrays.")
+    return [_as_array(declared, item) for item in given]
+
+
+def _each(function: Callable[[Any], Any], value: Any) -> Any:
+    """Of an array, or of each item of a sequence."""
+    return list(map(function, value)) if isinstance(value, list) else function(value)
+
+
+def _shapes(value: _Given) -> Hashable:
+    return tuple(item.shape for item in value) if isinstance(value, list) else value.shape
+
+
+class _Recurrence:
+    """Says which shapes deserve a plan, which costs far more than one run without it.
+
+    So lengths that change in every run make no plans, and displace none.
+    """
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._planned = collections.OrderedDict[Hashable, list[int]]()
+        self._unplanned = collections.OrderedDict[Hashable, list[int]]()
+        self._lock = threading.Lock()
+
+    def deserves_plan(self, key: Hashable) -> bool:
+        with self._lock:
+            if key not in self._planned and len(self._planned) >= _FIRST_PLANS:
+                runs = cached(self._unplanned, self._limit, key, lambda: [0])
+                runs[0] += 1
+                if runs[0] <= _RUNS_BEFORE_A_PLAN:
+                    return False
+                del self._unplanned[key]
+            cached(self._planned, self._limit, key, lambda: [0])
+            return True
 
 
 class Model(BackendRep):
@@ -72,27 +128,40 @@ class Model(BackendRep):
         self._used = {name: inputs[name] for name in inputs if name in used or name in narrowed}
         self._known = [name for name in inputs if name in placement.known]
         constants: dict[str, Value] = {
-            name: weights[name] if name in weights else constant.load()
+            name: weights[name] if name in weights else freeze(constant.load())
             for name, constant in graph.constants.items()
             if name in used
         }
-        planner = Planner(graph, placement)
+        early, late = schedule(graph, placement)
+        planner = Planner(graph, constants, early, late)
 
-        # It does not refer to the model, whose memory is then freed as soon as it is dropped.
-        def model(data: dict[str, Any], known: tuple[tuple[str, _Frozen], ...] = ()) -> list[Array]:
-            given = {name: array(x) if isinstance(x, np.ndarray) else x for name, x in data.items()}
-            for name, (dtype, shape, content) in known:
-                given[name] = np.frombuffer(content, dtype).reshape(shape)
-            values = constants | given
-            for name, value in given.items():
-                _check(inputs[name], value)
-                if (copy := narrowed.get(name, "")) in constants:
-                    values[copy] = value.astype(constants[copy].dtype)
-            return [output.copy() for output in planner.plan(values)]
+        # These do not refer to the model, whose memory is then freed as soon as it is dropped.
+        def values_of(data: dict[str, _Given], known: _Known) -> dict[str, Value]:
+            values: dict[str, Value] = dict(known)
+            for name, x in data.items():
+                _check(inputs[name], x)
+                values[name] = _each(asarray, x)
+            for name, copy in narrowed.items():
+                if name in values and copy in constants:
+                    values[copy] = to_device(values[name]).astype(to_device(constants[copy]).dtype)
+            return values
+
+        def finished(results: list[Value]) -> list[Any]:
+            return [_each(Array.copy, to_device(result)) for result in results]
+
+        def model(data: dict[str, _Given], known: _Known = ()) -> list[Any]:
+            results = planner.plan(early, values_of(data, known))
+            return results if late else finished(results)
+
+        def rest(data: dict[str, _Given], known: _Known, passed: list[Value]) -> list[Any]:
+            assert late
+            return finished(planner.plan(late, values_of(data, known), passed))
 
         self._traced = jit(model, static="known" if self._known else (), cache_size=cache_size)
+        self._untraced, self._rest = model, rest if late else None
+        self._recurrence = _Recurrence(cache_size)
 
-    def _by_name(self, inputs: Any) -> dict[str, Value]:
+    def _by_name(self, inputs: Any) -> dict[str, _Given]:
         if not isinstance(inputs, Mapping):
             given = inputs if isinstance(inputs, list | tuple) else [inputs]
             if len(given) != len(self.input_names):
@@ -104,25 +173,31 @@ class Model(BackendRep):
             cause = f"of the model's inputs, {' and '.join(sorted(states))}"
             raise Error("E_ARGUMENT", cause, f"Give {list(self.input_names)}.")
         used = filter(inputs.__contains__, self._used)
-        return {name: _as_array(self._used[name], inputs[name]) for name in used}
+        return {name: _as_input(self._used[name], inputs[name]) for name in used}
 
     def __call__(self, inputs: Any) -> tuple[Array, ...]:
         """As run, but it gives device arrays and does not wait. It can be part of a vyre.jit."""
         return self._outputs(*self._start(inputs))
 
-    def _start(self, inputs: Any) -> list[Array]:
-        data = self._by_name(inputs)
-        if not self._known:
-            return self._traced(data)
-        known = []
+    def _start(self, inputs: Any) -> list[Any]:
+        data, frozen = self._by_name(inputs), []
         for name in filter(data.__contains__, self._known):
             value = np.asarray(data.pop(name))
             _check(self._used[name], value)
-            if value.size > MOST_KNOWN_ELEMENTS:
-                cause = f"input {name!r} decides a shape, and has {value.size} elements"
-                raise Error("E_LIMIT", cause, f"Give at most {MOST_KNOWN_ELEMENTS}.")
-            known.append((name, (value.dtype, value.shape, value.tobytes())))
-        return self._traced(data, tuple(known))
+            frozen.append((name, freeze(value)))
+        known = tuple(frozen)
+        is_nested = bool(lazy.scope.get())  # It becomes part of its caller's program.
+        key = *data, *map(_shapes, data.values()), known
+        has_plan = not is_nested and self._recurrence.deserves_plan(key)
+        if has_plan:
+            results = self._traced(data, known) if known else self._traced(data)
+        else:
+            results = self._untraced(data, known)
+        if self._rest:
+            results = self._rest(data, known, results)
+        if not is_nested and (self._rest or not has_plan):
+            evaluate(results)
+        return results
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Host, ...]:
         """The outputs in NumPy, as a tuple that their names index too.
@@ -132,4 +207,4 @@ class Model(BackendRep):
         """
         if kwargs:
             raise TypeError(f"run() has no option {next(iter(kwargs))!r}")
-        return self._outputs(*[output.numpy() for output in self._start(inputs)])
+        return self._outputs(*[_each(Array.numpy, x) for x in self._start(inputs)])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import onnx
@@ -15,26 +15,32 @@ from ._table import OPERATORS, Operator
 # An operator that ONNX defines otherwise outside these may not mean what the table does.
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 # The largest input of a model whose values, and not only its shape, may choose a plan.
-MOST_KNOWN_ELEMENTS = 64
+_MOST_KNOWN_ELEMENTS = 64
 
-# They read nothing but a shape, so their results are always known.
-MEASURES = frozenset(("Shape", "Size"))
+# They read nothing but a shape or a length, so their results are always known.
+MEASURES = frozenset(("SequenceLength", "Shape", "Size"))
 # All that is ever computed on the host, and that only on the way to a value that must be known.
 _SHAPE_ARITHMETIC = frozenset(
-    """Abs Add And Cast CastLike Ceil Clip Concat ConstantOfShape Div Equal Expand Flatten Floor
-    Gather Greater GreaterOrEqual Identity If Less LessOrEqual Max Min Mod Mul Neg Not Or Pad Pow
-    Range Reciprocal ReduceMax ReduceMin ReduceProd ReduceSum Reshape Round ScatterElements
-    ScatterND Slice Split Sqrt Squeeze Sub Tile Transpose Unsqueeze Where Xor""".split()  # noqa: SIM905
+    """Abs Add And Cast Ceil Clip Concat ConstantOfShape Div Equal Expand Flatten Floor Gather
+    Greater GreaterOrEqual Identity If IsInf IsNaN Less LessOrEqual Max Min Mod Mul Neg Not Or Pad
+    Pow Range Reciprocal ReduceMax ReduceMin ReduceProd ReduceSum Reshape Round ScatterElements
+    ScatterND Sign Slice Split Sqrt Squeeze Sub Tile Transpose Unsqueeze Where Xor""".split()  # noqa: SIM905
+)
+# With these too the host computes doubles, such as a table of rotations, since the device has none.
+_DOUBLE_ARITHMETIC = _SHAPE_ARITHMETIC.union(
+    """Acos Asin Atan Cos Cosh CumSum Einsum Exp Log MatMul ReduceMean Sin Sinh Sum Tan Tanh
+    Trilu""".split()  # noqa: SIM905
 )
 # onnxruntime defines these in ONNX's own domain, and its optimizer writes them into models.
 _IN_EVERY_OPSET = frozenset(("LayerNormalization", "SimplifiedLayerNormalization"))
+_BATCHED_SCAN = ("Scan", 8)  # It has other inputs and axes than all later ones.
 _INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
 _TYPES = frozenset(("bool", "float", "float16", "bfloat16", *_INTEGERS))
 
 
 @dataclass
 class Placement:
-    known: dict[str, str]  # Each value that the host must know, and who needs it, in words.
+    known: set[str]  # What the host computes. Anything else that it needs, it must wait for.
     on_device: set[str]
 
 
@@ -45,7 +51,7 @@ def _operands(graph: Graph, node: Node, entry: Operator) -> Iterator[str]:
             yield f"attribute {name!r} of {node.operator}"
         elif parameter.choices and value not in parameter.choices:
             yield f"attribute {name}={value!r} of {node.operator}"
-    for position, name in enumerate(node.inputs):
+    for position, name in enumerate(node.operands):
         if not name:
             continue
         if (parameter := entry.input(position)) is None:
@@ -69,72 +75,73 @@ def _unsupported(graph: Graph, node: Node) -> Iterator[str]:
     name = node.operator
     if name in OPERATORS and onnx.defs.has(name, graph.opset):
         nearest = min(max(graph.opset, OLDEST_OPSET), NEWEST_OPSET)
-        if (version := _version(name, graph.opset)) != _version(name, nearest):
+        version = _version(name, graph.opset)
+        if version != _version(name, nearest) or (name, version) == _BATCHED_SCAN:
             yield f"operator {name}, as of opset {version}"
         yield from _operands(graph, node, OPERATORS[name])
     elif name in _IN_EVERY_OPSET:
         yield from _operands(graph, node, OPERATORS[name])
-    elif name != "If" and name not in MEASURES:
+    elif name not in MEASURES:
         yield f"operator {name if name.isprintable() else repr(name)}"
 
 
-def _known_inputs(node: Node) -> Iterator[tuple[str, str]]:
-    """The inputs that a node on the device needs to know, each with its parameter's name."""
-    if node.operator == "If":
-        yield node.inputs[0], "condition"
-    elif entry := OPERATORS.get(node.operator):
-        for position, name in enumerate(node.inputs):
-            if name and (parameter := entry.input(position)) and not parameter.on_device:
-                yield name, parameter.name
+def host_inputs(node: Node) -> list[bool]:
+    """For each input of a node on the device, whether the host needs its value."""
+    entry = OPERATORS.get(node.operator)
+    parameters = [entry and entry.input(position) for position in range(len(node.operands))]
+    needs = [bool(parameter and not parameter.on_device) for parameter in parameters]
+    results = range(len(node.inputs) - len(needs))
+    return needs + [node.operator == "Loop" and i == 0 for i in results]  # Its condition.
 
 
-def _folded_doubles(graph: Graph) -> set[str]:
-    """The casts of doubles that come from constants and shapes, which only the host can do."""
-    fixed, casts = {"", *graph.constants}, set()
+def _has_doubles(graph: Graph, node: Node) -> bool:
+    return any(graph.types.get(name) == "double" for name in node.inputs)
+
+
+def _foldable(graph: Graph, sources: Iterable[str]) -> set[str]:
+    """What the host can compute from constants, shapes and these."""
+    names = {"", *graph.constants, *sources}
     for node in graph.nodes:
-        values = node.inputs[:1] if node.operator == "CastLike" else node.inputs
-        foldable = node.operator in _SHAPE_ARITHMETIC and fixed.issuperset(values)
-        if foldable or node.operator in MEASURES:
-            fixed.update(node.outputs)
-        if foldable and node.operator.startswith("Cast") and graph.types.get(values[0]) == "double":
-            casts.update(node.outputs)
-    return casts
+        arithmetic = _DOUBLE_ARITHMETIC if _has_doubles(graph, node) else _SHAPE_ARITHMETIC
+        is_foldable = node.operator in arithmetic and names.issuperset(node.inputs)
+        if is_foldable or node.operator in MEASURES:
+            names.update(node.outputs)
+    return names
+
+
+def _small_values(graph: Graph) -> Iterator[str]:
+    """Small inputs, vectors of undeclared length, and each loop's count and condition."""
+    for name, _, shape, is_sequence in graph.inputs:
+        lengths = [length for length in shape or () if isinstance(length, int)]
+        is_bounded = shape is None or len(lengths) == len(shape) or len(shape) == 1
+        if is_bounded and not is_sequence and math.prod(lengths) <= _MOST_KNOWN_ELEMENTS:
+            yield name
+    for node in graph.nodes:
+        if node.control and node.operator == "Loop":
+            yield from node.control.parameters[:2]
 
 
 def place(graph: Graph) -> Placement:
     """Works back from the outputs. It drops the nodes that they do not need."""
-    known: dict[str, str] = {}
-    casts = _folded_doubles(graph)
-    on_device = set(graph.outputs)
+    fixed, foldable = _foldable(graph, ()), _foldable(graph, _small_values(graph))
+    known, on_device = set[str](), set(graph.outputs)
     needed = []
     for node in reversed(graph.nodes):
-        known.update(dict.fromkeys(casts.intersection(node.outputs) & on_device, "a cast"))
-        user = next((known[name] for name in node.outputs if name in known), None)
-        if not user and on_device.isdisjoint(node.outputs):
+        outputs = [name for name in node.outputs if name]
+        if known.isdisjoint(outputs) and on_device.isdisjoint(outputs):
             continue
         needed.append(node)
-        inputs = [name for name in node.inputs if name]
-        if user and node.operator in _SHAPE_ARITHMETIC:
-            # CastLike takes only the type of its second input.
-            values = inputs[:1] if node.operator == "CastLike" else inputs
-            known.update(dict.fromkeys(values, user))
-            on_device.update(inputs[len(values) :])
+        is_fixed = _has_doubles(graph, node) and fixed.issuperset(node.inputs + outputs)
+        if is_fixed or not (node.operator in MEASURES or known.isdisjoint(outputs)):
+            known.update(filter(None, node.inputs + outputs))
             continue
-        if user and node.operator in OPERATORS:
-            graph.unsupported.add(f"{user} that depends on the result of {node.operator}")
         graph.unsupported.update(_unsupported(graph, node))
-        wanted = dict(_known_inputs(node))
-        known.update((name, f"the {role} of {node.operator}") for name, role in wanted.items())
-        on_device.update(name for name in inputs if inputs.count(name) > (name in wanted))
+        for name, on_host in zip(node.inputs, host_inputs(node), strict=True):
+            if name:
+                (known if on_host and name in foldable else on_device).add(name)
     graph.nodes = needed[::-1]
-
-    for name, _, shape in graph.inputs:
-        lengths = [length for length in shape or () if isinstance(length, int)]
-        is_small = shape is None or len(lengths) == len(shape) or len(shape) == 1
-        if name in known and not (is_small and math.prod(lengths) <= MOST_KNOWN_ELEMENTS):
-            graph.unsupported.add(f"{known[name]} that depends on the values in {name!r}")
-        if name not in known and graph.types.get(name) in _TYPES:
-            on_device.add(name)
+    unused = (declared.name for declared in graph.inputs if declared.name not in known)
+    on_device.update(name for name in unused if graph.types.get(name) in _TYPES)
     return Placement(known, on_device)
 
 

@@ -1,116 +1,147 @@
-"""Turns a graph into vyre's ops for one choice of input shapes, folding the shape arithmetic."""
+"""Turns a block's steps into vyre's ops, and waits for the device where a shape depends on data."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, helper, numpy_helper
 
-from .._array import Array, array
-from .._creation import full, zeros
+from .. import _evaluate
+from .. import _graph as lazy
+from .._array import Array, node_of
 from .._errors import Error
-from ._graph import Graph, Host, Node
-from ._place import MEASURES, Placement
+from .._registry import Memo
+from ._apply import Applier, Value, to_device
+from ._graph import Frozen, Graph, Node, freeze, thaw
+from ._schedule import Block, Step
 from ._table import OPERATORS
 
-Value = Array | Host
+_WRONG_OPERANDS = (ArithmeticError, LookupError, TypeError, ValueError, RuntimeError)
+# Other errors come from a job that a node happened to wait for.
+_OF_OPERANDS = frozenset(("E_ARGUMENT", "E_LIMIT", "E_SHAPE", "E_TYPE", "E_UNSUPPORTED"))
 
 
-def _on_device(value: Value) -> Array:
-    """One number becomes a constant of the program, and so costs no buffer."""
-    if isinstance(value, Array):
-        return value
-    if value.size > 1:
-        return array(value)
-    return (
-        full(value.shape, value.item(), value.dtype)
-        if value.size
-        else zeros(value.shape, value.dtype)
-    )
+class _Values(dict[str, Any]):
+    """Those of one block that a later step reads. It looks up the rest in the block around it."""
+
+    def __init__(self, outer: Mapping[str, Any]) -> None:
+        self._outer = outer
+
+    def __missing__(self, name: str) -> Any:
+        return self._outer[name]
+
+    def _pending(self) -> Iterator[lazy.Node]:
+        """In place of a view, it has what is viewed."""
+        items = (x for value in self.values() for x in (value if type(value) is list else [value]))
+        for node in (node_of(x) for x in items if isinstance(x, Array)):
+            while node.step and node.step.formula.is_view:
+                node = node.step.inputs[0]
+            if node.step:
+                yield node
+        if isinstance(self._outer, _Values):
+            yield from self._outer._pending()
+
+    def store(self, *more: Array) -> None:
+        """Starts computing them all, so that the jobs after a wait repeat none of the work."""
+        if not lazy.scope.get():
+            _evaluate.evaluate([*map(node_of, more), *self._pending()])
+
+    def read(self, value: Value) -> Frozen:
+        if isinstance(value, tuple):
+            return value
+        if isinstance(value, list):
+            raise TypeError("a sequence is given in place of a tensor")
+        self.store(value)
+        return freeze(value.numpy())
 
 
-def _measure(node: Node, shape: tuple[int, ...]) -> Host:
-    if node.operator == "Size":
-        return np.array(math.prod(shape), np.int64)
-    return np.array(shape[node.attributes.get("start") : node.attributes.get("end")], np.int64)
+def _shape_of(value: Value) -> str:
+    if isinstance(value, list):
+        return f"a sequence of {len(value)}"
+    return str(list(value.shape if isinstance(value, Array) else value[1]))
+
+
+def _located(error: Exception, node: Node, inputs: Sequence[Any]) -> Error:
+    shapes = ", ".join(_shape_of(x) for x in inputs if x is not None)
+    place = f"the {node.operator} of {shapes} that makes {node.outputs[0]!r}"
+    if isinstance(error, _evaluate.NoValueError):
+        cause = f"{place} waits for data, and so cannot be part of a traced function"
+        return Error("E_ARGUMENT", cause, "Call the model outside vyre.jit and vyre.explain.")
+    if isinstance(error, Error):
+        return Error(error.code, f"in {place}: {error.cause}", error.fix)
+    fix = "Check the shapes of the model's inputs, and that node's operands."
+    return Error("E_SHAPE", f"in {place}: {error}", fix)
 
 
 class Planner:
     """It keeps no part of the ModelProto, and so none of the weights' host memory."""
 
-    def __init__(self, graph: Graph, placement: Placement) -> None:
-        self._opset, self._outputs, self._makers = graph.opset, graph.outputs, graph.makers()
-        self._known = set(placement.known)
-
-    def plan(self, given: Mapping[str, Value]) -> list[Array]:
-        """The outputs, from the inputs and constants. A branch that is not taken is left out."""
-        values = dict(given)
-        waiting = self._outputs[::-1]
+    def __init__(self, graph: Graph, constants: Mapping[str, Value], *blocks: Block | None) -> None:
+        self._constants = {**constants, "": None}
+        self._appliers: dict[int, Applier] = {}  # By the id of each step.
+        kinds: dict[Hashable, Applier] = {}
+        memo = Memo[Any]()
+        waiting = list(filter(None, blocks))
         while waiting:
-            if waiting[-1] in values:
-                waiting.pop()
-                continue
-            node = self._makers[waiting[-1]]
-            reads = node.inputs
-            if node.operator == "If":
-                condition = values.get(reads[0])
-                reads = reads[:1] if condition is None else [reads[1 if condition.all() else 2]]
-            if missing := [name for name in reads if name and name not in values]:
-                waiting += reversed(missing)
-                continue
-            results = self._apply(node, [values[name] if name else None for name in reads])
-            values.update(zip(node.outputs, results, strict=False))
-        return [_on_device(values[name]) for name in self._outputs]
+            for step in waiting.pop().steps:
+                waiting += step.blocks
+                node = step.node
+                constant = tuple(graph.fixed(name) is not None for name in node.inputs)
+                kind = node.kind, step.folds, constant, tuple(map(bool, node.inputs))
+                if kind not in kinds:
+                    kinds[kind] = Applier(node, graph.opset, step.folds, constant, memo)
+                self._appliers[id(step)] = kinds[kind]
 
-    def _apply(self, node: Node, inputs: list[Any]) -> Sequence[Value]:
-        try:
-            if node.operator == "If":
-                return inputs
-            if node.operator in MEASURES:
-                return [_measure(node, inputs[0].shape)]
-            if self._known.isdisjoint(node.outputs):
-                results = self._emit(node, inputs, _on_device)
-            elif OPERATORS[node.operator].on_host:
-                results = self._emit(node, inputs, np.asarray)
-            else:
-                results = self._fold(node, inputs)
-            if any(node.outputs[len(results) :]):
-                raise ValueError(f"it has only {len(results)} results")
-        except (Error, ArithmeticError, LookupError, TypeError, ValueError, RuntimeError) as error:
-            shapes = ", ".join(str(list(x.shape)) for x in inputs if x is not None)
-            place = f"the {node.operator} of {shapes} that makes {node.outputs[0]!r}"
-            if isinstance(error, Error):
-                raise Error(error.code, f"in {place}: {error.cause}", error.fix) from None
-            fix = "Check the shapes of the model's inputs, and that node's operands."
-            raise Error("E_SHAPE", f"in {place}: {error}", fix) from error
-        return results
+    def plan(
+        self, block: Block, given: Mapping[str, Value], arguments: Sequence[Value] = ()
+    ) -> list[Value]:
+        """The block's results, from the model's inputs and the block's own."""
+        values = _Values(self._constants)
+        values.update(given)
+        return self._run(block, values, arguments)
 
-    def _emit(self, node: Node, inputs: list[Any], data: Callable[[Any], Value]) -> Sequence[Value]:
-        entry = OPERATORS[node.operator]
-        context = {"opset": self._opset, "outputs": len(node.outputs)}
-        named = node.attributes | {k: v for k, v in context.items() if k in entry.parameters}
-        operands = []
-        for position, value in enumerate(inputs):
-            if parameter := entry.input(position):
-                convert = data if parameter.on_device else parameter.from_host
-                operands.append(None if value is None else convert(value))
-        results = entry.function(*operands, **named)
-        return [results] if isinstance(results, Array | np.ndarray) else results
+    def _run(self, block: Block, values: _Values, arguments: Sequence[Value]) -> list[Value]:
+        values.update(zip(block.parameters, arguments, strict=True))
+        for step in block.steps:
+            inputs = [values[name] for name in step.node.inputs]
+            try:
+                results = self._apply(step, inputs, values)
+                if any(step.node.outputs[len(results) :]):
+                    raise ValueError(f"it has only {len(results)} results")
+            except (Error, *_WRONG_OPERANDS) as error:
+                if isinstance(error, Error) and error.code not in _OF_OPERANDS:
+                    raise
+                raise _located(error, step.node, inputs) from error
+            values.update(zip(step.node.outputs, results, strict=False))
+            values.pop("", None)
+            for name in step.drops:
+                del values[name]
+        return [values[name] for name in block.results]
 
-    def _fold(self, node: Node, inputs: list[Any]) -> Sequence[Value]:
-        from onnx.reference import ReferenceEvaluator  # Slow to import, and not always needed.
+    def _apply(self, step: Step, inputs: list[Any], values: _Values) -> Sequence[Value]:
+        applier = self._appliers[id(step)]
+        if not (step.waits or step.blocks):
+            return applier(inputs)
+        pairs = zip(inputs, step.on_host, strict=True)
+        inputs = [values.read(x) if needed and x is not None else x for x, needed in pairs]
+        if step.blocks:
+            subgraphs = [
+                functools.partial(self._call, step, block, values) for block in step.blocks
+            ]
+            return applier.emit(inputs, subgraphs=subgraphs)
+        if OPERATORS[step.node.operator].waits:
+            values.store()
+            return applier.emit(inputs)
+        return applier(inputs)
 
-        if node.operator == "CastLike":
-            return [inputs[0].astype(inputs[1].dtype)]
-        attributes = {
-            name: numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
-            for name, value in node.attributes.items()
-        }
-        proto = helper.make_node(node.operator, node.inputs, node.outputs, **attributes)
-        # Only in a graph does the evaluator heed the opset.
-        evaluator = ReferenceEvaluator(GraphProto(node=[proto]), opsets={"": self._opset})
-        results = evaluator.run(node.outputs, dict(zip(node.inputs, inputs, strict=True)))
-        return [np.asarray(result) for result in results]
+    def _call(self, step: Step, block: Block, outer: _Values, *arguments: Any) -> list[Any]:
+        """Runs a subgraph. A Loop's count and conditions are NumPy's arrays."""
+        given = [freeze(x) if isinstance(x, np.ndarray) else x for x in arguments]
+        pairs = zip(block.parameters, given, strict=True)
+        given = [x if name in block.known else to_device(x) for name, x in pairs]
+        results = self._run(block, values := _Values(outer), given)
+        if step.node.operator == "Loop":
+            return [thaw(values.read(results[0])), *map(to_device, results[1:])]
+        return results if step.node.operator == "If" else list(map(to_device, results))

@@ -28,13 +28,13 @@ def every_body(model: ModelProto) -> list[Body]:
     return tops + [graph for top in tops for graph in graphs_within(top)]
 
 
-def _reads(node: NodeProto) -> set[str]:
+def reads(node: NodeProto) -> set[str]:
     """Its inputs, and what its subgraphs take from outside themselves."""
     names = set(node.input)
     for graph in _subgraphs(node):
         own = {value.name for value in (*graph.input, *graph.initializer)}
         own.update(name for inner in graph.node for name in inner.output)
-        names |= {value.name for value in graph.output}.union(*map(_reads, graph.node)) - own
+        names |= {value.name for value in graph.output}.union(*map(reads, graph.node)) - own
     return names
 
 
@@ -42,7 +42,7 @@ def _sort(body: Body) -> None:
     """Puts each node after those that it reads, and otherwise keeps their order."""
     nodes = list(body.node)
     makers = {name: i for i, node in enumerate(nodes) for name in node.output if name}
-    needs = [{makers[name] for name in _reads(node) if name in makers} for node in nodes]
+    needs = [{makers[name] for name in reads(node) if name in makers} for node in nodes]
     readers: list[list[int]] = [[] for _ in nodes]
     for i, needed in enumerate(needs):
         for maker in needed:

@@ -19,7 +19,7 @@ ATTENTION = "vyre.Attention"
 _MOST_AXES = 8
 _HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 _PRODUCTS = frozenset(("Conv", "Gemm", "MatMul", ATTENTION))
-_VIEWS = frozenset(("Flatten", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"))
+VIEWS = frozenset(("Flatten", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"))
 
 
 class _Finder:
@@ -107,10 +107,18 @@ def _log_sum_exp(find: _Finder, node: Node) -> Node | None:
     return None
 
 
+def _is_double(graph: Graph, node: Node) -> bool:
+    """The host computes such a node, and so it stays as ONNX defines it."""
+    return graph.types.get(node.outputs[0]) == "double"
+
+
 def match_patterns(graph: Graph) -> None:
     """Where a formula is spelled out, puts the operator for it."""
     find = _Finder(graph)
-    graph.nodes = [_attention(find, x) or _log_sum_exp(find, x) or x for x in graph.nodes]
+    graph.nodes = [
+        x if _is_double(graph, x) else _attention(find, x) or _log_sum_exp(find, x) or x
+        for x in graph.nodes
+    ]
 
 
 class _Layer(NamedTuple):
@@ -129,7 +137,7 @@ def _layers(graph: Graph) -> dict[tuple[str, int, bool], list[_Layer]]:
             readers[name].append(node)
     found = collections.defaultdict(list)
     for node in graph.nodes:
-        if node.operator != "MatMul":
+        if node.operator != "MatMul" or _is_double(graph, node):
             continue
         (x, weight), (product,) = node.inputs, node.outputs
         matrix = graph.fixed(weight)
@@ -231,7 +239,7 @@ def narrow_products(graph: Graph, element: int) -> None:
             narrowed[name] = graph.narrowed[name] = graph.new_name(f"{name}:{dtype.name}")
             constant = Constant(element, wide.shape, lambda: wide.load().astype(dtype))
             graph.constants[narrowed[name]] = constant
-        elif name in makers and makers[name].operator in _VIEWS:
+        elif name in makers and makers[name].operator in VIEWS:
             # Beneath a view, the kernel that computes the values can round them as it stores them.
             add_narrow(makers[name], 1)
         else:

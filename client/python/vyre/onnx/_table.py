@@ -3,11 +3,12 @@
 A parameter is an input if it is positional, and an attribute if it has the attribute's name, so one
 parameter serves where a later opset made an input of an attribute. Its annotation says the rest:
 
-    Array           on the device
+    Array           on the device; list[Array] is a sequence of such
     int, list[int]  known when the model is planned; likewise float, and Host for NumPy's array
     Literal[...]    known, and one of these values
 
 A parameter named `opset` or `outputs` is given the model's opset, or the node's number of outputs.
+One named `subgraphs` is given its subgraphs, as functions. An operator with a `seed` is random.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ import numpy as np
 from .._array import Array
 from ._graph import Host
 
-_Function = TypeVar("_Function", bound=Callable[..., Array | Sequence[Array]])
+_Function = TypeVar("_Function", bound=Callable[..., Array | Sequence[Array | list[Array]]])
 
 
 class Parameter(NamedTuple):
@@ -54,12 +55,21 @@ class Operator:
     function: Callable[..., Any]
     most_outputs: int | None
     on_host: bool  # It takes NumPy's arrays too, and so folds shape arithmetic itself.
+    waits: bool  # It reads from the device, or has no bound on its steps, so no plan holds it.
 
     @functools.cached_property
     def parameters(self) -> dict[str, Parameter]:
         hints = typing.get_type_hints(self.function)
         names = inspect.signature(self.function).parameters
         return {name: _parameter(name, hints[name]) for name in names}
+
+    @property
+    def is_random(self) -> bool:
+        return "seed" in self.parameters
+
+    @functools.cached_property
+    def makes_sequence(self) -> bool:
+        return bool(typing.get_type_hints(self.function)["return"] == tuple[list[Array]])
 
     @functools.cached_property
     def _inputs(self) -> tuple[list[Parameter], Parameter | None]:
@@ -77,12 +87,12 @@ OPERATORS: dict[str, Operator] = {}
 
 
 def operator(
-    *names: str, most_outputs: int | None = None, on_host: bool = False
+    *names: str, most_outputs: int | None = None, on_host: bool = False, waits: bool = False
 ) -> Callable[[_Function], _Function]:
     """Enters a function in the table."""
 
     def enter(function: _Function) -> _Function:
-        OPERATORS.update(dict.fromkeys(names, Operator(function, most_outputs, on_host)))
+        OPERATORS.update(dict.fromkeys(names, Operator(function, most_outputs, on_host, waits)))
         return function
 
     return enter

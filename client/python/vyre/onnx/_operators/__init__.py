@@ -1,6 +1,7 @@
 """ONNX's operators as formulas over the library's ops. Importing this fills the table."""
 
 from . import (  # noqa: F401
+    control,
     elementwise,
     fourier,
     indexing,
@@ -11,5 +12,7 @@ from . import (  # noqa: F401
     recurrent,
     reductions,
     resize,
+    selection,
+    sequences,
     windows,
 )

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ... import _creation, _indexing, _shaping, ops
+from ... import _creation, _indexing, _selection, _shaping, ops
 from ..._array import Array, node_of
 from ..._graph import Node
 from .._errors import NoKernelError
@@ -124,16 +124,11 @@ def _is_mask(index: Array) -> bool:
     return dtype_of(index) in (torch.bool, torch.uint8)
 
 
-def coordinates(x: Array) -> list[Array]:
-    """Of the elements that are not 0, along each axis. It waits for their number."""
-    flat, count = ops.compact(iota([x.size]), cast(x, torch.bool).flatten())
-    flat = flat[: int(count)]
-    return [flat // math.prod(x.shape[axis + 1 :]) % n for axis, n in enumerate(x.shape)]
-
-
 @kernel("nonzero")
 def nonzero(x: Array) -> Array:
-    found = cast(_shaping.stack(coordinates(at_least_1d(x)), 1), torch.int64)
+    found = cast(
+        _shaping.stack(_selection.coordinates(cast(at_least_1d(x), torch.bool)), 1), torch.int64
+    )
     return found if x.ndim else found[:, :0]
 
 
@@ -149,7 +144,7 @@ class _Picked:
             elif not _is_mask(index):
                 parts = [checked(index, x.shape[axis], from_end=True)]
             elif index.shape == x.shape[axis : axis + index.ndim]:
-                parts = coordinates(index)
+                parts = _selection.coordinates(cast(index, torch.bool))
             else:
                 raise NoKernelError("a mask does not have the shape of the axes that it indexes")
             by_axis |= {i: node_of(a) for i, a in enumerate(parts, axis) if a is not None}

@@ -8,12 +8,12 @@ from typing import Any
 
 import torch
 
-from ... import _creation, _shaping, ops
+from ... import _creation, _selection, _shaping, ops
 from ..._array import Array
 from .._invoke import Call
 from .._storage import require_room
 from .._table import kernel
-from .common import at_least_1d, cast, dtype_of, f32, iota, is_real, padded, require, requiring
+from .common import at_least_1d, cast, dtype_of, f32, iota, is_real, require, requiring
 from .indexing import added, gather
 
 
@@ -130,15 +130,6 @@ def isin(values: Any, members: Any, *, invert: bool, call: Call) -> Array:
 # Distinct values. Each of these waits for their number.
 
 
-def _row_order(rows: Array) -> Array:
-    """The order of a dictionary. Each round replaces two columns with the ranks of their pairs."""
-    keys = _sortable(rows).T
-    while len(keys) > 1:
-        ranks = padded(_i64(ops.searchsorted(ops.sort(keys), keys)), 0, 0, len(keys) % 2)
-        keys = ranks[::2] * len(rows) + ranks[1::2]
-    return ops.argsort(keys[0])
-
-
 def _distinct(x: Array, dim: int | None, inverse: bool, counts: bool, *, sorts: bool) -> Any:
     """The distinct elements or slices, which of them each one is, and how often each occurs."""
     nothing, shape = _creation.zeros(0, "i64"), x.shape if dim is None else (x.shape[dim],)
@@ -146,18 +137,10 @@ def _distinct(x: Array, dim: int | None, inverse: bool, counts: bool, *, sorts: 
     if not x.size:
         require(x.shape.count(0) == 1 and not x.shape[axis], "another axis is empty")
         return x, _creation.zeros(shape, "i64"), nothing
-    length = x.shape[axis]
-    rows, places = _shaping.moveaxis(x, axis, 0).reshape(length, -1), iota([length])
-    order = _row_order(rows) if sorts else places
-    rows = ops.gather(rows, order)
-    is_first = (places == 0) | padded((rows[1:] != rows[:-1]).any(1), 0, 1, 0)
-    starts, count = ops.compact(places, is_first)
-    starts = starts[: int(count)]
-    groups = ops.scatter(places, order, ops.cumsum(cast(is_first, torch.int32)) - 1)
-    sizes = ops.pad(starts[1:], before=[0], after=[1], value=length) - starts
+    firsts, members, sizes = _selection.groups(x, axis, sorts=sorts)
     return (
-        ops.gather(x, ops.gather(order, starts), axis=axis),
-        _i64(groups).reshape(shape) if inverse else nothing,
+        ops.gather(x, firsts, axis=axis),
+        _i64(members).reshape(shape) if inverse else nothing,
         _i64(sizes) if counts else nothing,
     )
 
