@@ -99,10 +99,35 @@ def _has_body(operator: str, opset: int) -> bool:
     return any(version <= opset for version in versions)
 
 
+def _add_typing_functions(model: ModelProto) -> None:
+    """ONNX infers no types past another domain's operator, unless it is given as a function.
+
+    These functions have the right types, and unknown shapes. They are never run.
+    """
+    functions = {}
+    for node in (node for graph in _every_graph(model) for node in graph.node):
+        entry = OPERATORS.get(f"{node.domain}.{node.op_type}")
+        if entry and entry.typed_as is not None:
+            inputs, outputs = (
+                [f"{side}{i}" for i in range(len(names))]
+                for side, names in (("x", node.input), ("y", node.output))
+            )
+            like = inputs[entry.typed_as]
+            body = [helper.make_node("Shape", [like], ["axes"])]
+            body += [helper.make_node("Squeeze", [like, "axes"], [y]) for y in outputs]
+            node.overload = f"{len(inputs)},{len(outputs)}"
+            opsets = [helper.make_opsetid("", 21)]
+            functions[node.op_type, node.overload] = helper.make_function(
+                node.domain, node.op_type, inputs, outputs, body, opsets, overload=node.overload
+            )
+    model.functions.extend(functions.values())
+
+
 def _expanded(model: ModelProto, opset: int) -> ModelProto:
     """With the type of each value, and with ONNX's own definitions of what the table lacks."""
     if model.functions:
         model = onnx.inliner.inline_local_functions(model)
+    _add_typing_functions(model)
     for _ in range(_MOST_NESTED_FUNCTIONS):
         model = onnx.shape_inference.infer_shapes(model, check_type=True)
         functions, typed = set(), _typed(model)

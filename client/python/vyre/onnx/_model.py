@@ -13,6 +13,7 @@ from .._array import Array, array
 from .._errors import Error
 from .._jit import jit
 from ._graph import Graph, Host, Input
+from ._packing import from_bytes, held_as, in_bytes
 from ._place import MOST_KNOWN_ELEMENTS, Placement
 from ._plan import Planner, Value
 
@@ -25,7 +26,7 @@ def _describe(dtype: np.dtype[Any], shape: Sequence[int | str]) -> str:
 
 
 def _check(declared: Input, value: Value) -> None:
-    dtype = helper.tensor_dtype_to_np_dtype(declared.type)
+    dtype = held_as(helper.tensor_dtype_to_np_dtype(declared.type))
     shape = value.shape if declared.shape is None else declared.shape
     fits = len(value.shape) == len(shape) and all(
         wanted == length or isinstance(wanted, str)
@@ -64,6 +65,7 @@ class Model(BackendRep):
         self.input_names = tuple(declared.name for declared in graph.inputs)
         self.optional_input_names = tuple(graph.optional)
         self.output_names = tuple(graph.outputs)
+        self._output_types = [graph.types.get(name) for name in graph.outputs]
         self._outputs = namedtupledict("Outputs", self.output_names)
 
         used = placement.on_device.union(placement.known)
@@ -104,7 +106,7 @@ class Model(BackendRep):
             cause = f"of the model's inputs, {' and '.join(sorted(states))}"
             raise Error("E_ARGUMENT", cause, f"Give {list(self.input_names)}.")
         used = filter(inputs.__contains__, self._used)
-        return {name: _as_array(self._used[name], inputs[name]) for name in used}
+        return {name: in_bytes(_as_array(self._used[name], inputs[name])) for name in used}
 
     def __call__(self, inputs: Any) -> tuple[Array, ...]:
         """As run, but it gives device arrays and does not wait. It can be part of a vyre.jit."""
@@ -132,4 +134,5 @@ class Model(BackendRep):
         """
         if kwargs:
             raise TypeError(f"run() has no option {next(iter(kwargs))!r}")
-        return self._outputs(*[output.numpy() for output in self._start(inputs)])
+        outputs = [output.numpy() for output in self._start(inputs)]
+        return self._outputs(*map(from_bytes, outputs, self._output_types))

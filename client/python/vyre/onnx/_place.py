@@ -28,7 +28,7 @@ _SHAPE_ARITHMETIC = frozenset(
 )
 # onnxruntime defines these in ONNX's own domain, and its optimizer writes them into models.
 _IN_EVERY_OPSET = frozenset(("LayerNormalization", "SimplifiedLayerNormalization"))
-_INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
+_INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (2, 4, 8, 16, 32, 64)]
 _TYPES = frozenset(("bool", "float", "float16", "bfloat16", *_INTEGERS))
 
 
@@ -72,7 +72,7 @@ def _unsupported(graph: Graph, node: Node) -> Iterator[str]:
         if (version := _version(name, graph.opset)) != _version(name, nearest):
             yield f"operator {name}, as of opset {version}"
         yield from _operands(graph, node, OPERATORS[name])
-    elif name in _IN_EVERY_OPSET:
+    elif name in _IN_EVERY_OPSET or (name in OPERATORS and name.startswith("com.microsoft.")):
         yield from _operands(graph, node, OPERATORS[name])
     elif name != "If" and name not in MEASURES:
         yield f"operator {name if name.isprintable() else repr(name)}"

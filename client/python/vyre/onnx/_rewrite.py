@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +16,11 @@ from onnx import TensorProto, helper
 from ._graph import Constant, Graph, Node
 
 ATTENTION = "vyre.Attention"
+LINEAR_4BIT = "vyre.Linear4Bit"
 
 _MOST_AXES = 8
 _HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
-_PRODUCTS = frozenset(("Conv", "Gemm", "MatMul", ATTENTION))
+_PRODUCTS = frozenset(("Conv", "Gemm", "MatMul", ATTENTION, LINEAR_4BIT))
 _VIEWS = frozenset(("Flatten", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"))
 
 
@@ -145,13 +147,14 @@ def _layers(graph: Graph) -> dict[tuple[str, int, bool], list[_Layer]]:
     return found
 
 
-def _side_by_side(graph: Graph, names: list[str]) -> str:
-    parts = [graph.constants[name] for name in names]
+def side_by_side(parts: Sequence[Constant]) -> Constant:
     shape = (*parts[0].shape[:-1], sum(part.shape[-1] for part in parts))
+    return Constant(parts[0].type, shape, lambda: np.concatenate([x.load() for x in parts], -1))
+
+
+def _side_by_side(graph: Graph, names: list[str]) -> str:
     name = graph.new_name(f"{names[0]}+{len(names) - 1}")
-    graph.constants[name] = Constant(
-        parts[0].type, shape, lambda: np.concatenate([part.load() for part in parts], -1)
-    )
+    graph.constants[name] = side_by_side([graph.constants[name] for name in names])
     return name
 
 

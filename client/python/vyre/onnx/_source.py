@@ -16,6 +16,7 @@ from .. import _identity
 from .._errors import Error
 from . import _repair
 from ._graph import Constant, Host
+from ._packing import NARROW_TYPES
 
 Given = ModelProto | bytes | str | os.PathLike[str]
 
@@ -130,11 +131,16 @@ class Source:
         entries = {entry.key: entry.value for entry in tensor.external_data}
         dtype, count = helper.tensor_dtype_to_np_dtype(tensor.data_type), math.prod(tensor.dims)
         path, offset = self._file(entries.get("location", "")), int(entries.get("offset", 0))
-        size = count * dtype.itemsize
+        narrow = NARROW_TYPES.get(dtype.name)
+        size = math.ceil(count * narrow.bits / 8) if narrow else count * dtype.itemsize
         if int(entries.get("length", 0)) not in (0, size) or offset < 0:
             raise ValueError(f"its length or offset does not suit its {size} bytes")
         if offset + size > path.stat().st_size:
             raise OSError(f"{path} ends before byte {offset + size}")
+        if narrow:
+            data = np.fromfile(path, np.uint8, size, offset=offset).tobytes()
+            packed = TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=data)
+            return onnx.numpy_helper.to_array(packed)
         return np.fromfile(path, dtype, count, offset=offset).reshape(tensor.dims)
 
     def constant(self, tensor: TensorProto) -> Constant:

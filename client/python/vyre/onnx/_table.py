@@ -54,6 +54,7 @@ class Operator:
     function: Callable[..., Any]
     most_outputs: int | None
     on_host: bool  # It takes NumPy's arrays too, and so folds shape arithmetic itself.
+    typed_as: int | None  # Outside ONNX's own domain: the input whose type its results have.
 
     @functools.cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -77,12 +78,12 @@ OPERATORS: dict[str, Operator] = {}
 
 
 def operator(
-    *names: str, most_outputs: int | None = None, on_host: bool = False
+    *names: str, most_outputs: int | None = None, on_host: bool = False, typed_as: int | None = None
 ) -> Callable[[_Function], _Function]:
     """Enters a function in the table."""
 
     def enter(function: _Function) -> _Function:
-        OPERATORS.update(dict.fromkeys(names, Operator(function, most_outputs, on_host)))
+        OPERATORS.update(dict.fromkeys(names, Operator(function, most_outputs, on_host, typed_as)))
         return function
 
     return enter

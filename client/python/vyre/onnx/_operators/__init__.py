@@ -6,10 +6,12 @@ from . import (  # noqa: F401
     indexing,
     layout,
     nn,
+    packed,
     quantized,
     random,
     recurrent,
     reductions,
     resize,
+    sampling,
     windows,
 )

@@ -143,7 +143,7 @@ def mel_weight_matrix(
         raise ValueError(f"{lowest} to {highest} Hz is not within half of its sample rate")
     if not bands:
         return as_type(zeros((bins, 0)), output_datatype)
-    mels = np.linspace(*np.log1p([lowest / 700, highest / 700]), bands + 2, endpoint=False)
+    mels = np.linspace(np.log1p(lowest / 700), np.log1p(highest / 700), bands + 2, endpoint=False)
     hertz = np.append(lowest, 700 * np.expm1(mels[1:]))
     corners = array(((dft_length + 1) * hertz // sample_rate).astype(np.float32))
     left, peak, right = corners[:-2], corners[1:-1], corners[2:]

@@ -179,7 +179,7 @@ def instance_normalization(x: Array, scale: Array, bias: Array, *, epsilon: floa
     return group_normalization(x, scale, bias, num_groups=x.shape[1], epsilon=epsilon)
 
 
-@operator("BatchNormalization", most_outputs=1)
+@operator("BatchNormalization", most_outputs=3)
 def batch_normalization(
     x: Array,
     scale: Array,
@@ -190,13 +190,25 @@ def batch_normalization(
     epsilon: float = 1e-5,
     momentum: float = 0.9,
     spatial: Literal[1] = 1,
-    training_mode: Literal[0] = 0,
-) -> Array:
-    channels = min(1, x.ndim - 1)
+    training_mode: int = 0,
+    opset: int,
+    outputs: int,
+) -> list[Array]:
+    """In training it uses the batch's own statistics, and also gives the running ones."""
+    channels, running = min(1, x.ndim - 1), []
+    if training_mode or (opset < 14 and outputs > 1):
+        others = [0, *range(2, x.ndim)]
+        own = [op(name, widened(x), axis=others).reshape(-1) for name in ("mean", "var")]
+        running = [
+            (widened(old) * momentum + new * (1 - momentum)).astype(old.dtype)
+            for old, new in zip((mean, variance), own, strict=True)
+        ]
+        mean, variance = own
     scale, bias, mean, variance = (
         along(widened(values), channels, x.ndim) for values in (scale, bias, mean, variance)
     )
-    return _scaled(x - mean, scale * op("rsqrt", variance + epsilon), bias).astype(x.dtype)
+    y = _scaled(x - mean, scale * op("rsqrt", variance + epsilon), bias)
+    return [y.astype(x.dtype), *running]
 
 
 @operator("LpNormalization")

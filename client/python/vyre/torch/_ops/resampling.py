@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ... import _creation, _shaping, ops
+from ... import _creation, _sampling, _shaping, ops
 from ..._array import Array
 from .._table import kernel
 from .common import cast, dtype_of, f32, gradients, iota, is_real, on_axis, require
@@ -25,25 +25,10 @@ def _linear(distance: Array) -> Array:
     return ops.maximum(1 - distance, 0)
 
 
-def _cubic(distance: Array, a: float = -0.75) -> Array:
-    """Keys's kernel, whose slope at a distance of 1 is a."""
-    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
-    far = a * (distance - 1) * (distance - 2) * (distance - 2)
-    return ops.where(distance <= 1, near, ops.where(distance < 2, far, 0))
-
-
 def _lanczos(distance: Array) -> Array:
     angle = distance * math.pi
     weight = 3 * ops.sin(angle) * ops.sin(angle / 3) / (angle * angle)
     return ops.where(distance < 1e-4, 1, ops.where(distance < 3, weight, 0))
-
-
-def _taps(points: Array, radius: int) -> tuple[Array, Array]:
-    """The positions around each point, and their weights, along a new last axis."""
-    offsets, whole = f32(iota([2 * radius]) - (radius - 1)), ops.floor(points)[..., None]
-    # Unlike abs(), this has the right slope at a point that is exactly on an element.
-    distances = (points[..., None] - whole - offsets) * f32(ops.where(offsets > 0, -1, 1))
-    return whole + offsets, 1 - distances if radius == 1 else _cubic(distances)
 
 
 # Interpolation
@@ -67,7 +52,9 @@ def _smooth(radius: int, x: Array, axis: int, length: int, step: float, aligned:
         return x
     counts = f32(iota([length]))
     points = counts * step if aligned else (counts + 0.5) * step - 0.5
-    return _weighted(x, axis, *_taps(ops.maximum(points, 0) if radius == 1 else points, radius))
+    return _weighted(
+        x, axis, *_sampling.taps(ops.maximum(points, 0) if radius == 1 else points, radius)
+    )
 
 
 def _antialiased(
@@ -114,7 +101,9 @@ _MODES: dict[str, _Resize] = {
     "upsample_trilinear3d": functools.partial(_smooth, 1),
     "upsample_bicubic2d": functools.partial(_smooth, 2),
     "_upsample_bilinear2d_aa": functools.partial(_antialiased, _linear, 1),
-    "_upsample_bicubic2d_aa": functools.partial(_antialiased, lambda x: _cubic(x, -0.5), 2),
+    "_upsample_bicubic2d_aa": functools.partial(
+        _antialiased, lambda x: _sampling.cubic(x, -0.5), 2
+    ),
     "_upsample_lanczos2d_aa": functools.partial(_antialiased, _lanczos, 3),
 }
 for _name, _resize in _MODES.items():
@@ -125,54 +114,15 @@ for _name, _resize in _MODES.items():
 
 # Grid sampling
 
-_BILINEAR, _NEAREST, _BICUBIC = range(3)
-_ZEROS, _BORDER, _REFLECTION = range(3)
-
-
-def _brought_inside(points: Array, length: int, padding: int, aligned: bool) -> Array:
-    if padding == _ZEROS:
-        return points
-    if padding == _REFLECTION and length > 1:
-        start, span = (0.0, length - 1) if aligned else (-0.5, length)
-        turned = points - start - 2 * span * ops.floor((points - start) / (2 * span))
-        points = ops.where(turned < span, turned, 2 * span - turned) + start
-    # A point on the border has no gradient.
-    return ops.where(points > 0, ops.where(points < length - 1, points, length - 1), 0)
-
-
-def _grid_taps(
-    coordinates: Array, length: int, mode: int, padding: int, aligned: bool
-) -> tuple[Array, Array]:
-    points = (coordinates + 1) * ((length - aligned) / 2) - (0 if aligned else 0.5)
-    if mode == _BICUBIC:
-        places, weights = _taps(points, 2)
-        return ops.round(_brought_inside(places, length, padding, aligned)), weights
-    points = _brought_inside(points, length, padding, aligned)
-    if mode == _NEAREST:
-        return ops.round(points)[..., None], _creation.ones((*points.shape, 1))
-    return _taps(points, 1)
-
 
 @kernel("grid_sampler_2d", "grid_sampler_3d")
 def grid_sample(x: Array, grid: Array, mode: int, padding: int, aligned: bool) -> Array:
-    (batch, channels, *lengths), spatial = x.shape, grid.shape[1:-1]
+    (batch, _, *lengths), spatial = x.shape, grid.shape[1:-1]
     require(is_real(x) and dtype_of(x) == dtype_of(grid), "it is not given floats of one type")
     fits = grid.shape == (batch, *spatial, len(lengths)) and len(spatial) == len(lengths)
     require(fits and all(lengths), "its grid does not fit the image")
-    require(mode != _BICUBIC or len(lengths) == 2, "a volume has no bicubic mode")
-    grid = f32(grid).reshape(batch, math.prod(spatial), len(lengths))
-    # The axes are the batch, the point, and then the taps along each axis of the image.
-    flat, weight, is_inside = iota([batch, 1]), f32(1), cast(True, torch.bool)
-    for i, length in enumerate(lengths):
-        taps = _grid_taps(grid[..., -1 - i], length, mode, padding, aligned)
-        places, weights = (_shaping.expand_dims(each, range(2, 2 + i)) for each in taps)
-        flat = flat[..., None] * length + cast(places, torch.int32)
-        weight = weight[..., None] * weights
-        is_inside = is_inside[..., None] & (places >= 0) & (places < length)
-    count = batch * math.prod(lengths)
-    planes = f32(x).swapaxes(0, 1).reshape(channels, count)
-    terms = ops.gather(planes, ops.where(is_inside, flat, count), axis=1) * weight
-    return terms.sum(tuple(range(3, terms.ndim))).swapaxes(0, 1).reshape(batch, channels, *spatial)
+    require(mode != _sampling.CUBIC or len(lengths) == 2, "a volume has no bicubic mode")
+    return _sampling.grid_sample(x, grid, mode, padding, aligned)
 
 
 @kernel("grid_sampler_2d_backward", "grid_sampler_3d_backward")
