@@ -34,7 +34,7 @@ _DOUBLE_ARITHMETIC = _SHAPE_ARITHMETIC.union(
 # onnxruntime defines these in ONNX's own domain, and its optimizer writes them into models.
 _IN_EVERY_OPSET = frozenset(("LayerNormalization", "SimplifiedLayerNormalization"))
 _BATCHED_SCAN = ("Scan", 8)  # It has other inputs and axes than all later ones.
-_INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
+_INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (2, 4, 8, 16, 32, 64)]
 _TYPES = frozenset(("bool", "float", "float16", "bfloat16", *_INTEGERS))
 
 
@@ -79,7 +79,7 @@ def _unsupported(graph: Graph, node: Node) -> Iterator[str]:
         if version != _version(name, nearest) or (name, version) == _BATCHED_SCAN:
             yield f"operator {name}, as of opset {version}"
         yield from _operands(graph, node, OPERATORS[name])
-    elif name in _IN_EVERY_OPSET:
+    elif name in _IN_EVERY_OPSET or (name in OPERATORS and name.startswith("com.microsoft.")):
         yield from _operands(graph, node, OPERATORS[name])
     elif name not in MEASURES:
         yield f"operator {name if name.isprintable() else repr(name)}"

@@ -56,6 +56,7 @@ class Operator:
     most_outputs: int | None
     on_host: bool  # It takes NumPy's arrays too, and so folds shape arithmetic itself.
     waits: bool  # It reads from the device, or has no bound on its steps, so no plan holds it.
+    typed_as: int | None  # Outside ONNX's own domain: the input whose type its results have.
 
     @functools.cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -87,12 +88,17 @@ OPERATORS: dict[str, Operator] = {}
 
 
 def operator(
-    *names: str, most_outputs: int | None = None, on_host: bool = False, waits: bool = False
+    *names: str,
+    most_outputs: int | None = None,
+    on_host: bool = False,
+    waits: bool = False,
+    typed_as: int | None = None,
 ) -> Callable[[_Function], _Function]:
     """Enters a function in the table."""
 
     def enter(function: _Function) -> _Function:
-        OPERATORS.update(dict.fromkeys(names, Operator(function, most_outputs, on_host, waits)))
+        entry = Operator(function, most_outputs, on_host, waits, typed_as)
+        OPERATORS.update(dict.fromkeys(names, entry))
         return function
 
     return enter
