@@ -43,8 +43,8 @@ for _names in (_UNARY | _JOINING).items():
 
 
 @operator("Identity")
-def identity(x: Array) -> Array:
-    return x
+def identity(x: Array) -> tuple[Array]:
+    return (x,)  # It may be a sequence, which is one result.
 
 
 # saturate and round_mode concern only the 8-bit floats, which are refused as types.
