@@ -207,11 +207,16 @@ def model_of(cases: Sequence[Case], opset: int) -> tuple[ModelProto, dict[str, A
             [f"y{i}_{j}" for j in range(count)],
             helper.np_dtype_to_tensor_dtype(x.dtype),
         )
-        graph.node.append(helper.make_node(operator, [f"x{i}", *names], outputs, **attributes))
-        graph.input.append(helper.make_tensor_value_info(f"x{i}", element, x.shape))
+        domain, _, kind = operator.rpartition(".")
+        node = helper.make_node(kind, [f"x{i}", *names], outputs, domain=domain, **attributes)
+        graph.node.append(node)
         graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
         given = zip(names, constants, strict=True)
         graph.initializer.extend(numpy_helper.from_array(c, name) for name, c in given if name)
-        inputs[f"x{i}"] = x
-    imports = [helper.make_opsetid("", opset)]
+        if x.dtype.kind == "V":  # onnxruntime takes no input of a type that NumPy lacks.
+            graph.initializer.append(numpy_helper.from_array(x, f"x{i}"))
+        else:
+            graph.input.append(helper.make_tensor_value_info(f"x{i}", element, x.shape))
+            inputs[f"x{i}"] = x
+    imports = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
     return helper.make_model(graph, ir_version=10, opset_imports=imports), inputs

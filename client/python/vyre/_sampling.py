@@ -41,9 +41,8 @@ def _brought_inside(points: Array, length: int, padding: int, aligned: bool) -> 
 
 
 def _grid_taps(
-    coordinates: Array, length: int, mode: int, padding: int, aligned: bool
+    points: Array, length: int, mode: int, padding: int, aligned: bool
 ) -> tuple[Array, Array]:
-    points = (coordinates + 1) * ((length - aligned) / 2) - (0 if aligned else 0.5)
     if mode == CUBIC:
         places, weights = taps(points, 2)
         return ops.round(_brought_inside(places, length, padding, aligned)), weights
@@ -53,16 +52,19 @@ def _grid_taps(
     return taps(points, 1)
 
 
-def grid_sample(x: Array, grid: Array, mode: int, padding: int, aligned: bool) -> Array:
-    """x is [batch, channels, *lengths]. A point of the grid has its last axis's coordinate first,
-    from -1 to 1. The result is in f32."""
-    (batch, channels, *lengths), spatial = x.shape, grid.shape[1:-1]
-    grid = grid.astype("f32").reshape(batch, math.prod(spatial), len(lengths))
+def sample(
+    x: Array, points: list[Array], mode: int = LINEAR, padding: int = ZEROS, aligned: bool = False
+) -> Array:
+    """Reads [batch, channels, *lengths] as [batch, channels, count], in f32.
+
+    `points` has, for each axis, the [batch, count] positions along it.
+    """
+    batch, channels, *lengths = x.shape
     # The axes are the batch, the point, and then the taps along each axis of the image.
     flat = ops.iota(shape=[batch, 1])
     weight, is_inside = _creation.ones(()), _creation.ones((), "bool")
     for i, length in enumerate(lengths):
-        along = _grid_taps(grid[..., -1 - i], length, mode, padding, aligned)
+        along = _grid_taps(points[i], length, mode, padding, aligned)
         places, weights = (_shaping.expand_dims(each, range(2, 2 + i)) for each in along)
         flat = flat[..., None] * length + places.astype("i32")
         weight = weight[..., None] * weights
@@ -70,4 +72,15 @@ def grid_sample(x: Array, grid: Array, mode: int, padding: int, aligned: bool) -
     count = batch * math.prod(lengths)
     planes = x.astype("f32").swapaxes(0, 1).reshape(channels, count)
     terms: Array = ops.gather(planes, where(is_inside, flat, count), axis=1) * weight
-    return terms.sum(tuple(range(3, terms.ndim))).swapaxes(0, 1).reshape(batch, channels, *spatial)
+    return terms.sum(tuple(range(3, terms.ndim))).swapaxes(0, 1)
+
+
+def grid_sample(x: Array, grid: Array, mode: int, padding: int, aligned: bool) -> Array:
+    """The same for a grid, whose coordinates go from -1 to 1, with the last axis's first."""
+    (batch, channels, *lengths), spatial = x.shape, grid.shape[1:-1]
+    grid = grid.astype("f32").reshape(batch, math.prod(spatial), len(lengths))
+    points = [
+        (grid[..., -1 - i] + 1) * ((length - aligned) / 2) - (0 if aligned else 0.5)
+        for i, length in enumerate(lengths)
+    ]
+    return sample(x, points, mode, padding, aligned).reshape(batch, channels, *spatial)

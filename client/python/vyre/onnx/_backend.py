@@ -28,7 +28,10 @@ def supports_device(device: str) -> bool:
 
 def operators() -> list[str]:
     """The operators that are supported directly. ONNX defines many more in terms of these."""
-    return sorted(filter(onnx.defs.has, {*OPERATORS, *_place.MEASURES, "Constant", "If"}))
+    fused = [name for name in OPERATORS if name.startswith("com.microsoft.")]
+    return sorted(
+        [*filter(onnx.defs.has, {*OPERATORS, *_place.MEASURES, "Constant", "If"}), *fused]
+    )
 
 
 def _check_device(device: str) -> None:

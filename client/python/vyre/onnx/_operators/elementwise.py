@@ -6,6 +6,9 @@ import functools
 import math
 from typing import Literal
 
+import numpy as np
+from onnx import TensorProto, helper
+
 from ..._array import Array
 from .._table import operator
 from .common import as_type, checked, is_float, op, widened
@@ -56,6 +59,14 @@ def cast(x: Array, *, to: int, saturate: int = 1, round_mode: str = "up") -> Arr
 @operator("CastLike")
 def cast_like(x: Array, like: Array, *, saturate: int = 1, round_mode: str = "up") -> Array:
     return op("cast", x, dtype=like.dtype)
+
+
+@operator("BitCast")
+def bit_cast(x: Array, *, to: int) -> Array:
+    source = x.astype("u8") if x.dtype == np.bool_ else x
+    if to == TensorProto.BOOL:
+        return op("bitcast", source, dtype="u8") != 0
+    return op("bitcast", source, dtype=helper.tensor_dtype_to_np_dtype(to))
 
 
 @operator("Where")
@@ -205,3 +216,8 @@ def hard_swish(x: Array) -> Array:
 @operator("Softsign")
 def softsign(x: Array) -> Array:
     return x / (1 + abs(x))
+
+
+@operator("Shrink")
+def shrink(x: Array, *, bias: float = 0, lambd: float = 0.5) -> Array:
+    return op("where", x < -lambd, x + bias, op("where", x > lambd, x - bias, 0)).astype(x.dtype)

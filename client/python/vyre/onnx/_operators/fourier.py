@@ -138,8 +138,8 @@ def mel_weight_matrix(
 ) -> Array:
     """Each band is a triangle whose corners are whole bins, evenly spaced in mels."""
     _require_positive(dft_length=dft_length, sample_rate=sample_rate)
-    bins, bins_per_hertz = dft_length // 2 + 1, (dft_length + 1) / sample_rate
-    if not 0 <= lowest <= highest < bins / bins_per_hertz:
+    bins = dft_length // 2 + 1
+    if not 0 <= lowest <= highest <= bins * sample_rate / (dft_length + 1):
         raise ValueError(f"{lowest} to {highest} Hz is not within half of its sample rate")
     if not bands:
         return as_type(zeros((bins, 0)), output_datatype)

@@ -8,10 +8,11 @@ from typing import Literal
 
 from ... import _indexing
 from ..._array import Array, node_of
+from ..._creation import ones_like
 from .._table import operator
-from .common import axis_of, op, positions
+from .common import along, axis_of, checked, is_float, op, positions
 
-_Reduction = Literal["none", "add"]
+_Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 
 
 def _read(name: str, x: Array, key: Sequence[Array | slice]) -> Array:
@@ -29,7 +30,16 @@ def _write(
     key = [_indexing.checked(at, x.shape, axis, name) for axis, at in enumerate(key)]
     rows = x.reshape(math.prod(lengths), *x.shape[len(key) :])
     at = Array(_indexing.flat_index(key, lengths))
-    return op("scatter_add", rows, at, updates).reshape(x.shape)
+    if reduction == "mean":  # Of the updates and of x.
+        wide = "f32" if is_float(x) else "i64"
+        total, count = (
+            op("scatter_add", a.astype(wide), at, b.astype(wide))
+            for a, b in ((rows, updates), (ones_like(rows), ones_like(updates)))
+        )
+        return (total / count if is_float(x) else total // count).astype(x.dtype).reshape(x.shape)
+    if reduction == "add":
+        return op("scatter_add", rows, at, updates).reshape(x.shape)
+    return op("scatter_reduce", rows, at, updates, reduce=reduction).reshape(x.shape)
 
 
 def _beside(x: Array, indices: Array, axis: int) -> list[Array]:
@@ -71,6 +81,43 @@ def scatter_nd(
     x: Array, indices: Array, updates: Array, *, reduction: _Reduction = "none"
 ) -> Array:
     return _write("ScatterND", x, _columns(indices), updates, reduction)
+
+
+@operator("TensorScatter")
+def tensor_scatter(
+    cache: Array,
+    update: Array,
+    starts: Array | None = None,
+    *,
+    axis: int = -2,
+    mode: Literal["circular", "linear"] = "linear",
+) -> Array:
+    """Writes each sequence's update into its cache, from its own start."""
+    axis = axis_of(axis, cache.ndim)
+    room, length = cache.shape[axis], update.shape[axis]
+    ahead = positions(room, axis, cache.ndim).astype("i64")
+    if starts is not None:
+        if mode == "linear":
+            fits = (starts >= 0) & (starts <= room - length)
+            starts = checked(starts, fits, "TensorScatter, whose updates must fit its cache")
+        ahead = (ahead - along(starts, 0, cache.ndim)) % room
+    if not length:
+        return cache
+    sources = op("broadcast", op("minimum", ahead, length - 1), shape=cache.shape)
+    return op("where", ahead < length, gather_elements(update, sources, axis=axis), cache)
+
+
+@operator("ReverseSequence")
+def reverse_sequence(
+    x: Array, lengths: Array, *, batch_axis: Literal[0, 1] = 1, time_axis: Literal[0, 1] = 0
+) -> Array:
+    steps = x.shape[time_axis]
+    label = "ReverseSequence, whose sequence_lens must be from 0 to its number of steps"
+    ends = along(checked(lengths, (lengths >= 0) & (lengths <= steps), label), batch_axis, 2)
+    at = positions(steps, time_axis, 2).astype("i64")
+    key = [positions(x.shape[batch_axis], batch_axis, 2)]
+    key.insert(time_axis, op("where", at < ends, ends - 1 - at, at))
+    return _read("ReverseSequence", x, key)
 
 
 @operator("OneHot")

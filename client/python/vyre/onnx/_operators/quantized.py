@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 from onnx import helper
 
@@ -71,13 +71,37 @@ def quantize_to_fit(x: Array) -> tuple[Array, Array, Array]:
     return quantize(x, scale, zero), scale, zero
 
 
+def _by_row(values: Array, a: Array) -> Array:
+    """A vector of scales or zeros has one for each row of the left operand."""
+    return values[:, None] if values.ndim == 1 and a.ndim > 1 else values
+
+
 @operator("MatMulInteger")
 def integer_matmul(
     a: Array, b: Array, a_zero: Array | None = None, b_zero: Array | None = None
 ) -> Array:
-    if a_zero is not None and a_zero.ndim == 1 and a.ndim > 1:  # It has one for each row.
-        a_zero = a_zero[:, None]
+    a_zero = None if a_zero is None else _by_row(a_zero, a)
     return op("matmul", _centred(a, a_zero), _centred(b, b_zero))
+
+
+def _requantized(sums: Array, scale: Array, y_scale: Array, y_zero: Array) -> Array:
+    steps = op("round", widened(sums) * (scale / widened(y_scale)))
+    return op("cast", steps + widened(y_zero), dtype=y_zero.dtype)
+
+
+@operator("QLinearMatMul")
+def quantized_matmul(
+    a: Array,
+    a_scale: Array,
+    a_zero: Array,
+    b: Array,
+    b_scale: Array,
+    b_zero: Array,
+    y_scale: Array,
+    y_zero: Array,
+) -> Array:
+    scale = widened(_by_row(a_scale, a)) * widened(b_scale)
+    return _requantized(integer_matmul(a, b, a_zero, b_zero), scale, y_scale, y_zero)
 
 
 @operator("ConvInteger")
@@ -104,3 +128,28 @@ def integer_convolution(
         pads=pads,
         strides=strides,
     )
+
+
+@operator("QLinearConv")
+def quantized_convolution(
+    x: Array,
+    x_scale: Array,
+    x_zero: Array,
+    weight: Array,
+    weight_scale: Array,
+    weight_zero: Array,
+    y_scale: Array,
+    y_zero: Array,
+    bias: Array | None = None,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Ints = None,
+    group: int = 1,
+    kernel_shape: Ints = None,
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Array:
+    settings: Any = {"auto_pad": auto_pad, "dilations": dilations, "pads": pads, "strides": strides}
+    sums = integer_convolution(x, weight, x_zero, weight_zero, group=group, **settings)
+    sums = sums if bias is None else sums + along(bias, 1, x.ndim)
+    return _requantized(sums, x_scale * along(weight_scale, 1, x.ndim), y_scale, y_zero)

@@ -92,6 +92,15 @@ def cumulative_sum(x: Array, axis: int, *, exclusive: int = 0, reverse: int = 0)
     return op("cumsum", x, axis=axis, exclusive=bool(exclusive), reverse=bool(reverse))
 
 
+@operator("CumProd")
+def cumulative_product(x: Array, axis: int, *, exclusive: int = 0, reverse: int = 0) -> Array:
+    order = slice(None, None, -1 if reverse else 1)
+    y = x.swapaxes(axis, -1)[..., order]
+    if exclusive:
+        y = vyre.concatenate([vyre.ones_like(y[..., :1]), y[..., :-1]], -1)
+    return op("cumprod", y)[..., order].swapaxes(axis, -1)
+
+
 @operator("Einsum")
 def einsum(*operands: Array, equation: str) -> Array:
     return vyre.einsum(equation, *operands)

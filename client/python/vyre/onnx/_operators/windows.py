@@ -8,9 +8,10 @@ from typing import Any, Literal, NamedTuple
 
 import vyre
 
+from ... import _sampling
 from ..._array import Array
 from .._table import operator
-from .common import iota, op, results_of
+from .common import along, checked, iota, op, positions, results_of, widened
 
 AutoPad = Literal["NOTSET", "SAME_LOWER", "SAME_UPPER", "VALID"]
 Ints = list[int] | None
@@ -74,7 +75,7 @@ def _attributes(sweeps: list[_Sweep]) -> dict[str, Any]:
     }
 
 
-def _pool(name: str, x: Array, sweeps: list[_Sweep], ceil_mode: int, **more: bool) -> list[Array]:
+def _pool(name: str, x: Array, sweeps: list[_Sweep], ceil_mode: int, **more: int) -> list[Array]:
     stops = [s.stops(ceil_mode) for s in sweeps]
     if 0 in stops:  # The library refuses a window that does not fit.
         return [vyre.zeros((*x.shape[:2], *stops), dtype) for dtype in (x.dtype, "i64")]
@@ -186,3 +187,123 @@ def global_average_pool(x: Array) -> Array:
 @operator("GlobalMaxPool")
 def global_max_pool(x: Array) -> Array:
     return op("max", x, axis=range(2, x.ndim), keepdims=True)
+
+
+def _root(sums: Array, p: int, like: Array) -> Array:
+    return op("pow", sums, 1 / p).astype(like.dtype)
+
+
+@operator("LpPool")
+def lp_pool(
+    x: Array,
+    *,
+    kernel_shape: list[int],
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Ints = None,
+    p: int = 2,
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Array:
+    sweeps = _sweeps(x, kernel_shape, strides, dilations, pads, auto_pad)
+    return _root(_pool("avg_pool", abs(widened(x)) ** p, sweeps, ceil_mode, divisor=1)[0], p, x)
+
+
+@operator("GlobalLpPool")
+def global_lp_pool(x: Array, *, p: int = 2) -> Array:
+    return _root(op("sum", abs(widened(x)) ** p, axis=range(2, x.ndim), keepdims=True), p, x)
+
+
+@operator("MaxUnpool")
+def max_unpool(
+    x: Array,
+    places: Array,
+    output_shape: Ints = None,
+    *,
+    kernel_shape: list[int],
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Array:
+    sweeps = _given_sweeps(x, kernel_shape, strides, None, pads)
+    shape = [
+        *x.shape[:2],
+        *(s.stride * (s.length - 1) + s.size - s.before - s.after for s in sweeps),
+    ]
+    shape = output_shape or shape
+    size = math.prod(shape)
+    places = checked(
+        places,
+        (places >= 0) & (places < size),
+        "MaxUnpool, whose indices must be within its output",
+    )
+    return op("scatter", vyre.zeros(size, x.dtype), places.reshape(-1), x.reshape(-1)).reshape(
+        shape
+    )
+
+
+def _taps(sweeps: list[_Sweep]) -> list[Array]:
+    """For each axis, where each tap of each window lies, as [taps, windows]."""
+    sizes, stops = [s.size for s in sweeps], [s.stops() for s in sweeps]
+
+    def digit(lengths: list[int], i: int, axis: int) -> Array:
+        return positions(math.prod(lengths), axis, 2) // math.prod(lengths[i + 1 :]) % lengths[i]
+
+    return [
+        digit(sizes, i, 0) * s.dilation + digit(stops, i, 1) * s.stride - s.before
+        for i, s in enumerate(sweeps)
+    ]
+
+
+@operator("Col2Im")
+def fold(
+    x: Array,
+    image_shape: list[int],
+    block_shape: list[int],
+    *,
+    dilations: Ints = None,
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Array:
+    """Adds up the windows that overlap."""
+    image = vyre.zeros((len(x), x.shape[1] // math.prod(block_shape), *image_shape), x.dtype)
+    flat, size = vyre.zeros((), "i32"), math.prod(image_shape)
+    sweeps = _given_sweeps(image, block_shape, strides, dilations, pads)
+    for at, length in zip(_taps(sweeps), image_shape, strict=True):
+        flat = op("where", (flat >= 0) & (at >= 0) & (at < length), flat * length + at, -1)
+    planes = image.reshape(*image.shape[:2], size)
+    windows = x.reshape(*image.shape[:2], *flat.shape)
+    y = op("scatter_add", planes, op("where", flat < 0, size, flat), windows, axis=2)
+    return y.reshape(image.shape)
+
+
+@operator("DeformConv")
+def deformable_convolution(
+    x: Array,
+    weight: Array,
+    offsets: Array,
+    bias: Array | None = None,
+    mask: Array | None = None,
+    *,
+    dilations: Ints = None,
+    group: int = 1,
+    kernel_shape: Ints = None,
+    offset_group: int = 1,
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Array:
+    """Each tap is read at its own offset, between the elements."""
+    sweeps = _given_sweeps(x, weight.shape[2:], strides, dilations, pads)
+    (batch, channels, *lengths), taps = x.shape, _taps(sweeps)
+    (count, windows), images = taps[0].shape, batch * offset_group
+    moves = widened(offsets).reshape(images, count, len(taps), windows)
+    points = [
+        (moves[:, :, i] + widened(at)).reshape(images, count * windows) for i, at in enumerate(taps)
+    ]
+    columns = _sampling.sample(x.reshape(images, channels // offset_group, *lengths), points)
+    if mask is not None:
+        columns = columns * mask.reshape(images, 1, count * windows)
+    depth = channels // group * count
+    filters = weight.reshape(group, len(weight) // group, depth)
+    y = op("matmul", filters, columns.astype(x.dtype).reshape(batch, group, depth, windows))
+    y = y.reshape(batch, len(weight), *(s.stops() for s in sweeps))
+    return y if bias is None else y + along(bias, 1, y.ndim)

@@ -1,0 +1,180 @@
+"""onnxruntime's fused operators, which its optimizer and its builder of language models write."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal
+
+from ..._array import Array
+from ..._creation import zeros
+from ..._shaping import concatenate, split
+from .._table import operator
+from .common import iota, op, positions, widened
+from .elementwise import gelu
+from .nn import layer_normalization, rms_normalization
+
+
+def _biased(x: Array, bias: Array | None) -> Array:
+    return x if bias is None else x + bias
+
+
+@operator("com.microsoft.Gelu", "com.microsoft.BiasGelu", typed_as=0)
+def biased_gelu(x: Array, bias: Array | None = None) -> Array:
+    return gelu(_biased(x, bias))
+
+
+@operator("com.microsoft.FastGelu", typed_as=0)
+def fast_gelu(x: Array, bias: Array | None = None) -> Array:
+    return gelu(_biased(x, bias), approximate="tanh")
+
+
+@operator("com.microsoft.QuickGelu", typed_as=0)
+def quick_gelu(x: Array, *, alpha: float = 1.702) -> Array:
+    return x * op("sigmoid", alpha * x)
+
+
+@operator("com.microsoft.SkipLayerNormalization", typed_as=0)
+def skip_layer_normalization(
+    x: Array,
+    skip: Array,
+    scale: Array,
+    shift: Array | None = None,
+    bias: Array | None = None,
+    *,
+    epsilon: float = 1e-12,
+) -> list[Array]:
+    total = _biased(x + skip, bias)
+    return [*layer_normalization(total, scale, shift, epsilon=epsilon), total]
+
+
+@operator("com.microsoft.SkipSimplifiedLayerNormalization", typed_as=0)
+def skip_rms_normalization(
+    x: Array, skip: Array, scale: Array, bias: Array | None = None, *, epsilon: float = 1e-12
+) -> list[Array]:
+    total = _biased(x + skip, bias)
+    factor = op("rsqrt", (widened(total) ** 2).mean(-1, keepdims=True) + epsilon)
+    return [rms_normalization(total, scale, epsilon=epsilon), zeros(factor.shape), factor, total]
+
+
+def _by_head(x: Array, heads: int) -> Array:
+    """As [batch, heads, tokens, width], if it is [batch, tokens, heads * width]."""
+    return x if x.ndim == 4 else x.reshape(*x.shape[:2], heads, x.shape[2] // heads).swapaxes(1, 2)
+
+
+def _by_token(x: Array) -> Array:
+    batch, heads, tokens, width = x.shape
+    return x.swapaxes(1, 2).reshape(batch, tokens, heads * width)
+
+
+def _rotated(x: Array, cos: Array, sin: Array, starts: Array, interleaved: int) -> Array:
+    return op("rope", x, widened(cos), widened(sin), starts, interleaved=bool(interleaved))
+
+
+@operator("com.microsoft.RotaryEmbedding", typed_as=0)
+def rotary_embedding(
+    x: Array,
+    places: Array,
+    cos: Array,
+    sin: Array,
+    *,
+    interleaved: int = 0,
+    is_packed_batching: Literal[0] = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    scale: float = 1,
+) -> Array:
+    """`places` has each token's position, or only the first. onnxruntime ignores `scale`."""
+    pairs = rotary_embedding_dim // 2 or cos.shape[1]
+    y = _by_head(x, num_heads or x.shape[-1] // (2 * cos.shape[1]))
+    batch, _, tokens, _ = y.shape
+    if places.size == 1:
+        places = places.reshape(()) + op("iota", shape=[batch, tokens], axis=1, dtype=places.dtype)
+    rows = op("check_index", places.reshape(batch * tokens), length=len(cos), from_end=False)
+    cos, sin = (op("gather", table[:, :pairs], rows) for table in (cos, sin))
+    y = _rotated(y, cos, sin, iota(batch) * tokens, interleaved)
+    return y if x.ndim == 4 else _by_token(y)
+
+
+@operator("com.microsoft.GroupQueryAttention", most_outputs=3, typed_as=0)
+def group_query_attention(
+    q: Array,
+    k: Array | None,
+    v: Array | None,
+    past_k: Array | None,
+    past_v: Array | None,
+    last_places: Array,
+    total_length: int,
+    cos: Array | None = None,
+    sin: Array | None = None,
+    *,
+    num_heads: int,
+    kv_num_heads: int,
+    do_rotary: int = 0,
+    local_window_size: int = -1,
+    rotary_interleaved: int = 0,
+    scale: float = 0,
+    smooth_softmax: Literal[-1, 0] = 0,
+    softcap: Literal[0] = 0,
+) -> list[Array]:
+    """A cache grows to the total length, unless it has that much room already."""
+    if k is None or v is None:
+        heads = _by_head(q, num_heads + 2 * kv_num_heads)
+        q, k, v = split(heads, [num_heads, num_heads + kv_num_heads], 1)
+    q, k, v = _by_head(q, num_heads), _by_head(k, kv_num_heads), _by_head(v, kv_num_heads)
+    batch, _, tokens, _ = q.shape
+    # The first prompts of a batch all start at 0, and the shorter ones are padded at their ends.
+    is_first = tokens == total_length
+    starts = zeros(batch, "i32") if is_first else last_places.reshape(batch) + (1 - tokens)
+    if do_rotary:
+        if cos is None or sin is None:
+            raise ValueError("it has do_rotary, and no cos_cache and sin_cache")
+        q, k = (_rotated(x, cos, sin, starts, rotary_interleaved) for x in (q, k))
+
+    def appended(past: Array | None, x: Array) -> Array:
+        past = x[:, :, :0] if past is None else past
+        room = max(total_length - past.shape[2], 0)
+        return op(
+            "kv_cache_append", op("pad", past, before=[0] * 4, after=[0, 0, room, 0]), x, starts
+        )
+
+    k, v, mask = appended(past_k, k), appended(past_v, v), None
+    if local_window_size > 0:
+        ages = starts.reshape(batch, 1, 1, 1) + positions(tokens, 2, 4) - iota(k.shape[2])
+        mask = op("where", ages < local_window_size, 0.0, -math.inf).astype(q.dtype)
+    y = op("attention", q, k, v, mask, starts, causal=True, scale=scale or None)
+    return [_by_token(y), k, v]
+
+
+@operator("com.microsoft.MultiHeadAttention", most_outputs=3, typed_as=0)
+def multi_head_attention(
+    q: Array,
+    k: Array | None = None,
+    v: Array | None = None,
+    bias: Array | None = None,
+    seen: Array | None = None,
+    mask: Array | None = None,
+    past_k: Array | None = None,
+    past_v: Array | None = None,
+    *,
+    num_heads: int,
+    mask_filter_value: float = -10000,
+    scale: float = 0,
+    unidirectional: int = 0,
+) -> list[Array]:
+    """`seen` is 0 for the keys that are padding, or else has the number of each sequence's keys."""
+    if k is None or v is None:  # They are packed, as [batch, tokens, heads, 2 or 3, width].
+        parts = [_by_token(x) for x in (q if k is None else k).transpose(3, 0, 2, 1, 4)]
+        q, k, v = parts if k is None else (q, *parts)
+    if bias is not None:
+        biases = split(bias, [q.shape[-1], 2 * q.shape[-1]])
+        q, k, v = (x if x.ndim == 4 else x + b for x, b in zip((q, k, v), biases, strict=True))
+    q, k, v = (_by_head(x, num_heads) for x in (q, k, v))
+    if past_k is not None and past_v is not None:
+        k, v = concatenate([past_k, k], 2), concatenate([past_v, v], 2)
+    if seen is not None:
+        batch, keys = len(q), k.shape[2]
+        seen = iota(keys) < seen.reshape(batch, 1) if seen.ndim == 1 else seen > 0
+        padding = op("where", seen.reshape(batch, 1, -1, keys), 0.0, float(mask_filter_value))
+        mask = _biased(padding.astype(q.dtype), mask)
+    y = op("attention", q, k, v, mask, causal=bool(unidirectional), scale=scale or None)
+    return [_by_token(y), k, v]
