@@ -12,7 +12,7 @@ from onnx import NodeProto, TensorProto, helper
 
 from .. import _sharing
 from .._errors import Error
-from . import _load, _operators, _packing, _place, _rewrite, _weights  # noqa: F401 (fills the table)
+from . import _load, _operators, _packing, _place, _rewrite, _simplify, _weights  # noqa: F401
 from ._graph import Graph, Host
 from ._model import Model
 from ._source import Given, Source
@@ -29,9 +29,7 @@ def supports_device(device: str) -> bool:
 def operators() -> list[str]:
     """The operators that are supported directly. ONNX defines many more in terms of these."""
     fused = [name for name in OPERATORS if name.startswith("com.microsoft.")]
-    return sorted(
-        [*filter(onnx.defs.has, {*OPERATORS, *_place.MEASURES, "Constant", "If"}), *fused]
-    )
+    return sorted([*filter(onnx.defs.has, {*OPERATORS, *_place.MEASURES, "Constant"}), *fused])
 
 
 def _check_device(device: str) -> None:
@@ -42,6 +40,7 @@ def _check_device(device: str) -> None:
 
 def _checked(source: Source) -> Graph:
     graph = _load.load(source)
+    _simplify.resolve_casts(graph)
     _place.refuse_unsupported(graph, _place.place(graph))
     return graph
 
@@ -55,6 +54,7 @@ def _rewritten(source: Source, products: str) -> tuple[Graph, _place.Placement]:
     _rewrite.put_summed_axes_last(graph, narrows=products != "f32")
     if products != "f32":
         _rewrite.narrow_products(graph, _PRODUCT_TYPES[products])
+    _simplify.remove_repeats(graph)
     return graph, _place.place(graph)
 
 

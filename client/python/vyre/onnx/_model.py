@@ -1,54 +1,86 @@
-"""A prepared model: its weights on the device, and a recorded job for each shape of its inputs."""
+"""A prepared model: its weights on the device, and a recorded job for each shape that recurs."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 from onnx import helper
 from onnx.backend.base import BackendRep, namedtupledict
 
-from .._array import Array, array
+from .. import _graph as lazy
+from .. import asarray, evaluate
+from .._array import Array
 from .._errors import Error
 from .._jit import jit
-from ._graph import Graph, Host, Input
-from ._packing import from_bytes, held_as, in_bytes
-from ._place import MOST_KNOWN_ELEMENTS, Placement
-from ._plan import Planner, Value
+from ._apply import Value, to_device
+from ._graph import Frozen, Graph, Host, freeze
+from ._inputs import Given, as_input, check
+from ._packing import from_bytes
+from ._place import Placement
+from ._plan import Planner
+from ._recurrence import Recurrence
+from ._schedule import schedule
 
-# An input whose values choose the plan, in a form that can be a key: dtype, shape and bytes.
-_Frozen = tuple[np.dtype[Any], tuple[int, ...], bytes]
-
-
-def _describe(dtype: np.dtype[Any], shape: Sequence[int | str]) -> str:
-    return f"{dtype.name}{[length if length != '' else '?' for length in shape]}"
-
-
-def _check(declared: Input, value: Value) -> None:
-    dtype = held_as(helper.tensor_dtype_to_np_dtype(declared.type))
-    shape = value.shape if declared.shape is None else declared.shape
-    fits = len(value.shape) == len(shape) and all(
-        wanted == length or isinstance(wanted, str)
-        for wanted, length in zip(shape, value.shape, strict=True)
-    )
-    if not fits or value.dtype != dtype:
-        cause = f"input {declared.name!r} is {_describe(value.dtype, value.shape)}"
-        fix = f"Give {_describe(dtype, shape)}."
-        raise Error("E_TYPE" if fits else "E_SHAPE", cause, fix)
+_Known = tuple[tuple[str, Frozen], ...]  # The inputs whose values choose the plan.
 
 
-def _as_array(declared: Input, given: Any) -> Value:
-    """Python's numbers have no width of their own, so they take the input's if it holds them."""
-    if isinstance(given, Array | np.ndarray):
-        return given
-    host = np.asarray(given)
-    if hasattr(given, "dtype") or host.dtype.kind not in "bif":
-        return host
-    dtype = helper.tensor_dtype_to_np_dtype(declared.type)
-    with np.errstate(invalid="ignore"):
-        converted = host.astype(dtype)
-    return converted if dtype.kind not in "biu" or np.array_equal(converted, host) else host
+def _each(function: Callable[..., Any], value: Any, *more: Any) -> Any:
+    """Of an array, or of each item of a sequence."""
+    return [function(x, *more) for x in value] if type(value) is list else function(value, *more)
+
+
+def _shapes(value: Given) -> Hashable:
+    return tuple(item.shape for item in value) if isinstance(value, list) else value.shape
+
+
+def _on_host(x: Array, type_name: str | None) -> Host:
+    return from_bytes(x.numpy(), type_name)
+
+
+class _Stages:
+    """A model as two functions, of which the first can be traced and the second may be absent.
+
+    They do not refer to the Model, whose memory is then freed as soon as it is dropped.
+    """
+
+    def __init__(self, graph: Graph, placement: Placement, weights: dict[str, Array]) -> None:
+        used = placement.on_device.union(placement.known)
+        constants: dict[str, Value] = {
+            name: weights[name] if name in weights else freeze(constant.load())
+            for name, constant in graph.constants.items()
+            if name in used
+        }
+        self._narrowed = {
+            name: (copy, helper.tensor_dtype_to_np_dtype(graph.constants[copy].type))
+            for name, copy in graph.narrowed.items()
+            if name in graph.optional and copy in used
+        }
+        declared = (*graph.inputs, *graph.optional.values())
+        self.inputs = {x.name: x for x in declared if x.name in used or x.name in self._narrowed}
+        self._early, self.late = schedule(graph, placement)
+        self._planner = Planner(graph, constants, self._early, self.late)
+
+    def _values(self, data: dict[str, Given], known: _Known) -> dict[str, Value]:
+        values: dict[str, Value] = dict(known)
+        for name, x in data.items():
+            check(self.inputs[name], x)
+            values[name] = _each(asarray, x)
+        for name, (copy, dtype) in self._narrowed.items():
+            if name in values:
+                values[copy] = to_device(values[name]).astype(dtype)
+        return values
+
+    def model(self, data: dict[str, Given], known: _Known = ()) -> list[Any]:
+        """The outputs or, if there is a second stage, what that takes."""
+        results = self._planner.plan(self._early, self._values(data, known))
+        return results if self.late else [_each(Array.copy, to_device(x)) for x in results]
+
+    def rest(self, data: dict[str, Given], known: _Known, passed: list[Value]) -> list[Any]:
+        assert self.late
+        results = self._planner.plan(self.late, self._values(data, known), passed)
+        return [_each(Array.copy, to_device(x)) for x in results]
 
 
 class Model(BackendRep):
@@ -67,34 +99,13 @@ class Model(BackendRep):
         self.output_names = tuple(graph.outputs)
         self._output_types = [graph.types.get(name) for name in graph.outputs]
         self._outputs = namedtupledict("Outputs", self.output_names)
+        self._stages = stages = _Stages(graph, placement, weights)
+        self._known = [name for name in stages.inputs if name in placement.known]
+        static = "known" if self._known else ()
+        self._traced = jit(stages.model, static=static, cache_size=cache_size)
+        self._recurrence = Recurrence(cache_size)
 
-        used = placement.on_device.union(placement.known)
-        narrowed = {name: copy for name, copy in graph.narrowed.items() if name in graph.optional}
-        inputs = {declared.name: declared for declared in (*graph.inputs, *graph.optional.values())}
-        self._used = {name: inputs[name] for name in inputs if name in used or name in narrowed}
-        self._known = [name for name in inputs if name in placement.known]
-        constants: dict[str, Value] = {
-            name: weights[name] if name in weights else constant.load()
-            for name, constant in graph.constants.items()
-            if name in used
-        }
-        planner = Planner(graph, placement)
-
-        # It does not refer to the model, whose memory is then freed as soon as it is dropped.
-        def model(data: dict[str, Any], known: tuple[tuple[str, _Frozen], ...] = ()) -> list[Array]:
-            given = {name: array(x) if isinstance(x, np.ndarray) else x for name, x in data.items()}
-            for name, (dtype, shape, content) in known:
-                given[name] = np.frombuffer(content, dtype).reshape(shape)
-            values = constants | given
-            for name, value in given.items():
-                _check(inputs[name], value)
-                if (copy := narrowed.get(name, "")) in constants:
-                    values[copy] = value.astype(constants[copy].dtype)
-            return [output.copy() for output in planner.plan(values)]
-
-        self._traced = jit(model, static="known" if self._known else (), cache_size=cache_size)
-
-    def _by_name(self, inputs: Any) -> dict[str, Value]:
+    def _by_name(self, inputs: Any) -> dict[str, Given]:
         if not isinstance(inputs, Mapping):
             given = inputs if isinstance(inputs, list | tuple) else [inputs]
             if len(given) != len(self.input_names):
@@ -105,34 +116,42 @@ class Model(BackendRep):
             states = (f"{n!r} is {'unknown' if n in inputs else 'missing'}" for n in wrong)
             cause = f"of the model's inputs, {' and '.join(sorted(states))}"
             raise Error("E_ARGUMENT", cause, f"Give {list(self.input_names)}.")
-        used = filter(inputs.__contains__, self._used)
-        return {name: in_bytes(_as_array(self._used[name], inputs[name])) for name in used}
+        used = self._stages.inputs
+        return {name: as_input(used[name], inputs[name]) for name in used if name in inputs}
 
     def __call__(self, inputs: Any) -> tuple[Array, ...]:
-        """As run, but it gives device arrays and does not wait. It can be part of a vyre.jit."""
+        """As run, but it gives device arrays, and waits only where a shape depends on data."""
         return self._outputs(*self._start(inputs))
 
-    def _start(self, inputs: Any) -> list[Array]:
-        data = self._by_name(inputs)
-        if not self._known:
-            return self._traced(data)
+    def _take_known(self, data: dict[str, Given]) -> _Known:
         known = []
         for name in filter(data.__contains__, self._known):
             value = np.asarray(data.pop(name))
-            _check(self._used[name], value)
-            if value.size > MOST_KNOWN_ELEMENTS:
-                cause = f"input {name!r} decides a shape, and has {value.size} elements"
-                raise Error("E_LIMIT", cause, f"Give at most {MOST_KNOWN_ELEMENTS}.")
-            known.append((name, (value.dtype, value.shape, value.tobytes())))
-        return self._traced(data, tuple(known))
+            check(self._stages.inputs[name], value)
+            known.append((name, freeze(value)))
+        return tuple(known)
+
+    def _start(self, inputs: Any) -> list[Any]:
+        stages, data = self._stages, self._by_name(inputs)
+        known = self._take_known(data)
+        is_nested = bool(lazy.scope.get())  # It then becomes part of its caller's program.
+        shapes = *data, *map(_shapes, data.values()), known
+        has_plan = not is_nested and self._recurrence.deserves_plan(shapes)
+        first = self._traced if has_plan else stages.model
+        results = first(data, known) if known else first(data)
+        if stages.late:
+            results = stages.rest(data, known, results)
+        if not is_nested and (stages.late or not has_plan):
+            evaluate(results)
+        return results
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Host, ...]:
         """The outputs in NumPy, as a tuple that their names index too.
 
         `inputs` is a dict by name, a list in order, or the only one; each is a NumPy or a device
-        array. The first run with some shapes plans and compiles, and later ones replay.
+        array. Shapes that recur are planned and compiled once, and then replayed.
         """
         if kwargs:
             raise TypeError(f"run() has no option {next(iter(kwargs))!r}")
-        outputs = [output.numpy() for output in self._start(inputs)]
-        return self._outputs(*map(from_bytes, outputs, self._output_types))
+        pairs = zip(self._start(inputs), self._output_types, strict=True)
+        return self._outputs(*[_each(_on_host, x, type_name) for x, type_name in pairs])

@@ -1,6 +1,7 @@
 """ONNX's operators as formulas over the library's ops. Importing this fills the table."""
 
 from . import (  # noqa: F401
+    control,
     elementwise,
     fourier,
     indexing,
@@ -13,6 +14,8 @@ from . import (  # noqa: F401
     reductions,
     resize,
     sampling,
+    selection,
+    sequences,
     transformers,
     windows,
 )
