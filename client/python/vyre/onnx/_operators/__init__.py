@@ -16,5 +16,6 @@ from . import (  # noqa: F401
     sampling,
     selection,
     sequences,
+    transformers,
     windows,
 )
