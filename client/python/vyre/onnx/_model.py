@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -31,8 +31,8 @@ def _each(function: Callable[..., Any], value: Any, *more: Any) -> Any:
     return [function(x, *more) for x in value] if type(value) is list else function(value, *more)
 
 
-def _shapes(value: Given) -> Hashable:
-    return tuple(item.shape for item in value) if isinstance(value, list) else value.shape
+def _shapes(values: Iterable[Given]) -> list[tuple[int, ...]]:
+    return [x.shape for value in values for x in (value if isinstance(value, list) else [value])]
 
 
 def _on_host(x: Array, type_name: str | None) -> Host:
@@ -60,7 +60,7 @@ class _Stages:
         declared = (*graph.inputs, *graph.optional.values())
         self.inputs = {x.name: x for x in declared if x.name in used or x.name in self._narrowed}
         self._early, self.late = schedule(graph, placement)
-        self._planner = Planner(graph, constants, self._early, self.late)
+        self._planner = Planner(constants)
 
     def _values(self, data: dict[str, Given], known: _Known) -> dict[str, Value]:
         values: dict[str, Value] = dict(known)
@@ -135,8 +135,8 @@ class Model(BackendRep):
         stages, data = self._stages, self._by_name(inputs)
         known = self._take_known(data)
         is_nested = bool(lazy.scope.get())  # It then becomes part of its caller's program.
-        shapes = *data, *map(_shapes, data.values()), known
-        has_plan = not is_nested and self._recurrence.deserves_plan(shapes)
+        shapes = _shapes(data.values())
+        has_plan = not is_nested and self._recurrence.deserves_plan((*data, *shapes, known), shapes)
         first = self._traced if has_plan else stages.model
         results = first(data, known) if known else first(data)
         if stages.late:

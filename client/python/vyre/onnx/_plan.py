@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,10 @@ from .. import _evaluate
 from .. import _graph as lazy
 from .._array import Array, node_of
 from .._errors import Error
-from .._registry import Memo
-from ._apply import Applier, Value, to_device
-from ._graph import Frozen, Graph, Node, freeze, thaw
-from ._schedule import Block, Step
-from ._table import OPERATORS
+from ._apply import Value, shape_of, to_device
+from ._graph import Frozen, Node, freeze, thaw
+from ._memo import GroupMemo
+from ._steps import Block, Group, Step
 
 _WRONG_OPERANDS = (ArithmeticError, LookupError, TypeError, ValueError, RuntimeError)
 # Other errors come from a job that a node happened to wait for.
@@ -57,14 +56,12 @@ class _Values(dict[str, Any]):
         return freeze(value.numpy())
 
 
-def _shape_of(value: Value) -> str:
-    if isinstance(value, list):
-        return f"a sequence of {len(value)}"
-    return str(list(value.shape if isinstance(value, Array) else value[1]))
+def _describe(value: Value) -> str:
+    return f"a sequence of {len(value)}" if isinstance(value, list) else str(list(shape_of(value)))
 
 
 def _located(error: Exception, node: Node, inputs: Sequence[Any]) -> Error:
-    shapes = ", ".join(_shape_of(x) for x in inputs if x is not None)
+    shapes = ", ".join(_describe(x) for x in inputs if x is not None)
     place = f"the {node.operator} of {shapes} that makes {node.outputs[0]!r}"
     if isinstance(error, _evaluate.NoValueError):
         cause = f"{place} waits for data, and so cannot be part of a traced function"
@@ -76,28 +73,15 @@ def _located(error: Exception, node: Node, inputs: Sequence[Any]) -> Error:
 
 
 class Planner:
-    """It keeps no part of the ModelProto, and so none of the weights' host memory."""
-
-    def __init__(self, graph: Graph, constants: Mapping[str, Value], *blocks: Block | None) -> None:
+    def __init__(self, constants: Mapping[str, Value]) -> None:
         self._constants = {**constants, "": None}
-        self._appliers: dict[int, Applier] = {}  # By the id of each step.
-        kinds: dict[Hashable, Applier] = {}
-        memo = Memo[Any]()
-        waiting = list(filter(None, blocks))
-        while waiting:
-            for step in waiting.pop().steps:
-                waiting += step.blocks
-                node = step.node
-                constant = tuple(graph.fixed(name) is not None for name in node.inputs)
-                kind = node.kind, step.folds, constant, tuple(map(bool, node.inputs))
-                if kind not in kinds:
-                    kinds[kind] = Applier(node, graph.opset, step.folds, constant, memo)
-                self._appliers[id(step)] = kinds[kind]
+        self._memo = GroupMemo()
 
     def plan(
         self, block: Block, given: Mapping[str, Value], arguments: Sequence[Value] = ()
     ) -> list[Value]:
         """The block's results, from the model's inputs and the block's own."""
+        self._memo.forget_lost()
         values = _Values(self._constants)
         values.update(given)
         return self._run(block, values, arguments)
@@ -105,36 +89,42 @@ class Planner:
     def _run(self, block: Block, values: _Values, arguments: Sequence[Value]) -> list[Value]:
         values.update(zip(block.parameters, arguments, strict=True))
         for step in block.steps:
-            inputs = [values[name] for name in step.node.inputs]
-            try:
-                results = self._apply(step, inputs, values)
-                if any(step.node.outputs[len(results) :]):
-                    raise ValueError(f"it has only {len(results)} results")
-            except (Error, *_WRONG_OPERANDS) as error:
-                if isinstance(error, Error) and error.code not in _OF_OPERANDS:
-                    raise
-                raise _located(error, step.node, inputs) from error
-            values.update(zip(step.node.outputs, results, strict=False))
-            values.pop("", None)
+            if isinstance(step, Group):
+                work_out = functools.partial(self._run_group, step)
+                results = self._memo.call(step.kind, work_out, [values[x] for x in step.reads])
+                values.update(zip(step.outputs, results, strict=True))
+            else:
+                self._run_step(step, values)
             for name in step.drops:
                 del values[name]
         return [values[name] for name in block.results]
 
+    def _run_group(self, group: Group, inputs: list[Value]) -> list[Value]:
+        block = Block(group.reads, group.steps, group.outputs)
+        return self._run(block, _Values(self._constants), inputs)
+
+    def _run_step(self, step: Step, values: _Values) -> None:
+        inputs = [values[name] for name in step.node.inputs]
+        try:
+            results = self._apply(step, inputs, values)
+            if any(step.outputs[len(results) :]):
+                raise ValueError(f"it has only {len(results)} results")
+        except (Error, *_WRONG_OPERANDS) as error:
+            if isinstance(error, Error) and error.code not in _OF_OPERANDS:
+                raise
+            raise _located(error, step.node, inputs) from error
+        values.update((name, x) for name, x in zip(step.outputs, results, strict=False) if name)
+
     def _apply(self, step: Step, inputs: list[Any], values: _Values) -> Sequence[Value]:
-        applier = self._appliers[id(step)]
-        if not (step.waits or step.blocks):
-            return applier(inputs)
-        pairs = zip(inputs, step.on_host, strict=True)
-        inputs = [values.read(x) if needed and x is not None else x for x, needed in pairs]
+        if step.waits:
+            pairs = zip(inputs, step.on_host, strict=True)
+            inputs = [values.read(x) if needed and x is not None else x for x, needed in pairs]
         if step.blocks:
-            subgraphs = [
-                functools.partial(self._call, step, block, values) for block in step.blocks
-            ]
-            return applier.emit(inputs, subgraphs=subgraphs)
-        if OPERATORS[step.node.operator].waits:
+            calls = [functools.partial(self._call, step, block, values) for block in step.blocks]
+            return step.apply(inputs, subgraphs=calls)
+        if step.waits:
             values.store()
-            return applier.emit(inputs)
-        return applier(inputs)
+        return step.apply(inputs)
 
     def _call(self, step: Step, block: Block, outer: _Values, *arguments: Any) -> list[Any]:
         """Runs a subgraph. A Loop's count and conditions are NumPy's arrays."""

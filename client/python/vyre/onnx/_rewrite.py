@@ -16,11 +16,13 @@ from onnx import TensorProto, helper
 from ._graph import Constant, Graph, Node
 
 ATTENTION = "vyre.Attention"
+PHASE = "vyre.Phase"
 LINEAR_4BIT = "vyre.Linear4Bit"
 
 _MOST_AXES = 8
+_PI = float(np.float32(np.pi))
 _HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
-_PRODUCTS = frozenset(("Conv", "Gemm", "MatMul", ATTENTION, LINEAR_4BIT))
+PRODUCTS = frozenset(("Conv", "Gemm", "MatMul", ATTENTION, LINEAR_4BIT))
 VIEWS = frozenset(("Flatten", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"))
 
 
@@ -31,6 +33,12 @@ class _Finder:
     def maker(self, name: str, *operators: str) -> Node | None:
         node = self._makers.get(name)
         return node if node and node.operator in operators else None
+
+    def source(self, name: str, *operators: str) -> Node | None:
+        """The same, through any nodes that only pick or move elements."""
+        while node := self.maker(name, "Gather", *VIEWS):
+            name = node.inputs[0]
+        return self.maker(name, *operators)
 
     def number(self, name: str) -> float | None:
         constant = self._fixed(name)
@@ -109,6 +117,28 @@ def _log_sum_exp(find: _Finder, node: Node) -> Node | None:
     return None
 
 
+def _phase(find: _Finder, node: Node) -> Node | None:
+    """Matches PyTorch's spelling of atan2(y, x), where both are parts of a Fourier transform.
+
+    It gives NaN for 0 / 0, and -pi in place of pi where y is 0. Whether a bin is exactly 0 is an
+    accident of rounding, and here the first and last bins of a real signal always have such a y.
+    """
+    if node.operator != "Where":
+        return None
+    condition, turned, angle = node.inputs
+    left, choice = find.maker(condition, "Less"), find.maker(turned, "Where")
+    arc = find.maker(angle, "Atan")
+    if not (left and choice and arc and (ratio := find.maker(arc.inputs[0], "Div"))):
+        return None
+    y, x = ratio.inputs
+    makers = [left, *map(find.maker, choice.inputs, ("Greater", "Add", "Sub"))]
+    found = [maker and (maker.inputs[0], find.number(maker.inputs[1])) for maker in makers]
+    if found != [(x, 0), (y, 0), (angle, _PI), (angle, _PI)]:
+        return None
+    is_spectrum = all(find.source(part, "DFT", "STFT") for part in (y, x))
+    return Node(PHASE, [y, x], node.outputs) if is_spectrum else None
+
+
 def _is_double(graph: Graph, node: Node) -> bool:
     """The host computes such a node, and so it stays as ONNX defines it."""
     return graph.types.get(node.outputs[0]) == "double"
@@ -118,7 +148,9 @@ def match_patterns(graph: Graph) -> None:
     """Where a formula is spelled out, puts the operator for it."""
     find = _Finder(graph)
     graph.nodes = [
-        x if _is_double(graph, x) else _attention(find, x) or _log_sum_exp(find, x) or x
+        x
+        if _is_double(graph, x)
+        else _attention(find, x) or _log_sum_exp(find, x) or _phase(find, x) or x
         for x in graph.nodes
     ]
 
@@ -210,7 +242,7 @@ def put_summed_axes_last(graph: Graph, narrows: bool) -> None:
     readers = collections.Counter(name for node in graph.nodes for name in node.inputs)
     nodes = []
     for node in graph.nodes:
-        name = node.inputs[1] if node.operator in _PRODUCTS else ""
+        name = node.inputs[1] if node.operator in PRODUCTS else ""
         weight = graph.fixed(name) if readers[name] == 1 else None
         if weight and (order := _best_order(node, weight, narrows)):
             stored, view = graph.new_name(f"{name}:last"), graph.new_name(f"{name}:first")
@@ -250,7 +282,7 @@ def narrow_products(graph: Graph, element: int) -> None:
         return narrowed[name]
 
     for node in graph.nodes:
-        if node.operator in _PRODUCTS and graph.types.get(node.inputs[0]) == "float":
+        if node.operator in PRODUCTS and graph.types.get(node.inputs[0]) == "float":
             nodes.append(Node("Cast", add_narrow(node, 3), node.outputs, {"to": TensorProto.FLOAT}))
         else:
             nodes.append(node)

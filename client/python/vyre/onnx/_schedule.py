@@ -4,60 +4,29 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable
 
+from ._apply import Applier
 from ._graph import Graph, Node
 from ._place import MEASURES, Placement, host_inputs
+from ._steps import Block, Step, grouped
 from ._table import OPERATORS
 
 
-@dataclass
-class Step:
-    node: Node  # Its inputs are only its operands, and an If has all its outputs.
-    folds: bool  # The host computes it.
-    on_host: list[bool]  # For each operand, whether the host needs its value.
-    blocks: list[Block]
-    reads: list[str]  # With what its blocks take from outside.
-    waits: bool  # It, or a step of its blocks, reads a result from the device.
-    is_random: bool
-    drops: list[str] = field(default_factory=list)  # The values that no later step reads.
-
-
-class Block(NamedTuple):
-    """Steps in order. `known` has the parameters and results that are to be on the host."""
-
-    parameters: list[str]
-    steps: list[Step]
-    results: list[str]
-    known: frozenset[str] = frozenset()
-
-    def outer_names(self) -> Iterator[str]:
-        own = {*self.parameters, *(name for step in self.steps for name in step.node.outputs)}
-        read = (*(name for step in self.steps for name in step.reads), *self.results)
-        return (name for name in read if name not in own)
-
-
-def _note_drops(block: Block) -> None:
-    unseen = {*block.parameters, *(name for step in block.steps for name in step.node.outputs)}
-    unseen.difference_update(block.results, [""])
-    for step in reversed(block.steps):
-        step.drops = list(unseen.intersection(step.reads + step.node.outputs))
-        unseen.difference_update(step.drops)
-
-
 class _Scheduler:
+    """What it makes keeps no part of the graph but nodes, and so none of the weights."""
+
     def __init__(self, graph: Graph, placement: Placement) -> None:
-        self._makers, self._known = graph.makers(), placement.known
+        self._graph, self._makers, self._known = graph, graph.makers(), placement.known
+        self._appliers: dict[Hashable, Applier] = {}
+        self._group_kinds: dict[Hashable, int] = {}
         self._siblings = collections.defaultdict(list)
         for node in graph.nodes:
             self._siblings[node.control].append(node)
 
-    def block(self, parameters: list[str], results: list[str], ready: Iterable[str] = ()) -> Block:
+    def steps(self, results: list[str], ready: Iterable[str] = ()) -> list[Step]:
         """Depth first, so that a value is made just before it is read. `ready` need no steps."""
-        block, done = Block(parameters, [], results), {*ready, *parameters}
-        waiting = results[::-1]
+        steps, done, waiting = [], set(ready), results[::-1]
         while waiting:
             if waiting[-1] in done or not (node := self._makers.get(waiting[-1])):
                 waiting.pop()
@@ -66,24 +35,32 @@ class _Scheduler:
             if missing := [name for name in needs if name in self._makers and name not in done]:
                 waiting += reversed(missing)
                 continue
-            block.steps.append(step := self._step(node, done))
-            done.update(step.node.outputs)
-        _note_drops(block)
-        return block
+            steps.append(step := self._step(node, done))
+            done.update(step.outputs)
+        return steps
+
+    def block(self, parameters: list[str], results: list[str], ready: Iterable[str] = ()) -> Block:
+        block = Block(parameters, [], results, frozenset(self._known.intersection(parameters)))
+        return grouped(block, self.steps(results, [*ready, *parameters]), self._group_kinds)
 
     def _subgraphs(self, node: Node, done: set[str]) -> tuple[list[str], list[Block]]:
         """The node's outputs, and its blocks."""
-        if not node.control:
+        if not (control := node.control):
             return node.outputs, []
-        if node.operator == "If":
-            choices = self._siblings[node.control]
-            branches = [[choice.inputs[side] for choice in choices] for side in (1, 2)]
-            outputs = [choice.outputs[0] for choice in choices]
-            return outputs, [self.block([], results, done) for results in branches]
-        parameters, count = node.control.parameters, node.control.operand_count
-        known = self._known.intersection(parameters)
-        body = self.block(parameters, node.inputs[count:], done)
-        return node.outputs, [body._replace(known=frozenset(known))]
+        if node.operator != "If":
+            results = node.inputs[control.operand_count :]
+            return node.outputs, [self.block(control.parameters, results, done)]
+        choices = self._siblings[control]
+        branches = [[choice.inputs[side] for choice in choices] for side in (1, 2)]
+        outputs = [choice.outputs[0] for choice in choices]
+        return outputs, [self.block([], results, done) for results in branches]
+
+    def _applier(self, node: Node, folds: bool) -> Applier:
+        constant = tuple(self._graph.fixed(name) is not None for name in node.inputs)
+        kind = node.kind, folds, constant, tuple(map(bool, node.inputs))
+        if kind not in self._appliers:
+            self._appliers[kind] = Applier(node, self._graph.opset, folds, constant)
+        return self._appliers[kind]
 
     def _step(self, node: Node, done: set[str]) -> Step:
         outputs, blocks = self._subgraphs(node, done)
@@ -92,13 +69,14 @@ class _Scheduler:
         on_host = [folds or needed for needed in host_inputs(node)[: len(operands)]]
         pairs = zip(operands, on_host, strict=True)
         unknown = [name for name, needed in pairs if name and needed and name not in self._known]
-        inner = [step for block in blocks for step in block.steps]
+        inner = [step for block in blocks for step in block.steps if isinstance(step, Step)]
+        node = dataclasses.replace(node, inputs=operands, outputs=outputs)
         return Step(
-            node=dataclasses.replace(node, inputs=operands, outputs=outputs),
-            folds=folds,
+            node=node,
+            apply=self._applier(node, folds),
             on_host=on_host,
             blocks=blocks,
-            reads=[*operands, *(name for block in blocks for name in block.outer_names())],
+            reads=[*filter(None, operands), *(x for block in blocks for x in block.outer_names())],
             waits=bool(unknown or (entry and entry.waits)) or any(x.waits for x in inner),
             is_random=bool(entry and entry.is_random) or any(x.is_random for x in inner),
         )
@@ -111,18 +89,16 @@ def schedule(graph: Graph, placement: Placement) -> tuple[Block, Block | None]:
     constants, so that no view of a weight is stored on the way.
     """
     scheduler = _Scheduler(graph, placement)
-    whole = scheduler.block([], graph.outputs)
     varying = {*(declared.name for declared in graph.inputs), *graph.optional}
     early, late, wanted = set[str](), set[str](), list[str]()
-    for step in whole.steps:
-        outputs = list(filter(None, step.node.outputs))
+    for step in scheduler.steps(graph.outputs):
         if step.waits or not late.isdisjoint(step.reads):
-            late.update(outputs)
+            late.update(step.outputs)
             wanted += step.reads
         elif step.is_random or not varying.isdisjoint(step.reads):
-            varying.update(outputs)
-            early.update(outputs)
+            varying.update(step.outputs)
+            early.update(step.outputs)
     if not late:
-        return whole, None
+        return scheduler.block([], graph.outputs), None
     passed = [name for name in dict.fromkeys(wanted + graph.outputs) if name in early]
     return scheduler.block([], passed), scheduler.block(passed, graph.outputs)

@@ -12,6 +12,7 @@ from ..._array import Array, array
 from ..._creation import zeros
 from ..._shaping import concatenate, moveaxis
 from .._graph import Host
+from .._rewrite import PHASE
 from .._table import operator
 from .common import as_type, axis_of, op, positions, widened
 
@@ -124,6 +125,11 @@ def stft(
     if window is not None:
         frames = frames * widened(window).reshape(frame_length, 1)
     return _transform(frames, bool(onesided)).astype(signal.dtype)
+
+
+@operator(PHASE)
+def phase(y: Array, x: Array) -> Array:
+    return op("atan2", op("where", y == 0, 0, y), x)  # The sign of a 0 says nothing.
 
 
 @operator("MelWeightMatrix")
