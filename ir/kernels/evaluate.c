@@ -23,12 +23,16 @@ static uint32_t number_index(struct vyre_emitter *k, struct vyre_index index) {
 
 // A whole number above 4 is often a length, such as the divisor of a mean. It becomes an extent, so
 // that other shapes can share the pipeline. A u32 is more often a mask or a shift, which is best
-// folded into the code.
+// folded into the code. A negative integer may be a length too, as the least index of an axis is.
 static vyre_value constant(vyre_builder *b, vyre_type type, vyre_cell cell) {
     double value = vyre_cell_to_double(type, cell);
-    if (type == VYRE_U32 || value <= 4 || value > VYRE_MAX_ELEMENTS || value != floor(value))
+    bool negated = value < 0 && (type == VYRE_I32 || type == VYRE_I64);
+    double size = negated ? -value : value;
+    if (type == VYRE_U32 || size <= 4 || size > VYRE_MAX_ELEMENTS || size != floor(size))
         return vyre_const(b, type, cell);
-    return VYRE_EMIT(b, .op = (vyre_opcode)VYRE_OP_EXTENT, .type = type, VYRE_ATTRS((int64_t)cell));
+    vyre_value extent = VYRE_EMIT(b, .op = (vyre_opcode)VYRE_OP_EXTENT, .type = type,
+                                  VYRE_ATTRS(negated ? (int64_t)size : (int64_t)cell));
+    return negated ? vyre_neg(b, extent) : extent;
 }
 
 static vyre_value in_register(vyre_builder *b, vyre_value x) {

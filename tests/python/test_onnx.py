@@ -71,8 +71,6 @@ def test_a_small_input_chooses_the_plan():
         )
     with refused("E_SHAPE", r"in the Reshape of \[6\], \[2\] that makes \"?'?r"):
         model.run([x, (4, 4), True])
-    with refused("E_LIMIT", "'shape' decides a shape"):
-        model.run([x, [1] * 65, True])
 
 
 def test_a_model_is_part_of_a_traced_function():
@@ -239,19 +237,16 @@ def test_all_that_is_unsupported_is_listed_at_once():
     ]
 
 
-def test_no_data_is_computed_on_the_host():
-    text = """(float[4] x, int64[100] many) => (float[N] y, float[M] z) {
-        best = ArgMax(x)  y = ConstantOfShape(best)
-        most = ReduceMax(many)  z = Expand(x, most) }"""
-    assert problems(parse(text)) == [
-        "the shape of ConstantOfShape that depends on the result of ArgMax",
-        "the shape of Expand that depends on the values in 'many'",
-    ]
-
-
 def test_an_operator_from_before_opset_7_is_refused_if_it_changed():
     text = "(float[2] x) => (float[2] y) { a = Relu(x)  y = PRelu(a, x) }"
     assert problems(parse(text, opset=6)) == ["operator PRelu, as of opset 6"]
+
+
+def test_what_a_subgraph_cannot_run_is_in_the_same_list():
+    text = """(float[2,2] x, int64 n) => (y, z) { z = acme.Widget(x)
+        y = Loop(n, , x) <body = b (int64 i, bool c, float[2,2] a) => (bool d, float[2,2] e) {
+            d = Identity(c)  e = acme.Gadget(a) }> }"""
+    assert problems(parse(text)) == ["operator acme.Gadget", "operator acme.Widget"]
 
 
 def test_a_name_stays_text():

@@ -11,21 +11,11 @@ from onnx import TensorProto, helper, numpy_helper
 import vyre
 import vyre.onnx
 from checks import random, refused
-from onnx_cases import LAYER, Case, by_onnxruntime, model_of, parse
+from onnx_cases import LAYER, Case, assert_as_peer, by_onnxruntime, model_of, parse
 
 pytestmark = pytest.mark.usefixtures("daemon")
 
 INF, NAN = np.inf, np.nan
-
-
-def assert_as_peer(model, inputs, tolerance=1e-5, **options):
-    got = vyre.onnx.prepare(model, **options).run(inputs)
-    for y, wanted in zip(got, by_onnxruntime(model, inputs), strict=True):
-        if y.dtype.kind == "f":
-            np.testing.assert_allclose(y, wanted, tolerance, tolerance, strict=True)
-        else:
-            np.testing.assert_array_equal(y, wanted, strict=True)
-    return got
 
 
 def run_cases(opset, *cases):
@@ -101,7 +91,7 @@ ATTENTION = """(float[S,D] q, float[D,T] k, float[T,E] v, float[S,T] mask) => (f
 def test_attention_of_any_width_and_of_a_query_that_sees_no_key(features, values):
     inputs = {"q": random(2, features) / 16, "k": random(features, 3), "v": random(3, values)}
     mask = np.float32([[0, -INF, 0], [-INF] * 3])
-    (y,) = assert_as_peer(parse(ATTENTION), inputs | {"mask": mask}, 1e-4)
+    (y,) = assert_as_peer(parse(ATTENTION), inputs | {"mask": mask}, tolerance=1e-4)
     assert np.isnan(y).all(1).tolist() == [False, True]
 
 
@@ -219,6 +209,47 @@ def test_doubles_that_need_not_reach_the_device():
         n = Size(x)  d = Cast<to=11>(n)  r = Sqrt(d)  s = Mul(r, c)  f = Cast<to=1>(s)
         y = Mul(x, f) }"""
     assert_as_peer(parse(text, c=np.array([1.5, 2.5])), {"x": random(2), "unused": np.zeros(2)})
+
+
+def test_a_table_of_doubles_keeps_their_precision():
+    text = """(float[N] x) => (y, odd) {
+        n = Size(x)  count = Cast<to=11>(n)  steps = Range(zero, count, one)
+        angles = Mul(steps, turn)  sines = Sin(angles)  table = CastLike(sines, x)
+        y = Add(x, table)  odd = Greater(sines, zero) }"""
+    numbers = {"zero": 0.0, "one": 1.0, "turn": 1e9 + 0.1}
+    assert_as_peer(parse(text, **{k: np.array(x) for k, x in numbers.items()}), {"x": random(9)})
+
+
+def test_a_cast_to_double_and_back():
+    text = """(float[2,3] x, int32[1] i) => (y, s, j) {
+        d = Cast<to=11>(x)  t = Transpose(d)  y = Cast<to=10>(t)  s = Shape(t)
+        e = Cast<to=11>(i)  j = CastLike(e, i) }"""
+    assert_as_peer(parse(text), {"x": random(2, 3), "i": np.int32([2**31 - 1])})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(float[2] x) => (y) { d = Cast<to=11>(x)  e = Mul(d, d)  y = Cast<to=1>(e) }",
+        "(int64[2] x) => (y) { d = Cast<to=11>(x)  y = Cast<to=7>(d) }",
+        "(double[2] d) => (y) { y = Cast<to=1>(d) }",
+    ],
+)
+def test_no_double_is_narrowed(text):
+    with refused("E_UNSUPPORTED", "type double, of 'd'"):
+        vyre.onnx.prepare(parse(text))
+
+
+def test_the_phase_of_a_spectrum_is_pytorchs():
+    text = """(float[1,20,1] x) => (phase) {
+        z = DFT<onesided=1>(x)  re = Gather<axis=2>(z, first)  im = Gather<axis=2>(z, second)
+        ratio = Div(im, re)  arc = Atan(ratio)  more = Add(arc, pi)  less = Sub(arc, pi)
+        above = Greater(im, zero)  turned = Where(above, more, less)
+        left = Less(re, zero)  phase = Where(left, turned, arc) }"""
+    numbers = {"first": 0, "second": 1, "pi": np.float32(np.pi), "zero": np.float32(0)}
+    model = vyre.onnx.prepare(parse(text, 17, **{k: np.array(x) for k, x in numbers.items()}))
+    for x in random(1, 20, 1) - 3, np.zeros((1, 20, 1), np.float32):
+        np.testing.assert_allclose(model.run(x).phase, np.angle(np.fft.rfft(x[..., 0])), atol=1e-4)
 
 
 def test_lists_take_the_type_of_their_input():

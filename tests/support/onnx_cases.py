@@ -11,6 +11,8 @@ import onnx
 import onnxruntime
 from onnx import ModelProto, helper, numpy_helper
 
+import vyre.onnx
+
 LAYER = "(float[N,20] x, float[N,1] b) => (float[N,20] y) { p = MatMul(x, w)  y = Add(p, b) }"
 OPSETS = (9, 10, 11, 13, 18, 19, 22)
 _ENDLESS = (2**31 - 1, 2**63 - 1, -(2**31), -(2**63))
@@ -30,6 +32,21 @@ def by_onnxruntime(model: ModelProto | Path, inputs: dict[str, Any]) -> list[Any
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     source = model.SerializeToString() if isinstance(model, ModelProto) else model
     return list(onnxruntime.InferenceSession(source, options).run(None, inputs))
+
+
+def assert_as_peer(
+    model: ModelProto, *runs: dict[str, Any], tolerance: float = 1e-5, **options: Any
+) -> Any:
+    """Prepares a model once, and compares each run with onnxruntime's. Gives the last one's."""
+    prepared = vyre.onnx.prepare(model, **options)
+    for inputs in runs:
+        got = prepared.run(inputs)
+        for y, wanted in zip(got, by_onnxruntime(model, inputs), strict=True):
+            if y.dtype.kind == "f":
+                np.testing.assert_allclose(y, wanted, tolerance, tolerance, strict=True)
+            else:
+                np.testing.assert_array_equal(y, wanted, strict=True)
+    return got
 
 
 class Case(NamedTuple):
