@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import vyre
-from checks import assert_same, random, refused
+from checks import assert_same, counter, random, refused
 
 pytestmark = pytest.mark.usefixtures("daemon")
 
@@ -73,3 +73,11 @@ def test_a_check_shares_the_launch_of_its_gather():
     x, at = vyre.array(random(9, 7)), vyre.array(np.arange(5000) % 7)
     for y in (x[at], x[:, at], x[0][at], x[at, at]):
         assert vyre.explain(y).count("launch") == 1
+
+
+def test_an_axis_of_a_new_length_is_checked_by_the_same_pipeline():
+    at = vyre.array([-1, 2])
+    assert vyre.array(np.arange(101))[at].tolist() == [100, 2]
+    before = counter("pipelines.compiled")
+    assert vyre.array(np.arange(107))[at].tolist() == [106, 2]
+    assert counter("pipelines.compiled") == before
