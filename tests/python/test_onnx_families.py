@@ -246,7 +246,7 @@ def grouped_attention(r):
 def multi_head_attention(r):
     batch, heads, tokens, past = *r.ints(1, 3, 3), r.pick(0, 3)
     causal = r.pick(0, 1)
-    keys = tokens if causal or past else r.pick(tokens, 5)
+    keys = tokens if causal and tokens > 1 else r.pick(tokens, 5)
     lengths = np.array(r.ints(1, past + keys, batch), "i4")
     inputs = [
         *(r.array(batch, n, heads * 4) for n in (tokens, keys, keys)),
@@ -282,3 +282,17 @@ def test_random_nodes_agree_with_onnxruntime(daemon, make):
     print({verdict: len(each) for verdict, each in seeds.items()})
     assert seeds["wrong"] == []
     assert len(seeds["as onnxruntime"]) > CASES / 2
+
+
+def test_attention_takes_its_operands_packed_too(daemon):
+    def attend(*inputs):
+        return in_interpreter(
+            Case("com.microsoft.MultiHeadAttention", inputs, {"num_heads": 2}), OPSET
+        )
+
+    packed = Random(OPSET, 0).array(1, 5, 2, 3, 4)
+    q, k, v = (packed[:, :, :, i].reshape(1, 5, 8) for i in range(3))
+    wanted = attend(q, k, v)
+    assert wanted
+    assert same(attend(packed), wanted)
+    assert same(attend(q, packed[:, :, :, 1:]), wanted)

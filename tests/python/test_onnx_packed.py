@@ -72,6 +72,23 @@ def test_layers_of_one_input_read_their_packed_weights_in_one_launch():
         prepared.run(R.array(1, 500))
 
 
+def test_both_branches_of_an_if_share_their_packed_weights():
+    text = """(float[1,64] x, bool c) => (y) {
+        w = DequantizeLinear<axis=0, block_size=32>(q, s)
+        y = If(c) <
+            then_branch = one () => (a) { a = MatMul(x, w) },
+            else_branch = other () => (b) { n = Neg(x)  b = MatMul(n, w) }
+        >
+    }"""
+    model = parse(text, 21, q=nibbles(ml_dtypes.int4, 64, 16), s=R.array(2, 16))
+    prepared = vyre.onnx.prepare(model, share="branches")
+    assert sum(weight.nbytes for weight in vyre.attach("branches").values()) == 64 * 8 + 32 * 4
+    for c in (True, False):
+        inputs = {"x": R.array(1, 64), "c": np.array(c)}
+        wanted = ReferenceEvaluator(model).run(None, inputs)
+        np.testing.assert_allclose(prepared.run(inputs), wanted, atol=1e-4)
+
+
 def test_only_the_rows_that_are_gathered_are_unpacked():
     text = """(int64[N] x) => (y) {
         rows = com.microsoft.GatherBlockQuantized<block_size=32>(q, x, s)

@@ -7,7 +7,7 @@ import pytest
 
 import vyre
 import vyre.onnx
-from checks import refused
+from checks import counter, refused
 from onnx_cases import Random, by_onnxruntime, parse
 
 pytestmark = pytest.mark.usefixtures("daemon")
@@ -35,6 +35,14 @@ def test_a_long_sequence_has_the_plan_of_a_short_one():
     x = R.array(500, 1, 8)
     for got, wanted in zip(model.run(x), by_onnxruntime(lstm(), {"x": x}), strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-5)
+
+
+def test_a_new_length_compiles_nothing():
+    model = vyre.onnx.prepare(lstm())
+    model.run(R.array(203, 1, 8))
+    before = counter("pipelines.compiled")
+    model.run(R.array(331, 1, 8))  # It has the same alignments.
+    assert counter("pipelines.compiled") == before
 
 
 def test_the_batch_may_come_first():
@@ -66,6 +74,7 @@ def test_a_gradient_goes_through_every_step():
     text = "(float[T,1,8] x) => (y) { y = RNN<hidden_size=4>(x, w, r) }"
     rnn = parse(text, w=R.array(1, 4, 8) / 4, r=R.array(1, 4, 4) / 2)
     model, (x, change) = vyre.onnx.prepare(rnn), R.array(2, 10, 1, 8)
+    model.run(x)
     gradient = vyre.grad(lambda x: model(x)[0].sum())(vyre.array(x)).numpy()
     above, below = (by_onnxruntime(rnn, {"x": x + e * change})[0].sum() for e in (1e-2, -1e-2))
     assert (gradient * change).sum() == pytest.approx((above - below) / 2e-2, rel=1e-2)

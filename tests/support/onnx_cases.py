@@ -33,7 +33,8 @@ def by_onnxruntime(model: ModelProto | Path, inputs: dict[str, Any]) -> list[Any
 
 
 class Case(NamedTuple):
-    """The first input is the model's, and the others are constants or None."""
+    """The first input is the model's, unless it is a single value or of a type that NumPy lacks.
+    The others are constants or None."""
 
     operator: str
     inputs: list[Any]
@@ -213,7 +214,7 @@ def model_of(cases: Sequence[Case], opset: int) -> tuple[ModelProto, dict[str, A
         graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
         given = zip(names, constants, strict=True)
         graph.initializer.extend(numpy_helper.from_array(c, name) for name, c in given if name)
-        if x.dtype.kind == "V":  # onnxruntime takes no input of a type that NumPy lacks.
+        if x.dtype.kind == "V" or not x.ndim:
             graph.initializer.append(numpy_helper.from_array(x, f"x{i}"))
         else:
             graph.input.append(helper.make_tensor_value_info(f"x{i}", element, x.shape))

@@ -20,6 +20,7 @@ from .._array import Array, array, node_of
 from .._c import lib
 from .._creation import full, zeros
 from .._evaluate import bound_depth
+from .._flow import is_differentiating
 from .._registry import Memo
 from ._graph import Frozen, Host, Node, freeze, thaw
 from ._place import MEASURES
@@ -78,7 +79,7 @@ class Applier:
 
     def __call__(self, inputs: list[Any]) -> Sequence[Value]:
         """An input that the host needs is Frozen, and an absent one is None."""
-        key: list[Any] = [self._identity]
+        key: list[Any] = [self._identity, is_differentiating()]  # A gradient unrolls loops.
         arrays = []
         for x in inputs:
             if isinstance(x, Array):

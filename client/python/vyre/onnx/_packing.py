@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,12 +82,17 @@ def _add(graph: Graph, wanted: str, constant: Constant | None) -> str:
 
 
 class _Layer(NamedTuple):
-    """The operands of linear_4bit, each with the result's columns along its last axis."""
+    """What linear_4bit takes. Each constant has the result's columns along its last axis."""
 
+    depth: int
     scale: Constant
     bias: Constant | None
     words: Constant
     zero: Constant | None  # Without one, it is 8.
+
+    @property
+    def operands(self) -> tuple[Constant | None, ...]:
+        return self[1:]
 
 
 def _fixed(graph: Graph, node: Node, count: int) -> list[Constant | None]:
@@ -116,6 +121,7 @@ def _layer_of_n_bits(graph: Graph, node: Node) -> _Layer | None:
 
     shape = groups * block // 8, width
     return _Layer(
+        depth,
         _derived(scale, scale.type, (groups, width), lambda x: x.reshape(width, groups).T),
         bias,
         _derived(packed, TensorProto.UINT32, shape, lambda x: x.reshape(width, -1).view("<u4").T),
@@ -125,6 +131,8 @@ def _layer_of_n_bits(graph: Graph, node: Node) -> _Layer | None:
 
 def _layer_of_dequantize(graph: Graph, node: Node) -> _Layer | None:
     """Where the node makes a matrix, with a scale for each column or for each block of one."""
+    if node.operator != "DequantizeLinear":
+        return None
     q, scale, zero = _fixed(graph, node, 3)
     if not (q and scale and q.size and len(q.shape) == 2) or (any(node.inputs[2:]) and not zero):
         return None
@@ -152,6 +160,7 @@ def _layer_of_dequantize(graph: Graph, node: Node) -> _Layer | None:
     if not zero and not offset:
         zero = Constant(q.type, grid, lambda: np.zeros(grid, np.uint8))
     return _Layer(
+        depth,
         _derived(scale, scale.type, grid, lambda x: x.reshape(grid)),
         None,
         _derived(q, TensorProto.UINT32, (groups * length // 8, width), words),
@@ -159,38 +168,44 @@ def _layer_of_dequantize(graph: Graph, node: Node) -> _Layer | None:
     )
 
 
+class _Match(NamedTuple):
+    node: Node
+    layer: _Layer
+    source: Hashable  # It is equal for nodes that have the same weights.
+
+
+def _match(graph: Graph, makers: dict[str, Node], node: Node) -> _Match | None:
+    if node.operator == MATMUL_N_BITS:
+        layer, source = _layer_of_n_bits(graph, node), (node.kind, *node.inputs[1:])
+    elif node.operator == "MatMul" and (maker := makers.get(node.inputs[1])):
+        layer, source = _layer_of_dequantize(graph, maker), (maker.kind, *maker.inputs)
+    else:
+        return None
+    return layer and _Match(node, layer, source)
+
+
 def match_4bit_layers(graph: Graph) -> None:
     """Those that read one input, such as attention's q, k and v, become one wider layer."""
-    makers = graph.makers()
-    readers = collections.Counter(name for node in graph.nodes for name in node.inputs)
-    found = collections.defaultdict(list)
-    for node in graph.nodes:
-        # A weight that several nodes read is left alone, and so is stored only once.
-        if node.operator not in (MATMUL_N_BITS, "MatMul") or readers[node.inputs[1]] > 1:
-            continue
-        if node.operator == MATMUL_N_BITS:
-            layer, depth = _layer_of_n_bits(graph, node), node.attributes.get("K")
-        elif (maker := makers.get(node.inputs[1])) and maker.operator == "DequantizeLinear":
-            layer = _layer_of_dequantize(graph, maker)
-            depth = layer and graph.constants[maker.inputs[0]].shape[0]
-        else:
-            continue
-        if layer:
-            form = tuple(c and (c.type, c.shape[:-1]) for c in layer)
-            found[node.inputs[0], depth, form].append((node, layer))
+    makers, found = graph.makers(), collections.defaultdict(list)
+    for match in filter(None, (_match(graph, makers, node) for node in graph.nodes)):
+        form = tuple(c and (c.type, c.shape[:-1]) for c in match.layer.operands)
+        found[match.node.inputs[0], match.layer.depth, form].append(match)
 
+    stored: dict[Hashable, list[str]] = {}  # Both branches of an If may have the same layers.
     replacements: dict[int, list[Node]] = {}
-    for (x, depth, _), entries in found.items():
-        nodes, layers = zip(*entries, strict=True)
+    for (x, depth, _), matches in found.items():
+        nodes, layers, sources = zip(*matches, strict=True)
         weight, outputs = nodes[0].inputs[1], [node.outputs[0] for node in nodes]
-        operands = [
-            _add(graph, f"{weight}:{role}", parts[0] and side_by_side(parts))
-            for role, parts in zip(_Layer._fields, zip(*layers, strict=True), strict=True)
-        ]
+        if sources not in stored:
+            roles = zip(*(layer.operands for layer in layers), strict=True)
+            stored[sources] = [
+                _add(graph, f"{weight}:{i}", parts[0] and side_by_side(parts))
+                for i, parts in enumerate(roles)
+            ]
         wide, widths = graph.new_name(f"{x}@{weight}"), [y.words.shape[1] for y in layers]
         replacements |= {id(node): [] for node in nodes}
         replacements[id(nodes[0])] = [
-            Node(LINEAR_4BIT, [x, *operands], [wide], {"depth": depth}),
+            Node(LINEAR_4BIT, [x, *stored[sources]], [wide], {"depth": depth}),
             Node("Split", [wide], outputs, {"axis": -1, "split": widths}),
         ]
     graph.nodes = [new for node in graph.nodes for new in replacements.get(id(node), [node])]
@@ -212,8 +227,8 @@ def _packed(graph: Graph, name: str, narrow: _Narrow) -> list[Node]:
 def _narrowing(graph: Graph, node: Node, narrow: _Narrow) -> list[Node]:
     """What makes the same narrow integers as a node, in bytes."""
     attributes = {name: in_bytes(value) for name, value in node.attributes.items()}
-    if node.operator in ("Cast", "CastLike"):
-        return [Node(WRAP, node.inputs[:1], node.outputs, narrow.attributes)]
+    if node.operator == "Cast":
+        return [Node(WRAP, node.inputs, node.outputs, narrow.attributes)]
     if node.operator != "QuantizeLinear":
         return [dataclasses.replace(node, attributes=attributes)]
     wide = graph.new_name(f"{node.outputs[0]}:bytes")

@@ -60,8 +60,8 @@ def _by_convolution(x: Array, bins: int, sign: int) -> Array:
 def _transform(x: Array, onesided: bool, inverse: bool = False) -> Array:
     """Along the last axis but one, in f32."""
     length, parts = x.shape[-2:]
-    if parts not in (1, 2) or (onesided and parts == 2):
-        raise ValueError(f"its last axis must have a length of {'1' if onesided else '1 or 2'}")
+    if parts not in (1, 2):
+        raise ValueError("its last axis must have a length of 1 or 2")
     bins = length // 2 + 1 if onesided else length
     if length.bit_count() == 1:
         return op("fft", _resized(x, length, 2), inverse=inverse)[..., :bins, :]

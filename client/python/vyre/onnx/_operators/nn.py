@@ -191,12 +191,10 @@ def batch_normalization(
     momentum: float = 0.9,
     spatial: Literal[1] = 1,
     training_mode: int = 0,
-    opset: int,
-    outputs: int,
 ) -> list[Array]:
     """In training it uses the batch's own statistics, and also gives the running ones."""
     channels, running = min(1, x.ndim - 1), []
-    if training_mode or (opset < 14 and outputs > 1):
+    if training_mode:
         others = [0, *range(2, x.ndim)]
         own = [op(name, widened(x), axis=others).reshape(-1) for name in ("mean", "var")]
         running = [

@@ -11,12 +11,12 @@ from typing import Literal
 
 from ... import _flow
 from ..._array import Array
-from ..._creation import zeros
+from ..._creation import ones, zeros
 from ..._repeat import repeat
 from ..._shaping import concatenate, stack
 from .._table import operator
 from . import elementwise
-from .common import checked, op, positions, widened
+from .common import checked, iota, op, positions, widened
 
 _Direction = Literal["forward", "reverse", "bidirectional"]
 _Activation = Callable[[Array], Array]
@@ -117,16 +117,15 @@ def _scan(cell: _Cell, inputs: Array, is_live: Array, state: list[Array]) -> lis
     steps, shape = len(inputs), state[0].shape
     if not steps or 0 in shape:
         return [zeros((steps, *shape)), *state]
-    if steps <= _STEPS_IN_AN_ITERATION or _flow.is_differentiating():
+    if steps <= _STEPS_IN_AN_ITERATION or _flow.is_differentiating():  # A loop has no gradient.
         return advance(inputs, is_live, state)
     count = -(-steps // _STEPS_IN_AN_ITERATION)
 
     def iteration(i: Array, y: Array, *state: Array) -> tuple[Array, list[Array]]:
-        at = i * _STEPS_IN_AN_ITERATION + positions(_STEPS_IN_AN_ITERATION, 0, 1)
+        at = i * _STEPS_IN_AN_ITERATION + iota(_STEPS_IN_AN_ITERATION)
         # Past the end a gather reads 0, so those steps are not live.
-        outputs, *last = advance(op("gather", inputs, at), op("gather", is_live, at), state)
-        y[i] = outputs
-        return i + 1 < len(y), [i + 1, y, *last]
+        y[i], *last = advance(op("gather", inputs, at), op("gather", is_live, at), state)
+        return i + 1 < count, [i + 1, y, *last]
 
     room = zeros((count, _STEPS_IN_AN_ITERATION, *shape))
     _, y, *state = repeat(iteration, [zeros((), "i32"), room, *state])
@@ -146,23 +145,21 @@ def _layer(
     """Runs a cell over x. The weights are W, R, and the bias to add to x @ W."""
     (w, r, bias), x = weights, x.swapaxes(0, layout)
     (steps, batch, width), hidden = x.shape, r.shape[-1]
-    shape = directions, _, _ = 2 if direction == "bidirectional" else 1, batch, hidden
+    directions = 2 if direction == "bidirectional" else 1
+    shape, rows = (directions, batch, hidden), (directions, gates * hidden)
     state = [zeros(shape) if s is None else widened(s).swapaxes(0, layout) for s in initial]
-    rows = directions, gates * hidden
-    if (w.shape, r.shape) != ((*rows, width), (*rows, hidden)) or any(
-        s.shape != shape for s in state
-    ):
+    fits = w.shape == (*rows, width) and r.shape == (*rows, hidden)
+    if not fits or any(s.shape != shape for s in state):
         raise ValueError("its weights and states do not fit its input and direction")
 
     inputs = op("matmul", x, w.reshape(directions * gates * hidden, width).T)
     inputs = widened(inputs) + bias.reshape(-1)
     inputs = inputs.reshape(steps, batch, directions, gates, hidden).swapaxes(1, 2)
-    if lengths is None:
-        ends = zeros((batch, 1), "i32") + steps
-    else:
+    is_live = ones((steps, directions, batch, 1), "bool")
+    if lengths is not None:
         label = "a recurrent layer, whose sequence_lens must be from 0 to its number of steps"
         ends = checked(lengths, (lengths >= 0) & (lengths <= steps), label).reshape(batch, 1)
-    is_live = op("broadcast", positions(steps, 0, 4) < ends, shape=[steps, directions, batch, 1])
+        is_live = is_live & (positions(steps, 0, 4) < ends)
 
     y, *state = _scan(cell, _in_order(inputs, direction), _in_order(is_live, direction), state)
     y = _in_order(y, direction)

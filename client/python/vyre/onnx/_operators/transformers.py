@@ -169,6 +169,8 @@ def multi_head_attention(
         biases = split(bias, [q.shape[-1], 2 * q.shape[-1]])
         q, k, v = (x if x.ndim == 4 else x + b for x, b in zip((q, k, v), biases, strict=True))
     q, k, v = (_by_head(x, num_heads) for x in (q, k, v))
+    if unidirectional and q.shape[2] not in (1, k.shape[2]):
+        raise ValueError("it is unidirectional, and so needs as many new keys as queries")
     if past_k is not None and past_v is not None:
         k, v = concatenate([past_k, k], 2), concatenate([past_v, v], 2)
     if seen is not None:
