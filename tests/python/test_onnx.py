@@ -300,4 +300,4 @@ def test_padding_does_not_change_an_embedding(tmp_path):
 
 def test_the_manual_lists_the_operators():
     listed = MANUAL.read_text().partition("<!-- operators -->")[2].partition("\n\n")[0]
-    assert re.findall(r"\w+", listed) == vyre.onnx.operators()
+    assert re.findall(r"\w+(?:\.\w+)*", listed) == vyre.onnx.operators()

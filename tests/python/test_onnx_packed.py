@@ -48,8 +48,9 @@ def launches(model, x):
 def test_dequantised_matrices_of_every_form(depth):
     forms = [(ml_dtypes.int4, 32, False), (ml_dtypes.int4, 16, True), (ml_dtypes.uint4, 32, False)]
     forms += [(ml_dtypes.uint4, 32, True), (ml_dtypes.int4, 0, True), (ml_dtypes.int4, 6, False)]
+    forms += [(ml_dtypes.int4, 100, False)]
     model = model_of(
-        *(layer(name, depth, 7, *form) for name, form in zip("abcdef", forms, strict=True))
+        *(layer(name, depth, 7, *form) for name, form in zip("abcdefg", forms, strict=True))
     )
     inputs = {"x": R.array(3, depth)}
     # onnxruntime would round x to 8 bits, once it had fused these nodes.
@@ -114,3 +115,35 @@ def test_packed_weights_may_be_external(tmp_path):
     wanted = ReferenceEvaluator(model).run(None, {"x": x})
     onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, size_threshold=0)
     np.testing.assert_allclose(vyre.onnx.run_model(tmp_path / "model.onnx", x), wanted, atol=1e-5)
+
+
+# One layer, as onnxruntime's builder of language models writes it.
+DECODER = """(float[B,S,32] x, int64[B,T] mask, float[B,1,P,16] keys, float[B,1,P,16] values)
+    => (y, more_keys, more_values) {
+    count = ReduceSum<keepdims=0>(mask, ones)
+    last = Sub(count, one)
+    last32 = Cast<to=6>(last)
+    shape = Shape(mask)
+    total = Gather(shape, one)
+    total32 = Cast<to=6>(total)
+    qkv = com.microsoft.MatMulNBits<K=32, N=64, block_size=16>(x, w, scales)
+    heard, more_keys, more_values = com.microsoft.GroupQueryAttention
+        <num_heads=2, kv_num_heads=1, do_rotary=1>
+        (qkv, "", "", keys, values, last32, total32, cos, sin)
+    y = com.microsoft.SkipSimplifiedLayerNormalization(heard, x, gain)
+}"""
+
+
+def test_a_decoder_of_fused_operators_grows_its_cache():
+    weights = {"w": R.array(64, 2, 8, dtype="u1"), "scales": R.array(64, 2) / 30}
+    weights |= {"cos": R.array(20, 8), "sin": R.array(20, 8), "gain": R.array(32)}
+    model = parse(DECODER, 21, one=np.array(1), ones=np.array([1]), **weights)
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    prepared, (keys, values) = vyre.onnx.prepare(model), R.array(2, 2, 1, 0, 16)
+    mask = np.array([[1] * 6, [1] * 4 + [0] * 2])  # The second prompt is shorter.
+    for tokens in (6, 1, 1, 1, 1, 1):
+        inputs = {"x": R.array(2, tokens, 32), "mask": mask, "keys": keys, "values": values}
+        (y, keys, values), (wanted, _, _) = prepared.run(inputs), by_onnxruntime(model, inputs)
+        real = mask[:, -tokens:] == 1
+        np.testing.assert_allclose(y[real], wanted[real], atol=1e-4)
+        mask = np.pad(mask, [(0, 0), (0, 1)], constant_values=1)

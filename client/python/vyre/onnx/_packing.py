@@ -103,9 +103,11 @@ def _fixed(graph: Graph, node: Node, count: int) -> list[Constant | None]:
 def _layer_of_n_bits(graph: Graph, node: Node) -> _Layer | None:
     _, packed, scale, zero, order, bias = constants = _fixed(graph, node, 6)
     depth, width, block = (node.attributes.get(name, 0) for name in ("K", "N", "block_size"))
-    groups = -(-depth // max(block, 1))
+    if not all(isinstance(length, int) and length > 0 for length in (depth, width, block)):
+        return None
+    groups = -(-depth // block)
     if (
-        not (packed and scale and groups * width and block % 8 == 0)
+        not (packed and scale and block % 8 == 0)
         or any(name and not c for name, c in zip(node.inputs[1:], constants[1:], strict=False))
         or node.attributes.get("bits", 4) != 4
         or order
@@ -137,7 +139,7 @@ def _layer_of_dequantize(graph: Graph, node: Node) -> _Layer | None:
     if not (q and scale and q.size and len(q.shape) == 2) or (any(node.inputs[2:]) and not zero):
         return None
     (depth, width), block = q.shape, node.attributes.get("block_size", 0)
-    length = block or -(-depth // 8) * 8
+    length = block if 0 < block < depth else -(-depth // 8) * 8
     groups = -(-depth // length)
     if (
         q.type not in (TensorProto.INT4, TensorProto.UINT4)
