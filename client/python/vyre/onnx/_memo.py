@@ -13,6 +13,7 @@ from .. import _graph as lazy
 from .._array import Array, node_of
 from .._client import current
 from .._evaluate import bound_depth
+from .._flow import is_differentiating
 from .._registry import Memo
 from ._apply import Value
 from ._graph import Frozen
@@ -71,7 +72,7 @@ class GroupMemo:
 
     def call(self, kind: Hashable, function: _Function, inputs: list[Value]) -> list[Value]:
         """What the function gives. Functions of one kind must give the same for the same inputs."""
-        parts: list[Any] = [kind]
+        parts: list[Any] = [kind, is_differentiating()]  # A gradient unrolls loops.
         arrays = []
         for x in inputs:
             if isinstance(x, Array):
