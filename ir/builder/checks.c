@@ -27,9 +27,7 @@ vyre_value vyre_check_range(vyre_builder *b, vyre_value index, int64_t least, in
         return vyre_refuse(b, VYRE_E_TYPE, "Cast it to an integer type.",
                            "an index must be an integer, not %s", vyre_describe(b, index).text);
     vyre_value x = comparable(b, index, least, most);
-    // Only a positive bound becomes an extent, and so lets other lengths share the pipeline.
-    vyre_value above = least < 0 ? vyre_le(b, vyre_not(b, x), vyre_int(b, ~least))
-                                 : vyre_ge(b, x, vyre_int(b, least));
+    vyre_value above = vyre_ge(b, x, vyre_int(b, least));
     vyre_value holds = vyre_and(b, above, vyre_le(b, x, vyre_int(b, most)));
     if (also) {
         x = comparable(b, index, *also, *also);

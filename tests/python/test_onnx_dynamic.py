@@ -37,7 +37,7 @@ def test_the_work_before_a_count_is_done_once():
         with vyre.profile() as profile:
             model.run(x)
     assert counter("plans.made") == plans
-    assert sum(row["launches"] for row in profile.rows if "tanh" in row["name"]) == 1
+    assert sum(row["count"] for row in profile.rows if "tanh" in row["source"]) == 1
 
 
 def test_a_wait_is_refused_in_a_traced_function():

@@ -12,7 +12,7 @@ from onnx import NodeProto, TensorProto, helper
 
 from .. import _sharing
 from .._errors import Error
-from . import _load, _operators, _packing, _place, _rewrite, _simplify, _weights  # noqa: F401
+from . import _load, _operators, _packing, _patterns, _place, _rewrite, _simplify, _weights  # noqa: F401
 from ._graph import Graph, Host
 from ._model import Model
 from ._source import Given, Source
@@ -49,7 +49,7 @@ def _rewritten(source: Source, products: str) -> tuple[Graph, _place.Placement]:
     graph = _checked(source)
     _packing.match_4bit_layers(graph)
     _packing.hold_narrow_integers(graph)
-    _rewrite.match_patterns(graph)
+    _patterns.match_patterns(graph)
     _rewrite.merge_products(graph)
     _rewrite.put_summed_axes_last(graph, narrows=products != "f32")
     if products != "f32":

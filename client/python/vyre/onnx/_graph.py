@@ -12,6 +12,9 @@ import numpy as np
 Host = np.ndarray[Any, np.dtype[Any]]
 Frozen = tuple[np.dtype[Any], tuple[int, ...], bytes]  # A host array that can be part of a key.
 
+# These only rearrange their first input.
+VIEWS = frozenset(("Flatten", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"))
+
 
 def freeze(value: Host) -> Frozen:
     return value.dtype, value.shape, value.tobytes()
@@ -101,6 +104,10 @@ class Graph:
     def fixed(self, name: str) -> Constant | None:
         """A constant that no input can replace."""
         return None if name in self.optional else self.constants.get(name)
+
+    def makes_double(self, node: Node) -> bool:
+        """The host computes such a node, which must therefore stay as ONNX defines it."""
+        return self.types.get(node.outputs[0]) == "double"
 
     def makers(self) -> dict[str, Node]:
         return {name: node for node in self.nodes for name in node.outputs if name}

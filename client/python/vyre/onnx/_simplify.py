@@ -7,8 +7,7 @@ from collections.abc import Hashable
 
 from onnx import TensorProto
 
-from ._graph import Graph, Node, freeze
-from ._rewrite import VIEWS
+from ._graph import VIEWS, Graph, Node, freeze
 from ._table import OPERATORS
 
 # A double holds every value of these.

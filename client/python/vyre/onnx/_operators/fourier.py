@@ -12,7 +12,7 @@ from ..._array import Array, array
 from ..._creation import zeros
 from ..._shaping import concatenate, moveaxis
 from .._graph import Host
-from .._rewrite import PHASE
+from .._patterns import PHASE
 from .._table import operator
 from .common import as_type, axis_of, op, positions, widened
 

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from ..._array import Array
-from .._rewrite import ATTENTION
+from .._patterns import ATTENTION
 from .._table import operator
 from .common import along, as_matrix, axis_of, op, positions, widened
 from .reductions import log_sum_exp
