@@ -3,9 +3,10 @@
 
 #include "daemon/config/paths.h"
 #include "daemon/log/log.h"
+#include "daemon/process/launch.h"
 #include "daemon/process/restart.h"
 #include "daemon/process/systemd.h"
-#include "daemon/server/listener.h"
+#include "daemon/server/idle.h"
 #include "daemon/server/state/connection.h"
 #include "daemon/server/transport.h"
 #include "ir/base/fail.h"
@@ -13,6 +14,7 @@
 
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -30,11 +32,13 @@ struct daemon {
     struct monitor monitor;
     struct listener listener;
     struct server server;
+    struct idle_watch idle;
+    int launcher; // Where to report how the start went, or -1.
     bool closed;
 
     uv_loop_t loop;
     uv_poll_t listener_poll;
-    uv_timer_t drain_timer, idle_timer, watchdog_timer;
+    uv_timer_t drain_timer, watchdog_timer;
 };
 
 // --- Stopping
@@ -55,7 +59,7 @@ static void close_all(uv_timer_t *timer) {
     handoffs_withdraw_offers(&server->handoffs);
     publications_clear(&server->publications);
     uv_close((uv_handle_t *)&daemon->watchdog_timer, NULL);
-    uv_close((uv_handle_t *)&daemon->idle_timer, NULL);
+    idle_close(&daemon->idle);
     uv_close((uv_handle_t *)&daemon->drain_timer, NULL);
     uv_close((uv_handle_t *)&server->next_iteration, NULL);
     if (server->engine)
@@ -71,7 +75,8 @@ static void close_soon(void *context) {
 
 // Takes no more clients or requests, and closes when the queued jobs have ended or `drain_time` has
 // passed. A second call does not wait.
-static void stop(struct daemon *daemon, const char *message) {
+static void stop(void *context, const char *message) {
+    struct daemon *daemon = context;
     if (daemon->server.stopping || daemon->closed) {
         close_soon(daemon);
         return;
@@ -92,24 +97,9 @@ static void on_stop_signal(void *daemon) {
     stop(daemon, "stopping");
 }
 
-// Buffers and jobs end with their connections, so only publications can outlast those.
-static bool is_idle(const struct server *server) {
-    return !server->connection_count && !server->publications.published.first;
-}
-
-static void on_idle_timer(uv_timer_t *timer) {
-    struct daemon *daemon = timer->data;
-    if (is_idle(&daemon->server))
-        stop(daemon, "stopping, having been idle");
-}
-
-// Counts `idle_exit` from now. It is called whenever the server may have become idle.
 static void reset_idle_timer(void *context) {
     struct daemon *daemon = context;
-    uint64_t ms = vyre_div_up(daemon->config.idle_exit_ns, MILLISECOND);
-    uv_timer_stop(&daemon->idle_timer);
-    if (ms && daemon->listener.inherited && !daemon->server.stopping && is_idle(&daemon->server))
-        uv_timer_start(&daemon->idle_timer, on_idle_timer, ms, 0);
+    idle_reset(&daemon->idle);
 }
 
 // --- Exiting and restarting on the monitor's thread, which holds the lock and must not block
@@ -169,13 +159,16 @@ static void restart(void *context, const char *cause) {
 static vyre_status load_config(const struct daemon_params *params, int fd, struct config *config,
                                struct vyre_error *error) {
     char found[PATH_MAX];
-    const char *path = params->config_path ? params->config_path : default_config(found);
+    const char *path =
+        params->config_path ? params->config_path : default_config(params->on_demand, found);
     FILE *copy = fd >= 0 ? fdopen(fd, "re") : NULL;
     vyre_status status = copy ? config_read(copy, config, error) : config_load(path, config, error);
     if (copy)
         fclose(copy);
     if (status)
         log_error(error, path);
+    else if (params->on_demand)
+        config->socket = (struct socket_access){.mode = S_IRUSR | S_IWUSR};
     return status;
 }
 
@@ -199,7 +192,9 @@ static struct engine_limits engine_limits(const struct config *config) {
 static void report_ready(struct daemon *daemon) {
     uv_update_time(&daemon->loop); // Opening the device may have left the loop's clock far behind.
     systemd_ready(daemon->server.device->name, &daemon->watchdog_timer);
-    if (daemon->config.idle_exit_ns && !daemon->listener.inherited)
+    uint64_t idle_ns = daemon->config.idle_exit_ns;
+    if (idle_ns && idle_ns != CONFIG_UNSET && !daemon->listener.inherited &&
+        !daemon->server.on_demand)
         log_warning("idle_exit is ignored, since no socket unit would start the daemon again");
     const struct socket_access *access = &daemon->config.socket;
     if (daemon->listener.inherited && (access->mode != CONFIG_UNSET || access->group))
@@ -267,6 +262,8 @@ static void on_flush(void *context) {
 static void on_listener(uv_poll_t *poll, int status, int events) {
     (void)status, (void)events;
     struct daemon *daemon = poll->data;
+    if (idle_stop_if_obsolete(&daemon->idle))
+        return; // The client will start the new version.
     // A new user's name may have to come from a directory server.
     monitor_set_slow_call(&daemon->monitor, true);
     for (int i = 0; i < ACCEPTS_AT_ONCE; i++) {
@@ -278,6 +275,27 @@ static void on_listener(uv_poll_t *poll, int status, int events) {
         transport_add_client(&daemon->server, socket);
     }
     monitor_set_slow_call(&daemon->monitor, false);
+}
+
+// Logs which device is in use and what will make it slow, and tells the launcher.
+static void announce_device(struct daemon *daemon, const struct engine_stats *stats) {
+    const struct vyre_device_info *device = stats->device;
+    struct launch_report report = {0};
+    snprintf(report.device, sizeof report.device, "%s", device->name);
+    if (device->is_cpu && strcmp(daemon->params->device, "auto") == 0)
+        snprintf(report.warning, sizeof report.warning,
+                 "there is no usable GPU, so jobs will run slowly on a CPU device. `vyre-client "
+                 "doctor` says why");
+    else if (stats->build_lacks)
+        snprintf(report.warning, sizeof report.warning,
+                 "this device has %s, and this build of vyre cannot use them, so matmuls will be "
+                 "slow. `vyre-client doctor` says how to mend that",
+                 stats->build_lacks);
+    if (*report.warning)
+        log_warning("%s", report.warning);
+    log_info("using the %s device %s (%s)", device->is_cpu ? "CPU" : "GPU", device->name,
+             device->driver);
+    launch_report(&daemon->launcher, &report);
 }
 
 // Opens the device, and starts to accept clients.
@@ -307,10 +325,7 @@ static vyre_status start(struct daemon *daemon, struct vyre_error *error) {
         return vyre_out_of_memory(error);
     daemon->listener_poll.data = daemon;
     uv_poll_start(&daemon->listener_poll, UV_READABLE, on_listener);
-    if (stats.device->is_cpu && strcmp(params->device, "auto") == 0)
-        log_warning("there is no usable GPU, so jobs will run slowly on a CPU device");
-    log_info("using the %s device %s (%s)", stats.device->is_cpu ? "CPU" : "GPU",
-             stats.device->name, stats.device->driver);
+    announce_device(daemon, &stats);
     log_info("listening on %s",
              daemon->listener.inherited ? "the service manager's socket" : params->socket);
     report_ready(daemon);
@@ -321,20 +336,24 @@ static vyre_status start(struct daemon *daemon, struct vyre_error *error) {
 // After a failed start, clients left waiting would make a service manager start the daemon again.
 static void reject_waiting_clients(struct daemon *daemon, const struct vyre_error *failure) {
     struct vyre_error why;
-    vyre_fail(&why, VYRE_E_NO_DAEMON, "Have its administrator read its log: `journalctl -u vyred`.",
+    vyre_fail(&why, VYRE_E_NO_DAEMON,
+              daemon->server.on_demand
+                  ? failure->fix
+                  : "Have its administrator read its log: `journalctl -u vyred`.",
               "the daemon could not start: %s", failure->cause);
     pthread_mutex_lock(&daemon->monitor.lock);
     listener_reject_all(&daemon->listener, &why);
     pthread_mutex_unlock(&daemon->monitor.lock);
+    launch_report(&daemon->launcher, &(struct launch_report){.error = *failure});
 }
 
 static bool serve(struct daemon *daemon) {
     struct server *server = &daemon->server;
     uv_timer_init(&daemon->loop, &daemon->watchdog_timer);
-    uv_timer_init(&daemon->loop, &daemon->idle_timer);
+    idle_open(&daemon->idle);
     uv_timer_init(&daemon->loop, &daemon->drain_timer);
     uv_idle_init(&daemon->loop, &server->next_iteration);
-    daemon->idle_timer.data = daemon->drain_timer.data = daemon;
+    daemon->drain_timer.data = daemon;
     server->next_iteration.data = server;
 
     struct vyre_error error;
@@ -405,12 +424,15 @@ bool daemon_run(const struct daemon_params *params) {
     struct daemon daemon = {
         .params = params, .listener.socket = -1, .monitor.lock = PTHREAD_MUTEX_INITIALIZER};
     restart_resume(&daemon.restart);
+    daemon.launcher = params->on_demand ? params->launcher : -1;
+    daemon.idle = (struct idle_watch){&daemon.server, &daemon.listener, stop, &daemon};
     daemon.server = (struct server){
         .loop = &daemon.loop,
         .config = &daemon.config,
         .monitor = &daemon.monitor,
         .started_ns = uv_hrtime(),
         .restarts = daemon.restart.restarts,
+        .on_demand = params->on_demand,
         .disconnected = reset_idle_timer,
         .context = &daemon,
         .tenants = {.config = &daemon.config, .most_connections_each = raise_file_limit()},

@@ -7,6 +7,8 @@ struct daemon_params {
     const char *socket, *device;
     const char *cache_dir, *testing; // Either may be NULL.
     const char *config_path;         // If NULL, each load looks in the default places.
+    bool on_demand;                  // It is a user's own, which a client started.
+    int launcher;                    // From launch(), or -1. Read only if `on_demand`.
     // For restarts. If NULL, as when a test embeds the daemon, a lost device ends the process.
     char *const *argv;
 };

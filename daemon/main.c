@@ -4,6 +4,8 @@
 #include "daemon/daemon.h"
 #include "daemon/engine/engine.h"
 #include "daemon/log/log.h"
+#include "daemon/process/launch.h"
+#include "daemon/process/restart.h"
 #include "ir/base/fail.h"
 #include "ir/base/math.h"
 #include "proto/wire.h"
@@ -20,12 +22,15 @@ static const char usage[] =
     "\n"
     "  --socket PATH    where to listen (default: $VYRE_SOCKET; else " VYRE_SYSTEM_SOCKET "\n"
     "                   for root, and $XDG_RUNTIME_DIR/" VYRE_USER_SOCKET " for others)\n"
-    "  --device WHICH   auto (the default), gpu, cpu, or an index or UUID from --list-devices\n"
+    "  --device WHICH   auto, gpu, cpu, or an index or UUID from --list-devices\n"
+    "                   (default: $VYRE_DEVICE, else auto)\n"
     "  --cache-dir DIR  where to keep compiled kernels (default: /var/cache/vyre for root, and\n"
     "                   ~/.cache/vyre for others)\n"
     "  --config FILE    limits and tenants (default: ~/.config/vyre/vyred.ini for others than "
     "root,\n"
     "                   else " SYSTEM_CONFIG ", if they exist)\n"
+    "  --on-demand      run in the background as this user's own daemon, and exit when idle,\n"
+    "                   as when a client starts it\n"
     "  --check-config   check the config file, and exit\n"
     "  --list-devices   list the Vulkan devices, and exit\n"
     "  --version        print the version, and exit\n"
@@ -48,6 +53,7 @@ static enum action parse_flags(int argc, char **argv, struct daemon_params *para
         {"device", required_argument, NULL, 'd'},
         {"cache-dir", required_argument, NULL, 'k'},
         {"config", required_argument, NULL, 'c'},
+        {"on-demand", no_argument, NULL, 'o'},
         {"check-config", no_argument, NULL, CHECK_CONFIG},
         {"list-devices", no_argument, NULL, LIST_DEVICES},
         {"version", no_argument, NULL, SHOW_VERSION},
@@ -70,6 +76,9 @@ static enum action parse_flags(int argc, char **argv, struct daemon_params *para
         case 'c':
             params->config_path = optarg;
             break;
+        case 'o':
+            params->on_demand = true;
+            break;
         case 'h':
             return SHOW_HELP;
         case ':':
@@ -86,7 +95,9 @@ static enum action parse_flags(int argc, char **argv, struct daemon_params *para
 static int serve(struct daemon_params params) {
     char socket[PATH_MAX], cache_dir[PATH_MAX];
     params.socket = params.socket ? params.socket : default_socket(socket);
-    params.cache_dir = params.cache_dir ? params.cache_dir : default_cache_dir(cache_dir);
+    params.launcher = params.on_demand && !restart_is_under_way() ? launch(params.socket) : -1;
+    if (!params.cache_dir)
+        params.cache_dir = default_cache_dir(params.on_demand, cache_dir);
     // Keep the CUDA context that holds the clocks out of MPS, where it would shut out other users.
     setenv("CUDA_MPS_PIPE_DIRECTORY", "/nonexistent", true);
     params.testing = getenv("VYRE_TESTING");
@@ -134,12 +145,14 @@ int main(int argc, char **argv) {
         return compile_child_main();
 
     char config[PATH_MAX];
-    struct daemon_params params = {.argv = argv, .device = "auto"};
+    const char *device = getenv("VYRE_DEVICE");
+    struct daemon_params params = {.argv = argv, .device = device && *device ? device : "auto"};
     switch (parse_flags(argc, argv, &params)) {
     case SERVE:
         return serve(params);
     case CHECK_CONFIG:
-        return check_config(params.config_path ? params.config_path : default_config(config));
+        return check_config(params.config_path ? params.config_path
+                                               : default_config(params.on_demand, config));
     case LIST_DEVICES:
         return list_devices();
     case SHOW_VERSION:

@@ -17,6 +17,7 @@ struct report {
     uint32_t extension_count;
     struct vyre_features features;
     bool has_budget;
+    unsigned headers_lack;
 
     VkPhysicalDeviceProperties2 core;
     VkPhysicalDeviceVulkan11Properties v11;
@@ -100,6 +101,12 @@ static void read_report(VkPhysicalDevice handle, struct report *r) {
     vkGetPhysicalDeviceProperties2(handle, &r->core);
 
     r->has_budget = has_extension(r, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+#ifndef VK_KHR_cooperative_matrix
+    r->headers_lack |= has_extension(r, "VK_KHR_cooperative_matrix") ? VYRE_CAN_MATRICES : 0;
+#endif
+#ifndef VK_KHR_shader_bfloat16
+    r->headers_lack |= has_extension(r, "VK_KHR_shader_bfloat16") ? VYRE_CAN_BFLOAT16 : 0;
+#endif
     free(r->extensions);
 }
 
@@ -351,6 +358,7 @@ void vyre_adapter_probe(struct vyre_adapter *adapter, VkPhysicalDevice handle, u
     adapter->imports_swap =
         (adapter->common.can & VYRE_CAN_IMPORT) &&
         (report.v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY || info->is_cpu);
+    adapter->common.headers_lack = report.headers_lack & ~masked;
     adapter->common.max_allocations = adapter->properties.limits.maxMemoryAllocationCount;
     adapter->common.max_allocation = report.v11.maxMemoryAllocationSize;
     adapter->common.import_alignment = report.host.minImportedHostPointerAlignment;

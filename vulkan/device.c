@@ -14,8 +14,9 @@
 #define MAX_ADAPTERS 64
 #define VENDOR_NVIDIA 0x10de
 #define FIX_DRIVER                                                                               \
-    "Install the GPU's Vulkan driver, or mesa-vulkan-drivers to run on the CPU, and check that " \
-    "this user may open the GPU."
+    "Install a Vulkan driver: mesa-vulkan-drivers for AMD, Intel or the CPU alone; for NVIDIA, " \
+    "nvidia-vulkan-icd on Debian or libnvidia-gl-VERSION on Ubuntu. If there is one, "           \
+    "`vyre-client doctor` says why it finds no GPU."
 
 static VKAPI_ATTR VkBool32 VKAPI_CALL on_finding(VkDebugUtilsMessageSeverityFlagBitsEXT severity,
                                                  VkDebugUtilsMessageTypeFlagsEXT types,

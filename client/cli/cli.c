@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -20,9 +21,29 @@ vyre_status cli_misuse(struct cli *cli, const char *cause, ...) {
     return VYRE_E_ARGUMENT;
 }
 
+void find_vyred(char path[PATH_MAX]) {
+    char own[PATH_MAX];
+    snprintf(path, PATH_MAX, "%s/vyred", realpath("/proc/self/exe", own) ? dirname(own) : "");
+}
+
+static vyre_status connect_with(struct cli *cli, const char *vyred) {
+    if (cli->client)
+        return VYRE_OK;
+    struct vyre_connect_params params = {.socket = cli->socket, .vyred = vyred};
+    vyre_status status = vyre_connect(&params, &cli->client, &cli->error);
+    if (vyre_start_message(cli->client))
+        fprintf(stderr, "%s\n", vyre_start_message(cli->client));
+    return status;
+}
+
 vyre_status cli_connect(struct cli *cli) {
-    struct vyre_connect_params params = {.socket = cli->socket};
-    return cli->client ? VYRE_OK : vyre_connect(&params, &cli->client, &cli->error);
+    return connect_with(cli, NULL);
+}
+
+vyre_status cli_connect_or_start(struct cli *cli) {
+    char vyred[PATH_MAX];
+    find_vyred(vyred);
+    return connect_with(cli, cli->socket ? NULL : vyred);
 }
 
 bool read_unsigned(const char *text, int base, uint64_t *value) {

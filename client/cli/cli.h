@@ -4,6 +4,7 @@
 #include "ir/base/arena.h"
 #include "ir/base/fail.h"
 
+#include <limits.h>
 #include <vyre/client.h>
 
 typedef VYRE_LIST(const char *) word_list;
@@ -28,6 +29,10 @@ vyre_status cli_misuse(struct cli *cli, const char *cause, ...)
     __attribute__((format(printf, 2, 3)));
 // Does nothing if it has connected already.
 vyre_status cli_connect(struct cli *cli);
+// The same, for a command that has work for a daemon, and so may start the user's own.
+vyre_status cli_connect_or_start(struct cli *cli);
+// Gives the path of the vyred that is beside this program, whether or not there is one.
+void find_vyred(char path[PATH_MAX]);
 
 // False unless the text is digits of that base and nothing else.
 bool read_unsigned(const char *text, int base, uint64_t *value);

@@ -136,7 +136,7 @@ vyre_status command_publish(struct cli *cli) {
                            "Convert it, or write raw:FILE to publish its bytes as they are.",
                            "'%s' is not named as a .npy or safetensors file", path);
     if (!status)
-        status = cli_connect(cli);
+        status = cli_connect_or_start(cli);
     if (!status)
         status = publish(cli, file, (uint32_t)mode, group, expire_after_ms);
     vyre_file_close(file);

@@ -78,7 +78,7 @@ static vyre_status load(struct cli *cli, struct cli_job *job, struct loaded *loa
             status = array_load(cli, job->arrays[i]);
     }
     if (!status)
-        status = cli_connect(cli);
+        status = cli_connect_or_start(cli);
     if (!status)
         status = vyre_module_load(cli->client, job->program, &loaded->task.module, &cli->error);
     for (size_t i = 0; !status && i < count; i++)

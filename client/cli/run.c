@@ -60,7 +60,7 @@ vyre_status command_explain(struct cli *cli) {
     char *text = NULL;
     vyre_status status = job_prepare(cli, &job, cli->words.items, cli->words.count);
     if (!status)
-        status = cli_connect(cli);
+        status = cli_connect_or_start(cli);
     if (!status)
         status = vyre_module_load(cli->client, job.program, &module, &cli->error);
     if (!status)

@@ -83,7 +83,7 @@ vyre_status command_selftest(struct cli *cli) {
         if (!vyre_op_find(cli->words.items[i], &cli->error))
             return cli->error.code;
     }
-    if (!cli->reference && cli_connect(cli))
+    if (!cli->reference && cli_connect_or_start(cli))
         return cli->error.code;
     size_t count = 0, failures = 0;
     for (const struct vyre_op *op; (op = chosen_op(cli, count)); count++) {

@@ -1,6 +1,7 @@
-// Finds the daemon, greets it, and asks it about itself.
+// Connects to the daemon, greets it, and asks it about itself.
 #include "client/lib/client.h"
 
+#include "client/lib/find.h"
 #include "ir/base/math.h"
 
 #include <errno.h>
@@ -10,90 +11,9 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-enum { CONNECT_TIMEOUT_MS = 30 * 1000 };
-
-// It gives the group's number, since its name may differ, or be missing, in a container.
-static vyre_status explain_denial(const char *path, struct vyre_error *error) {
-    struct stat file;
-    if (stat(path, &file) != 0)
-        return vyre_fail(error, VYRE_E_PERMISSION,
-                         "Have its owner open the folder to you (`chmod o+x`), or start the daemon "
-                         "with a --socket elsewhere.",
-                         "you may not use the daemon at %s, which is in a folder closed to you",
-                         path);
-    if (!(file.st_mode & S_IWGRP) || file.st_gid == 0)
-        return vyre_fail(error, VYRE_E_PERMISSION,
-                         "Have its owner set socket_group to one of your groups and socket_mode to "
-                         "0660, under [daemon] in its config, and send it SIGHUP.",
-                         "you may not use the daemon at %s, which is for user %u", path,
-                         file.st_uid);
-    char fix[sizeof error->fix];
-    snprintf(fix, sizeof fix,
-             "Have an administrator run `usermod -aG %u USER` (for the service, `adduser USER "
-             "vyre`), and log in again. A container needs `--group-add %u`, and a pod "
-             "`supplementalGroups: [%u]`.",
-             file.st_gid, file.st_gid, file.st_gid);
-    return vyre_fail(error, VYRE_E_PERMISSION, fix,
-                     "you may not use the daemon at %s, which is for user %u and group %u", path,
-                     file.st_uid, file.st_gid);
-}
-
-static vyre_status explain_refusal(const char *path, int reason, struct vyre_error *error) {
-    if (reason == EACCES || reason == EPERM)
-        return explain_denial(path, error);
-    if (reason == EMFILE || reason == ENFILE)
-        return vyre_fail(error, VYRE_E_LIMIT, "Close some files, or raise `ulimit -n`.",
-                         "no file descriptor is left for a connection to %s", path);
-    char text[128];
-    return vyre_fail(error, reason == EAGAIN ? VYRE_E_TIMEOUT : VYRE_E_NO_DAEMON,
-                     "Start vyred (as a service, `systemctl start vyred.socket`), or set "
-                     "VYRE_SOCKET to the socket of one that is running.",
-                     "no daemon answers at %s: %s", path, strerror_r(reason, text, sizeof text));
-}
-
-struct endpoint {
-    struct sockaddr_un address;
-    int socket;
-};
-
-static vyre_status dial(const char *path, int timeout_ms, struct endpoint *out,
-                        struct vyre_error *error) {
-    struct sockaddr_un address;
-    vyre_status status = vyre_socket_address(path, &address, error);
-    if (status)
-        return status;
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        return explain_refusal(path, errno, error);
-
-    // This bounds the wait for room in the daemon's backlog.
-    struct timeval limit = {timeout_ms / 1000, timeout_ms % 1000 * 1000L};
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
-    if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof address)) != 0) {
-        status = explain_refusal(path, errno, error);
-        close(fd);
-        return status;
-    }
-    *out = (struct endpoint){address, fd};
-    return VYRE_OK;
-}
-
-static vyre_status find_daemon(const char *path, int timeout_ms, struct endpoint *out,
-                               struct vyre_error *error) {
-    const char *named = secure_getenv("VYRE_SOCKET"), *runtime = secure_getenv("XDG_RUNTIME_DIR");
-    if (path || (named && *named))
-        return dial(path ? path : named, timeout_ms, out, error);
-    if (runtime && *runtime) {
-        char own[256];
-        snprintf(own, sizeof own, "%s/" VYRE_USER_SOCKET, runtime);
-        if (dial(own, timeout_ms, out, NULL) == VYRE_OK)
-            return VYRE_OK;
-    }
-    return dial(VYRE_SYSTEM_SOCKET, timeout_ms, out, error);
-}
+enum { CONNECT_TIMEOUT_MS = 30 * 1000, TRIES = 2, TRIES_WITH_START = 8 };
 
 // fork() zeroes this page, so reading it tells a child from its parent with no system call and no
 // global state.
@@ -109,7 +29,7 @@ static char *make_fork_witness(void) {
     return page;
 }
 
-static vyre_client *create_client(const struct endpoint *daemon) {
+static vyre_client *create_client(const struct vyre_endpoint *daemon) {
     vyre_client *client = calloc(1, sizeof *client);
     if (!client)
         return NULL;
@@ -154,13 +74,12 @@ static vyre_status greet(vyre_client *client, const char *name, vyre_deadline de
 }
 
 static vyre_status try_to_connect(const struct vyre_connect_params *params, vyre_client **out,
-                                  struct vyre_error *error) {
+                                  struct vyre_output *message, struct vyre_error *error) {
     int timeout_ms = params->timeout_ms ? (int)VYRE_MIN(params->timeout_ms, INT_MAX) : VYRE_FOREVER;
-    int connect_ms = params->timeout_ms ? timeout_ms : CONNECT_TIMEOUT_MS;
-    vyre_deadline deadline = vyre_deadline_in(connect_ms);
+    vyre_deadline deadline = vyre_deadline_in(params->timeout_ms ? timeout_ms : CONNECT_TIMEOUT_MS);
 
-    struct endpoint daemon = {.socket = -1};
-    vyre_status status = find_daemon(params->socket, connect_ms, &daemon, error);
+    struct vyre_endpoint daemon = {.socket = -1};
+    vyre_status status = vyre_find_daemon(params, deadline, &daemon, message, error);
     if (status)
         return status;
     vyre_client *client = create_client(&daemon);
@@ -183,11 +102,16 @@ vyre_status vyre_connect(const struct vyre_connect_params *params, vyre_client *
     const struct vyre_connect_params defaults = {0};
     params = params ? params : &defaults;
     *out = NULL;
-    vyre_status status = try_to_connect(params, out, error);
+    struct vyre_output message = {0};
     // A daemon that took the connection just as it stopped may be replaced at once, so it is worth
-    // trying again.
-    bool ended = status == VYRE_E_DISCONNECTED || status == VYRE_E_DEVICE_LOST;
-    return ended ? try_to_connect(params, out, error) : status;
+    // trying again. It is more so if this process can replace it.
+    vyre_status status = VYRE_E_DISCONNECTED;
+    for (int tries = params->vyred ? TRIES_WITH_START : TRIES;
+         tries > 0 && (status == VYRE_E_DISCONNECTED || status == VYRE_E_DEVICE_LOST); tries--)
+        status = try_to_connect(params, out, &message, error);
+    if (!status && *message.text)
+        (*out)->start_message = strdup(message.text);
+    return status;
 }
 
 void vyre_disconnect(vyre_client *client) {
@@ -213,6 +137,7 @@ void vyre_disconnect(vyre_client *client) {
     vyre_pool_reset(&client->pool);
     if (client->fork_witness)
         munmap(client->fork_witness, 1);
+    free(client->start_message);
     free(client);
 }
 
@@ -222,6 +147,10 @@ uint64_t vyre_connection_id(const vyre_client *client) {
 
 const char *vyre_socket_path(const vyre_client *client) {
     return client ? client->address.sun_path : NULL;
+}
+
+const char *vyre_start_message(const vyre_client *client) {
+    return client ? client->start_message : NULL;
 }
 
 vyre_status vyre_daemon_status(vyre_client *client, char **json, struct vyre_error *error) {

@@ -53,6 +53,7 @@ struct vyre_client {
     pthread_mutex_t lock;
     pthread_cond_t received_more;
     struct sockaddr_un address;
+    char *start_message; // Or NULL.
     struct vyre_channel channel;
     bool polling;            // A thread is waiting on the socket, and only it may read.
     struct vyre_error ended; // Why the connection is over, once it is.

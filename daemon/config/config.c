@@ -219,6 +219,7 @@ static const struct config default_settings = {
     .cache_bytes = CONFIG_UNSET,
     .client_spin_ns = CONFIG_UNSET,
     .drain_ns = UINT64_C(3000000000),
+    .idle_exit_ns = CONFIG_UNSET,
     .socket.mode = CONFIG_UNSET,
     .hold_clocks = SWITCH_YES,
     .defaults = {.name = "default",

@@ -61,7 +61,7 @@ struct config {
     struct memory_setting memory, swap, host_memory;
     uint64_t cache_bytes, client_spin_ns; // Either may be CONFIG_UNSET.
     uint64_t drain_ns;
-    uint64_t idle_exit_ns; // 0 for never.
+    uint64_t idle_exit_ns; // 0 for never, or CONFIG_UNSET.
     struct socket_access socket;
     uint64_t hold_clocks;
     group_list admin_groups;

@@ -5,8 +5,12 @@
 #include "proto/wire.h"
 
 #include <errno.h>
+#include <libgen.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 // Writes an environment variable's value and then `rest` to `path`. Returns NULL if it is not set.
@@ -25,17 +29,18 @@ const char *default_socket(char path[PATH_MAX]) {
     return VYRE_SYSTEM_SOCKET;
 }
 
-const char *default_cache_dir(char path[PATH_MAX]) {
+const char *default_cache_dir(bool on_demand, char path[PATH_MAX]) {
     if (under("CACHE_DIRECTORY", "", path))
         return path;
-    if (geteuid() == 0)
+    if (geteuid() == 0 && !on_demand)
         return "/var/cache/vyre";
     return under("XDG_CACHE_HOME", "/vyre", path) ? path : under("HOME", "/.cache/vyre", path);
 }
 
-const char *default_config(char path[PATH_MAX]) {
-    bool has_own = geteuid() != 0 && (under("XDG_CONFIG_HOME", "/vyre/vyred.ini", path) ||
-                                      under("HOME", "/.config/vyre/vyred.ini", path));
+const char *default_config(bool on_demand, char path[PATH_MAX]) {
+    bool has_own =
+        (geteuid() != 0 || on_demand) && (under("XDG_CONFIG_HOME", "/vyre/vyred.ini", path) ||
+                                          under("HOME", "/.config/vyre/vyred.ini", path));
     if (has_own && access(path, F_OK) == 0)
         return path;
     if (access(SYSTEM_CONFIG, F_OK) == 0)
@@ -44,4 +49,56 @@ const char *default_config(char path[PATH_MAX]) {
         log_warning("cannot look for " SYSTEM_CONFIG ", so the defaults apply. Let the daemon's "
                     "user into its folder");
     return NULL;
+}
+
+// --- A user's own folders
+
+// Whether the path is absolute, and is in no folder of another user's, which su and sudo can leave
+// in the environment. What does not exist yet is judged by the nearest folder that does.
+static bool may_use(const char *path) {
+    char copy[PATH_MAX], *part = copy;
+    if (!path || *path != '/' || snprintf(copy, sizeof copy, "%s", path) >= (int)sizeof copy)
+        return false;
+    struct stat file;
+    while (stat(part, &file) != 0) {
+        if (errno != ENOENT)
+            return false;
+        part = dirname(part);
+    }
+    return (file.st_uid == geteuid() || file.st_uid == 0) && access(part, X_OK) == 0;
+}
+
+// Makes BASE/vyre, and the folders above it. Returns whether this user owns it and can write there.
+static bool make_folder_in(const char *base) {
+    char path[PATH_MAX];
+    // The names of the files in it must fit too.
+    if (!may_use(base) || snprintf(path, sizeof path, "%s/vyre/", base) >= PATH_MAX - NAME_MAX)
+        return false;
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(path, S_IRWXU);
+    }
+    struct stat file;
+    return stat(path, &file) == 0 && file.st_uid == geteuid() && access(path, W_OK) == 0;
+}
+
+static void choose_folder(const char *variable, const char *in_home, const char *last_resort) {
+    char path[PATH_MAX];
+    const char *choices[] = {getenv(variable), under("HOME", in_home, path), last_resort};
+    size_t i = 0;
+    while (!make_folder_in(choices[i]) && choices[i] != last_resort)
+        i++;
+    setenv(variable, choices[i], true);
+}
+
+void choose_own_folders(const char *last_resort, char log[PATH_MAX]) {
+    if (!may_use(getenv("HOME"))) {
+        const struct passwd *user = getpwuid(geteuid());
+        setenv("HOME", user ? user->pw_dir : last_resort, true);
+    }
+    if (!may_use(getenv("XDG_CONFIG_HOME")))
+        unsetenv("XDG_CONFIG_HOME");
+    choose_folder("XDG_CACHE_HOME", "/.cache", last_resort);
+    choose_folder("XDG_STATE_HOME", "/.local/state", last_resort);
+    under("XDG_STATE_HOME", "/vyre/vyred.log", log);
 }

@@ -57,6 +57,7 @@ bool engine_destroy(struct engine *engine); // Accepts NULL.
 struct engine_stats {
     const struct vyre_device_info *device; // It lasts as long as the engine.
     const char *matrices_lack;             // Why matmuls do not use cooperative matrices, or NULL.
+    const char *build_lacks;               // Tensor cores that only this build keeps out of use.
     bool imports_memory;                   // Otherwise shared buffers are staged.
     uint64_t max_buffer_bytes, max_binding_bytes;
 

@@ -1,12 +1,25 @@
 // Gathers the statistics and the progress of the engine's layers.
 #include "daemon/engine/layers.h"
 
+// Names what the device has, and the build's shaderc or Vulkan headers are too old for, or is NULL.
+static const char *build_lacks(const struct compiler *compiler) {
+    const struct vyre_device_properties *device = compiler->env->properties;
+    if (device->headers_lack & VYRE_CAN_MATRICES ||
+        (compiler->matrices_lack && !device->matrices_lack))
+        return "tensor cores";
+    bool has_bf16 = device->target.bf16_matrices || device->headers_lack & VYRE_CAN_BFLOAT16;
+    if (!compiler->matrices_lack && has_bf16 && !compiler->target.bf16_matrices)
+        return "tensor cores for bf16";
+    return NULL;
+}
+
 void engine_stats(const struct engine *engine, struct engine_stats *stats) {
     const struct memory *memory = &engine->memory;
     const struct compiler *compiler = &engine->compiler;
     *stats =
         (struct engine_stats){.device = &engine->env.properties->info,
                               .matrices_lack = compiler->matrices_lack,
+                              .build_lacks = build_lacks(compiler),
                               .imports_memory = engine->env.properties->can & VYRE_CAN_IMPORT,
                               .max_buffer_bytes = memory->max_buffer_bytes,
                               .max_binding_bytes = compiler->target.max_binding_bytes,

@@ -12,3 +12,11 @@ void log_line(bool is_warning, const char *format, ...) __attribute__((format(pr
 void log_error(const struct vyre_error *error, const char *file);
 // Whether logging would block, because the reader of standard error has fallen behind.
 bool log_would_block(void);
+
+// Sends standard error to the end of a file, where each line has the time and the process id. That
+// holds across a restart. Call it before any thread is made.
+void log_to_file(const char *path);
+// That file's path, or NULL.
+const char *log_file(void);
+// If that file has grown past 1 MiB, drops all but its last lines.
+void log_trim(void);

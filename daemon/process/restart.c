@@ -57,13 +57,23 @@ static void end_compile_children(void) {
     closedir(processes);
 }
 
+static bool read_saved_state(struct restart_state *saved) {
+    const char *text = getenv(VARIABLE);
+    *saved = (struct restart_state){0};
+    return text &&
+           !sodium_hex2bin((void *)saved, sizeof *saved, text, strlen(text), NULL, NULL, NULL) &&
+           saved->pid == getpid();
+}
+
+bool restart_is_under_way(void) {
+    struct restart_state saved;
+    return read_saved_state(&saved);
+}
+
 void restart_resume(struct restart_state *state) {
     *state = (struct restart_state){.socket = -1, .config_fd = -1};
-    const char *text = getenv(VARIABLE);
-    struct restart_state saved = {0};
-    if (!text ||
-        sodium_hex2bin((void *)&saved, sizeof saved, text, strlen(text), NULL, NULL, NULL) ||
-        saved.pid != getpid())
+    struct restart_state saved;
+    if (!read_saved_state(&saved))
         return;
     *state = saved;
     unsetenv(VARIABLE);

@@ -16,6 +16,9 @@ struct restart_state {
     char device[40]; // The UUID, if known, so that `auto` cannot fall back to another device.
 };
 
+// Whether this process is a daemon that has just restarted, and has yet to call restart_resume().
+bool restart_is_under_way(void);
+
 // Call before any thread or descriptor is made. After a restart, it closes every descriptor that is
 // not in `state`, and ends the compile children that were left behind.
 void restart_resume(struct restart_state *state);

@@ -183,8 +183,7 @@ void listener_adopt(struct listener *listener, int socket, const char *path, ino
                                   .inode = inode};
 }
 
-// The path may belong to another daemon by now.
-static bool owns_file(const struct listener *listener) {
+bool listener_owns_file(const struct listener *listener) {
     struct stat info;
     return !listener->inherited && lstat(listener->path, &info) == 0 &&
            info.st_ino == listener->inode;
@@ -193,7 +192,7 @@ static bool owns_file(const struct listener *listener) {
 vyre_status listener_set_access(const struct listener *listener, const struct socket_access *access,
                                 const struct socket_access *old, struct vyre_error *error) {
     bool same_group = strcmp(access->group ? access->group : "", old->group ? old->group : "") == 0;
-    if ((same_group && access->mode == old->mode) || !owns_file(listener))
+    if ((same_group && access->mode == old->mode) || !listener_owns_file(listener))
         return VYRE_OK;
     return set_access(listener->path, access, old, error);
 }
@@ -201,7 +200,7 @@ vyre_status listener_set_access(const struct listener *listener, const struct so
 void listener_close(struct listener *listener) {
     if (listener->socket < 0)
         return;
-    if (owns_file(listener))
+    if (listener_owns_file(listener))
         unlink(listener->path);
     close(listener->socket);
     close(listener->spare);

@@ -19,6 +19,9 @@ vyre_status listener_set_access(const struct listener *listener, const struct so
                                 const struct socket_access *old, struct vyre_error *error);
 // Takes over a socket that is listening already. `path` is NULL if a service manager owns its file.
 void listener_adopt(struct listener *listener, int socket, const char *path, ino_t inode);
+// Whether its path still leads to it. The file may have been removed, or be another daemon's by
+// now.
+bool listener_owns_file(const struct listener *listener);
 void listener_close(struct listener *listener); // May be repeated.
 
 // Returns a new client's socket, or -1 if there is none.

@@ -33,14 +33,19 @@ typedef struct vyre_publication vyre_publication;
 // --- Connections
 
 struct vyre_connect_params {
-    // By default $VYRE_SOCKET, else $XDG_RUNTIME_DIR/vyre/vyre.sock if a daemon listens there,
-    // else /run/vyre/vyre.sock.
+    // By default $VYRE_SOCKET, else $XDG_RUNTIME_DIR/vyre/vyre.sock if the user's own daemon
+    // listens there, else /run/vyre/vyre.sock. If the system has no daemon installed, the user's
+    // own is also looked for in /run/user/UID/vyre and /tmp/vyre-UID.
     const char *socket;
     const char *name; // Shown by status. By default the program's.
     // For connecting, and for each call that waits and has no time-out of its own. By default
     // connecting takes up to 30 s and the rest have no limit.
     uint32_t timeout_ms;
-    uint32_t reserved[9];
+    // The path of vyred, for starting the user's own daemon if the search finds none and the system
+    // has none installed, or if `socket` is that daemon's. This runs a child process for a moment,
+    // so SIGCHLD may come. By default nothing is started.
+    const char *vyred;
+    uint32_t reserved[6];
 };
 
 // `params` may be NULL, here and wherever a job is submitted.
@@ -54,6 +59,8 @@ VYRE_API void vyre_disconnect(vyre_client *client);
 VYRE_API uint64_t vyre_connection_id(const vyre_client *client);
 // The socket that it was made to, for connecting to the same daemon after a restart.
 VYRE_API const char *vyre_socket_path(const vyre_client *client);
+// If connecting started a daemon, a line or more that tell the user so. Otherwise NULL.
+VYRE_API const char *vyre_start_message(const vyre_client *client);
 
 // Waits for every request and job so far, and gives the first error among them that no call or
 // callback has reported yet.

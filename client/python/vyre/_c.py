@@ -131,7 +131,8 @@ class ConnectParams(ctypes.Structure):
         ("socket", c_char_p),
         ("name", c_char_p),
         ("timeout_ms", c_uint32),
-        ("reserved", c_uint32 * 9),
+        ("vyred", c_char_p),
+        ("reserved", c_uint32 * 6),
     )
 
 
@@ -287,6 +288,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "vyre_connect": (c_int, _p, _p, _p),
     "vyre_disconnect": (None, _p),
     "vyre_socket_path": (_text, _p),
+    "vyre_start_message": (_text, _p),
     "vyre_buffer_create": (c_int, _p, _p, _p, _p),
     "vyre_buffer_destroy": (None, _p),
     "vyre_buffer_data": (_p, _p),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import ctypes
 import itertools
 import os
@@ -22,6 +23,7 @@ from ._jobs import NO_JOB, WAIT_MS, Job, Jobs
 from ._native import Region as Region
 
 _MOST_BYTES_AHEAD = 1 << 24
+_VYRED = bytes(Path(__file__).absolute().with_name("bin") / "vyred")
 LOSSES = frozenset(("E_DEVICE_LOST", "E_DISCONNECTED", "E_NO_DAEMON"))  # Of the connection.
 
 Place = tuple[Region, int]  # A byte within a region.
@@ -55,15 +57,19 @@ class Client(Handle):
         "retaining",
         "socket",
         "staging",
+        "vyred",
         "watchers",
     )
 
-    def __init__(self, socket: bytes | None, name: bytes | None) -> None:
-        params = _c.ConnectParams(socket, name)
+    def __init__(self, socket: bytes | None, name: bytes | None, vyred: bytes | None) -> None:
+        params = _c.ConnectParams(socket, name, vyred=vyred)
         super().__init__(0, lib.vyre_disconnect)
         self.pointer = create(lib.vyre_connect, ctypes.byref(params))
+        if message := lib.vyre_start_message(self.pointer):
+            with contextlib.suppress(AttributeError, OSError, ValueError):  # It may be closed.
+                sys.stderr.write(message.decode(errors="replace") + "\n")
         self.socket = bytes(Path(os.fsdecode(lib.vyre_socket_path(self.pointer))).absolute())
-        self.name, self.pid = name, os.getpid()
+        self.name, self.vyred, self.pid = name, vyred, os.getpid()
         self.jobs = Jobs(self.pointer)
         self.lock = self.jobs.lock  # Held from deciding where values are until the job is sent.
         self.allocated = 0  # Bytes, ever.
@@ -188,7 +194,7 @@ class _Process:
             old = self.client
             if old and not old.jobs.lost:
                 return old
-            client = Client(old.socket, old.name) if old else Client(self.socket, _script_name())
+            client = Client(old.socket, old.name, old.vyred) if old else _first_client(self.socket)
             client.jobs.unreported = old.jobs.unreported if old else []
             self.replace(client)
             return client
@@ -202,6 +208,12 @@ def _script_name() -> bytes | None:
     return script if script.endswith(b".py") else None
 
 
+def _first_client(socket: bytes | None, name: bytes | None = None) -> Client:
+    """A daemon that the user named is theirs to start, now and after it has ended."""
+    is_named = socket is not None or os.environ.get("VYRE_SOCKET")
+    return Client(socket, name or _script_name(), None if is_named else _VYRED)
+
+
 def current() -> Client:
     client = _process.client
     if client and monotonic() > client.jobs.poll_at:
@@ -213,11 +225,12 @@ def connect(socket: str | os.PathLike[str] | None = None, *, name: str | None = 
     """Opens a new connection, which all later work uses. `name` is shown by status.
 
     Without this call, the first use connects to $VYRE_SOCKET, else to the user's own daemon, else
-    to the system's. Arrays of an earlier connection can be read, but not computed with.
+    to the system's. If there is neither, it starts the user's own. Arrays of an earlier connection
+    can be read, but not computed with.
     """
     path = None if socket is None else c_text(os.fsdecode(socket))
     with _process.lock:
-        _process.replace(Client(path, c_text(name) if name else _script_name()))
+        _process.replace(_first_client(path, c_text(name) if name else None))
         _process.socket = path
 
 

@@ -17,6 +17,7 @@ struct server {
     const struct vyre_device_info *device;
     uint64_t started_ns;
     unsigned restarts;
+    bool on_demand;                      // It is a user's own, which a client started.
     bool stopping;                       // No more requests are taken.
     void (*disconnected)(void *context); // Called after each connection has closed.
     void *context;

@@ -1,0 +1,18 @@
+// Starts a user's own daemon in the background, for a client that found none.
+#pragma once
+
+#include <vyre/error.h>
+
+// Returns only in the daemon, with the descriptor for launch_report(). The calling process waits
+// for that report, prints it and exits. It prints nothing if a daemon listens at `socket` already.
+int launch(const char *socket);
+
+// How the start went.
+struct launch_report {
+    struct vyre_error error; // If this is set, the rest is not.
+    char device[256];
+    char warning[512]; // May be empty.
+};
+
+// Closes the descriptor, and sets it to -1. Does nothing if it is -1.
+void launch_report(int *fd, const struct launch_report *report);
