@@ -425,6 +425,7 @@ bool daemon_run(const struct daemon_params *params) {
         .params = params, .listener.socket = -1, .monitor.lock = PTHREAD_MUTEX_INITIALIZER};
     restart_resume(&daemon.restart);
     daemon.launcher = params->on_demand ? params->launcher : -1;
+    daemon.restart.kept_below = VYRE_MAX(daemon.restart.kept_below, daemon.launcher);
     daemon.idle = (struct idle_watch){&daemon.server, &daemon.listener, stop, &daemon};
     daemon.server = (struct server){
         .loop = &daemon.loop,

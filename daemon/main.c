@@ -6,6 +6,7 @@
 #include "daemon/log/log.h"
 #include "daemon/process/launch.h"
 #include "daemon/process/restart.h"
+#include "daemon/server/device.h"
 #include "ir/base/fail.h"
 #include "ir/base/math.h"
 #include "proto/wire.h"
@@ -33,12 +34,13 @@ static const char usage[] =
     "                   as when a client starts it\n"
     "  --check-config   check the config file, and exit\n"
     "  --list-devices   list the Vulkan devices, and exit\n"
+    "  --probe          open the device, describe it as JSON, and exit\n"
     "  --version        print the version, and exit\n"
     "  --help           print this, and exit\n"
     "\n"
     "SIGHUP reloads the config. SIGTERM and SIGINT stop the daemon.\n";
 
-enum action { SERVE, CHECK_CONFIG, LIST_DEVICES, SHOW_VERSION, SHOW_HELP, WRONG_USAGE };
+enum action { SERVE, CHECK_CONFIG, LIST_DEVICES, PROBE, SHOW_VERSION, SHOW_HELP, WRONG_USAGE };
 
 static enum action wrong_usage(const char *problem, const char *argument) {
     struct vyre_error error;
@@ -56,6 +58,7 @@ static enum action parse_flags(int argc, char **argv, struct daemon_params *para
         {"on-demand", no_argument, NULL, 'o'},
         {"check-config", no_argument, NULL, CHECK_CONFIG},
         {"list-devices", no_argument, NULL, LIST_DEVICES},
+        {"probe", no_argument, NULL, PROBE},
         {"version", no_argument, NULL, SHOW_VERSION},
         {"help", no_argument, NULL, 'h'},
         {0},
@@ -89,6 +92,8 @@ static enum action parse_flags(int argc, char **argv, struct daemon_params *para
             action = (enum action)flag;
         }
     }
+    if (action == SERVE && params->on_demand && !(params->socket && *params->socket == '/'))
+        return wrong_usage("needs a --socket with an absolute path", "--on-demand");
     return optind < argc ? wrong_usage("is not an option", argv[optind]) : action;
 }
 
@@ -140,6 +145,14 @@ static int list_devices(void) {
     return EXIT_SUCCESS;
 }
 
+static int probe(const char *choice) {
+    struct vyre_error error;
+    if (probe_device(choice, &error) == VYRE_OK)
+        return EXIT_SUCCESS;
+    log_error(&error, NULL);
+    return EXIT_FAILURE;
+}
+
 int main(int argc, char **argv) {
     if (is_compile_child(argc, argv))
         return compile_child_main();
@@ -155,6 +168,8 @@ int main(int argc, char **argv) {
                                                : default_config(params.on_demand, config));
     case LIST_DEVICES:
         return list_devices();
+    case PROBE:
+        return probe(params.device);
     case SHOW_VERSION:
         puts("vyred " VYRE_VERSION);
         return EXIT_SUCCESS;

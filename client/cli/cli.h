@@ -62,3 +62,5 @@ vyre_status command_metrics(struct cli *cli);
 vyre_status command_publish(struct cli *cli);
 vyre_status command_unpublish(struct cli *cli);
 vyre_status command_kill(struct cli *cli);
+vyre_status command_stop(struct cli *cli);
+vyre_status command_doctor(struct cli *cli);

@@ -1,12 +1,16 @@
-// The commands that ask after the daemon or change it: status, metrics, publish, unpublish, kill.
+// The commands that ask after the daemon or change it, such as status, publish and stop.
 #include "client/cli/show.h"
+#include "client/lib/find.h"
 
 #include <grp.h>
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+enum { STOP_MS = 60 * 1000 };
 
 static vyre_status report(struct cli *cli,
                           vyre_status (*ask)(vyre_client *, char **, struct vyre_error *)) {
@@ -156,4 +160,36 @@ vyre_status command_kill(struct cli *cli) {
                           cli->words.items[0]);
     vyre_status status = cli_connect(cli);
     return status ? status : vyre_kill(cli->client, connection, &cli->error);
+}
+
+static vyre_status check_is_on_demand(struct cli *cli) {
+    char *text = NULL;
+    json_t *report = NULL;
+    vyre_status status = vyre_daemon_status(cli->client, &text, &cli->error);
+    if (!status)
+        status = parse_report(cli, text, &report);
+    if (!status && !json_is_true(json_object_get(report, "on_demand")))
+        status = vyre_fail(&cli->error, VYRE_E_PERMISSION,
+                           "Stop it in the way that it was started, as with `systemctl stop`.",
+                           "the daemon at %s was not started by a client",
+                           vyre_socket_path(cli->client));
+    json_decref(report);
+    free(text);
+    return status;
+}
+
+// A daemon that was started on demand made its own socket, so the kernel knows its process.
+vyre_status command_stop(struct cli *cli) {
+    if (cli_connect(cli) || check_is_on_demand(cli))
+        return cli->error.code;
+    pid_t daemon = vyre_listener_of(cli->client->channel.socket).pid;
+    if (daemon <= 0 || kill(daemon, SIGTERM) != 0)
+        return vyre_fail(&cli->error, VYRE_E_PERMISSION, "Stop it as its user, where it runs.",
+                         "the daemon is another user's, or in another container");
+    vyre_deadline deadline = vyre_deadline_in(STOP_MS);
+    const uint64_t never = 0;
+    vyre_enter(cli->client, NULL);
+    vyre_status status =
+        vyre_leave(cli->client, vyre_await(cli->client, &never, 1, deadline, &cli->error));
+    return status == VYRE_E_DISCONNECTED ? VYRE_OK : status;
 }

@@ -89,6 +89,13 @@ static const struct subcommand {
      "Its memory is freed once nobody has it attached. Another user's is USER:NAME.\n"},
     {"kill", "CONNECTION", "End a connection, and its jobs", command_kill, "", 1, 1,
      "CONNECTION is an id that `vyre-client status` shows.\n"},
+    {"stop", "", "Stop your own daemon, which a client started", command_stop, "", 0, 0,
+     "Its connections end, and what was published is gone. The next job starts another.\n"},
+    {"doctor", "", "Say what keeps jobs from running well, and how to mend it", command_doctor, "",
+     0, 0,
+     "It needs no daemon, and starts none.\n"
+     "\n"
+     "Exit status: 0 all is well; 1 jobs run, but slower than they could; 3 no job can run.\n"},
     {"selftest", "[OP ...] [--reference]", "Run every op's example on this device",
      command_selftest, "r", 0, UINT32_MAX, "  --reference   test the interpreter instead\n"},
 };
@@ -123,7 +130,8 @@ static void print_help(const struct subcommand *command) {
         printf("  %-11s%s\n", commands[i].name, commands[i].summary);
     puts("\n`vyre-client COMMAND --help` says more, and --version gives the version.\n\n"
          "The socket is --socket PATH, else $VYRE_SOCKET, else your own daemon's under\n"
-         "$XDG_RUNTIME_DIR if there is one, else /run/vyre/vyre.sock.\n\n"
+         "$XDG_RUNTIME_DIR if there is one, else /run/vyre/vyre.sock. If the system has\n"
+         "no daemon installed, a command that runs a job starts your own.\n\n"
          "Exit status: 0 done; 1 refused or failed; 2 wrong usage; 3 no daemon.");
 }
 

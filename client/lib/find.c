@@ -96,9 +96,10 @@ static void add_runtime_folder(struct own_sockets *own, const char *folder) {
     if (!folder || *folder != '/' || stat(folder, &file) != 0 || file.st_uid != geteuid() ||
         access(folder, W_OK | X_OK) != 0)
         return;
-    int length =
-        snprintf(own->paths[own->count], sizeof *own->paths, "%s/" VYRE_USER_SOCKET, folder);
-    own->count += (size_t)length < sizeof *own->paths;
+    char *path = own->paths[own->count];
+    int length = snprintf(path, sizeof *own->paths, "%s/" VYRE_USER_SOCKET, folder);
+    if ((size_t)length < sizeof *own->paths && strcmp(path, VYRE_SYSTEM_SOCKET) != 0)
+        own->count++;
 }
 
 // All are searched, so that a login shell and a cron job, whose variables differ, share one daemon.

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define CANNOT_START "your own daemon cannot start: "
+#define CANNOT_START "vyred cannot start: "
 
 enum { POLL_US = 1000 };
 

@@ -19,10 +19,10 @@ void engine_stats(const struct engine *engine, struct engine_stats *stats) {
     *stats =
         (struct engine_stats){.device = &engine->env.properties->info,
                               .matrices_lack = compiler->matrices_lack,
-                              .build_lacks = build_lacks(compiler),
                               .imports_memory = engine->env.properties->can & VYRE_CAN_IMPORT,
                               .max_buffer_bytes = memory->max_buffer_bytes,
                               .max_binding_bytes = compiler->target.max_binding_bytes,
+                              .build_lacks = build_lacks(compiler),
                               .memory_limit = memory->bounds.device,
                               .swap_limit = memory->bounds.swap,
                               .host_limit = memory->bounds.host,

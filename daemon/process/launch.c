@@ -4,6 +4,7 @@
 #include "daemon/config/config.h"
 #include "daemon/config/paths.h"
 #include "daemon/log/log.h"
+#include "daemon/process/libraries.h"
 #include "ir/base/fail.h"
 #include "ir/base/math.h"
 #include "proto/channel.h"
@@ -98,9 +99,11 @@ static void check_config(void) {
 // Returns the descriptor that `report` has become.
 static int become_daemon(int report, const char *log) {
     setsid();
-    dup2(report, STDERR_FILENO + 1);
-    closefrom(STDERR_FILENO + 2);
-    fcntl(STDERR_FILENO + 1, F_SETFD, FD_CLOEXEC);
+    // Standard input keeps the report's pipe while all else is closed and the libraries are opened.
+    dup2(report, STDIN_FILENO);
+    closefrom(STDERR_FILENO + 1);
+    pin_libraries();
+    report = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
     int null = open("/dev/null", O_RDWR);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(null, fd);
@@ -108,7 +111,7 @@ static int become_daemon(int report, const char *log) {
     log_to_file(log);
     if (chdir("/") != 0)
         log_warning("cannot leave the working directory: %s", strerror(errno));
-    return STDERR_FILENO + 1;
+    return report;
 }
 
 static _Noreturn void await_report(int fd, pid_t daemon, const char *log) {
@@ -135,11 +138,6 @@ int launch(const char *socket) {
     alarm(MOST_SECONDS);
     struct sockaddr_un address;
     struct vyre_error error;
-    if (*socket != '/') {
-        vyre_fail(&error, VYRE_E_ARGUMENT, "Give --socket an absolute path.",
-                  "a daemon in the background cannot listen at '%s'", socket);
-        exit_with(&error);
-    }
     if (vyre_socket_address(socket, &address, &error))
         exit_with(&error);
     struct sockaddr_un copy = address;

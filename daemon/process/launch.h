@@ -3,8 +3,9 @@
 
 #include <vyre/error.h>
 
-// Returns only in the daemon, with the descriptor for launch_report(). The calling process waits
-// for that report, prints it and exits. It prints nothing if a daemon listens at `socket` already.
+// Returns only in the daemon, with the descriptor for launch_report(). Those below it are the
+// standard three and the pinned libraries. The calling process waits for the report, prints it and
+// exits. It prints nothing if a daemon listens at `socket` already, which must be an absolute path.
 int launch(const char *socket);
 
 // How the start went.

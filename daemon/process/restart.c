@@ -20,8 +20,9 @@
 
 // A driver may open files without O_CLOEXEC, and the device is not free until they are closed.
 static void close_others(const struct restart_state *state) {
-    int last = VYRE_MAX(VYRE_MAX(state->socket, state->config_fd), STDERR_FILENO);
-    for (int fd = STDERR_FILENO + 1; fd <= last; fd++) {
+    int first = VYRE_MAX(state->kept_below, STDERR_FILENO + 1);
+    int last = VYRE_MAX(VYRE_MAX(state->socket, state->config_fd), first - 1);
+    for (int fd = first; fd <= last; fd++) {
         if (fd == state->socket || fd == state->config_fd)
             fcntl(fd, F_SETFD, FD_CLOEXEC);
         else

@@ -9,6 +9,7 @@ struct restart_state {
     pid_t pid; // Distinguishes the daemon's own state from a copy that some process inherited.
     unsigned restarts;
     unsigned losses; // Device losses in a row, each soon after a start.
+    int kept_below;  // The descriptors below this one stay open for the life of the process.
     int config_fd;
     int socket; // This field and the next two restore the listener.
     bool inherited;

@@ -34,7 +34,7 @@ static void on_timer(uv_timer_t *timer) {
     struct idle_watch *watch = timer->data;
     if (is_idle(watch->server))
         watch->stop(watch->context, "stopping, having been idle");
-    else
+    else if (!idle_stop_if_obsolete(watch))
         idle_reset(watch); // Nothing tells of an offer's end.
 }
 
@@ -42,8 +42,7 @@ void idle_reset(struct idle_watch *watch) {
     const struct server *server = watch->server;
     uint64_t ms = vyre_div_up(idle_exit_ns(watch), MILLISECOND);
     uv_timer_stop(&watch->timer);
-    if (ms && !server->stopping && !server->connection_count &&
-        !server->publications.published.first)
+    if (ms && !server->stopping && !server->connection_count)
         uv_timer_start(&watch->timer, on_timer, ms, 0);
 }
 

@@ -11,7 +11,7 @@ import pytest
 from command import assert_same, echo, refusal, results, vyre
 
 COMMANDS = ["run", "check", "explain", "ops", "status", "publish", "unpublish", "kill", "selftest"]
-COMMANDS += ["profile"]
+COMMANDS += ["profile", "stop", "doctor"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

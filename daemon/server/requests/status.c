@@ -1,4 +1,6 @@
 // Describes the daemon as JSON. An ordinary user sees their own details, and totals for the rest.
+#include "daemon/log/log.h"
+#include "daemon/server/device.h"
 #include "daemon/server/requests/handlers.h"
 #include "daemon/server/requests/json.h"
 
@@ -65,22 +67,16 @@ static json_t *describe_daemon(const struct server *server, bool sees_all, json_
                                json_t *clients) {
     struct engine_stats stats;
     engine_stats(server->engine, &stats);
-    return json_pack("{ss sI sI ss s{so ss so ss sI sb sb ss*} sI"
+    return json_pack("{ss sI sI ss sb so* so sI"
                      " s{sI sI sI sI sI sI sI sI sI sI} s{sI sI sI sI sI sI sI sI sI sI sI sI}"
                      " s{sI sI} s{sI sI} s{sI} s{sI sI} sb so so}",
         "version", VYRE_VERSION,
         "uptime_ns", as_json(uv_hrtime() - server->started_ns),
         "restarts", as_json(server->restarts),
         "health", server_is_stalled(server) ? "stalled" : "ready",
-        "device",
-            "name", json_text(stats.device->name),
-            "kind", stats.device->is_cpu ? "cpu" : "gpu",
-            "driver", json_text(stats.device->driver),
-            "uuid", stats.device->uuid,
-            "memory_bytes", as_json(stats.device->memory_bytes),
-            "imports_memory", stats.imports_memory,
-            "tensor_cores", !stats.matrices_lack,
-            "no_tensor_cores_because", stats.matrices_lack,
+        "on_demand", server->on_demand,
+        "log", log_file() ? json_text(log_file()) : NULL,
+        "device", describe_device(&stats),
         "connections", as_json(server->connection_count),
         "memory",
             "buffer_bytes", as_json(stats.buffer_bytes),

@@ -1,0 +1,1 @@
+vyre_pytest(start ${CMAKE_CURRENT_SOURCE_DIR} ROOT)
