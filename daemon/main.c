@@ -30,8 +30,8 @@ static const char usage[] =
     "  --config FILE    limits and tenants (default: ~/.config/vyre/vyred.ini for others than "
     "root,\n"
     "                   else " SYSTEM_CONFIG ", if they exist)\n"
-    "  --on-demand      run in the background as this user's own daemon, and exit when idle,\n"
-    "                   as when a client starts it\n"
+    "  --on-demand      run in the background as this user's own daemon, and exit when idle;\n"
+    "                   clients start it so, and it needs --socket\n"
     "  --check-config   check the config file, and exit\n"
     "  --list-devices   list the Vulkan devices, and exit\n"
     "  --probe          open the device, describe it as JSON, and exit\n"
@@ -146,6 +146,7 @@ static int list_devices(void) {
 }
 
 static int probe(const char *choice) {
+    forget_session();
     struct vyre_error error;
     if (probe_device(choice, &error) == VYRE_OK)
         return EXIT_SUCCESS;

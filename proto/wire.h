@@ -21,6 +21,9 @@ enum {
 
 // The fix for every malformed message.
 #define VYRE_FIX_PROTOCOL "Use libvyre-client, or follow docs/protocol.md."
+// The fix for a daemon that is older than its client.
+#define VYRE_FIX_UPGRADE \
+    "Upgrade vyred. If another installation started your own daemon, run `vyre-client stop`."
 
 // A request of the given kind, such as VYRE_REQUEST(READ, handle, .read = &read).
 #define VYRE_REQUEST(kind, on, ...)                                                        \

@@ -189,7 +189,7 @@ static vyre_status take_contents(vyre_publication *publication, const Vyre__Cont
     if (contents->claimed)
         publication->claim = vyre_arena_string(arena, without_user(asked->name));
     else if (*asked->version && strcmp(contents->version, asked->version) != 0)
-        return vyre_fail(error, VYRE_E_UNSUPPORTED, "Upgrade vyred.",
+        return vyre_fail(error, VYRE_E_UNSUPPORTED, VYRE_FIX_UPGRADE,
                          "the daemon cannot tell one version of '%s' from another", asked->name);
     publication->claims_version = *asked->version;
     publication->digest = vyre_arena_string(arena, contents->digest);

@@ -40,6 +40,16 @@ static _Noreturn void exit_with_errno(const char *action, const char *object) {
     exit_with(&error);
 }
 
+// A session may end before the daemon does, and some lavapipes crash if its folder is gone.
+void forget_session(void) {
+    static const char *const variables[] = {
+        "XDG_RUNTIME_DIR", "DISPLAY",    "WAYLAND_DISPLAY", "NOTIFY_SOCKET",
+        "WATCHDOG_USEC",   "LISTEN_FDS", "JOURNAL_STREAM",  "CACHE_DIRECTORY",
+    };
+    for (size_t i = 0; i < VYRE_LEN(variables); i++)
+        unsetenv(variables[i]);
+}
+
 // The daemon serves all the user's processes, so it keeps nothing that was meant for the first.
 static void drop_inherited_state(void) {
     setsid();
@@ -53,12 +63,7 @@ static void drop_inherited_state(void) {
     cpu_set_t cores;
     memset(&cores, 0xff, sizeof cores);
     sched_setaffinity(0, sizeof cores, &cores);
-
-    // If the client is a service, these are its own.
-    static const char *const variables[] = {"NOTIFY_SOCKET", "WATCHDOG_USEC", "LISTEN_FDS",
-                                            "JOURNAL_STREAM", "CACHE_DIRECTORY"};
-    for (size_t i = 0; i < VYRE_LEN(variables); i++)
-        unsetenv(variables[i]);
+    forget_session();
 }
 
 // Launchers take turns, each until its daemon is ready, so only the first starts one.

@@ -8,6 +8,9 @@
 // exits. It prints nothing if a daemon listens at `socket` already, which must be an absolute path.
 int launch(const char *socket);
 
+// Unsets the variables that belong to the caller's login session or service, as launch() does.
+void forget_session(void);
+
 // How the start went.
 struct launch_report {
     struct vyre_error error; // If this is set, the rest is not.

@@ -11,7 +11,7 @@ from machine import (
     CLIENT,
     JOB,
     LOG,
-    RUNTIME,
+   
     SOCKET,
     STRANGER,
     UNPRIVILEGED,
@@ -65,9 +65,9 @@ def examine(machine, vendor, *nodes, **variables):
 
 
 def test_it_needs_no_daemon_and_starts_none(machine):
-    text = doctor(machine, 1)
+    text = doctor(machine, 1, XDG_RUNTIME_DIR="/run/gone")
     assert "on the CPU device llvmpipe" in text and "the first job starts your own" in text
-    assert not list(machine.path(RUNTIME).iterdir())
+    assert not machine.daemons() and not machine.path("/tmp/vyre-0").exists()
     machine.configure("nonsense")
     assert re.search("^problem .*vyred.ini:2:1", doctor(machine, 3), re.M)
 
@@ -121,7 +121,7 @@ def test_tensor_cores(machine, device, status, finding):
 
 def test_a_daemon_whose_shaderc_lacks_the_devices_tensor_cores_warns(machine):
     device = json.loads(machine.run(f"{BIN}/vyred", "--probe").splitlines()[0])
-    if not device["tensor_cores"]:
+    if not device["tensor_cores"] or "libshaderc" not in str(libraries()):
         pytest.skip("this lavapipe or this shaderc has no cooperative matrices")
     machine.write_library("/run/old.so", OLD_SHADERC)
     warning = "this device has tensor cores, and this build of vyre cannot use them"

@@ -46,7 +46,7 @@ static vyre_status call_handler(struct client_request *request, const struct req
     if (!connection->greeted && request->message->kind_case != VYRE__REQUEST__KIND_HELLO)
         return MALFORMED_REQUEST(error, "the first Request must be a hello");
     if (!kind)
-        return vyre_fail(error, VYRE_E_UNSUPPORTED, "Upgrade vyred.",
+        return vyre_fail(error, VYRE_E_UNSUPPORTED, VYRE_FIX_UPGRADE,
                          "Request.kind is none that this daemon knows");
     if (kind->makes_handle && handles_reserve(&connection->handles, request->message->handle,
                                               &request->new_handle, error))

@@ -129,7 +129,7 @@ static struct task resolve_task(struct resolver *r, const Vyre__Task *message) {
         task.data = message->write->data.data;
         break;
     default:
-        vyre_fail(refusal(r), VYRE_E_UNSUPPORTED, "Upgrade vyred.",
+        vyre_fail(refusal(r), VYRE_E_UNSUPPORTED, VYRE_FIX_UPGRADE,
                   "Task.kind is none that this daemon knows");
     }
     return task;
