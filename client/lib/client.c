@@ -109,7 +109,7 @@ vyre_status vyre_connect(const struct vyre_connect_params *params, vyre_client *
     for (int tries = params->vyred ? TRIES_WITH_START : TRIES;
          tries > 0 && (status == VYRE_E_DISCONNECTED || status == VYRE_E_DEVICE_LOST); tries--)
         status = try_to_connect(params, out, &message, error);
-    if (!status && *message.text)
+    if (*out && *message.text)
         (*out)->start_message = strdup(message.text);
     return status;
 }

@@ -84,11 +84,12 @@ static bool make_folder_in(const char *base) {
 
 static void choose_folder(const char *variable, const char *in_home, const char *last_resort) {
     char path[PATH_MAX];
-    const char *choices[] = {getenv(variable), under("HOME", in_home, path), last_resort};
-    size_t i = 0;
-    while (!make_folder_in(choices[i]) && choices[i] != last_resort)
-        i++;
-    setenv(variable, choices[i], true);
+    const char *base = getenv(variable);
+    if (!base || !make_folder_in(base))
+        base = under("HOME", in_home, path);
+    if (!base || !make_folder_in(base))
+        make_folder_in(base = last_resort);
+    setenv(variable, base, true);
 }
 
 void choose_own_folders(const char *last_resort, char log[PATH_MAX]) {

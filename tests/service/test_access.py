@@ -9,7 +9,9 @@ import stat
 import subprocess
 
 import pytest
-from manager import BIN, PATIENCE, wait_until
+from manager import BIN
+
+from waiting import PATIENCE, wait_until
 
 OWNER, GUEST, VYRE, STAFF = 61001, 61002, 61100, 61101
 # Gives the daemon a list of groups of its own.

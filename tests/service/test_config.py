@@ -4,7 +4,9 @@ import signal
 import subprocess
 
 import pytest
-from manager import BIN, wait_until
+from manager import BIN
+
+from waiting import wait_until
 
 
 def warnings(tmp_path, text):

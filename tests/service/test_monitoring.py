@@ -11,7 +11,9 @@ import sys
 import termios
 
 import pytest
-from manager import BIN, PATIENCE, ROOT, wait_until
+from manager import BIN, ROOT
+
+from waiting import PATIENCE, wait_until
 
 JOB = ("run", "softmax", "x=[1,2]")
 ODD_NAME = 'a"b\\c\x1b[2J\nd'

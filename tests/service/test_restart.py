@@ -12,7 +12,9 @@ import time
 from pathlib import Path
 
 import pytest
-from manager import BIN, PATIENCE, wait_until
+from manager import BIN
+
+from waiting import PATIENCE, wait_until
 
 JOB = ("run", "add", "a=[1]", "b=[2]")
 # The command's job takes a few of the N in a fault's setting, so each start serves some of them.

@@ -5,7 +5,8 @@ import signal
 import socket
 
 import numpy as np
-from manager import PATIENCE, wait_until
+
+from waiting import PATIENCE, wait_until
 
 JOB = ("run", "add", "a=[1]", "b=[2]")
 

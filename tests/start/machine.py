@@ -6,14 +6,13 @@ import re
 import shutil
 import subprocess
 import sys
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from waiting import PATIENCE, wait_until
+
 BUILD = Path(os.environ["VYRE_LIBRARY"]).parents[1]
 PACKAGE = Path(os.environ["PYTHONPATH"]) / "vyre"
-PATIENCE = 120
 HOME, RUNTIME, BIN = "/run/home", "/run/session", "/run/venv/vyre/bin"
 SOCKET, LOG = f"{RUNTIME}/vyre/vyre.sock", f"{HOME}/.local/state/vyre/vyred.log"
 CLIENT = f"{BIN}/vyre-client"
@@ -27,14 +26,6 @@ UNPRIVILEGED = ("setpriv", "--bounding-set=-all")
 IS_ROOT = os.geteuid() == 0
 NAMESPACES = ["--mount", "--pid", "--net"]
 UNSHARE = ["unshare", *["--map-root-user"] * (not IS_ROOT), *NAMESPACES, "--kill-child"]
-
-
-def wait_until(condition: Callable[[], Any]) -> Any:
-    deadline = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return result
 
 
 def libraries() -> dict[str, str]:

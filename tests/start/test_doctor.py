@@ -6,18 +6,7 @@ import os
 import re
 
 import pytest
-from machine import (
-    BIN,
-    CLIENT,
-    JOB,
-    LOG,
-   
-    SOCKET,
-    STRANGER,
-    UNPRIVILEGED,
-    libraries,
-    preloading,
-)
+from machine import BIN, CLIENT, JOB, LOG, SOCKET, STRANGER, UNPRIVILEGED, libraries, preloading
 
 NVIDIA, AMD, INTEL = "0x10de", "0x1002", "0x8086"
 CPU = {"name": "soft", "kind": "cpu"}

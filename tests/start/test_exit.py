@@ -5,7 +5,9 @@ import sys
 import time
 
 import pytest
-from machine import BIN, CLIENT, JOB, LOG, RESULT, SOCKET, STARTED, wait_until
+from machine import BIN, CLIENT, JOB, LOG, RESULT, SOCKET, STARTED
+
+from waiting import wait_until
 
 # Prints a line for each one that it reads: a new formula's result, or the error's code.
 WORKER = """if True:

@@ -18,8 +18,9 @@ from machine import (
     UNPRIVILEGED,
     libraries,
     preloading,
-    wait_until,
 )
+
+from waiting import wait_until
 
 SUM = "import vyre; print(vyre.array([1.0]) + 2)"
 FALLBACK = "/tmp/vyre-0/vyre.sock"
