@@ -31,7 +31,8 @@ static vyre_status check_entries(const Vyre__Body *body, size_t label_count,
     for (size_t i = 0; i < body->n_ops; i++) {
         uint32_t op = body->ops[i];
         if (!vyre_is_public(op))
-            return MALFORMED(error, "Body.ops[%zu] is %u, which is no operation", i, op);
+            return vyre_fail(error, VYRE_E_PROTOCOL, VYRE_FIX_UPGRADE,
+                             "Body.ops[%zu] is %u, which is no operation", i, op);
         if (body->types[i] >= VYRE_TYPE_COUNT)
             return MALFORMED(error, "Body.types[%zu] is %u, which is no element type", i,
                              body->types[i]);
