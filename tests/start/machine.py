@@ -1,5 +1,6 @@
 """Namespaces in which no daemon is installed or running, and which end all that runs in them."""
 
+import contextlib
 import json
 import os
 import re
@@ -120,13 +121,12 @@ class Machine:
         return json.loads(self.run(CLIENT, "status", "--json"))
 
     def daemons(self) -> list[int]:
-        """The ids of the daemons that were started on demand, and of their launchers."""
+        """The ids of those that were started on demand, which the first process has adopted."""
         found = []
-        for folder in self.path("/proc").glob("[0-9]*"):
-            try:
-                found += [int(folder.name)] * (b"--on-demand" in (folder / "cmdline").read_bytes())
-            except OSError:
-                continue
+        for pid in self.path("/proc/1/task/1/children").read_text().split():
+            with contextlib.suppress(OSError):
+                if b"--on-demand" in self.path(f"/proc/{pid}/cmdline").read_bytes():
+                    found.append(int(pid))
         return found
 
     def signal(self, name: str) -> None:

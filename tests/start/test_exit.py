@@ -7,7 +7,7 @@ import time
 import pytest
 from machine import BIN, CLIENT, JOB, LOG, RESULT, SOCKET, STARTED
 
-from waiting import wait_until
+from waiting import PATIENCE, wait_until
 
 # Prints a line for each one that it reads: a new formula's result, or the error's code.
 WORKER = """if True:
@@ -40,7 +40,7 @@ def test_clients_that_come_as_it_goes_are_served(machine):
     machine.configure("idle_exit = 1ms")
     loop = 'for pause in 0 0.001 0.003 0.01; do "$@" || exit; sleep $pause; done'
     for client in [machine.spawn("sh", "-c", loop, "sh", *JOB) for _ in range(2)]:
-        assert client.communicate()[0] == RESULT * 4
+        assert client.communicate(timeout=PATIENCE)[0] == RESULT * 4
     machine.await_exit()
     assert "having been idle" in machine.path(LOG).read_text()
     assert not machine.path(SOCKET).exists()
@@ -97,7 +97,7 @@ def test_a_killed_daemon_is_replaced(machine):
     client = machine.spawn(*JOB)
     wait_until(lambda: machine.sockets_at(SOCKET) == 2)
     machine.signal("KILL")
-    output, errors = client.communicate()
+    output, errors = client.communicate(timeout=PATIENCE)
     assert output == RESULT and STARTED in errors
 
 
@@ -135,7 +135,7 @@ def test_after_an_upgrade_it_gives_way_once_it_is_idle(machine):
     shutil.rmtree(machine.path("/run/venv"))
     machine.install()
     assert machine.run(*JOB) == RESULT
-    worker.communicate()
+    worker.communicate(timeout=PATIENCE)
     wait_until(lambda: STARTED in machine.run(*JOB))
     assert "vyre was upgraded" in machine.path(LOG).read_text()
 

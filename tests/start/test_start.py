@@ -20,7 +20,7 @@ from machine import (
     preloading,
 )
 
-from waiting import wait_until
+from waiting import PATIENCE, wait_until
 
 SUM = "import vyre; print(vyre.array([1.0]) + 2)"
 FALLBACK = "/tmp/vyre-0/vyre.sock"
@@ -47,7 +47,9 @@ def test_twenty_at_once_start_one(machine):
     for client in clients:
         client.stdin.write("\n")
         client.stdin.flush()
-    outputs, errors = zip(*(client.communicate() for client in clients), strict=True)
+    outputs, errors = zip(
+        *(client.communicate(timeout=PATIENCE) for client in clients), strict=True
+    )
     assert set(outputs) == {RESULT}
     assert [STARTED in text for text in errors if text] == [True]
     assert len(machine.daemons()) == 1
@@ -127,7 +129,7 @@ def test_without_a_driver_all_who_ask_learn_the_package(machine):
         machine.spawn(*JOB, VK_DRIVER_FILES="/none", VK_ICD_FILENAMES="/none") for _ in range(4)
     ]
     for client in clients:
-        errors = client.communicate()[1]
+        errors = client.communicate(timeout=PATIENCE)[1]
         assert re.fullmatch(
             "E_NO_DAEMON: .*no Vulkan driver.*\nFix: .*mesa-vulkan-drivers.*\n", errors
         )
@@ -232,7 +234,7 @@ def test_another_users_daemon_is_told_nothing(machine):
     stranger = machine.spawn(sys.executable, "-c", code)
     stranger.stdout.readline()
     assert f"runs as user {STRANGER}, and not as you" in machine.run(*JOB, status=1)
-    assert stranger.communicate("\n")[0] == "b''\n"
+    assert stranger.communicate("\n", PATIENCE)[0] == "b''\n"
 
 
 @pytest.mark.root
