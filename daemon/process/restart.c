@@ -20,8 +20,9 @@
 
 // A driver may open files without O_CLOEXEC, and the device is not free until they are closed.
 static void close_others(const struct restart_state *state) {
-    int last = VYRE_MAX(VYRE_MAX(state->socket, state->config_fd), STDERR_FILENO);
-    for (int fd = STDERR_FILENO + 1; fd <= last; fd++) {
+    int first = VYRE_MAX(state->kept_below, STDERR_FILENO + 1);
+    int last = VYRE_MAX(VYRE_MAX(state->socket, state->config_fd), first - 1);
+    for (int fd = first; fd <= last; fd++) {
         if (fd == state->socket || fd == state->config_fd)
             fcntl(fd, F_SETFD, FD_CLOEXEC);
         else
@@ -57,13 +58,23 @@ static void end_compile_children(void) {
     closedir(processes);
 }
 
+static bool read_saved_state(struct restart_state *saved) {
+    const char *text = getenv(VARIABLE);
+    *saved = (struct restart_state){0};
+    return text &&
+           !sodium_hex2bin((void *)saved, sizeof *saved, text, strlen(text), NULL, NULL, NULL) &&
+           saved->pid == getpid();
+}
+
+bool restart_is_under_way(void) {
+    struct restart_state saved;
+    return read_saved_state(&saved);
+}
+
 void restart_resume(struct restart_state *state) {
     *state = (struct restart_state){.socket = -1, .config_fd = -1};
-    const char *text = getenv(VARIABLE);
-    struct restart_state saved = {0};
-    if (!text ||
-        sodium_hex2bin((void *)&saved, sizeof saved, text, strlen(text), NULL, NULL, NULL) ||
-        saved.pid != getpid())
+    struct restart_state saved;
+    if (!read_saved_state(&saved))
         return;
     *state = saved;
     unsetenv(VARIABLE);
