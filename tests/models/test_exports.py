@@ -9,6 +9,7 @@ import torch
 from torchvision.models import detection
 
 from onnx_cases import assert_as_peer
+from vyre.onnx._repair import every_body
 
 pytestmark = [pytest.mark.usefixtures("daemon"), pytest.mark.filterwarnings("ignore")]
 
@@ -18,7 +19,7 @@ def exported(model, example, axes, *operators):
     file, names = io.BytesIO(), {"input_names": ["x"], "dynamic_axes": {"x": axes}}
     torch.onnx.export(model.eval(), (example,), file, opset_version=17, dynamo=False, **names)
     proto = onnx.load_from_string(file.getvalue())
-    assert {node.op_type for node in proto.graph.node} >= set(operators)
+    assert {node.op_type for body in every_body(proto) for node in body.node} >= set(operators)
     return proto
 
 

@@ -1,4 +1,4 @@
-"""Two speech models, whose lengths depend on the durations that they predict, beside onnxruntime."""
+"""Two speech models, whose lengths follow the durations that they predict, beside onnxruntime."""
 
 import json
 from pathlib import Path
