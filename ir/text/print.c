@@ -135,7 +135,7 @@ static void print_primitive(struct printer *p, const struct vyre_instr *instr) {
         word = vyre_opcode_name((unsigned)instr->attrs[skipped++]);
     else if (!instr->arg_count && instr->type)
         word = vyre_type_name(instr->type);
-    vyre_append(p->out, "ir.%s(%s", vyre_opcode_name(instr->op), word ? word : "");
+    vyre_append(p->out, "ir.%s(%s", vyre_op_table[instr->op].name, word ? word : "");
     print_operands(p, instr, word ? ", " : "");
     if (instr->attr_count > skipped) {
         vyre_append(p->out, "%s", word || instr->arg_count ? ", " : "");
