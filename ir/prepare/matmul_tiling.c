@@ -158,8 +158,12 @@ static uint64_t count_resident(const struct vyre_target *target,
         1);
 }
 
-// The tensor cores are never the limit: moving the operands to them is. Costs that overlap are
-// added in squares.
+// Costs that overlap are added in squares. hypot() would tie the packages to glibc 2.35.
+static double overlap(double a, double b) {
+    return sqrt(a * a + b * b);
+}
+
+// The tensor cores are never the limit: moving the operands to them is.
 static double estimate(const struct vyre_target *target, const struct vyre_matmul_shape *shape,
                        const struct vyre_matmul_tiling *t) {
     uint32_t side = target->matrix_size, multiprocessors = VYRE_MAX(target->multiprocessors, 1);
@@ -178,11 +182,11 @@ static double estimate(const struct vyre_target *target, const struct vyre_matmu
                            count_loaded_lines(side, t, fetched_rows) * cost->load);
     double multiplies = (double)t->block[0] * t->block[1] * t->step / t->splits;
     double waiting = cost->latency / t->prefetches + multiplies * cost->multiply;
-    double loop = steps * hypot((double)groups * step, rounds * waiting);
+    double loop = steps * overlap((double)groups * step, rounds * waiting);
     double bytes = 2.0 * shape->batches * shape->depth * ((double)shape->rows + shape->columns);
     double ends = (double)shape->held_rows * shape->depth * HELD_TIME +
                   (double)rows * columns * t->splits * cost->result;
-    return hypot(loop, bytes * MEMORY_TIME / multiprocessors) + rounds * cost->group +
+    return overlap(loop, bytes * MEMORY_TIME / multiprocessors) + rounds * cost->group +
            (double)groups * ends;
 }
 
