@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(vyre VERSION 0.1.0 DESCRIPTION "One GPU, shared by many processes" LANGUAGES C)
+project(vyre VERSION 0.1.0 DESCRIPTION "One GPU, shared by many processes" LANGUAGES NONE)
 
 option(VYRE_TESTS "Build the tests, benchmarks and examples" ${PROJECT_IS_TOP_LEVEL})
 # A project that fetches this one gets only libvyre-client, unless it asks for more.
@@ -8,7 +8,28 @@ option(VYRE_CLIENT_ONLY "Leave out the daemon, and so need no Vulkan" ${fetched}
 option(VYRE_COMMAND "With VYRE_CLIENT_ONLY, keep vyre-client and libvyre-files, which need Jansson"
        ${PROJECT_IS_TOP_LEVEL})
 set(VYRE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+set(VYRE_TOOLCHAIN_PREFIX "" CACHE PATH "Where to find a newer shaderc and Vulkan headers")
 
+# The parts to build, by their names in cmake/needs.txt. Only a wheel must have Python's.
+set(vyre_parts library)
+if(VYRE_COMMAND OR NOT VYRE_CLIENT_ONLY)
+    list(APPEND vyre_parts command)
+endif()
+if(NOT VYRE_CLIENT_ONLY)
+    list(APPEND vyre_parts daemon)
+    if(NOT VYRE_TOOLCHAIN_PREFIX)
+        list(APPEND vyre_parts shaderc)
+    endif()
+endif()
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
+    list(APPEND vyre_parts python)
+elseif(NOT VYRE_CLIENT_ONLY)
+    list(APPEND vyre_parts exporter)
+endif()
+include(cmake/Needs.cmake)
+vyre_require(${vyre_parts})
+
+enable_language(C)
 include(GNUInstallDirs)
 include(cmake/Layer.cmake)
 find_package(PkgConfig REQUIRED)
@@ -22,7 +43,11 @@ if(NOT VYRE_CLIENT_ONLY)
     add_subdirectory(vulkan)
     add_subdirectory(daemon)
 endif()
-add_subdirectory(deploy)
+if("python" IN_LIST vyre_parts)
+    add_subdirectory(deploy/wheel)
+else()
+    add_subdirectory(deploy)
+endif()
 
 if(VYRE_TESTS AND NOT VYRE_CLIENT_ONLY)
     enable_testing()

@@ -1,4 +1,3 @@
-set(VYRE_TOOLCHAIN_PREFIX "" CACHE PATH "Where to find a newer shaderc and Vulkan headers")
 include(${PROJECT_SOURCE_DIR}/cmake/Toolchain.cmake)
 
 vyre_layer(vulkan SOURCES *.c glsl/*.c INTERFACE backend.h

@@ -361,7 +361,7 @@ class _Library:
         return self.load()[name]
 
 
-_bundled = Path(__file__).with_name("libvyre-client.so")
+_bundled = Path(__file__).with_name("libvyre-client.so.0")
 _path = os.environ.get("VYRE_LIBRARY") or str(_bundled if _bundled.exists() else _bundled.name)
 lib = _Library(
     _path, PROTOTYPES, "Install the wheel, or set VYRE_LIBRARY to the path of libvyre-client.so."
