@@ -81,7 +81,7 @@ END_TEST
 
 START_TEST(a_label_stays_text_and_stays_its_clients_own) {
     start(NULL, NULL);
-    vyre_client *other = connect_as(0);
+    vyre_client *other = test_daemon_connect(&vyred);
     vyre_buffer *x = new_buffer(other, 4), *y = new_buffer(other, 4);
     vyre_job job = run_checker(load_checker(other, "theirs"), x, 10, y);
     ck_assert_refused(vyre_wait(other, job, VYRE_FOREVER, &error), VYRE_E_INDEX, "theirs: ");
@@ -172,7 +172,7 @@ END_TEST
 
 START_TEST(a_sliced_job_fails_beside_long_work_that_does_not) {
     start(NULL, NULL);
-    vyre_client *other = connect_as(0);
+    vyre_client *other = test_daemon_connect(&vyred);
     vyre_job long_job = run_on(load(other, LONG_JOB), new_buffer(other, 4));
     vyre_module *module = load(client, "tensor long(y: out i32[4000000], bad: i32) {\n"
                                        "    let i = iota(shape=[4000000])\n"
