@@ -14,9 +14,12 @@ metadata:
   namespace: vyre
 data:
   vyred.ini: |
-    # A client's pod lists this group in its supplementalGroups.
     [daemon]
+    # A client's pod lists this group in its supplementalGroups.
     socket_group = 65532
+    # Together these leave 2 GiB of the container's memory limit to the daemon and its compilers.
+    swap = 4GiB
+    host_memory = 2GiB
 
     # Each container is a tenant, whichever user it runs as.
     [tenant default]
@@ -39,8 +42,17 @@ spec:
       hostPID: true # To read its clients' cgroups.
       automountServiceAccountToken: false
       priorityClassName: system-node-critical
-      nodeSelector:
-        nvidia.com/gpu.present: "true"
+      # Unless NVIDIA's runtime is the nodes' default, name its class, as the device plugin's pods do.
+      # runtimeClassName: nvidia
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            # Either label will do. The device plugin sets neither: see docs/clusters.md.
+            nodeSelectorTerms:
+              - matchExpressions: # From NVIDIA's GPU Operator, or by hand.
+                  - {key: nvidia.com/gpu.present, operator: In, values: ["true"]}
+              - matchExpressions: # From Node Feature Discovery.
+                  - {key: feature.node.kubernetes.io/pci-10de.present, operator: In, values: ["true"]}
       tolerations:
         - key: nvidia.com/gpu
           operator: Exists
@@ -69,8 +81,8 @@ spec:
             - {name: VYRE_SOCKET, value: /run/vyre/vyre.sock}
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: "compute,utility,graphics"}
           resources:
-            requests: {cpu: "1", memory: 1Gi}
-            limits: {nvidia.com/gpu: 1}
+            requests: {cpu: "1", memory: 8Gi}
+            limits: {nvidia.com/gpu: 1, memory: 8Gi}
           readinessProbe:
             exec: &healthy
               command: [sh, -c, "vyre-client metrics | grep -qx 'vyre_healthy 1'"]

@@ -111,6 +111,18 @@ def test_the_example_pod_is_in_the_sockets_group():
     assert f"groupadd --gid {group} vyre" in (DEPLOY / "kubernetes/Containerfile").read_text()
 
 
+def test_the_daemons_pod_has_the_memory_that_its_config_gives_out():
+    manifests = yaml.safe_load_all((DEPLOY / "kubernetes/daemonset.yaml").read_text())
+    found = {manifest["kind"]: manifest for manifest in manifests}
+    resources = found["DaemonSet"]["spec"]["template"]["spec"]["containers"][0]["resources"]
+    assert resources["requests"]["memory"] == resources["limits"]["memory"]
+    config = found["ConfigMap"]["data"]["vyred.ini"]
+    swap, host = (
+        int(re.search(rf"{key} = (\d+)GiB", config)[1]) for key in ("swap", "host_memory")
+    )
+    assert swap + host < int(resources["limits"]["memory"].removesuffix("Gi"))
+
+
 def test_the_slurm_script_runs_by_itself(unpacked):
     with_daemon = [ROOT / "tests/support/with-daemon", unpacked / "usr/bin", "--"]
     assert "f32[3]" in run(*with_daemon, DEPLOY / "slurm/job.sh")

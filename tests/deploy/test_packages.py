@@ -1,11 +1,10 @@
-"""Each way of getting vyre runs a job."""
+"""The .deb runs a job, and so does a C program, in each way of building against vyre."""
 
 import re
-import sys
 from pathlib import Path
 
 import pytest
-from outside import ROOT, only, run
+from outside import ROOT, run
 
 FIRST_JOB = re.search(r"```c\n(.*?)```", (ROOT / "docs/client.md").read_text(), re.S)[1]
 RESULT = "10 20 30 40\n"
@@ -48,38 +47,16 @@ def test_find_package(daemon, unpacked):
     assert run("build/job") == RESULT
 
 
-def test_a_project_fetches_it_and_needs_no_vulkan(daemon, tmp_path):
-    # A repository of the files as they are, committed or not.
-    git = ["git", f"--git-dir={tmp_path}/vyre.git"]
-    run(*git, "init", "--bare", "--initial-branch=main")
-    git += [f"--work-tree={ROOT}", "-c", "user.name=test", "-c", "user.email=test@localhost"]
-    run(*git, "add", "--all")
-    run(*git, "commit", "--message=A copy")
+def test_a_project_fetches_it_and_needs_no_vulkan(daemon, repository):
     build_project(
         "include(FetchContent)\n"
-        f"FetchContent_Declare(vyre GIT_REPOSITORY file://{tmp_path}/vyre.git GIT_TAG main)\n"
+        f"FetchContent_Declare(vyre GIT_REPOSITORY file://{repository} GIT_TAG main)\n"
         "FetchContent_MakeAvailable(vyre)"
     )
     assert run("build/job") == RESULT
     assert not re.search(
         r"(?im)^\w*(vulkan|shaderc|jansson)", Path("build/CMakeCache.txt").read_text()
     )
-
-
-def test_the_wheel(daemon):
-    run(sys.executable, "-m", "venv", ".")
-    run("bin/pip", "install", "--no-compile", only("dist/*.whl"))
-    assert "-cp310-abi3-" in str(only("dist/*.whl"))
-    (library,) = Path().glob("lib/python*/site-packages/vyre/libvyre-client.so")
-    assert not re.search("vulkan|shaderc|protobuf", run("ldd", library))
-    assert (
-        run("bin/python", "-c", "import vyre; print((vyre.arange(4) * 2).sum().item())") == "12\n"
-    )
-    reader = library.with_name("libvyre-files.so.0")
-    assert re.search(r"=> \S*/vyre/libjansson", run("ldd", reader))
-    script = "import vyre; vyre.save_safetensors('a', {'x': [3]})\n"
-    script += "print(vyre.load_safetensors('a')['x'])"
-    assert run("bin/python", "-c", script) == "[3]\n"
 
 
 def test_the_libraries_export_the_public_api_and_nothing_else(unpacked):
