@@ -56,7 +56,7 @@ class User:
 
     def stop_daemon(self):
         if pid := self.daemon():
-            with open(os.pidfd_open(pid)) as process:
+            with os.fdopen(os.pidfd_open(pid)) as process:
                 os.kill(pid, signal.SIGTERM)
                 assert select.select([process], [], [], 60)[0], "the daemon does not stop"
 
