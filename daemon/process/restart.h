@@ -9,12 +9,16 @@ struct restart_state {
     pid_t pid; // Distinguishes the daemon's own state from a copy that some process inherited.
     unsigned restarts;
     unsigned losses; // Device losses in a row, each soon after a start.
+    int kept_below;  // The descriptors below this one stay open for the life of the process.
     int config_fd;
     int socket; // This field and the next two restore the listener.
     bool inherited;
     ino_t inode;
     char device[40]; // The UUID, if known, so that `auto` cannot fall back to another device.
 };
+
+// Whether this process is a daemon that has just restarted, and has yet to call restart_resume().
+bool restart_is_under_way(void);
 
 // Call before any thread or descriptor is made. After a restart, it closes every descriptor that is
 // not in `state`, and ends the compile children that were left behind.
