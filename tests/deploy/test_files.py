@@ -76,7 +76,7 @@ def test_every_config_key_is_described_and_the_examples_are_valid(unpacked):
 @pytest.mark.parametrize(
     ("line", "offers"),
     [
-        ("vyre-client s", "selftest status"),
+        ("vyre-client s", "selftest status stop"),
         ("vyre-client --socket x to", "top"),
         ("vyre-client top --i", "--interval"),
         ("vyre-client run qk_gain_b", "qk_gain_backward"),
