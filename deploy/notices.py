@@ -7,7 +7,7 @@ import json
 import re
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 COMMON_LICENCES = Path("/usr/share/common-licenses")
@@ -55,16 +55,17 @@ def from_debian(library: Path) -> list[Source]:
     owners = dpkg_query("--search", str(library), str(library).removeprefix("/usr"))
     if not owners:
         return []
-    packages = [owners.partition(": ")[0]]
+    package = owners.partition(": ")[0]
+    sources = [debian_source(package)]
     listing = dpkg_query("-Wf", "${source:Package} ${binary:Package}\n")
     built_from = dict(map(str.split, listing.splitlines()))
-    inside = dpkg_query("-Wf", "${Built-Using}, ${Static-Built-Using}", packages[0])
-    for source in re.findall(r"(\S+) \(", inside):
+    inside = dpkg_query("-Wf", "${Built-Using}, ${Static-Built-Using}", package)
+    for source, version in re.findall(r"(\S+) \(= (\S+)\)", inside):
         if source not in built_from:
             fix = f"Install a package that was built from {source}."
             sys.exit(f"notices: {library} has {source} inside, whose notice is absent\nFix: {fix}")
-        packages.append(built_from[source])
-    return list(map(debian_source, packages))
+        sources.append(replace(debian_source(built_from[source]), version=version))
+    return sources
 
 
 def section(title: str, *texts: str) -> str:
