@@ -76,7 +76,7 @@ def test_every_config_key_is_described_and_the_examples_are_valid(unpacked):
 @pytest.mark.parametrize(
     ("line", "offers"),
     [
-        ("vyre-client s", "selftest status"),
+        ("vyre-client s", "selftest status stop"),
         ("vyre-client --socket x to", "top"),
         ("vyre-client top --i", "--interval"),
         ("vyre-client run qk_gain_b", "qk_gain_backward"),
@@ -109,6 +109,18 @@ def test_the_example_pod_is_in_the_sockets_group():
     client = yaml.safe_load((DEPLOY / "kubernetes/client.yaml").read_text())["spec"]
     assert [int(group)] == [daemon["runAsGroup"]] == client["securityContext"]["supplementalGroups"]
     assert f"groupadd --gid {group} vyre" in (DEPLOY / "kubernetes/Containerfile").read_text()
+
+
+def test_the_daemons_pod_has_the_memory_that_its_config_gives_out():
+    manifests = yaml.safe_load_all((DEPLOY / "kubernetes/daemonset.yaml").read_text())
+    found = {manifest["kind"]: manifest for manifest in manifests}
+    resources = found["DaemonSet"]["spec"]["template"]["spec"]["containers"][0]["resources"]
+    assert resources["requests"]["memory"] == resources["limits"]["memory"]
+    config = found["ConfigMap"]["data"]["vyred.ini"]
+    swap, host = (
+        int(re.search(rf"{key} = (\d+)GiB", config)[1]) for key in ("swap", "host_memory")
+    )
+    assert swap + host < int(resources["limits"]["memory"].removesuffix("Gi"))
 
 
 def test_the_slurm_script_runs_by_itself(unpacked):
