@@ -8,7 +8,7 @@ vyre_layer(sharing SOURCES sharing/*.c USES vyre_engine)
 vyre_layer(process SOURCES process/*.c USES vyre_config vyre_engine)
 vyre_layer(server SOURCES server/*.c server/requests/*.c server/state/*.c
            USES vyre_process vyre_sharing)
-vyre_layer(daemon SOURCES daemon.c USES vyre_server)
+vyre_layer(daemon SOURCES daemon.c probe.c USES vyre_server)
 target_compile_definitions(vyre_server PUBLIC VYRE_VERSION="${PROJECT_VERSION}")
 
 add_executable(vyred main.c)

@@ -24,15 +24,15 @@ static uint64_t size_of(struct amount amount, uint64_t whole, uint64_t by_defaul
 void memory_set_limits(struct memory *memory, const struct memory_limits *limits) {
     const struct vyre_device_properties *device = memory->env->properties;
     struct memory_bounds *bounds = &memory->bounds;
-    uint64_t own = device->info.memory_bytes, host = uv_get_total_memory();
+    uint64_t own = device->info.memory_bytes;
     uint64_t allowed = bounds->host_allows = host_memory_read("").total;
     bounds->device =
         size_of(limits->device, own, vyre_percent_of(own, device->is_discrete ? 90 : 50));
     bounds->swap = limits->has_no_swap
                        ? 0
                        : size_of(limits->swap, allowed, device->is_discrete ? allowed / 2 : 0);
-    bounds->host =
-        size_of(limits->host, host, VYRE_MAX(VYRE_MIN(bounds->device, host / 2), LEAST_HOST_BYTES));
+    bounds->host = size_of(limits->host, allowed,
+                           VYRE_MAX(VYRE_MIN(bounds->device, allowed / 2), LEAST_HOST_BYTES));
     bounds->default_quota =
         vyre_percent_of(bounds->device, 100 - FLOORS * FLOOR - OVERHEAD) + bounds->swap;
     bounds->measured_at = 0;

@@ -1,6 +1,6 @@
 // Describes the daemon as JSON. An ordinary user sees their own details, and totals for the rest.
 #include "daemon/log/log.h"
-#include "daemon/server/device.h"
+#include "daemon/server/requests/device.h"
 #include "daemon/server/requests/handlers.h"
 #include "daemon/server/requests/json.h"
 

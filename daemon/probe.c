@@ -1,24 +1,8 @@
-// Describes the device as JSON, for the status and for `vyred --probe`.
-#include "daemon/server/device.h"
+// Opens the device as the daemon would, and describes it, for `vyred --probe`.
+#include "daemon/probe.h"
 
-#include "daemon/server/requests/json.h"
+#include "daemon/server/requests/device.h"
 #include "ir/base/fail.h"
-
-// clang-format off
-json_t *describe_device(const struct engine_stats *stats) {
-    const struct vyre_device_info *device = stats->device;
-    return json_pack("{so ss so ss sI sb sb ss* ss*}",
-        "name", json_text(device->name),
-        "kind", device->is_cpu ? "cpu" : "gpu",
-        "driver", json_text(device->driver),
-        "uuid", device->uuid,
-        "memory_bytes", as_json(device->memory_bytes),
-        "imports_memory", stats->imports_memory,
-        "tensor_cores", !stats->matrices_lack,
-        "no_tensor_cores_because", stats->matrices_lack,
-        "build_lacks", stats->build_lacks);
-}
-// clang-format on
 
 vyre_status probe_device(const char *choice, struct vyre_error *error) {
     uv_loop_t loop;

@@ -7,6 +7,3 @@
 
 // NULL if memory ran out.
 json_t *describe_device(const struct engine_stats *stats);
-
-// Opens the device as the daemon would, and prints its description on one line.
-vyre_status probe_device(const char *choice, struct vyre_error *error);
