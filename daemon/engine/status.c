@@ -7,7 +7,7 @@ void engine_stats(const struct engine *engine, struct engine_stats *stats) {
     *stats =
         (struct engine_stats){.device = &engine->env.properties->info,
                               .matrices_lack = compiler->matrices_lack,
-                              .imports_memory = engine->env.properties->can & VYRE_CAN_IMPORT,
+                              .imports_memory = memory->imports,
                               .max_buffer_bytes = memory->max_buffer_bytes,
                               .max_binding_bytes = compiler->target.max_binding_bytes,
                               .memory_limit = memory->bounds.device,

@@ -13,6 +13,7 @@ endforeach()
 target_link_options(test_engine_swapping PRIVATE
     LINKER:--wrap=uv_hrtime,--wrap=vyre_command_queue_duration)
 target_link_options(test_engine_merging PRIVATE LINKER:--wrap=vyre_block_allocate,--wrap=vyre_heap_allocate)
+target_link_options(test_engine_memory PRIVATE LINKER:--wrap=vyre_block_import)
 target_link_options(test_engine_idling PRIVATE LINKER:--wrap=vyre_device_hold_clocks)
 
 add_library(fake_cuda SHARED fake_cuda.c)

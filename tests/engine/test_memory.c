@@ -304,10 +304,23 @@ static struct buffer *import(struct user *user, int fd, uint64_t size) {
     return *buffer;
 }
 
+static bool refuses_imports; // As RADV does, though it offers them.
+static _Atomic unsigned imports_tried;
+
+__typeof__(vyre_block_import) real_import __asm__("__real_vyre_block_import");
+__typeof__(vyre_block_import) counted_import __asm__("__wrap_vyre_block_import");
+
+struct vyre_block *counted_import(struct vyre_device *device, void *bytes, uint64_t size) {
+    imports_tried++;
+    return refuses_imports ? NULL : real_import(device, bytes, size);
+}
+
 START_TEST(shared_memory_is_read_and_written_in_place) {
     enum { N = 5000, SIZE = 4 * (N + 2) };
+    enum { USUAL, NOT_OFFERED, REFUSED };
     struct rig rig;
-    rig_start(&rig, &(struct engine_params){.testing = _i ? "no-import" : ""});
+    refuses_imports = _i == REFUSED;
+    rig_start(&rig, &(struct engine_params){.testing = _i == NOT_OFFERED ? "no-import" : ""});
     struct user *user = rig_user(&rig, NULL);
     int fd = make_memfd(IMPORT_ALIGNMENT, F_SEAL_SHRINK);
     uint32_t *words = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -327,6 +340,7 @@ START_TEST(shared_memory_is_read_and_written_in_place) {
     // A staged buffer is there twice.
     bool staged = user_usage(user).host_bytes > IMPORT_ALIGNMENT;
     ck_assert(staged != rig_stats(&rig).imports_memory);
+    ck_assert(!refuses_imports || (staged && imports_tried == 1));
     munmap(words, SIZE);
     rig_stop(&rig);
 }
@@ -393,7 +407,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_recording_keeps_its_several_scratch_buffers);
     tcase_add_test(tests, planning_is_charged_while_it_lasts);
     tcase_add_test(tests, kept_errors_are_charged_and_then_cut_short);
-    tcase_add_loop_test(tests, shared_memory_is_read_and_written_in_place, 0, 2);
+    tcase_add_loop_test(tests, shared_memory_is_read_and_written_in_place, 0, 3);
     tcase_add_test(tests, many_shared_buffers_leave_room_for_others);
     tcase_add_test(tests, a_file_that_could_fault_the_daemon_is_refused);
     Suite *suite = suite_create("engine_memory");

@@ -11,6 +11,24 @@
 
 #define FIX_SHARE "Share a memfd of at least that size, sealed with F_SEAL_SHRINK."
 
+// RADV offers to import host memory, but the kernel refuses it the pages of a file.
+bool memory_try_import(const struct environment *env) {
+    int fd = memfd_create("vyre-trial", MFD_CLOEXEC);
+    if (fd < 0)
+        return false;
+    void *bytes = ftruncate(fd, IMPORT_ALIGNMENT) == 0
+                      ? mmap(NULL, IMPORT_ALIGNMENT, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
+                      : MAP_FAILED;
+    close(fd);
+    if (bytes == MAP_FAILED)
+        return false;
+    struct vyre_block *block = vyre_block_import(env->device, bytes, IMPORT_ALIGNMENT);
+    bool imports = block != NULL;
+    vyre_block_free(env->device, block);
+    munmap(bytes, IMPORT_ALIGNMENT);
+    return imports;
+}
+
 static vyre_status check_file(int fd, int seals, uint64_t size, struct stat *file,
                               struct vyre_error *error) {
     if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, file) != 0)
@@ -66,9 +84,9 @@ static void map_file(struct work *work) {
     buffer->mapping = bytes == MAP_FAILED ? NULL : bytes;
     close(buffer->fd);
     buffer->fd = -1;
-    if (buffer->mapping && !buffer->read_only)
-        buffer->imported =
-            vyre_block_import(buffer->account->memory->env->device, bytes, buffer->mapping_size);
+    const struct memory *memory = buffer->account->memory;
+    if (buffer->mapping && !buffer->read_only && memory->imports)
+        buffer->imported = vyre_block_import(memory->env->device, bytes, buffer->mapping_size);
 }
 
 static void finish_mapping(struct work *work) {

@@ -16,6 +16,7 @@ void memory_init(struct memory *memory, struct environment *env,
     memory->max_buffer_bytes =
         VYRE_MIN(env->properties->max_allocation / IMPORT_ALIGNMENT * IMPORT_ALIGNMENT,
                  env->settings.buffer_bytes);
+    memory->imports = memory_try_import(env);
     memory->reclaim = reclaim_scratch;
     memory->trim_at = NEVER;
     errors_init(memory);

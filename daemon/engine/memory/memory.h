@@ -46,6 +46,7 @@ struct memory {
     uint64_t device_charges, host_charges;
     uint64_t device_weights; // The sum over the accounts that have device charges.
     uint64_t max_buffer_bytes;
+    bool imports;         // The device can use a memfd in place.
     struct totals totals; // Of the clients' accounts.
     // The buffers of device memory, by the logarithm of their size.
     struct size_class {
@@ -275,6 +276,8 @@ vyre_status buffer_create(struct account *account, enum buffer_kind kind, uint64
 // The same for a shared buffer. It takes `fd` over, even if it fails.
 vyre_status buffer_create_shared(struct account *account, int fd, uint64_t size,
                                  struct buffer **out, struct vyre_error *error);
+// Whether the device imports a small memfd.
+bool memory_try_import(const struct environment *env);
 // Maps a shared buffer's file in the background, and imports it if the device can.
 void buffer_map(struct buffer *buffer, struct waiter *waiter);
 // Returns NULL if memory ran out.
