@@ -43,8 +43,9 @@
     X(FUSED_GRADIENT, 202, "fused_gradient", T, 7, 8, fused_gradient) \
     X(DIRECT_CONVOLUTION, 203, "direct_convolution", T, 2, 2, direct_convolution)
 
-// Operations on a subgroup's cooperative matrices, which are square. They load from and store to
-// shared memory of u32s, with offsets and pitches that count units of 16 bytes.
+// Operations on a subgroup's cooperative matrices, which are square until a pass gives them the
+// device's shapes. They load from and store to shared memory of u32s, with offsets and pitches that
+// count units of 16 bytes.
 //
 // - MATRIX declares an f32 accumulator, which starts as zeros.
 // - MATRIX_LOAD has {pitch, column major, type, use}, and MATRIX_STORE has {pitch}.
@@ -67,6 +68,7 @@
 enum { VYRE_INTERNAL_OPCODES(VYRE_AS_ENUM) VYRE_OP_LIMIT = 256 };
 #undef VYRE_AS_ENUM
 
+enum { VYRE_UNIT_BYTES = 16 }; // What the offsets and pitches of matrices count.
 enum vyre_matrix_use { VYRE_MATRIX_A, VYRE_MATRIX_B, VYRE_MATRIX_ACCUMULATOR, VYRE_MATRIX_USES };
 enum { VYRE_SHARED_BARRIER = 1, VYRE_SUBGROUP_BARRIER };
 

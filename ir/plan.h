@@ -19,6 +19,13 @@ struct vyre_fragment_layout {
     uint8_t bits[8];
 };
 
+// Vulkan lets a driver compute fma() as a multiply and an add, and does not say whether it does.
+enum vyre_fma {
+    VYRE_FMA_MAY_SPLIT,
+    VYRE_FMA_FUSES,
+    VYRE_FMA_SPLITS, // For tests: vyre splits it, and even a CPU device divides as a GPU does.
+};
+
 // What the compiler needs to know of a device. Every device has 64-bit integers, and 8- and 16-bit
 // access to buffers.
 struct vyre_target {
@@ -31,22 +38,35 @@ struct vyre_target {
     // The size that subgroups can be pinned to, up to 64, with basic, arithmetic, ballot and
     // shuffle operations; or 1 to use none.
     uint32_t subgroup_size;
+    // The 32-bit registers that the threads of a subgroup have between them, if that is far fewer
+    // than NVIDIA's 8,192. Otherwise it is 0.
+    uint32_t few_registers;
     uint32_t multiprocessors; // Or compute units, or cores. It may be a guess.
     bool is_cpu;
-    bool cpu_layouts;    // Threads should hold few elements each, as suits a CPU.
-    bool cuts_loops;     // The driver may silently end a long loop early.
-    bool keeps_nan;      // SignedZeroInfNanPreserve, for f32.
-    bool zeroes_outside; // robustBufferAccess2: a load from outside a binding gives zeros.
-    bool atomic_float;   // f32 atomic add, on buffers.
-    bool atomic_64;      // 64-bit integer atomics, on buffers and on shared memory.
-    bool float16;        // shaderFloat16, with rounding to nearest even.
-    bool bfloat16;       // The bf16 type, in both the device and the shader compiler.
+    bool cpu_layouts;      // Threads should hold few elements each, as suits a CPU.
+    bool cuts_loops;       // The driver may silently end a long loop early.
+    bool keeps_nan;        // SignedZeroInfNanPreserve, for f32.
+    bool zeroes_outside;   // robustBufferAccess2: a load from outside a binding gives zeros.
+    bool atomic_float;     // f32 atomic add, on buffers.
+    bool atomic_64;        // 64-bit integer atomics, on buffers.
+    bool shared_atomic_64; // The same on shared memory.
+    bool float16;          // shaderFloat16, with rounding to nearest even.
+    bool bfloat16;         // The bf16 type, in both the device and the shader compiler.
+    // A shader that sets the rounding mode of f16 must set the same one for these.
+    bool f32_rounds_as_f16, f64_rounds_as_f16;
+    enum vyre_fma fma;
 
-    // The side of the square cooperative matrices that accumulate in f32, or 0 if there are none.
-    // The flags say which types their operands may have.
+    // Kernels are written with square cooperative matrices of this side, which accumulate in f32.
+    // It is 0 if there are none. The flags say which types their operands may have.
     uint32_t matrix_size;
     bool f16_matrices, bf16_matrices;
-    // Vulkan does not specify the layouts, so they are known only if they have been measured.
+    // If the device's own matrices are not cubes, these are their M, N and K, and each square is
+    // split into such pieces. The side is then 16, and each is 8 or 16. Otherwise they are 0.
+    struct vyre_matrix_pieces {
+        uint32_t m, n, k;
+    } pieces;
+    // Vulkan does not specify the layouts, so they are known only if they have been measured. Those
+    // of pieces never are.
     bool knows_fragments;
     struct vyre_fragment_layout fragments[VYRE_MATRIX_USES];
 
@@ -61,6 +81,20 @@ struct vyre_target {
     // If set, this counts the planner's memory and the plan's. It must outlive the plan.
     struct vyre_meter *meter;
 };
+
+struct vyre_matrix_shape {
+    uint32_t rows, columns;
+};
+
+// That of the device's own cooperative matrices.
+static inline struct vyre_matrix_shape vyre_matrix_shape_of(const struct vyre_target *target,
+                                                            enum vyre_matrix_use use) {
+    const struct vyre_matrix_pieces *pieces = &target->pieces;
+    if (!pieces->m)
+        return (struct vyre_matrix_shape){target->matrix_size, target->matrix_size};
+    return (struct vyre_matrix_shape){use == VYRE_MATRIX_B ? pieces->k : pieces->m,
+                                      use == VYRE_MATRIX_A ? pieces->k : pieces->n};
+}
 
 // A plan works on slots: first the program's parameters, by number (a scalar's is unused), and
 // then its scratch buffers. A parameter's slot starts `skew` bytes before its data, at a multiple

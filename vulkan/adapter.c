@@ -132,6 +132,22 @@ static uint32_t max_group_size(const VkPhysicalDeviceLimits *limits) {
     return VYRE_MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]);
 }
 
+static bool is_anv(const struct report *r) {
+    return r->v12.driverID == VK_DRIVER_ID_INTEL_OPEN_SOURCE_MESA;
+}
+
+static bool makes_largest_group(const struct report *r, uint32_t subgroup_size) {
+    return (uint64_t)r->subgroups.maxComputeWorkgroupSubgroups * subgroup_size >=
+           VYRE_MIN(max_group_size(&r->core.properties.limits), VYRE_MAX_GROUP_SIZE);
+}
+
+// On Intel's GPUs a subgroup of any size has the same registers, and ANV's usual 32 threads would
+// have too few each. Cooperative matrices need 16.
+static uint32_t choose_subgroup_size(const struct report *r) {
+    bool narrows = is_anv(r) && r->subgroups.minSubgroupSize <= 16 && makes_largest_group(r, 16);
+    return narrows ? 16 : r->v11.subgroupSize;
+}
+
 static bool has_subgroups(const struct report *r) {
     const VkSubgroupFeatureFlags needed =
         VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_ARITHMETIC_BIT |
@@ -144,8 +160,21 @@ static bool has_subgroups(const struct report *r) {
         return true;
     return r->features.subgroups.subgroupSizeControl &&
            (r->subgroups.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) &&
-           (uint64_t)r->subgroups.maxComputeWorkgroupSubgroups * r->v11.subgroupSize >=
-               VYRE_MIN(max_group_size(&r->core.properties.limits), VYRE_MAX_GROUP_SIZE);
+           makes_largest_group(r, choose_subgroup_size(r));
+}
+
+static bool f32_rounds_as_f16(const struct report *r) {
+    return r->v12.roundingModeIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
+}
+
+static bool f64_rounds_as_f16(const struct report *r) {
+    return r->v12.roundingModeIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL &&
+           r->v12.shaderRoundingModeRTEFloat64;
+}
+
+static bool rounds_f16_to_even(const struct report *r) {
+    return r->v12.shaderRoundingModeRTEFloat16 &&
+           (r->v12.shaderRoundingModeRTEFloat32 || !f32_rounds_as_f16(r));
 }
 
 static unsigned capabilities(const struct report *r) {
@@ -161,9 +190,11 @@ static unsigned capabilities(const struct report *r) {
         can |= VYRE_CAN_SUBGROUPS;
     if (f->atomics.shaderBufferFloat32AtomicAdd)
         can |= VYRE_CAN_FLOAT_ATOMICS;
-    if (f->v12.shaderBufferInt64Atomics && f->v12.shaderSharedInt64Atomics)
+    if (f->v12.shaderBufferInt64Atomics)
         can |= VYRE_CAN_WIDE_ATOMICS;
-    if (f->v12.shaderFloat16 && r->v12.shaderRoundingModeRTEFloat16)
+    if (f->v12.shaderSharedInt64Atomics)
+        can |= VYRE_CAN_SHARED_WIDE_ATOMICS;
+    if (f->v12.shaderFloat16 && rounds_f16_to_even(r))
         can |= VYRE_CAN_FLOAT16;
 #ifdef VK_KHR_shader_bfloat16
     if (f->bfloat16.shaderBFloat16Type)
@@ -206,7 +237,7 @@ static void choose_features(struct vyre_features *on, const struct vyre_features
     on->v12.shaderInt8 = has->v12.shaderInt8;
     on->v12.shaderFloat16 = !!(can & (VYRE_CAN_FLOAT16 | VYRE_CAN_MATRICES));
     on->v12.shaderBufferInt64Atomics = !!(can & VYRE_CAN_WIDE_ATOMICS);
-    on->v12.shaderSharedInt64Atomics = !!(can & VYRE_CAN_WIDE_ATOMICS);
+    on->v12.shaderSharedInt64Atomics = !!(can & VYRE_CAN_SHARED_WIDE_ATOMICS);
     on->v12.shaderSubgroupExtendedTypes = !!(can & VYRE_CAN_SUBGROUPS);
 
     if (can & VYRE_CAN_IMPORT)
@@ -260,7 +291,9 @@ static struct vyre_target target_of(const struct report *r, unsigned can, bool i
         .max_binding_bytes = limits->maxStorageBufferRange,
         .binding_alignment = (uint32_t)VYRE_MAX(limits->minStorageBufferOffsetAlignment, 16),
         .max_constants = VYRE_MIN(limits->maxPushConstantsSize / 4, VYRE_MAX_CONSTANTS),
-        .subgroup_size = can & VYRE_CAN_SUBGROUPS ? r->v11.subgroupSize : 1,
+        .subgroup_size = can & VYRE_CAN_SUBGROUPS ? choose_subgroup_size(r) : 1,
+        // Intel's GPUs have 128, each as wide as the narrowest subgroup.
+        .few_registers = is_anv(r) ? 128 * r->subgroups.minSubgroupSize : 0,
         .is_cpu = is_cpu,
         .cpu_layouts = is_cpu,
         // Which releases stopped doing so is not on record, and the check costs a CPU little.
@@ -270,8 +303,13 @@ static struct vyre_target target_of(const struct report *r, unsigned can, bool i
             (can & VYRE_CAN_ROBUST_ACCESS) && r->features.robustness.robustBufferAccess2,
         .atomic_float = can & VYRE_CAN_FLOAT_ATOMICS,
         .atomic_64 = can & VYRE_CAN_WIDE_ATOMICS,
+        .shared_atomic_64 = can & VYRE_CAN_SHARED_WIDE_ATOMICS,
         .float16 = can & VYRE_CAN_FLOAT16,
         .bfloat16 = can & VYRE_CAN_BFLOAT16,
+        .f32_rounds_as_f16 = f32_rounds_as_f16(r),
+        .f64_rounds_as_f16 = f64_rounds_as_f16(r),
+        .fma = r->v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY ? VYRE_FMA_FUSES
+                                                                  : VYRE_FMA_MAY_SPLIT,
     };
 }
 
@@ -292,6 +330,14 @@ static void count_multiprocessors(struct vyre_adapter *adapter, const struct rep
     } else if (amd_units) {
         adapter->common.target.multiprocessors = amd_units;
     }
+}
+
+// ANV offers cooperative matrices on every GPU. Where there are no matrix units, it adds up each
+// 16 products in f16, and does not say so. The units are certain on GPUs whose narrowest subgroup
+// has 16 threads (Xe2 on), and on discrete ones that have float atomics (Arc, but not DG1).
+static bool may_emulate_matrices(const struct vyre_adapter *adapter, const struct report *r) {
+    bool is_arc = adapter->common.is_discrete && r->features.atomics.shaderBufferFloat32AtomicAdd;
+    return is_anv(r) && !is_arc && r->subgroups.minSubgroupSize < 16;
 }
 
 static uint64_t memory_bytes(const struct vyre_adapter *adapter) {
@@ -343,6 +389,7 @@ void vyre_adapter_probe(struct vyre_adapter *adapter, VkPhysicalDevice handle, u
     choose_features(&adapter->features, &report.features, adapter->common.can);
     adapter->common.target = target_of(&report, adapter->common.can, info->is_cpu);
     adapter->subgroups_vary = report.subgroups.minSubgroupSize != report.subgroups.maxSubgroupSize;
+    adapter->may_emulate_matrices = may_emulate_matrices(adapter, &report);
     adapter->common.timestamps_block = report.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
     adapter->common.compiles_on_launch = report.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
     adapter->uploads_on_submit = report.v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY;

@@ -37,10 +37,11 @@ struct vyre_adapter {
     uint8_t uuid[VK_UUID_SIZE], driver_uuid[VK_UUID_SIZE];
     struct vyre_features features; // Those to enable.
     uint32_t family, timestamp_bits;
-    bool subgroups_vary;    // A pipeline must ask for the subgroup size that it needs.
-    bool has_budget;        // The driver says how much memory its other users have left.
-    bool imports_swap;      // Swap is made of imported pages.
-    bool uploads_on_submit; // The code of a new pipeline goes to the device with a submission.
+    bool subgroups_vary;       // A pipeline must ask for the subgroup size that it needs.
+    bool may_emulate_matrices; // With less precision than their types promise.
+    bool has_budget;           // The driver says how much memory its other users have left.
+    bool imports_swap;         // Swap is made of imported pages.
+    bool uploads_on_submit;    // The code of a new pipeline goes to the device with a submission.
 };
 
 // Leaves out the capabilities in `masked`.

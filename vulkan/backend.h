@@ -38,7 +38,8 @@ enum vyre_capability {
     VYRE_CAN_SECOND_QUEUE = 1 << 8,
     VYRE_CAN_TIMESTAMPS = 1 << 9,
     VYRE_CAN_MATRICES = 1 << 10,
-    VYRE_CAN_ALL = (1 << 11) - 1
+    VYRE_CAN_SHARED_WIDE_ATOMICS = 1 << 11,
+    VYRE_CAN_ALL = (1 << 12) - 1
 };
 
 #define VYRE_UUID_BYTES 16

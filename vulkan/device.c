@@ -12,6 +12,7 @@
 #include <strings.h>
 
 #define MAX_ADAPTERS 64
+#define VENDOR_AMD 0x1002
 #define VENDOR_NVIDIA 0x10de
 #define FIX_DRIVER                                                                               \
     "Install the GPU's Vulkan driver, or mesa-vulkan-drivers to run on the CPU, and check that " \
@@ -218,6 +219,16 @@ static vyre_status create_device(struct vyre_device *device, struct vyre_error *
                          "opening the device", error);
 }
 
+// AMD's GPUs before Vega have no memory that bypasses their L2 cache.
+static void warn_of_cached_stop_word(const struct vyre_device *device) {
+    const struct vyre_adapter *adapter = &device->adapter;
+    if (device->params.warn && adapter->properties.vendorID == VENDOR_AMD &&
+        !adapter->features.coherence.deviceCoherentMemory)
+        device->params.warn(device->params.context,
+                            "this GPU has no uncached memory, so a running kernel may miss an "
+                            "order to stop, and one that never ends may make the daemon restart");
+}
+
 vyre_status vyre_device_open(const struct vyre_device_params *params, struct vyre_device **out,
                              struct vyre_error *error) {
     struct vyre_device *device = calloc(1, sizeof *device);
@@ -230,11 +241,13 @@ vyre_status vyre_device_open(const struct vyre_device_params *params, struct vyr
         status = choose(device, error);
     if (status == VYRE_OK)
         status = create_device(device, error);
-    if (status == VYRE_OK)
-        *out = device;
-    else
+    if (status != VYRE_OK) {
         vyre_device_close(device);
-    return status;
+        return status;
+    }
+    warn_of_cached_stop_word(device);
+    *out = device;
+    return VYRE_OK;
 }
 
 bool vyre_device_close(struct vyre_device *device) {

@@ -5,13 +5,36 @@
 
 #ifdef VK_KHR_cooperative_matrix
 
-static bool has_shape(const VkCooperativeMatrixPropertiesKHR *shapes, uint32_t count, uint32_t size,
-                      VkComponentTypeKHR factors, VkComponentTypeKHR sums) {
-    for (const VkCooperativeMatrixPropertiesKHR *s = shapes; s < shapes + count; s++)
-        if (s->MSize == size && s->NSize == size && s->KSize == size && s->AType == factors &&
-            s->BType == factors && s->CType == sums && s->ResultType == sums &&
-            s->scope == VK_SCOPE_SUBGROUP_KHR)
-            return true;
+typedef VkCooperativeMatrixPropertiesKHR matrix_kind;
+
+static bool multiplies(const matrix_kind *kind, VkComponentTypeKHR factors) {
+    return kind->AType == factors && kind->BType == factors &&
+           kind->CType == VK_COMPONENT_TYPE_FLOAT32_KHR && kind->ResultType == kind->CType &&
+           kind->scope == VK_SCOPE_SUBGROUP_KHR;
+}
+
+static uint32_t volume_of(const matrix_kind *kind) {
+    return kind->MSize * kind->NSize * kind->KSize;
+}
+
+static bool suits(const matrix_kind *kind, uint32_t subgroup_size) {
+    const uint32_t sizes[] = {kind->MSize, kind->NSize, kind->KSize};
+    for (size_t i = 0; i < VYRE_LEN(sizes); i++)
+        if ((sizes[i] != 8 && sizes[i] != 16) || sizes[i] > subgroup_size)
+            return false;
+    return multiplies(kind, VK_COMPONENT_TYPE_FLOAT16_KHR);
+}
+
+static bool has_in_bf16(const struct vyre_adapter *adapter, const matrix_kind *kinds,
+                        uint32_t count, const matrix_kind *like) {
+#ifdef VK_KHR_shader_bfloat16
+    for (const matrix_kind *kind = kinds; kind < kinds + count; kind++)
+        if (kind->MSize == like->MSize && kind->NSize == like->NSize &&
+            kind->KSize == like->KSize && multiplies(kind, VK_COMPONENT_TYPE_BFLOAT16_KHR))
+            return adapter->features.bfloat16.shaderBFloat16CooperativeMatrix;
+#else
+    (void)adapter, (void)kinds, (void)count, (void)like;
+#endif
     return false;
 }
 
@@ -19,32 +42,32 @@ void vyre_adapter_find_matrices(struct vyre_adapter *adapter, VkInstance instanc
     PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR list =
         (PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR)vkGetInstanceProcAddr(
             instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
-    VkCooperativeMatrixPropertiesKHR shapes[128];
-    uint32_t count = VYRE_LEN(shapes);
+    matrix_kind kinds[128];
+    uint32_t count = VYRE_LEN(kinds);
     for (uint32_t i = 0; i < count; i++)
-        shapes[i] = (VkCooperativeMatrixPropertiesKHR){
-            .sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
+        kinds[i] = (matrix_kind){.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
     struct vyre_target *target = &adapter->common.target;
     adapter->common.matrices_lack = "the device has no cooperative matrices";
     if (!(adapter->common.can & VYRE_CAN_MATRICES) || !list ||
-        list(adapter->handle, &count, shapes) < 0)
+        list(adapter->handle, &count, kinds) < 0)
         return;
 
+    const matrix_kind *best = NULL;
+    for (const matrix_kind *kind = kinds; kind < kinds + count; kind++)
+        if (suits(kind, target->subgroup_size) && (!best || volume_of(kind) > volume_of(best)))
+            best = kind;
     adapter->common.matrices_lack =
-        "the device's cooperative matrices have no shape that vyre uses";
-    const VkComponentTypeKHR f16 = VK_COMPONENT_TYPE_FLOAT16_KHR,
-                             f32 = VK_COMPONENT_TYPE_FLOAT32_KHR;
-    for (uint32_t size = 8; size <= 16 && size <= target->subgroup_size; size *= 2) {
-        if (!has_shape(shapes, count, size, f16, f32))
-            continue;
-        adapter->common.matrices_lack = NULL;
-        target->matrix_size = size;
-        target->f16_matrices = true;
-#ifdef VK_KHR_shader_bfloat16
-        target->bf16_matrices = adapter->features.bfloat16.shaderBFloat16CooperativeMatrix &&
-                                has_shape(shapes, count, size, VK_COMPONENT_TYPE_BFLOAT16_KHR, f32);
-#endif
-    }
+        !best ? "the device's cooperative matrices have no shape that vyre uses"
+        : adapter->may_emulate_matrices
+            ? "the driver may emulate cooperative matrices on this device, with sums in f16"
+            : NULL;
+    if (adapter->common.matrices_lack)
+        return;
+    uint32_t side = target->matrix_size = VYRE_MAX(best->MSize, VYRE_MAX(best->NSize, best->KSize));
+    if (volume_of(best) < side * side * side)
+        target->pieces = (struct vyre_matrix_pieces){best->MSize, best->NSize, best->KSize};
+    target->f16_matrices = true;
+    target->bf16_matrices = has_in_bf16(adapter, kinds, count, best);
 }
 
 #else

@@ -156,6 +156,19 @@ static bool check_bindings(struct launch *l) {
                       target->max_binding_bytes);
 }
 
+static bool check_atomic(struct launch *l, const struct vyre_instr *memory) {
+    const struct vyre_target *target = l->p->target;
+    bool is_shared = memory->op == VYRE_OP_SHARED;
+    if (vyre_type_size(memory->type) < 8 ||
+        (is_shared ? target->shared_atomic_64 : target->atomic_64))
+        return true;
+    return !vyre_fail(&l->p->error, VYRE_E_UNSUPPORTED,
+                      target->atomic_64 ? "Use 32-bit integers, or keep the array in a buffer."
+                                        : "Use 32-bit integers.",
+                      "this device has no 64-bit atomics on %s, which '%s' needs",
+                      is_shared ? "shared memory" : "buffers", l->source->name);
+}
+
 static bool check_device_limits(struct launch *l) {
     const struct vyre_body *body = l->kernel.body;
     const struct vyre_target *target = l->p->target;
@@ -164,10 +177,8 @@ static bool check_device_limits(struct launch *l) {
         const struct vyre_instr *instr = &body->instrs[x];
         if (instr->op == VYRE_OP_SHARED)
             shared += (uint64_t)instr->attrs[0] * vyre_slot_size(instr->type);
-        if (vyre_is_atomic(instr->op) && vyre_type_size(instr->type) == 8 && !target->atomic_64)
-            return !vyre_fail(&l->p->error, VYRE_E_UNSUPPORTED, "Use 32-bit integers.",
-                              "this device has no 64-bit atomics, which '%s' needs",
-                              l->source->name);
+        if (vyre_is_atomic(instr->op) && !check_atomic(l, &body->instrs[instr->args[0]]))
+            return false;
     }
     l->fills_shared = shared + 4 > target->max_shared_bytes;
     return within(l, shared, target->max_shared_bytes, "bytes of shared memory") &&

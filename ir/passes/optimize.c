@@ -5,23 +5,36 @@
 #include "ir/base/math.h"
 #include "ir/passes/passes.h"
 
-static bool has_collectives(const struct vyre_body *body) {
+static bool has_trait(const struct vyre_body *body, uint32_t trait) {
     for (vyre_value x = 1; x < body->count; x++)
-        if (vyre_op_has(body->instrs[x].op, VYRE_TRAIT_COLLECTIVE))
+        if (vyre_op_has(body->instrs[x].op, trait))
             return true;
     return false;
+}
+
+static bool can_regroup(const struct vyre_pass *pass) {
+    return vyre_can_regroup(pass->from);
+}
+
+static bool has_collectives(const struct vyre_pass *pass) {
+    return has_trait(pass->from, VYRE_TRAIT_COLLECTIVE);
+}
+
+static bool has_matrices_to_split(const struct vyre_pass *pass) {
+    return pass->target->pieces.m && has_trait(pass->from, VYRE_TRAIT_MATRIX);
 }
 
 // Each pass builds through the simplifier, which validates what it makes.
 static const struct step {
     const char *name;
     void (*run)(struct vyre_pass *pass);
-    bool (*applies)(const struct vyre_body *body);
+    bool (*applies)(const struct vyre_pass *pass);
 } steps[] = {
     {"storage", vyre_lower_storage, NULL},
-    {"regroup", vyre_regroup, vyre_can_regroup},
+    {"regroup", vyre_regroup, can_regroup},
     {"flatten", vyre_flatten, NULL},
     {"collectives", vyre_expand_collectives, has_collectives},
+    {"split matrices", vyre_split_matrices, has_matrices_to_split},
     {"vectorize", vyre_vectorize, NULL},
     {"early loads", vyre_hoist_loads, NULL},
     {"division", vyre_reduce_division, NULL},
@@ -62,7 +75,7 @@ vyre_status vyre_optimize(const struct vyre_body *kernel, const struct vyre_feed
         vyre_program *last = *out;
         struct vyre_pass pass = {
             .target = target, .feeds = feeds, .from = last ? vyre_entry(last) : kernel};
-        if (steps[i].applies && !steps[i].applies(pass.from))
+        if (steps[i].applies && !steps[i].applies(&pass))
             continue;
         status = run_step(&steps[i], pass, out, error);
         vyre_program_destroy(last);

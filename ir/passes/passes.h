@@ -7,6 +7,7 @@ void vyre_flatten(struct vyre_pass *pass);
 void vyre_regroup(struct vyre_pass *pass);
 void vyre_lower_storage(struct vyre_pass *pass);
 void vyre_expand_collectives(struct vyre_pass *pass);
+void vyre_split_matrices(struct vyre_pass *pass);
 void vyre_vectorize(struct vyre_pass *pass);
 void vyre_hoist_loads(struct vyre_pass *pass);
 void vyre_reduce_division(struct vyre_pass *pass);

@@ -87,7 +87,8 @@ bool vyre_fuses_attention_gradient(const struct vyre_target *target, vyre_type t
 
 bool vyre_gradients_share_a_kernel(const struct vyre_target *target, uint32_t features,
                                    uint32_t values) {
-    return features % target->matrix_size == 0 && features + values <= 2 * WIDEST_SHARED_HEAD;
+    return !target->few_registers && features % target->matrix_size == 0 &&
+           features + values <= 2 * WIDEST_SHARED_HEAD;
 }
 
 // A gradient that holds two operands of a wide head has the registers for half of its width.
@@ -122,7 +123,8 @@ static bool pads_much(const struct vyre_target *target, const struct vyre_attent
 struct vyre_attention_tiling
 vyre_choose_attention_tiling(const struct vyre_target *target,
                              const struct vyre_attention_shape *shape) {
-    uint32_t side = target->matrix_size, longest = target->is_cpu ? 2 : VYRE_LONGEST_STEP;
+    uint32_t side = target->matrix_size;
+    uint32_t longest = target->few_registers ? 1 : target->is_cpu ? 2 : VYRE_LONGEST_STEP;
     bool is_gradient = shape->gradient != VYRE_NO_GRADIENT;
     struct vyre_attention_tiling t = {
         .subgroups = (uint32_t)VYRE_MIN(SUBGROUPS, VYRE_MAX(vyre_div_up(shape->rows, side), 2)),

@@ -60,6 +60,13 @@ static const struct vyre_matmul_tiling direct_tilings[] = {
 // A thin matmul keeps its splits whatever its rows. These have tilings for one row, and for more.
 static const uint32_t thin_direct_splits[] = {1, 2, 8};
 
+// With few registers, a large tile is made of many subgroups with small blocks and short steps.
+static const struct vyre_matmul_tiling few_register_tilings[] = {
+    {{8, 4}, {1, 2}, 2, 1, 1}, {{4, 4}, {1, 2}, 2, 1, 1}, {{4, 4}, {1, 1}, 2, 1, 1},
+    {{2, 4}, {1, 1}, 2, 1, 1}, {{1, 4}, {1, 1}, 1, 1, 1}, {{1, 2}, {1, 1}, 1, 1, 1},
+    {{2, 2}, {1, 1}, 4, 4, 1}, {{1, 4}, {1, 1}, 4, 4, 1}, {{1, 1}, {1, 1}, 4, 4, 1},
+};
+
 // A CPU's compiler is slow, and gains nothing from large blocks.
 static const struct vyre_matmul_tiling cpu_tilings[] = {
     {{2, 2}, {1, 2}, 4, 1, 1}, {{2, 2}, {1, 1}, 4, 1, 1}, {{1, 4}, {1, 1}, 4, 1, 1},
@@ -128,6 +135,10 @@ static bool fits(const struct vyre_target *target, const struct vyre_matmul_shap
                  const struct vyre_matmul_tiling *t) {
     bool holds = shape->held_rows;
     uint64_t steps = vyre_div_up(shape->depth, (uint64_t)t->step * target->matrix_size);
+    // With more than a quarter of its registers in accumulators, ANV spills them in the loop.
+    uint32_t sums = t->block[0] * t->block[1] * target->matrix_size * target->matrix_size;
+    if (target->few_registers && 4 * sums > target->few_registers)
+        return false;
     return vyre_matmul_units(target, shape, t) + (holds ? REDUCTION_UNITS : 0) <=
                vyre_most_units(target) &&
            vyre_count_subgroups(t) * target->subgroup_size <= target->max_group_size &&
@@ -239,6 +250,8 @@ static struct ranking rank(const struct vyre_target *target, const struct vyre_m
     struct ranking r = {0};
     if (target->is_cpu)
         enter_table(&r, target, shape, order, cpu_tilings, VYRE_LEN(cpu_tilings));
+    else if (target->few_registers)
+        enter_table(&r, target, shape, order, few_register_tilings, VYRE_LEN(few_register_tilings));
     else
         enter_table(&r, target, shape, order, gpu_tilings, VYRE_LEN(gpu_tilings));
     if (vyre_can_be_direct(target, shape))

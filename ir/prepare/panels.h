@@ -7,7 +7,7 @@
 
 // A kernel's shared memory is a single array, so that later uses can overlay earlier ones. Offsets
 // into it count units of 16 bytes.
-enum { VYRE_HALVES_IN_UNIT = 8, VYRE_WORDS_IN_UNIT = 4, VYRE_UNIT_BYTES = 16 };
+enum { VYRE_HALVES_IN_UNIT = 8, VYRE_WORDS_IN_UNIT = 4 };
 
 // The units from one line of 16-bit floats to the next. A spare one prevents bank conflicts.
 static inline uint32_t vyre_panel_pitch(uint32_t length) {

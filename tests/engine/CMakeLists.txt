@@ -1,6 +1,7 @@
 vyre_test(engine_policy SOURCES test_policy.c USES vyre_engine)
 vyre_test(engine_bookkeeping SOURCES test_bookkeeping.c USES vyre_engine)
 vyre_test(engine_fragments SOURCES test_fragments.c USES vyre_engine)
+vyre_test(engine_adapters SOURCES test_adapters.c fake_vulkan.c USES vyre_vulkan vyre_ops)
 
 foreach(subject jobs memory scheduling merging stopping caches compilers idling)
     vyre_test(engine_${subject} SOURCES test_${subject}.c rig.c USES vyre_engine vyre_ops)

@@ -19,7 +19,7 @@
     }
 static const struct vyre_target targets[] = {
     DEVICE(1024, 48, 30, UINT32_MAX, 32, .keeps_nan = true, .atomic_float = true, .atomic_64 = true,
-           .float16 = true, .matrix_size = 16, .f16_matrices = true),
+           .shared_atomic_64 = true, .float16 = true, .matrix_size = 16, .f16_matrices = true),
     DEVICE(1024, 32, 30, 128 << 20, 8, .is_cpu = true, .cpu_layouts = true, .cuts_loops = true),
     DEVICE(128, 16, 12, 128 << 20, 1, .is_cpu = false),
 };

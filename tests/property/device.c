@@ -23,14 +23,22 @@ static void start_daemon(void) {
         test_daemon_start(&private_daemon, &(struct test_daemon_params){.config = CONFIG});
 }
 
-static void start_daemon_with_gpu_layouts(void) {
+static void start_daemon_with(const char *testing) {
     const char *inherited = getenv("VYRE_TESTING");
     char setting[512];
-    snprintf(setting, sizeof setting, "VYRE_TESTING=gpu-layouts,%s", inherited ? inherited : "");
+    snprintf(setting, sizeof setting, "VYRE_TESTING=%s,%s", testing, inherited ? inherited : "");
     struct test_daemon_params params = {.config = CONFIG,
                                         .environment = (const char *[]){setting, NULL}};
     if (!getenv("VYRE_TEST_SOCKET"))
         test_daemon_start(&private_daemon, &params);
+}
+
+static void start_daemon_with_gpu_layouts(void) {
+    start_daemon_with("gpu-layouts");
+}
+
+static void start_daemon_with_split_fma(void) {
+    start_daemon_with("split-fma");
 }
 
 static void start_swapping_daemon(void) {
@@ -54,6 +62,10 @@ static TCase *add_case(Suite *suite, const char *name, SFun start) {
 
 TCase *device_case(Suite *suite, const char *name, bool gpu_layouts) {
     return add_case(suite, name, gpu_layouts ? start_daemon_with_gpu_layouts : start_daemon);
+}
+
+TCase *device_split_fma_case(Suite *suite, const char *name) {
+    return add_case(suite, name, start_daemon_with_split_fma);
 }
 
 TCase *device_swapping_case(Suite *suite, const char *name) {

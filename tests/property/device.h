@@ -7,6 +7,8 @@
 // Adds a case to the suite, whose tests share one daemon. With `gpu_layouts`, even a CPU device is
 // given the kernels that a GPU would get.
 TCase *device_case(Suite *suite, const char *name, bool gpu_layouts);
+// The same, with a daemon whose fma is a multiply and an add, and that divides as a GPU does.
+TCase *device_split_fma_case(Suite *suite, const char *name);
 // The same, with a daemon that has 4 MiB of the device, and swap.
 TCase *device_swapping_case(Suite *suite, const char *name);
 

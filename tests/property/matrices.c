@@ -9,17 +9,23 @@
 
 #include <check.h>
 
-enum { UNIT_BYTES = 16, ROW = 0, COLUMN = 1 };
+enum { ROW = 0, COLUMN = 1 };
 
-static uint32_t side_of(const struct matrices *m) {
-    return m->target->matrix_size;
+// N. Only in a cube, where it is M and K too, does a thread reach the elements of an operand.
+static uint32_t width_of(const struct matrices *m) {
+    return vyre_matrix_shape_of(m->target, VYRE_MATRIX_ACCUMULATOR).columns;
+}
+
+static uint32_t depth_of(const struct matrices *m) {
+    return vyre_matrix_shape_of(m->target, VYRE_MATRIX_A).columns;
 }
 
 static uint32_t fragment_size(const struct matrices *m) {
-    return side_of(m) * side_of(m) / m->target->subgroup_size;
+    return vyre_matrix_shape_of(m->target, VYRE_MATRIX_ACCUMULATOR).rows * width_of(m) /
+           m->target->subgroup_size;
 }
 
-// The bit of row * side + column that bit j of lane * size + element stands for.
+// The bit of row * width + column that bit j of lane * size + element stands for.
 static unsigned bit_of(const struct matrices *m, enum vyre_matrix_use use, unsigned j) {
     return m->target->knows_fragments ? m->target->fragments[use].bits[j] : j;
 }
@@ -30,7 +36,7 @@ static uint32_t offset_of(const struct matrices *m, enum vyre_matrix_use use, ui
     uint32_t place = 0;
     for (unsigned j = 0; i >> j; j++)
         place |= (i >> j & 1) << bit_of(m, use, j);
-    return axis == ROW ? place / side_of(m) : place % side_of(m);
+    return axis == ROW ? place / width_of(m) : place % width_of(m);
 }
 
 static vyre_value plus(vyre_builder *b, vyre_value x, uint32_t n) {
@@ -45,8 +51,8 @@ static void find_first(const struct matrices *m, enum vyre_matrix_use use, vyre_
         unsigned to = bit_of(m, use, j + vyre_log2_up(fragment_size(m)));
         place = vyre_or(b, place, vyre_shl(b, bit, vyre_uint(b, to)));
     }
-    first[ROW] = vyre_div(b, place, vyre_uint(b, side_of(m)));
-    first[COLUMN] = vyre_rem(b, place, vyre_uint(b, side_of(m)));
+    first[ROW] = vyre_div(b, place, vyre_uint(b, width_of(m)));
+    first[COLUMN] = vyre_rem(b, place, vyre_uint(b, width_of(m)));
 }
 
 // A matrix in shared memory.
@@ -62,7 +68,7 @@ static vyre_value index_in(vyre_builder *b, const struct stored *s, vyre_value r
                            vyre_value column) {
     vyre_value line = s->by_columns ? column : row, along = s->by_columns ? row : column;
     vyre_value unit = vyre_add(b, s->offset, vyre_mul(b, line, vyre_uint(b, s->pitch)));
-    return vyre_add(b, vyre_mul(b, unit, vyre_uint(b, UNIT_BYTES / vyre_type_size(s->type))),
+    return vyre_add(b, vyre_mul(b, unit, vyre_uint(b, VYRE_UNIT_BYTES / vyre_type_size(s->type))),
                     along);
 }
 
@@ -97,10 +103,10 @@ static void load(const struct matrices *m, const struct stored *s, enum vyre_mat
         vyre_value down = plus(b, first[ROW], row), over = plus(b, first[COLUMN], column);
         if (use == VYRE_MATRIX_ACCUMULATOR)
             elements[i] = vyre_var(b, load_element(m, s, down, over));
-        for (uint32_t k = 0; use == VYRE_MATRIX_A && !column && k < side_of(m); k++)
-            elements[row * side_of(m) + k] = load_element(m, s, down, vyre_uint(b, k));
-        for (uint32_t k = 0; use == VYRE_MATRIX_B && !row && k < side_of(m); k++)
-            elements[column * side_of(m) + k] = load_element(m, s, vyre_uint(b, k), over);
+        for (uint32_t k = 0; use == VYRE_MATRIX_A && !column && k < depth_of(m); k++)
+            elements[row * depth_of(m) + k] = load_element(m, s, down, vyre_uint(b, k));
+        for (uint32_t k = 0; use == VYRE_MATRIX_B && !row && k < depth_of(m); k++)
+            elements[column * depth_of(m) + k] = load_element(m, s, vyre_uint(b, k), over);
     }
 }
 
@@ -130,9 +136,9 @@ static void make_operand(const struct matrices *m, const struct vyre_instr *inst
     for (uint32_t i = 0; i < fragment_size(m); i++)
         values[i] = half_of(b, (vyre_type)instr->attrs[0], m->moved[instr->args[i / 2]],
                             vyre_const(b, VYRE_U32, i));
-    uint32_t pitch = side_of(m) * sizeof(float) / UNIT_BYTES;
+    uint32_t pitch = width_of(m) * sizeof(float) / VYRE_UNIT_BYTES;
     vyre_value subgroup = vyre_div(b, vyre_local_id(b, 0), vyre_uint(b, m->target->subgroup_size));
-    struct stored s = {m->exchange, vyre_mul(b, subgroup, vyre_uint(b, pitch * side_of(m))), pitch,
+    struct stored s = {m->exchange, vyre_mul(b, subgroup, vyre_uint(b, pitch * width_of(m))), pitch,
                        VYRE_F32};
     store(m, &s, use, values);
     vyre_subgroup_ballot(b, vyre_const(b, VYRE_BOOL, 1));
@@ -147,9 +153,9 @@ static vyre_value updated(const struct matrices *m, const struct vyre_instr *ins
     vyre_value x = vyre_get(b, m->elements[args[0]][i]);
     if (instr->op == VYRE_OP_MATRIX_SCALE)
         return vyre_mul(b, x, vyre_get(b, m->elements[args[1]][i]));
-    uint32_t row = offset_of(m, VYRE_MATRIX_ACCUMULATOR, i, ROW) * side_of(m);
-    uint32_t column = offset_of(m, VYRE_MATRIX_ACCUMULATOR, i, COLUMN) * side_of(m);
-    for (uint32_t k = 0; k < side_of(m); k++)
+    uint32_t row = offset_of(m, VYRE_MATRIX_ACCUMULATOR, i, ROW) * depth_of(m);
+    uint32_t column = offset_of(m, VYRE_MATRIX_ACCUMULATOR, i, COLUMN) * depth_of(m);
+    for (uint32_t k = 0; k < depth_of(m); k++)
         x = vyre_fma(b, m->elements[args[1]][row + k], m->elements[args[2]][column + k], x);
     return x;
 }
@@ -170,7 +176,7 @@ vyre_value declare_exchange(vyre_builder *b, const struct vyre_target *target, u
 vyre_value spell_matrix(const struct matrices *m, const struct vyre_instr *instr, vyre_value x) {
     vyre_builder *b = m->b;
     vyre_value *elements = m->elements[x] =
-        VYRE_NEW(&b->scratch, vyre_value, (size_t)side_of(m) * side_of(m));
+        VYRE_NEW(&b->scratch, vyre_value, (size_t)m->target->matrix_size * m->target->matrix_size);
     ck_assert_ptr_nonnull(elements);
     ck_assert(m->target->knows_fragments ||
               (instr->op != VYRE_OP_MATRIX_ELEMENT && instr->op != VYRE_OP_MATRIX_OF));

@@ -7,6 +7,7 @@
 #include <float.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { POINTS = 1 << 17, X = 0, Y, RESULT };
 
@@ -68,13 +69,17 @@ static double some_argument(struct random *r) {
     return one_in(r, 16) ? rint(x) : x;
 }
 
-static struct host evaluate(const struct function *f) {
+static struct host program_of(const struct function *f) {
     char text[256];
     snprintf(text, sizeof text,
              "kernel f(x: in f32[%d], y: in f32[%d], z: out f32[%d]) {"
              " let i = global_id.x; z[i] = %s(x[i]%s) }",
              POINTS, POINTS, POINTS, f->name, f->binary ? ", y[i]" : "");
-    struct host host = host_parse(text);
+    return host_parse(text);
+}
+
+static struct host evaluate(const struct function *f) {
+    struct host host = program_of(f);
     struct random r = {1};
     size_t side = 2 * VYRE_LEN(edges);
     for (size_t i = 0; i < POINTS; i++) {
@@ -120,9 +125,46 @@ START_TEST(errors_are_within_their_bounds) {
 }
 END_TEST
 
+// A GPU's rough reciprocal alone makes 1169 / 167 less than 7.
+START_TEST(whole_quotients_are_exact) {
+    struct host host = program_of(&functions[0]);
+    struct random r = {1};
+    for (size_t i = 0; i < POINTS; i++) {
+        double y = ldexp((double)random_int(&r, 1, 4095), (int)random_int(&r, -90, 103));
+        host_set(&host, X, i, y * (double)random_int(&r, -4095, 4095));
+        host_set(&host, Y, i, y);
+    }
+    device_run(&host);
+    for (size_t i = 0; i < POINTS; i++) {
+        double x = host_get(&host, X, i), y = host_get(&host, Y, i);
+        if (host_get(&host, RESULT, i) != x / y)
+            ck_abort_msg("%.9g / %.9g is %.9g", x, y, host_get(&host, RESULT, i));
+    }
+    host_destroy(&host);
+}
+END_TEST
+
+// If it fused, this would be the error of the rounded square, 2^-24.
+START_TEST(the_setting_splits_fma) {
+    struct host host = host_parse(
+        "kernel f(x: in f32[1], y: in f32[1], z: out f32[1]) { z[0] = fma(x[0], x[0], y[0]) }");
+    host_set(&host, X, 0, 1 + 0x1p-12);
+    host_set(&host, Y, 0, -1 - 0x1p-11);
+    device_run(&host);
+    ck_assert_double_eq(host_get(&host, RESULT, 0), 0);
+    host_destroy(&host);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("functions");
-    tcase_add_loop_test(device_case(suite, "functions", false), errors_are_within_their_bounds, 0,
-                        VYRE_LEN(functions));
+    TCase *cases[] = {device_case(suite, "functions", false),
+                      device_split_fma_case(suite, "split-fma")};
+    for (size_t i = 0; i < VYRE_LEN(cases); i++) {
+        tcase_add_loop_test(cases[i], errors_are_within_their_bounds, 0, VYRE_LEN(functions));
+        tcase_add_test(cases[i], whole_quotients_are_exact);
+    }
+    if (!getenv("VYRE_TEST_SOCKET"))
+        tcase_add_test(cases[1], the_setting_splits_fma);
     return suite;
 }

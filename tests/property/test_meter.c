@@ -26,6 +26,7 @@ static const struct vyre_target gpu = {.max_group_size = 1024,
                                        .max_constants = 32,
                                        .subgroup_size = 32,
                                        .atomic_64 = true,
+                                       .shared_atomic_64 = true,
                                        .float16 = true,
                                        .matrix_size = 16,
                                        .f16_matrices = true};

@@ -38,7 +38,7 @@ static const struct kind {
     {                                                                                              \
         .max_group_size = (group), .max_shared_bytes = (shared) << 10, .max_bindings = (bindings), \
         .max_binding_bytes = (bytes), .binding_alignment = 16, .max_constants = 32,                \
-        .subgroup_size = (subgroup), .atomic_64 = true                                             \
+        .subgroup_size = (subgroup), .atomic_64 = true, .shared_atomic_64 = true                   \
     }
 static const struct vyre_target targets[] = {
     DEVICE(1024, 48, 30, UINT32_MAX, 32), DEVICE(1024, 64, 30, UINT32_MAX, 64),

@@ -29,6 +29,13 @@ static const struct vyre_target usual = DEVICE(48, 32, 16, .multiprocessors = 10
 static const struct vyre_target single = DEVICE(48, 32, 16, .multiprocessors = 1, FRAGMENTS);
 static const struct vyre_target wide = DEVICE(64, 64, 16, .multiprocessors = 100);
 static const struct vyre_target narrow = DEVICE(32, 16, 8, .multiprocessors = 100);
+// Intel's matrices are not cubes. The last one's have a K that is shorter than their side.
+static const struct vyre_target arc =
+    DEVICE(64, 16, 16, .multiprocessors = 32, .pieces = {8, 8, 16}, .few_registers = 1024);
+static const struct vyre_target xe2 =
+    DEVICE(64, 16, 16, .multiprocessors = 1, .pieces = {8, 16, 16}, .few_registers = 2048);
+static const struct vyre_target shallow =
+    DEVICE(48, 32, 16, .multiprocessors = 1, .pieces = {16, 8, 8});
 static const struct vyre_target small = DEVICE(16, 32, 0, .multiprocessors = 100);
 static const struct vyre_target cpu = DEVICE(32, 8, 8, .multiprocessors = 2, .is_cpu = true);
 
@@ -47,6 +54,24 @@ static const struct vyre_target cpu = DEVICE(32, 8, 8, .multiprocessors = 2, .is
 #define CONVOLUTION(type, x, w, y) \
     MATMUL(type, x, w, y) ", g: in " type y ", dx: out " type x ", dw: out " type w
 #define AND_GRADIENTS(y) "let z = " y "; y = z; dx = grad(sum(z * g), x); dw = grad(sum(z * g), w)"
+
+// Each operand in both orders, a held one, and the other kernels that use matrices.
+// clang-format off
+#define IN_PIECES(target)                                                                          \
+    {target, PANELS, MATMUL("f16", "[70, 41]", "[41, 50]", "[70, 50]"), "y = x @ w + 1"},          \
+    {target, PANELS, MATMUL("bf16", "[300, 19]", "[27, 300]", "[19, 27]"),                         \
+     "y = transpose(x) @ transpose(w)"},                                                           \
+    {target, PANELS HELD, MATMUL("f16", "[3, 264]", "[20, 264]", "[3, 20]"),                       \
+     "y = (x - max(x, axis=1, keepdims=true)) @ transpose(w)"},                                    \
+    {target, MATRICES, CONVOLUTION("f16", "[1, 16, 4, 5]", "[24, 16, 2, 2]", "[1, 24, 3, 4]"),     \
+     AND_GRADIENTS("conv(x, w)")},                                                                 \
+    {target, MATRICES,                                                                             \
+     ATTENTION("f16", "[1, 1, 28, 20]", "[1, 1, 75, 20]", "[1, 1, 75, 28]", "[1, 1, 28, 28]"),     \
+     "y = attention(q, k, v, causal=true, offset=47, scale=1)", 4e-3},                             \
+    {target, "gradient",                                                                           \
+     GRADIENTS("f16", "[1, 1, 20, 16]", "[1, 1, 29, 16]", "[1, 1, 29, 12]", "[1, 1, 20, 12]"),     \
+     PULL_BACK("attention(q, k, v, causal=true, scale=0.1)"), 3e-2}
+// clang-format on
 
 // The inputs are small whole numbers, so matmuls are exact.
 static const struct tiles {
@@ -194,6 +219,10 @@ static const struct tiles {
      AND_GRADIENTS("conv(transpose(x, axes=[0, 3, 1, 2]), w, stride=2, padding=1, groups=2)")},
     {&usual, "direct convolution", CONVOLUTION("i32", "[1, 3, 40]", "[3, 1, 19]", "[1, 3, 22]"),
      "y = conv(x, w, groups=3); dx = x; dw = w"},
+
+    IN_PIECES(&arc),
+    IN_PIECES(&xe2),
+    IN_PIECES(&shallow),
 };
 
 static struct host parse_case(const struct tiles *tiles) {
@@ -270,7 +299,7 @@ static void assert_same_bits_in_last_row(struct host *host, const struct vyre_ta
 
 // The second half of each sum cancels the first, so that only its rounding errors are left.
 START_TEST(a_row_has_the_same_bits_in_the_tiles_for_any_rows) {
-    static const struct vyre_target *const targets[] = {&usual, &single, &wide, &small};
+    static const struct vyre_target *const targets[] = {&usual, &single, &wide, &small, &arc};
     struct host host = device_parse(
         "tensor t(x: in f16[40, 136], w: in f16[24, 136], one: out f16[1, 24], all: "
         "out f16[40, 24]) {"
@@ -386,7 +415,7 @@ Suite *test_suite(void) {
     tcase_set_timeout(tests, 300);
     tcase_add_loop_test(tests, each_tiling_agrees_with_the_interpreter, 0, VYRE_LEN(cases));
     tcase_add_loop_test(tests, planning_fails_cleanly_wherever_memory_runs_out, 0, VYRE_LEN(cases));
-    tcase_add_loop_test(tests, a_row_has_the_same_bits_in_the_tiles_for_any_rows, 0, 4);
+    tcase_add_loop_test(tests, a_row_has_the_same_bits_in_the_tiles_for_any_rows, 0, 5);
     tcase_add_loop_test(tests, a_streamed_row_has_the_same_bits_among_others, 0, 2);
     tcase_add_loop_test(tests, a_merged_matmul_gives_the_bits_of_the_fused_one, 0, 4);
     tcase_add_test(tests, a_thin_matmul_has_the_same_parts_for_a_transposed_operand);

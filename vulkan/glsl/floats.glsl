@@ -22,16 +22,31 @@ float least(float a, float b) { return a < b || isnan(b) ? a : b; }
 float greatest(float a, float b) { return a > b || isnan(b) ? a : b; }
 #endif
 
+// Corrects a quotient that is within a few ULP of a / b, with no need for a fused fma. The remainder
+// is so small that the low words of the significands' products give it exactly.
+float corrected(float a, float b, float rough) {
+    uvec3 bits = floatBitsToUint(vec3(a, b, rough));
+    uvec3 exponents = bits >> 23 & 0xffu, digits = bits & 0x7fffffu | 0x800000u;
+    uint shift = (exponents.x + 150u - exponents.y - exponents.z) % 32u;
+    float ulps = float(int((digits.x << shift) - digits.y * digits.z)) / float(digits.y);
+    precise float better = (float(digits.z) + ulps) * 1.1920929e-7 * uintBitsToFloat(bits.z & 0xff800000u);
+    return min(min(exponents.x, exponents.y), exponents.z) == 0u || exponents.z == 0xffu ? rough : better;
+}
+
 // A GPU multiplies by a rough reciprocal, which can make 6 / 3 less than 2. One correction mends it.
 float divide(float a, float b) {
-#ifdef CPU_DEVICE
+#ifdef EXACT_DIVISION
     return a / b;
 #else
     float scale = abs(b) > 8.5e37 ? 0.25 : 1.0; // Or the reciprocal would be flushed to zero.
     precise float dividend = a * scale, divisor = b * scale, r = 1.0 / divisor;
     precise float rough = dividend * r;
+#ifdef FMA_MAY_SPLIT
+    return corrected(dividend, divisor, rough);
+#else
     precise float better = fma(fma(-rough, divisor, dividend), r, rough);
     return abs(better) > 0.0 ? better : rough;
+#endif
 #endif
 }
 

@@ -57,9 +57,15 @@ static void write_features(const struct vyre_writer *w, struct vyre_string *out)
     vyre_append(out, "%s", w->uses_matrices ? "#pragma use_vulkan_memory_model\n" : "");
     set_mode(out, target->keeps_nan, CAPABILITY_KEEP_NAN, MODE_KEEP_NAN, 32);
     set_mode(out, f16, CAPABILITY_ROUND_TO_EVEN, MODE_ROUND_TO_EVEN, 16);
+    set_mode(out, f16 && target->f32_rounds_as_f16, CAPABILITY_ROUND_TO_EVEN, MODE_ROUND_TO_EVEN,
+             32);
+    set_mode(out, f16 && target->f64_rounds_as_f16, CAPABILITY_ROUND_TO_EVEN, MODE_ROUND_TO_EVEN,
+             64);
     define(out, target->keeps_nan && !target->is_cpu, "KEEPS_NAN");
     define(out, f16, "NATIVE_F16");
     define(out, target->is_cpu, "CPU_DEVICE");
+    define(out, target->is_cpu && target->fma != VYRE_FMA_SPLITS, "EXACT_DIVISION");
+    define(out, target->fma != VYRE_FMA_FUSES, "FMA_MAY_SPLIT");
     // GLSL's own way to take a word as two bf16 would need 16-bit integers.
     if (w->uses_bf16_matrices)
         vyre_append(out, "spirv_instruction(id = %d) bf16vec2 unpack_bf16(uint word);\n",

@@ -8,8 +8,9 @@ static struct vyre_phrase matrix_type(struct vyre_writer *w, vyre_type type, int
     const char *element = type == VYRE_F32   ? "float"
                           : type == VYRE_F16 ? "float16_t"
                                              : "bfloat16_t";
-    return vyre_spell("coopmat<%s, gl_ScopeSubgroup, %u, %u, gl_MatrixUse%s>", element,
-                      w->target->matrix_size, w->target->matrix_size, uses[use]);
+    struct vyre_matrix_shape shape = vyre_matrix_shape_of(w->target, (enum vyre_matrix_use)use);
+    return vyre_spell("coopmat<%s, gl_ScopeSubgroup, %u, %u, gl_MatrixUse%s>", element, shape.rows,
+                      shape.columns, uses[use]);
 }
 
 // Only the compiler makes these accesses, at offsets inside its own shared memory, so they have no

@@ -86,10 +86,14 @@ static struct vyre_phrase fill_in(const char *form, vyre_type type, const char *
     return out;
 }
 
+static bool is_split_fma(const struct vyre_writer *w, unsigned op) {
+    return op == VYRE_OP_FMA && w->target->fma == VYRE_FMA_SPLITS;
+}
+
 struct vyre_phrase vyre_glsl_apply(struct vyre_writer *w, unsigned op, vyre_type type,
                                    const char *const operands[3]) {
     struct form form = forms[op].integer;
-    if (type == VYRE_F32 && forms[op].real.text)
+    if (type == VYRE_F32 && forms[op].real.text && !is_split_fma(w, op))
         form = forms[op].real;
     if (type == VYRE_BOOL && forms[op].boolean.text)
         form = forms[op].boolean;
@@ -319,8 +323,8 @@ void vyre_write_value(struct vyre_writer *w, vyre_value x) {
     // Without `precise`, a driver may reorder sums and products, and take NaN times 0 to be 0.
     // Nothing is lost by it, since the simplifier has already formed the multiply-adds.
     bool precise =
-        instr->type == VYRE_F32 &&
-        (instr->op == VYRE_OP_ADD || instr->op == VYRE_OP_SUB || instr->op == VYRE_OP_MUL);
+        instr->type == VYRE_F32 && (instr->op == VYRE_OP_ADD || instr->op == VYRE_OP_SUB ||
+                                    instr->op == VYRE_OP_MUL || is_split_fma(w, instr->op));
     vyre_write(w, "%s%s v%u = %s;", precise ? "precise " : "", vyre_glsl_type(instr->type), x,
                value.text);
 }

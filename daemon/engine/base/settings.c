@@ -58,11 +58,12 @@ vyre_status settings_parse(const char *text, struct settings *settings, struct v
 
 struct vyre_device_params settings_for_device(const struct settings *settings) {
     // There is no fallback for 64-bit atomics: programs that need them are refused.
-    unsigned masked = (settings->fallbacks ? VYRE_CAN_ALL & ~VYRE_CAN_WIDE_ATOMICS : 0) |
+    const unsigned wide_atomics = VYRE_CAN_WIDE_ATOMICS | VYRE_CAN_SHARED_WIDE_ATOMICS;
+    unsigned masked = (settings->fallbacks ? VYRE_CAN_ALL & ~wide_atomics : 0) |
                       (settings->no_import ? VYRE_CAN_IMPORT : 0) |
                       (settings->no_push_descriptors ? VYRE_CAN_PUSH_DESCRIPTORS : 0) |
                       (settings->no_robust_access ? VYRE_CAN_ROBUST_ACCESS : 0) |
-                      (settings->no_wide_atomics ? VYRE_CAN_WIDE_ATOMICS : 0);
+                      (settings->no_wide_atomics ? wide_atomics : 0);
     return (struct vyre_device_params){.masked = masked,
                                        .validate = settings->validate,
                                        .memory_bytes = settings->device_memory,

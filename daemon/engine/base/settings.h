@@ -63,6 +63,7 @@
     X(no_wide_atomics, "no-wide-atomics", FLAG, 0, 0)                  \
     X(no_slicing, "no-slicing", FLAG, 0, 0)                            \
     X(no_fragments, "no-fragments", FLAG, 0, 0)                        \
+    X(split_fma, "split-fma", FLAG, 0, 0)                              \
     X(gpu_layouts, "gpu-layouts", FLAG, 0, 0)
 
 // Starts zeroed.

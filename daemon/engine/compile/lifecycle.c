@@ -32,6 +32,8 @@ static void choose_target(struct compiler *compiler) {
     struct vyre_target *target = &compiler->target;
     *target = env->properties->target;
     target->cpu_layouts &= !env->settings.gpu_layouts;
+    if (env->settings.split_fma || env->settings.fallbacks)
+        target->fma = VYRE_FMA_SPLITS;
     target->max_binding_bytes = VYRE_MIN(target->max_binding_bytes, env->settings.binding_bytes);
     target->least_merged_bytes = env->settings.merge_bytes;
     target->choose_tiling = tiling_choose;
@@ -48,7 +50,8 @@ static void choose_target(struct compiler *compiler) {
 
 // If the probe does not compile, the kernels do without the layouts.
 static vyre_status measure_fragments(struct compiler *compiler, struct vyre_error *error) {
-    if (!compiler->target.f16_matrices || compiler->env->settings.no_fragments)
+    if (!compiler->target.f16_matrices || compiler->target.pieces.m ||
+        compiler->env->settings.no_fragments)
         return VYRE_OK;
     char *glsl = vyre_glsl_fragment_probe(&compiler->target);
     struct vyre_binary binary;
