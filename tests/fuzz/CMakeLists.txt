@@ -16,4 +16,4 @@ foreach(name config npy program requests safetensors text)
 endforeach()
 
 add_executable(fuzz-seeds seeds.c)
-target_link_libraries(fuzz-seeds PRIVATE vyre_fuzz)
+target_link_libraries(fuzz-seeds PRIVATE vyre_fuzz vyre_test_examples)

@@ -1,8 +1,10 @@
 // fuzz-seeds FOLDER FILE...: writes first inputs in FOLDER/text and FOLDER/program, from each op's
 // example, its gradient, and the text programs in the files.
 #include "ir/base/string.h"
+#include "ir/shape.h"
 #include "proto/program.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/support/examples.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -25,30 +27,6 @@ static void write_seed(const char *folder, const char *name, const char *text) {
     vyre_program_destroy(program);
 }
 
-// The text after "NAME=" among such words, or NULL.
-static const char *value_of(const char *words, const char *name) {
-    for (const char *at = words; at; at = strchr(at + 1, ' ')) {
-        const char *word = at + (*at == ' ');
-        if (strncmp(word, name, strlen(name)) == 0 && word[strlen(name)] == '=')
-            return word + strlen(name) + 1;
-    }
-    return NULL;
-}
-
-// Appends "[2, 3]" for "[[1,2,3],[4,5,6]]".
-static void append_shape(struct vyre_string *out, const char *array) {
-    size_t rank = strspn(array, "["), depth = 0;
-    int dims[VYRE_MAX_RANK + 1] = {0};
-    for (const char *c = array; *c && *c != ' '; c++) {
-        depth += (size_t)((*c == '[') - (*c == ']'));
-        dims[depth] = *c == '[' ? 1 : dims[depth] + (*c == ',');
-    }
-    vyre_append(out, "[");
-    for (size_t i = 1; i <= rank; i++)
-        vyre_append(out, "%s%d", i > 1 ? ", " : "", dims[i]);
-    vyre_append(out, "]");
-}
-
 // Each result is summed, so that the program stays valid when a fuzzer changes its sizes.
 static void write_op(const char *folder, const struct vyre_op *op, bool gradient) {
     struct vyre_string text = {0}, call = {0};
@@ -56,23 +34,24 @@ static void write_op(const char *folder, const struct vyre_op *op, bool gradient
     const struct vyre_op_input *input;
     const char *value;
     for (size_t i = 0; (input = vyre_op_input(op, i)); i++) {
-        if (!(value = value_of(op->example, input->name)))
+        if (!(value = example_value(op->example, input->name)))
             continue;
-        vyre_append(&text, "%s: in %s", input->name, vyre_type_name(input->usual));
-        append_shape(&text, value);
-        vyre_append(&text, ", ");
+        struct vyre_shape shape = example_shape(value);
+        vyre_append(&text, "%s: in %s, ", input->name,
+                    vyre_shape_phrase(input->usual, &shape).text);
         vyre_append(&call, "%s%s", call.length ? ", " : "", input->name);
         if (input->optional)
             vyre_append(&call, "=%s", input->name);
     }
     const struct vyre_op_attribute *attribute;
     for (size_t i = 0; (attribute = vyre_op_attribute(op, i)); i++)
-        if ((value = value_of(op->example, attribute->name)))
+        if ((value = example_value(op->example, attribute->name)))
             vyre_append(&call, attribute->kind == VYRE_ATTRIBUTE_LIST ? "%s%s=[%.*s]" : "%s%s=%.*s",
                         call.length ? ", " : "", attribute->name, (int)strcspn(value, " "), value);
 
     vyre_append(&text, "total: out f32[]) {\nlet r0");
-    for (size_t i = 1; vyre_op_output(op, i) && value_of(op->expected, vyre_op_output(op, i)); i++)
+    for (size_t i = 1; vyre_op_output(op, i) && example_value(op->expected, vyre_op_output(op, i));
+         i++)
         vyre_append(&text, ", _");
     vyre_append(&text, " = %s(%s)\nlet r1 = sum(f32(r0))\n", op->name,
                 call.length ? call.text : "");

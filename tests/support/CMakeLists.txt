@@ -20,3 +20,7 @@ target_include_directories(vyre_test_host PUBLIC ${PROJECT_SOURCE_DIR})
 add_library(vyre_test_sizes STATIC sizes.c)
 target_link_libraries(vyre_test_sizes PUBLIC vyre_ops)
 target_include_directories(vyre_test_sizes PUBLIC ${PROJECT_SOURCE_DIR})
+
+add_library(vyre_test_examples STATIC examples.c)
+target_link_libraries(vyre_test_examples PUBLIC vyre_ops)
+target_include_directories(vyre_test_examples PUBLIC ${PROJECT_SOURCE_DIR})
