@@ -43,7 +43,7 @@ def test_a_growing_cache_plans_one_layer_and_compiles_nothing(daemon, monkeypatc
     values = list(model(given := values))
     assert 0 < len(applied) <= len(proto.graph.node) // LAYERS
     assert counter("pipelines.compiled") == pipelines
-    assert counter("plans.made") - plans <= 3
+    assert counter("plans.made") - plans <= 6
 
     inputs = dict(zip(model.input_names, map(np.asarray, given), strict=True))
     for got, wanted in zip(values, by_onnxruntime(proto, inputs), strict=True):

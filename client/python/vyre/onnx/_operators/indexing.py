@@ -24,10 +24,8 @@ def _read(name: str, x: Array, key: Sequence[Array | slice]) -> Array:
 def _write(
     name: str, x: Array, coordinates: list[Array], updates: Array, reduction: _Reduction
 ) -> Array:
-    key, lengths = list(map(node_of, coordinates)), x.shape[: len(coordinates)]
-    if reduction == "none":
-        return Array(_indexing.updated(node_of(x), key, node_of(updates), name))
-    key = [_indexing.checked(at, x.shape, axis, name) for axis, at in enumerate(key)]
+    lengths = x.shape[: len(coordinates)]
+    key = [_indexing.checked(node_of(at), x.shape, i, name) for i, at in enumerate(coordinates)]
     rows = x.reshape(math.prod(lengths), *x.shape[len(key) :])
     at = Array(_indexing.flat_index(key, lengths))
     if reduction == "mean":  # Of the updates and of x.
@@ -37,8 +35,9 @@ def _write(
             for a, b in ((rows, updates), (ones_like(rows), ones_like(updates)))
         )
         return (total / count if is_float(x) else total // count).astype(x.dtype).reshape(x.shape)
-    if reduction == "add":
-        return op("scatter_add", rows, at, updates).reshape(x.shape)
+    if reduction in ("none", "add"):
+        library_name = "scatter_add" if reduction == "add" else "scatter"
+        return op(library_name, rows, at, updates).reshape(x.shape)
     return op("scatter_reduce", rows, at, updates, reduce=reduction).reshape(x.shape)
 
 
