@@ -73,11 +73,19 @@ static vyre_status greet(vyre_client *client, const char *name, vyre_deadline de
     return vyre_trace_open(client, shortened, error);
 }
 
-static vyre_status try_to_connect(const struct vyre_connect_params *params, vyre_client **out,
-                                  struct vyre_output *message, struct vyre_error *error) {
-    int timeout_ms = params->timeout_ms ? (int)VYRE_MIN(params->timeout_ms, INT_MAX) : VYRE_FOREVER;
-    vyre_deadline deadline = vyre_deadline_in(params->timeout_ms ? timeout_ms : CONNECT_TIMEOUT_MS);
+static vyre_status explain_silence(const struct vyre_endpoint *daemon, struct vyre_error *error) {
+    char fix[sizeof error->fix] = "Try again, or have its administrator restart it.";
+    struct ucred listener = vyre_listener_of(daemon->socket);
+    if (listener.uid == geteuid() && listener.pid > 1)
+        snprintf(fix, sizeof fix,
+                 "Try again, or kill the daemon. Its socket was made by process %d.", listener.pid);
+    return vyre_fail(error, VYRE_E_TIMEOUT, fix, "the daemon at %s does not answer",
+                     daemon->address.sun_path);
+}
 
+static vyre_status try_to_connect(const struct vyre_connect_params *params, int timeout_ms,
+                                  vyre_deadline deadline, vyre_client **out,
+                                  struct vyre_output *message, struct vyre_error *error) {
     struct vyre_endpoint daemon = {.socket = -1};
     vyre_status status = vyre_find_daemon(params, deadline, &daemon, message, error);
     if (status)
@@ -90,6 +98,8 @@ static vyre_status try_to_connect(const struct vyre_connect_params *params, vyre
     client->timeout_ms = timeout_ms;
     pthread_mutex_lock(&client->lock);
     status = vyre_leave(client, greet(client, params->name, deadline, error));
+    if (status == VYRE_E_TIMEOUT)
+        explain_silence(&daemon, error);
     if (status)
         vyre_disconnect(client);
     else
@@ -102,13 +112,15 @@ vyre_status vyre_connect(const struct vyre_connect_params *params, vyre_client *
     const struct vyre_connect_params defaults = {0};
     params = params ? params : &defaults;
     *out = NULL;
+    int timeout_ms = params->timeout_ms ? (int)VYRE_MIN(params->timeout_ms, INT_MAX) : VYRE_FOREVER;
+    vyre_deadline deadline = vyre_deadline_in(params->timeout_ms ? timeout_ms : CONNECT_TIMEOUT_MS);
     struct vyre_output message = {0};
     // A daemon that took the connection just as it stopped may be replaced at once, so it is worth
     // trying again. It is more so if this process can replace it.
     vyre_status status = VYRE_E_DISCONNECTED;
     for (int tries = params->vyred ? TRIES_WITH_START : TRIES;
          tries > 0 && (status == VYRE_E_DISCONNECTED || status == VYRE_E_DEVICE_LOST); tries--)
-        status = try_to_connect(params, out, &message, error);
+        status = try_to_connect(params, timeout_ms, deadline, out, &message, error);
     if (*out && *message.text)
         (*out)->start_message = strdup(message.text);
     return status;

@@ -84,22 +84,29 @@ struct ucred vyre_listener_of(int socket) {
 
 // --- The user's own daemon
 
-// Where it may listen. It is started at the first.
+// Where it may listen.
 struct own_sockets {
     char paths[3][sizeof(struct sockaddr_un){0}.sun_path];
     size_t count;
+    size_t start; // The first that a daemon can be started at.
 };
 
 // Under su and sudo, or in a batch job, the variable may name a folder that is another's or gone.
-static void add_runtime_folder(struct own_sockets *own, const char *folder) {
+static bool is_usable(const char *folder) {
     struct stat file;
-    if (!folder || *folder != '/' || stat(folder, &file) != 0 || file.st_uid != geteuid() ||
-        access(folder, W_OK | X_OK) != 0)
+    return stat(folder, &file) == 0 && file.st_uid == geteuid() && access(folder, W_OK | X_OK) == 0;
+}
+
+static void add_runtime_folder(struct own_sockets *own, const char *folder) {
+    if (!folder || *folder != '/')
         return;
     char *path = own->paths[own->count];
     int length = snprintf(path, sizeof *own->paths, "%s/" VYRE_USER_SOCKET, folder);
-    if ((size_t)length < sizeof *own->paths && strcmp(path, VYRE_SYSTEM_SOCKET) != 0)
-        own->count++;
+    if ((size_t)length >= sizeof *own->paths || strcmp(path, VYRE_SYSTEM_SOCKET) == 0)
+        return;
+    if (own->start == own->count && !is_usable(folder))
+        own->start++;
+    own->count++;
 }
 
 // All are searched, so that a login shell and a cron job, whose variables differ, share one daemon.
@@ -113,6 +120,7 @@ static struct own_sockets list_own_sockets(void) {
     return own;
 }
 
+// Even if its folder is no longer usable, since another user may have made that folder again.
 static bool is_own_socket(const char *path) {
     struct own_sockets own = list_own_sockets();
     for (size_t i = 0; i < own.count; i++)
@@ -178,7 +186,8 @@ static vyre_status dial_system(const char *installed, vyre_deadline deadline,
         return status;
     return vyre_fail(error, status,
                      "Have an administrator start it (`systemctl start vyred.socket`), or remove "
-                     "what is left of it. If it listens elsewhere, set VYRE_SOCKET.",
+                     "what is left of it (`apt purge vyre`). If it listens elsewhere, set "
+                     "VYRE_SOCKET.",
                      "no daemon answers at " VYRE_SYSTEM_SOCKET
                      ", though %s shows that this system has one",
                      installed);
@@ -197,19 +206,20 @@ static vyre_status search(const char *vyred, vyre_deadline deadline, struct vyre
     if (installed)
         return dial_system(installed, deadline, out, error);
 
-    // Backwards, which leaves the error of the place where a daemon would be started.
     struct own_sockets own = list_own_sockets();
-    vyre_status status = VYRE_E_NO_DAEMON;
-    for (size_t i = own.count; status && i-- > 0;)
-        status = dial_own(own.paths[i], deadline, out, error);
+    for (size_t i = own.start + 1; i < own.count; i++)
+        if (dial_own(own.paths[i], deadline, out, NULL) == VYRE_OK)
+            return VYRE_OK;
+    const char *path = own.paths[own.start];
+    vyre_status status = dial_own(path, deadline, out, error);
     if (status != VYRE_E_NO_DAEMON)
         return status;
     if (vyred)
-        return start_own(vyred, own.paths[0], deadline, out, message, error);
+        return start_own(vyred, path, deadline, out, message, error);
     return vyre_fail(error, status,
                      "Run a job with `vyre-client` or Python, which start your own daemon. Or "
                      "start vyred, or set VYRE_SOCKET to the socket of one that is running.",
-                     "no daemon answers at %s, and the system has none", own.paths[0]);
+                     "no daemon answers at %s, and the system has none", path);
 }
 
 vyre_status vyre_find_daemon(const struct vyre_connect_params *params, vyre_deadline deadline,
@@ -224,5 +234,5 @@ vyre_status vyre_find_daemon(const struct vyre_connect_params *params, vyre_dead
     vyre_status status = dial_own(path, deadline, out, error);
     if (status != VYRE_E_NO_DAEMON || vyre_system_daemon_file())
         return status;
-    return start_own(params->vyred, path, deadline, out, message, error);
+    return search(params->vyred, deadline, out, message, error);
 }

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define CANNOT_START "vyred cannot start: "
+#define FIX "\nFix: "
 
 enum { POLL_US = 1000 };
 
@@ -63,10 +64,12 @@ static const char *last_line(const char *text) {
 
 // vyred ends with a line for the cause and one for the fix. The dynamic linker has only the first.
 static vyre_status read_failure(char *text, int status, struct vyre_error *error) {
-    char *fix = strstr(text, "\nFix: ");
+    char *fix = NULL;
+    for (char *next = text; (next = strstr(next, FIX)); next++)
+        fix = next;
     if (fix) {
         *fix = '\0';
-        return vyre_fail(error, VYRE_E_NO_DAEMON, fix + strlen("\nFix: "), CANNOT_START "%s",
+        return vyre_fail(error, VYRE_E_NO_DAEMON, fix + strlen(FIX), CANNOT_START "%s",
                          last_line(text));
     }
     if (strstr(text, "libvulkan.so.1: cannot open"))

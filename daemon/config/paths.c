@@ -2,9 +2,11 @@
 #include "daemon/config/paths.h"
 
 #include "daemon/log/log.h"
+#include "ir/base/math.h"
 #include "proto/wire.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <pwd.h>
 #include <stdio.h>
@@ -53,6 +55,8 @@ const char *default_config(bool on_demand, char path[PATH_MAX]) {
 
 // --- A user's own folders
 
+enum { LEAST_ROOM = 2 << 20 };
+
 // Whether the path is absolute, and is in no folder of another user's, which su and sudo can leave
 // in the environment. What does not exist yet is judged by the nearest folder that does.
 static bool may_use(const char *path) {
@@ -68,7 +72,19 @@ static bool may_use(const char *path) {
     return (file.st_uid == geteuid() || file.st_uid == 0) && access(part, X_OK) == 0;
 }
 
-// Makes BASE/vyre, and the folders above it. Returns whether this user owns it and can write there.
+// It makes a file, since the free space of a file system says nothing of the user's quota.
+static bool has_room(const char *folder) {
+    char path[PATH_MAX + sizeof "XXXXXX"];
+    snprintf(path, sizeof path, "%sXXXXXX", folder);
+    int fd = mkstemp(path);
+    if (fd < 0)
+        return false;
+    unlink(path);
+    bool fits = posix_fallocate(fd, 0, LEAST_ROOM) == 0;
+    return close(fd) == 0 && fits;
+}
+
+// Makes BASE/vyre, and the folders above it. Returns whether this user owns it and has room there.
 static bool make_folder_in(const char *base) {
     char path[PATH_MAX];
     // The names of the files in it must fit too.
@@ -79,17 +95,18 @@ static bool make_folder_in(const char *base) {
         mkdir(path, S_IRWXU);
     }
     struct stat file;
-    return stat(path, &file) == 0 && file.st_uid == geteuid() && access(path, W_OK) == 0;
+    return stat(path, &file) == 0 && file.st_uid == geteuid() && has_room(path);
 }
 
-static void choose_folder(const char *variable, const char *in_home, const char *last_resort) {
+// Returns false if not even the last resort has room.
+static bool choose_folder(const char *variable, const char *in_home, const char *last_resort) {
     char path[PATH_MAX];
-    const char *base = getenv(variable);
-    if (!base || !make_folder_in(base))
-        base = under("HOME", in_home, path);
-    if (!base || !make_folder_in(base))
-        make_folder_in(base = last_resort);
-    setenv(variable, base, true);
+    const char *bases[] = {getenv(variable), under("HOME", in_home, path), last_resort};
+    size_t i = 0;
+    while (i < VYRE_LEN(bases) && !make_folder_in(bases[i]))
+        i++;
+    setenv(variable, i < VYRE_LEN(bases) ? bases[i] : last_resort, true);
+    return i < VYRE_LEN(bases);
 }
 
 void choose_own_folders(const char *last_resort, char log[PATH_MAX]) {
@@ -99,7 +116,9 @@ void choose_own_folders(const char *last_resort, char log[PATH_MAX]) {
     }
     if (!may_use(getenv("XDG_CONFIG_HOME")))
         unsetenv("XDG_CONFIG_HOME");
-    choose_folder("XDG_CACHE_HOME", "/.cache", last_resort);
+    // Mesa 22 maps its cache's index as a sparse file, and so dies of SIGBUS on a full disk.
+    if (!choose_folder("XDG_CACHE_HOME", "/.cache", last_resort))
+        setenv("MESA_SHADER_CACHE_DISABLE", "true", true);
     choose_folder("XDG_STATE_HOME", "/.local/state", last_resort);
     under("XDG_STATE_HOME", "/vyre/vyred.log", log);
 }

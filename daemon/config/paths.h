@@ -14,5 +14,5 @@ const char *default_config(bool on_demand, char path[PATH_MAX]);    // NULL if t
 
 // For a daemon that is started on demand, in whatever environment its first client had. It points
 // the variables that these defaults and the drivers read at folders of the user's own, which are
-// under `last_resort` if no home can be written. It gives the path for the log.
+// under `last_resort` if the home has no room. It gives the path for the log.
 void choose_own_folders(const char *last_resort, char log[PATH_MAX]);

@@ -18,6 +18,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -48,6 +49,17 @@ void forget_session(void) {
     };
     for (size_t i = 0; i < VYRE_LEN(variables); i++)
         unsetenv(variables[i]);
+    if (chdir("/") != 0)
+        log_warning("cannot leave the working directory: %s", strerror(errno));
+}
+
+static void raise_soft_limits(void) {
+    static const int resources[] = {RLIMIT_AS,    RLIMIT_CPU,    RLIMIT_DATA,
+                                    RLIMIT_FSIZE, RLIMIT_NOFILE, RLIMIT_NPROC};
+    struct rlimit limit;
+    for (size_t i = 0; i < VYRE_LEN(resources); i++)
+        if (getrlimit(resources[i], &limit) == 0)
+            setrlimit(resources[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 // The daemon serves all the user's processes, so it keeps nothing that was meant for the first.
@@ -57,6 +69,8 @@ static void drop_inherited_state(void) {
     umask(S_IRWXG | S_IRWXO);
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
+    signal(SIGXFSZ, SIG_IGN); // A write past a hard limit should only fail.
+    raise_soft_limits();
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -114,8 +128,6 @@ static int become_daemon(int report, const char *log) {
         dup2(null, fd);
     close(null);
     log_to_file(log);
-    if (chdir("/") != 0)
-        log_warning("cannot leave the working directory: %s", strerror(errno));
     return report;
 }
 

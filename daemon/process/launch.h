@@ -8,7 +8,8 @@
 // exits. It prints nothing if a daemon listens at `socket` already, which must be an absolute path.
 int launch(const char *socket);
 
-// Unsets the variables that belong to the caller's login session or service, as launch() does.
+// Leaves the caller's working directory, and unsets the variables that belong to its login session
+// or service, as launch() does.
 void forget_session(void);
 
 // How the start went.

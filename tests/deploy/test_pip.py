@@ -133,6 +133,10 @@ def test_without_a_driver_the_first_use_names_a_package(wheel_user, command):
     assert re.search("Fix: .*mesa-vulkan-drivers", message)
 
 
+def test_without_pytorch_its_first_use_names_the_package(wheel_user):
+    assert "\nFix: Run `pip install" in wheel_user.refusal("python3", "-m", "vyre.torch", "a.py")
+
+
 def test_the_git_url(user, repository):
     user.run("pip", "install", "--no-compile", user.copy_repository(repository), **QUICKLY)
     assert_python_and_the_command_share_a_daemon(user)

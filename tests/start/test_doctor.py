@@ -69,6 +69,14 @@ def test_no_driver_and_no_loader(machine):
     assert "Fix: Install libvulkan1" in doctor(machine, 3)
 
 
+def test_it_finds_no_driver_that_the_daemon_would_not(machine):
+    driver = {"library_path": "libvulkan_lvp.so", "api_version": "1.3.0"}
+    machine.write("/run/lvp.json", json.dumps({"file_format_version": "1.0.0", "ICD": driver}))
+    in_run = ("env", "--chdir=/run", *(f"{name}=lvp.json" for name in NO_DRIVER))
+    for command in (JOB, (CLIENT, "doctor")):
+        assert "no Vulkan driver" in machine.run(*in_run, *command, status=3)
+
+
 def test_a_daemon_that_is_missing_or_down(machine):
     mock_vyred(machine, GPU)
     assert "no daemon answers at /run/named" in doctor(machine, 3, VYRE_SOCKET="/run/named")

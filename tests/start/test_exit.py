@@ -5,7 +5,7 @@ import sys
 import time
 
 import pytest
-from machine import BIN, CLIENT, JOB, LOG, RESULT, SOCKET, STARTED
+from machine import BIN, CLIENT, JOB, LOG, RESULT, RUNTIME, SOCKET, STARTED, STRANGER
 
 from waiting import PATIENCE, wait_until
 
@@ -99,6 +99,28 @@ def test_a_killed_daemon_is_replaced(machine):
     machine.signal("KILL")
     output, errors = client.communicate(timeout=PATIENCE)
     assert output == RESULT and STARTED in errors
+
+
+def test_it_is_replaced_however_its_folder_is_spelled(machine):
+    _, ask = start_worker(machine, XDG_RUNTIME_DIR=f"{RUNTIME}/")
+    machine.run(CLIENT, "stop")
+    assert ask_across_a_loss(ask, "x + 3") == "[4.]"
+
+
+def test_it_is_replaced_after_a_logout(machine):
+    _, ask = start_worker(machine)
+    machine.run(CLIENT, "stop")
+    shutil.rmtree(machine.path(RUNTIME))
+    assert ask_across_a_loss(ask, "x + 3") == "[4.]"
+
+
+@pytest.mark.root
+def test_another_users_daemon_does_not_replace_it(machine):
+    _, ask = start_worker(machine)
+    machine.run(CLIENT, "stop")
+    machine.serve(SOCKET)
+    machine.run("chown", "-R", STRANGER, RUNTIME)
+    assert ask_across_a_loss(ask, "x + 3") == "E_PERMISSION"
 
 
 def test_it_is_not_replaced_once_the_system_has_a_daemon(machine):

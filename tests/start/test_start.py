@@ -88,6 +88,29 @@ def test_the_daemon_keeps_nothing_of_its_first_client(machine):
     assert f"{HOME}/held" not in files.values()
 
 
+def test_the_first_clients_limits_do_not_end_the_daemon(machine):
+    machine.run("prlimit", "--cpu=1000:", "--fsize=65536", *JOB)
+    (pid,) = machine.daemons()
+    limits = machine.path(f"/proc/{pid}/limits").read_text()
+    assert re.search(r"Max cpu time +(\w+) +\1 ", limits)
+    assert machine.python(SUM) == "[3.]\n"
+
+
+def test_an_interrupt_during_the_start_leaves_no_connection(machine):
+    machine.path(f"{BIN}/vyred").rename(machine.path(f"{BIN}/real"))
+    machine.write(f"{BIN}/vyred", f'#!/bin/sh\nkill -INT $PPID; exec {BIN}/real "$@"', 0o755)
+    code = """if True:
+        import contextlib, signal, time, vyre
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with contextlib.suppress(KeyboardInterrupt):
+            vyre.connect()
+            print("not interrupted")
+        while vyre.status()["connections"] > 1:
+            time.sleep(0.01)
+    """
+    assert machine.python(code).startswith(f"vyre: {STARTED}")
+
+
 def test_threads_that_fork_and_closed_streams_do_no_harm(machine):
     code = """if True:
         import os, sys, threading, time, vyre
@@ -156,6 +179,35 @@ def test_a_crash_in_the_driver_is_reported(machine):
     )
 
 
+def connect_within(machine, timeout_ms):
+    """Gives the error of a C client that may start a daemon."""
+    code = f"""if True:
+        from ctypes import byref, c_void_p
+        from vyre import _c, _calls
+        params = _c.ConnectParams(timeout_ms={timeout_ms}, vyred=b"{BIN}/vyred")
+        _calls.create(_c.lib.vyre_connect, byref(params))
+    """
+    return machine.python(code, status=1)
+
+
+def test_all_tries_share_one_time_limit(machine):
+    machine.write(f"{BIN}/vyred", "#!/bin/sh\nsleep 0.1", 0o755)
+    assert "E_TIMEOUT" in connect_within(machine, 250)
+
+
+def test_a_daemon_that_does_not_answer_is_named(machine):
+    machine.run(*JOB)
+    (pid,) = machine.daemons()
+    machine.signal("STOP")
+    assert re.search(f"{SOCKET} does not answer\nFix: .*process {pid}", connect_within(machine, 50))
+
+
+def test_only_the_last_failure_is_reported(machine):
+    output = "vyred: first\nFix: One.\nvyred: second\nFix: Two."
+    machine.write(f"{BIN}/vyred", f"#!/bin/sh\necho '{output}'; exit 1", 0o755)
+    assert machine.run(*JOB, status=3).endswith("second\nFix: Two.\n")
+
+
 @pytest.mark.parametrize(
     "sign", ["/run/vyre/vyre-0.sock", "/etc/vyre/vyred.ini", "/etc/systemd/system/vyred.socket"]
 )
@@ -198,6 +250,15 @@ def test_with_a_read_only_home_it_writes_beside_the_socket(machine):
     assert f"Its log is {RUNTIME}/vyre/vyre/vyred.log" in machine.run(*JOB)
     wait_until(lambda: list(machine.path(f"{RUNTIME}/vyre/vyre").glob("*.pipeline")))
     assert machine.path(SOCKET).stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("full", [[HOME], [HOME, RUNTIME]], ids=["home", "all"])
+def test_a_full_disk_does_not_crash_the_driver(machine, full):
+    for folder in full:
+        machine.run("mount", "-t", "tmpfs", "-o", "size=4k,mode=700", "none", folder)
+        machine.write(f"{folder}/filler", "x")
+    text = machine.run(*JOB)
+    assert text.startswith(RESULT) and f"Its log is {RUNTIME}/" in text
 
 
 def test_a_folder_that_others_can_write_or_a_link_is_refused(machine):

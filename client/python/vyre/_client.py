@@ -17,7 +17,7 @@ from typing import Any
 
 from . import _c, _native
 from ._c import lib
-from ._calls import Handle, c_array, c_text, call, create, create_text
+from ._calls import Handle, c_array, c_text, call, create_text
 from ._errors import Error, from_c
 from ._jobs import NO_JOB, WAIT_MS, Job, Jobs
 from ._native import Region as Region
@@ -64,11 +64,17 @@ class Client(Handle):
     def __init__(self, socket: bytes | None, name: bytes | None, vyred: bytes | None) -> None:
         params = _c.ConnectParams(socket, name, vyred=vyred)
         super().__init__(0, lib.vyre_disconnect)
-        self.pointer = create(lib.vyre_connect, ctypes.byref(params))
-        if message := lib.vyre_start_message(self.pointer):
-            with contextlib.suppress(AttributeError, OSError, ValueError):  # It may be closed.
-                sys.stderr.write(message.decode(errors="replace") + "\n")
-        self.socket = bytes(Path(os.fsdecode(lib.vyre_socket_path(self.pointer))).absolute())
+        pointer = ctypes.c_void_p()
+        try:
+            call(lib.vyre_connect, ctypes.byref(params), ctypes.byref(pointer))
+        finally:  # A KeyboardInterrupt is raised after the call has connected.
+            self.pointer = pointer.value or 0
+            if message := lib.vyre_start_message(self.pointer):
+                with contextlib.suppress(AttributeError, OSError, ValueError):  # It may be closed.
+                    sys.stderr.write(message.decode(errors="replace") + "\n")
+        # The library knows the socket of the user's own daemon by its spelling.
+        path = lib.vyre_socket_path(self.pointer)
+        self.socket = path if path.startswith(b"/") else bytes(Path.cwd() / os.fsdecode(path))
         self.name, self.vyred, self.pid = name, vyred, os.getpid()
         self.jobs = Jobs(self.pointer)
         self.lock = self.jobs.lock  # Held from deciding where values are until the job is sent.

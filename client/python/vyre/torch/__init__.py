@@ -7,7 +7,13 @@
 
 from __future__ import annotations
 
-from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
+try:
+    from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
+except ImportError as error:
+    raise type(error)(
+        f"vyre.torch needs PyTorch 2.11 or later: {error}\nFix: Run `pip install --upgrade torch`.",
+        name=error.name,
+    ) from error
 
 from . import (
     _attention,
