@@ -78,7 +78,8 @@ static vyre_status explain_silence(const struct vyre_endpoint *daemon, struct vy
     struct ucred listener = vyre_listener_of(daemon->socket);
     if (listener.uid == geteuid() && listener.pid > 1)
         snprintf(fix, sizeof fix,
-                 "Try again, or kill the daemon. Its socket was made by process %d.", listener.pid);
+                 "Try again, or restart it. `ps %d` shows it, or its service manager.",
+                 listener.pid);
     return vyre_fail(error, VYRE_E_TIMEOUT, fix, "the daemon at %s does not answer",
                      daemon->address.sun_path);
 }

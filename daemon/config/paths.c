@@ -2,7 +2,6 @@
 #include "daemon/config/paths.h"
 
 #include "daemon/log/log.h"
-#include "ir/base/math.h"
 #include "proto/wire.h"
 
 #include <errno.h>
@@ -101,12 +100,14 @@ static bool make_folder_in(const char *base) {
 // Returns false if not even the last resort has room.
 static bool choose_folder(const char *variable, const char *in_home, const char *last_resort) {
     char path[PATH_MAX];
-    const char *bases[] = {getenv(variable), under("HOME", in_home, path), last_resort};
-    size_t i = 0;
-    while (i < VYRE_LEN(bases) && !make_folder_in(bases[i]))
-        i++;
-    setenv(variable, i < VYRE_LEN(bases) ? bases[i] : last_resort, true);
-    return i < VYRE_LEN(bases);
+    const char *base = getenv(variable);
+    bool found = base && make_folder_in(base);
+    if (!found)
+        found = (base = under("HOME", in_home, path)) && make_folder_in(base);
+    if (!found)
+        found = make_folder_in(base = last_resort);
+    setenv(variable, base, true);
+    return found;
 }
 
 void choose_own_folders(const char *last_resort, char log[PATH_MAX]) {

@@ -44,7 +44,7 @@ pid_on_host = Path("/proc/self").readlink()
 enter_new_root()
 mount("none", "/proc", b"proc")
 replace(Path("/etc"), lambda name: name not in ("vyre", "systemd", "vulkan"))
-replace(Path("/tmp"), lambda name: not name.startswith("vyre-"))
+replace(Path("/tmp"), lambda name: name != f"vyre-{os.geteuid()}")
 replace(Path("/dev"), lambda name: name in ("null", "zero", "random", "urandom", "shm"))
 for name in ("/usr/lib/systemd", "/usr/local/lib/systemd", "/lib/systemd", "/sys/bus/pci"):
     if Path(name).is_dir():

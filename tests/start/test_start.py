@@ -89,11 +89,12 @@ def test_the_daemon_keeps_nothing_of_its_first_client(machine):
 
 
 def test_the_first_clients_limits_do_not_end_the_daemon(machine):
-    machine.run("prlimit", "--cpu=1000:", "--fsize=65536", *JOB)
+    machine.run("prlimit", "--cpu=1000:", "--fsize=65536:", *JOB)
     (pid,) = machine.daemons()
     limits = machine.path(f"/proc/{pid}/limits").read_text()
-    assert re.search(r"Max cpu time +(\w+) +\1 ", limits)
-    assert machine.python(SUM) == "[3.]\n"
+    assert len(re.findall(r"Max (?:cpu time|file size) +(\w+) +\1 ", limits)) == 2
+    machine.signal("XFSZ")
+    assert machine.run(*JOB) == RESULT
 
 
 def test_an_interrupt_during_the_start_leaves_no_connection(machine):
@@ -199,7 +200,7 @@ def test_a_daemon_that_does_not_answer_is_named(machine):
     machine.run(*JOB)
     (pid,) = machine.daemons()
     machine.signal("STOP")
-    assert re.search(f"{SOCKET} does not answer\nFix: .*process {pid}", connect_within(machine, 50))
+    assert re.search(f"{SOCKET} does not answer\nFix: .*`ps {pid}`", connect_within(machine, 50))
 
 
 def test_only_the_last_failure_is_reported(machine):
