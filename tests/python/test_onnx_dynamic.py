@@ -75,6 +75,13 @@ def test_an_if_on_data_takes_only_its_branch():
     assert_as_peer(model, {"x": abs(random(4))}, {"x": -abs(random(3))})
 
 
+def test_an_if_may_capture_a_count_for_an_output_that_nothing_reads():
+    text = """(float[N,2] x, bool c) => (y, at) { at = NonZero(x)
+        y, unread = If(c) <then_branch = a () => (p, q) { p = Neg(x)  q = Neg(at) },
+                           else_branch = b () => (p, q) { p = Abs(x)  q = Abs(at) }> }"""
+    assert_as_peer(parse(text), {"x": random(2, 2), "c": np.array(True)})
+
+
 def test_a_loop_runs_until_its_condition_fails_and_may_grow():
     text = """(float[3] x, int64 most) => (last, all, steps) {
         s = ReduceMax<keepdims=0>(x)  goes = Less(s, limit)  rate = Add(one, one)
@@ -107,6 +114,42 @@ def test_a_loop_draws_anew_only_what_it_draws_itself():
             d = Identity(c)  p = Neg(outer)  q = RandomUniform<shape=[4]>() }> }"""
     same, other = vyre.onnx.run_model(parse(text), 3)
     assert (len(np.unique(same, axis=0)), len(np.unique(other, axis=0))) == (1, 3)
+
+
+def test_a_loop_shares_what_it_captures_after_that_is_rewritten():
+    text = """(int64 n, float[1,4] x) => (all) { r = RandomUniform<shape=[4,4]>()  k = Transpose(r)
+        all = Loop(n, "") <body = b (int64 i, bool c) => (d, p) {
+            d = Identity(c)  p = MatMul(x, k) }> }"""
+    (turns,) = vyre.onnx.run_model(parse(text), [3, random(1, 4)], products="f16")
+    assert len(np.unique(turns, axis=0)) == 1
+
+
+def test_a_loop_of_no_turns_does_not_run_its_body():
+    text = """(float[N,2] x) => (rows) { shape = Shape(x)  n = Gather(shape, first)
+        rows = Loop(n, yes) <body = b (int64 i, bool c) => (more, row) {
+            row = Gather(x, i)  s = ReduceSum<keepdims=0>(row)  more = Greater(s, zero) }> }"""
+    model = parse(text, **constants(first=0, yes=True, zero=ZERO))
+    assert assert_as_peer(model, {"x": random(3, 2)}, {"x": random(0, 2)}).rows.shape == (0, 2)
+
+
+def test_a_small_input_that_decides_a_branch_is_still_data():
+    text = """(float[N] x) => (y) { s = ReduceSum<keepdims=0>(x)  c = Greater(s, zero)
+        y = If(c) <then_branch = a () => (p) { p = Mul(x, x) },
+                   else_branch = b () => (q) { q = Neg(x) }> }"""
+    model, x = vyre.onnx.prepare(parse(text, **constants(zero=ZERO))), np.float32([1, 2, 3])
+    assert vyre.grad(lambda x: model(x).y.sum())(vyre.array(x)).numpy().tolist() == [2, 4, 6]
+    model.run(x)
+    plans = counter("plans.made")
+    assert model.run(x + 1).y.tolist() == [4, 9, 16]
+    assert counter("plans.made") == plans
+
+
+@pytest.mark.parametrize("operator", ["Div", "Mod"])
+def test_a_length_is_not_divided_by_0(operator):
+    text = f"""(float[N] x, int64[1] k) => (y) {{
+        shape = Shape(x)  part = {operator}(shape, k)  y = ConstantOfShape(part) }}"""
+    with refused("E_SHAPE", f"the {operator} .* divided by 0"):
+        vyre.onnx.run_model(parse(text), [random(3), [0]])
 
 
 def test_a_scan_has_axes_and_directions_and_its_turns_share_programs():

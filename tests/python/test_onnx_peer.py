@@ -204,6 +204,35 @@ def test_what_the_optimizer_writes_into_an_old_opset():
     assert_as_peer(parse(text, opset=12, g=random(8)), {"x": random(2, 8)})
 
 
+@pytest.mark.parametrize("fused", ["com.microsoft.FastGelu", "SimplifiedLayerNormalization"])
+def test_types_are_known_after_what_the_optimizer_writes(fused):
+    """Without them no function is expanded, and `products` rounds nothing."""
+    text = f"(float[2,8] x) => (y) {{ n = {fused}(x, g)  p = MatMul(n, w)  y = Mish(p) }}"
+    model, x = parse(text, g=random(8), w=random(8, 8)), random(2, 8)
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    exact = assert_as_peer(model, {"x": x}).y
+    assert 0 < abs(vyre.onnx.run_model(model, x, products="bf16").y - exact).max() < 0.1
+
+
+def test_the_mean_of_nothing():
+    assert_as_peer(*model_of([Case("ReduceMean", [random(0, 2), np.array([0])], {})], 18))
+
+
+def test_bools_are_added_and_multiplied():
+    x, at = np.array([False, True, False, True]), np.array([[0], [0], [1], [2]])
+    cases = [Case("ScatterND", [x, at, x[[1, 1, 0, 0]]], {"reduction": r}) for r in ("add", "mul")]
+    assert_as_peer(*model_of(cases, 18))
+    inputs = [x.reshape(1, 2, 2), np.array([3]), np.array([2])]
+    (image,) = vyre.onnx.run_model(*model_of([Case("Col2Im", inputs, {})], 18))
+    np.testing.assert_array_equal(image, np.array([[[False, True, True]]]), strict=True)
+
+
+def test_a_small_input_may_give_a_shape_through_doubles():
+    text = """(float[1] x) => (y) { d = Cast<to=11>(x)  r = Sqrt(d)  n = Cast<to=7>(r)
+        y = Expand(x, n) }"""
+    assert_as_peer(parse(text), {"x": np.float32([9])})
+
+
 def test_doubles_that_need_not_reach_the_device():
     text = """(float[N] x, double[2] unused) => (y) {
         n = Size(x)  d = Cast<to=11>(n)  r = Sqrt(d)  s = Mul(r, c)  f = Cast<to=1>(s)

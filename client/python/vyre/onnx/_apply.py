@@ -92,7 +92,11 @@ class Applier:
         if OPERATORS[self._node.operator].on_host:
             return self._emit(inputs, [thaw] * len(inputs), {})
         values = {f"x{i}": thaw(x) for i, x in enumerate(inputs) if x is not None}
-        return list(self._evaluator.run(None, values))
+        divisor = values["x1"] if self._node.operator in ("Div", "Mod") else None
+        if divisor is not None and divisor.dtype.kind in "iu" and not divisor.all():
+            raise ZeroDivisionError("an integer is divided by 0")
+        with np.errstate(all="ignore"):  # Floats give infinities and NaN, as on the device.
+            return list(self._evaluator.run(None, values))
 
     @functools.cached_property
     def _evaluator(self) -> Any:

@@ -52,6 +52,11 @@ class Node:
         return self.inputs[: self.control.operand_count] if self.control else self.inputs
 
     @property
+    def needs(self) -> list[str]:
+        """What must be computed before it."""
+        return self.operands + self.control.captured if self.control else self.inputs
+
+    @property
     def kind(self) -> Hashable:
         """It is equal for nodes that make the same of the same inputs."""
         attributes = tuple(

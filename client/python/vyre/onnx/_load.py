@@ -99,14 +99,19 @@ def _has_body(operator: str, opset: int) -> bool:
     return any(version <= opset for version in versions)
 
 
+def _operator_name(node: NodeProto) -> str:
+    is_standard = node.domain in ("", _UNKNOWN_DOMAIN)
+    return node.op_type if is_standard else f"{node.domain}.{node.op_type}"
+
+
 def _add_typing_functions(model: ModelProto) -> None:
-    """ONNX infers no types past another domain's operator, unless it is given as a function.
+    """ONNX infers no types past an operator that it lacks, unless that is given as a function.
 
     These functions have the right types, and unknown shapes. They are never run.
     """
     functions = {}
     for node in (node for graph in _every_graph(model) for node in graph.node):
-        entry = OPERATORS.get(f"{node.domain}.{node.op_type}")
+        entry = OPERATORS.get(_operator_name(node)) if node.domain else None
         if entry and entry.typed_as is not None:
             inputs, outputs = (
                 [f"{side}{i}" for i in range(len(names))]
@@ -127,9 +132,10 @@ def _expanded(model: ModelProto, opset: int) -> ModelProto:
     """With the type of each value, and with ONNX's own definitions of what the table lacks."""
     if model.functions:
         model = onnx.inliner.inline_local_functions(model)
-    _add_typing_functions(model)
     for _ in range(_MOST_NESTED_FUNCTIONS):
+        _add_typing_functions(model)
         model = onnx.shape_inference.infer_shapes(model, check_type=True)
+        del model.functions[:]  # The inliner would refuse their opset, unless it is the model's.
         functions, typed = set(), _typed(model)
         for node in _standard_nodes(model):
             if node.op_type in OPERATORS or not _has_body(node.op_type, opset):
@@ -199,7 +205,8 @@ def _with_subgraphs(
         control = Control(1, [], captured)
         rows = zip(node.outputs, *choices, strict=False)
         return [Node("If", node.inputs + pair, [output], {}, control) for output, *pair in rows]
-    parameters, results = _flatten(attributes.pop("body"), graph, names, source)
+    parameters, results = _flatten(body := attributes.pop("body"), graph, names, source)
+    attributes["declared"] = [_input(value) for value in body.output]
     control = Control(len(node.inputs), parameters, captured)
     return [Node(node.operator, node.inputs + results, node.outputs, attributes, control)]
 
@@ -224,8 +231,7 @@ def _flatten(
             graph.constants[outputs[0]] = constant
             continue
         attributes = {a.name: _attribute(a, source) for a in node.attribute}
-        prefix = "" if node.domain in ("", _UNKNOWN_DOMAIN) else f"{node.domain}."
-        flat = Node(prefix + node.op_type, inputs, outputs, attributes)
+        flat = Node(_operator_name(node), inputs, outputs, attributes)
         has_subgraphs = flat.operator in ("If", "Loop", "Scan")
         added = _with_subgraphs(node, flat, graph, names, source) if has_subgraphs else [flat]
         graph.nodes += added

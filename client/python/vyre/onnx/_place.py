@@ -35,7 +35,8 @@ _DOUBLE_ARITHMETIC = _SHAPE_ARITHMETIC.union(
 _IN_EVERY_OPSET = frozenset(("LayerNormalization", "SimplifiedLayerNormalization"))
 _BATCHED_SCAN = ("Scan", 8)  # It has other inputs and axes than all later ones.
 _INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (2, 4, 8, 16, 32, 64)]
-_TYPES = frozenset(("bool", "float", "float16", "bfloat16", *_INTEGERS))
+_FLOATS = ("float", "float16", "bfloat16")
+_TYPES = frozenset(("bool", *_FLOATS, *_INTEGERS))
 
 
 @dataclass
@@ -121,16 +122,34 @@ def _small_values(graph: Graph) -> Iterator[str]:
             yield from node.control.parameters[:2]
 
 
-def place(graph: Graph) -> Placement:
-    """Works back from the outputs. It drops the nodes that they do not need."""
-    fixed, foldable = _foldable(graph, ()), _foldable(graph, _small_values(graph))
-    known, on_device = set[str](), set(graph.outputs)
+def _drop_unneeded(graph: Graph) -> None:
+    """A subgraph that captured what a dropped node made captures that node's inputs instead.
+
+    Otherwise it would compute those for itself, in every turn, and draw their random numbers anew.
+    """
+    makers, wanted = graph.makers(), set(graph.outputs)
     needed = []
     for node in reversed(graph.nodes):
+        if not wanted.isdisjoint(node.outputs):
+            needed.append(node)
+            wanted.update(filter(None, node.inputs))
+    graph.nodes, kept = needed[::-1], set(map(id, needed))
+    for control in {node.control for node in needed if node.control}:
+        found: dict[str, bool] = {}
+        waiting = control.captured[::-1]
+        while waiting:
+            if (name := waiting.pop()) not in found and name in makers:
+                found[name] = id(makers[name]) in kept
+                waiting += [] if found[name] else makers[name].needs
+        control.captured = [name for name, is_kept in found.items() if is_kept]
+
+
+def _place(graph: Graph, foldable: set[str]) -> Placement:
+    """Works back from the outputs."""
+    fixed = _foldable(graph, ())
+    known, on_device = set[str](), set(graph.outputs)
+    for node in reversed(graph.nodes):
         outputs = [name for name in node.outputs if name]
-        if known.isdisjoint(outputs) and on_device.isdisjoint(outputs):
-            continue
-        needed.append(node)
         is_fixed = _has_doubles(graph, node) and fixed.issuperset(node.inputs + outputs)
         if is_fixed or not (node.operator in MEASURES or known.isdisjoint(outputs)):
             known.update(filter(None, node.inputs + outputs))
@@ -139,10 +158,27 @@ def place(graph: Graph) -> Placement:
         for name, on_host in zip(node.inputs, host_inputs(node), strict=True):
             if name:
                 (known if on_host and name in foldable else on_device).add(name)
-    graph.nodes = needed[::-1]
     unused = (declared.name for declared in graph.inputs if declared.name not in known)
     on_device.update(name for name in unused if graph.types.get(name) in _TYPES)
     return Placement(known, on_device)
+
+
+def place(graph: Graph) -> Placement:
+    """It drops the nodes that the outputs do not need.
+
+    Small inputs of floats are data, and not settings, if the device computes with them too. They
+    then stay there, so that a gradient reaches them, and so that their values choose no plan.
+    Only the host can work out doubles from them, however.
+    """
+    _drop_unneeded(graph)
+    small = set(_small_values(graph))
+    placement = _place(graph, _foldable(graph, small))
+    floats = {name for name, kind in graph.types.items() if kind in _FLOATS}
+    without_floats = _foldable(graph, small - floats)
+    derived = placement.known - without_floats
+    if derived & floats & placement.on_device and "double" not in map(graph.types.get, derived):
+        return _place(graph, without_floats)
+    return placement
 
 
 def refuse_unsupported(graph: Graph, placement: Placement) -> None:

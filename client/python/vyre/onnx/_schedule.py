@@ -31,8 +31,7 @@ class _Scheduler:
             if waiting[-1] in done or not (node := self._makers.get(waiting[-1])):
                 waiting.pop()
                 continue
-            needs = node.operands + (node.control.captured if node.control else [])
-            if missing := [name for name in needs if name in self._makers and name not in done]:
+            if missing := [x for x in node.needs if x in self._makers and x not in done]:
                 waiting += reversed(missing)
                 continue
             steps.append(step := self._step(node, done))
@@ -70,13 +69,14 @@ class _Scheduler:
         pairs = zip(operands, on_host, strict=True)
         unknown = [name for name, needed in pairs if name and needed and name not in self._known]
         inner = [step for block in blocks for step in block.steps if isinstance(step, Step)]
+        reads = [*filter(None, node.needs), *(x for block in blocks for x in block.outer_names())]
         node = dataclasses.replace(node, inputs=operands, outputs=outputs)
         return Step(
             node=node,
             apply=self._applier(node, folds),
             on_host=on_host,
             blocks=blocks,
-            reads=[*filter(None, operands), *(x for block in blocks for x in block.outer_names())],
+            reads=reads,
             waits=bool(unknown or (entry and entry.waits)) or any(x.waits for x in inner),
             is_random=bool(entry and entry.is_random) or any(x.is_random for x in inner),
         )

@@ -56,7 +56,7 @@ class Operator:
     most_outputs: int | None
     on_host: bool  # It takes NumPy's arrays too, and so folds shape arithmetic itself.
     waits: bool  # It reads from the device, or has no bound on its steps, so no plan holds it.
-    typed_as: int | None  # Outside ONNX's own domain: the input whose type its results have.
+    typed_as: int | None  # Where ONNX does not define it: the input whose type its results have.
 
     @functools.cached_property
     def parameters(self) -> dict[str, Parameter]:

@@ -27,6 +27,8 @@ def _write(
     key, lengths = list(map(node_of, coordinates)), x.shape[: len(coordinates)]
     if reduction == "none":
         return Array(_indexing.updated(node_of(x), key, node_of(updates), name))
+    if x.dtype.kind == "b":
+        return _write(name, x.astype("i32"), coordinates, updates.astype("i32"), reduction) > 0
     key = [_indexing.checked(at, x.shape, axis, name) for axis, at in enumerate(key)]
     rows = x.reshape(math.prod(lengths), *x.shape[len(key) :])
     at = Array(_indexing.flat_index(key, lengths))

@@ -132,7 +132,7 @@ def _scaled(x: Array, scale: Array, bias: Array | None) -> Array:
     return x * scale if bias is None else x * scale + bias
 
 
-@operator("LayerNormalization")
+@operator("LayerNormalization", typed_as=0)
 def layer_normalization(
     x: Array,
     scale: Array,
@@ -149,7 +149,7 @@ def layer_normalization(
     return y, wide.mean(axes, keepdims=True), op("rsqrt", wide.var(axes, keepdims=True) + epsilon)
 
 
-@operator("RMSNormalization", "SimplifiedLayerNormalization", most_outputs=1)
+@operator("RMSNormalization", "SimplifiedLayerNormalization", most_outputs=1, typed_as=1)
 def rms_normalization(
     x: Array, scale: Array, *, axis: int = -1, epsilon: float = 1e-5, stash_type: _Stash = 1
 ) -> Array:

@@ -33,8 +33,9 @@ def _extremum(sign: int) -> _Reduce:
 
 
 def _mean(x: Array, axes: list[int]) -> Array:
+    """That of nothing is 0, as in onnxruntime. An exported EmbeddingBag relies on it."""
     if is_float(x):
-        return _library("mean", x, axes)
+        return _library("mean" if x.size else "sum", x, axes)
     sums = total(x.astype("i64"), axes)
     return op("div", sums, max(x.size // max(sums.size, 1), 1))
 

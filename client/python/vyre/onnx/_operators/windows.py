@@ -265,15 +265,16 @@ def fold(
     strides: Ints = None,
 ) -> Array:
     """Adds up the windows that overlap."""
-    image = vyre.zeros((len(x), x.shape[1] // math.prod(block_shape), *image_shape), x.dtype)
+    shape = len(x), x.shape[1] // math.prod(block_shape), *image_shape
+    image = vyre.zeros(shape, "i32" if x.dtype.kind == "b" else x.dtype)
     flat, size = vyre.zeros((), "i32"), math.prod(image_shape)
     sweeps = _given_sweeps(image, block_shape, strides, dilations, pads)
     for at, length in zip(_taps(sweeps), image_shape, strict=True):
         flat = op("where", (flat >= 0) & (at >= 0) & (at < length), flat * length + at, -1)
     planes = image.reshape(*image.shape[:2], size)
-    windows = x.reshape(*image.shape[:2], *flat.shape)
+    windows = x.reshape(*image.shape[:2], *flat.shape).astype(image.dtype)
     y = op("scatter_add", planes, op("where", flat < 0, size, flat), windows, axis=2)
-    return y.reshape(image.shape)
+    return y.reshape(image.shape).astype(x.dtype)
 
 
 @operator("DeformConv")
