@@ -259,10 +259,42 @@ def multi_head_attention(r):
     return Case("com.microsoft.MultiHeadAttention", inputs, attributes, 3 if past else 1)
 
 
+def projected_attention(r):
+    batch, heads, tokens, past = *r.ints(1, 3, 3), r.pick(0, 0, 3)
+    widths = [4 * heads, 4 * heads, heads * (4 if past else r.pick(2, 4))]
+    lengths = np.array(r.ints(1, past + tokens, batch), "i4")
+    inputs = [
+        *(r.array(batch, tokens, 6), r.array(6, sum(widths)) / 2, r.array(sum(widths))),
+        r.pick(None, lengths, (np.arange(past + tokens) < lengths[:, None]).astype("i4")),
+        *([r.array(2, batch, heads, past, 4)] if past else []),
+        *r.pick([], [] if past else [None, r.array(batch, heads, tokens, tokens)]),
+    ]
+    attributes = {"num_heads": heads, "unidirectional": r.pick(0, 1)} | r.some(scale=0.3)
+    attributes |= {} if past else {"qkv_hidden_sizes": widths}
+    return Case("com.microsoft.Attention", inputs, attributes, 2 if past else 1)
+
+
+def embeddings(r):
+    tokens, segments, places = (np.int32(r.ints(0, n, 6)).reshape(2, 3) for n in (8, 1, 4))
+    segments, segment_table = r.pick((None, None), (segments, r.array(2, 8)))
+    inputs = [tokens, segments, r.array(9, 8), r.array(5, 8), segment_table, *r.array(2, 8)]
+    inputs += [r.pick(None, np.int32([[1, 1, 1], [1, 0, 0]])), r.pick(None, places)]
+    attributes = r.some(epsilon=0.1)
+    return Case("com.microsoft.EmbedLayerNormalization", inputs, attributes, r.pick(2, 3))
+
+
+def fused_matmul(r):
+    (rows, depth, width), turns = r.ints(1, 4, 3), {name: r.pick(1, -1) for name in "AB"}
+    a = r.array(*r.pick([], [2]), *(rows, depth)[:: turns["A"]])
+    b = r.array(*r.pick([], [2]), *(depth, width)[:: turns["B"]])
+    attributes = {f"trans{name}": int(turn < 0) for name, turn in turns.items()}
+    return Case("com.microsoft.FusedMatMul", [a, b], attributes | r.some(alpha=0.3))
+
+
 MAKERS = [
     recurrent, dft, stft, mel_matrix, grid_sample, roi_align, deformable_convolution, windows,
     batch_statistics, scatter, matmul_n_bits, dequantize, gather_blocks, fused_rows, rotary,
-    grouped_attention, multi_head_attention,
+    grouped_attention, multi_head_attention, projected_attention, embeddings, fused_matmul,
 ]  # fmt: skip
 
 

@@ -8,7 +8,7 @@ import pytest
 import vyre
 import vyre.onnx
 from checks import counter, refused
-from onnx_cases import Random, by_onnxruntime, parse
+from onnx_cases import Case, Random, assert_as_peer, by_onnxruntime, model_of, parse
 
 pytestmark = pytest.mark.usefixtures("daemon")
 
@@ -62,6 +62,21 @@ def test_halves_keep_their_state_in_f32():
     y, _, _ = vyre.onnx.run_model(lstm(element="float16"), x)
     assert y.dtype == np.float16
     np.testing.assert_allclose(y, by_onnxruntime(lstm(), {"x": x.astype("f4")})[0], atol=3e-3)
+
+
+@pytest.mark.parametrize("scales", [(2,), (2, 64)])
+def test_weights_of_8_bits(scales):
+    """onnxruntime rounds the activations too."""
+    inputs = [R.array(11, 2, 8), R.array(2, 8, 64, dtype="u1"), R.array(2, 16, 64, dtype="u1")]
+    inputs += [R.array(2, 128), *[None] * 4]
+    for zero in (120, 135):
+        inputs += [(1 + abs(R.array(*scales))) / 1000, np.full(scales, zero, "u1")]
+    attributes = {"hidden_size": 16, "direction": "bidirectional"}
+    case = Case("com.microsoft.DynamicQuantizeLSTM", inputs, attributes, 3)
+    model, given = model_of([case], 18)
+    assert_as_peer(model, given, tolerance=1e-2)
+    # Sums down the columns of r would make kernels that take minutes to compile.
+    assert "columns" not in vyre.explain(vyre.onnx.prepare(model), given)
 
 
 def test_no_steps_give_the_first_state():

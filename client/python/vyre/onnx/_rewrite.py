@@ -17,6 +17,7 @@ from ._graph import VIEWS, Constant, Graph, Node
 from ._patterns import ATTENTION
 
 LINEAR_4BIT = "vyre.Linear4Bit"
+QUANTIZED_LSTM = "com.microsoft.DynamicQuantizeLSTM"
 
 _HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 PRODUCTS = frozenset(("Conv", "Gemm", "MatMul", ATTENTION, LINEAR_4BIT))
@@ -93,6 +94,8 @@ def _transposed(constant: Constant, order: list[int]) -> Constant:
 
 def _best_order(node: Node, weight: Constant, narrows: bool) -> list[int] | None:
     """The order of its axes in which the node's kernel reads a weight, if that is another."""
+    if node.operator == QUANTIZED_LSTM:
+        return [0, 2, 1] if len(weight.shape) == 3 else None
     if node.operator == "Conv" and len(weight.shape) > 2:
         taps = range(2, len(weight.shape))
         return [*taps, 1, 0] if node.attributes.get("group", 1) > 1 else [0, *taps, 1]
@@ -102,20 +105,22 @@ def _best_order(node: Node, weight: Constant, narrows: bool) -> list[int] | None
 
 
 def put_summed_axes_last(graph: Graph, narrows: bool) -> None:
-    """Stores filters, and the weights of 16-bit products, in the order that suits their kernels.
+    """Stores filters, and recurrent and 16-bit weights, in the order that suits their kernels.
 
     The daemon would otherwise copy the filters in every run, and read the weights more slowly.
     """
     readers = collections.Counter(name for node in graph.nodes for name in node.inputs)
     nodes = []
     for node in graph.nodes:
-        name = node.inputs[1] if node.operator in PRODUCTS else ""
+        at = 2 if node.operator == QUANTIZED_LSTM else 1
+        name = node.inputs[at] if node.operator in (*PRODUCTS, QUANTIZED_LSTM) else ""
         weight = graph.fixed(name) if readers[name] == 1 else None
         if weight and (order := _best_order(node, weight, narrows)):
             stored, view = graph.new_name(f"{name}:last"), graph.new_name(f"{name}:first")
             graph.constants[stored] = _transposed(weight, order)
             nodes.append(Node("Transpose", [stored], [view], {"perm": np.argsort(order).tolist()}))
-            node = dataclasses.replace(node, inputs=[node.inputs[0], view, *node.inputs[2:]])
+            inputs = [*node.inputs[:at], view, *node.inputs[at + 1 :]]
+            node = dataclasses.replace(node, inputs=inputs)
         nodes.append(node)
     graph.nodes = nodes
 

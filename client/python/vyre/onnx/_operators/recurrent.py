@@ -14,6 +14,7 @@ from ..._array import Array
 from ..._creation import ones, zeros
 from ..._repeat import repeat
 from ..._shaping import concatenate, stack
+from .._rewrite import QUANTIZED_LSTM
 from .._table import operator
 from . import elementwise
 from .common import checked, iota, op, positions, widened
@@ -269,3 +270,36 @@ def lstm(
 
     weights = w, r, op("add", *_biases(b, r))
     return _layer(cell, 4, x, weights, lengths, [initial_h, initial_c], direction, layout)
+
+
+@operator(QUANTIZED_LSTM, typed_as=0)
+def quantized_lstm(
+    x: Array,
+    w: Array,
+    r: Array,
+    b: Array | None,
+    lengths: Array | None,
+    initial_h: Array | None,
+    initial_c: Array | None,
+    peepholes: Array | None,
+    *scales_and_zeros: Array,
+    activation_alpha: list[float] | None = None,
+    activation_beta: list[float] | None = None,
+    activations: list[bytes] | None = None,
+    clip: float | None = None,
+    direction: _Direction = "forward",
+    hidden_size: int = 0,
+    input_forget: int = 0,
+) -> list[Array]:
+    """Its weights are transposed. Unlike onnxruntime, it rounds no activations to 8 bits."""
+    w_scale, w_zero, r_scale, r_zero = (widened(y).reshape(len(w), -1, 1) for y in scales_and_zeros)
+    w, r = (widened(w.mT) - w_zero) * w_scale, (widened(r.mT) - r_zero) * r_scale
+    return lstm(
+        *(x, w, r, b, lengths, initial_h, initial_c, peepholes),
+        activation_alpha=activation_alpha,
+        activation_beta=activation_beta,
+        activations=activations,
+        clip=clip,
+        direction=direction,
+        input_forget=input_forget,
+    )

@@ -7,10 +7,11 @@ from typing import Literal
 
 from ..._array import Array
 from ..._creation import zeros
-from ..._shaping import concatenate, split
+from ..._shaping import concatenate, split, stack
 from .._table import operator
 from .common import iota, op, positions, widened
 from .elementwise import gelu
+from .indexing import gather
 from .nn import layer_normalization, rms_normalization
 
 
@@ -31,6 +32,21 @@ def fast_gelu(x: Array, bias: Array | None = None) -> Array:
 @operator("com.microsoft.QuickGelu", typed_as=0)
 def quick_gelu(x: Array, *, alpha: float = 1.702) -> Array:
     return x * op("sigmoid", alpha * x)
+
+
+@operator("com.microsoft.FusedMatMul", typed_as=0)
+def fused_matmul(
+    a: Array,
+    b: Array,
+    *,
+    alpha: float = 1,
+    transA: int = 0,
+    transB: int = 0,
+    transBatchA: Literal[0] = 0,
+    transBatchB: Literal[0] = 0,
+) -> Array:
+    a, b = (x.mT if turned and x.ndim > 1 else x for x, turned in ((a, transA), (b, transB)))
+    return op("matmul", a, b) * alpha
 
 
 @operator("com.microsoft.SkipLayerNormalization", typed_as=0)
@@ -54,6 +70,31 @@ def skip_rms_normalization(
     total = _biased(x + skip, bias)
     factor = op("rsqrt", (widened(total) ** 2).mean(-1, keepdims=True) + epsilon)
     return [rms_normalization(total, scale, epsilon=epsilon), zeros(factor.shape), factor, total]
+
+
+@operator("com.microsoft.EmbedLayerNormalization", typed_as=2)
+def embed_layer_normalization(
+    tokens: Array,
+    segments: Array | None,
+    token_table: Array,
+    place_table: Array,
+    segment_table: Array | None,
+    scale: Array,
+    shift: Array,
+    mask: Array | None = None,
+    places: Array | None = None,
+    *,
+    epsilon: float = 1e-12,
+    mask_index_type: Literal[0, 1] = 1,
+) -> list[Array]:
+    """Its second result is the number of each sequence's tokens that are not padding."""
+    batch, length = tokens.shape
+    places = iota(length) if places is None else places
+    total = gather(token_table, tokens) + gather(place_table, places)
+    if segments is not None and segment_table is not None:
+        total = total + gather(segment_table, segments)
+    counts = zeros(batch, "i32") if mask is None else op("sum", (mask == 1).astype("i32"), axis=[1])
+    return [layer_normalization(total, scale, shift, epsilon=epsilon)[0], counts, total]
 
 
 def _by_head(x: Array, heads: int) -> Array:
@@ -180,3 +221,35 @@ def multi_head_attention(
         mask = _biased(padding.astype(q.dtype), mask)
     y = op("attention", q, k, v, mask, causal=bool(unidirectional), scale=scale or None)
     return [_by_token(y), k, v]
+
+
+@operator("com.microsoft.Attention", typed_as=0)
+def projected_attention(
+    x: Array,
+    weight: Array,
+    bias: Array | None = None,
+    seen: Array | None = None,
+    past: Array | None = None,
+    mask: Array | None = None,
+    *,
+    num_heads: int,
+    do_rotary: Literal[0] = 0,
+    mask_filter_value: float = -10000,
+    past_present_share_buffer: Literal[0] = 0,
+    qkv_hidden_sizes: list[int] | None = None,
+    scale: float = 0,
+    unidirectional: int = 0,
+    outputs: int,
+) -> list[Array]:
+    """`weight` has the columns of q, k and v side by side, and `past` stacks keys and values."""
+    widths = qkv_hidden_sizes or [weight.shape[-1] // 3] * 3
+    q, k, v = split(_biased(op("matmul", x, weight), bias), [widths[0], sum(widths[:2])], -1)
+    y, *present = multi_head_attention(
+        *(q, k, v, None, seen, mask),
+        *(() if past is None else past),
+        num_heads=num_heads,
+        mask_filter_value=mask_filter_value,
+        scale=scale,
+        unidirectional=unidirectional,
+    )
+    return [y, stack(present)] if outputs > 1 else [y]
