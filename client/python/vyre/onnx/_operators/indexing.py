@@ -24,6 +24,8 @@ def _read(name: str, x: Array, key: Sequence[Array | slice]) -> Array:
 def _write(
     name: str, x: Array, coordinates: list[Array], updates: Array, reduction: _Reduction
 ) -> Array:
+    if x.dtype.kind == "b" and reduction != "none":
+        return _write(name, x.astype("i32"), coordinates, updates.astype("i32"), reduction) > 0
     lengths = x.shape[: len(coordinates)]
     key = [_indexing.checked(node_of(at), x.shape, i, name) for i, at in enumerate(coordinates)]
     rows = x.reshape(math.prod(lengths), *x.shape[len(key) :])
