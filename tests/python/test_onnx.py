@@ -249,6 +249,12 @@ def test_what_a_subgraph_cannot_run_is_in_the_same_list():
     assert problems(parse(text)) == ["operator acme.Gadget", "operator acme.Widget"]
 
 
+def test_a_missing_attribute_is_in_the_list():
+    model = parse("(float[1,2,4] x) => (y) { y = com.microsoft.MultiHeadAttention(x, x, x) }")
+    missing = "operator com.microsoft.MultiHeadAttention without the attribute 'num_heads'"
+    assert problems(model) == [missing]
+
+
 def test_a_name_stays_text():
     model = layer()
     model.graph.node[0].op_type = "Clear\x1b[2J"

@@ -52,6 +52,8 @@ def _operands(graph: Graph, node: Node, entry: Operator) -> Iterator[str]:
             yield f"attribute {name!r} of {node.operator}"
         elif parameter.choices and value not in parameter.choices:
             yield f"attribute {name}={value!r} of {node.operator}"
+    for name in entry.required.difference(node.attributes):
+        yield f"operator {node.operator} without the attribute {name!r}"
     for position, name in enumerate(node.operands):
         if not name:
             continue

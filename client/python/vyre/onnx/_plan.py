@@ -18,8 +18,6 @@ from ._memo import GroupMemo
 from ._steps import Block, Group, Step
 
 _WRONG_OPERANDS = (ArithmeticError, LookupError, TypeError, ValueError, RuntimeError)
-# Other errors come from a job that a node happened to wait for.
-_OF_OPERANDS = frozenset(("E_ARGUMENT", "E_LIMIT", "E_SHAPE", "E_TYPE", "E_UNSUPPORTED"))
 
 
 class _Values(dict[str, Any]):
@@ -58,6 +56,11 @@ class _Values(dict[str, Any]):
 
 def _describe(value: Value) -> str:
     return f"a sequence of {len(value)}" if isinstance(value, list) else str(list(shape_of(value)))
+
+
+def _is_of_operands(error: Error, step: Step) -> bool:
+    """Otherwise it comes from a job that the step happened to wait for."""
+    return not step.waits or error.code in ("E_ARGUMENT", "E_SHAPE", "E_TYPE")
 
 
 def _located(error: Exception, node: Node, inputs: Sequence[Any]) -> Error:
@@ -110,7 +113,7 @@ class Planner:
             if any(step.outputs[len(results) :]):
                 raise ValueError(f"it has only {len(results)} results")
         except (Error, *_WRONG_OPERANDS) as error:
-            if isinstance(error, Error) and error.code not in _OF_OPERANDS:
+            if isinstance(error, Error) and not _is_of_operands(error, step):
                 raise
             raise _located(error, step.node, inputs) from error
         values.update((name, x) for name, x in zip(step.outputs, results, strict=False) if name)

@@ -27,6 +27,8 @@ from ._graph import Host
 
 _Function = TypeVar("_Function", bound=Callable[..., Array | Sequence[Array | list[Array]]])
 
+_FROM_CONTEXT = ("opset", "outputs", "subgraphs")
+
 
 class Parameter(NamedTuple):
     name: str
@@ -63,6 +65,12 @@ class Operator:
         hints = typing.get_type_hints(self.function)
         names = inspect.signature(self.function).parameters
         return {name: _parameter(name, hints[name]) for name in names}
+
+    @functools.cached_property
+    def required(self) -> set[str]:
+        """The attributes that a node must have."""
+        spec = inspect.getfullargspec(self.function)
+        return set(spec.kwonlyargs).difference(spec.kwonlydefaults or (), _FROM_CONTEXT)
 
     @property
     def is_random(self) -> bool:
