@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -13,6 +14,10 @@ import numpy as np
 import pytest
 
 import vyre
+
+needs_timestamps = pytest.mark.skipif(
+    "fallbacks" in os.environ.get("VYRE_TESTING", ""), reason="a profile needs timestamps"
+)
 
 
 def random(*shape: int) -> Any:

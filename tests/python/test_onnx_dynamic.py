@@ -5,7 +5,7 @@ import pytest
 
 import vyre
 import vyre.onnx
-from checks import counter, random, refused
+from checks import counter, needs_timestamps, random, refused
 from onnx_cases import Case, assert_as_peer, model_of, parse
 
 pytestmark = pytest.mark.usefixtures("daemon")
@@ -30,14 +30,18 @@ def test_a_count_decides_the_shapes_after_it():
     assert_as_peer(positive_rows(), *({"x": each} for each in (x, -x, x[:3], 0 * x, x[:0], x)))
 
 
-def test_the_work_before_a_count_is_done_once():
-    model, x = vyre.onnx.prepare(positive_rows()), random(9, 4)
-    for _ in range(3):
+@needs_timestamps
+def test_the_work_before_a_wait_is_done_once():
+    text = """(float[N] x) => (y) {
+        some = Greater(x, zero)  kept = Compress(x, some)  t = Sin(kept)  most = ArgMax(t)
+        y = Tile(t, most) }"""
+    model, x = vyre.onnx.prepare(parse(text, **constants(zero=ZERO))), np.float32([-1, 3, 6, 1])
+    for _ in range(2):
         plans = counter("plans.made")
         with vyre.profile() as profile:
-            model.run(x)
+            assert model.run(x).y.shape == (6,)
     assert counter("plans.made") == plans
-    assert sum(row["count"] for row in profile.rows if "tanh" in row["source"]) == 1
+    assert sum(row["count"] for row in profile.rows if "sin" in row["source"]) == 1
 
 
 def test_a_wait_is_refused_in_a_traced_function():

@@ -1,20 +1,16 @@
 """vyre.profile() lists the launches of every kind of Python program."""
 
-import os
-
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
 import vyre
 import vyre.onnx
-from checks import random, refused
+from checks import needs_timestamps, random, refused
 
 pytestmark = [
     pytest.mark.usefixtures("daemon"),
-    pytest.mark.skipif(
-        "fallbacks" in os.environ.get("VYRE_TESTING", ""), reason="a profile needs timestamps"
-    ),
+    needs_timestamps,
 ]
 
 
