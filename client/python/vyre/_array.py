@@ -518,6 +518,11 @@ def node_of(x: Array) -> Node:
     return (_seen(x) if _graph.scope.get() and x._base is None else x)._node
 
 
+def requiring(x: Array, condition: Array, label: str) -> Array:
+    """The same values, whose job fails with this label unless the condition holds throughout."""
+    return Array(_operators.requiring(node_of(x), node_of(condition), label))
+
+
 def operand_of(value: Array | ArrayLike, dtype: DTypeLike | None = None) -> Operand:
     """A number as it is, and an array as its node. Host data is uploaded, as `dtype`."""
     if isinstance(value, Array):

@@ -68,8 +68,7 @@ def _differentiate(
     trees = [_tree.map_leaves(lambda x: x._node, args[i]) for i in chosen]
     variables = list(originals)
 
-    outer = _graph.scope.get()
-    scope = Scope(outer.proxies if outer else None)
+    scope = Scope.nested()
     with scope.entered(), _flow.Gradient(variables).under_way() as gradient:
         value = function(*args, **kwargs)
     found = _tree.leaves(value)
@@ -79,7 +78,7 @@ def _differentiate(
 
     results = [node_of(x) for x in found if isinstance(x, Array)]
     _require_use(gradient.sources(results[0]), originals)
-    steps = _graph.steps_behind(results, lambda x: bool(x.step and x.step.time <= scope.start))
+    steps = scope.steps_behind(results)
     recipe, inputs = _graph.linearize(steps, results, variables)
     action = _emit_gradients, recipe, len(variables)
     nodes = bound_depth(_graph.defer(action, inputs, weight=3 * recipe.weight))

@@ -51,6 +51,16 @@ class Scope:
         self.start = clock.now
         self.proxies = proxies  # While tracing: each outside array, and its stand-in, by its id.
 
+    @classmethod
+    def nested(cls) -> Scope:
+        """One that is part of the trace that is being made, if there is one."""
+        outer = scope.get()
+        return cls(outer.proxies if outer else None)
+
+    def steps_behind(self, nodes: Sequence[Node]) -> list[Step]:
+        """Only those that were made since it began."""
+        return steps_behind(nodes, lambda x: bool(x.step and x.step.time <= self.start))
+
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
         token = scope.set(self)
@@ -218,6 +228,15 @@ def defer(
     """The results of an action, to be computed later. It is not told the values of numbers."""
     specs = [node.spec for node in inputs]
     return _formula_on(action, tuple(names), is_view, weight, *specs).apply(list(inputs))
+
+
+def _emit_constant(builder: int, _values: list[int], type_: int, cell: int) -> list[int]:
+    return [lib.vyre_const(builder, type_, cell)]
+
+
+def constant(type_: int, cell: int) -> Node:
+    """Unlike a number, which may become a run-time scalar, it lets the compiler simplify."""
+    return defer((_emit_constant, type_, cell), [], is_view=True)[0]
 
 
 def _emit_same(_builder: int, values: list[int]) -> list[int]:

@@ -164,10 +164,6 @@ def _shift(name: str, a: Node, b: Node) -> Node:
     return op("where", is_inside, shifted, op("shr", a, last) if keeps_sign else 0)
 
 
-def _emit_constant(builder: int, _values: list[int], type_: int, cell: int) -> list[int]:
-    return [lib.vyre_const(builder, type_, cell)]
-
-
 def _emit_check(builder: int, values: list[int], label: str) -> list[int]:
     with labelled(builder, label):
         lib.vyre_check(builder, values[1])
@@ -188,7 +184,7 @@ def _power(a: Node, b: Node, exponent: Operand) -> Node:
             b = requiring(b, op("ge", b, 0), "an integer's exponent must not be negative")
     if b.cell is not None:
         # Never a run-time scalar, so that the compiler can turn x ** 2 into a product.
-        b = _graph.defer((_emit_constant, b.type, b.cell), [], is_view=True)[0]
+        b = _graph.constant(b.type, b.cell)
     return op("pow", a, b)
 
 

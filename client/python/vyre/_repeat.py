@@ -34,12 +34,11 @@ def repeat(
     """
     first = list(map(node_of, state))
     variables = [Node(x.type, x.shape) for x in first]
-    outer = _graph.scope.get()
-    scope = Scope(outer.proxies if outer else None)
+    scope = Scope.nested()
     with scope.entered():
         again, updated = body(*map(Array, variables))
         results = _graph.defer((_emit_repeat_if,), list(map(node_of, (again, *updated))))
-    steps = _graph.steps_behind(results, lambda x: bool(x.step and x.step.time <= scope.start))
+    steps = scope.steps_behind(results)
     recipe, leaves = _graph.linearize(steps, results, variables)
     inputs = tuple(
         Input(_c.INOUT if i < len(first) else _c.IN, x.type, x.shape, x.cell)

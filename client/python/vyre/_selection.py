@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from . import _shaping, _types, ops
@@ -21,10 +22,14 @@ def positions(mask: Array) -> Array:
     return kept
 
 
+def unravelled(flat: Array, shape: Sequence[int]) -> list[Array]:
+    """The coordinates, along each axis, of positions in the flattened array."""
+    return [flat // math.prod(shape[axis + 1 :]) % n for axis, n in enumerate(shape)]
+
+
 def coordinates(mask: Array) -> list[Array]:
     """Of the true elements, along each axis."""
-    flat = positions(mask)
-    return [flat // math.prod(mask.shape[axis + 1 :]) % n for axis, n in enumerate(mask.shape)]
+    return unravelled(positions(mask), mask.shape)
 
 
 def _row_order(rows: Array) -> Array:

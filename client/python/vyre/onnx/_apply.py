@@ -13,7 +13,6 @@ from onnx import GraphProto, helper, numpy_helper
 from .. import _graph as lazy
 from .. import _types
 from .._array import Array, array
-from .._c import lib
 from .._creation import full, zeros
 from ._graph import Frozen, Host, Node, freeze, thaw
 from ._place import MEASURES
@@ -36,17 +35,11 @@ def to_device(value: Value) -> Any:
     return full(host.shape, host.item(), host.dtype) if host.size else zeros(host.shape, host.dtype)
 
 
-def _emit_constant(builder: int, _values: list[int], type_: int, cell: int) -> list[int]:
-    return [lib.vyre_const(builder, type_, cell)]
-
-
 def _as_constant(value: Value) -> Any:
-    """Outside a plan, a number would be a run-time scalar, which the compiler cannot simplify."""
     if not isinstance(value, tuple) or (host := thaw(value)).size != 1:
         return to_device(value)
     type_ = _types.of(host.dtype)
-    (node,) = lazy.defer((_emit_constant, type_, _types.cell(type_, host.item())), [])
-    return Array(node).reshape(host.shape)
+    return Array(lazy.constant(type_, _types.cell(type_, host.item()))).reshape(host.shape)
 
 
 class Applier:

@@ -38,8 +38,7 @@ class _Recording(NamedTuple):
 
 
 def _record(function: _Function, inputs: list[Value]) -> _Recording:
-    outer = lazy.scope.get()
-    with lazy.Scope(outer.proxies if outer else None).entered():
+    with lazy.Scope.nested().entered():
         given = [
             Array(lazy.Node(x._node.type, x.shape)) if isinstance(x, Array) else x for x in inputs
         ]

@@ -33,7 +33,7 @@ class _Values(dict[str, Any]):
         """In place of a view, it has what is viewed."""
         items = (x for value in self.values() for x in (value if type(value) is list else [value]))
         for node in (node_of(x) for x in items if isinstance(x, Array)):
-            while node.step and node.step.formula.is_view:
+            while node.step and node.step.formula.is_view and node.step.inputs:
                 node = node.step.inputs[0]
             if node.step:
                 yield node

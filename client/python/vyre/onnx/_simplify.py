@@ -8,6 +8,7 @@ from collections.abc import Hashable
 from onnx import TensorProto
 
 from ._graph import VIEWS, Graph, Node, freeze
+from ._place import MEASURES
 from ._table import OPERATORS
 
 # A double holds every value of these.
@@ -39,7 +40,7 @@ def resolve_casts(graph: Graph) -> None:
             )
             narrow.update(zip(node.outputs, twins, strict=True))
             graph.types.update(dict.fromkeys(twins, graph.types[narrow[source]]))
-        elif source in narrow and node.operator in ("Shape", "Size"):
+        elif source in narrow and node.operator in MEASURES:
             node = dataclasses.replace(node, inputs=[narrow[source]])
         nodes.append(node)
     graph.nodes = nodes

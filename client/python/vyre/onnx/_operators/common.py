@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from onnx import helper
 
 from ... import _registry
-from ..._array import Array, node_of, operand_of
-from ..._operators import requiring
+from ..._array import Array, operand_of
+from ..._program import Program
 
 
 def results_of(name: str, *operands: Any, **attributes: Any) -> list[Array]:
@@ -22,6 +24,12 @@ def results_of(name: str, *operands: Any, **attributes: Any) -> list[Array]:
 
 def op(name: str, *operands: Any, **attributes: Any) -> Array:
     return results_of(name, *operands, **attributes)[0]
+
+
+@functools.cache
+def program(name: str) -> Program:
+    """One of this folder's text programs."""
+    return Program.from_file(Path(__file__).with_name(f"{name}.vyre"))
 
 
 def iota(length: int, dtype: str = "i32") -> Array:
@@ -44,11 +52,6 @@ def type_of(x: Array) -> int:
 def as_type(x: Array, element: int) -> Array:
     """Cast to one of TensorProto's types."""
     return op("cast", x, dtype=helper.tensor_dtype_to_np_dtype(element))
-
-
-def checked(x: Array, condition: Array, label: str) -> Array:
-    """The same values, whose run fails with this label unless the condition holds throughout."""
-    return Array(requiring(node_of(x), node_of(condition), label))
 
 
 def extreme(x: Array, sign: int) -> float:

@@ -9,9 +9,9 @@ from typing import Literal
 import numpy as np
 from onnx import TensorProto, helper
 
-from ..._array import Array
+from ..._array import Array, requiring
 from .._table import operator
-from .common import as_type, checked, is_float, op, widened
+from .common import as_type, is_float, op, widened
 
 _UNARY = {
     "Abs": "abs", "BitwiseNot": "not", "Ceil": "ceil", "Cos": "cos", "Erf": "erf", "Exp": "exp",
@@ -107,7 +107,7 @@ def _divisor(name: str, b: Array) -> Array:
     """An integer of 0 fails the run, as it does in onnxruntime."""
     if is_float(b):
         return b
-    return checked(b, op("ne", b, 0), f"{name}, whose integer divisor must not be 0")
+    return requiring(b, op("ne", b, 0), f"{name}, whose integer divisor must not be 0")
 
 
 @operator("Div")

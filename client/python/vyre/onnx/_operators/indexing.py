@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Literal
 
 from ... import _indexing
-from ..._array import Array, node_of
+from ..._array import Array, node_of, requiring
 from ..._creation import ones_like
 from .._table import operator
-from .common import along, axis_of, checked, is_float, op, positions
+from .common import along, axis_of, is_float, op, positions
 
 _Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 
@@ -100,7 +100,7 @@ def tensor_scatter(
     if starts is not None:
         if mode == "linear":
             fits = (starts >= 0) & (starts <= room - length)
-            starts = checked(starts, fits, "TensorScatter, whose updates must fit its cache")
+            starts = requiring(starts, fits, "TensorScatter, whose updates must fit its cache")
         ahead = (ahead - along(starts, 0, cache.ndim)) % room
     if not length:
         return cache
@@ -114,7 +114,7 @@ def reverse_sequence(
 ) -> Array:
     steps = x.shape[time_axis]
     label = "ReverseSequence, whose sequence_lens must be from 0 to its number of steps"
-    ends = along(checked(lengths, (lengths >= 0) & (lengths <= steps), label), batch_axis, 2)
+    ends = along(requiring(lengths, (lengths >= 0) & (lengths <= steps), label), batch_axis, 2)
     at = positions(steps, time_axis, 2).astype("i64")
     key = [positions(x.shape[batch_axis], batch_axis, 2)]
     key.insert(time_axis, op("where", at < ends, ends - 1 - at, at))

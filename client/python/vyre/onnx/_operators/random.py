@@ -10,12 +10,12 @@ from collections.abc import Sequence
 
 from onnx import TensorProto
 
-from ..._array import Array
+from ..._array import Array, requiring
 from ..._creation import ones
 from ..._numbers import each_call
 from ..._random import Seeds, fresh_seed
 from .._table import operator
-from .common import as_type, checked, op, type_of, widened
+from .common import as_type, op, type_of, widened
 
 
 def _draw(name: str, shape: Sequence[int], seeds: Seeds | None) -> Array:
@@ -77,7 +77,7 @@ def multinomial(
     batch, classes = logits.shape
     sums = op("cumsum", op("softmax", widened(logits)))
     total = sums[:, -1:]
-    total = checked(total, total > 0, "Multinomial, whose rows must each have a finite maximum")
+    total = requiring(total, total > 0, "Multinomial, whose rows must each have a finite maximum")
     targets = _draw("random_uniform", [batch, sample_size], seed) * total
     picks = op("searchsorted", sums, targets, right=True)
     return as_type(op("minimum", picks, classes - 1), dtype)
@@ -94,6 +94,6 @@ def dropout(
     if not training_mode:
         return x, ones(x.shape, "bool")
     share = op("cast", 0.5 if ratio is None else ratio, dtype="f32").reshape(())
-    share = checked(share, (share >= 0) & (share < 1), "Dropout, whose ratio must be in [0, 1)")
+    share = requiring(share, (share >= 0) & (share < 1), "Dropout, whose ratio must be in [0, 1)")
     kept = _draw("random_uniform", x.shape, seed) >= share
     return (widened(x) * widened(kept) / (1 - share)).astype(x.dtype), kept

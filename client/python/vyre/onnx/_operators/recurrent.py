@@ -10,14 +10,14 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 from ... import _flow
-from ..._array import Array
+from ..._array import Array, requiring
 from ..._creation import ones, zeros
 from ..._repeat import repeat
 from ..._shaping import concatenate, stack
 from .._rewrite import QUANTIZED_LSTM
 from .._table import operator
 from . import elementwise
-from .common import checked, iota, op, positions, widened
+from .common import iota, op, positions, widened
 
 _Direction = Literal["forward", "reverse", "bidirectional"]
 _Activation = Callable[[Array], Array]
@@ -159,7 +159,7 @@ def _layer(
     is_live = ones((steps, directions, batch, 1), "bool")
     if lengths is not None:
         label = "a recurrent layer, whose sequence_lens must be from 0 to its number of steps"
-        ends = checked(lengths, (lengths >= 0) & (lengths <= steps), label).reshape(batch, 1)
+        ends = requiring(lengths, (lengths >= 0) & (lengths <= steps), label).reshape(batch, 1)
         is_live = is_live & (positions(steps, 0, 4) < ends)
 
     y, *state = _scan(cell, _in_order(inputs, direction), _in_order(is_live, direction), state)

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from pathlib import Path
 from typing import Literal
 
 import vyre
 
 from ... import _selection
-from ..._array import Array
+from ..._array import Array, requiring
 from .._table import operator
-from .common import along, axis_of, checked, iota, op, widened
+from .common import along, axis_of, iota, op, program, widened
 
 
 @operator("NonZero", waits=True)
@@ -46,11 +44,6 @@ def unique(x: Array, *, axis: int | None = None, sorted: int = 1) -> list[Array]
     ]
 
 
-@functools.cache
-def _suppression() -> vyre.Program:
-    return vyre.Program.from_file(Path(__file__).with_name("suppression.vyre"))
-
-
 def _corners(boxes: Array, is_centred: bool) -> Array:
     """The two least coordinates of each box, and then the two greatest."""
     a, b = boxes[..., :2], boxes[..., 2:]
@@ -76,7 +69,7 @@ def non_max_suppression(
     most = op("clamp", max_output_boxes_per_class.reshape(()), min=0, max=2**31 - 1).astype("i32")
     threshold = vyre.zeros(()) if iou_threshold is None else iou_threshold.reshape(())
     label = "NonMaxSuppression, whose iou_threshold must be from 0 to 1"
-    threshold = checked(threshold, (threshold >= 0) & (threshold <= 1), label)
+    threshold = requiring(threshold, (threshold >= 0) & (threshold <= 1), label)
 
     # The number of boxes often depends on the image, so the kernels are made for a power of two.
     room = max(1 << (count - 1).bit_length(), 128)
@@ -93,7 +86,9 @@ def non_max_suppression(
     corners = op("pad", corners, before=[0, 0, 0], after=[0, room - count, 0])
 
     kept, counts = vyre.zeros(order.shape, "i32"), vyre.zeros(candidates.shape, "i32")
-    _suppression()(corners, order, candidates, most, threshold, vyre.zeros((), "i32"), kept, counts)
+    program("suppression")(
+        corners, order, candidates, most, threshold, vyre.zeros((), "i32"), kept, counts
+    )
     at = _selection.positions(along(iota(room), 2, 3) < counts[..., None])
     columns = at // (classes * room), at // room % classes, op("gather", kept.flatten(), at)
     return vyre.stack(columns, 1).astype("i64")

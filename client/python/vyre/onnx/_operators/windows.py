@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 import vyre
 
 from ... import _sampling
-from ..._array import Array
+from ..._array import Array, requiring
 from .._table import operator
-from .common import along, checked, iota, op, positions, results_of, widened
+from .common import along, iota, op, positions, results_of, widened
 
 AutoPad = Literal["NOTSET", "SAME_LOWER", "SAME_UPPER", "VALID"]
 Ints = list[int] | None
@@ -231,7 +231,7 @@ def max_unpool(
     ]
     shape = output_shape or shape
     size = math.prod(shape)
-    places = checked(
+    places = requiring(
         places,
         (places >= 0) & (places < size),
         "MaxUnpool, whose indices must be within its output",

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from ... import _creation, ops
-from ..._array import Array
+from ..._array import Array, requiring
 from .._table import kernel
-from .common import cast, dtype_of, f32, iota, is_real, require, requiring
+from .common import cast, dtype_of, f32, iota, is_real, require
 from .distances import norm
 from .indexing import added, checked, embedding_backward, replaced
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ... import _graph, _operators, _types, ops
+from ... import _graph, _types, ops
 from ..._array import Array, node_of
 from ..._grad import grad
 from .. import _invoke, _layout
@@ -70,11 +70,6 @@ def require(condition: object, reason: str) -> None:
     """Otherwise the call is left to the CPU, which raises PyTorch's own error if it is wrong."""
     if not condition:
         raise NoKernelError(reason)
-
-
-def requiring(x: Array, condition: Array, label: str) -> Array:
-    """The same values, whose job fails with this label unless the condition holds throughout."""
-    return Array(_operators.requiring(node_of(x), node_of(condition), label))
 
 
 def on_axis(line: Array, axis: int, rank: int) -> Array:

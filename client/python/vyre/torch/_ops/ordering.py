@@ -9,11 +9,11 @@ from typing import Any
 import torch
 
 from ... import _creation, _selection, _shaping, ops
-from ..._array import Array
+from ..._array import Array, requiring
 from .._invoke import Call
 from .._storage import require_room
 from .._table import kernel
-from .common import at_least_1d, cast, dtype_of, f32, iota, is_real, require, requiring
+from .common import at_least_1d, cast, dtype_of, f32, iota, is_real, require
 from .indexing import added, gather
 
 

@@ -12,11 +12,11 @@ from typing import Any
 import torch
 
 from ... import _evaluate, _math, ops
-from ..._array import Array, node_of
+from ..._array import Array, node_of, requiring
 from .._errors import NoKernelError
 from .._invoke import Call
 from .._table import kernel
-from .common import cast, dtype_of, f32, is_real, require, requiring, working
+from .common import cast, dtype_of, f32, is_real, require, working
 
 _Function = Callable[..., Array]
 

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 
 from ... import _shaping, ops
-from ..._array import Array
+from ..._array import Array, requiring
 from .._invoke import Call
 from .._layout import layout_of
 from .._table import kernel
-from .common import cast, dtype_of, f32, is_real, require, requiring
+from .common import cast, dtype_of, f32, is_real, require
 
 _Sampler = Callable[..., Array]
 

@@ -7,23 +7,12 @@ from typing import Any
 
 import torch
 
-from ... import _creation, _math, _shaping, ops
-from ..._array import Array
+from ... import _creation, _math, _selection, _shaping, ops
+from ..._array import Array, requiring
 from .._invoke import Call
 from .._storage import require_room
 from .._table import kernel
-from .common import (
-    at_least_1d,
-    cast,
-    dtype_of,
-    iota,
-    is_real,
-    on_axis,
-    padded,
-    require,
-    requiring,
-    working,
-)
+from .common import at_least_1d, cast, dtype_of, iota, is_real, on_axis, padded, require, working
 from .indexing import added, checked, positions, replaced, updates_for
 
 # The library's name for each of PyTorch's.
@@ -138,8 +127,7 @@ def nonzero_static(x: Array, *, size: int, fill_value: int) -> Array:
         return _creation.full((size, x.ndim), fill_value, "i64")
     flat, count = ops.compact(iota([x.size]), cast(x, torch.bool).flatten())
     flat = padded(flat, 0, 0, size - x.size)
-    parts = [flat // math.prod(x.shape[axis + 1 :]) % n for axis, n in enumerate(x.shape)]
-    found = cast(_shaping.stack(parts, 1), torch.int64)
+    found = cast(_shaping.stack(_selection.unravelled(flat, x.shape), 1), torch.int64)
     return ops.where(iota([size, 1]) < count, found, fill_value)
 
 
