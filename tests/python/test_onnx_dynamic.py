@@ -44,6 +44,14 @@ def test_the_work_before_a_wait_is_done_once():
     assert sum(row["count"] for row in profile.rows if "sin" in row["source"]) == 1
 
 
+def test_an_input_is_uploaded_once_if_nothing_after_a_wait_reads_it(monkeypatch):
+    model, x, sizes = vyre.onnx.prepare(positive_rows()), random(9, 4), []
+    fill = vyre._transfer.fill
+    monkeypatch.setattr(vyre._transfer, "fill", lambda *to: sizes.append(to[1].size) or fill(*to))
+    model.run(x)
+    assert sizes == [x.size]
+
+
 def test_a_wait_is_refused_in_a_traced_function():
     model = vyre.onnx.prepare(positive_rows())
     with refused("E_ARGUMENT", "the NonZero .* waits for data"):

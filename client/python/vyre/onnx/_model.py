@@ -35,6 +35,10 @@ def _shapes(values: Iterable[Given]) -> list[tuple[int, ...]]:
     return [x.shape for value in values for x in (value if isinstance(value, list) else [value])]
 
 
+def _as_outputs(results: list[Value]) -> list[Any]:
+    return [_each(Array.copy, to_device(x)) for x in results]
+
+
 def _on_host(x: Array, type_name: str | None) -> Host:
     return from_bytes(x.numpy(), type_name)
 
@@ -60,6 +64,7 @@ class _Stages:
         declared = (*graph.inputs, *graph.optional.values())
         self.inputs = {x.name: x for x in declared if x.name in used or x.name in self._narrowed}
         self._early, self.late = schedule(graph, placement)
+        self._late_inputs = {*self.late.outer_names(), *self._narrowed} if self.late else set()
         self._planner = Planner(constants)
 
     def _values(self, data: dict[str, Given], known: _Known) -> dict[str, Value]:
@@ -75,12 +80,13 @@ class _Stages:
     def model(self, data: dict[str, Given], known: _Known = ()) -> list[Any]:
         """The outputs or, if there is a second stage, what that takes."""
         results = self._planner.plan(self._early, self._values(data, known))
-        return results if self.late else [_each(Array.copy, to_device(x)) for x in results]
+        return results if self.late else _as_outputs(results)
 
     def rest(self, data: dict[str, Given], known: _Known, passed: list[Value]) -> list[Any]:
+        """The first stage has checked every input, so this uploads only those that it reads."""
         assert self.late
-        results = self._planner.plan(self.late, self._values(data, known), passed)
-        return [_each(Array.copy, to_device(x)) for x in results]
+        data = {name: x for name, x in data.items() if name in self._late_inputs}
+        return _as_outputs(self._planner.plan(self.late, self._values(data, known), passed))
 
 
 class Model(BackendRep):
