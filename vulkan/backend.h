@@ -48,8 +48,8 @@ struct vyre_device_properties {
     struct vyre_device_info info;
     uint8_t cache_uuid[VYRE_UUID_BYTES]; // Drivers that share it can load each other's pipelines.
     unsigned can;                        // A set of enum vyre_capability.
-    unsigned
-        headers_lack; // Capabilities that the device has, and this build's headers do not know.
+    // Capabilities that the device has, and that this build's Vulkan headers do not know.
+    unsigned headers_lack;
     struct vyre_target target; // What the device can run. The shader compiler may know less.
     const char *matrices_lack; // Why the device has no cooperative matrices, or NULL.
 

@@ -111,6 +111,7 @@ def gather_blocks(
     """Bytes hold several weights each, unless they stand for a 4-bit type.
 
     Only the weights that are gathered are dequantised, since the daemon fuses the two.
+    An index out of range gives zeros, as it does in onnxruntime.
     """
     if is_packed:
         q, centre = _fields(q, bits), np.uint8(2 ** (bits - 1))
